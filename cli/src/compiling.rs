@@ -1,13 +1,13 @@
 //! Compiles policies for a cluster. `compile`, `build` and `audit` share it.
 
-use preclear_compiler::{Apply, Compiled, Options, POLICY_LABEL, SHARDS_LABEL, Version};
-use preclear_model::Finding;
+use preclear_compiler::{Apply, Compiled, Leftover, Options, Version, mutation_clashes};
 use preclear_model::lock::Approvals;
+use preclear_model::{Finding, Severity};
 
 use crate::failure::{Failure, Result};
 use crate::generated::Plan;
-use crate::policies::Loaded;
-use crate::{mutating, ui};
+use crate::policies::{self, Loaded};
+use crate::ui;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]
@@ -44,8 +44,7 @@ impl Target {
             return Err(conflicts.into());
         }
         let stale = approvals.iter().flat_map(Approvals::stale).map(|it| {
-            let (image, policy) =
-                (format!("{}@{}", it.entry.repository, it.entry.digest), &it.entry.policy);
+            let (image, policy) = (it.entry.image(), &it.entry.policy);
             format!(
                 "{}: {image} is stale: policy {policy:?} has changed what it must meet",
                 it.lock
@@ -65,7 +64,7 @@ impl Target {
             .for_each(|it| ui::finding(&Finding::warning(format!("{it}, so it is left out"))));
 
         if self.mutate {
-            mutating::check(policies, approvals)?;
+            check_mutations(policies, approvals)?;
         }
         let (mut all, mut errors) = (Vec::new(), Vec::new());
         for (policy, approvals) in policies.iter().zip(approvals) {
@@ -94,12 +93,20 @@ impl Target {
 
     /// What to do about the objects that a cluster may still hold from the files that went stale.
     pub(crate) fn leftover_steps(&self, plan: &Plan, policies: &[Loaded]) -> Option<String> {
-        let mut deletions: Vec<_> =
-            plan.stale.iter().map(|file| deletion(file, policies)).collect();
+        let stale = Vec::from_iter(plan.stale.iter().map(|file| Leftover::of_file(file)));
+        let now = |it: &Leftover<'_>| policies.iter().find(|policy| policy.name == it.policy);
+        // A set that is replaced as a whole is deleted by label.
+        let replaced = |it: &Leftover<'_>| {
+            now(it).filter(|policy| it.shards != Some(policy.shards)).and(it.set_selector())
+        };
+        let deletion = |it: &Leftover<'_>| match replaced(it) {
+            Some(selector) => format!("kubectl delete {} -l {selector}", it.resources),
+            None => format!("kubectl delete {} {}", it.resources, ui::shell_word(it.name)),
+        };
+        let mut deletions = Vec::from_iter(stale.iter().map(deletion));
         deletions.dedup();
-        let is_reshard = deletions.iter().any(|command| command.contains(SHARDS_LABEL));
-        let mut owners = plan.stale.iter().map(|file| policy_and_part(file).0);
-        let why = match owners.find(|name| policies.iter().all(|it| it.name != *name)) {
+        let is_reshard = stale.iter().any(|it| replaced(it).is_some());
+        let why = match stale.iter().find(|it| now(it).is_none()).map(|it| it.policy) {
             Some(name) => format!(
                 "Policy {name:?} was not given, and deleting its objects ends its enforcement. \
                  If that is not meant, run this again with every --policy"
@@ -121,27 +128,13 @@ impl Target {
     }
 }
 
-fn policy_and_part(file: &str) -> (&str, &str) {
-    let name = file.strip_prefix("preclear-").and_then(|name| name.strip_suffix(".yaml"));
-    name.and_then(|name| name.split_once('.')).unwrap_or_default()
-}
-
-/// The command that deletes the objects in a stale file: by label if their whole set is replaced.
-fn deletion(file: &str, policies: &[Loaded]) -> String {
-    let name = file.trim_end_matches(".yaml");
-    let (policy, part) = policy_and_part(file);
-    let kind = if part.starts_with("pin-") {
-        "mutatingadmissionpolicy"
-    } else {
-        "validatingadmissionpolicy"
-    };
-    let count = part.rsplit_once("-of-").and_then(|(_, count)| count.parse::<u32>().ok());
-    let replaced = |count: &u32| policies.iter().any(|it| it.name == policy && it.shards != *count);
-    let which = match count.filter(replaced) {
-        Some(count) => format!("-l {POLICY_LABEL}={policy},{SHARDS_LABEL}={count}"),
-        None => ui::shell_word(name),
-    };
-    format!("kubectl delete {kind}binding,{kind} {which}")
+/// Fails if two policies could pin one tag to different digests. It prints warnings.
+pub(crate) fn check_mutations(policies: &[Loaded], approvals: &[Approvals]) -> Result<()> {
+    let clashes = mutation_clashes(&policies::with_approvals(policies, approvals));
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        clashes.into_iter().partition(|it| it.severity == Severity::Error);
+    warnings.iter().for_each(ui::finding);
+    if errors.is_empty() { Ok(()) } else { Err(errors.into()) }
 }
 
 fn conflicts(approvals: &Approvals) -> impl Iterator<Item = Finding> {

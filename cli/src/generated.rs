@@ -1,7 +1,5 @@
 //! The folder that `compile` writes. A file in it is ours only if it starts with our header.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use preclear_compiler::{File, HEADER, KUSTOMIZATION, kustomization};
@@ -56,9 +54,7 @@ impl Plan {
         for file in &self.changed {
             files::write_atomic(&self.folder.join(&file.name), file.text.as_bytes())?;
         }
-        self.removed().iter().map(|name| self.folder.join(name)).try_for_each(|path| {
-            fs::remove_file(&path).map_err(|error| files::io_error("remove", &path, &error))
-        })
+        self.removed().iter().try_for_each(|name| files::remove(&self.folder.join(name)))
     }
 }
 
@@ -68,15 +64,9 @@ pub(crate) fn not_ours(path: &Path) -> Finding {
 }
 
 fn yaml_names(folder: &Path) -> Result<Vec<String>, Finding> {
-    let listing = fs::read_dir(folder).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
-    let entries = match listing {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        listing => listing.map_err(|error| files::io_error("list", folder, &error))?,
-    };
-    let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
-    let mut names: Vec<_> = names.filter(|name| name.ends_with(".yaml")).collect();
-    names.sort();
-    Ok(names)
+    let paths = if folder.exists() { files::list(folder)? } else { Vec::new() };
+    let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
+    Ok(names.filter(|name| name.ends_with(".yaml")).map(Into::into).collect())
 }
 
 /// A file's text if it is ours, with the line ends that we wrote: Git may have converted them.

@@ -1,18 +1,16 @@
 //! Turns INPUT arguments (files, folders and `-`) into decoded text.
 
 use std::collections::HashSet;
-use std::fs;
-use std::io::{self, Read};
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use preclear_model::text::{self, Encoding};
 use preclear_model::{Finding, Source, yaml};
-use preclear_workloads::RENDER_CHART;
+use preclear_workloads::{Object, RENDER_CHART, Scope};
 
 use crate::files::{self, identity};
-
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+use crate::policies::Loaded;
 
 #[derive(Clone)]
 pub(crate) struct Input {
@@ -35,6 +33,15 @@ impl Input {
         let finding = Finding::error("this changes the manifests, and it was not applied to them");
         Some(finding.at(key.location()).help("render first: `kustomize build DIR | preclear … -`"))
     }
+}
+
+pub(crate) fn objects(inputs: &[Input]) -> impl Iterator<Item = Result<Object, Finding>> {
+    inputs.iter().flat_map(|input| preclear_workloads::objects(&input.source))
+}
+
+/// `namespace` is for objects that name none.
+pub(crate) fn scope(inputs: &[Input], namespace: &str, policies: &[Loaded]) -> Scope {
+    Scope::new(namespace, inputs.iter().map(|it| &it.source), policies.iter().map(|it| &it.policy))
 }
 
 /// Every input once: arguments in order, and each folder's manifests sorted by name.
@@ -79,15 +86,13 @@ impl Walk {
             let message = format!("{} is an unrendered Helm chart", folder.display());
             return self.errors.push(Finding::error(message).help(RENDER_CHART));
         }
-        let names = fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = match names {
-            Ok(names) => names,
-            Err(why) => return self.errors.push(files::io_error("list", folder, &why)),
+        let paths = match files::list(folder) {
+            Ok(paths) => paths,
+            Err(error) => return self.errors.push(error),
         };
-        names.sort();
-        for name in names {
-            let (path, relative) = (folder.join(&name), relative.join(&name));
+        for path in paths {
+            let name = path.file_name().unwrap_or_default();
+            let relative = relative.join(name);
             if path.is_dir() {
                 let is_hidden = name.as_encoded_bytes().starts_with(b".");
                 if !is_hidden && !self.outputs.contains(&identity(&path)) {
@@ -106,7 +111,7 @@ impl Walk {
         let name = path.map_or_else(|| "<stdin>".into(), |path| path.display().to_string());
         let bytes = match path {
             Some(path) => files::read_bytes(path),
-            None => read_stdin(),
+            None => files::read_capped(std::io::stdin(), 0),
         };
         let bytes = bytes.map_err(|why| files::io_error("read", Path::new(&name), &why));
         match bytes.and_then(|bytes| text::decode(name, bytes)) {
@@ -120,19 +125,13 @@ impl Walk {
 
 /// A broken link counts, so that it is reported. A pipe or a device does not: reading could hang.
 fn is_manifest(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-        && (path.is_file() || !path.exists())
-}
-
-fn read_stdin() -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    io::stdin().take(text::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    files::is_yaml(path) && (path.is_file() || !path.exists())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn folder(files: &[&str]) -> tempfile::TempDir {

@@ -10,10 +10,10 @@ mod inputs;
 mod judging;
 mod library;
 mod locks;
-mod mutating;
+
 mod pinning;
 mod policies;
-mod scope;
+
 mod ui;
 
 use std::process::ExitCode;

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use preclear_model::Finding;
+use preclear_model::lock::Approvals;
 use preclear_model::policy::Policy;
 use preclear_model::yaml::{self, Node};
 use preclear_verifier::{NewKey, Trust};
@@ -24,9 +25,10 @@ pub(crate) struct PolicyArgs {
     pub policies: Vec<PathBuf>,
 }
 
-/// A policy, and the file that its paths are relative to.
+/// A policy, its keys made ready, and the file that its paths are relative to.
 pub(crate) struct Loaded {
     pub policy: Policy,
+    pub trust: Trust,
     pub path: PathBuf,
 }
 
@@ -43,6 +45,14 @@ impl Deref for Loaded {
     fn deref(&self) -> &Policy {
         &self.policy
     }
+}
+
+/// Each policy with what it may take from its locks.
+pub(crate) fn with_approvals<'a>(
+    policies: &'a [Loaded],
+    approvals: &'a [Approvals],
+) -> Vec<(&'a Policy, &'a Approvals)> {
+    policies.iter().map(|it| &it.policy).zip(approvals).collect()
 }
 
 impl PolicyArgs {
@@ -103,16 +113,7 @@ pub(crate) fn yaml_files(path: &Path) -> std::result::Result<Vec<PathBuf>, Findi
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let listing = std::fs::read_dir(path).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()
-    });
-    let mut found = listing.map_err(|error| files::io_error("list", path, &error))?;
-    found.retain(|file| {
-        let extension = file.extension().unwrap_or_default();
-        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    });
-    found.sort();
-    Ok(found)
+    Ok(files::list(path)?.into_iter().filter(|file| files::is_yaml(file)).collect())
 }
 
 fn read(
@@ -139,9 +140,8 @@ fn read(
         {
             continue;
         }
-        let unusable = |policy: &Policy| Trust::of(policy).err().unwrap_or_default();
-        match Policy::read_checking(&source, &document, &beside, unusable) {
-            Ok(policy) => policies.push(Loaded { policy, path: path.into() }),
+        match Policy::read_with(&source, &document, &beside, Trust::of) {
+            Ok((policy, trust)) => policies.push(Loaded { policy, trust, path: path.into() }),
             Err(findings) => errors.extend(findings),
         }
     }

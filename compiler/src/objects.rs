@@ -7,11 +7,11 @@ use preclear_model::yaml::Literal;
 use serde::Serialize;
 
 use crate::Apply;
+use crate::names::{POLICY_LABEL, SHARDS_LABEL};
 
-const GROUP: &str = "admissionregistration.k8s.io";
-pub const POLICY_LABEL: &str = "preclear.dev/policy";
-/// The shard count of the set that an object is in, so that an old set can be deleted by label.
-pub const SHARDS_LABEL: &str = "preclear.dev/shards";
+pub(crate) const GROUP: &str = "admissionregistration.k8s.io";
+/// Where `kubectl debug` adds a container.
+pub(crate) const EPHEMERAL_CONTAINERS: &str = "pods/ephemeralcontainers";
 
 #[derive(Debug)]
 pub(crate) struct Admission {

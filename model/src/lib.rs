@@ -9,6 +9,7 @@ pub mod shape;
 mod source;
 pub mod text;
 pub mod time;
+pub mod workload;
 pub mod yaml;
 
 pub use finding::{Finding, Severity, nearest};

@@ -9,6 +9,7 @@ mod registry;
 mod requirement;
 pub mod sign_off;
 mod store;
+mod sync;
 mod text;
 mod trust;
 mod turn;

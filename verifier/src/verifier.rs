@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, stream};
-use preclear_model::image::{Digest, Reference, Repository};
+use preclear_model::image::{Digest, Reference, Repository, Tag};
 use tokio::runtime::Runtime;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
@@ -14,6 +14,7 @@ use crate::discovery::Search;
 use crate::oci::{Descriptor, Platform};
 use crate::requirement::Examination;
 use crate::store::{Miss, Name, Store};
+use crate::sync::locked;
 use crate::text::shown;
 use crate::{Access, Demand, Problem, ProblemKind, SetupError, Verified};
 
@@ -144,7 +145,7 @@ impl Verifier {
         let (digest, children) = match (query.image.digest(), query.image.effective_tag()) {
             (Some(digest), _) => self.image(repository, Name::Digest(digest)).await?,
             (None, tag) => {
-                let tag = tag.unwrap_or_else(preclear_model::image::Tag::latest);
+                let tag = tag.unwrap_or_else(Tag::latest);
                 if !query.known.is_empty()
                     && let Some(digest) = self.store.peek(repository, &tag).await?
                     && query.known.contains(&digest)
@@ -168,7 +169,7 @@ impl Verifier {
         repository: &Repository,
         name: Name<'_>,
     ) -> Result<(Digest, Children), Problem> {
-        let seen = || self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let seen = || locked(&self.seen);
         if let Name::Digest(digest) = name {
             if digest.sha256_hex().is_none() {
                 return Err(Problem::refused("only a SHA-256 digest can be approved"));

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use preclear_model::image::Reference;
+use preclear_model::workload::Place;
 use preclear_model::yaml::Found;
 use preclear_model::{Finding, Location};
 
@@ -57,13 +58,16 @@ impl Image {
         &self.name
     }
 
+    pub fn place(&self) -> Place {
+        match self.role {
+            Role::Volume => Place::Volume(self.name.clone()),
+            _ => Place::Container(self.name.clone()),
+        }
+    }
+
     /// Whether the API server will see this image in the spec of a Pod.
     pub fn is_in_pod(&self) -> bool {
         self.role != Role::Declared
-    }
-
-    pub fn is_placeholder(&self) -> bool {
-        is_placeholder(self.text())
     }
 
     pub fn location(&self) -> Location {
@@ -75,7 +79,7 @@ impl Image {
     pub fn reference(&self) -> Result<Reference, Finding> {
         let text = self.text();
         text.parse().map_err(|why| {
-            if !self.is_placeholder() {
+            if !is_placeholder(text) {
                 Finding::error(format!("{text:?} is not an image reference: {why}"))
             } else {
                 Finding::error(format!("{text:?} is a template placeholder, not an image"))

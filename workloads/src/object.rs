@@ -1,9 +1,9 @@
 //! One Kubernetes object.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use preclear_model::policy::ImagePath;
+use preclear_model::policy::{ImagePath, Labels};
+use preclear_model::workload::{KINDS, Kind, POD, api_group};
 use preclear_model::yaml::{Found, Node};
 use preclear_model::{Finding, Location, nearest};
 
@@ -44,7 +44,7 @@ impl Object {
 
     /// A custom resource's group has a dot, so any other object with containers must be built in.
     fn misspelt_workload(&self) -> Option<Finding> {
-        let has = |path: &str| path.split('.').try_fold(self.node(), Node::get).is_some();
+        let has = |path| self.node().at(path).is_some();
         let pod_specs = ["spec.containers", "spec.template.spec", "spec.jobTemplate"];
         if self.group().contains('.')
             || self.is_built_in_workload()
@@ -54,27 +54,17 @@ impl Object {
         }
         let message = format!("Kubernetes has no kind {:?} in {:?}", self.kind, self.api_version);
         let finding = Finding::error(message).at(self.location());
-        let meant = nearest(&self.kind, places::BUILT_IN.map(|(_, kind, _)| kind));
-        Some(match places::BUILT_IN.iter().find(|(_, kind, _)| Some(*kind) == meant) {
-            Some(("", kind, _)) => finding.help(format!("did you mean `{kind}` in `v1`?")),
-            Some((group, kind, _)) => {
-                finding.help(format!("did you mean `{kind}` in `{group}/v1`?"))
+        Some(match nearest(&self.kind, KINDS.iter().map(|it| it.name)).and_then(Kind::named) {
+            Some(meant) => {
+                finding.help(format!("did you mean `{}` in `{}`?", meant.name, meant.api_version()))
             }
             None => finding,
         })
     }
 
-    pub fn api_version(&self) -> &str {
-        &self.api_version
-    }
-
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-
-    pub fn version(&self) -> &str {
-        self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
+        api_group(&self.api_version)
     }
 
     pub fn kind(&self) -> &str {
@@ -98,7 +88,7 @@ impl Object {
         self.node().location()
     }
 
-    pub fn node(&self) -> &Node {
+    pub(crate) fn node(&self) -> &Node {
         &self.found.node
     }
 
@@ -106,7 +96,7 @@ impl Object {
     pub fn to_json(&self) -> serde_json::Value {
         let mut json = self.node().to_json();
         if let Some(fields) = json.as_object_mut() {
-            fields.insert("apiVersion".into(), self.api_version().into());
+            fields.insert("apiVersion".into(), self.api_version.as_str().into());
             fields.insert("kind".into(), self.kind().into());
         }
         json
@@ -120,12 +110,12 @@ impl Object {
 
     /// Whether this is a Pod, or one of Kubernetes' own kinds that hold a Pod template.
     pub fn is_built_in_workload(&self) -> bool {
-        places::built_in(self.group(), self.kind()).is_some()
+        Kind::in_group(self.group(), self.kind()).is_some()
     }
 
     /// The API server sees only Kubernetes' own templates. Any other image meets it in a Pod.
     pub fn is_judged_as_pod(&self) -> bool {
-        self.kind() == "Pod" || !self.is_built_in_workload()
+        self.kind() == POD || !self.is_built_in_workload()
     }
 
     /// Whether this is a built-in workload, or a custom resource that is known to make Pods.
@@ -133,14 +123,14 @@ impl Object {
         places::shape_of(self.group(), self.kind()).is_some()
     }
 
-    pub fn labels(&self) -> BTreeMap<String, String> {
+    pub(crate) fn labels(&self) -> Labels {
         strings(self.metadata("labels"))
     }
 
     /// The labels that this object asks for on its Pods. A controller may add more.
-    pub fn pod_labels(&self) -> BTreeMap<String, String> {
+    pub fn pod_labels(&self) -> Labels {
         let path = places::shape_of(self.group(), self.kind()).and_then(places::pod_metadata);
-        let metadata = path.and_then(|path| path.split('.').try_fold(self.node(), Node::get));
+        let metadata = path.and_then(|path| self.node().at(path));
         strings(metadata.and_then(|metadata| metadata.get("labels")))
     }
 
@@ -189,7 +179,7 @@ impl fmt::Display for Object {
     }
 }
 
-fn strings(mapping: Option<&Node>) -> BTreeMap<String, String> {
+fn strings(mapping: Option<&Node>) -> Labels {
     let text = |node: &Node| node.text().unwrap_or_default().to_owned();
     let entries = mapping.and_then(Node::entries).unwrap_or_default();
     entries.iter().map(|(key, value)| (text(key), text(value))).collect()

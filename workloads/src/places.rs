@@ -1,6 +1,7 @@
 //! Where each kind that we know keeps its images. A key named `image` means nothing elsewhere.
 
 use preclear_model::Finding;
+use preclear_model::workload::{CRON_JOB, Kind, POD};
 use preclear_model::yaml::{Found, Node, Path};
 
 use crate::{Image, Role};
@@ -28,20 +29,12 @@ pub(crate) enum Shape {
     Monitoring,
 }
 
-/// Kubernetes' own workloads, by group and kind.
-pub(crate) const BUILT_IN: [(&str, &str, Shape); 8] = [
-    ("", "Pod", Shape::Pod),
-    ("", "ReplicationController", Shape::Templated),
-    ("apps", "Deployment", Shape::Templated),
-    ("apps", "ReplicaSet", Shape::Templated),
-    ("apps", "StatefulSet", Shape::Templated),
-    ("apps", "DaemonSet", Shape::Templated),
-    ("batch", "Job", Shape::Templated),
-    ("batch", "CronJob", Shape::CronJob),
-];
-
-pub(crate) fn built_in(group: &str, kind: &str) -> Option<Shape> {
-    BUILT_IN.iter().find(|it| (it.0, it.1) == (group, kind)).map(|(_, _, shape)| *shape)
+fn built_in(group: &str, kind: &str) -> Option<Shape> {
+    Kind::in_group(group, kind).map(|kind| match kind.name {
+        POD => Shape::Pod,
+        CRON_JOB => Shape::CronJob,
+        _ => Shape::Templated,
+    })
 }
 
 pub(crate) fn shape_of(group: &str, kind: &str) -> Option<Shape> {

@@ -132,7 +132,7 @@ impl<'a> Admission<'a> {
         let standing = standing.map(|entry| entry.evidence.clone());
         let via =
             entries.iter().flat_map(|entry| &entry.via).chain(&chosen_from).cloned().collect();
-        let trust = &self.drafts.locks.trusts[policy];
+        let trust = &self.drafts.locks.policies[policy].trust;
         let case = Case { trust, requirements, repository: repository.clone(), digest, via };
         Ok(Located { wanted, case, chosen_from, standing })
     }

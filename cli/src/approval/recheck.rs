@@ -64,7 +64,7 @@ impl Recheck<'_> {
             let (policy, Entry { repository, digest, via, .. }) =
                 (&locks.policies[item.policy], item.entry.clone());
             if let Need::Lock(requirements) = policy.need(&repository) {
-                let trust = &locks.trusts[item.policy];
+                let trust = &policy.trust;
                 cases.push((item, Case { trust, requirements, repository, digest, via }));
             } else if !file.trusted {
                 let problem = Problem::refused("the policy has no use for an entry for it");
@@ -78,9 +78,7 @@ impl Recheck<'_> {
             let subject = subject(&locks.policies[item.policy], &item);
             let status = match answer {
                 Ok(evidence) => {
-                    unproven.extend(
-                        evidence.is_empty().then(|| format!("{}@{}", case.repository, case.digest)),
-                    );
+                    unproven.extend(evidence.is_empty().then(|| item.entry.image().to_string()));
                     let verified = item.entry.verified.min(Timestamp::now());
                     let requirements = case.requirements.hash();
                     record(

@@ -1,6 +1,6 @@
 //! What a run found for each image, as text or JSON.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
 
 use preclear_model::image::Digest;
@@ -52,17 +52,45 @@ pub(super) enum Status {
     Dropped(Problem),
 }
 
-impl Status {
-    fn word(&self) -> &'static str {
+/// A [`Status`] without its details, in the order in which the summary counts them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Outcome {
+    Approved,
+    Verified,
+    Unchanged,
+    Skipped,
+    Warned,
+    Dropped,
+    Refused,
+    Unknown,
+}
+
+impl Outcome {
+    fn word(self) -> &'static str {
         match self {
-            Self::Approved(_) => "approved",
-            Self::Verified(_) => "verified",
+            Self::Approved => "approved",
+            Self::Verified => "verified",
             Self::Unchanged => "unchanged",
             Self::Skipped => "skipped",
-            Self::Failed(problem) if problem.kind == ProblemKind::Unknown => "unknown",
-            Self::Failed(_) => "refused",
-            Self::Warned(_) => "warned",
-            Self::Dropped(_) => "dropped",
+            Self::Warned => "warned",
+            Self::Dropped => "dropped",
+            Self::Refused => "refused",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Status {
+    fn outcome(&self) -> Outcome {
+        match self {
+            Self::Approved(_) => Outcome::Approved,
+            Self::Verified(_) => Outcome::Verified,
+            Self::Unchanged => Outcome::Unchanged,
+            Self::Skipped => Outcome::Skipped,
+            Self::Failed(problem) if problem.kind == ProblemKind::Unknown => Outcome::Unknown,
+            Self::Failed(_) => Outcome::Refused,
+            Self::Warned(_) => Outcome::Warned,
+            Self::Dropped(_) => Outcome::Dropped,
         }
     }
 
@@ -84,7 +112,7 @@ impl Status {
 #[derive(Default)]
 pub(crate) struct Report {
     results: Vec<(Subject, Status)>,
-    seen: HashSet<(String, String, &'static str)>,
+    seen: HashSet<(String, String, Outcome)>,
     pub(super) warnings: Vec<Finding>,
     /// The names of the locks.
     pub(super) written: Vec<String>,
@@ -94,15 +122,15 @@ pub(crate) struct Report {
 impl Report {
     /// An image that is used many times is reported once.
     pub(super) fn add(&mut self, subject: Subject, status: Status) {
-        if self.seen.insert((subject.policy.clone(), subject.image.clone(), status.word())) {
+        if self.seen.insert((subject.policy.clone(), subject.image.clone(), status.outcome())) {
             self.results.push((subject, status));
         }
     }
 
     /// A definite refusal outranks an unknown, since trying again would not help.
     pub(crate) fn exit(&self) -> Exit {
-        let any = |word| self.results.iter().any(|(_, status)| status.word() == word);
-        match (any("refused"), any("unknown")) {
+        let any = |outcome| self.results.iter().any(|(_, status)| status.outcome() == outcome);
+        match (any(Outcome::Refused), any(Outcome::Unknown)) {
             (true, _) => Exit::Refused,
             (false, true) => Exit::Unknown,
             (false, false) => Exit::Fine,
@@ -137,20 +165,13 @@ impl Report {
             self.results.iter().filter_map(|(subject, status)| self.finding(subject, status));
         problems.for_each(|finding| ui::finding(&finding));
         self.warnings.iter().for_each(ui::finding);
-        let words = [
-            "approved",
-            "verified",
-            "unchanged",
-            "skipped",
-            "warned",
-            "dropped",
-            "refused",
-            "unknown",
-        ];
-        let counts = words.into_iter().filter_map(|word| {
-            let count = self.results.iter().filter(|(_, status)| status.word() == word).count();
-            let word = if word == "unknown" { "could not be checked" } else { word };
-            (count > 0).then(|| format!("{count} {word}"))
+        let mut counts = BTreeMap::<_, usize>::new();
+        self.results
+            .iter()
+            .for_each(|(_, status)| *counts.entry(status.outcome()).or_default() += 1);
+        let counts = counts.into_iter().map(|(outcome, count)| match outcome {
+            Outcome::Unknown => format!("{count} could not be checked"),
+            _ => format!("{count} {}", outcome.word()),
         });
         let counts = counts.collect::<Vec<_>>().join(", ");
         let counts = if counts.is_empty() {
@@ -190,7 +211,7 @@ impl Report {
             let _ = writeln!(
                 lines,
                 "{:<8} {}{}{note}",
-                status.word(),
+                status.outcome().word(),
                 subject.pinned(),
                 self.under(subject)
             );
@@ -217,7 +238,7 @@ impl Report {
                 "digest": subject.digest,
                 "file": subject.location.as_ref().map(Location::file),
                 "line": subject.location.as_ref().map(Location::line),
-                "status": status.word(),
+                "status": status.outcome().word(),
                 "evidence": status.evidence().cloned().unwrap_or_default(),
                 "messages": messages.collect::<Vec<_>>(),
             })

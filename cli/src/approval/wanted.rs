@@ -10,13 +10,13 @@ use preclear_model::policy::{
 };
 use preclear_model::{Finding, Location};
 use preclear_verifier::{Platform, Problem};
-use preclear_workloads::{Image, Object, objects};
+use preclear_workloads::{Image, Object, Scope};
 
 use super::Images;
 use super::report::{Report, Status, Subject};
 use crate::failure::Result;
+use crate::inputs;
 use crate::policies::Loaded;
-use crate::scope::Scope;
 
 /// One image under one policy, however often it is used.
 pub(super) struct Wanted {
@@ -43,10 +43,9 @@ impl Collector<'_> {
             images.skip.iter().any(|skip| skip.matches(text, image))
         };
         let policies = self.policies;
-        let scope =
-            Scope::new(images.namespace, images.manifests, policies.iter().map(|it| &it.policy));
+        let scope = inputs::scope(images.manifests, images.namespace, policies);
         let (mut unreadable, mut any) = (Vec::new(), false);
-        for object in images.manifests.iter().flat_map(|input| objects(&input.source)) {
+        for object in inputs::objects(images.manifests) {
             any = true;
             let declared = policies.iter().flat_map(|policy| &policy.image_paths);
             let (found, object) = match object.and_then(|it| Ok((it.images(declared)?, it))) {

@@ -1,16 +1,15 @@
 //! `preclear init`.
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use preclear_model::Finding;
 use preclear_model::policy::json_schema;
 use preclear_verifier::NewKey;
 
 use crate::failure::{Exit, Result};
+use crate::files::{self, Secrecy};
 use crate::library::{LIBRARY, Template};
-use crate::{files, policies, ui};
+use crate::{policies, ui};
 
 const CASES: &str = "preclear.test.yaml";
 const SCHEMA: &str = "preclear.schema.json";
@@ -108,8 +107,8 @@ impl Args {
         }
         for (name, text) in wanted {
             let path = self.path(name);
-            create(&path, text, name == PRIVATE_KEY)
-                .map_err(|error| files::io_error("write", &path, &error))?;
+            let secrecy = if name == PRIVATE_KEY { Secrecy::PrivateKey } else { Secrecy::Public };
+            files::create(&path, text.as_bytes(), secrecy)?;
             ui::status(format_args!("Wrote {}", path.display()));
         }
         for name in kept {
@@ -166,19 +165,4 @@ fn list() -> Result {
     ui::output(rows.collect::<String>())?;
     ui::status("\nStart from one with `preclear init NAME`.");
     Ok(Exit::Fine)
-}
-
-/// Makes a file whole or not at all, and fails if it has appeared meanwhile.
-fn create(path: &Path, text: &str, is_secret: bool) -> io::Result<()> {
-    let folder = files::folder_of(path);
-    fs::create_dir_all(&folder)?;
-    let mut builder = tempfile::Builder::new();
-    let mut file = match builder.prefix(".preclear-") {
-        // Only its owner can read a temporary file, from the start.
-        builder if is_secret => builder.suffix(".key").tempfile_in(&folder)?,
-        builder => builder.make_in(&folder, |path| fs::File::create_new(path))?,
-    };
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path).map(drop).map_err(|error| error.error)
 }

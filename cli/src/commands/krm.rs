@@ -31,8 +31,8 @@ impl Args {
         let Settings { policy, namespace, options } = settings(&resource_list(&inputs)?)?;
         let policies = policies::load(&policy)?;
         let approvals = locks::approvals(&policies)?;
-        let trusted: Vec<_> = policies.iter().map(|it| &it.policy).zip(&approvals).collect();
-        let pinned = pinning::pin(&inputs, &trusted, &namespace, &options)?;
+
+        let pinned = pinning::pin(&inputs, &policies, &approvals, &namespace, &options)?;
         if pinned.has_errors() {
             return Err(Failure::refused(pinned.findings));
         }

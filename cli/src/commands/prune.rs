@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use preclear_model::Finding;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
 use preclear_model::lock::{Entry, Retention};
-use preclear_model::yaml::Node;
-use preclear_workloads::{Object, objects};
+
+use preclear_workloads::{Object, live, objects};
 use serde_json::json;
 
 use crate::failure::{Exit, Result};
@@ -16,9 +16,6 @@ use crate::inputs;
 use crate::locks::{Drafts, Locks, SigningArgs};
 use crate::policies::{Loaded, PolicyArgs};
 use crate::ui::{self, Format};
-
-const STATUSES: [&str; 3] =
-    ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"];
 
 /// Remove old approvals from the locks, and sign them off again
 #[derive(clap::Args)]
@@ -76,9 +73,7 @@ impl Args {
             ui::json(&json!({"version": 1, "removed": Vec::from_iter(each), "written": written}))?;
             return Ok(Exit::Fine);
         }
-        let line = |(lock, entry): &(_, &Entry)| {
-            format!("{lock}: {}@{}\n", entry.repository, entry.digest)
-        };
+        let line = |(lock, entry): &(_, &Entry)| format!("{lock}: {}\n", entry.image());
         ui::output(removed.iter().map(line).collect::<String>())?;
         let did = if self.dry_run { "Would remove" } else { "Removed" };
         ui::status(format_args!("{did} {}.", ui::count(removed.len(), "entry")));
@@ -167,11 +162,7 @@ impl Used {
                     .extend(image.effective_tag().map(|it| (image.repository().clone(), it))),
             }
         }
-        let lists =
-            STATUSES.iter().filter_map(|list| object.node().get("status")?.get(list)?.items());
-        let running =
-            lists.flatten().filter_map(|status| status.get("imageID").and_then(Node::as_str));
-        self.digests.extend(running.filter_map(|id| id.rsplit('@').next()?.parse().ok()));
+        self.digests.extend(live::reported_digests(object));
         Ok(())
     }
 

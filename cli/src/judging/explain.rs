@@ -5,6 +5,7 @@ use std::fmt;
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Decision, Policy, Refusal, Rule, Setting};
+use preclear_model::workload::Place;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -19,7 +20,7 @@ pub(crate) struct Explanation {
 impl Explanation {
     /// There is no setting where the policy does not cover the workload.
     pub(super) fn new(
-        place: &str,
+        place: &Place,
         image: &str,
         policy: &Policy,
         approvals: &Approvals,
@@ -57,7 +58,7 @@ impl Explanation {
                 )
             }
         };
-        Self { place: place.into(), image: image.into(), policy: policy.name.clone(), reason }
+        Self { place: place.to_string(), image: image.into(), policy: policy.name.clone(), reason }
     }
 }
 

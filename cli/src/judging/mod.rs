@@ -1,25 +1,23 @@
 //! The cluster's verdict on manifests, found by running the generated objects offline.
 
 mod explain;
-
-use std::collections::BTreeSet;
+mod report;
 
 use jiff::Timestamp;
 use preclear_compiler::offline::{self, Cluster, Objection, Request, Response};
-use preclear_compiler::{Action, Compiled, Options};
+use preclear_compiler::{Action, Options};
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Setting, Verdict};
+use preclear_model::policy::Setting;
+use preclear_model::workload::POD;
 use preclear_model::{Finding, Location, Severity};
-use preclear_workloads::{Image, Object, Role, objects};
-use serde::Serialize;
-use serde_json::{Value, json};
+use preclear_workloads::{Image, Object, Scope};
+use serde_json::Value;
 
-pub(crate) use self::explain::Explanation;
+use self::explain::Explanation;
+use self::report::{Judged, Report};
 use crate::failure::Result;
-use crate::inputs::Input;
-use crate::policies::Loaded;
-use crate::scope::Scope;
-use crate::ui;
+use crate::inputs::{self, Input};
+use crate::policies::{self, Loaded};
 
 pub(crate) struct Judge<'a> {
     policies: &'a [Loaded],
@@ -29,59 +27,13 @@ pub(crate) struct Judge<'a> {
     pub explain: bool,
 }
 
-/// One workload's result.
-#[derive(Serialize)]
-pub(crate) struct Judged {
-    pub file: String,
-    pub line: usize,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-    pub verdict: Verdict,
-    /// What the API server could say: one for each admission policy that objects.
-    pub messages: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub explanations: Vec<Explanation>,
-    /// One for each refused image, at its place in the source.
-    #[serde(skip)]
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Default)]
-pub(crate) struct Report {
-    pub results: Vec<Judged>,
-    /// What was assumed or could not be judged. None of it is part of a verdict.
-    pub remarks: Vec<Finding>,
-    assumed: BTreeSet<(String, String)>,
-}
-
-impl Report {
-    pub(crate) fn count(&self, verdict: Verdict) -> usize {
-        self.results.iter().filter(|result| result.verdict == verdict).count()
-    }
-
-    pub(crate) fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.results.iter().flat_map(|result| &result.findings).chain(&self.remarks)
-    }
-
-    pub(crate) fn summary(&self) -> String {
-        let [admitted, warned, denied] =
-            [Verdict::Admit, Verdict::Warn, Verdict::Deny].map(|it| self.count(it));
-        let total = ui::count(self.results.len(), "workload");
-        format!("{total}: {admitted} admitted, {warned} admitted with a warning, {denied} denied.")
-    }
-}
-
 impl<'a> Judge<'a> {
     pub(crate) fn new(
         policies: &'a [Loaded],
         approvals: &'a [Approvals],
         options: &Options,
     ) -> Result<Self> {
-        let each = policies.iter().zip(approvals);
-        let compiled =
-            each.map(|(policy, approvals)| Compiled::without_limits(policy, approvals, options));
-        let cluster = Cluster::new(compiled)?;
+        let cluster = Cluster::new(policies::with_approvals(policies, approvals), options)?;
         Ok(Self { policies, approvals, cluster, now: Timestamp::now(), explain: false })
     }
 
@@ -90,7 +42,7 @@ impl<'a> Judge<'a> {
         let (mut report, mut errors) = (Report::default(), Vec::new());
         let unrendered = inputs.iter().filter_map(Input::unrendered);
         report.remarks.extend(unrendered.map(|it| Finding { severity: Severity::Warning, ..it }));
-        for object in inputs.iter().flat_map(|input| objects(&input.source)) {
+        for object in inputs::objects(inputs) {
             errors.extend(object.and_then(|object| self.object(&object, scope, &mut report)).err());
         }
         if errors.is_empty() && report.results.is_empty() {
@@ -201,10 +153,8 @@ impl<'a> Judge<'a> {
             return vec![finding(&objection.message, None)];
         }
         let each = objection.refusals.iter().map(|refusal| {
-            // A custom resource may give two containers one name.
-            let named = || images.iter().filter(|image| place(image) == refusal.place);
-            let image = named().find(|it| refusal.message.contains(&format!(" {} ", it.text())));
-            finding(&refusal.message, image.or(named().next()).map(Image::location))
+            let image = refusal.among(images, |it| (it.place(), it.text()));
+            finding(&refusal.message, image.map(Image::location))
         });
         each.collect()
     }
@@ -221,7 +171,7 @@ impl<'a> Judge<'a> {
         let setting = Setting { namespace: scope.namespace(object), on_pod, now: self.now };
         let mutated = if on_pod { Vec::new() } else { offline::images(&response.object) };
         for image in images {
-            let place = place(image);
+            let place = image.place();
             let text =
                 mutated.iter().find(|(it, _)| *it == place).map_or(image.text(), |(_, text)| text);
             for (policy, approvals) in self.policies.iter().zip(self.approvals) {
@@ -236,21 +186,7 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn place(image: &Image) -> String {
-    offline::place(image.role() == Role::Volume, image.name())
-}
-
 /// A Pod that runs these images.
 fn pod_of(object: &Object, images: &[Image]) -> Value {
-    let (volumes, containers): (Vec<_>, Vec<_>) =
-        images.iter().partition(|it| it.role() == Role::Volume);
-    let containers = containers.iter().map(|it| json!({"name": it.name(), "image": it.text()}));
-    let volumes =
-        volumes.iter().map(|it| json!({"name": it.name(), "image": {"reference": it.text()}}));
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"labels": object.pod_labels()},
-        "spec": {"containers": Vec::from_iter(containers), "volumes": Vec::from_iter(volumes)},
-    })
+    offline::workload(POD, &object.pod_labels(), images.iter().map(|it| (it.place(), it.text())))
 }

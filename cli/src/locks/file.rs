@@ -1,15 +1,15 @@
 //! One lock and its sign-off, as they are on disk.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+
 use std::path::{Path, PathBuf};
 
 use preclear_model::image::{Digest, Repository};
 use preclear_model::lock::{Entry, Lock};
 use preclear_model::policy::{Approver, Policy};
 use preclear_model::{Finding, text};
+use preclear_verifier::Turn;
 use preclear_verifier::sign_off::{Invalid, SignOff};
-use preclear_verifier::{Trust, Turn};
 
 use super::damage;
 use crate::failure::{Failure, Result};
@@ -48,7 +48,7 @@ impl LockFile {
     }
 
     pub(crate) fn is(&self, path: &Path) -> bool {
-        self.identity == crate::files::identity(path)
+        self.identity == files::identity(path)
     }
 
     /// The error for entries that a run would have to vouch for, and cannot judge.
@@ -74,25 +74,15 @@ impl LockFile {
         self.path.with_added_extension("sigstore.json.next")
     }
 
-    pub(super) fn load(
-        &mut self,
-        policies: &[Loaded],
-        trusts: &[Trust],
-        accept: bool,
-    ) -> Result<()> {
+    pub(super) fn load(&mut self, policies: &[Loaded], accept: bool) -> Result<()> {
         // Where turns cannot be taken, the worst that a concurrent write does is fail the check.
         let folder = files::folder_of(&self.identity);
         let _turn = Turn::to_read(&folder, || super::say_waiting(&folder));
-        self.load_in_turn(policies, trusts, accept)
+        self.load_in_turn(policies, accept)
     }
 
-    pub(super) fn load_in_turn(
-        &mut self,
-        policies: &[Loaded],
-        trusts: &[Trust],
-        accept: bool,
-    ) -> Result<()> {
-        let Some(bytes) = read_if_there(&self.path)? else { return Ok(()) };
+    pub(super) fn load_in_turn(&mut self, policies: &[Loaded], accept: bool) -> Result<()> {
+        let Some(bytes) = files::read_if_there(&self.path)? else { return Ok(()) };
         self.digest = Some(Digest::of(&bytes));
         let next = read_sign_off(&self.next_path())?;
         let next = next.and_then(|bundle| SignOff::read(&bundle, &bytes).ok());
@@ -106,7 +96,7 @@ impl LockFile {
         let checked = |sign_off: SignOff| -> Result<_> {
             let refuse = |why| Failure::refused([damage::distrusted(self, &why)]);
             // The lock is not even parsed until an approver is known to have signed it.
-            let signers = self.signers(&sign_off, policies, trusts).map_err(refuse)?;
+            let signers = self.signers(&sign_off, policies).map_err(refuse)?;
             let lock = Lock::parse(&text::decode(&self.name, bytes.as_slice())?.0)?;
             signers.cover(&lock).map_err(refuse)?;
             Ok((lock, sign_off))
@@ -133,12 +123,11 @@ impl LockFile {
         &self,
         sign_off: &SignOff,
         policies: &'a [Loaded],
-        trusts: &[Trust],
     ) -> std::result::Result<Signers<'a>, Distrust> {
         let each = self.readers.iter().map(|at| {
-            let policy = &policies[*at].policy;
+            let Loaded { policy, trust, .. } = &policies[*at];
             let stranger = |reasons| Distrust::Stranger { policy: policy.name.clone(), reasons };
-            Ok((policy, sign_off.approvers(policy, &trusts[*at]).map_err(stranger)?))
+            Ok((policy, sign_off.approvers(policy, trust).map_err(stranger)?))
         });
         each.collect::<std::result::Result<_, _>>().map(Signers)
     }
@@ -173,18 +162,10 @@ impl Signers<'_> {
     }
 }
 
-fn read_if_there(path: &Path) -> std::result::Result<Option<Vec<u8>>, Finding> {
-    match files::read_bytes(path) {
-        Ok(bytes) => Ok(Some(bytes)),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(files::io_error("read", path, &error)),
-    }
-}
-
 /// What is signed is inside the JSON, so how the file was saved does not matter.
 fn read_sign_off(path: &Path) -> std::result::Result<Option<Vec<u8>>, Finding> {
     let decoded = |bytes: Vec<u8>| {
         text::decode("", bytes.as_slice()).map_or(bytes, |(source, _)| source.text().into())
     };
-    Ok(read_if_there(path)?.map(decoded))
+    Ok(files::read_if_there(path)?.map(decoded))
 }

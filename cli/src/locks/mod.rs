@@ -12,7 +12,7 @@ pub(crate) use file::LockFile;
 use preclear_model::lock::{Approvals, Lock};
 use preclear_model::policy::Admit;
 use preclear_model::{Finding, Severity};
-use preclear_verifier::Trust;
+
 pub(crate) use save::Drafts;
 pub(crate) use signing::SigningArgs;
 
@@ -52,8 +52,7 @@ pub(crate) fn warn_of_stale(approvals: &[Approvals]) {
 /// The locks of some policies. One that several policies share is here once.
 pub(crate) struct Locks<'a> {
     pub policies: &'a [Loaded],
-    /// One for each policy.
-    pub trusts: Vec<Trust>,
+
     pub files: Vec<LockFile>,
 }
 
@@ -67,9 +66,7 @@ impl<'a> Locks<'a> {
         policies: &'a [Loaded],
         accept: impl Fn(&LockFile) -> bool,
     ) -> Result<Self> {
-        let trusts = policies.iter().map(|policy| Trust::of(policy));
-        let trusts = trusts.collect::<std::result::Result<_, _>>()?;
-        let mut locks = Self { policies, trusts, files: Vec::new() };
+        let mut locks = Self { policies, files: Vec::new() };
         for (index, policy) in policies.iter().enumerate().filter(|(_, it)| uses_locks(it)) {
             for path in lock_files(policy)? {
                 locks.list(&path, index);
@@ -77,7 +74,7 @@ impl<'a> Locks<'a> {
         }
         let mut failures: Vec<Failure> = Vec::new();
         for file in &mut locks.files {
-            failures.extend(file.load(policies, &locks.trusts, accept(file)).err());
+            failures.extend(file.load(policies, accept(file)).err());
         }
         let Some(exit) = failures.iter().map(|it| it.exit).min_by_key(|exit| *exit as u8) else {
             return Ok(locks);
@@ -132,7 +129,7 @@ impl<'a> Locks<'a> {
 }
 
 /// A policy that only asks for digests keeps a lock of its tags if it has someone to sign it.
-pub(crate) fn uses_locks(policy: &Loaded) -> bool {
+fn uses_locks(policy: &Loaded) -> bool {
     let pins = policy.rules.iter().any(|rule| rule.admit == Admit::Pinned);
     policy.needs_approvals() || (pins && !policy.approvers.is_empty())
 }
@@ -153,13 +150,7 @@ fn lock_files(policy: &Loaded) -> Result<Vec<PathBuf>> {
             found.push(path);
             continue;
         }
-        let listing = std::fs::read_dir(&path).and_then(|entries| {
-            entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()
-        });
-        let mut listed = listing.map_err(|error| files::io_error("list", &path, &error))?;
-        listed.retain(|file| has_lock_extension(file));
-        listed.sort();
-        found.extend(listed);
+        found.extend(files::list(&path)?.into_iter().filter(|file| has_lock_extension(file)));
     }
     Ok(found)
 }

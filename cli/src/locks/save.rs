@@ -1,7 +1,7 @@
 //! Writes changed locks and their sign-offs, so that neither another run nor a kill loses anything.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+
 use std::path::Path;
 
 use preclear_model::Finding;
@@ -73,11 +73,11 @@ impl<'a> Drafts<'a> {
         at: usize,
         signing: &SigningArgs,
     ) -> Result<Option<(&LockFile, String, Option<String>)>> {
-        let Locks { policies, trusts, files } = self.locks;
+        let Locks { policies, files } = self.locks;
         let file = &files[at];
         let mut now = LockFile::new(file.path.clone(), file.identity.clone());
         now.readers.clone_from(&file.readers);
-        now.load_in_turn(policies, trusts, !file.trusted)?;
+        now.load_in_turn(policies, !file.trusted)?;
         if now.interrupted {
             install_sign_off(file)?;
         }
@@ -125,7 +125,7 @@ impl<'a> Drafts<'a> {
             sign_off::sign(&name, text.as_bytes(), key).map_err(|it| failed(it.to_string()))?;
         let made = SignOff::read(bundle.as_bytes(), text.as_bytes());
         let made = made.map_err(|why| failed(why.to_string()))?;
-        file.signers(&made, self.locks.policies, &self.locks.trusts)
+        file.signers(&made, self.locks.policies)
             .and_then(|signers| signers.cover(lock))
             .map_err(|why| Failure::refused([damage::wrong_key(file, &why)]))?;
         Ok(bundle)
@@ -144,13 +144,13 @@ fn take_turn(folder: &Path) -> Result<Option<Turn>> {
 fn write(file: &LockFile, text: &str, bundle: Option<&str>) -> Result<()> {
     let Some(bundle) = bundle else {
         files::write_atomic(&file.path, text.as_bytes())?;
-        remove(&file.sign_off_path())?;
+        files::remove(&file.sign_off_path())?;
         let (lock, sign_off) = (&file.name, file.sign_off_path());
         ui::finding(&Finding::note(format!("{lock} is not trusted until it is signed off")).help(format!(
             "cosign attest-blob --type {PREDICATE_TYPE} --predicate <(echo '{{}}') --bundle {} {lock}",
             sign_off.display()
         )));
-        return remove(&file.next_path());
+        return Ok(files::remove(&file.next_path())?);
     };
     files::write_atomic(&file.next_path(), bundle.as_bytes())?;
     files::write_atomic(&file.path, text.as_bytes())?;
@@ -163,14 +163,5 @@ fn install_sign_off(file: &LockFile) -> Result<()> {
     let bundle =
         files::read_bytes(&next).map_err(|error| files::io_error("read", &next, &error))?;
     files::write_atomic(&file.sign_off_path(), &bundle)?;
-    remove(&next)
-}
-
-fn remove(path: &Path) -> Result<()> {
-    match std::fs::remove_file(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(files::io_error("remove", path, &error).into())
-        }
-        _ => Ok(()),
-    }
+    Ok(files::remove(&next)?)
 }

@@ -9,16 +9,16 @@ use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::Policy;
 use preclear_model::{Finding, Location, Severity, Source};
-use preclear_workloads::{Field, Object, Splice, objects};
+use preclear_workloads::{Field, Object, Scope, Splice, objects};
 
 use self::choose::Chooser;
 pub(crate) use self::skip::Skip;
 use crate::failure::Result;
-use crate::inputs::Input;
-use crate::scope::Scope;
+use crate::inputs::{self, Input};
+use crate::policies::{self, Loaded};
 
 /// A policy, with what it may take from its locks.
-pub(crate) type Trusted<'a> = (&'a Policy, &'a Approvals);
+type Trusted<'a> = (&'a Policy, &'a Approvals);
 
 #[derive(clap::Args, Default)]
 pub(crate) struct Options {
@@ -79,11 +79,13 @@ impl File<'_> {
 /// Writes nothing. It fails on input that cannot be read. `namespace` is for objects with none.
 pub(crate) fn pin<'a>(
     inputs: &'a [Input],
-    policies: &[Trusted<'_>],
+    policies: &[Loaded],
+    approvals: &[Approvals],
     namespace: &str,
     options: &Options,
 ) -> Result<Pinned<'a>> {
-    let scope = Scope::new(namespace, inputs, policies.iter().map(|(policy, _)| *policy));
+    let scope = inputs::scope(inputs, namespace, policies);
+    let policies = &policies::with_approvals(policies, approvals);
     let mut run = Run { policies, scope, options, findings: Vec::new(), unreadable: Vec::new() };
     let files = inputs.iter().map(|input| run.file(input)).collect();
     if run.unreadable.is_empty() {

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use preclear_model::image::Pattern;
 use preclear_model::policy::{Excepted, Exception, Policy};
+use preclear_model::workload::POD;
 
 use super::table::Table;
 use super::{pod, quotable};
 use crate::cel::{EMPTY, Expr, Variables, all, list, name, record};
-use crate::kinds::POD;
 
 /// The fields of an entry that hold a regex.
 const REGEXES: [&str; 4] = ["images", "exclude", "allowTags", "denyTags"];

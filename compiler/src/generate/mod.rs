@@ -14,17 +14,17 @@ use std::collections::BTreeMap;
 pub(crate) use index::costliest_lookup;
 
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{LabelRequirement, Mode, NAME_LABEL, Operator, Policy, Unmatched};
+use preclear_model::policy::{Mode, Policy, Unmatched};
+use preclear_model::workload::KINDS;
 use shard::Shard;
 pub(crate) use validate::REFUSALS;
 
 use crate::Options;
 use crate::cel::Variables;
-use crate::kinds::{EPHEMERAL_CONTAINERS, KINDS};
-use crate::objects::{Action, Admission, Effect};
+use crate::names::Part;
+use crate::objects::{Action, Admission, EPHEMERAL_CONTAINERS, Effect};
 
-/// In the order in which they should be applied. Clusters hold these names, and an object that is
-/// left behind under an old name goes on refusing, so they must never change.
+/// In the order in which they should be applied.
 pub(crate) fn admissions(
     policy: &Policy,
     approvals: &Approvals,
@@ -35,16 +35,16 @@ pub(crate) fn admissions(
     let approved = shard::split_approvals(approvals, shards);
     for (shard, approved) in Shard::all(shards).zip(&approved) {
         let body = validate::gate(policy, approvals, approved, shard);
-        all.push(admission(policy, &shard.to_string(), Some(shards), body));
+        all.push(admission(policy, Part::Gate { number: shard.number(), count: shards }, body));
     }
     // A binding has one action for all of its validations, so a warning needs its own.
     if (policy.mode, policy.unmatched) == (Mode::Enforce, Unmatched::Warn) {
-        all.push(admission(policy, "unmatched", None, validate::unmatched_warning(policy)));
+        all.push(admission(policy, Part::Unmatched, validate::unmatched_warning(policy)));
     }
     if let Some(api_version) = options.mutation {
         for (shard, pins) in Shard::all(shards).zip(&shard::split_pins(approvals, shards)) {
             let body = mutate::pinning(policy, pins, shard, api_version);
-            all.push(admission(policy, &format!("pin-{shard}"), Some(shards), body));
+            all.push(admission(policy, Part::Pin { number: shard.number(), count: shards }, body));
         }
     }
     all
@@ -57,7 +57,7 @@ struct Body {
     effect: Effect,
 }
 
-fn admission(policy: &Policy, part: &str, shards: Option<u32>, body: Body) -> Admission {
+fn admission(policy: &Policy, part: Part, body: Body) -> Admission {
     let mutates = matches!(body.effect, Effect::Mutate { .. });
     let mut resources = BTreeMap::<_, Vec<_>>::new();
     for kind in KINDS.iter().filter(|kind| kind.top_level || !mutates) {
@@ -66,21 +66,12 @@ fn admission(policy: &Policy, part: &str, shards: Option<u32>, body: Body) -> Ad
     if !mutates {
         resources.entry("").or_default().push(EPHEMERAL_CONTAINERS);
     }
-    // On the policy and not the binding, so that scope and rules change in one write.
-    let mut namespaces = policy.namespaces.selector.clone();
-    if !policy.namespaces.exclude.is_empty() {
-        namespaces.match_expressions.push(LabelRequirement {
-            key: NAME_LABEL.into(),
-            operator: Operator::NotIn,
-            values: policy.namespaces.exclude.iter().cloned().collect(),
-        });
-    }
     Admission {
-        // A policy's name has no dot, so no two policies can make the same name.
-        name: format!("preclear-{}.{part}", policy.name),
+        name: part.name(&policy.name),
         policy: policy.name.clone(),
-        shards,
-        namespaces,
+        shards: part.shards(),
+        // On the policy and not the binding, so that scope and rules change in one write.
+        namespaces: policy.namespaces.to_selector(),
         resources,
         conditions: body.conditions,
         variables: body.variables.into_printed().collect(),

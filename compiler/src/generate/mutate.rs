@@ -1,13 +1,14 @@
 //! The CEL that pins tags in top-level workloads, without ever starting a rollout of its own.
 
 use preclear_model::policy::{Admit, Policy};
+use preclear_model::workload::{CRON_JOB, JOB, template_path};
 
 use super::index::Index;
 use super::shard::{Pins, Shard};
 use super::table::Table;
 use super::{Body, pod, reference};
 use crate::cel::{EMPTY, Expr, Variables, cases, function, list, name, record};
-use crate::kinds::{CRON_JOB, JOB, template_path};
+
 use crate::objects::Effect;
 
 pub(super) fn pinning(

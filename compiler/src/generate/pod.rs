@@ -1,9 +1,9 @@
 //! CEL that reads a request: its Pod or pod template, the images in it, and the time.
 
 use preclear_model::policy::{Operator, Selector};
+use preclear_model::workload::{CRON_JOB, POD, template_path};
 
 use crate::cel::{EMPTY, Expr, Variables, all, cases, function, list, name, record};
-use crate::kinds::{CRON_JOB, POD, template_path};
 
 /// One policy covers several kinds. As `dyn`, no field is a type error for any of them.
 pub(super) fn object() -> Expr {

@@ -4,8 +4,6 @@
 //! passed by the rest. Which one depends only on the image and the count: while an update is being
 //! applied, each image has either its old verdict or its new one.
 
-use std::fmt;
-
 use preclear_model::image::{Digest, Repository, Tag};
 use preclear_model::lock::Approvals;
 
@@ -31,6 +29,11 @@ pub(super) type Pins<'a> = Vec<(&'a Repository, &'a Tag, &'a str)>;
 impl Shard {
     pub(super) fn all(count: u32) -> impl Iterator<Item = Self> {
         (0..count).map(move |index| Self { index, count })
+    }
+
+    /// Counted from 1.
+    pub(super) fn number(self) -> u32 {
+        self.index + 1
     }
 
     fn first_ending(self, index: u32) -> String {
@@ -63,12 +66,6 @@ impl Shard {
         let weights = Expr::Map(ALPHABET.chars().map(|c| (c.into(), weight(c).into())).collect());
         let each = (repository.clone() + tag).split("").map("x", |x| weights.at(x));
         each.call::<Expr>("sum", []).modulo(self.count as usize).is(self.index as usize)
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-of-{}", self.index + 1, self.count)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Other tools' image patterns. They match a reference as text, tag and all. Ours match its
 //! repository, however that is spelt.
 
-use preclear_model::image::grammar::{DOCKER_HUB, DOCKER_HUB_ALIASES, MAX_REFERENCE};
+use preclear_model::image::grammar::{DOCKER_HUB, DOCKER_HUB_ALIASES, MAX_REFERENCE, split};
 use preclear_model::image::{Digest, Pattern, Tag, is_host};
+use preclear_model::policy::TagGlobs;
 use regex::Regex;
 
 use super::field::Field;
@@ -60,7 +61,7 @@ impl<'a> Glob<'a> {
 
     /// Plain text: a whole reference, or the start of one.
     pub(super) fn plain(at: Field<'a>, text: &str, is_prefix: bool) -> Vec<Self> {
-        if text.contains(['*', '?']) {
+        if has_wildcard(text) {
             return vec![Self::nothing(at)];
         }
         Self::read(at, &format!("{text}{}", if is_prefix { "**" } else { "" }), Against::Written)
@@ -100,11 +101,7 @@ impl<'a> Glob<'a> {
         }
         let part = if rest == "**" && digest.is_none() { Part::Whole } else { Part::Other };
         let registry = Self::of(at, &format!("{name}:{port}*/**"), part, against);
-        if is_host(name) && !name.contains(['*', '?']) {
-            vec![registry]
-        } else {
-            vec![image, registry]
-        }
+        if is_host(name) && !has_wildcard(name) { vec![registry] } else { vec![image, registry] }
     }
 
     fn image(
@@ -128,9 +125,7 @@ impl<'a> Glob<'a> {
                 None => Part::Other,
             },
             (Some("*"), None) => Part::AnyTag,
-            (Some(tag), None) if tag.contains(['*', '?']) && is_tag_glob(tag) => {
-                Part::Tags(tag.into())
-            }
+            (Some(tag), None) if has_wildcard(tag) && is_tag_glob(tag) => Part::Tags(tag.into()),
             (Some(tag), None) => tag.parse().map_or(Part::Other, Part::Tag),
             (None | Some("*"), Some(digest))
                 if matches!(digest.trim_end_matches('*'), "" | "sha256:")
@@ -165,7 +160,11 @@ impl<'a> Glob<'a> {
 }
 
 pub(super) fn is_tag_glob(glob: &str) -> bool {
-    glob.replace(['*', '?'], "a").parse::<Tag>().is_ok()
+    TagGlobs::check(glob).is_ok()
+}
+
+pub(super) fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?'])
 }
 
 /// A regex for the whole of a text in which `*` is any text and `?` any one character.
@@ -181,14 +180,6 @@ pub(super) fn wildcard_regex(text: &str) -> String {
 
 pub(super) fn wildcard_matches(pattern: &str, text: &str) -> bool {
     Regex::new(&format!("^{}$", wildcard_regex(pattern))).is_ok_and(|it| it.is_match(text))
-}
-
-fn split(text: &str) -> (&str, Option<&str>, Option<&str>) {
-    let (tagged, digest) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
-    match tagged.rsplit_once(':') {
-        Some((name, tag)) if !tag.contains('/') => (name, Some(tag), digest),
-        _ => (tagged, None, digest),
-    }
 }
 
 fn shorten_stars(text: &str, run: &str) -> String {

@@ -9,7 +9,7 @@ use preclear_model::policy::{Admit, Unmatched};
 
 use super::draft::{Draft, Rule, every_image};
 use super::field::Field;
-use super::glob::{Glob, Part, is_tag_glob};
+use super::glob::{Glob, Part, has_wildcard, is_tag_glob};
 use super::note::Notes;
 
 pub(super) const TAG_BESIDE_DIGEST: &str =
@@ -218,7 +218,7 @@ pub(super) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut note
 pub(super) fn tags(list: Field<'_>, has_wildcards: bool, notes: &mut Notes) -> Vec<String> {
     let usable = list.items().filter(|item| {
         let text = item.text();
-        let usable = is_tag_glob(text) && (has_wildcards || !text.contains(['*', '?']));
+        let usable = is_tag_glob(text) && (has_wildcards || !has_wildcard(text));
         if !usable {
             notes.info(*item, format!("`{text}` can match no tag, and is left out"));
         }

@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use preclear_model::policy::{Admit, Mode, Selector, Unmatched};
+use preclear_model::policy::{Admit, KUBE_SYSTEM, Mode, Selector, Unmatched};
 
 use super::demand::{Attestation, Evidence};
 use super::draft::{Draft, Names, Rule};
 use super::note::{NoteKind, Notes};
-use super::scope::{KUBE_SYSTEM, Scope};
+use super::scope::Scope;
 use super::signer::{Key, Root, Signer, Text, Who};
 use super::yaml_text::{Lines, scalar};
 

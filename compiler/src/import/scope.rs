@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use preclear_model::Finding;
-use preclear_model::policy::{Coverage, LabelRequirement, NAME_LABEL, Operator, Selector};
+use preclear_model::policy::{Coverage, KUBE_SYSTEM, LabelRequirement, Operator, Selector};
 
 use super::field::Field;
-use super::glob::wildcard_matches;
+use super::glob::{has_wildcard, wildcard_matches};
 use super::note::Notes;
 
-pub(super) const KUBE_SYSTEM: &str = "kube-system";
 const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", KUBE_SYSTEM];
 
 /// By default everything, kube-system included.
@@ -34,11 +33,7 @@ impl Scope {
     }
 
     pub(super) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
-        self.namespaces.match_expressions.push(LabelRequirement {
-            key: NAME_LABEL.into(),
-            operator: Operator::In,
-            values: names.into_iter().map(Into::into).collect(),
-        });
+        self.namespaces.match_expressions.push(LabelRequirement::of_name(Operator::In, names));
     }
 
     /// Limits it to the namespace of a namespaced policy.
@@ -116,10 +111,6 @@ impl Scope {
     }
 }
 
-pub(super) fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?'])
-}
-
 pub(super) fn note_operations(operations: Field<'_>, notes: &mut Notes) {
     if operations.is_set() && !operations.texts().any(|it| matches!(it, "CREATE" | "*")) {
         notes.stricter(operations, "new objects are now judged too");
@@ -164,14 +155,4 @@ pub(super) fn narrow(selector: &mut Selector, more: Field<'_>, notes: &mut Notes
         };
         selector.match_expressions.push(LabelRequirement { key, operator, values });
     }
-}
-
-pub(super) fn negated(requirement: LabelRequirement) -> LabelRequirement {
-    let operator = match requirement.operator {
-        Operator::In => Operator::NotIn,
-        Operator::NotIn => Operator::In,
-        Operator::Exists => Operator::DoesNotExist,
-        Operator::DoesNotExist => Operator::Exists,
-    };
-    LabelRequirement { operator, ..requirement }
 }

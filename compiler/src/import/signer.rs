@@ -9,9 +9,8 @@ use preclear_model::policy::Claim;
 use regex::Regex;
 
 use super::field::Field;
-use super::glob::wildcard_regex;
+use super::glob::{has_wildcard, wildcard_regex};
 use super::note::Notes;
-use super::scope::has_wildcard;
 
 pub(super) const PUBLIC_REKOR: &str = "https://rekor.sigstore.dev";
 pub(super) const LOGS_ARE_CHECKED: &str =

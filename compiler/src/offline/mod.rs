@@ -6,13 +6,15 @@ mod workload;
 
 use engine::{Program, Scope};
 use preclear_model::Finding;
-use preclear_model::policy::{Coverage, Verdict};
-pub use request::{Request, images, place};
+use preclear_model::lock::Approvals;
+use preclear_model::policy::{Coverage, Policy, Verdict};
+use preclear_model::workload::Place;
+pub use request::Request;
 use serde_json::Value;
-pub use workload::{kinds, pod_labels, workload};
+pub use workload::{images, pod_labels, workload};
 
-use crate::Compiled;
-use crate::generate::REFUSALS;
+use crate::Options;
+use crate::generate::{self, REFUSALS};
 use crate::objects::{Action, Admission, Effect};
 
 /// The API server replaces a longer message with the static one.
@@ -56,6 +58,21 @@ pub struct Refusal {
     pub message: String,
 }
 
+impl Refusal {
+    /// Which of some images it is about. `describe` gives the place and the text of one.
+    pub fn among<'a, T>(
+        &self,
+        images: &'a [T],
+        describe: impl Fn(&T) -> (Place, &str),
+    ) -> Option<&'a T> {
+        // A custom resource may give two containers one name.
+        let named = || images.iter().filter(|it| describe(it).0.to_string() == self.place);
+        named()
+            .find(|it| self.message.contains(&format!(" {} ", describe(it).1)))
+            .or(named().next())
+    }
+}
+
 impl Response {
     pub fn verdict(&self) -> Verdict {
         self.objections.iter().map(|it| it.action.verdict()).max().unwrap_or(Verdict::Admit)
@@ -73,8 +90,14 @@ impl Action {
 }
 
 impl Cluster {
-    pub fn new(compiled: impl IntoIterator<Item = Compiled>) -> Result<Self, Finding> {
-        let admissions = compiled.into_iter().flat_map(|compiled| compiled.admissions);
+    /// The size of an object does not matter here, so no limit applies.
+    pub fn new<'a>(
+        policies: impl IntoIterator<Item = (&'a Policy, &'a Approvals)>,
+        options: &Options,
+    ) -> Result<Self, Finding> {
+        let admissions = policies.into_iter().flat_map(|(policy, approvals)| {
+            generate::admissions(policy, approvals, options, policy.shards)
+        });
         let policies = admissions.map(Installed::new).collect::<Result<Vec<_>, _>>();
         let mut policies = policies.map_err(|why| {
             Finding::error(format!("the generated CEL does not load: {why}"))

@@ -2,12 +2,11 @@
 
 use jiff::Timestamp;
 use preclear_model::policy::Labels;
+use preclear_model::workload::{Kind, api_group};
 use serde_json::{Value, json};
 
-use super::workload::pod_path;
-use crate::kinds::{EPHEMERAL_CONTAINERS, KINDS};
-
-const LISTS: [&str; 4] = ["containers", "initContainers", "ephemeralContainers", "volumes"];
+use super::workload::{LISTS, pod_path};
+use crate::objects::EPHEMERAL_CONTAINERS;
 
 #[derive(Debug, Clone)]
 pub struct Request<'a> {
@@ -28,9 +27,7 @@ impl Request<'_> {
 
     /// The API group and resource that it is sent to, if that is one that holds images.
     pub(super) fn resource(&self) -> Option<(&'static str, &'static str)> {
-        let version = self.object["apiVersion"].as_str()?;
-        let group = version.split_once('/').map_or("", |(group, _)| group);
-        let kind = KINDS.iter().find(|it| (it.group, it.kind) == (group, self.kind()))?;
+        let kind = Kind::in_group(api_group(self.object["apiVersion"].as_str()?), self.kind())?;
         let ephemeral = |object: &'_ Value| object["spec"]["ephemeralContainers"].clone();
         let debugs =
             self.old_object.as_ref().is_some_and(|old| ephemeral(old) != ephemeral(&self.object));
@@ -54,23 +51,6 @@ impl Request<'_> {
             decode_spec(field(pod, "spec"));
         }
     }
-}
-
-/// How a refusal names a container or a volume.
-pub fn place(is_volume: bool, name: &str) -> String {
-    format!("{} \"{name}\"", if is_volume { "volume" } else { "container" })
-}
-
-/// Each [`place`] in a built-in workload, with its image.
-pub fn images(object: &Value) -> Vec<(String, String)> {
-    let spec = &pod_path(object["kind"].as_str().unwrap_or_default())
-        .fold(object, |it, key| &it[key])["spec"];
-    let each = LISTS.iter().flat_map(|list| spec[list].as_array().into_iter().flatten());
-    let found = each.filter_map(|item| {
-        let image = item["image"].as_str().or(item["image"]["reference"].as_str())?;
-        Some((place(item["image"].is_object(), item["name"].as_str()?), image.into()))
-    });
-    found.collect()
 }
 
 fn decode_spec(spec: &mut Value) {

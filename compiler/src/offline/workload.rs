@@ -1,39 +1,60 @@
-//! Makes and reads the built-in workloads, for callers that have only an image or only JSON.
+//! Makes and reads the built-in workloads, for callers that have only images or only JSON.
 
 use preclear_model::policy::Labels;
+use preclear_model::workload::{Kind, POD, Place, template_path};
 use serde_json::{Value, json};
 
-use crate::kinds::{KINDS, POD, template_path};
+pub(super) const LISTS: [&str; 4] =
+    ["containers", "initContainers", "ephemeralContainers", "volumes"];
 
-/// The kinds that admission policy judges.
-pub fn kinds() -> impl Iterator<Item = &'static str> {
-    KINDS.iter().map(|it| it.kind)
-}
-
-/// An object of one of [`kinds`] around a Pod, or a pod template.
-pub fn workload(kind: &str, pod: Value) -> Value {
-    let mut object = pod_path(kind).rev().fold(pod, |inner, key| json!({key: inner}));
-    if let Some(fields) = object.as_object_mut() {
-        fields.insert("apiVersion".into(), api_version(kind).into());
-        fields.insert("kind".into(), kind.into());
+/// An object of a built-in kind whose Pods have these labels and images.
+pub fn workload<'a>(
+    kind: &str,
+    labels: &Labels,
+    images: impl IntoIterator<Item = (Place, &'a str)>,
+) -> Value {
+    let (mut containers, mut volumes) = (Vec::new(), Vec::new());
+    for (place, image) in images {
+        match place {
+            Place::Container(name) => containers.push(json!({"name": name, "image": image})),
+            Place::Volume(name) => {
+                volumes.push(json!({"name": name, "image": {"reference": image}}))
+            }
+        }
     }
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": containers, "volumes": volumes}});
+    let mut object = pod_path(kind).rev().fold(pod, |inner, key| json!({key: inner}));
+    object["apiVersion"] = Kind::named(kind).map(Kind::api_version).into();
+    object["kind"] = kind.into();
     object
 }
 
-/// The labels of an object's Pods. Nothing unless it is one of [`kinds`].
+/// The labels of an object's Pods. Nothing unless it is a built-in workload.
 pub fn pod_labels(object: &Value) -> Option<Labels> {
-    let kind = object["kind"].as_str()?;
-    api_version(kind).filter(|version| object["apiVersion"] == *version)?;
-    let labels = pod_path(kind).fold(object, |it, key| &it[key])["metadata"]["labels"].as_object();
-    let each = labels.into_iter().flatten();
+    Kind::named(object["kind"].as_str()?)
+        .filter(|kind| object["apiVersion"] == kind.api_version())?;
+    let each = pod(object)["metadata"]["labels"].as_object().into_iter().flatten();
     Some(
         each.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().into())).collect(),
     )
 }
 
-fn api_version(kind: &str) -> Option<String> {
-    let group = KINDS.iter().find(|it| it.kind == kind)?.group;
-    Some(if group.is_empty() { "v1".into() } else { format!("{group}/v1") })
+/// Each image in a built-in workload.
+pub fn images(object: &Value) -> Vec<(Place, String)> {
+    let spec = &pod(object)["spec"];
+    let each = LISTS.iter().flat_map(|list| spec[list].as_array().into_iter().flatten());
+    let found = each.filter_map(|item| {
+        let name = item["name"].as_str()?.into();
+        Some(match item["image"].as_str() {
+            Some(image) => (Place::Container(name), image.into()),
+            None => (Place::Volume(name), item["image"]["reference"].as_str()?.into()),
+        })
+    });
+    found.collect()
+}
+
+fn pod(object: &Value) -> &Value {
+    pod_path(object["kind"].as_str().unwrap_or_default()).fold(object, |it, key| &it[key])
 }
 
 pub(super) fn pod_path(kind: &str) -> impl DoubleEndedIterator<Item = &'static str> + use<> {

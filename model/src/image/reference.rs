@@ -108,11 +108,7 @@ impl FromStr for Reference {
         if grammar::IS_IMAGE_ID.is_match(text) {
             return Err(Malformed::ImageId);
         }
-        let (tagged, digest) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
-        let (name, tag) = match tagged.rsplit_once(':') {
-            Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
-            _ => (tagged, None),
-        };
+        let (name, tag, digest) = grammar::split(text);
         Ok(Self {
             repository: name.parse()?,
             tag: tag.map(str::parse).transpose()?,

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 pub use prune::Retention;
 use serde::{Deserialize, Serialize};
 
-use crate::image::{Digest, Repository, Tag};
+use crate::image::{Digest, Reference, Repository, Tag};
 use crate::{Finding, Source, yaml};
 
 const VERSION: i64 = 1;
@@ -39,6 +39,13 @@ pub struct Entry {
     pub verified: Timestamp,
     /// The hash of the requirements that it met.
     pub requirements: Digest,
+}
+
+impl Entry {
+    /// `repository@digest`.
+    pub fn image(&self) -> Reference {
+        Reference::new(self.repository.clone(), None, Some(self.digest.clone()))
+    }
 }
 
 /// Who signed what.

@@ -23,7 +23,7 @@ pub use read::{ReadFile, json_schema, predicate_type};
 pub use requirements::{Need, Requirements};
 pub use rule::{Admit, Rule, TagGlobs};
 use schemars::JsonSchema;
-pub use scope::{Coverage, LabelRequirement, Labels, NAME_LABEL, Namespaces, Operator, Selector};
+pub use scope::{Coverage, KUBE_SYSTEM, LabelRequirement, Labels, Namespaces, Operator, Selector};
 use serde::{Deserialize, Serialize};
 
 use crate::Location;

@@ -59,7 +59,8 @@ pub struct TagGlobs {
 }
 
 impl TagGlobs {
-    pub(super) fn check(glob: &str) -> Result<(), Finding> {
+    /// Fails for a glob that no tag can match.
+    pub fn check(glob: &str) -> Result<(), Finding> {
         glob.replace(['*', '?'], "a").parse::<Tag>().map(drop).map_err(|why| {
             Finding::error(format!("{glob:?} can match no tag"))
                 .help(format!("{why}; the only wildcards are `*` and `?`"))

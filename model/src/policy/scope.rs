@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 pub type Labels = BTreeMap<String, String>;
 
 /// The label that the API server keeps equal to a namespace's name.
-pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// The namespace that a policy leaves out unless it says otherwise.
+pub const KUBE_SYSTEM: &str = "kube-system";
 
 /// A Kubernetes label selector. An empty one selects everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +40,27 @@ pub enum Operator {
 }
 
 impl LabelRequirement {
+    /// A requirement on a namespace's name.
+    pub fn of_name(operator: Operator, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            key: NAME_LABEL.into(),
+            operator,
+            values: names.into_iter().map(Into::into).collect(),
+        }
+    }
+
+    /// What holds exactly where this does not.
+    #[must_use]
+    pub fn negated(self) -> Self {
+        let operator = match self.operator {
+            Operator::In => Operator::NotIn,
+            Operator::NotIn => Operator::In,
+            Operator::Exists => Operator::DoesNotExist,
+            Operator::DoesNotExist => Operator::Exists,
+        };
+        Self { operator, ..self }
+    }
+
     fn is_met(&self, value: Option<&str>) -> bool {
         let listed = value.is_some_and(|value| self.values.iter().any(|listed| listed == value));
         match self.operator {
@@ -101,15 +124,21 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
+    /// One selector that says all of it.
+    pub fn to_selector(&self) -> Selector {
+        let mut selector = self.selector.clone();
+        if !self.exclude.is_empty() {
+            selector
+                .match_expressions
+                .push(LabelRequirement::of_name(Operator::NotIn, &self.exclude));
+        }
+        selector
+    }
+
     /// Whether some namespace could be covered by both.
     pub fn may_meet(&self, other: &Self) -> bool {
-        let excluded = LabelRequirement {
-            key: NAME_LABEL.into(),
-            operator: Operator::NotIn,
-            values: self.exclude.union(&other.exclude).cloned().collect(),
-        };
-        let both = self.selector.requirements().chain(other.selector.requirements());
-        let all: Vec<_> = both.chain([excluded]).collect();
+        let both = [self, other].map(Self::to_selector);
+        let all: Vec<_> = both.iter().flat_map(Selector::requirements).collect();
         all.iter().all(|one| {
             let on_key = || all.iter().filter(|it| it.key == one.key);
             let listed = on_key().flat_map(|it| &it.values).map(|it| Some(it.as_str()));

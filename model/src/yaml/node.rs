@@ -51,6 +51,11 @@ impl Node {
         self.entries()?.iter().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
     }
 
+    /// The value at the end of some keys, which are joined by dots.
+    pub fn at(&self, keys: &str) -> Option<&Node> {
+        keys.split('.').try_fold(self, Self::get)
+    }
+
     /// The text of a string. `1.10` and `yes` are not strings.
     pub fn as_str(&self) -> Option<&str> {
         self.text_of(Type::String)

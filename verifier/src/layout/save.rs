@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use preclear_model::image::{Digest, Repository};
 use serde_json::json;
@@ -11,6 +11,7 @@ use serde_json::json;
 use super::{REF_NAME, blob_path, read_index};
 use crate::oci::{Descriptor, INDEX};
 use crate::store::{Fetched, Name, SetupError};
+use crate::sync::locked;
 use crate::turn::Turn;
 
 pub(crate) struct Saver {
@@ -41,7 +42,7 @@ impl Saver {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     pub(crate) fn blob(&self, digest: &Digest, bytes: &[u8]) {

@@ -2,7 +2,7 @@
 //! See <https://distribution.github.io/distribution/spec/auth/token/>.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base64::prelude::*;
@@ -15,6 +15,7 @@ use super::credentials::Credential;
 use super::host::Shared;
 use super::retry::Setback;
 use super::transport::{self, Answer, Request};
+use crate::sync::locked;
 
 const MAX_TOKEN: u64 = 1 << 20;
 /// What the specification says a token lasts when the service does not.
@@ -65,7 +66,7 @@ impl Authenticator {
             Some(Challenge::Bearer { asked_by: answer.url.clone(), realm, service })
         });
         if let Some(challenge) = bearer.or(find("basic").map(|_| Challenge::Basic)) {
-            *self.challenge.lock().unwrap_or_else(PoisonError::into_inner) = Some(challenge);
+            *locked(&self.challenge) = Some(challenge);
         }
     }
 
@@ -75,7 +76,7 @@ impl Authenticator {
         repository: &str,
         refused: Option<&HeaderValue>,
     ) -> Result<Option<HeaderValue>, Setback> {
-        let challenge = self.challenge.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let challenge = locked(&self.challenge).clone();
         let Some(challenge) = challenge else { return Ok(None) };
         let credential = self.shared.credentials.get(&self.host, repository).await;
         let (asked_by, realm, service) = match (&challenge, &credential) {
@@ -86,7 +87,7 @@ impl Authenticator {
             (Challenge::Bearer { asked_by, realm, service }, _) => (asked_by, realm, service),
         };
         let slot = {
-            let mut tokens = self.tokens.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut tokens = locked(&self.tokens);
             Arc::clone(tokens.entry(repository.into()).or_default())
         };
         let mut slot = slot.lock().await;

@@ -1,7 +1,7 @@
 //! Finding the login for a repository, and keeping it out of messages.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use base64::prelude::*;
@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::config::{self, Config};
 use super::helper;
+use crate::sync::locked;
 
 /// It has no `Debug`, so that it cannot be printed by accident.
 #[derive(Clone)]
@@ -46,7 +47,7 @@ impl Credentials {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     pub(super) async fn get(&self, host: &str, repository: &str) -> Option<Credential> {

@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use preclear_model::image::grammar::DOCKER_HUB;
 use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
@@ -28,7 +29,7 @@ pub(super) async fn ask(
     if name.contains(['/', '\\']) {
         return Err("is a path, not a name".into());
     }
-    let server = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
+    let server = if host == DOCKER_HUB { "https://index.docker.io/v1/" } else { host };
     let (status, output) = tokio::time::timeout(timeout, run(name, server))
         .await
         .map_err(|_| format!("gave no answer in {timeout:?}"))?

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use preclear_model::image::grammar::DOCKER_HUB;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode, Url};
 use tokio::sync::{OnceCell, Semaphore};
@@ -15,6 +16,7 @@ use super::mirror::normal_prefix;
 use super::retry::{self, Setback};
 use super::transport::{self, Answer, Request, Transport, UNTRUSTED_CERTIFICATE};
 use crate::store::{Access, Miss, SetupError};
+use crate::sync::locked;
 
 /// After this many reads in a row have spent all their retries, the registry is taken to be down.
 /// Otherwise an outage would cost a full round of timeouts for every image.
@@ -152,7 +154,7 @@ impl Host {
 
     /// Some registries answer 404 for a private repository, and challenge only at `/v2/`.
     fn may_be_hidden(&self, repository: &str, anonymous: &Answer) -> bool {
-        let mut public = self.public.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut public = locked(&self.public);
         public.extend(anonymous.status.is_success().then(|| repository.to_owned()));
         anonymous.status == StatusCode::NOT_FOUND && !public.contains(repository)
     }
@@ -180,7 +182,7 @@ impl Host {
     }
 
     fn url(&self, scheme: &str, target: &str) -> Result<Url, Setback> {
-        let host = if self.name == "docker.io" { "registry-1.docker.io" } else { &self.name };
+        let host = if self.name == DOCKER_HUB { "registry-1.docker.io" } else { &self.name };
         Url::parse(&format!("{scheme}://{host}{target}"))
             .map_err(|cause| Setback::Fatal(format!("it is not an address: {cause}")))
     }

@@ -10,7 +10,7 @@ mod retry;
 mod transport;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use host::{Host, Shared};
 pub use mirror::Mirror;
@@ -21,6 +21,7 @@ use transport::Answer;
 
 use crate::oci::{Descriptor, MAX_MANIFEST, Manifest};
 use crate::store::{Access, Fetched, Miss, Name, SetupError};
+use crate::sync::locked;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
 const MAX_PAGES: usize = 1000;
@@ -66,7 +67,7 @@ impl Registries {
     fn locate(&self, repository: &Repository) -> (Arc<Host>, String) {
         let located = mirror::locate(&self.mirrors, repository);
         let (name, path) = located.split_once('/').unwrap_or((&located, ""));
-        let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hosts = locked(&self.hosts);
         let host = hosts
             .entry(name.into())
             .or_insert_with(|| Arc::new(Host::new(name, Arc::clone(&self.shared))));

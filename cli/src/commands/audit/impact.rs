@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
+use preclear_compiler::Options;
 use preclear_compiler::offline::{self, Cluster, Request};
-use preclear_compiler::{Compiled, Options};
 use preclear_model::Finding;
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Coverage, Decision, Lookup, Mode, Policy, Refusal, Setting, Verdict};
+use preclear_model::workload::{POD, Place};
+use preclear_workloads::Scope;
+use preclear_workloads::live::{Container, Id, Inventory, Workload, manifest_digest};
 use serde::Serialize;
-use serde_json::json;
 
-use super::dump::{Container, Dump, Id, Workload};
 use super::running::{self, State};
 use crate::policies::Loaded;
-use crate::scope::Scope;
 
 #[derive(Default)]
 pub(super) struct Impact<'a> {
@@ -91,38 +91,36 @@ impl<'a> Auditor<'a> {
         let mut policies: Vec<_> =
             policies.iter().map(|it| it.policy.clone()).zip(approvals).collect();
         policies.iter_mut().for_each(|(policy, _)| policy.mode = Mode::Enforce);
-        let cluster = Cluster::new(policies.iter().map(|(policy, approvals)| {
-            Compiled::without_limits(policy, approvals, &Options::default())
-        }))?;
+        let each = policies.iter().map(|(policy, approvals)| (policy, *approvals));
+        let cluster = Cluster::new(each, &Options::default())?;
         Ok(Self { policies, cluster, scope, now })
     }
 
-    pub(super) fn impact<'d>(&self, dump: &'d Dump) -> Impact<'d> {
+    pub(super) fn impact<'d>(&self, inventory: &'d Inventory) -> Impact<'d> {
         let (mut impact, mut judged, mut unseen) = (Impact::default(), HashMap::new(), Vec::new());
         let mut seen = BTreeSet::new();
-        for workload in dump.live() {
+        for workload in inventory.live() {
             let covering = self.covering(workload, &mut impact.assumed);
             if covering.is_empty() {
                 continue;
             }
-            let owner = impact.owners.entry(dump.owner(workload)).or_default();
+            let owner = impact.owners.entry(inventory.owner(workload)).or_default();
             owner.pods += usize::from(workload.is_present_pod());
             // Replicas are judged alike, so CEL runs once for them all.
-            let images = Vec::from_iter(
-                workload.containers.iter().map(|it| (it.is_volume, &it.name, &it.image)),
-            );
+            let images =
+                Vec::from_iter(workload.containers.iter().map(|it| (&it.place, &it.image)));
             let key = (&workload.id.namespace, workload.judged_as_pod, covering.clone(), images);
             for objection in judged.entry(key).or_insert_with(|| self.objections(workload)).iter() {
                 // Nobody can pin an image that is in no manifest.
                 let is_stuck = objection.remedy == Remedy::Approval
                     && !objection.image.contains('@')
-                    && dump.is_injected(workload, &objection.image);
+                    && inventory.is_injected(workload, &objection.image);
                 let remedy = if is_stuck { Remedy::Exception } else { objection.remedy };
                 owner.objections.insert(Objection { remedy, ..objection.clone() });
             }
             for container in &workload.containers {
-                if dump.is_injected(workload, &container.image) {
-                    owner.injected.insert((place(container), container.image.clone()));
+                if inventory.is_injected(workload, &container.image) {
+                    owner.injected.insert((container.place.to_string(), container.image.clone()));
                 }
                 let Ok(image) = container.image.parse::<Reference>() else { continue };
                 for policy in &covering {
@@ -155,21 +153,15 @@ impl<'a> Auditor<'a> {
     /// A template is judged as one, and so an image that is excepted `templatesOnly` passes. What
     /// its Pods run instead shows only in them.
     fn objections(&self, workload: &Workload) -> Vec<Objection> {
-        let (volumes, containers): (Vec<_>, Vec<_>) =
-            workload.containers.iter().partition(|it| it.is_volume);
-        let containers = containers.iter().map(|it| json!({"name": it.name, "image": it.image}));
-        let volumes =
-            volumes.iter().map(|it| json!({"name": it.name, "image": {"reference": it.image}}));
-        let spec =
-            json!({"containers": Vec::from_iter(containers), "volumes": Vec::from_iter(volumes)});
-        let kind = if workload.judged_as_pod { "Pod" } else { &workload.id.kind };
+        let kind = if workload.judged_as_pod { POD } else { &workload.id.kind };
         let namespace = &workload.id.namespace;
         let response = self.cluster.admit(Request {
             namespace,
             namespace_labels: self.scope.labels(namespace),
             object: offline::workload(
                 kind,
-                json!({"metadata": {"labels": workload.labels}, "spec": spec}),
+                &workload.labels,
+                workload.containers.iter().map(describe),
             ),
             old_object: None,
             now: self.now,
@@ -188,11 +180,8 @@ impl<'a> Auditor<'a> {
                 all.push(about("", "", &objection.message));
             }
             for refusal in &objection.refusals {
-                // A custom resource may give two containers one name.
-                let named = || workload.containers.iter().filter(|it| place(it) == refusal.place);
-                let quoted =
-                    named().find(|it| refusal.message.contains(&format!(" {} ", it.image)));
-                let image = quoted.or(named().next()).map_or("", |it| &it.image);
+                let image =
+                    refusal.among(&workload.containers, describe).map_or("", |it| &it.image);
                 all.push(about(&refusal.place, image, &refusal.message));
             }
         }
@@ -233,7 +222,7 @@ impl<'a> Auditor<'a> {
         if let Some(image_id) = &container.image_id
             && let Some((state, words)) = running::doubt(image, image_id, approvals, needs_approval)
         {
-            let place = place(container);
+            let place = container.place.to_string();
             let message = format!("{place}: {image} {words}");
             let running = Running {
                 place,
@@ -244,7 +233,7 @@ impl<'a> Auditor<'a> {
             };
             owner.running.entry(running).or_default().insert(workload.id.name.clone());
         }
-        match image.digest().cloned().or_else(|| running::digest(container.image_id.as_ref()?)) {
+        match image.digest().cloned().or_else(|| manifest_digest(container.image_id.as_ref()?)) {
             _ if !needs_approval => None,
             Some(digest) if approvals.revoked().contains_key(&digest) => None,
             Some(digest) => Some(Reference::new(image.repository().clone(), None, Some(digest))),
@@ -253,6 +242,6 @@ impl<'a> Auditor<'a> {
     }
 }
 
-fn place(container: &Container) -> String {
-    offline::place(container.is_volume, &container.name)
+fn describe(container: &Container) -> (Place, &str) {
+    (container.place.clone(), &container.image)
 }

@@ -1,7 +1,5 @@
 //! `preclear audit`.
 
-mod drift;
-mod dump;
 mod impact;
 mod remedies;
 mod report;
@@ -10,19 +8,22 @@ mod running;
 use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
-use preclear_compiler::Compiled;
+use preclear_compiler::drift;
 use preclear_model::Finding;
 use preclear_model::policy::Verdict;
 use preclear_model::time::parse_time;
+use preclear_workloads::Scope;
+use preclear_workloads::live::{Inventory, Workload};
+use serde_json::Value;
 
-use self::dump::Dump;
 use self::impact::{Auditor, Impact};
 use crate::compiling::Target;
 use crate::failure::{Exit, Result};
+use crate::inputs::{self, Input};
 use crate::policies::PolicyArgs;
-use crate::scope::Scope;
+
 use crate::ui::{self, Format};
-use crate::{files, generated, inputs, locks};
+use crate::{files, generated, locks};
 
 const FETCH: &str =
     "pass the output of `kubectl get ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs -A -o json`";
@@ -67,25 +68,20 @@ impl Args {
         let policies = self.policy.load()?;
         let approvals = locks::approvals(&policies)?;
         let inputs = inputs::read(&self.inputs)?;
-        let scope = Scope::new("default", &inputs, policies.iter().map(|it| &it.policy));
-        let dump = Dump::read(&inputs, &scope)?;
-        let checks_drift = self.drift || !dump.admission.is_empty();
-        if !dump.has_workloads() && !checks_drift {
+        let scope = inputs::scope(&inputs, "default", &policies);
+        let (inventory, admission) = read_dump(&inputs, &scope)?;
+        let checks_drift = self.drift || !admission.is_empty();
+        if inventory.is_empty() && !checks_drift {
             let error = Finding::error("the input holds no workload and no admission policy");
             return Err(error.help(FETCH).into());
         }
         let drift = checks_drift.then(|| self.target.compile(&policies, &approvals)).transpose()?;
-        let drift = drift.map(|compiled| {
-            drift::between(
-                &Vec::from_iter(compiled.iter().flat_map(Compiled::objects)),
-                &dump.admission,
-            )
-        });
+        let drift = drift.map(|compiled| drift::between(&compiled, &admission));
         let now = self.at.unwrap_or_else(Timestamp::now);
-        let impact = Auditor::new(&policies, &approvals, &scope, now)?.impact(&dump);
+        let impact = Auditor::new(&policies, &approvals, &scope, now)?.impact(&inventory);
 
         locks::warn_of_stale(&approvals);
-        caveats(&dump, &impact).iter().for_each(ui::finding);
+        caveats(&inventory, &impact).iter().for_each(ui::finding);
         let written = self.write_remedies(&impact, now)?;
         match self.format {
             Format::Text => {
@@ -137,6 +133,27 @@ impl Args {
     }
 }
 
+/// The workloads of the input, and its admission policies and their bindings.
+fn read_dump(inputs: &[Input], scope: &Scope) -> Result<(Inventory, Vec<Value>)> {
+    let (mut workloads, mut admission, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    for object in inputs::objects(inputs) {
+        let read = object.and_then(|object| {
+            if drift::is_compared(object.group(), object.kind()) {
+                admission.push(object.to_json());
+            } else if object.is_workload() {
+                workloads.push(Workload::read(&object, scope.namespace(&object))?);
+            }
+            Ok(())
+        });
+        errors.extend(read.err());
+    }
+    if errors.is_empty() {
+        Ok((Inventory::from_iter(workloads), admission))
+    } else {
+        Err(errors.into())
+    }
+}
+
 /// `--exceptions preclear.yaml` is an easy slip, and must not cost the policy.
 fn may_replace(path: &Path) -> bool {
     let is_ours =
@@ -145,8 +162,8 @@ fn may_replace(path: &Path) -> bool {
 }
 
 /// What the result rests on that the user may not expect.
-fn caveats(dump: &Dump, impact: &Impact<'_>) -> Vec<Finding> {
-    let missing = Vec::from_iter(dump.missing_kinds()).join(", ");
+fn caveats(inventory: &Inventory, impact: &Impact<'_>) -> Vec<Finding> {
+    let missing = Vec::from_iter(inventory.missing_kinds()).join(", ");
     let assumed = Vec::from_iter(impact.assumed.iter().copied()).join(", ");
     let mut caveats = Vec::new();
     if !missing.is_empty() {
@@ -154,7 +171,7 @@ fn caveats(dump: &Dump, impact: &Impact<'_>) -> Vec<Finding> {
             "some owners ({missing}) are not in the input, so their templates were not judged"
         )));
     }
-    if dump.has_workloads() && !dump.live().iter().any(|it| it.is_present_pod()) {
+    if !inventory.is_empty() && !inventory.live().iter().any(|it| it.is_present_pod()) {
         caveats.push(Finding::warning(
             "the input has no running Pod, so injected containers were not judged",
         ));

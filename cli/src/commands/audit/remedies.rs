@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use preclear_model::image::Reference;
 use preclear_model::policy::Verdict;
 use preclear_model::{Finding, yaml};
+use preclear_workloads::live::Id;
 use serde_json::json;
 
-use super::dump::Id;
 use super::impact::{Impact, Remedy};
 
 /// The first words of both files. Only a file that has them is replaced.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use preclear_compiler::drift::{Drift, State};
 use preclear_model::policy::Verdict;
 use serde_json::{Value, json};
 
-use super::drift::{Drift, State};
 use super::impact::{Impact, Owner};
 use crate::ui;
 
@@ -104,7 +104,7 @@ fn remarks(owner: &Owner, names_policy: bool) -> Vec<String> {
     objections.chain(injected).chain(running).collect()
 }
 
-fn drifted(Drift { kind, name, state, fields }: &Drift) -> String {
+fn drifted(Drift { kind, name, state, fields, .. }: &Drift) -> String {
     match state {
         State::Missing => format!("missing:  {kind} {name}"),
         State::Changed => format!("changed:  {kind} {name} differs in {}", fields.join(", ")),

@@ -1,7 +1,8 @@
 //! What a container really runs, by the `imageID` that its kubelet reports.
 
-use preclear_model::image::{Digest, Reference};
+use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
+use preclear_workloads::live::manifest_digest;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -14,13 +15,6 @@ pub(super) enum State {
     Unconfirmed,
 }
 
-/// The manifest's digest in an `imageID`, whatever the scheme and the repository before it: a node
-/// reports the first name under which it pulled the content. A bare `sha256:…` is the ID of the
-/// image's config, which no lock or registry knows it by.
-pub(super) fn digest(image_id: &str) -> Option<Digest> {
-    image_id.rsplit_once('@')?.1.parse().ok()
-}
-
 /// What is wrong or in doubt, and the words for it.
 pub(super) fn doubt(
     image: &Reference,
@@ -28,7 +22,7 @@ pub(super) fn doubt(
     approvals: &Approvals,
     needs_approval: bool,
 ) -> Option<(State, String)> {
-    let running = digest(image_id);
+    let running = manifest_digest(image_id);
     if let Some((digest, reason)) =
         running.as_ref().and_then(|it| approvals.revoked().get_key_value(it))
     {

@@ -7,17 +7,16 @@ use std::path::PathBuf;
 use preclear_compiler::{Compiled, HEADER, Options};
 use preclear_model::Finding;
 use preclear_model::policy::Verdict;
-use serde_json::json;
 
 use self::workloads::Workloads;
 use crate::approval::{self, ApproveArgs, ImageArgs, RenewArgs};
 use crate::compiling::Target;
 use crate::failure::{Exit, Failure, Result};
 use crate::generated::Plan;
-use crate::inputs::Input;
+use crate::inputs::{self, Input};
 use crate::judging::Judge;
 use crate::policies::PolicyArgs;
-use crate::scope::Scope;
+
 use crate::ui::{self, Format};
 use crate::{locks, pinning};
 
@@ -69,9 +68,8 @@ impl Args {
         let plan =
             Plan::new(&self.output.join(POLICY), Compiled::all_files(&compiled)?, self.keep_stale)?;
 
-        let trusted: Vec<_> = policies.iter().map(|it| &it.policy).zip(&approvals).collect();
         let options = pinning::Options { update: images.update, skip: images.skip.to_vec() };
-        let pinned = pinning::pin(&manifests, &trusted, images.namespace, &options)?;
+        let pinned = pinning::pin(&manifests, &policies, &approvals, images.namespace, &options)?;
         if pinned.has_errors() {
             return Err(Failure::refused(pinned.findings));
         }
@@ -82,12 +80,12 @@ impl Args {
             .iter()
             .map(|file| Input { source: file.result.clone(), ..file.input.clone() })
             .collect();
-        let scope = Scope::new(images.namespace, &results, policies.iter().map(|it| &it.policy));
+        let scope = inputs::scope(&results, images.namespace, &policies);
         let report =
             Judge::new(&policies, &approvals, &Options::default())?.inputs(&results, &scope)?;
         report.findings().for_each(ui::finding);
         if self.format == Format::Json {
-            ui::json(&json!({"version": 1, "results": report.results}))?;
+            report.print_json()?;
         }
         ui::status(report.summary());
         if report.count(Verdict::Deny) > 0 {

@@ -2,7 +2,7 @@
 //! header to know them by: a list beside them says which files are ours.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
+
 use std::path::{Component, Path, PathBuf};
 
 use preclear_model::Finding;
@@ -57,13 +57,7 @@ impl<'a> Workloads<'a> {
             )?;
         }
         for stale in self.ours.iter().filter(|name| !self.wanted.contains_key(*name)) {
-            let path = self.folder.join(stale);
-            match std::fs::remove_file(&path) {
-                Err(why) if why.kind() != ErrorKind::NotFound => {
-                    return Err(files::io_error("remove", &path, &why));
-                }
-                _ => {}
-            }
+            files::remove(&self.folder.join(stale))?;
         }
         self.write_list(self.wanted.keys())
     }

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use preclear_compiler::{Apply, Options, Version};
+use preclear_model::Finding;
 
 use preclear_model::policy::Verdict;
 use preclear_model::time::parse_time;
-use serde::Serialize;
 
 use crate::failure::{Exit, Result};
-use crate::judging::{Judge, Judged};
+use crate::judging::Judge;
 use crate::policies::PolicyArgs;
-use crate::scope::Scope;
-use crate::{inputs, locks, mutating, ui};
+
+use crate::{compiling, inputs, locks, ui};
 
 /// Give the cluster's verdict on manifests, offline
 #[derive(clap::Args)]
@@ -62,12 +62,6 @@ enum Format {
     Github,
 }
 
-#[derive(Serialize)]
-struct Json<'a> {
-    version: u32,
-    results: &'a [Judged],
-}
-
 impl Args {
     pub(crate) fn run(self) -> Result {
         let options = Options::new(self.kubernetes, self.mutate, Apply::default())?;
@@ -75,10 +69,10 @@ impl Args {
         let approvals = locks::approvals(&policies)?;
         locks::warn_of_stale(&approvals);
         if self.mutate {
-            mutating::check(&policies, &approvals)?;
+            compiling::check_mutations(&policies, &approvals)?;
         }
         let inputs = inputs::read(&self.inputs)?;
-        let mut scope = Scope::new(&self.namespace, &inputs, policies.iter().map(|it| &it.policy));
+        let mut scope = inputs::scope(&inputs, &self.namespace, &policies);
         scope.other_labels =
             self.namespace_labels.map(|labels| labels.into_iter().flatten().collect());
         let mut judge = Judge::new(&policies, &approvals, &options)?;
@@ -86,25 +80,16 @@ impl Args {
         judge.explain = self.explain;
 
         let report = judge.inputs(&inputs, &scope)?;
+        let print = |render: fn(&Finding) -> String| {
+            ui::output(String::from_iter(report.findings().map(render)) + &report.summary() + "\n")
+        };
         match self.format {
-            Format::Text => {
-                ui::output(
-                    report.findings().map(ui::annotated).collect::<String>()
-                        + &report.summary()
-                        + "\n",
-                )?;
-            }
+            Format::Text => print(ui::annotated)?,
+            Format::Github => print(github::annotation)?,
+            Format::Sarif => ui::json(&sarif::log(report.findings()))?,
             Format::Json => {
                 report.remarks.iter().for_each(ui::finding);
-                ui::json(&Json { version: 1, results: &report.results })?;
-            }
-            Format::Sarif => ui::json(&sarif::log(report.findings()))?,
-            Format::Github => {
-                ui::output(
-                    report.findings().map(github::annotation).collect::<String>()
-                        + &report.summary()
-                        + "\n",
-                )?;
+                report.print_json()?;
             }
         }
         Ok(Exit::refused_if(report.count(Verdict::Deny) > 0))

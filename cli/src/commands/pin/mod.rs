@@ -59,9 +59,10 @@ impl Args {
         }
         let policies = self.policy.load()?;
         let approvals = locks::approvals(&policies)?;
-        let trusted: Vec<_> = policies.iter().map(|it| &it.policy).zip(&approvals).collect();
+
         let inputs = inputs::read(&self.inputs)?;
-        let mut pinned = pinning::pin(&inputs, &trusted, &self.namespace, &self.options)?;
+        let mut pinned =
+            pinning::pin(&inputs, &policies, &approvals, &self.namespace, &self.options)?;
         if !pinned.files.iter().any(|file| file.has_objects) {
             const EMPTY: &str = "the input holds no Kubernetes object";
             // What was to render it has probably failed: that must not pass, or erase a component.

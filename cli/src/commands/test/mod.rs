@@ -148,9 +148,7 @@ fn names_neighbours(file: &Path, suite: &Suite) -> bool {
     for source in beside.iter().filter_map(|file| files::read_source(file).ok()) {
         let found =
             yaml::documents(&source).flatten().filter(|it| policies::kind(it) == "ImagePolicy");
-        names.extend(
-            found.filter_map(|it| Some(it.get("metadata")?.get("name")?.text()?.to_owned())),
-        );
+        names.extend(found.filter_map(|it| Some(it.at("metadata.name")?.text()?.to_owned())));
     }
     suite.policies.iter().all(|(name, _)| names.contains(name))
 }

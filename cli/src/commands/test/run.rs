@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use preclear_compiler::Options;
 use preclear_compiler::offline::{self, Cluster, Request};
-use preclear_compiler::{Compiled, Options};
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Coverage, Decision, Policy, Setting, Verdict};
+use preclear_model::workload::POD;
 use preclear_model::{Finding, Location};
 use serde::Serialize;
 
@@ -37,9 +38,8 @@ impl<'a> Run<'a> {
     pub(super) fn suite(&mut self, suite: Suite, policies: &[&'a Policy]) -> Result<(), Finding> {
         let each = policies.iter().map(|it| (*it, Approvals::assuming(it, &suite.approved)));
         let policies: Vec<_> = each.collect();
-        let cluster = Cluster::new(policies.iter().map(|(policy, approvals)| {
-            Compiled::without_limits(policy, approvals, &Options::default())
-        }))?;
+        let each = policies.iter().map(|(policy, approvals)| (*policy, approvals));
+        let cluster = Cluster::new(each, &Options::default())?;
         for case in suite.cases {
             policies.iter().for_each(|(policy, approvals)| self.reach(&case, policy, approvals));
             let response = cluster.admit(Request {
@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
         if namespace == Coverage::NotCovered || !policy.pods.selects(&labels) {
             return;
         }
-        let on_pod = case.object["kind"] == "Pod";
+        let on_pod = case.object["kind"] == POD;
         let setting = Setting { namespace: &case.namespace, on_pod, now: case.time };
         let old = case.old_object.as_ref().map(offline::images).unwrap_or_default();
         for (_, image) in offline::images(&case.object).iter().filter(|it| !old.contains(it)) {

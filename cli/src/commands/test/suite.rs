@@ -8,11 +8,12 @@ use preclear_model::image::Reference;
 use preclear_model::policy::{Labels, Verdict};
 use preclear_model::shape::{ApiVersion, Place, Reader, not_one_of};
 use preclear_model::time::parse_time;
+use preclear_model::workload::{self, KINDS, POD};
 use preclear_model::yaml::Node;
 use preclear_model::{Finding, Location, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(super) struct Suite {
     /// Empty when it names none.
@@ -141,17 +142,20 @@ fn case(raw: RawCase, at: &Place<'_>) -> Option<Case> {
 }
 
 fn running(image: &str, kind: Option<&str>) -> Result<Value, Finding> {
-    let (kind, kinds) = (kind.unwrap_or("Pod"), Vec::from_iter(offline::kinds()));
-    if !kinds.contains(&kind) {
-        return Err(not_one_of("kind", kind, &kinds));
-    }
-    Ok(offline::workload(kind, json!({"spec": {"containers": [{"name": "app", "image": image}]}})))
+    let kind = kind.unwrap_or(POD);
+    workload::Kind::named(kind).ok_or_else(|| not_one_of("kind", kind, &kinds()))?;
+    let app = workload::Place::Container("app".into());
+    Ok(offline::workload(kind, &Labels::new(), [(app, image)]))
+}
+
+fn kinds() -> Vec<&'static str> {
+    KINDS.iter().map(|kind| kind.name).collect()
 }
 
 /// Any other object is admitted whatever the policy says, so its case could never fail.
 fn judged(object: Value) -> Result<Value, Finding> {
     if offline::pod_labels(&object).is_none() {
-        let kinds = Vec::from_iter(offline::kinds()).join(", ");
+        let kinds = kinds().join(", ");
         return Err(Finding::error("admission policy does not judge this `apiVersion` and `kind`")
             .help(format!(
                 "give one of: {kinds}. For a custom resource, give the Pod that it makes"

@@ -1,8 +1,8 @@
 //! The shortcut for approved images, against the policy's meaning, on everything one edit away.
 
 use jiff::Timestamp;
-use preclear_compiler::offline::{Cluster, Request};
-use preclear_compiler::{Compiled, Options};
+use preclear_compiler::Options;
+use preclear_compiler::offline::{Cluster, Objection, Request};
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Setting, Verdict};
 use preclear_testkit::api::pod;
@@ -30,8 +30,7 @@ fn no_shard_passes_an_image_that_the_policy_refuses() {
         let approved = Vec::from_iter((0..8).map(|number| at(repository, number)));
         let policy = Locked::empty().add_policy("p", &format!("shards: 2\n{rules}"), &approved);
         let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &approved))]);
-        let compiled = Compiled::without_limits(&policy, &approvals, &Options::default());
-        let cluster = Cluster::new([compiled]).unwrap();
+        let cluster = Cluster::new([(&policy, &approvals)], &Options::default()).unwrap();
 
         let whole = ["", ":v1", ":latest"].map(|tag| at(&format!("{repository}{tag}"), 0));
         let swapped = ["a:5@x", "a:f@x", "a:f@sha256"].map(|it| format!("r.io/{it}"));
@@ -46,7 +45,7 @@ fn no_shard_passes_an_image_that_the_policy_refuses() {
                 Request { namespace, namespace_labels: None, object, old_object: None, now };
             let response = cluster.admit(request);
             assert_eq!(response.verdict(), meant, "{image:?}");
-            let is_clean = |it: &preclear_compiler::offline::Objection| it.refusals.len() == 1;
+            let is_clean = |it: &Objection| it.refusals.len() == 1;
             assert!(response.objections.len() <= 1 && response.objections.iter().all(is_clean));
             verdicts.push(meant);
         }

@@ -6,10 +6,9 @@ use preclear_model::policy::Admit;
 
 use crate::import::draft::{Draft, Rule, every_image};
 use crate::import::field::Field;
-use crate::import::glob::{Against, Glob, Part, wildcard_matches};
+use crate::import::glob::{Against, Glob, Part, has_wildcard, wildcard_matches};
 use crate::import::lists;
 use crate::import::note::Notes;
-use crate::import::scope::has_wildcard;
 
 pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec<Draft> {
     shared.only(settings, "registries tags images");

@@ -9,8 +9,8 @@ use preclear_model::policy::Claim;
 use super::conditions;
 use crate::import::demand::{Attestation, Demand, Evidence};
 use crate::import::field::Field;
+use crate::import::glob::has_wildcard;
 use crate::import::note::Notes;
-use crate::import::scope::has_wildcard;
 use crate::import::signer::{self, Key, PUBLIC_REKOR, Root, Signer, Text, Who};
 
 /// Fulcio's extensions as Kyverno names them, and the last number of each one's object identifier.

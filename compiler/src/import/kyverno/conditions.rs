@@ -10,9 +10,8 @@ use serde_json::Value;
 use crate::cel::Expr;
 use crate::import::demand::Attestation;
 use crate::import::field::Field;
-use crate::import::glob::wildcard_regex;
+use crate::import::glob::{has_wildcard, wildcard_regex};
 use crate::import::note::Notes;
-use crate::import::scope::has_wildcard;
 
 /// The variables that Kyverno has beside the predicate's fields.
 const BUILT_IN: [&str; 7] = [

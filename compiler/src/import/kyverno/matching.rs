@@ -1,11 +1,11 @@
 //! Where a Kyverno rule applies, and what a failure does there.
 
-use preclear_model::policy::{Mode, Selector};
+use preclear_model::policy::{LabelRequirement, Mode, Selector};
 
 use crate::import::field::Field;
-use crate::import::glob::wildcard_matches;
+use crate::import::glob::{has_wildcard, wildcard_matches};
 use crate::import::note::Notes;
-use crate::import::scope::{self, Scope, has_wildcard, negated};
+use crate::import::scope::{self, Scope};
 
 const USERS: [&str; 3] = ["subjects", "roles", "clusterRoles"];
 const ACTIONS: [(&str, bool); 2] = [("Enforce", true), ("Audit", false)];
@@ -100,7 +100,7 @@ fn exclude_labels(from: &mut Selector, labels: Field<'_>) -> bool {
     scope::narrow(&mut excluded, labels, &mut problems);
     let is_one = excluded.requirements().count() == 1 && !problems.any_unsupported();
     if is_one {
-        from.match_expressions.extend(excluded.requirements().map(negated));
+        from.match_expressions.extend(excluded.requirements().map(LabelRequirement::negated));
     }
     is_one
 }

@@ -7,7 +7,6 @@ use preclear_model::policy::{Admit, LabelRequirement, Mode, Selector, Unmatched}
 use super::Imported;
 use crate::import::draft::{Draft, Rule, every_image};
 use crate::import::note::Notes;
-use crate::import::scope::negated;
 
 /// The most policies that may stand for "the Pods that no selector selects".
 const MAX_COMPLEMENTS: usize = 16;
@@ -130,7 +129,7 @@ fn unselected_pods(
     let mut choices = vec![Vec::new()];
     for selector in matching.flat_map(|policy| &policy.selectors) {
         let extended = |choice: Vec<_>| {
-            selector.requirements().map(move |it| [choice.clone(), vec![negated(it)]].concat())
+            selector.requirements().map(move |it| [choice.clone(), vec![it.negated()]].concat())
         };
         choices = choices.into_iter().flat_map(extended).collect();
         if choices.len() > MAX_COMPLEMENTS {

@@ -1,3 +1,5 @@
+//! Gatekeeper's constraints.
+
 use preclear_model::policy::{Mode, Verdict};
 
 use super::NoteKind::{Info, Looser, Stricter, Unsupported};

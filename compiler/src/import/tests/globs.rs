@@ -1,3 +1,5 @@
+//! Imported patterns against the source tool's own matching, on generated ones.
+
 use preclear_model::policy::Verdict;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

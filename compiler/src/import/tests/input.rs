@@ -1,3 +1,5 @@
+//! Input of any tool: lists, errors and hostile text.
+
 use preclear_model::policy::{SignerKind, TextMatch};
 use serde_json::json;
 

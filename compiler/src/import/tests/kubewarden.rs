@@ -1,3 +1,5 @@
+//! Kubewarden's policies and settings.
+
 use preclear_model::policy::Mode;
 
 use super::NoteKind::{Looser, Stricter, Unsupported};

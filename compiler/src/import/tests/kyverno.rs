@@ -1,3 +1,5 @@
+//! Kyverno's `verifyImages` rules.
+
 use preclear_model::policy::{Mode, SignerKind, Verdict};
 
 use super::NoteKind::{Looser, Skipped, Stricter, Unsupported};

@@ -1,3 +1,5 @@
+//! Kyverno's conditions on attestations, run as CEL.
+
 use cel::{Context, Program, Value};
 use preclear_model::policy::Attestation;
 use serde_json::json;

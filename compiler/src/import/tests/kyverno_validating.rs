@@ -1,3 +1,5 @@
+//! Kyverno's ImageValidatingPolicy.
+
 use preclear_model::policy::Verdict;
 use serde_json::json;
 

@@ -1,3 +1,5 @@
+//! policy-controller's ClusterImagePolicy and its settings.
+
 use preclear_model::policy::{SignerKind, TrustRoot, Verdict};
 
 use super::NoteKind::{Info, Stricter, Unsupported};

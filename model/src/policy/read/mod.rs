@@ -33,21 +33,28 @@ impl Policy {
         document: &Node,
         read_file: ReadFile<'_>,
     ) -> Result<Self, Vec<Finding>> {
-        Self::read_checking(source, document, read_file, |_| Vec::new())
+        Self::read_with(source, document, read_file, |_| Ok(())).map(|(policy, ())| policy)
     }
 
-    /// The same, with the errors of a further check, which sees as much as could be read.
-    pub fn read_checking(
+    /// The same, and what `prepare` makes of it. That sees as much as could be read, so that its
+    /// errors come with the rest.
+    pub fn read_with<T>(
         source: &Arc<Source>,
         document: &Node,
         read_file: ReadFile<'_>,
-        check: impl FnOnce(&Self) -> Vec<Finding>,
-    ) -> Result<Self, Vec<Finding>> {
+        prepare: impl FnOnce(&Self) -> Result<T, Vec<Finding>>,
+    ) -> Result<(Self, T), Vec<Finding>> {
         Reader::new(source, document).read(|raw, at| {
             let policy = policy(raw, at, read_file);
-            check(&policy).into_iter().for_each(|finding| at.placed_error(finding));
-            policy
-        })
+            let prepared = prepare(&policy);
+            prepared
+                .as_ref()
+                .err()
+                .into_iter()
+                .flatten()
+                .for_each(|it| at.placed_error(it.clone()));
+            prepared.map(|prepared| (policy, prepared))
+        })?
     }
 }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::Finding;
-use crate::policy::{Namespaces, Operator, Selector, raw};
+use crate::policy::{KUBE_SYSTEM, Namespaces, Operator, Selector, raw};
 use crate::shape::Place;
 
 pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
     let mut exclude = namespace_names(raw.exclude, &at.field("exclude"));
     if !raw.include_kube_system {
-        exclude.insert("kube-system".into());
+        exclude.insert(KUBE_SYSTEM.into());
     }
     Namespaces { selector: selector(raw.selector, &at.field("selector")), exclude }
 }

@@ -5,6 +5,7 @@ use preclear_compiler::offline::images;
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Coverage, Excepted, Labels, Lookup, Policy, Setting, Verdict};
+use preclear_model::workload::Place;
 use preclear_testkit::api::template_pointer;
 use serde_json::Value;
 
@@ -34,12 +35,12 @@ impl Write<'_> {
     }
 
     /// Each place with its image, once the policy's mutation has run.
-    pub(super) fn mutated(&self, policy: &Policy, approvals: &Approvals) -> Vec<(String, String)> {
+    pub(super) fn mutated(&self, policy: &Policy, approvals: &Approvals) -> Vec<(Place, String)> {
         let kind = self.new["kind"].as_str().unwrap();
         let is_top_level = !["Pod", "ReplicaSet", "ReplicationController"].contains(&kind)
             && self.new["metadata"]["ownerReferences"][0]["controller"] != true;
         let old = self.old.map(images).unwrap_or_default();
-        let pin = |place: &str, image: &str| {
+        let pin = |place: &Place, image: &str| {
             let image = image.parse::<Reference>().ok().filter(|it| it.digest().is_none())?;
             if matches!(policy.lookup(&image, self.namespace, false), Lookup::Skip) {
                 return None;
@@ -50,7 +51,8 @@ impl Write<'_> {
                 .resolve(image.repository(), &tag)
                 .filter(|_| rules.iter().all(|rule| rule.permits_tag(&tag)))
                 .map(|it| image.pinned(it.clone()).to_string());
-            let (_, before) = old.iter().find(|(it, _)| it == place).cloned().unwrap_or_default();
+            let before =
+                old.iter().find(|(it, _)| it == place).map_or(String::new(), |it| it.1.clone());
             let was_pinned = [format!("{image}@"), format!("{image}:{tag}@")]
                 .iter()
                 .any(|it| before.starts_with(it));
@@ -74,7 +76,7 @@ impl Write<'_> {
         &self,
         policy: &Policy,
         approvals: &Approvals,
-        places: &[(String, String)],
+        places: &[(Place, String)],
     ) -> Verdict {
         if !self.is_covered(policy) || self.keeps_template() {
             return Verdict::Admit;

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use jiff::Timestamp;
 use preclear_compiler::offline::{self, Request};
-use preclear_compiler::{Apply, Compiled, Options, Version};
+use preclear_compiler::{Apply, Options, Version};
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Labels, Policy, Verdict};
 use preclear_testkit::api::{Answer, pod_spec, workload};
@@ -111,11 +111,8 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
     let mut from_binary = check_creations(&project, &sites, flags).into_iter();
     let options = Options::new(Version::OLDEST_MUTATING, mutate, Apply::default()).unwrap();
     for site in &sites {
-        let compiled = site
-            .policies
-            .iter()
-            .map(|(policy, approvals)| Compiled::without_limits(policy, approvals, &options));
-        let offline = offline::Cluster::new(compiled).unwrap();
+        let policies = site.policies.iter().map(|(policy, approvals)| (policy, approvals));
+        let offline = offline::Cluster::new(policies, &options).unwrap();
         for (new, old, subresource) in &site.requests {
             let namespace = new["metadata"]["namespace"].as_str().unwrap();
             let write = Write { namespace, labels: &site.labels, new, old: old.as_ref() };

@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use preclear_compiler::POLICY_LABEL;
 use serde::Serialize;
 use serde_json::Value;
+
+use crate::Compiled;
+use crate::names::POLICY_LABEL;
+use crate::objects::GROUP;
 
 /// What the API server fills in when a field is left out.
 const DEFAULTS: [(&str, &str); 2] = [("matchPolicy", "Equivalent"), ("scope", "*")];
 
 #[derive(Serialize)]
-pub(super) struct Drift {
+#[non_exhaustive]
+pub struct Drift {
     pub kind: String,
     pub name: String,
     pub state: State,
@@ -20,15 +24,21 @@ pub(super) struct Drift {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum State {
+pub enum State {
     Missing,
     Changed,
     Leftover,
 }
 
-pub(super) fn between(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
+/// Whether objects of this kind are admission policies or their bindings, whoever wrote them.
+pub fn is_compared(group: &str, kind: &str) -> bool {
+    group == GROUP && kind.contains("AdmissionPolicy")
+}
+
+pub fn between(compiled: &[Compiled], live: &[Value]) -> Vec<Drift> {
+    let wanted = Vec::from_iter(compiled.iter().flat_map(Compiled::objects));
     let [wanted, live] =
-        [wanted, live].map(|all| BTreeMap::from_iter(all.iter().map(|it| (key(it), it))));
+        [&wanted, live].map(|all| BTreeMap::from_iter(all.iter().map(|it| (key(it), it))));
     let drift = |(kind, name): &(&str, &str), state, fields| Drift {
         kind: (*kind).into(),
         name: (*name).into(),

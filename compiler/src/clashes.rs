@@ -4,24 +4,21 @@ use preclear_model::Finding;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Excepted, Policy};
 
-use crate::failure::Result;
-use crate::policies::Loaded;
-use crate::ui;
-
-/// Fails if two could pin one tag to different digests. It prints warnings.
-pub(crate) fn check(policies: &[Loaded], approvals: &[Approvals]) -> Result<()> {
-    let (all, mut errors) = (Vec::from_iter(policies.iter().zip(approvals)), Vec::new());
-    for (policy, ours) in &all {
+/// An error wherever two could pin one tag to different digests, and a warning wherever one's pin
+/// ends another's exception.
+pub fn mutation_clashes(all: &[(&Policy, &Approvals)]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (policy, ours) in all {
         let is_beside = |other: &Policy| {
             other.name != policy.name && other.namespaces.may_meet(&policy.namespaces)
         };
         for (other, theirs) in all.iter().filter(|(other, _)| is_beside(other)) {
-            ended_exceptions(policy, ours, other).iter().for_each(ui::finding);
+            findings.extend(ended_exceptions(policy, ours, other));
             // The API server runs mutations in no fixed order, so either digest could win.
             let differing = ours.pins().filter(|(at, tag, digest)| {
                 policy.name < other.name && theirs.resolve(at, tag).is_some_and(|it| it != *digest)
             });
-            errors.extend(differing.map(|(at, tag, _)| {
+            findings.extend(differing.map(|(at, tag, _)| {
                 let (one, other) = (&policy.name, &other.name);
                 Finding::error(format!(
                     "policies {one:?} and {other:?} would pin {at}:{tag} to different digests"
@@ -30,7 +27,7 @@ pub(crate) fn check(policies: &[Loaded], approvals: &[Approvals]) -> Result<()> 
             }));
         }
     }
-    if errors.is_empty() { Ok(()) } else { Err(errors.into()) }
+    findings
 }
 
 /// An exception for a tag does not cover it beside a digest.

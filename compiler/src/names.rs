@@ -1,0 +1,94 @@
+//! The names and labels of generated objects.
+//!
+//! Clusters hold these, and an object that is left behind under an old name goes on refusing, so
+//! they must never change.
+
+pub(crate) const POLICY_LABEL: &str = "preclear.dev/policy";
+/// The shard count of the set that an object is in, so that an old set can be deleted by label.
+pub(crate) const SHARDS_LABEL: &str = "preclear.dev/shards";
+
+const PREFIX: &str = "preclear-";
+const PIN: &str = "pin-";
+const OF: &str = "-of-";
+const EXTENSION: &str = ".yaml";
+
+/// Which of a policy's objects one is. Shards are counted from 1.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Part {
+    Gate { number: u32, count: u32 },
+    Unmatched,
+    Pin { number: u32, count: u32 },
+}
+
+impl Part {
+    /// A policy's name has no dot, so no two policies can make the same name.
+    pub(crate) fn name(self, policy: &str) -> String {
+        match self {
+            Self::Gate { number, count } => format!("{PREFIX}{policy}.{number}{OF}{count}"),
+            Self::Unmatched => format!("{PREFIX}{policy}.unmatched"),
+            Self::Pin { number, count } => format!("{PREFIX}{policy}.{PIN}{number}{OF}{count}"),
+        }
+    }
+
+    pub(crate) fn shards(self) -> Option<u32> {
+        match self {
+            Self::Gate { count, .. } | Self::Pin { count, .. } => Some(count),
+            Self::Unmatched => None,
+        }
+    }
+}
+
+pub(crate) fn file_name(object: &str) -> String {
+    format!("{object}{EXTENSION}")
+}
+
+/// What a file's name says of the policy and binding that a cluster may still hold from it.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leftover<'a> {
+    pub name: &'a str,
+    /// The ImagePolicy's name. Empty if someone renamed the file.
+    pub policy: &'a str,
+    pub shards: Option<u32>,
+    /// Both resources, as kubectl takes them.
+    pub resources: &'static str,
+}
+
+impl<'a> Leftover<'a> {
+    pub fn of_file(file: &'a str) -> Self {
+        let name = file.strip_suffix(EXTENSION).unwrap_or(file);
+        let (policy, part) =
+            name.strip_prefix(PREFIX).and_then(|it| it.split_once('.')).unwrap_or_default();
+        let resources = if part.starts_with(PIN) {
+            "mutatingadmissionpolicybinding,mutatingadmissionpolicy"
+        } else {
+            "validatingadmissionpolicybinding,validatingadmissionpolicy"
+        };
+        let shards = part.rsplit_once(OF).and_then(|(_, count)| count.parse().ok());
+        Self { name, policy, shards, resources }
+    }
+
+    /// The label selector for every shard of its set.
+    pub fn set_selector(&self) -> Option<String> {
+        Some(format!("{POLICY_LABEL}={},{SHARDS_LABEL}={}", self.policy, self.shards?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_name_gives_back_its_policy_kind_and_shard_count() {
+        for (part, kind) in [
+            (Part::Gate { number: 1, count: 12 }, "validating"),
+            (Part::Unmatched, "validating"),
+            (Part::Pin { number: 2, count: 3 }, "mutating"),
+        ] {
+            let file = file_name(&part.name("pin-1-of-2"));
+            let read = Leftover::of_file(&file);
+            assert_eq!((read.policy, read.shards), ("pin-1-of-2", part.shards()));
+            assert!(read.resources.starts_with(kind), "{file}");
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! One stored workload, cut down to what decides its next Pods.
+
+use std::fmt;
+
+use preclear_model::Finding;
+use preclear_model::policy::Labels;
+use preclear_model::workload::{JOB, POD, Place, api_group};
+use preclear_model::yaml::Node;
+
+use super::status::{field, image_id};
+use crate::{Object, Role};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+    pub(super) group: String,
+}
+
+pub struct Workload {
+    pub id: Id,
+    /// A Pod, or a custom resource, whose images are taken to be those of its Pods.
+    pub judged_as_pod: bool,
+    pub labels: Labels,
+    pub containers: Vec<Container>,
+    pub(super) controller: Option<Id>,
+    pub(super) life: Life,
+    pub(super) created: String,
+    /// On a StatefulSet or a DaemonSet, and on its Pods: which version of the template.
+    pub(super) revision: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Life {
+    Present,
+    Terminating,
+    /// It has run to its end, or it is an old revision that wants no Pods.
+    Finished,
+    /// A finished Pod, cut down to what was injected, which stands for its CronJob's next one.
+    Foretold,
+}
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Container {
+    pub place: Place,
+    pub image: String,
+    /// What the kubelet reports, once it has started.
+    pub image_id: Option<String>,
+}
+
+impl Workload {
+    /// `namespace` is the one that the object is in.
+    pub fn read(object: &Object, namespace: &str) -> Result<Self, Finding> {
+        let id = |group: &str, kind: &str, name: &str| Id {
+            namespace: namespace.into(),
+            kind: kind.into(),
+            name: name.into(),
+            group: group.into(),
+        };
+        let controller = object
+            .controller()
+            .map(|it| id(api_group(field(it, "apiVersion")), field(it, "kind"), field(it, "name")));
+        // A replacement has no debug containers.
+        let images = object.images([])?.into_iter();
+        let images =
+            images.filter(|it| it.role() != Role::EphemeralContainer && !object.is_parameter(it));
+        let containers = images.map(|image| Container {
+            image_id: image_id(object, &image.place()).map(Into::into),
+            place: image.place(),
+            image: image.text().into(),
+        });
+        Ok(Self {
+            id: id(object.group(), object.kind(), object.name()),
+            judged_as_pod: object.is_judged_as_pod(),
+            labels: object.pod_labels(),
+            containers: containers.collect(),
+            controller,
+            life: life(object),
+            created: text(object, "metadata.creationTimestamp").unwrap_or_default().into(),
+            revision: revision(object).map(Into::into),
+        })
+    }
+
+    /// Whether this is a Pod that exists now.
+    pub fn is_present_pod(&self) -> bool {
+        self.is_pod() && self.life != Life::Foretold
+    }
+
+    pub(super) fn is_pod(&self) -> bool {
+        self.id.group.is_empty() && self.id.kind == POD
+    }
+}
+
+fn life(object: &Object) -> Life {
+    let has_ended = |condition: &Node| {
+        matches!(field(condition, "type"), "Complete" | "Failed")
+            && field(condition, "status") == "True"
+    };
+    let conditions = object.node().at("status.conditions").and_then(Node::items);
+    let finished = match object.kind() {
+        JOB => conditions.unwrap_or_default().iter().any(has_ended),
+        "ReplicaSet" => object.controller().is_some() && text(object, "spec.replicas") == Some("0"),
+        _ => {
+            matches!(text(object, "status.phase"), Some("Succeeded" | "Failed" | "Error"))
+                || text(object, "status.completionTime").is_some()
+        }
+    };
+    match text(object, "metadata.deletionTimestamp") {
+        _ if finished => Life::Finished,
+        Some(_) => Life::Terminating,
+        None => Life::Present,
+    }
+}
+
+fn revision(object: &Object) -> Option<&str> {
+    match object.kind() {
+        "StatefulSet" => text(object, "status.updateRevision"),
+        "DaemonSet" => {
+            let annotations = object.node().at("metadata.annotations")?;
+            annotations.get("deprecated.daemonset.template.generation")?.text()
+        }
+        POD => text(object, "metadata.labels.pod-template-generation")
+            .or(text(object, "metadata.labels.controller-revision-hash")),
+        _ => None,
+    }
+}
+
+fn text<'a>(object: &'a Object, keys: &str) -> Option<&'a str> {
+    object.node().at(keys)?.text()
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.name)
+    }
+}
