@@ -15,6 +15,8 @@ pub(crate) enum Expr {
     Name(String),
     Field(Box<Expr>, &'static str),
     Index(Box<Expr>, Box<Expr>),
+    /// `map[?key]`, an optional. The offline evaluator copies its value, so that must be small.
+    OptionalIndex(Box<Expr>, Box<Expr>),
     /// A function, or a method or macro when it has a target.
     Call(Option<Box<Expr>>, &'static str, Vec<Expr>),
     Not(Box<Expr>),
@@ -105,6 +107,10 @@ impl Expr {
 
     pub(crate) fn at(&self, index: impl Into<Self>) -> Self {
         Self::Index(Box::new(self.clone()), Box::new(index.into()))
+    }
+
+    pub(crate) fn maybe_at(&self, key: impl Into<Self>) -> Self {
+        Self::OptionalIndex(Box::new(self.clone()), Box::new(key.into()))
     }
 
     pub(crate) fn call<T: Into<Self>>(
@@ -242,6 +248,9 @@ impl Not for Expr {
             // Spares the reader a double negative.
             Self::Chain(Op::And, operands) if matches!(operands.last(), Some(Self::Not(_))) => {
                 operands.into_iter().fold(false.into(), |any: Self, next| any.or(!next))
+            }
+            Self::Chain(Op::Or, operands) if matches!(operands.first(), Some(Self::Not(_))) => {
+                all(operands.into_iter().map(Not::not))
             }
             other => Self::Not(Box::new(other)),
         }

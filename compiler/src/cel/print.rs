@@ -95,9 +95,9 @@ impl Printer {
                 self.expr(target, Binding::Member);
                 self.push([".", field]);
             }
-            Expr::Index(target, index) => {
+            Expr::Index(target, index) | Expr::OptionalIndex(target, index) => {
                 self.expr(target, Binding::Member);
-                self.out.push('[');
+                self.out.push_str(if matches!(expr, Expr::Index(..)) { "[" } else { "[?" });
                 self.expr(index, Binding::Cases);
                 self.out.push(']');
             }
@@ -293,6 +293,7 @@ mod tests {
             (a.or(&b).and(&c), "(a || b) && c"),
             (!a.below(&b), "!(a < b)"),
             (!a.and(!b.clone()), "!a || b"),
+            (!(!a.clone()).or(&b), "a && !b"),
             (a.minus(b.minus(&c)), "a - (b - c)"),
             ((a.clone() + &b).at(0), "(a + b)[0]"),
             (a.then(b.then(1, 2), c.then(3, 4)), "a ? (b ? 1 : 2) : c ? 3 : 4"),

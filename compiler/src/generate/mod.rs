@@ -17,6 +17,7 @@ use preclear_model::lock::Approvals;
 use preclear_model::policy::{Mode, Policy, Unmatched};
 use preclear_model::workload::KINDS;
 use shard::Shard;
+
 pub(crate) use validate::REFUSALS;
 
 use crate::Options;

@@ -6,11 +6,15 @@
 
 use preclear_model::image::{Digest, Repository, Tag};
 use preclear_model::lock::Approvals;
+use preclear_model::workload::POD;
 
+use super::pod;
 use crate::cel::{Expr, all};
 
-/// An image belongs where the text after its last colon sorts. For a digest that is evenly spread.
-const ENDING: &str = "[^:]*$";
+/// An image belongs where the text from its last colon on sorts. For a digest that is evenly spread.
+const ENDING: &str = ":[^:]*$";
+/// From this many shards on, asking each whether a Pod concerns it is cheaper than running them all.
+const WORTH_ASKING: u32 = 3;
 /// Boundaries have this many hex digits.
 const DIGITS: usize = 3;
 const ENDINGS: u32 = 16 * 16 * 16;
@@ -37,21 +41,27 @@ impl Shard {
     }
 
     fn first_ending(self, index: u32) -> String {
-        format!("{:0DIGITS$x}", (index * ENDINGS).div_ceil(self.count))
+        format!(":{:0DIGITS$x}", (index * ENDINGS).div_ceil(self.count))
     }
 
     /// Whether this shard judges an image, which may be any text.
     pub(super) fn judges(self, image: &Expr) -> Expr {
-        self.judges_ending(&image.find(ENDING))
-    }
-
-    /// The same, given the text after the image's last colon.
-    pub(super) fn judges_ending(self, ending: &Expr) -> Expr {
+        let ending = &image.find(ENDING);
         let from =
             (self.index > 0).then(|| Expr::from(self.first_ending(self.index)).at_most(ending));
         let next = self.index + 1;
         let to = (next < self.count).then(|| ending.below(self.first_ending(next)));
         all(from.into_iter().chain(to))
+    }
+
+    /// A match condition that spares this shard the Pods of which it judges no image.
+    ///
+    /// The API server converts a request once for the conditions of a policy, and three times more if
+    /// they hold. Conditions cannot read variables, so they cannot do more of the work than this.
+    pub(super) fn concerns_request(self) -> Option<Expr> {
+        let containers = pod::containers(&pod::object().field("spec"));
+        let has_image = containers.exists("c", |c| self.judges(&c.field("image")));
+        (self.count >= WORTH_ASKING).then(|| (!pod::kind_is(POD)).or(has_image))
     }
 
     pub(super) fn judges_digest(self, digest: &Digest) -> bool {

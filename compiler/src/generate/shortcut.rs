@@ -2,26 +2,29 @@
 //!
 //! The API server runs this twice for every request, once for the verdict and once for the message.
 //! It may pass only what the full judgement would admit. Whatever it does not pass gets that.
-//! It cuts an image at its colons, because a regex over the whole costs as much as all the rest.
+//! Each step counts, so it reads the image's text in place and builds no list or map from it.
 
 use std::collections::BTreeMap;
 
 use preclear_model::image::Pattern;
-use preclear_model::image::grammar::TAG;
-use preclear_model::policy::Policy;
+use preclear_model::image::grammar::{MAX_TAG, TAG_OF_ANY_LENGTH};
+use preclear_model::policy::{Policy, TagGlobs};
 
 use super::index::union;
 use super::reference::NAME;
-use super::shard::Shard;
 use super::table::Table;
-use crate::cel::{Expr, all, list};
+use crate::cel::{Expr, all};
 
 /// With more kinds of tag limit than this, every image gets the full judgement.
 const MOST_TAG_LIMITS: usize = 8;
 /// A longer regex costs more than the full judgement does.
 const LONGEST_REGEX: usize = 800;
-/// Stands in for a missing tag. A digest alone meets every tag limit, so any tag is safe here.
-const NO_TAG: &str = "_";
+/// A repository that has no port. It is quicker to find than [`NAME`].
+const PORTLESS_NAME: &str = "^[^:@]*";
+const BEFORE_HEX: &str = "@sha256:";
+/// An image up to this long has no tag that is too long. Before 1.34 the API server compiles a
+/// regex on every evaluation, and one that counts to 128 costs as much as all the rest.
+const LONGEST_IMAGE: usize = ":".len() + MAX_TAG + BEFORE_HEX.len() + 64;
 
 pub(super) struct Shortcut<'a> {
     pub policy: &'a Policy,
@@ -29,40 +32,37 @@ pub(super) struct Shortcut<'a> {
     pub approved: &'a Table,
     /// Whether some approved repository has a colon of its own.
     pub has_ports: bool,
-    pub shard: Shard,
 }
 
 impl Shortcut<'_> {
-    /// The usual image as three strings: its repository, `tag@sha256`, and the hex.
-    pub(super) fn pieces(&self, image: &Expr) -> Expr {
-        if !self.has_ports {
-            let tagged = image.call("replace", ["@".into(), format!(":{NO_TAG}@")]);
-            return image.split(":").size().is(2).then(tagged, image).split(":");
-        }
-        let name = image.find(NAME);
-        let rest = image.call("substring", [name.size()]);
-        let tagged = rest.call("replace", [Expr::from(":"), "".into(), 1.into()]);
-        list([name])
-            + rest.call("startsWith", ["@"]).then(Expr::from(NO_TAG) + &rest, tagged).split(":")
-    }
-
-    /// Whether the image of these [`Self::pieces`] is approved, or is another shard's to judge.
-    pub(super) fn passes(&self, pieces: &Expr) -> Expr {
-        let [repository, tag, hex] = [0, 1, 2].map(|n| pieces.at(n));
-        // The table vouches for the name and the hex. Only what lies between them needs checking.
-        let is_usual = pieces.size().is(3).and(tag.matches(format!("^{TAG}@sha256$")));
-        let is_approved = self.approved.holds(&[&repository, &hex]);
-        let is_approved = tag_passes(self.policy, &repository, &tag).and(is_approved);
-        is_usual.and((!self.shard.judges_ending(&hex)).or(is_approved))
+    pub(super) fn passes(&self, image: &Expr) -> Expr {
+        let name = if self.has_ports { NAME } else { PORTLESS_NAME };
+        let repository = image.find(name);
+        let hex = image.call("split", [Expr::from(BEFORE_HEX), 2.into()]).at(1);
+        all([
+            image.size().at_most(LONGEST_IMAGE),
+            // The table vouches for the name and the hex. This is for what lies between them.
+            image.matches(format!("{name}(:{TAG_OF_ANY_LENGTH})?{BEFORE_HEX}")),
+            tag_passes(self.policy, image, &repository),
+            self.approved.holds_image(image, &repository, &hex),
+        ])
     }
 }
 
-fn tag_passes(policy: &Policy, repository: &Expr, tag: &Expr) -> Expr {
-    let mut limits = BTreeMap::<(bool, &str), Vec<&Pattern>>::new();
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Limit {
+    Deny,
+    Allow,
+}
+
+fn tag_passes(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
+    let mut limits = BTreeMap::<(Limit, &str), (&TagGlobs, Vec<&Pattern>)>::new();
     for rule in &policy.rules {
-        for (allows, globs) in [(true, &rule.allow_tags), (false, &rule.deny_tags)] {
+        for (limit, globs) in [(Limit::Allow, &rule.allow_tags), (Limit::Deny, &rule.deny_tags)] {
             if let Some(globs) = globs {
-                limits.entry((allows, globs.as_regex())).or_default().extend(&rule.images);
+                let (_, patterns) =
+                    limits.entry((limit, globs.as_regex())).or_insert((globs, Vec::new()));
+                patterns.extend(&rule.images);
             }
         }
     }
@@ -70,10 +70,21 @@ fn tag_passes(policy: &Policy, repository: &Expr, tag: &Expr) -> Expr {
     if limits.len() > MOST_TAG_LIMITS || size > LONGEST_REGEX {
         return false.into();
     }
-    all(limits.into_iter().map(|((allows, regex), patterns)| {
-        let matches = tag.matches(format!("{}@sha256$", regex.trim_end_matches('$')));
+    all(limits.into_iter().map(|((limit, _), (globs, patterns))| {
+        let passes = match limit {
+            Limit::Deny => !has_tag(image, globs),
+            // A digest alone meets every limit.
+            Limit::Allow => has_tag(image, globs).or(!image.matches(":[^/]*@")),
+        };
         let limited = union(patterns);
-        let passes = if allows { matches } else { !matches };
         passes.or(Expr::from(limited.len() <= LONGEST_REGEX).and(!repository.matches(limited)))
     }))
+}
+
+/// Exact for a well-formed image with a tag. Without one, a port and a path may be taken for it.
+fn has_tag(image: &Expr, globs: &TagGlobs) -> Expr {
+    match globs.globs() {
+        [tag] if !tag.contains(['*', '?']) => image.call("contains", [format!(":{tag}@")]),
+        _ => image.matches(format!(":{}@", globs.group("[^:]"))),
+    }
 }

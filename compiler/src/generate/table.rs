@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use preclear_model::image::Digest;
 
-use crate::cel::{Expr, Variables};
+use crate::cel::{Expr, Variables, record};
 use crate::limits::MAX_EXPRESSION;
 
 /// Quotes, punctuation and the line end around a row's key and value.
@@ -20,6 +20,11 @@ struct Row {
     /// At least its printed size, without its group's heading.
     size: usize,
 }
+
+/// What follows a first key when those of a map of maps are put in order. It cannot go on a
+/// repository, and sorts as `@` does among the characters that can. So an image sorts with its
+/// repository, and its table is found without cutting it up.
+const END: &str = ":";
 
 /// A search tree over ranges of keys, whose leaves are variables.
 pub(super) enum Table {
@@ -38,14 +43,17 @@ impl Table {
         Self::build(variables, name, "", &rows.collect::<Vec<_>>())
     }
 
-    /// A map of maps, which writes each first key once. The rows must be sorted and distinct.
+    /// A map of maps, which writes each first key once. Those are repositories, and the rows
+    /// must be sorted and distinct.
     pub(super) fn nested<'a>(
         variables: &mut Variables,
         name: &str,
         rows: impl IntoIterator<Item = (&'a str, &'a str, Expr)>,
     ) -> Self {
         let rows = rows.into_iter().map(|(a, b, value)| Row::new(a.into(), Some(b.into()), value));
-        Self::build(variables, name, "", &rows.collect::<Vec<_>>())
+        let mut rows = Vec::from_iter(rows);
+        rows.sort_by_cached_key(|row| row.key.clone() + END);
+        Self::build(variables, name, "", &rows)
     }
 
     fn build(variables: &mut Variables, name: &str, path: &str, rows: &[Row]) -> Self {
@@ -82,28 +90,56 @@ impl Table {
 
     /// Whether the table holds these keys: one for a flat table, two for a nested one.
     pub(super) fn holds(&self, keys: &[&Expr]) -> Expr {
-        self.search(keys, &|found, _| found, &false.into())
+        self.look_up(keys, &false.into(), |found, _| found)
     }
 
     pub(super) fn get(&self, keys: &[&Expr], missing: impl Into<Expr>) -> Expr {
         let missing = missing.into();
-        self.search(keys, &|found, value| found.then(value, &missing), &missing)
+        self.look_up(keys, &missing, |found, value| found.then(value, &missing))
     }
 
-    fn search(&self, keys: &[&Expr], leaf: &dyn Fn(Expr, Expr) -> Expr, missing: &Expr) -> Expr {
+    /// As [`Self::holds`] for a nested table, in the fewest steps. `image` is the repository and what
+    /// follows it.
+    pub(super) fn holds_image(&self, image: &Expr, repository: &Expr, hex: &Expr) -> Expr {
+        if matches!(self, Self::Empty) {
+            return false.into();
+        }
+        let map = self.search(image, &[repository, hex], &Expr::clone, &record([]));
+        map.maybe_at(repository).maybe_at(hex).call::<Expr>("hasValue", [])
+    }
+
+    /// `answer` gets whether the keys are there, and their value.
+    fn look_up(&self, keys: &[&Expr], missing: &Expr, answer: impl Fn(Expr, Expr) -> Expr) -> Expr {
+        let in_leaf = |map: &Expr| {
+            let step = |(found, map): (Expr, Expr), key: &&Expr| {
+                (found.and(key.is_in(&map)), map.at(*key))
+            };
+            let (found, value) = keys.iter().fold((true.into(), map.clone()), step);
+            answer(found, value)
+        };
+        let order = if keys.len() > 1 { keys[0].clone() + END } else { keys[0].clone() };
+        self.search(&order, keys, &in_leaf, missing)
+    }
+
+    /// `order` is text that sorts where the first key does.
+    fn search(
+        &self,
+        order: &Expr,
+        keys: &[&Expr],
+        in_leaf: &dyn Fn(&Expr) -> Expr,
+        missing: &Expr,
+    ) -> Expr {
         match self {
             Self::Empty => missing.clone(),
-            Self::Leaf(map) => {
-                let step = |(found, map): (Expr, Expr), key: &&Expr| {
-                    (found.and(key.is_in(&map)), map.at(*key))
-                };
-                let (found, value) = keys.iter().fold((true.into(), map.clone()), step);
-                leaf(found, value)
-            }
+            Self::Leaf(map) => in_leaf(map),
             Self::Split { key, inner, below, rest } => {
+                let end = if keys.len() > 1 { END } else { "" };
                 let within = inner.as_ref().map(|inner| keys[0].is(key).and(keys[1].below(inner)));
-                let is_below = keys[0].below(key).or(within.unwrap_or(false.into()));
-                is_below.then(below.search(keys, leaf, missing), rest.search(keys, leaf, missing))
+                let is_below =
+                    order.below(format!("{key}{end}")).or(within.unwrap_or(false.into()));
+                let [below, rest] =
+                    [below, rest].map(|it| it.search(order, keys, in_leaf, missing));
+                is_below.then(below, rest)
             }
         }
     }

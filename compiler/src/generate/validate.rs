@@ -39,17 +39,17 @@ pub(super) fn gate(
     let revoked = Table::flat(&mut variables, "revoked", revoked.collect());
 
     let (containers, changed) = pod::define_containers(&mut variables, &policy.pods);
-    let shortcut = Shortcut { policy, approved: &approved, has_ports, shard };
-    let doubted = (!matches!(approved, Table::Empty)).then(|| {
-        let each =
-            pod::all_containers(&containers).map("c", |c| shortcut.pieces(&c.field("image")));
-        variables.define("notPlainlyApproved", each.filter("p", |p| !shortcut.passes(p)))
-    });
-    let pending = changed.filter("c", |c| {
+    let shortcut = Shortcut { policy, approved: &approved, has_ports };
+    let passes = |c: &Expr| {
         let image = c.field("image");
-        let is_doubted = doubted.as_ref().map(|doubted| shortcut.pieces(&image).is_in(doubted));
-        shard.judges(&image).and(is_doubted.unwrap_or(true.into()))
-    });
+        (!shard.judges(&image)).or(shortcut.passes(&image))
+    };
+    // Written twice, because asking about all the images is quicker than listing some.
+    let all_pass = match approved {
+        Table::Empty => false.into(),
+        _ => variables.define("plainlyApproved", pod::all_containers(&containers).all("c", passes)),
+    };
+    let pending = changed.filter("c", |c| !passes(c));
     let pending = if pending == changed { changed } else { variables.define("pending", pending) };
 
     let judge = Judge::new(policy);
@@ -57,32 +57,38 @@ pub(super) fn gate(
         (_, Unmatched::Allow) | (Mode::Enforce, Unmatched::Warn) => "",
         _ => UNMATCHED,
     };
-    judge.body(variables, doubted.as_ref(), &pending, action(policy.mode), |found, excepted| {
-        let image = found.field("reference");
-        let (repository, digest) = (image.field("repository"), image.field("digest"));
-        let is_approved = approved.holds(&[&repository, &digest.call("replace", ["sha256:", ""])]);
-        let rules = found.field("rules");
-        let first_broken = rules.map("g", |group| {
-            let each = group.map("e", |rule| judge.broken(rule, &image, &is_approved));
-            each.filter("p", |problem| problem.is_not("")).first_text()
+    let mut body =
+        judge.body(variables, &all_pass, &pending, action(policy.mode), |found, excepted| {
+            let image = found.field("reference");
+            let (repository, digest) = (image.field("repository"), image.field("digest"));
+            let is_approved =
+                approved.holds(&[&repository, &digest.call("replace", ["sha256:", ""])]);
+            let rules = found.field("rules");
+            let first_broken = rules.map("g", |group| {
+                let each = group.map("e", |rule| judge.broken(rule, &image, &is_approved));
+                each.filter("p", |problem| problem.is_not("")).first_text()
+            });
+            cases(
+                [
+                    (reference::is_malformed(&image), MALFORMED.into()),
+                    (revoked.holds(&[&digest]), revoked.get(&[&digest], "")),
+                    (excepted, "".into()),
+                    (rules.size().is(0).or(judge.rules.is_empty()), unmatched.into()),
+                ],
+                first_broken.filter("p", |problem| problem.is_not("")).first_text(),
+            )
         });
-        cases(
-            [
-                (reference::is_malformed(&image), MALFORMED.into()),
-                (revoked.holds(&[&digest]), revoked.get(&[&digest], "")),
-                (excepted, "".into()),
-                (rules.size().is(0).or(judge.rules.is_empty()), unmatched.into()),
-            ],
-            first_broken.filter("p", |problem| problem.is_not("")).first_text(),
-        )
-    })
+    body.conditions.extend(
+        shard.concerns_request().map(|it| ("has-an-image-of-this-shard".into(), it.print())),
+    );
+    body
 }
 
 /// The object that warns about images that no rule matches, beside one that denies the rest.
 pub(super) fn unmatched_warning(policy: &Policy) -> Body {
     let mut variables = Variables::default();
     let (_, changed) = pod::define_containers(&mut variables, &policy.pods);
-    Judge::new(policy).body(variables, None, &changed, Action::Warn, |found, excepted| {
+    Judge::new(policy).body(variables, &false.into(), &changed, Action::Warn, |found, excepted| {
         let is_matched = found.field("rules").size().is_not(0);
         reference::is_malformed(&found.field("reference"))
             .or(excepted)
@@ -115,7 +121,7 @@ impl<'a> Judge<'a> {
     fn body(
         &self,
         mut variables: Variables,
-        doubted: Option<&Expr>,
+        all_pass: &Expr,
         pending: &Expr,
         action: Action,
         problem: impl FnOnce(&Expr, Expr) -> Expr,
@@ -167,13 +173,13 @@ impl<'a> Judge<'a> {
             record([("place", v.field("place")), ("message", message)])
         });
         let refusals = variables.define(REFUSALS, refusals);
+        let message = variables.define("message", summary(&refusals));
 
         // Variables are lazy, so a request with nothing pending runs none of the above.
-        let nothing_pending =
-            doubted.map_or(false.into(), |it| it.size().is(0)).or(pending.size().is(0));
+        let nothing_pending = all_pass.or(pending.size().is(0));
         let effect = Effect::Validate {
             expression: nothing_pending.or(refusals.size().is(0)).print(),
-            message: nothing_pending.then("", summary(&refusals)).print(),
+            message: nothing_pending.then("", message).print(),
             action,
         };
         Body { conditions: Vec::new(), variables, effect }

@@ -2,6 +2,8 @@
 
 mod engine;
 mod request;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use engine::{Program, Scope};
@@ -173,7 +175,8 @@ impl Installed {
         })
     }
 
-    fn run(&self, request: &mut Request<'_>) -> Result<Option<Objection>, String> {
+    /// The request and every variable. Nothing if a match condition passes the request over.
+    fn scope(&self, request: &Request<'_>) -> Result<Option<Scope<'_>>, String> {
         let mut scope = self.constants.inner();
         scope.set("request", &request.attributes());
         scope.set("object", &request.object);
@@ -188,6 +191,11 @@ impl Installed {
             // it is an error only for an expression that reads it.
             let _ = scope.define(name, program);
         }
+        Ok(Some(scope))
+    }
+
+    fn run(&self, request: &mut Request<'_>) -> Result<Option<Objection>, String> {
+        let Some(scope) = self.scope(request)? else { return Ok(None) };
         let result = scope.evaluate(&self.effect[0])?;
         let [_, message, refusals] = &self.effect[..] else {
             return patch(&mut request.object, &result).map(|()| None);

@@ -14,7 +14,10 @@ pub const MAX_REPOSITORY: usize = 255;
 pub const DOCKER_HUB: &str = "docker.io";
 pub const DOCKER_HUB_ALIASES: [&str; 3] = [DOCKER_HUB, "index.docker.io", "registry-1.docker.io"];
 
-pub const TAG: &str = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}";
+pub const MAX_TAG: usize = 128;
+const TAG: &str = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}";
+/// A tag, but for [`MAX_TAG`].
+pub const TAG_OF_ANY_LENGTH: &str = "[A-Za-z0-9_][A-Za-z0-9_.-]*";
 /// A runtime takes this for the ID of a local image, so it is no repository.
 pub const IMAGE_ID: &str = "^[0-9a-f]{64}$";
 

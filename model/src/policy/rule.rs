@@ -69,8 +69,7 @@ impl TagGlobs {
 
     /// Takes globs that passed [`Self::check`].
     pub(super) fn new(globs: Vec<String>) -> Result<Self, Finding> {
-        let each = globs.iter().map(|g| g.replace('.', "[.]").replace('*', ".*").replace('?', "."));
-        let regex = Regex::new(&format!("^({})$", each.collect::<Vec<_>>().join("|")))
+        let regex = Regex::new(&format!("^{}$", group(&globs, ".")))
             .map_err(|_| Finding::error("there are too many tag globs here"))?;
         Ok(Self { globs, regex })
     }
@@ -83,8 +82,18 @@ impl TagGlobs {
         &self.globs
     }
 
+    /// A regex group for the matching tags, in which a wildcard stands for characters of a class.
+    pub fn group(&self, class: &str) -> String {
+        group(&self.globs, class)
+    }
+
     /// An anchored regex, which Go and Rust read alike, for exactly the matching tags.
     pub fn as_regex(&self) -> &str {
         self.regex.as_str()
     }
+}
+
+fn group(globs: &[String], class: &str) -> String {
+    let regex = |glob: &String| glob.replace('.', "[.]").replace('*', "?*").replace('?', class);
+    format!("({})", Vec::from_iter(globs.iter().map(regex)).join("|"))
 }

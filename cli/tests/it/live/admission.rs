@@ -43,7 +43,7 @@ fn enforces(set: Set) {
     }
     // Every feature at once, so that all of the CEL is checked.
     let spec = format!(
-        "shards: 2\nunmatched: warn\npods: {{selector: {{matchLabels: {{a: b}}}}}}
+        "shards: 3\nunmatched: warn\npods: {{selector: {{matchLabels: {{a: b}}}}}}
 rules:
   - {{name: a, images: ['r.test/**'], exclude: [r.test/x], tags: {{deny: [latest], allow: ['v*']}}}}
   - {{name: b, images: ['*.test/*'], admit: pinned}}

@@ -56,15 +56,9 @@ spec:
       - jobs
   validations:
   - expression: |-
-      size(variables.notPlainlyApproved) == 0
-      || size(variables.pending) == 0
-      || size(variables.refusals) == 0
+      variables.plainlyApproved || size(variables.pending) == 0 || size(variables.refusals) == 0
     messageExpression: |-
-      size(variables.notPlainlyApproved) == 0 || size(variables.pending) == 0 ? ''
-      : [0, 1, 2, 3, 4].filter(n, n < size(variables.refusals)).map(n, variables.refusals[n].message)
-          .join(' ')
-        + (size(variables.refusals) <= 5 ? ''
-          : ' And ' + string(size(variables.refusals) - 5) + ' more: `preclear check` lists them all.')
+      variables.plainlyApproved || size(variables.pending) == 0 ? '' : variables.message
     message: An image breaks the policy production. Run `preclear check` to see which.
     reason: Forbidden
   variables:
@@ -117,24 +111,23 @@ spec:
       : variables.containers.filter(c,
           !variables.oldContainers.exists(o,
             o.name == c.name && has(o.volume) == has(c.volume) && o.image == c.image))
-  - name: notPlainlyApproved
+  - name: plainlyApproved
     expression: |-
       (request.kind.kind == 'Pod'
           && !has(dyn(object).spec.initContainers)
           && !has(dyn(object).spec.ephemeralContainers)
           && !(has(dyn(object).spec.volumes) && dyn(object).spec.volumes.exists(v, has(v.image)))
           ? dyn(object).spec.containers
-        : variables.containers).map(c,
-        (size(c.image.split(':')) == 2 ? c.image.replace('@', ':_@') : c.image).split(':'))
-        .filter(p,
-          !(size(p) == 3
-            && p[1].matches('^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}@sha256$')
-            && p[0] in variables.approved
-            && p[2] in variables.approved[p[0]]))
+        : variables.containers).all(c,
+        size(c.image) <= 201
+        && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:')
+        && variables.approved[?c.image.find('^[^:@]*')][?c.image.split('@sha256:', 2)[1]].hasValue())
   - name: pending
     expression: |-
       variables.changed.filter(c,
-        (size(c.image.split(':')) == 2 ? c.image.replace('@', ':_@') : c.image).split(':') in variables.notPlainlyApproved)
+        !(size(c.image) <= 201
+          && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:')
+          && variables.approved[?c.image.find('^[^:@]*')][?c.image.split('@sha256:', 2)[1]].hasValue()))
   - name: rules
     expression: |-
       {
@@ -210,6 +203,12 @@ spec:
     expression: |-
       variables.verdicts.filter(v, v.problem != '')
         .map(v, {'place': v.place, 'message': v.place + ': ' + v.image + ' ' + v.problem})
+  - name: message
+    expression: |-
+      [0, 1, 2, 3, 4].filter(n, n < size(variables.refusals)).map(n, variables.refusals[n].message)
+        .join(' ')
+      + (size(variables.refusals) <= 5 ? ''
+        : ' And ' + string(size(variables.refusals) - 5) + ' more: `preclear check` lists them all.')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

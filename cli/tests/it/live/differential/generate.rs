@@ -157,7 +157,7 @@ impl Dice {
         let mut spec = json!({
             "mode": self.pick(&["enforce", "enforce", "enforce", "enforce", "enforce", "warn", "audit"]),
             "unmatched": self.pick(&["deny", "warn", "allow"]),
-            "shards": self.pick(&[1, 1, 2, 3]),
+            "shards": self.pick(&[1, 1, 2, 3, 4]),
             "namespaces": {"selector": {"matchLabels": {"site": site}}},
             "rules": rules,
             "exceptions": self.some(0..=3, |it| it.exception(namespaces)),
