@@ -13,7 +13,9 @@ use crate::site::{Site, image};
 use crate::webhook;
 
 const WARM_UP: usize = 300;
-const ROUNDS: usize = 4_000;
+const ROUNDS: usize = 1_500;
+/// One policy differs by about 1% from one API server to the next, however many rounds it gets.
+const SERVERS: usize = 5;
 const SERVER_SIDE: &str = "--server-side";
 /// The images in this namespace are approved, but spelt so that they get the full judgement.
 const UNUSUAL: &str = "unusual";
@@ -92,7 +94,9 @@ fn install(cluster: &Cluster, site: &Site, namespace: &str, flag: &str) -> usize
     shards
 }
 
-pub fn latency(binary: &Path) {
+/// On a new API server: the medians, and how many objects one server-side and one client-side
+/// policy took.
+fn latency_once(binary: &Path, hook: &Value) -> ([f64; 10], [usize; 2]) {
     let namespaces = [
         ("none", MANY),
         ("says-true", MANY),
@@ -105,11 +109,11 @@ pub fn latency(binary: &Path) {
         (UNUSUAL, 100),
         ("all-true", MANY),
     ];
-    let (cluster, hook) = (start(Set::Current, &namespaces), webhook::start());
-    baseline(&cluster, "says-true", "ValidatingAdmissionPolicy", &hook);
-    baseline(&cluster, "webhook", "ValidatingWebhookConfiguration", &hook);
-    baseline(&cluster, "pair", "ValidatingWebhookConfiguration", &hook);
-    baseline(&cluster, "pair", "MutatingWebhookConfiguration", &hook);
+    let cluster = start(Set::Current, &namespaces);
+    baseline(&cluster, "says-true", "ValidatingAdmissionPolicy", hook);
+    baseline(&cluster, "webhook", "ValidatingWebhookConfiguration", hook);
+    baseline(&cluster, "pair", "ValidatingWebhookConfiguration", hook);
+    baseline(&cluster, "pair", "MutatingWebhookConfiguration", hook);
     let ours = [
         ("one", 50, MANY, SERVER_SIDE),
         ("sharded", 50, MANY, ""),
@@ -122,12 +126,22 @@ pub fn latency(binary: &Path) {
     });
 
     for _ in 0..shards {
-        baseline(&cluster, "all-true", "ValidatingAdmissionPolicy", &hook);
+        baseline(&cluster, "all-true", "ValidatingAdmissionPolicy", hook);
     }
     cluster.api.settle();
 
+    (medians(&cluster, namespaces), [objects, shards])
+}
+
+pub fn latency(binary: &Path) {
+    let hook = webhook::start();
+    let runs: [_; SERVERS] = std::array::from_fn(|_| latency_once(binary, &hook));
+    let [objects, shards] = runs[0].1;
+    let mean =
+        |variant: usize| runs.iter().map(|(it, _)| it[variant]).sum::<f64>() / SERVERS as f64;
     let [none, says_true, webhook, pair, one, sharded, few, rules, unusual, all_true] =
-        medians(&cluster, namespaces);
+        std::array::from_fn(mean);
+    let ahead = runs.iter().filter(|([_, _, webhook, _, one, ..], _)| one < webhook).count();
     let show = |ms: f64| format!("{ms:.3} ms ({:.2}×)", ms / none);
     let baselines =
         format!("no policy {none:.3} ms; `true` {}; webhook {}", show(says_true), show(webhook));
@@ -135,7 +149,7 @@ pub fn latency(binary: &Path) {
     let target = "one object, below the webhook, at most 1.35×";
     row(
         "Create a Pod: 50 rules, 10,000 approvals, server-side",
-        show(one),
+        format!("{}, below the webhook on {ahead} of {SERVERS} servers", show(one)),
         baselines,
         Some((target, met)),
     );
