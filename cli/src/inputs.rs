@@ -1,16 +1,33 @@
 //! Turns INPUT arguments (files, folders and `-`) into decoded text.
 
 use std::collections::HashSet;
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use preclear_model::policy::check_namespace;
 use preclear_model::text::{self, Encoding};
 use preclear_model::{Finding, Source, yaml};
 use preclear_workloads::{Object, RENDER_CHART, Scope};
 
 use crate::files::{self, identity};
 use crate::policies::Loaded;
+
+#[derive(clap::Args)]
+pub(crate) struct NamespaceArg {
+    /// The namespace of objects that name none
+    #[arg(short, long, value_name = "NS", default_value = "default", value_parser = namespace)]
+    namespace: String,
+}
+
+impl NamespaceArg {
+    pub(crate) fn get(&self) -> &str {
+        &self.namespace
+    }
+}
+
+fn namespace(name: &str) -> Result<String, Finding> {
+    check_namespace(name).map(|()| name.into())
+}
 
 #[derive(Clone)]
 pub(crate) struct Input {

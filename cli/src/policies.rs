@@ -140,7 +140,7 @@ fn read(
         {
             continue;
         }
-        match Policy::read_with(&source, &document, &beside, Trust::of) {
+        match Policy::read(&source, &document, &beside, Trust::of) {
             Ok((policy, trust)) => policies.push(Loaded { policy, trust, path: path.into() }),
             Err(findings) => errors.extend(findings),
         }

@@ -14,7 +14,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, Finding> {
     })
     .ok_or_else(|| {
         Finding::error(format!("{text:?} is not a time"))
-            .help("write a date, or a time with its zone, such as 2027-03-01T00:00:00Z")
+            .help("write a date, or a time with its zone, such as 2027-03-01T00:00:00Z, in the years 1970 to 9998")
     })
 }
 
@@ -38,11 +38,14 @@ mod tests {
         for (text, utc) in [
             ("2027-03-01", "2027-03-01T00:00:00Z"),
             ("2027-03-01T02:00:00+02:00", "2027-03-01T00:00:00Z"),
+            ("9998-12-31", "9998-12-31T00:00:00Z"),
             ("2027-03-01T00:00:00.5Z", "2027-03-01T00:00:01Z"),
         ] {
             assert_eq!(parse_time(text).unwrap().to_string(), utc);
         }
-        for text in ["2027-03-01T10:00:00", "01/03/2027", "tomorrow", ""] {
+        for text in
+            ["2027-03-01T10:00:00", "01/03/2027", "tomorrow", "", "1969-12-31", "9999-12-31"]
+        {
             assert!(parse_time(text).is_err(), "{text}");
         }
     }

@@ -11,7 +11,7 @@ use crate::tools::{Set, tool};
 
 /// The password of every key that [`Cosign`] makes.
 pub const PASSWORD: &str = "correct horse";
-const EMPTY_ROOT: &str =
+pub const EMPTY_ROOT: &str =
     r#"{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}"#;
 
 pub struct Cosign {

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use preclear_model::Source;
 use preclear_model::image::{Digest, Reference};
 use preclear_model::lock::{Entry, Lock};
 use preclear_model::policy::{Need, Policy};
-use preclear_model::{Source, yaml};
 use serde_json::json;
 
 use crate::keys::{BUNDLE, Key, base64};
@@ -16,11 +16,10 @@ pub const SIGN_OFF: &str = "https://preclear.dev/sign-off/v1";
 /// The first policy in a file.
 pub fn read_policy(path: &Path) -> Policy {
     let source = Source::new(path.display().to_string(), std::fs::read_to_string(path).unwrap());
-    let document = yaml::documents(&source).next().unwrap().unwrap();
     let beside = |name: &str| {
         std::fs::read_to_string(path.with_file_name(name)).map_err(|it| it.to_string())
     };
-    Policy::read(&source, &document, &beside).unwrap()
+    Policy::parse(&source, &beside).unwrap()
 }
 
 /// The entries that `approve` would write for these `repository[:tag]@digest` references.

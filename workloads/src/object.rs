@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use preclear_model::policy::{ImagePath, Labels};
+use preclear_model::policy::{ImagePath, Labels, UsedIn};
 use preclear_model::workload::{KINDS, Kind, POD, api_group};
 use preclear_model::yaml::{Found, Node};
 use preclear_model::{Finding, Location, nearest};
@@ -114,8 +114,12 @@ impl Object {
     }
 
     /// The API server sees only Kubernetes' own templates. Any other image meets it in a Pod.
-    pub fn is_judged_as_pod(&self) -> bool {
-        self.kind() == POD || !self.is_built_in_workload()
+    pub fn used_in(&self) -> UsedIn {
+        if self.kind() != POD && self.is_built_in_workload() {
+            UsedIn::Template
+        } else {
+            UsedIn::Pod
+        }
     }
 
     /// Whether this is a built-in workload, or a custom resource that is known to make Pods.

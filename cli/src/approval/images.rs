@@ -33,9 +33,8 @@ pub(crate) struct ImageArgs {
     /// A file of images, one a line, or - for standard input
     #[arg(long, value_name = "FILE")]
     image_list: Vec<PathBuf>,
-    /// The namespace of objects that name none
-    #[arg(short, long, value_name = "NS", default_value = "default")]
-    namespace: String,
+    #[command(flatten)]
+    namespace: inputs::NamespaceArg,
     /// Pass over these images: a pattern, `name:tag`, or a placeholder. Repeat it for more
     #[arg(long, value_name = "PATTERN")]
     skip: Vec<Skip>,
@@ -64,7 +63,7 @@ impl ImageArgs {
         for path in &self.image_list {
             read_list(path, &mut named, &mut errors)?;
         }
-        let (namespace, skip, update) = (&*self.namespace, &*self.skip, self.update);
+        let (namespace, skip, update) = (self.namespace.get(), &*self.skip, self.update);
         let images = Images { manifests, namespace, named, skip, update };
         if errors.is_empty() { Ok(images) } else { Err(errors.into()) }
     }

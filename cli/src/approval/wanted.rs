@@ -79,8 +79,8 @@ impl Collector<'_> {
     }
 
     fn used(&mut self, scope: &Scope, object: &Object, image: &Image, update: bool) {
-        let on_pod = object.is_judged_as_pod();
-        let setting = Setting { namespace: scope.namespace(object), on_pod, now: Timestamp::MIN };
+        let used_in = object.used_in();
+        let setting = Setting { namespace: scope.namespace(object), used_in, now: Timestamp::MIN };
         let policies = self.policies.iter().enumerate();
         for (index, policy) in policies.filter(|(_, policy)| scope.covers(policy, object)) {
             let subject = Subject::new(policy, image.text(), Some(image.location()));
@@ -92,7 +92,7 @@ impl Collector<'_> {
                 }
             };
             let is_left_alone =
-                || matches!(policy.lookup(&parsed, setting.namespace, on_pod), Lookup::Skip);
+                || matches!(policy.lookup(&parsed, setting.namespace, used_in), Lookup::Skip);
             let parsed = match parsed.tag().filter(|_| update && !is_left_alone()) {
                 Some(tag) => Reference::new(parsed.repository().clone(), Some(tag.clone()), None),
                 None => parsed,
@@ -112,7 +112,7 @@ impl Collector<'_> {
             }
             // A digest in a manifest is what will run, so no platform is chosen from it.
             let platform = self.platform.filter(|_| parsed.digest().is_none());
-            match policy.lookup(&parsed, setting.namespace, on_pod) {
+            match policy.lookup(&parsed, setting.namespace, used_in) {
                 Lookup::Skip => {}
                 Lookup::IfPossible(_) => self.want(index, &parsed, platform, subject, true),
                 Lookup::Required(_) => self.want(index, &parsed, platform, subject, false),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use preclear_compiler::offline::{self, Cluster, Objection, Request, Response};
 use preclear_compiler::{Action, Options};
 use preclear_model::lock::Approvals;
-use preclear_model::policy::Setting;
+use preclear_model::policy::{Setting, UsedIn};
 use preclear_model::workload::POD;
 use preclear_model::{Finding, Location, Severity};
 use preclear_workloads::{Image, Object, Scope};
@@ -167,9 +167,12 @@ impl<'a> Judge<'a> {
         response: &Response,
         judged: &mut Judged,
     ) {
-        let on_pod = object.is_judged_as_pod();
-        let setting = Setting { namespace: scope.namespace(object), on_pod, now: self.now };
-        let mutated = if on_pod { Vec::new() } else { offline::images(&response.object) };
+        let used_in = object.used_in();
+        let setting = Setting { namespace: scope.namespace(object), used_in, now: self.now };
+        let mutated = match used_in {
+            UsedIn::Pod => Vec::new(),
+            UsedIn::Template => offline::images(&response.object),
+        };
         for image in images {
             let place = image.place();
             let text =

@@ -86,7 +86,7 @@ impl Chooser<'_> {
         image: &Reference,
         tag: &Tag,
     ) -> Result<Option<&'a Digest>, Finding> {
-        let lookup = policy.lookup(image, self.namespace, self.object.is_judged_as_pod());
+        let lookup = policy.lookup(image, self.namespace, self.object.used_in());
         let digest = approvals.resolve(image.repository(), tag);
         let cannot = |severity| {
             let (why, help) = self.why_not(trusted, image, tag);
@@ -173,8 +173,7 @@ impl Chooser<'_> {
 
     /// The result must not depend on the clock, so `now` is before or after every exception's end.
     fn decide<'a>(&self, trusted: Trusted<'a>, image: &Reference, now: Timestamp) -> Decision<'a> {
-        let setting =
-            Setting { namespace: self.namespace, on_pod: self.object.is_judged_as_pod(), now };
+        let setting = Setting { namespace: self.namespace, used_in: self.object.used_in(), now };
         trusted.0.decide(&image.to_string(), setting, trusted.1)
     }
 }

@@ -138,6 +138,17 @@ fn an_image_in_an_argument_is_a_warning_and_not_part_of_the_verdict() {
 }
 
 #[test]
+fn a_namespace_that_cannot_exist_is_an_error_not_a_verdict() {
+    let project = project("");
+    project.write("app.yaml", deployment("null", &at("r.test/web", 1)));
+    for command in ["check", "pin", "approve", "verify"] {
+        let run = project.run(&format!("{command} app.yaml -n Shop"));
+        run.exits(2).says("cannot be a namespace's name");
+    }
+    project.run("check app.yaml -n shop").exits(0);
+}
+
+#[test]
 fn input_with_no_workload_is_an_error() {
     let project = project("");
     for text in ["", "apiVersion: v1\nkind: Service\nmetadata: {name: s}"] {

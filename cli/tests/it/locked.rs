@@ -12,6 +12,7 @@ use crate::project::{Project, policy_text};
 pub(crate) const GATE: &str = "signers: {gate: {key: gate.pub}}\napprovers: [gate]\n";
 /// A rule that admits what the lock holds under `r.test`.
 pub(crate) const OURS: &str = "rules: [{name: ours, images: ['r.test/**']}]\n";
+pub(crate) const NO_IMAGES: &[&str] = &[];
 
 pub(crate) struct Locked {
     project: Project,
@@ -27,8 +28,8 @@ impl Locked {
     }
 
     pub(crate) fn empty() -> Self {
-        let (project, gate) = (Project::new(), Key::generate());
-        project.write("gate.pub", gate.public_pem()).write("gate.key", gate.private_pem());
+        let project = Project::new();
+        let gate = project.new_key("gate");
         Self { project, gate }
     }
 

@@ -3,10 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use preclear_model::{Source, yaml};
+use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
+use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_preclear");
+pub(crate) const MUTATE: &str = "--mutate --kubernetes 1.34";
 
 pub(crate) struct Project(TempDir);
 
@@ -38,6 +42,19 @@ impl Project {
         self.write("preclear.yaml", policy_text("test", spec))
     }
 
+    /// Writes NAME.key and NAME.pub.
+    pub(crate) fn new_key(&self, name: &str) -> Key {
+        let key = Key::generate();
+        self.write(&format!("{name}.key"), key.private_pem());
+        self.write(&format!("{name}.pub"), key.public_pem());
+        key
+    }
+
+    /// Runs another program in this folder.
+    pub(crate) fn here(&self, command: &mut Command) -> Run {
+        Run::of(command.current_dir(self.root()))
+    }
+
     /// The binary, with none of the developer's credentials, proxies or settings.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(BINARY);
@@ -58,4 +75,8 @@ pub(crate) fn policy_text(name: &str, spec: &str) -> String {
     format!(
         "apiVersion: preclear.dev/v1\nkind: ImagePolicy\nmetadata:\n  name: {name}\nspec:\n{spec}"
     )
+}
+
+pub(crate) fn documents(text: &str) -> Vec<Value> {
+    yaml::documents(&Source::new("test", text)).map(|it| it.unwrap().to_json()).collect()
 }

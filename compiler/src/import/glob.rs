@@ -59,12 +59,21 @@ impl<'a> Glob<'a> {
         Self::read(at, &text.replace('*', "**"), against)
     }
 
-    /// Plain text: a whole reference, or the start of one.
-    pub(super) fn plain(at: Field<'a>, text: &str, is_prefix: bool) -> Vec<Self> {
+    /// Plain text that is a whole reference.
+    pub(super) fn exact(at: Field<'a>, text: &str) -> Vec<Self> {
+        Self::plain(at, text, "")
+    }
+
+    /// Plain text that starts a reference.
+    pub(super) fn prefix(at: Field<'a>, text: &str) -> Vec<Self> {
+        Self::plain(at, text, "**")
+    }
+
+    fn plain(at: Field<'a>, text: &str, rest: &str) -> Vec<Self> {
         if has_wildcard(text) {
             return vec![Self::nothing(at)];
         }
-        Self::read(at, &format!("{text}{}", if is_prefix { "**" } else { "" }), Against::Written)
+        Self::read(at, &format!("{text}{rest}"), Against::Written)
     }
 
     pub(super) fn nothing(at: Field<'a>) -> Self {

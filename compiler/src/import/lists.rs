@@ -214,11 +214,18 @@ pub(super) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut note
     draft.add([Rule::new(name, whole, Admit::Never)].into_iter().chain(by_tag).collect(), notes);
 }
 
+/// How a tool reads a list of tags.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Tags {
+    Exact,
+    Globs,
+}
+
 /// The entries of a list of tags that can match one.
-pub(super) fn tags(list: Field<'_>, has_wildcards: bool, notes: &mut Notes) -> Vec<String> {
+pub(super) fn tags(list: Field<'_>, read_as: Tags, notes: &mut Notes) -> Vec<String> {
     let usable = list.items().filter(|item| {
         let text = item.text();
-        let usable = is_tag_glob(text) && (has_wildcards || !has_wildcard(text));
+        let usable = is_tag_glob(text) && (read_as == Tags::Globs || !has_wildcard(text));
         if !usable {
             notes.info(*item, format!("`{text}` can match no tag, and is left out"));
         }

@@ -121,11 +121,7 @@ fn drafts<'a>(documents: impl Iterator<Item = Field<'a>>, general: &mut Notes) -
 
 /// The output is always a policy that every other command accepts.
 fn read_back(draft: &Draft, text: &str) -> Result<Policy, Vec<Finding>> {
-    let source = Source::new("<imported>", text);
-    let document = yaml::documents(&source).next().unwrap_or_else(|| Err(Finding::error("empty")));
-    let policy = document
-        .map_err(|error| vec![error])
-        .and_then(|document| Policy::read(&source, &document, &|_| Ok(String::new())));
+    let policy = Policy::parse(&Source::new("<imported>", text), &|_| Ok(String::new()));
     let at_source = |error: Finding| Finding {
         message: format!("this cannot become a valid policy: {}", error.message),
         ..error.at(draft.origin.clone())

@@ -1,10 +1,10 @@
 //! Which path an image takes through the generated CEL. No verdict shows that, only its cost.
 
 use jiff::Timestamp;
+use preclear_model::Source;
 use preclear_model::image::{Digest, Reference};
 use preclear_model::policy::Labels;
 use preclear_model::workload::POD;
-use preclear_model::{Source, yaml};
 
 use super::*;
 
@@ -14,8 +14,7 @@ fn cluster(spec: &str, approved: &[String]) -> Cluster {
          spec: {{signers: {{gate: {{key: k}}}}, approvers: [gate], {spec}}}}}"
     );
     let source = Source::new("policy", text);
-    let document = yaml::documents(&source).next().unwrap().unwrap();
-    let policy = Policy::read(&source, &document, &|_| Ok(String::new())).unwrap();
+    let policy = Policy::parse(&source, &|_| Ok(String::new())).unwrap();
     let approved: Vec<Reference> = approved.iter().map(|it| it.parse().unwrap()).collect();
     Cluster::new([(&policy, &Approvals::assuming(&policy, &approved))], &Options::default())
         .unwrap()

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 
+use super::UsedIn;
 use crate::image::{Digest, Pattern, Reference, Repository, Tag};
 use crate::{Finding, Location};
 
@@ -24,8 +25,8 @@ pub struct Exception {
 
 impl Exception {
     /// Whether it applies here, leaving `until` aside.
-    pub fn covers(&self, image: &Reference, namespace: &str, on_pod: bool) -> bool {
-        !(self.templates_only && on_pod)
+    pub fn covers(&self, image: &Reference, namespace: &str, used_in: UsedIn) -> bool {
+        (used_in == UsedIn::Template || !self.templates_only)
             && (self.namespaces.is_empty() || self.namespaces.contains(namespace))
             && self.images.iter().any(|excepted| excepted.matches(image))
     }

@@ -18,12 +18,18 @@ pub enum Verdict {
     Deny,
 }
 
+/// What kind of object the API server meets an image in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum UsedIn {
+    Pod,
+    Template,
+}
+
 /// Where and when an image is used.
 #[derive(Debug, Clone, Copy)]
 pub struct Setting<'a> {
     pub namespace: &'a str,
-    /// False in a pod template.
-    pub on_pod: bool,
+    pub used_in: UsedIn,
     pub now: Timestamp,
 }
 
@@ -74,7 +80,7 @@ impl Policy {
             return Decision::Revoked { reason };
         }
         let applies = |exception: &&Exception| {
-            exception.covers(&image, setting.namespace, setting.on_pod)
+            exception.covers(&image, setting.namespace, setting.used_in)
                 && exception.until.is_none_or(|until| setting.now < until)
         };
         if let Some(exception) = self.exceptions.iter().find(applies) {
@@ -111,9 +117,9 @@ impl Policy {
     }
 
     /// The caller has already found that the policy covers this namespace and Pod.
-    pub fn lookup(&self, image: &Reference, namespace: &str, on_pod: bool) -> Lookup<'_> {
+    pub fn lookup(&self, image: &Reference, namespace: &str, used_in: UsedIn) -> Lookup<'_> {
         let Need::Lock(requirements) = self.need(image.repository()) else { return Lookup::Skip };
-        let covering = || self.exceptions.iter().filter(|it| it.covers(image, namespace, on_pod));
+        let covering = || self.exceptions.iter().filter(|it| it.covers(image, namespace, used_in));
         if covering().any(|exception| exception.until.is_none()) {
             Lookup::Skip
         } else if covering().next().is_some() {

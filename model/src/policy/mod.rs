@@ -18,8 +18,8 @@ pub use evidence::{
 };
 pub use exception::{Excepted, Exception};
 pub use image_paths::{ImagePath, Within};
-pub use meaning::{Decision, Lookup, Refusal, Setting, Verdict};
-pub use read::{ReadFile, json_schema, predicate_type};
+pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
+pub use read::{ReadFile, check_namespace, json_schema, predicate_type};
 pub use requirements::{Need, Requirements};
 pub use rule::{Admit, Rule, TagGlobs};
 use schemars::JsonSchema;

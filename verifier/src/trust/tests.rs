@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 
 use base64::prelude::*;
+use preclear_model::Source;
 use preclear_model::image::Digest;
 use preclear_model::policy::Policy;
-use preclear_model::{Source, yaml};
 use preclear_testkit::keys::Key;
 use preclear_testkit::sigstore::Instance;
 use preclear_testkit::tools::shared_data;
@@ -32,8 +32,7 @@ fn vouches(
         "apiVersion": "preclear.dev/v1", "kind": "ImagePolicy", "metadata": {"name": "p"}, "spec": spec,
     });
     let source = Source::new("policy", policy.to_string());
-    let document = yaml::documents(&source).next().unwrap().unwrap();
-    let policy = Policy::read(&source, &document, &|_| Ok(file.into())).unwrap();
+    let policy = Policy::parse(&source, &|_| Ok(file.into())).unwrap();
     let trust = Trust::of(&policy).map_err(|errors| errors[0].message.clone())?;
     trust.witness(&policy.signers[0], signed, digest).map_err(|no| no.why)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use preclear_model::Finding;
-use preclear_model::policy::Labels;
+use preclear_model::policy::{Labels, UsedIn};
 use preclear_model::workload::{JOB, POD, Place, api_group};
 use preclear_model::yaml::Node;
 
@@ -20,8 +20,8 @@ pub struct Id {
 
 pub struct Workload {
     pub id: Id,
-    /// A Pod, or a custom resource, whose images are taken to be those of its Pods.
-    pub judged_as_pod: bool,
+    /// A custom resource's images are taken to be those of its Pods.
+    pub used_in: UsedIn,
     pub labels: Labels,
     pub containers: Vec<Container>,
     pub(super) controller: Option<Id>,
@@ -73,7 +73,7 @@ impl Workload {
         });
         Ok(Self {
             id: id(object.group(), object.kind(), object.name()),
-            judged_as_pod: object.is_judged_as_pod(),
+            used_in: object.used_in(),
             labels: object.pod_labels(),
             containers: containers.collect(),
             controller,

@@ -8,7 +8,7 @@ mod reading;
 mod splicing;
 
 use preclear_model::policy::{ImagePath, Policy};
-use preclear_model::{Finding, Source, yaml};
+use preclear_model::{Finding, Source};
 use preclear_workloads::{Image, objects};
 
 /// The `imagePaths` of a policy, from the items of a flow list.
@@ -18,8 +18,7 @@ fn declared(items: &str) -> Vec<ImagePath> {
          spec: {{rules: [{{name: all, images: ['**'], admit: any}}], imagePaths: [{items}]}}"
     );
     let source = Source::new("policy", text);
-    let document = yaml::documents(&source).next().unwrap().unwrap();
-    Policy::read(&source, &document, &|path| Err(path.into())).unwrap().image_paths
+    Policy::parse(&source, &|path| Err(path.into())).unwrap().image_paths
 }
 
 fn images(text: &str, declared: &[ImagePath]) -> Result<Vec<Image>, Finding> {

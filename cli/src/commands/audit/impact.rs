@@ -8,7 +8,9 @@ use preclear_compiler::offline::{self, Cluster, Request};
 use preclear_model::Finding;
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Coverage, Decision, Lookup, Mode, Policy, Refusal, Setting, Verdict};
+use preclear_model::policy::{
+    Coverage, Decision, Lookup, Mode, Policy, Refusal, Setting, UsedIn, Verdict,
+};
 use preclear_model::workload::{POD, Place};
 use preclear_workloads::Scope;
 use preclear_workloads::live::{Container, Id, Inventory, Workload, manifest_digest};
@@ -109,7 +111,7 @@ impl<'a> Auditor<'a> {
             // Replicas are judged alike, so CEL runs once for them all.
             let images =
                 Vec::from_iter(workload.containers.iter().map(|it| (&it.place, &it.image)));
-            let key = (&workload.id.namespace, workload.judged_as_pod, covering.clone(), images);
+            let key = (&workload.id.namespace, workload.used_in, covering.clone(), images);
             for objection in judged.entry(key).or_insert_with(|| self.objections(workload)).iter() {
                 // Nobody can pin an image that is in no manifest.
                 let is_stuck = objection.remedy == Remedy::Approval
@@ -153,7 +155,7 @@ impl<'a> Auditor<'a> {
     /// A template is judged as one, and so an image that is excepted `templatesOnly` passes. What
     /// its Pods run instead shows only in them.
     fn objections(&self, workload: &Workload) -> Vec<Objection> {
-        let kind = if workload.judged_as_pod { POD } else { &workload.id.kind };
+        let kind = if workload.used_in == UsedIn::Pod { POD } else { &workload.id.kind };
         let namespace = &workload.id.namespace;
         let response = self.cluster.admit(Request {
             namespace,
@@ -189,11 +191,8 @@ impl<'a> Auditor<'a> {
     }
 
     fn remedy(&self, policy: &str, workload: &Workload, image: &str) -> Remedy {
-        let setting = Setting {
-            namespace: &workload.id.namespace,
-            on_pod: workload.judged_as_pod,
-            now: self.now,
-        };
+        let setting =
+            Setting { namespace: &workload.id.namespace, used_in: workload.used_in, now: self.now };
         let found = self.policies.iter().find(|(it, _)| it.name == policy);
         match found.map(|(policy, approvals)| policy.decide(image, setting, approvals)) {
             Some(Decision::Refused(_, Refusal::NoDigest | Refusal::NotApproved)) => {
@@ -214,11 +213,10 @@ impl<'a> Auditor<'a> {
         owner: &mut Owner,
     ) -> Option<Reference> {
         let (policy, approvals) = &self.policies[policy];
-        let needs_approval =
-            match policy.lookup(image, &workload.id.namespace, workload.judged_as_pod) {
-                Lookup::Skip => false,
-                Lookup::IfPossible(wanted) | Lookup::Required(wanted) => wanted.needs_approval(),
-            };
+        let needs_approval = match policy.lookup(image, &workload.id.namespace, workload.used_in) {
+            Lookup::Skip => false,
+            Lookup::IfPossible(wanted) | Lookup::Required(wanted) => wanted.needs_approval(),
+        };
         if let Some(image_id) = &container.image_id
             && let Some((state, words)) = running::doubt(image, image_id, approvals, needs_approval)
         {

@@ -30,9 +30,8 @@ pub(crate) struct Args {
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
-    /// The namespace of objects that name none
-    #[arg(short, long, value_name = "NS", default_value = "default")]
-    namespace: String,
+    #[command(flatten)]
+    namespace: inputs::NamespaceArg,
     /// The labels of each namespace that has no Namespace object in the input
     #[arg(long, value_name = "KEY=VALUE,…", value_delimiter = ',', value_parser = label)]
     namespace_labels: Option<Vec<Option<(String, String)>>>,
@@ -72,7 +71,7 @@ impl Args {
             compiling::check_mutations(&policies, &approvals)?;
         }
         let inputs = inputs::read(&self.inputs)?;
-        let mut scope = inputs::scope(&inputs, &self.namespace, &policies);
+        let mut scope = inputs::scope(&inputs, self.namespace.get(), &policies);
         scope.other_labels =
             self.namespace_labels.map(|labels| labels.into_iter().flatten().collect());
         let mut judge = Judge::new(&policies, &approvals, &options)?;

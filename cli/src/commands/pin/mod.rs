@@ -33,9 +33,8 @@ pub(crate) struct Args {
     /// Leave the inputs alone, and write a Kustomize component that pins them
     #[arg(long, value_name = "DIR")]
     kustomize: Option<PathBuf>,
-    /// The namespace of objects that name none
-    #[arg(short, long, value_name = "NS", default_value = "default")]
-    namespace: String,
+    #[command(flatten)]
+    namespace: inputs::NamespaceArg,
     #[command(flatten)]
     options: Options,
     /// `json` prints a list of the changes, instead of manifests or a diff
@@ -62,7 +61,7 @@ impl Args {
 
         let inputs = inputs::read(&self.inputs)?;
         let mut pinned =
-            pinning::pin(&inputs, &policies, &approvals, &self.namespace, &self.options)?;
+            pinning::pin(&inputs, &policies, &approvals, self.namespace.get(), &self.options)?;
         if !pinned.files.iter().any(|file| file.has_objects) {
             const EMPTY: &str = "the input holds no Kubernetes object";
             // What was to render it has probably failed: that must not pass, or erase a component.
@@ -79,7 +78,7 @@ impl Args {
             has_errors => Exit::refused_if(self.deliver(&pinned.files)? || has_errors),
         };
         if self.format == Format::Json {
-            ui::json(&report::json(&pinned, &self.namespace))?;
+            ui::json(&report::json(&pinned, self.namespace.get()))?;
         } else if pinned.has_errors() && (self.write || self.kustomize.is_some()) {
             ui::status("Nothing was written.");
         }

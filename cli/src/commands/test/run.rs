@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use preclear_compiler::Options;
 use preclear_compiler::offline::{self, Cluster, Request};
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Coverage, Decision, Policy, Setting, Verdict};
+use preclear_model::policy::{Coverage, Decision, Policy, Setting, UsedIn, Verdict};
 use preclear_model::workload::POD;
 use preclear_model::{Finding, Location};
 use serde::Serialize;
@@ -74,8 +74,8 @@ impl<'a> Run<'a> {
         if namespace == Coverage::NotCovered || !policy.pods.selects(&labels) {
             return;
         }
-        let on_pod = case.object["kind"] == POD;
-        let setting = Setting { namespace: &case.namespace, on_pod, now: case.time };
+        let used_in = if case.object["kind"] == POD { UsedIn::Pod } else { UsedIn::Template };
+        let setting = Setting { namespace: &case.namespace, used_in, now: case.time };
         let old = case.old_object.as_ref().map(offline::images).unwrap_or_default();
         for (_, image) in offline::images(&case.object).iter().filter(|it| !old.contains(it)) {
             let rules = match policy.decide(image, setting, approvals) {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use preclear_testkit::cosign::Cosign;
 use preclear_testkit::evidence::FORMATS;
-use preclear_testkit::process::{Run, Server, free_port};
+use preclear_testkit::process::{Server, free_port};
 use preclear_testkit::tools::{Set, system_tool, tool};
 use serde_json::json;
 
@@ -26,7 +26,7 @@ fn docker_registry_is_read_with_its_password_and_its_authority_only() {
     let shop = Shop::new();
     let run = |command: &mut Command| {
         let command = command.env("SSL_CERT_FILE", "ca.pem").env("DOCKER_CONFIG", ".docker");
-        Run::of(command.current_dir(shop.root())).exits(0)
+        shop.here(command).exits(0)
     };
     let request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
     for arguments in [

@@ -4,7 +4,6 @@ use std::process::Command;
 
 use preclear_testkit::cosign::Cosign;
 use preclear_testkit::evidence::{Evidence, Format};
-use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::tools::{Set, tool};
 use serde_json::Value;
@@ -125,7 +124,7 @@ fn layouts_from_crane_and_cosign_save_are_read() {
     let digest = shop.publish(Format::Legacy, |it| {
         vec![Evidence::signature(&shop.release, it), scan(&shop.release, it, 0, 0)]
     });
-    let here = |command: &mut Command| Run::of(command.current_dir(shop.root())).exits(0);
+    let here = |command: &mut Command| shop.here(command).exits(0);
     let verify = |image: &str, layout| {
         shop.run(&format!("verify --image {repository}{image} --layout {layout}"))
     };

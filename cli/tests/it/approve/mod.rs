@@ -50,7 +50,7 @@ impl Shop {
 
     fn at(registry: Registry) -> Self {
         let project = Project::new();
-        let (release, gate) = (new_key(&project, "release"), new_key(&project, "gate"));
+        let (release, gate) = (project.new_key("release"), project.new_key("gate"));
         let shop = Self { project, registry, release, gate };
         shop.require("signedBy: [release]");
         shop
@@ -151,12 +151,4 @@ impl Deref for Shop {
     fn deref(&self) -> &Project {
         &self.project
     }
-}
-
-/// Writes NAME.key and NAME.pub.
-fn new_key(project: &Project, name: &str) -> Key {
-    let key = Key::generate();
-    project.write(&format!("{name}.key"), key.private_pem());
-    project.write(&format!("{name}.pub"), key.public_pem());
-    key
 }

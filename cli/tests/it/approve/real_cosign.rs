@@ -19,10 +19,6 @@ impl Shop {
         format!("{}/web@{}", self.registry.host(), self.registry.push_image("web", "v1"))
     }
 
-    fn here(&self, command: &mut Command) -> Run {
-        Run::of(command.current_dir(self.root()))
-    }
-
     fn cosign_checks_lock(&self, cosign: &Cosign, hash: &str) -> Run {
         let mut check =
             cosign.verifying("verify-blob-attestation", "gate.pub".as_ref(), Format::Bundle);

@@ -2,14 +2,14 @@
 
 use preclear_testkit::evidence::{Evidence, Format};
 
-use super::{LOCK, SIGN_OFF, SIGNERS, Shop, new_key};
+use super::{LOCK, SIGN_OFF, SIGNERS, Shop};
 
 #[test]
 fn a_stale_entry_is_trusted_again_only_once_it_is_verified_again() {
     let shop = Shop::new();
     let (web, db) = (shop.signed("web", "v1"), shop.signed("db", "v1"));
     shop.approve("--image r.test/web:v1 --image r.test/db:v1").exits(0);
-    let (rotated, approved) = (new_key(&shop, "release"), shop.entry(&web).unwrap().verified);
+    let (rotated, approved) = (shop.new_key("release"), shop.entry(&web).unwrap().verified);
     shop.pin("r.test/web:v1").exits(1).says("stale");
     shop.approve("--image r.test/web:v1").exits(1).says("not signed with that key");
 
@@ -40,7 +40,7 @@ fn the_sign_off_key_is_rotated_by_signing_again_while_both_are_approvers() {
     let shop = Shop::new();
     shop.signed("web", "v1");
     shop.approve("--image r.test/web:v1").exits(0);
-    new_key(&shop, "next");
+    shop.new_key("next");
     let approvers = |names| {
         let rules = "rules: [{name: ours, images: ['r.test/**'], signedBy: [release]}]";
         shop.policy(&format!("{SIGNERS}  next: {{key: next.pub}}\napprovers: [{names}]\n{rules}"));

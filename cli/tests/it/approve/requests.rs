@@ -5,6 +5,7 @@ use std::time::Duration;
 use preclear_testkit::evidence::{Evidence, FORMATS, Format};
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::{Registry, Response};
+use preclear_testkit::tools::system_tool;
 use serde_json::json;
 
 use super::Shop;
@@ -111,7 +112,7 @@ fn a_key_only_policy_talks_to_nothing_but_the_registry() {
 #[cfg(target_os = "linux")]
 #[test]
 fn progress_is_shown_on_a_terminal_only() {
-    let Some(script) = preclear_testkit::tools::system_tool("script", "bsdutils") else { return };
+    let Some(script) = system_tool("script", "bsdutils") else { return };
     let shop = Shop::new();
     shop.signed("web", "v1");
     shop.verify_web().exits(0).never_says("Verifying");

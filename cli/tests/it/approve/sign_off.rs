@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use preclear_model::text::Encoding;
-use preclear_testkit::keys::Key;
+use preclear_testkit::keys::{Key, base64};
 use preclear_testkit::lock::{SIGN_OFF as PREDICATE_TYPE, sign_off};
 use preclear_testkit::process::Run;
 
-use super::{LOCK, SIGN_OFF, Shop, new_key};
+use super::{LOCK, SIGN_OFF, Shop};
 
 const NEXT: &str = "preclear.lock.sigstore.json.next";
 
@@ -33,6 +33,8 @@ fn a_lock_that_is_unsigned_edited_or_a_strangers_stops_every_command() {
     for (damage, why) in damages {
         let shop = with_a_lock();
         shop.signed("web", "v3");
+        shop.pin("r.test/web:v1").exits(0);
+        shop.run("compile -o out").exits(0);
         damage(&shop);
         let before = shop.files();
         shop.pin("r.test/web:v1").exits(1).says(why);
@@ -100,7 +102,7 @@ fn a_kill_at_any_step_of_writing_leaves_a_trusted_lock_that_the_next_run_tidies(
     assert_eq!(shop.files(), [Some(new_lock.clone()), Some(new_sign_off.clone())]);
     assert!(!shop.path(NEXT).exists());
 
-    new_key(&shop, "gate");
+    shop.new_key("gate");
     shop.write(SIGN_OFF, &old_sign_off).write(NEXT, &new_sign_off);
     shop.pin("r.test/web:v2").exits(1).says("not trusted");
 }
@@ -129,7 +131,7 @@ fn the_body_of_a_key_in_place_of_its_path_is_not_repeated() {
     let pem = shop.gate.private_pem();
     let body: String = pem.lines().filter(|line| !line.starts_with("-----")).collect();
     // The second is the whole PEM in base64, as a CI variable with escaped line ends holds it.
-    for key in [body, format!("{}\\n", preclear_testkit::keys::base64(&pem))] {
+    for key in [body, format!("{}\\n", base64(&pem))] {
         shop.online(&format!("approve --image r.test/web:v1 --signing-key {key}"))
             .exits(2)
             .says("not the place of one")

@@ -7,7 +7,7 @@ use preclear_testkit::registry::{Registry, Request, Response};
 use preclear_testkit::sigstore::Instance;
 use serde_json::json;
 
-use super::{Shop, new_key};
+use super::Shop;
 
 #[test]
 fn either_layout_is_found_with_no_flag_with_or_without_the_referrers_api() {
@@ -94,7 +94,7 @@ fn malformed_and_foreign_signatures_never_hide_a_good_one_on_a_later_page() {
 #[test]
 fn a_threshold_counts_distinct_keys_across_layouts() {
     let shop = Shop::new();
-    let second = new_key(&shop, "second");
+    let second = shop.new_key("second");
     let signers = ["alias: {key: release.pub}", "second: {key: second.pub}"];
     shop.require_of(&signers, "signedBy: [release, alias, second], threshold: 2");
     let digest = shop.publish(Format::Bundle, |it| vec![Evidence::signature(&shop.release, it); 2]);

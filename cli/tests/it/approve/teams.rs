@@ -2,7 +2,7 @@
 
 use preclear_testkit::lock::{SIGN_OFF as PREDICATE_TYPE, sign_off};
 
-use super::{LOCK, SIGNERS, Shop, new_key};
+use super::{LOCK, SIGNERS, Shop};
 use crate::project::policy_text;
 
 const RULES: &str = "rules: [{name: ours, images: ['r.test/**'], signedBy: [release]}]";
@@ -10,7 +10,7 @@ const RULES: &str = "rules: [{name: ours, images: ['r.test/**'], signedBy: [rele
 #[test]
 fn each_team_writes_its_own_lock_and_all_are_read() {
     let shop = Shop::new();
-    let team = new_key(&shop, "team");
+    let team = shop.new_key("team");
     let approvers = "approvers: [gate, {signer: team, images: [r.test/web]}]";
     shop.policy(&format!(
         "{SIGNERS}  team: {{key: team.pub}}\n{approvers}\nlocks: [locks/]\n{RULES}"
@@ -59,7 +59,7 @@ fn locks_that_disagree_on_a_tag_are_named_and_can_be_reconciled() {
 #[test]
 fn signing_for_one_policy_does_not_vouch_for_anothers_entries() {
     let shop = Shop::new();
-    let weak = new_key(&shop, "weak");
+    let weak = shop.new_key("weak");
     shop.write("prod.yaml", policy_text("prod", &format!("{SIGNERS}approvers: [gate]\n{RULES}")));
     shop.policy(&format!("{SIGNERS}  weak: {{key: weak.pub}}\napprovers: [gate, weak]\n{RULES}"));
     shop.signed("web", "v1");

@@ -1,20 +1,16 @@
 //! Admission policy that is not what `compile` would write.
 
-use preclear_model::{Source, yaml};
 use serde_json::{Value, json};
 
 use super::{audit, object, pinned, project, with};
-use crate::project::Project;
+use crate::project::{MUTATE, Project, documents};
 
 /// The objects that `compile` writes, in the order in which they are applied.
 fn compiled(project: &Project, flags: &str) -> Vec<Value> {
     project.run(&format!("compile -o out {flags}")).exits(0);
-    let documents = |file: &str| {
-        let source = Source::new(file, project.read(&format!("out/{file}")));
-        Vec::from_iter(yaml::documents(&source).map(|it| it.unwrap().to_json()))
-    };
-    let files = documents("kustomization.yaml")[0]["resources"].clone();
-    files.as_array().unwrap().iter().flat_map(|file| documents(file.as_str().unwrap())).collect()
+    let read = |file: &str| documents(&project.read(&format!("out/{file}")));
+    let files = read("kustomization.yaml")[0]["resources"].clone();
+    files.as_array().unwrap().iter().flat_map(|file| read(file.as_str().unwrap())).collect()
 }
 
 #[test]
@@ -58,7 +54,7 @@ fn missing_changed_and_leftover_objects_are_each_reported() {
 
 #[test]
 fn drift_goes_by_the_target_flags_and_is_checked_when_asked() {
-    let (image, flags) = (pinned("web").replace('@', ":1@"), "--mutate --kubernetes 1.34");
+    let (image, flags) = (pinned("web").replace('@', ":1@"), MUTATE);
     let project = project("", &[&image]);
     let live = compiled(&project, flags);
     audit(&project, &live, flags).exits(0);

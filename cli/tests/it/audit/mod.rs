@@ -6,26 +6,19 @@ mod running;
 
 use preclear_model::image::Digest;
 use preclear_testkit::api::{pod_spec, workload};
-use preclear_testkit::keys::Key;
-use preclear_testkit::lock;
 use preclear_testkit::process::Run;
 use serde_json::{Value, json};
 
+use crate::locked::{Locked, OURS};
 use crate::project::Project;
 
-const SPEC: &str = "mode: warn
-signers: {gate: {key: gate.pub}}
-approvers: [gate]
-rules: [{name: ours, images: ['r.test/**']}]
-";
-
 /// A project with a lock of these images, or with no lock.
-fn project(more: &str, approved: &[&str]) -> Project {
-    let (project, gate) = (Project::new(), Key::generate());
-    project.write("gate.pub", gate.public_pem()).policy(&format!("{SPEC}{more}"));
-    if !approved.is_empty() {
-        let entries = lock::entries(&lock::read_policy(&project.path("preclear.yaml")), approved);
-        lock::write(&project.path("preclear.lock"), &entries, &gate);
+fn project(more: &str, approved: &[&str]) -> Locked {
+    let (project, spec) = (Locked::empty(), format!("mode: warn\n{OURS}{more}"));
+    if approved.is_empty() {
+        project.spec(&spec)
+    } else {
+        project.set(&spec, approved)
     }
     project
 }

@@ -1,9 +1,9 @@
 //! Sharding, and the API server's limits of size and cost.
 
-use preclear_testkit::api::pod;
+use preclear_testkit::api::{pod, pod_spec, workload};
 
-use super::{NONE, files};
-use crate::locked::{Locked, OURS, at, many};
+use super::files;
+use crate::locked::{Locked, NO_IMAGES, OURS, at, many};
 
 #[test]
 fn an_overflow_gives_the_smallest_count_that_fits_and_a_nearly_full_object_warns() {
@@ -49,13 +49,7 @@ fn every_approval_and_pin_of_a_table_that_is_split_is_found() {
     let project = Locked::new(OURS, &images);
     let pods = images.chunks(100).map(|chunk| {
         let tags: Vec<_> = chunk.iter().map(|image| image.split('@').next().unwrap()).collect();
-        preclear_testkit::api::workload(
-            "Deployment",
-            "default",
-            "d",
-            preclear_testkit::api::pod_spec(&tags),
-        )
-        .to_string()
+        workload("Deployment", "default", "d", pod_spec(&tags)).to_string()
     });
     project.write("all.json", pods.collect::<String>());
     project.run("check all.json --mutate").exits(0).says("40 admitted");
@@ -72,7 +66,7 @@ fn thousands_of_rules_and_exceptions_compile_unless_every_image_would_meet_them_
     };
     let exceptions = Vec::from_iter((0..1_000).map(|n| at("r.test/old", n)));
     let exceptions = format!("exceptions: [{{images: {exceptions:?}, reason: r}}]\n");
-    let project = Locked::new(&(rules(|n| format!("r.test/app-{n}-*")) + &exceptions), NONE);
+    let project = Locked::new(&(rules(|n| format!("r.test/app-{n}-*")) + &exceptions), NO_IMAGES);
     project.run("compile -o out --server-side").exits(0);
     project.run("compile -o out").exits(2).says("move some rules or exceptions");
     project.write(

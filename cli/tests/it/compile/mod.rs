@@ -7,10 +7,9 @@ mod trust;
 
 use std::collections::BTreeMap;
 
-use crate::locked::{Locked, OURS, at, many};
-use crate::project::Project;
+use crate::locked::{Locked, NO_IMAGES, OURS, at, many};
+use crate::project::{MUTATE, Project};
 
-const NONE: &[&str] = &[];
 const GATE_FILE: &str = "out/preclear-test.1-of-1.yaml";
 
 /// The text of each file in a folder.
@@ -32,7 +31,7 @@ fn a_policy_that_needs_no_approvals_needs_no_lock_or_signer() {
 
 #[test]
 fn the_same_inputs_give_the_same_bytes_in_any_order() {
-    let (mut images, flags) = (many(3_000, 40), "--mutate --kubernetes 1.34");
+    let (mut images, flags) = (many(3_000, 40), MUTATE);
     let project = Locked::new(&format!("shards: 2\n{OURS}"), &images);
     project.run(&format!("compile -o first {flags}")).exits(0);
     images.reverse();
@@ -56,7 +55,7 @@ fn check_reports_outdated_output_and_writes_nothing() {
 
 #[test]
 fn stale_files_leave_and_other_peoples_files_stay() {
-    let project = Locked::new(OURS, NONE);
+    let project = Locked::new(OURS, NO_IMAGES);
     project.write("out/preclear-notes.yaml", "mine: true");
     project.run("compile -o out --mutate --kubernetes 1.34").exits(0);
     let gone = "kubectl delete mutatingadmissionpolicybinding,mutatingadmissionpolicy preclear-test.pin-1-of-1";
@@ -92,7 +91,7 @@ fn stale_files_leave_and_other_peoples_files_stay() {
 
 #[test]
 fn mutation_takes_the_api_version_of_the_target() {
-    let project = Locked::new(OURS, NONE);
+    let project = Locked::new(OURS, NO_IMAGES);
     for (version, api) in [("1.34", "v1beta1"), ("v1.35.2-gke.1", "v1beta1"), ("1.36", "v1")] {
         project.run(&format!("compile -o out --mutate --kubernetes {version}")).exits(0);
         let text = project.read("out/preclear-test.pin-1-of-1.yaml");

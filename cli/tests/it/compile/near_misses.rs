@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use preclear_compiler::Options;
 use preclear_compiler::offline::{Cluster, Objection, Request};
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Setting, Verdict};
+use preclear_model::policy::{Setting, UsedIn, Verdict};
 use preclear_testkit::api::pod;
 use preclear_testkit::lock;
 
@@ -38,7 +38,7 @@ fn no_shard_passes_an_image_that_the_policy_refuses() {
         let mut verdicts = Vec::new();
         for image in images {
             let (namespace, now) = ("default", Timestamp::UNIX_EPOCH);
-            let setting = Setting { namespace, on_pod: true, now };
+            let setting = Setting { namespace, used_in: UsedIn::Pod, now };
             let meant = policy.verdict(&policy.decide(&image, setting, &approvals));
             let object = pod(namespace, &[&image]);
             let request =

@@ -1,45 +1,19 @@
 //! Which of a lock's entries reach the output.
 
-use preclear_testkit::keys::Key;
+use preclear_testkit::api;
 use preclear_testkit::lock;
 
 use super::GATE_FILE;
 use crate::locked::{Locked, OURS, at, digest};
 
-const COMMANDS: [&str; 4] =
-    ["compile -o out", "pin pod.yaml", "check pod.yaml", "approve pod.yaml"];
-
 fn project() -> Locked {
     let project = Locked::new(OURS, &[at("r.test/a:v1", 1)]);
-    project
-        .write("pod.yaml", preclear_testkit::api::pod("default", &[at("r.test/a", 1)]).to_string());
+    project.write("pod.yaml", api::pod("default", &[at("r.test/a", 1)]).to_string());
     project
 }
 
 fn is_compiled_in(project: &Locked, number: usize) -> bool {
     project.read(GATE_FILE).contains(&format!("'{}':1,", digest(number).sha256_hex().unwrap()))
-}
-
-#[test]
-fn no_command_trusts_a_lock_that_is_unsigned_edited_or_signed_by_a_stranger() {
-    type Damage = fn(&Locked);
-    let damages: [(Damage, &str); 3] = [
-        (|it| std::fs::remove_file(it.path("preclear.lock.sigstore.json")).unwrap(), "unsigned"),
-        (
-            |it| _ = it.write("preclear.lock", it.read("preclear.lock").replace("v1", "v2")),
-            "edited since it was signed off",
-        ),
-        (
-            |it| lock::sign_off(&it.path("preclear.lock"), &Key::generate(), lock::SIGN_OFF),
-            "it was signed off by",
-        ),
-    ];
-    for (damage, reason) in damages {
-        let project = project();
-        COMMANDS.iter().for_each(|command| drop(project.run(command).exits(0)));
-        damage(&project);
-        COMMANDS.iter().for_each(|command| drop(project.run(command).exits(1).says(reason)));
-    }
 }
 
 #[test]
@@ -107,7 +81,7 @@ fn a_renamed_policy_and_a_missing_lock_are_named_as_causes() {
     project.write("preclear.yaml", policy.replace("name: test", "name: renamed"));
     project.run("compile -o out").exits(0).says("has no approval").says("\"test\" was not given");
 
-    project.write("pod.json", preclear_testkit::api::pod("shop", &["r.test/a"]).to_string());
+    project.write("pod.json", api::pod("shop", &["r.test/a"]).to_string());
     project.run("check pod.json").exits(1).never_says("needs a lock");
     std::fs::remove_file(project.path("preclear.lock")).unwrap();
     project.run("check pod.json").exits(1).says("needs a lock, and there is none");
@@ -118,8 +92,7 @@ fn policies_that_would_pin_one_tag_two_ways_in_one_namespace_do_not_compile_with
     let project = Locked::empty();
     let covering = |selector: &str| format!("{OURS}namespaces: {{selector: {selector}}}");
     project.add_policy("a", &covering("{matchLabels: {env: prod}}"), &[at("r.test/web:v1", 1)]);
-    project
-        .write("pod.json", preclear_testkit::api::pod("shop", &[at("r.test/web", 1)]).to_string());
+    project.write("pod.json", api::pod("shop", &[at("r.test/web", 1)]).to_string());
     for (selector, number, code) in [
         ("{}", 1, 0),
         ("{}", 2, 2),

@@ -7,9 +7,9 @@ use preclear_testkit::process::Run;
 use preclear_testkit::tools::{Set, root, tool};
 use serde_json::Value;
 
-use super::{documents, first_release, manifest};
+use super::{first_release, manifest};
 use crate::manual::{Shell, read};
-use crate::project::Project;
+use crate::project::{Project, documents};
 
 const WORKFLOW: &str = "examples/ci/github-actions.yaml";
 

@@ -5,8 +5,9 @@ use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
 use serde_json::Value;
 
-use super::{clone, documents};
+use super::clone;
 use crate::manual::{Page, blocks, read};
+use crate::project::documents;
 
 const FOLDER: &str = "examples/gitops";
 

@@ -2,15 +2,14 @@
 
 use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
+use preclear_testkit::cosign::EMPTY_ROOT;
 use preclear_testkit::evidence::Format;
 use preclear_testkit::process::eventually;
 use preclear_testkit::tools::{Set, root, tool};
 use serde_json::{Value, json};
 
-use super::{first_release, manifest};
+use super::{PINNED, first_release, manifest};
 use crate::manual::{Page, Shell, blocks, read};
-
-const PINNED: &str = "ghcr.io/acme/web:v1@sha256:";
 
 #[test]
 fn each_way_to_pin_works_as_printed() {
@@ -53,10 +52,7 @@ fn each_way_to_verify_and_sign_off_works_as_printed() {
     shell.export("COSIGN_PASSWORD", "");
     let (release, project) = (first_release(&shell), &shell.project);
     shell.run("cp keys/gate.key cosign.key; cp keys/gate.pub .; rm preclear.lock*").exits(0);
-    project.write(
-        "root.json",
-        r#"{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}"#,
-    );
+    project.write("root.json", EMPTY_ROOT);
     shell.registry.push_signed("acme/web", "v2", &release, Format::Bundle);
     // cosign is kept from public services, and a file stands in for the KMS.
     let guide = read("docs/verifying.md")

@@ -9,12 +9,11 @@ mod readme;
 
 use std::process::Command;
 
-use preclear_model::{Source, yaml};
+use preclear_testkit::api::{pod_spec, workload};
 use preclear_testkit::evidence::Format;
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::root;
-use serde_json::Value;
 
 use crate::manual::Shell;
 
@@ -35,10 +34,7 @@ fn clone() -> Shell {
     shell
 }
 
-fn documents(text: &str) -> Vec<Value> {
-    yaml::documents(&Source::new("example", text)).map(|it| it.unwrap().to_json()).collect()
-}
-
+const PINNED: &str = "ghcr.io/acme/web:v1@sha256:";
 const POLICY: &str = "\
 signers:
   release: {key: keys/release.pub}
@@ -48,8 +44,8 @@ rules: [{name: ours, images: ['ghcr.io/acme/**'], signedBy: [release]}]
 ";
 
 fn manifest(tag: &str) -> String {
-    let spec = preclear_testkit::api::pod_spec(&[format!("ghcr.io/acme/web:{tag}")]);
-    preclear_testkit::api::workload("Deployment", "shop", "web", spec).to_string()
+    let spec = pod_spec(&[format!("ghcr.io/acme/web:{tag}")]);
+    workload("Deployment", "shop", "web", spec).to_string()
 }
 
 /// Makes a Git repository in which `web:v1` has been released, and gives the key that signs images.

@@ -3,10 +3,8 @@
 use preclear_testkit::keys::Key;
 use preclear_testkit::tools::Set;
 
-use super::clone;
+use super::{PINNED, clone};
 use crate::manual::{Page, read};
-
-const PINNED: &str = "ghcr.io/acme/web:v1@sha256:";
 
 #[test]
 fn the_quickstart_runs_from_a_clone_with_no_network_or_key() {

@@ -38,10 +38,8 @@ fn cluster_image_policy(authority: &str) -> String {
 
 /// Saves the import as the project's policy, beside a key that can sign off a lock.
 fn import(project: &Project, source: &str) -> Run {
-    let (run, gate) =
-        (project.write("source.yaml", source).run("import source.yaml"), Key::generate());
-    project.write("preclear.yaml", &run.stdout);
-    project.write("keys/gate.pub", gate.public_pem()).write("keys/gate.key", gate.private_pem());
+    let run = project.write("source.yaml", source).run("import source.yaml");
+    project.write("preclear.yaml", &run.stdout).new_key("keys/gate");
     run
 }
 

@@ -1,5 +1,6 @@
 //! Starting from the library.
 
+use preclear_testkit::evidence::Format;
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::tools;
@@ -110,7 +111,7 @@ fn the_new_key_is_private_and_signs_a_lock_off() {
                 std::fs::metadata(project.path("keys/gate.key")).unwrap().permissions().mode();
             assert_eq!(mode & 0o777, 0o600);
         }
-        registry.push_signed("web", "v1", &release, preclear_testkit::evidence::Format::Bundle);
+        registry.push_signed("web", "v1", &release, Format::Bundle);
         let mirror = format!("--mirror registry.example.com={}", registry.host());
         run(&format!(
             "approve --image registry.example.com/web:v1 --signing-key keys/gate.key {mirror}"

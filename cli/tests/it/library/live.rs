@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use preclear_testkit::api::{pod_spec, workload};
+use preclear_testkit::api::{pod_spec, template_pointer, workload};
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
 use serde_json::json;
@@ -42,10 +42,7 @@ fn run_cases(set: Set) {
             let spec = pod_spec(&[case["image"].as_str().unwrap()]);
             let mut object =
                 workload(case["kind"].as_str().unwrap_or("Pod"), namespace, "probe", spec);
-            let pointer = format!(
-                "{}/spec/containers/0/name",
-                preclear_testkit::api::template_pointer(&object)
-            );
+            let pointer = format!("{}/spec/containers/0/name", template_pointer(&object));
             *object.pointer_mut(&pointer).unwrap() = "app".into();
 
             let answer = cluster.api.dry_run(&object);

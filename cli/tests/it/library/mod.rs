@@ -5,12 +5,11 @@ mod init;
 mod live;
 
 use preclear_model::policy::Policy;
-use preclear_model::{Source, yaml};
 use preclear_testkit::keys::Key;
 use preclear_testkit::{lock, tools};
 use serde_json::Value;
 
-use crate::project::Project;
+use crate::project::{MUTATE, Project, documents};
 
 /// The folders in policies/.
 fn names() -> Vec<String> {
@@ -45,8 +44,7 @@ impl Started {
     }
 
     fn suite(&self) -> Value {
-        let source = Source::new("cases", self.project.read("preclear.test.yaml"));
-        yaml::documents(&source).next().unwrap().unwrap().to_json()
+        documents(&self.project.read("preclear.test.yaml")).remove(0)
     }
 
     /// Locks what its cases take as approved, and compiles it into out/.
@@ -64,7 +62,7 @@ impl Started {
 #[test]
 fn snapshots_hold_what_each_policy_compiles_to() {
     let plain = names().into_iter().map(|name| (name.clone(), name, ""));
-    let mutating = ("key-signed-mutate".into(), "key-signed".into(), "--mutate --kubernetes 1.34");
+    let mutating = ("key-signed-mutate".into(), "key-signed".into(), MUTATE);
     for (snapshot, name, flags) in plain.chain([mutating]) {
         let started = Started::new(&name);
         started.compile(flags);

@@ -1,17 +1,18 @@
 //! What the compiled policy admits and refuses, on the oldest and the newest Kubernetes.
 
 use jiff::{Timestamp, ToSpan};
-use preclear_testkit::api::{Api, WORKLOAD_KINDS, pod, pod_spec, template_pointer, workload};
+use preclear_testkit::api::{
+    Answer, Api, WORKLOAD_KINDS, pod, pod_spec, template_pointer, workload,
+};
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::process::eventually;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
 use super::{DELETE_ALL, assert_no_type_warnings, install};
-use crate::locked::{Locked, OURS, at, digest};
+use crate::locked::{Locked, NO_IMAGES, OURS, at, digest};
 
 const NS: &str = "default";
-const NONE: &[&str] = &[];
 
 #[test]
 fn kubernetes_1_30_enforces_the_policy() {
@@ -118,7 +119,7 @@ fn every_kind_and_place_is_judged(cluster: &Cluster) {
     }
 }
 
-fn debug(api: &Api, pod: &Value, image: &str) -> preclear_testkit::api::Answer {
+fn debug(api: &Api, pod: &Value, image: &str) -> Answer {
     let patch = json!({"spec": {"ephemeralContainers": [{"name": "debugger", "image": image}]}});
     api.patch(pod, "/ephemeralcontainers?dryRun=All", &patch)
 }
@@ -192,7 +193,7 @@ fn each_policy_has_its_own_approvals(cluster: &Cluster) {
 }
 
 fn the_mode_chooses_between_denial_warning_and_silence(cluster: &Cluster) {
-    let project = Locked::new(&format!("{OURS}unmatched: warn"), NONE);
+    let project = Locked::new(&format!("{OURS}unmatched: warn"), NO_IMAGES);
     let warnings = |image| {
         let answer = cluster.api.dry_run(&pod(NS, &[image]));
         assert!(answer.is_admitted(), "{answer:?}");

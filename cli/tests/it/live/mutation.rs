@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::install;
 use crate::locked::{Locked, OURS, at};
+use crate::project::MUTATE;
 
-const MUTATE: &str = "--mutate --kubernetes 1.34";
 const NS: &str = "default";
 
 struct Site {

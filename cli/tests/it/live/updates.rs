@@ -3,13 +3,14 @@
 use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::evidence::Format;
-use preclear_testkit::process::Run;
+use preclear_testkit::process::{Run, eventually};
 use preclear_testkit::registry::Registry;
 use preclear_testkit::tools::Set;
 use serde_json::Value;
 
 use super::install;
 use crate::locked::{Locked, OURS, at, many};
+use crate::project::MUTATE;
 
 /// Asserts that each image is admitted, and that its near misses are not.
 fn assert_approved<'a>(cluster: &Cluster, images: impl IntoIterator<Item = &'a String>) {
@@ -127,7 +128,7 @@ fn verdicts_outlive_the_registry_and_a_restart_and_nothing_runs_on_our_behalf() 
     project
         .run(&format!("approve --image r.test/app-1:v1 --signing-key gate.key {mirror}"))
         .exits(0);
-    install(&cluster, &project, "--mutate --kubernetes 1.34");
+    install(&cluster, &project, MUTATE);
     let approved = [format!("r.test/app-1:v1@{digest}")];
     assert_approved(&cluster, &approved);
 
@@ -142,7 +143,7 @@ fn verdicts_outlive_the_registry_and_a_restart_and_nothing_runs_on_our_behalf() 
     let before = project.read("audit.log").len();
     std::thread::sleep(std::time::Duration::from_secs(5));
     cluster.api.get("/api/v1/namespaces/default?the-idle-time-ends");
-    let log = preclear_testkit::process::eventually("the log", || {
+    let log = eventually("the log", || {
         Some(project.read("audit.log"))
             .filter(|log| log.contains("the-idle-time-ends") && log.ends_with('\n'))
     });

@@ -4,7 +4,7 @@ use preclear_model::image::Digest;
 use preclear_testkit::process::Run;
 use serde_json::json;
 
-use super::{APPROVE_ALL, add_policy, deployment, images_in, locked, locked_under, pinned};
+use super::{APPROVE_ALL, deployment, images_in, locked, locked_under, pinned, with_digests};
 use crate::project::{Project, policy_text};
 
 fn pin(project: &Project, manifest: &str, flags: &str) -> Run {
@@ -138,7 +138,11 @@ fn a_run_time_parameter_is_named_and_does_not_stop_the_rest() {
 #[test]
 fn policies_must_agree_on_the_digest() {
     let project = locked(&["a:1", "b:1"]);
-    add_policy(&project, "other", APPROVE_ALL, &["a:1", &format!("b:1@{}", Digest::of("other"))]);
+    project.add_policy(
+        "other",
+        APPROVE_ALL,
+        &with_digests(&["a:1", &format!("b:1@{}", Digest::of("other"))]),
+    );
     let both = "-p preclear.yaml -p other.yaml";
     pins_to(&project, &deployment("web", &["a:1"]), both, &[&pinned("a:1")]);
     pin(&project, &deployment("web", &["b:1"]), both)

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use crate::project::documents;
 use preclear_model::text::Encoding;
-use preclear_model::{Source, yaml};
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::Set;
 
@@ -125,10 +125,7 @@ fn standard_input_is_pinned_to_standard_output() {
 #[test]
 fn a_folder_becomes_one_stream_that_kubectl_reads() {
     let project = locked(&["a:1"]);
-    let json = |name| {
-        let source = Source::new("f", deployment(name, &["a:1"]));
-        yaml::documents(&source).next().unwrap().unwrap().to_json().to_string()
-    };
+    let json = |name| documents(&deployment(name, &["a:1"]))[0].to_string();
     project.write("a.json", json("a") + &json("b"));
     project.write("c/c.yaml", Encoding::Utf16Le.encode(deployment("c", &["a:1"]).trim_end()));
     project.write("d.yml", format!("---\n{}", deployment("d", &["a:1"])));

@@ -6,9 +6,9 @@ use preclear_testkit::process::Run;
 use preclear_testkit::tools::{Set, root};
 
 use super::{deployment, images_in, locked, pinned, real};
-use crate::project::Project;
+use crate::locked::Locked;
 
-fn chart() -> Project {
+fn chart() -> Locked {
     let project = locked(&["a:1"]);
     project.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
     project.write("chart/templates/web.yaml", deployment("web", &["'a:{{ .Values.tag }}'"]));

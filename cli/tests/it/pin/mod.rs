@@ -9,39 +9,31 @@ mod real_manifests;
 use std::process::Command;
 
 use preclear_model::image::{Digest, Reference};
-use preclear_testkit::keys::Key;
-use preclear_testkit::lock;
 use preclear_testkit::tools::{Set, tool};
 
-use crate::project::{BINARY, Project, policy_text};
+use crate::locked::Locked;
+use crate::project::{BINARY, Project};
 
 const APPROVE_ALL: &str = "rules: [{name: all, images: ['**']}]";
 
 /// A project whose policy approves everything in its lock, which holds these images.
-fn locked(images: &[&str]) -> Project {
+fn locked(images: &[&str]) -> Locked {
     locked_under(APPROVE_ALL, images)
 }
 
-fn locked_under(spec: &str, images: &[&str]) -> Project {
-    let project = Project::new();
-    add_policy(&project, "preclear", spec, images);
+fn locked_under(spec: &str, images: &[&str]) -> Locked {
+    let project = Locked::empty();
+    project.add_policy("preclear", spec, &with_digests(images));
     project
 }
 
-/// Writes NAME.yaml and a signed NAME.lock. An image with no digest gets that of [`pinned`].
-fn add_policy(project: &Project, name: &str, spec: &str, images: &[&str]) {
-    let spec = format!(
-        "locks: [{name}.lock]\nsigners: {{gate: {{key: {name}.pub}}}}\napprovers: [gate]\n{spec}"
-    );
-    let (key, path) = (Key::generate(), format!("{name}.yaml"));
-    project.write(&format!("{name}.pub"), key.public_pem()).write(&path, policy_text(name, &spec));
+/// An image with no digest gets that of [`pinned`].
+fn with_digests(images: &[&str]) -> Vec<String> {
     let with_digest = |image: Reference| match image.digest() {
         Some(_) => image.to_string(),
         None => image.pinned(digest(&image)).to_string(),
     };
-    let images = images.iter().map(|image| with_digest(image.parse().unwrap()));
-    let entries = lock::entries(&lock::read_policy(&project.path(&path)), images);
-    lock::write(&project.path(&format!("{name}.lock")), &entries, &key);
+    images.iter().map(|image| with_digest(image.parse().unwrap())).collect()
 }
 
 fn digest(image: &Reference) -> Digest {

@@ -123,20 +123,20 @@ fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
 }
 
 fn prefixes(list: Field<'_>) -> Vec<Glob<'_>> {
-    list.items().flat_map(|item| Glob::plain(item, item.text(), true)).collect()
+    list.items().flat_map(|item| Glob::prefix(item, item.text())).collect()
 }
 
 /// Exact references, and prefixes that end in `*`.
 fn starred(list: Field<'_>) -> Vec<Glob<'_>> {
     let each = list.items().flat_map(|item| match item.text().strip_suffix('*') {
-        Some(prefix) => Glob::plain(item, prefix, true),
-        None => Glob::plain(item, item.text(), false),
+        Some(prefix) => Glob::prefix(item, prefix),
+        None => Glob::exact(item, item.text()),
     });
     each.collect()
 }
 
 fn disallowed_tags(list: Field<'_>, notes: &mut Notes) -> Rule {
-    let mut deny_tags = lists::tags(list, false, notes);
+    let mut deny_tags = lists::tags(list, lists::Tags::Exact, notes);
     notes.stricter(list, lists::TAG_BESIDE_DIGEST);
     if !deny_tags.iter().any(|tag| tag == "latest") {
         notes.stricter(list, "an image with no tag was refused, and that means `latest`, so the written tag is refused too");

@@ -50,7 +50,7 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
 }
 
 fn rejected_tags(name: &str, list: Field<'_>, notes: &mut Notes) -> Rule {
-    let deny_tags = lists::tags(list, true, notes);
+    let deny_tags = lists::tags(list, lists::Tags::Globs, notes);
     if deny_tags.iter().any(|glob| wildcard_matches(glob, "latest")) {
         notes.looser(list, "a digest with no tag counted as `latest`, but now passes");
     }
@@ -86,7 +86,7 @@ fn image<'a>(item: Field<'a>, allows: bool, notes: &mut Notes) -> Vec<Glob<'a>> 
         };
         // The parser that it uses fills in `latest`, so it cannot tell that from no tag.
         if image.digest().is_some() || image.tag().is_some_and(|tag| tag.as_str() != "latest") {
-            return Glob::plain(item, text, false);
+            return Glob::exact(item, text);
         }
         let repository = image.repository();
         let paths = [Some(repository.path()), repository.path().strip_prefix("library/")];

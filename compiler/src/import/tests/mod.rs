@@ -16,7 +16,7 @@ use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{
     Admit, Coverage, Decision, Evidence, Labels, Policy, Refusal, Rule, Setting, Signer,
-    SignerKind, Verdict,
+    SignerKind, UsedIn, Verdict,
 };
 
 use super::{Import, NoteKind, import};
@@ -102,7 +102,7 @@ impl<'a> Pod<'a> {
         if coverage == Coverage::NotCovered || !policy.pods.selects(&labels(self.labels)) {
             return Verdict::Admit;
         }
-        let setting = Setting { namespace, on_pod: true, now: jiff::Timestamp::UNIX_EPOCH };
+        let setting = Setting { namespace, used_in: UsedIn::Pod, now: jiff::Timestamp::UNIX_EPOCH };
         let approvals = Approvals::new(policy, []);
         let decision = policy.decide(image, setting, &approvals);
         if let Decision::Refused(_, Refusal::NotApproved) = decision {

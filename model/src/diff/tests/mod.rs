@@ -16,8 +16,7 @@ fn read(spec: &Value) -> Policy {
     }
     let policy = json!({"apiVersion": "preclear.dev/v1", "kind": "ImagePolicy", "metadata": {"name": "p"}, "spec": spec});
     let source = Source::new("p.yaml", policy.to_string());
-    let document = yaml::documents(&source).next().unwrap().unwrap();
-    Policy::read(&source, &document, &|name| Ok(name.into())).unwrap()
+    Policy::parse(&source, &|name| Ok(name.into())).unwrap()
 }
 
 fn between(old: (&Policy, &Approvals), new: (&Policy, &Approvals)) -> Vec<Change> {

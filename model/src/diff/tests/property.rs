@@ -12,7 +12,7 @@ use super::{between, loosens, read};
 use crate::diff::Effect;
 use crate::image::{Digest, Reference};
 use crate::lock::Approvals;
-use crate::policy::{Coverage, Labels, Policy, Setting, Verdict};
+use crate::policy::{Coverage, Labels, Policy, Setting, UsedIn, Verdict};
 
 const REPOSITORIES: [&str; 6] = ["a.io/x", "a.io/y", "a.io/x/z", "b.io/x", "redis", "redhat/x"];
 const PATTERNS: [&str; 9] =
@@ -171,10 +171,12 @@ fn verdicts(policy: &Policy, approvals: &Approvals) -> BTreeMap<String, Vec<Verd
             REPOSITORIES.iter().flat_map(|name| ends.iter().map(move |end| format!("{name}{end}")))
         {
             let seen = all.entry(image.clone()).or_default();
-            for (now, on_pod) in times.iter().flat_map(|now| [(*now, true), (*now, false)]) {
+            for (now, used_in) in
+                times.iter().flat_map(|now| [(*now, UsedIn::Pod), (*now, UsedIn::Template)])
+            {
                 let verdict = policy.verdict(&policy.decide(
                     &image,
-                    Setting { namespace, on_pod, now },
+                    Setting { namespace, used_in, now },
                     approvals,
                 ));
                 seen.extend(

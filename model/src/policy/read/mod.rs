@@ -11,12 +11,13 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 pub use self::rules::predicate_type;
+pub use self::scope::check_namespace;
 use self::signers::Signers;
 use super::{Admit, Exception, MAX_SHARDS, Policy, Selector, raw};
 use crate::image::Digest;
 use crate::shape::{self, Place, Reader};
 use crate::time::parse_time;
-use crate::yaml::Node;
+use crate::yaml::{self, Node};
 use crate::{Finding, Source};
 
 /// Reads a file that a policy names, by its path relative to the policy. The error is the cause.
@@ -28,17 +29,17 @@ pub fn json_schema() -> serde_json::Value {
 }
 
 impl Policy {
-    pub fn read(
-        source: &Arc<Source>,
-        document: &Node,
-        read_file: ReadFile<'_>,
-    ) -> Result<Self, Vec<Finding>> {
-        Self::read_with(source, document, read_file, |_| Ok(())).map(|(policy, ())| policy)
+    /// Reads the first document of a text.
+    pub fn parse(source: &Arc<Source>, read_file: ReadFile<'_>) -> Result<Self, Vec<Finding>> {
+        let empty = || Err(Finding::error("there is no policy here"));
+        let document =
+            yaml::documents(source).next().unwrap_or_else(empty).map_err(|it| vec![it])?;
+        Self::read(source, &document, read_file, |_| Ok(())).map(|(policy, ())| policy)
     }
 
-    /// The same, and what `prepare` makes of it. That sees as much as could be read, so that its
+    /// A policy, and what `prepare` makes of it. That sees as much as could be read, so that its
     /// errors come with the rest.
-    pub fn read_with<T>(
+    pub fn read<T>(
         source: &Arc<Source>,
         document: &Node,
         read_file: ReadFile<'_>,

@@ -10,13 +10,20 @@ pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
     let mut exclude = namespace_names(raw.exclude, &at.field("exclude"));
     if !raw.include_kube_system {
         exclude.insert(KUBE_SYSTEM.into());
+    } else if exclude.contains(KUBE_SYSTEM) {
+        let finding = Finding::error("`exclude` leaves out kube-system, which this covers");
+        at.field("includeKubeSystem").error(finding.help("remove one of the two"));
     }
     Namespaces { selector: selector(raw.selector, &at.field("selector")), exclude }
 }
 
+pub fn check_namespace(name: &str) -> Result<(), Finding> {
+    dns_label("a namespace's name", name)
+}
+
 pub(super) fn namespace_names(names: Vec<String>, at: &Place<'_>) -> BTreeSet<String> {
     for (name, at) in at.items(&names) {
-        at.check(dns_label("a namespace's name", name));
+        at.check(check_namespace(name));
     }
     names.into_iter().collect()
 }

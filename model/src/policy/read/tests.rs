@@ -1,18 +1,17 @@
 //! What reading a policy accepts, and how it reports the rest.
 
 use crate::policy::{Need, Policy};
-use crate::{Finding, Source, yaml};
+use crate::{Finding, Source};
 
 const SIGNERS: &str = "signers: {release: {key: a.pub}, gate: {key: b.pub}}, approvers: [gate]";
 
 fn read_text(text: &str) -> Result<Policy, Vec<Finding>> {
     let source = Source::new("p.yaml", text);
-    let document = yaml::documents(&source).next().unwrap().unwrap();
     let read_file = |path: &str| match path.strip_suffix(".pub") {
         Some(name) => Ok(format!("-----BEGIN PUBLIC KEY-----\n{name}\n")),
         None => Err("not found".into()),
     };
-    Policy::read(&source, &document, &read_file)
+    Policy::parse(&source, &read_file)
 }
 
 fn read(spec: &str) -> Result<Policy, Vec<Finding>> {
@@ -91,6 +90,7 @@ fn bad_signers_scopes_and_exceptions_are_named() {
         ("signers: {s: {keyless: {issuer: i, subjectRegex: 'a)|(b'}}}", "not a valid regex"),
         ("signers: {s: {keyless: {issuer: i, subject: s, claims: {sourceRf: x}}}}", "`sourceRef`"),
         ("namespaces: {exclude: ['kube-*']}", "cannot be a namespace's name"),
+        ("namespaces: {exclude: [kube-system], includeKubeSystem: true}", "remove one of the two"),
         ("namespaces: {selector: {matchLabels: {'a b': c}}}", "cannot be a label's key"),
         ("pods: {selector: {matchExpressions: [{key: a, operator: In}]}}", "needs `values`"),
         ("exceptions: [{images: [a], namespaces: [], reason: r}]", "this list is empty"),

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use preclear_compiler::offline::images;
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Coverage, Excepted, Labels, Lookup, Policy, Setting, Verdict};
+use preclear_model::policy::{
+    Coverage, Excepted, Labels, Lookup, Policy, Setting, UsedIn, Verdict,
+};
 use preclear_model::workload::Place;
 use preclear_testkit::api::template_pointer;
 use serde_json::Value;
@@ -42,7 +44,7 @@ impl Write<'_> {
         let old = self.old.map(images).unwrap_or_default();
         let pin = |place: &Place, image: &str| {
             let image = image.parse::<Reference>().ok().filter(|it| it.digest().is_none())?;
-            if matches!(policy.lookup(&image, self.namespace, false), Lookup::Skip) {
+            if matches!(policy.lookup(&image, self.namespace, UsedIn::Template), Lookup::Skip) {
                 return None;
             }
             let tag = image.effective_tag()?;
@@ -59,7 +61,7 @@ impl Write<'_> {
             let is_excepted_by_tag = policy.exceptions.iter().any(|exception| {
                 let names_it =
                     |it: &Excepted| matches!(it, Excepted::Tag(..)) && it.matches(&image);
-                exception.covers(&image, self.namespace, false)
+                exception.covers(&image, self.namespace, UsedIn::Template)
                     && exception.images.iter().any(names_it)
             });
             pinned.or((was_pinned && !is_excepted_by_tag).then_some(before))
@@ -82,8 +84,11 @@ impl Write<'_> {
             return Verdict::Admit;
         }
         let unchanged = self.old.filter(|_| self.is_pod()).map(images).unwrap_or_default();
-        let setting =
-            Setting { namespace: self.namespace, on_pod: self.is_pod(), now: Timestamp::now() };
+        let setting = Setting {
+            namespace: self.namespace,
+            used_in: if self.is_pod() { UsedIn::Pod } else { UsedIn::Template },
+            now: Timestamp::now(),
+        };
         let judged = places.iter().filter(|place| !unchanged.contains(place));
         judged
             .map(|(_, image)| policy.verdict(&policy.decide(image, setting, approvals)))

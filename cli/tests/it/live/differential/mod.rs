@@ -24,10 +24,10 @@ use serde_json::{Value, json};
 use self::generate::Dice;
 use self::meaning::Write;
 use crate::locked::{Locked, OURS, at};
+use crate::project::MUTATE;
 
 const SITES: usize = 20;
 const REQUESTS_A_SITE: usize = 30;
-const MUTATE: &str = "--mutate --kubernetes 1.34";
 
 #[test]
 fn the_judges_agree_on_kubernetes_1_30() {
