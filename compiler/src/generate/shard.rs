@@ -12,6 +12,7 @@ use super::pod;
 use crate::cel::{Expr, all};
 
 /// An image belongs where the text from its last colon on sorts. For a digest that is evenly spread.
+/// Another division would need other object names: during the update, an image could go unjudged.
 const ENDING: &str = ":[^:]*$";
 /// From this many shards on, asking each whether a Pod concerns it is cheaper than running them all.
 const WORTH_ASKING: u32 = 3;

@@ -17,8 +17,9 @@ use crate::cel::{Expr, all};
 
 /// With more kinds of tag limit than this, every image gets the full judgement.
 const MOST_TAG_LIMITS: usize = 8;
-/// A longer regex costs more than the full judgement does.
-const LONGEST_REGEX: usize = 800;
+/// Characters in all the regexes for tag limits. Each costs up to 5.25 an image, so 100 containers
+/// stay well under the API server's limit of 1,000,000.
+const REGEX_BUDGET: usize = 1_000;
 /// A repository that has no port. It is quicker to find than [`NAME`].
 const PORTLESS_NAME: &str = "^[^:@]*";
 const BEFORE_HEX: &str = "@sha256:";
@@ -66,18 +67,22 @@ fn tag_passes(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
             }
         }
     }
-    let size: usize = limits.keys().map(|(_, regex)| regex.len()).sum();
-    if limits.len() > MOST_TAG_LIMITS || size > LONGEST_REGEX {
+    let size: usize = limits.values().map(|(globs, _)| tag_regex(globs).len()).sum();
+    if limits.len() > MOST_TAG_LIMITS || size > REGEX_BUDGET {
         return false.into();
     }
+    let mut budget = REGEX_BUDGET - size;
     all(limits.into_iter().map(|((limit, _), (globs, patterns))| {
         let passes = match limit {
             Limit::Deny => !has_tag(image, globs),
             // A digest alone meets every limit.
             Limit::Allow => has_tag(image, globs).or(!image.matches(":[^/]*@")),
         };
+        // Where there is no room to say which repositories it is for, it holds for all.
         let limited = union(patterns);
-        passes.or(Expr::from(limited.len() <= LONGEST_REGEX).and(!repository.matches(limited)))
+        let Some(left) = budget.checked_sub(limited.len()) else { return passes };
+        budget = left;
+        passes.or(!repository.matches(limited))
     }))
 }
 
@@ -85,6 +90,10 @@ fn tag_passes(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
 fn has_tag(image: &Expr, globs: &TagGlobs) -> Expr {
     match globs.globs() {
         [tag] if !tag.contains(['*', '?']) => image.call("contains", [format!(":{tag}@")]),
-        _ => image.matches(format!(":{}@", globs.group("[^:]"))),
+        _ => image.matches(tag_regex(globs)),
     }
+}
+
+fn tag_regex(globs: &TagGlobs) -> String {
+    format!(":{}@", globs.group("[^:]"))
 }

@@ -110,3 +110,21 @@ fn of_many_shards_exactly_one_runs_for_any_image() {
         assert_eq!(doubts(&cluster, image), [true], "{image:?}");
     }
 }
+
+#[test]
+fn an_image_stays_in_its_shard_from_one_release_to_the_next() {
+    let cluster = cluster("shards: 4, rules: [{name: r, images: ['**']}]", &[]);
+    let hex = |start: &str| format!("r.test/a:v1@sha256:{start:0<64}");
+    for (image, shard) in [
+        ("nginx".into(), 1),
+        (hex("3ff"), 1),
+        (hex("400"), 2),
+        ("r.test:5000/a".into(), 2),
+        (hex("bff"), 3),
+        (hex("c00"), 4),
+        ("nginx:latest".into(), 4),
+    ] {
+        let runs = |it: &Installed| it.scope(&pod(&image)).unwrap().is_some();
+        assert_eq!(cluster.policies.iter().position(runs), Some(shard - 1), "{image}");
+    }
+}

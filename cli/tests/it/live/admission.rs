@@ -36,6 +36,7 @@ fn enforces(set: Set) {
         an_exception_ends_on_the_servers_clock,
         hostile_text_stays_text_and_a_huge_pod_gets_a_message,
         the_costliest_policies_that_compile_judge_100_containers,
+        no_tag_limits_put_100_approved_containers_past_the_cost_limit,
         a_second_install_takes_effect,
     ] {
         case(&cluster);
@@ -283,6 +284,29 @@ fn the_costliest_policies_that_compile_judge_100_containers(cluster: &Cluster) {
         let send = |image: String| cluster.api.dry_run(&pod(NS, &vec![image; 100]));
         send(at(&name, 1)).admitted();
         send(format!("{name}:v1")).refused("has no digest").refused("And 95 more");
+    }
+}
+
+/// The shapes have ever more wildcards in tags, and ever more repositories under other tag limits.
+fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Cluster) {
+    let wildcards = |count: usize| {
+        let globs = Vec::from_iter((7..7 + count).map(|length| "?".repeat(length)));
+        format!("rules: [{{name: r, images: ['r.test/**'], tags: {{allow: {}}}}}]", json!(globs))
+    };
+    let others = |count: usize| {
+        let rule = |n: usize| {
+            let images = Vec::from_iter((0..count).map(|it| format!("other.test/{n}/{it}")));
+            json!({"name": format!("r{n}"), "images": images, "tags": {"allow": [format!("v{n}")]}})
+        };
+        let ours = json!({"name": "ours", "images": ["r.test/**"]});
+        format!("rules: {}", json!(Vec::from_iter((0..8).map(rule).chain([ours]))))
+    };
+    let name = format!("r.test/{}:abcdef1", "a".repeat(93));
+    for (n, spec) in [wildcards(15), wildcards(32), others(4), others(32)].iter().enumerate() {
+        install(cluster, &Locked::new(spec, &[at(&name, n)]), "");
+        let send = |number| cluster.api.dry_run(&pod(NS, &vec![at(&name, number); 100]));
+        send(n).admitted();
+        send(n + 1).refused("is not approved").refused("And 95 more");
     }
 }
 
