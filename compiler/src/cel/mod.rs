@@ -15,8 +15,6 @@ pub(crate) enum Expr {
     Name(String),
     Field(Box<Expr>, &'static str),
     Index(Box<Expr>, Box<Expr>),
-    /// `map[?key]`, an optional. The offline evaluator copies its value, so that must be small.
-    OptionalIndex(Box<Expr>, Box<Expr>),
     /// A function, or a method or macro when it has a target.
     Call(Option<Box<Expr>>, &'static str, Vec<Expr>),
     Not(Box<Expr>),
@@ -107,10 +105,6 @@ impl Expr {
 
     pub(crate) fn at(&self, index: impl Into<Self>) -> Self {
         Self::Index(Box::new(self.clone()), Box::new(index.into()))
-    }
-
-    pub(crate) fn maybe_at(&self, key: impl Into<Self>) -> Self {
-        Self::OptionalIndex(Box::new(self.clone()), Box::new(key.into()))
     }
 
     pub(crate) fn call<T: Into<Self>>(

@@ -95,9 +95,9 @@ impl Printer {
                 self.expr(target, Binding::Member);
                 self.push([".", field]);
             }
-            Expr::Index(target, index) | Expr::OptionalIndex(target, index) => {
+            Expr::Index(target, index) => {
                 self.expr(target, Binding::Member);
-                self.out.push_str(if matches!(expr, Expr::Index(..)) { "[" } else { "[?" });
+                self.out.push('[');
                 self.expr(index, Binding::Cases);
                 self.out.push(']');
             }

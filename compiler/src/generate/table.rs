@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use preclear_model::image::Digest;
 
-use crate::cel::{Expr, Variables, record};
+use crate::cel::{Expr, Variables};
 use crate::limits::MAX_EXPRESSION;
 
 /// Quotes, punctuation and the line end around a row's key and value.
@@ -90,59 +90,52 @@ impl Table {
 
     /// Whether the table holds these keys: one for a flat table, two for a nested one.
     pub(super) fn holds(&self, keys: &[&Expr]) -> Expr {
-        self.look_up(keys, &false.into(), |found, _| found)
+        self.search(&order(keys), keys, &|found, _| found, &false.into())
     }
 
     pub(super) fn get(&self, keys: &[&Expr], missing: impl Into<Expr>) -> Expr {
         let missing = missing.into();
-        self.look_up(keys, &missing, |found, value| found.then(value, &missing))
+        self.search(&order(keys), keys, &|found, value| found.then(value, &missing), &missing)
     }
 
-    /// As [`Self::holds`] for a nested table, in the fewest steps. `image` is the repository and what
-    /// follows it.
+    /// As [`Self::holds`] for a nested table, but it finds the leaf by `image`, which is the
+    /// repository and what follows it.
     pub(super) fn holds_image(&self, image: &Expr, repository: &Expr, hex: &Expr) -> Expr {
-        if matches!(self, Self::Empty) {
-            return false.into();
-        }
-        let map = self.search(image, &[repository, hex], &Expr::clone, &record([]));
-        map.maybe_at(repository).maybe_at(hex).call::<Expr>("hasValue", [])
+        self.search(image, &[repository, hex], &|found, _| found, &false.into())
     }
 
-    /// `answer` gets whether the keys are there, and their value.
-    fn look_up(&self, keys: &[&Expr], missing: &Expr, answer: impl Fn(Expr, Expr) -> Expr) -> Expr {
-        let in_leaf = |map: &Expr| {
-            let step = |(found, map): (Expr, Expr), key: &&Expr| {
-                (found.and(key.is_in(&map)), map.at(*key))
-            };
-            let (found, value) = keys.iter().fold((true.into(), map.clone()), step);
-            answer(found, value)
-        };
-        let order = if keys.len() > 1 { keys[0].clone() + END } else { keys[0].clone() };
-        self.search(&order, keys, &in_leaf, missing)
-    }
-
-    /// `order` is text that sorts where the first key does.
+    /// `order` is text that sorts where the first key does. `leaf` gets whether the keys are there,
+    /// and their value.
     fn search(
         &self,
         order: &Expr,
         keys: &[&Expr],
-        in_leaf: &dyn Fn(&Expr) -> Expr,
+        leaf: &dyn Fn(Expr, Expr) -> Expr,
         missing: &Expr,
     ) -> Expr {
         match self {
             Self::Empty => missing.clone(),
-            Self::Leaf(map) => in_leaf(map),
+            Self::Leaf(map) => {
+                let step = |(found, map): (Expr, Expr), key: &&Expr| {
+                    (found.and(key.is_in(&map)), map.at(*key))
+                };
+                let (found, value) = keys.iter().fold((true.into(), map.clone()), step);
+                leaf(found, value)
+            }
             Self::Split { key, inner, below, rest } => {
                 let end = if keys.len() > 1 { END } else { "" };
                 let within = inner.as_ref().map(|inner| keys[0].is(key).and(keys[1].below(inner)));
                 let is_below =
                     order.below(format!("{key}{end}")).or(within.unwrap_or(false.into()));
-                let [below, rest] =
-                    [below, rest].map(|it| it.search(order, keys, in_leaf, missing));
+                let [below, rest] = [below, rest].map(|it| it.search(order, keys, leaf, missing));
                 is_below.then(below, rest)
             }
         }
     }
+}
+
+fn order(keys: &[&Expr]) -> Expr {
+    if keys.len() > 1 { keys[0].clone() + END } else { keys[0].clone() }
 }
 
 impl Row {

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use cel::common::types::{
-    CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelOptional, CelString, DYN_TYPE,
-    INT_TYPE, LIST_TYPE, OPTIONAL_TYPE, STRING_TYPE, Type,
+    CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, DYN_TYPE, INT_TYPE, LIST_TYPE,
+    STRING_TYPE, Type,
 };
 use cel::common::value::{CowVal, FromVal, Val};
 use cel::parser::{Expression, PrattParser};
@@ -23,11 +23,7 @@ pub(super) struct Program(Expression);
 
 impl Program {
     pub(super) fn parse(cel: &str) -> Result<Self, String> {
-        PrattParser::new()
-            .enable_optional_syntax(true)
-            .parse(cel)
-            .map(Self)
-            .map_err(|error| error.to_string())
+        PrattParser::new().parse(cel).map(Self).map_err(|error| error.to_string())
     }
 }
 
@@ -139,9 +135,6 @@ fn environment() -> Result<Env, DeclarationError> {
     env.add_member_overload("indexOf", "list_index_of", LIST_TYPE, vec![STRING_TYPE], |args| {
         let position = get::<CelList>(&args[0])?.iter().position(|item| item.equals(&*args[1]));
         int(position.map_or(-1, |position| position as i64))
-    })?;
-    env.add_member_overload("hasValue", "has_value", OPTIONAL_TYPE, vec![], |args| {
-        Ok(CowVal::owned(CelBool::from(get::<CelOptional>(&args[0])?.option().is_some())))
     })?;
     env.add_member_overload("sum", "list_sum", LIST_TYPE, vec![], |args| {
         let items = get::<CelList>(&args[0])?.iter();

@@ -121,13 +121,15 @@ spec:
         : variables.containers).all(c,
         size(c.image) <= 201
         && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:')
-        && variables.approved[?c.image.find('^[^:@]*')][?c.image.split('@sha256:', 2)[1]].hasValue())
+        && c.image.find('^[^:@]*') in variables.approved
+        && c.image.split('@sha256:', 2)[1] in variables.approved[c.image.find('^[^:@]*')])
   - name: pending
     expression: |-
       variables.changed.filter(c,
         !(size(c.image) <= 201
           && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:')
-          && variables.approved[?c.image.find('^[^:@]*')][?c.image.split('@sha256:', 2)[1]].hasValue()))
+          && c.image.find('^[^:@]*') in variables.approved
+          && c.image.split('@sha256:', 2)[1] in variables.approved[c.image.find('^[^:@]*')]))
   - name: rules
     expression: |-
       {
