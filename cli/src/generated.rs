@@ -64,7 +64,8 @@ pub(crate) fn not_ours(path: &Path) -> Finding {
 }
 
 fn yaml_names(folder: &Path) -> Result<Vec<String>, Finding> {
-    let paths = if folder.exists() { files::list(folder)? } else { Vec::new() };
+    let is_absent = matches!(folder.try_exists(), Ok(false));
+    let paths = if is_absent { Vec::new() } else { files::list(folder)? };
     let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
     Ok(names.filter(|name| name.ends_with(".yaml")).map(Into::into).collect())
 }

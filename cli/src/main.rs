@@ -10,10 +10,8 @@ mod inputs;
 mod judging;
 mod library;
 mod locks;
-
 mod pinning;
 mod policies;
-
 mod ui;
 
 use std::process::ExitCode;

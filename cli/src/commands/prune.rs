@@ -7,7 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 use preclear_model::Finding;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
 use preclear_model::lock::{Entry, Retention};
-
 use preclear_workloads::{Object, live, objects};
 use serde_json::json;
 

@@ -1,7 +1,6 @@
 //! One lock and its sign-off, as they are on disk.
 
 use std::collections::BTreeSet;
-
 use std::path::{Path, PathBuf};
 
 use preclear_model::image::{Digest, Repository};

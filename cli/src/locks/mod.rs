@@ -52,7 +52,6 @@ pub(crate) fn warn_of_stale(approvals: &[Approvals]) {
 /// The locks of some policies. One that several policies share is here once.
 pub(crate) struct Locks<'a> {
     pub policies: &'a [Loaded],
-
     pub files: Vec<LockFile>,
 }
 

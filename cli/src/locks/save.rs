@@ -1,7 +1,6 @@
 //! Writes changed locks and their sign-offs, so that neither another run nor a kill loses anything.
 
 use std::collections::BTreeSet;
-
 use std::path::Path;
 
 use preclear_model::Finding;

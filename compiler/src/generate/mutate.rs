@@ -8,7 +8,6 @@ use super::shard::{Pins, Shard};
 use super::table::Table;
 use super::{Body, pod, reference};
 use crate::cel::{EMPTY, Expr, Variables, cases, function, list, name, record};
-
 use crate::objects::Effect;
 
 pub(super) fn pinning(

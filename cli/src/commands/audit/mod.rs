@@ -21,7 +21,6 @@ use crate::compiling::Target;
 use crate::failure::{Exit, Result};
 use crate::inputs::{self, Input};
 use crate::policies::PolicyArgs;
-
 use crate::ui::{self, Format};
 use crate::{files, generated, locks};
 

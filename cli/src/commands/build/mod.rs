@@ -16,7 +16,6 @@ use crate::generated::Plan;
 use crate::inputs::{self, Input};
 use crate::judging::Judge;
 use crate::policies::PolicyArgs;
-
 use crate::ui::{self, Format};
 use crate::{locks, pinning};
 

@@ -2,7 +2,6 @@
 //! header to know them by: a list beside them says which files are ours.
 
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::path::{Component, Path, PathBuf};
 
 use preclear_model::Finding;

@@ -8,14 +8,12 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use preclear_compiler::{Apply, Options, Version};
 use preclear_model::Finding;
-
 use preclear_model::policy::Verdict;
 use preclear_model::time::parse_time;
 
 use crate::failure::{Exit, Result};
 use crate::judging::Judge;
 use crate::policies::PolicyArgs;
-
 use crate::{compiling, inputs, locks, ui};
 
 /// Give the cluster's verdict on manifests, offline

@@ -22,11 +22,18 @@ fn with_a_lock() -> Shop {
 #[test]
 fn a_lock_that_is_unsigned_edited_or_a_strangers_stops_every_command() {
     type Damage = fn(&Shop);
-    let damages: [(Damage, &str); 6] = [
+    let damages: [(Damage, &str); 7] = [
         (|shop| std::fs::remove_file(shop.path(SIGN_OFF)).unwrap(), "it is unsigned"),
-        (|shop| _ = shop.write(LOCK, shop.read(LOCK).replace("v1", "v2")), "it has been edited"),
+        (
+            |shop| _ = shop.write(LOCK, shop.read(LOCK).replace("v1", "v2")),
+            "it has been edited since it was signed off",
+        ),
         (|shop| _ = shop.write(SIGN_OFF, "{}"), "its sign-off is malformed"),
         (|shop| sign_off(&shop.path(LOCK), &Key::generate(), PREDICATE_TYPE), "no approver"),
+        (
+            |shop| sign_off(&shop.path(LOCK), &Key::generate(), PREDICATE_TYPE),
+            "it was signed off by",
+        ),
         (|shop| sign_off(&shop.path(LOCK), &shop.release, PREDICATE_TYPE), "no approver"),
         (|shop| sign_off(&shop.path(LOCK), &shop.gate, "https://other.test"), "predicate type"),
     ];
@@ -34,9 +41,14 @@ fn a_lock_that_is_unsigned_edited_or_a_strangers_stops_every_command() {
         let shop = with_a_lock();
         shop.signed("web", "v3");
         shop.pin("r.test/web:v1").exits(0);
-        shop.run("compile -o out").exits(0);
+        for command in
+            ["pin app.yaml --write", "check app.yaml", "approve app.yaml", "compile -o out"]
+        {
+            shop.run(command).exits(0);
+        }
         damage(&shop);
         let before = shop.files();
+        shop.run("approve app.yaml").exits(1).says(why);
         shop.pin("r.test/web:v1").exits(1).says(why);
         shop.run("check app.yaml").exits(1).says(why);
         shop.run("compile -o out").exits(1).says(why);

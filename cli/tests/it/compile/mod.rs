@@ -54,6 +54,13 @@ fn check_reports_outdated_output_and_writes_nothing() {
 }
 
 #[test]
+fn an_output_folder_that_cannot_be_listed_is_an_error_not_an_empty_one() {
+    let project = Locked::new(OURS, NO_IMAGES);
+    project.run("compile -o absent/out --check").exits(1);
+    project.write("file", "").run("compile -o file/out --check").exits(2).says("cannot list");
+}
+
+#[test]
 fn stale_files_leave_and_other_peoples_files_stay() {
     let project = Locked::new(OURS, NO_IMAGES);
     project.write("out/preclear-notes.yaml", "mine: true");

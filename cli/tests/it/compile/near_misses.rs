@@ -25,10 +25,13 @@ fn one_edit_from(image: &str) -> Vec<String> {
 
 #[test]
 fn no_shard_passes_an_image_that_the_policy_refuses() {
-    for (repository, tags) in [("r.io/a", "deny: [latest]"), ("r.io:5/a", "allow: ['v?']")] {
+    let cases = [("r.io/a", "deny: [latest]"), ("r.io:5/a", "allow: ['v?']")];
+    // Two shards have no match condition, and three do.
+    for ((repository, tags), shards) in cases.into_iter().flat_map(|it| [(it, 2), (it, 3)]) {
         let rules = format!("rules: [{{name: r, images: ['**'], tags: {{{tags}}}}}]");
         let approved = Vec::from_iter((0..8).map(|number| at(repository, number)));
-        let policy = Locked::empty().add_policy("p", &format!("shards: 3\n{rules}"), &approved);
+        let policy =
+            Locked::empty().add_policy("p", &format!("shards: {shards}\n{rules}"), &approved);
         let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &approved))]);
         let cluster = Cluster::new([(&policy, &approvals)], &Options::default()).unwrap();
 

@@ -1,7 +1,6 @@
 //! Which of a lock's entries reach the output.
 
-use preclear_testkit::api;
-use preclear_testkit::lock;
+use preclear_testkit::{api, lock};
 
 use super::GATE_FILE;
 use crate::locked::{Locked, OURS, at, digest};

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use crate::project::documents;
 use preclear_model::text::Encoding;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::Set;
 
 use super::{deployment, locked, pinned, real};
+use crate::project::documents;
 
 const AWKWARD: &str = r#"# Uses a:1, é
 ---

@@ -47,14 +47,9 @@ impl Policy {
     ) -> Result<(Self, T), Vec<Finding>> {
         Reader::new(source, document).read(|raw, at| {
             let policy = policy(raw, at, read_file);
-            let prepared = prepare(&policy);
-            prepared
-                .as_ref()
-                .err()
-                .into_iter()
-                .flatten()
-                .for_each(|it| at.placed_error(it.clone()));
-            prepared.map(|prepared| (policy, prepared))
+            let report =
+                |errors: &Vec<Finding>| errors.iter().cloned().for_each(|it| at.placed_error(it));
+            prepare(&policy).inspect_err(report).map(|prepared| (policy, prepared))
         })?
     }
 }
