@@ -137,6 +137,11 @@ pub struct Attestation {
     pub condition: Option<(String, Location)>,
 }
 
+/// What a rule asks at approval, beside its sets of evidence.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ImageChecks {}
+
 /// The names that `cosign attest --type` takes.
 pub(super) const PREDICATE_NAMES: [(&str, &str); 10] = [
     ("custom", "https://cosign.sigstore.dev/attestation/v1"),

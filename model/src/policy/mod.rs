@@ -13,14 +13,12 @@ mod scope;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use evidence::{
-    Approver, Attestation, Claim, Evidence, Identity, Signer, SignerKind, TextMatch, TrustRoot,
-};
+pub use evidence::*;
 pub use exception::{Excepted, Exception};
-pub use image_paths::{ImagePath, Within};
+pub use image_paths::*;
 pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
 pub use read::{ReadFile, check_namespace, json_schema, predicate_type};
-pub use requirements::{Need, Requirements};
+pub use requirements::*;
 pub use rule::{Admit, Rule, TagGlobs};
 use schemars::JsonSchema;
 pub use scope::{Coverage, KUBE_SYSTEM, LabelRequirement, Labels, Namespaces, Operator, Selector};

@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Evidence;
+use super::{Evidence, ImageChecks};
 use crate::image::{Pattern, Repository, Tag};
 use crate::{Finding, Location};
 
@@ -20,6 +20,7 @@ pub struct Rule {
     pub deny_tags: Option<TagGlobs>,
     /// Alternatives, of which one must be met. Empty when the rule asks for no evidence.
     pub evidence: Vec<Evidence>,
+    pub checks: ImageChecks,
 }
 
 impl Rule {

@@ -1,5 +1,6 @@
 //! Turns a policy as written into a validated one, reporting every error at once.
 
+mod evidence;
 mod rules;
 mod scope;
 mod signers;
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub use self::rules::predicate_type;
+pub use self::evidence::predicate_type;
 pub use self::scope::check_namespace;
 use self::signers::Signers;
 use super::{Admit, Exception, MAX_SHARDS, Policy, Selector, raw};

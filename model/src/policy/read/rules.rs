@@ -1,15 +1,12 @@
-//! Validates rules and the evidence that they ask for.
+//! Validates rules.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use super::signers::Signers;
-use super::{not_empty, parse_each, parse_some};
+use super::{evidence, not_empty, parse_each, parse_some};
 use crate::Finding;
-use crate::policy::evidence::PREDICATE_NAMES;
-use crate::policy::{Admit, Attestation, Evidence, Rule, Signer, TagGlobs, raw};
-use crate::shape::{Place, not_one_of};
-use crate::time::parse_age;
+use crate::policy::{Rule, TagGlobs, raw};
+use crate::shape::Place;
 
 pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Vec<Rule> {
     let mut names = BTreeSet::new();
@@ -26,30 +23,7 @@ pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Ve
 }
 
 fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
-    let own = fields_of(&raw.evidence);
-    if raw.admit != Admit::Approved {
-        for field in own.iter().chain(raw.any_of.as_ref().map(|_| &"anyOf")) {
-            at.field(field).error(
-                Finding::error(format!("`{field}` has no effect with `admit: {}`", raw.admit))
-                    .help("evidence is checked on approval: write `admit: approved`, or remove it"),
-            );
-        }
-    }
-    let alternatives = at.field("anyOf");
-    let evidence = match not_empty(raw.any_of, &alternatives) {
-        _ if raw.admit != Admit::Approved => Vec::new(),
-        Some(any_of) => {
-            for field in own {
-                at.field(field).error(
-                    Finding::error(format!("`{field}` cannot stand beside `anyOf`"))
-                        .help("put it in a second rule: every rule that matches must be met"),
-                );
-            }
-            alternatives.items(any_of).map(|(raw, at)| evidence(raw, &at, signers)).collect()
-        }
-        None if own.is_empty() => Vec::new(),
-        None => vec![evidence(raw.evidence, at, signers)],
-    };
+    let (evidence, checks) = evidence::read(raw.approval, raw.admit, at, signers);
     let (allow, deny) = (at.field("tags").field("allow"), at.field("tags").field("deny"));
     Rule {
         name: raw.name,
@@ -60,6 +34,7 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
         allow_tags: tag_globs(not_empty(raw.tags.allow, &allow).unwrap_or_default(), &allow),
         deny_tags: tag_globs(raw.tags.deny, &deny),
         evidence,
+        checks,
     }
 }
 
@@ -67,97 +42,4 @@ fn tag_globs(globs: Vec<String>, at: &Place<'_>) -> Option<TagGlobs> {
     let valid = at.items(globs).filter(|(glob, at)| at.check(TagGlobs::check(glob)).is_some());
     let globs: Vec<_> = valid.map(|(glob, _)| glob).collect();
     if globs.is_empty() { None } else { at.check(TagGlobs::new(globs)) }
-}
-
-fn fields_of(evidence: &raw::Evidence) -> Vec<&'static str> {
-    let fields = [
-        ("signedBy", evidence.signed_by.is_some()),
-        ("threshold", evidence.threshold.is_some()),
-        ("annotations", evidence.annotations.is_some()),
-        ("attestations", evidence.attestations.is_some()),
-        ("signatureRepository", evidence.signature_repository.is_some()),
-    ];
-    fields.into_iter().filter_map(|(field, written)| written.then_some(field)).collect()
-}
-
-fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
-    if raw.signed_by.is_none() {
-        let of_signatures = |field: &&str| ["threshold", "annotations"].contains(field);
-        match fields_of(&raw).into_iter().find(of_signatures) {
-            Some(field) => {
-                at.field(field).error(Finding::error(format!("`{field}` needs `signedBy`")))
-            }
-            None if raw.attestations.is_none() => {
-                at.error(Finding::error("evidence needs `signedBy` or `attestations`"));
-            }
-            None => {}
-        }
-    }
-    let names = not_empty(raw.signed_by, &at.field("signedBy")).unwrap_or_default();
-    let signed_by = signers.all_named(&names, &at.field("signedBy"));
-    let threshold = raw.threshold.map_or(1, |threshold| threshold as usize);
-    if !names.is_empty() && !(1..=names.len()).contains(&threshold) {
-        let message = format!("`threshold` must be 1 to {}, the number of signers", names.len());
-        at.field("threshold").error(Finding::error(message));
-    }
-    let inherited = (!names.is_empty()).then_some(&signed_by);
-    let list = at.field("attestations");
-    let attestations = list.items(not_empty(raw.attestations, &list).unwrap_or_default());
-    Evidence {
-        attestations: attestations
-            .map(|(it, at)| attestation(it, &at, signers, inherited))
-            .collect(),
-        threshold: if names.is_empty() { 0 } else { threshold },
-        signed_by,
-        annotations: raw.annotations.unwrap_or_default(),
-        signature_repository: raw.signature_repository.and_then(|text| {
-            at.field("signatureRepository").check(text.parse().map_err(|why| {
-                Finding::error(format!("{text:?} is not a repository")).help(format!("{why}"))
-            }))
-        }),
-    }
-}
-
-fn attestation(
-    raw: raw::Attestation,
-    at: &Place<'_>,
-    signers: &Signers,
-    inherited: Option<&Vec<Arc<Signer>>>,
-) -> Attestation {
-    let signed_by =
-        match not_empty(raw.signed_by, &at.field("signedBy")) {
-            Some(names) => Some(signers.all_named(&names, &at.field("signedBy"))),
-            None => at.check(inherited.cloned().ok_or_else(|| {
-                Finding::error("an attestation needs `signedBy`, here or on its rule")
-            })),
-        };
-    Attestation {
-        location: at.location(),
-        predicate_type: at
-            .field("type")
-            .check(predicate_type(&raw.predicate_type))
-            .unwrap_or_default(),
-        signed_by: signed_by.unwrap_or_default(),
-        max_age: raw.max_age.and_then(|age| at.field("maxAge").check(parse_age(&age))),
-        time_from: raw.time_from.and_then(|path| at.field("timeFrom").check(time_from(&path))),
-        condition: raw.condition.map(|cel| (cel, at.field("where").location())),
-    }
-}
-
-/// The URI of a predicate type that is written as one, or as one of cosign's short names.
-pub fn predicate_type(written: &str) -> Result<String, Finding> {
-    match PREDICATE_NAMES.iter().find(|(name, _)| *name == written) {
-        Some((_, uri)) => Ok((*uri).into()),
-        None if written.contains([':', '/']) => Ok(written.into()),
-        None => Err(not_one_of("predicate type", written, &PREDICATE_NAMES.map(|(name, _)| name))),
-    }
-}
-
-fn time_from(path: &str) -> Result<Vec<String>, Finding> {
-    let fields: Vec<String> = path.split('.').map(Into::into).collect();
-    if path.starts_with("predicate.") && fields.iter().all(|field| !field.is_empty()) {
-        return Ok(fields);
-    }
-    Err(Finding::error(format!("{path:?} is not a field of the predicate"))
-        .help("write a path such as `predicate.metadata.scanFinishedOn`"))
 }

@@ -1,0 +1,1 @@
+//! Preclear as a library: approves, pins, compiles and audits container images.

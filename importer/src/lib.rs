@@ -1,0 +1,1 @@
+//! Turns other tools' image policies into Preclear's.

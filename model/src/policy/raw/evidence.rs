@@ -1,0 +1,97 @@
+//! Signers and the evidence that rules ask of them, as written.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::policy::Claim;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Signer {
+    /// A public key: a path relative to this file, or inline PEM.
+    pub key: Option<String>,
+    /// With `key`: signatures count only if a transparency log recorded them.
+    pub require_log: Option<bool>,
+    /// An identity that Fulcio certifies.
+    pub keyless: Option<Keyless>,
+    /// public-good (default), github, or a trusted_root.json: its path, or its text.
+    pub trust_root: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Keyless {
+    /// The OIDC issuer, exactly.
+    pub issuer: Option<String>,
+    /// A regex that the whole issuer must match.
+    pub issuer_regex: Option<String>,
+    /// The certificate's subject, exactly.
+    pub subject: Option<String>,
+    /// A regex that the whole subject must match.
+    pub subject_regex: Option<String>,
+    /// Certificate claims that must have exactly these values.
+    #[serde(default)]
+    pub claims: BTreeMap<Claim, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Approver {
+    Everywhere(String),
+    Limited(LimitedApprover),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LimitedApprover {
+    pub signer: String,
+    /// The repositories that this signer may approve.
+    pub images: Vec<String>,
+}
+
+// The fields of a rule that are checked when an image is approved, and not in the cluster. A doc
+// comment here would join the rule's schema.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Approval {
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    /// Alternative sets of evidence, of which one must be met.
+    pub any_of: Option<Vec<Evidence>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Evidence {
+    /// Signers whose signature on the image counts.
+    pub signed_by: Option<Vec<String>>,
+    /// How many distinct signers must have signed. Default: 1.
+    pub threshold: Option<u32>,
+    /// Annotations that a signature must carry, as `cosign sign -a` adds them.
+    pub annotations: Option<BTreeMap<String, String>>,
+    /// Attestations that must all be present and pass.
+    pub attestations: Option<Vec<Attestation>>,
+    /// Where signatures and attestations are kept, if not beside the image.
+    pub signature_repository: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Attestation {
+    /// A predicate type: a URI, or one of cosign's short names.
+    #[serde(rename = "type")]
+    pub predicate_type: String,
+    /// Signers whose attestation counts. Default: the rule's `signedBy`.
+    pub signed_by: Option<Vec<String>>,
+    /// The oldest that it may be, such as 30d or 12h.
+    pub max_age: Option<String>,
+    /// The signed field that holds its time, such as predicate.metadata.scanFinishedOn.
+    pub time_from: Option<String>,
+    /// A CEL condition on it, run at build time.
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+}
