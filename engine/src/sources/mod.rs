@@ -1,0 +1,1 @@
+//! What a Target deploys, and where in the repository each pin goes.
