@@ -7,6 +7,7 @@ pub mod lock;
 pub mod policy;
 pub mod shape;
 mod source;
+pub mod target;
 pub mod text;
 pub mod time;
 pub mod workload;
