@@ -12,7 +12,7 @@ use crate::evidence::{
     Unreadable,
 };
 use crate::oci::{Descriptor, MAX_BLOB, Manifest};
-use crate::store::{Miss, Name, Store};
+use crate::store::{FetchError, Name, Store};
 use crate::text::shown;
 
 const PREDICATE_LABEL: &str = "dev.sigstore.bundle.predicateType";
@@ -51,7 +51,7 @@ pub(crate) struct Search<'a> {
 }
 
 /// Everything found so far for one digest in one repository.
-pub(crate) struct Dossier {
+pub(crate) struct EvidenceSet {
     repository: Repository,
     digest: Digest,
     searched: BTreeSet<Place>,
@@ -66,7 +66,7 @@ pub(crate) struct Dossier {
     pub(crate) gaps: Vec<(Place, String)>,
 }
 
-impl Dossier {
+impl EvidenceSet {
     pub(crate) fn new(repository: Repository, digest: Digest) -> Self {
         Self {
             repository,
@@ -89,13 +89,17 @@ impl Dossier {
         if self.searched.insert(place) {
             match self.layers(place, search).await {
                 Ok(layers) => self.read(place, layers, search).await,
-                Err(Miss::Absent(_)) => {}
-                Err(Miss::Unavailable(why)) => self.gaps.push((place, why)),
+                Err(FetchError::Absent(_)) => {}
+                Err(FetchError::Unavailable(why)) => self.gaps.push((place, why)),
             }
         }
     }
 
-    async fn layers(&mut self, place: Place, search: &Search<'_>) -> Result<Vec<Descriptor>, Miss> {
+    async fn layers(
+        &mut self,
+        place: Place,
+        search: &Search<'_>,
+    ) -> Result<Vec<Descriptor>, FetchError> {
         let referrers = match place {
             Place::Referrers => search.store.referrers(&self.repository, &self.digest).await?,
             Place::FallbackTag => self.tagged("", search).await?.manifests,
@@ -121,22 +125,22 @@ impl Dossier {
                     self.discarded.push(format!("{}: {why}", label("referrer", digest)))
                 }
                 // Deleting a referrer leaves it listed under the fallback tag.
-                Err(Miss::Absent(_)) => self
+                Err(FetchError::Absent(_)) => self
                     .discarded
                     .push(format!("{}: it has been deleted", label("referrer", digest))),
-                Err(Miss::Unavailable(why)) => self.gaps.push((place, why)),
+                Err(FetchError::Unavailable(why)) => self.gaps.push((place, why)),
             }
         }
         Ok(layers)
     }
 
-    async fn tagged(&mut self, suffix: &str, search: &Search<'_>) -> Result<Manifest, Miss> {
+    async fn tagged(&mut self, suffix: &str, search: &Search<'_>) -> Result<Manifest, FetchError> {
         let tag = format!("{}{suffix}", self.digest.as_str().replace(':', "-"));
-        let tag: Tag = tag.parse().map_err(|_| Miss::Absent(String::new()))?;
+        let tag: Tag = tag.parse().map_err(|_| FetchError::Absent(String::new()))?;
         let fetched = search.store.manifest(&self.repository, Name::Tag(&tag)).await?;
         fetched
             .parse()
-            .map_err(|why| Miss::Unavailable(format!("{}:{tag}: {why}", self.repository)))
+            .map_err(|why| FetchError::Unavailable(format!("{}:{tag}: {why}", self.repository)))
     }
 
     /// The label spares a search for signatures from downloading SBOMs. It is not signed, so it is
@@ -189,7 +193,7 @@ impl Dossier {
             match bytes {
                 Ok(bytes) => users.iter().for_each(|it| self.add(&digest, it, &bytes, search)),
                 // A registry keeps the blobs of a manifest that it has, so a 404 is a fault too.
-                Err(miss) => self.gaps.push((place, miss.to_string())),
+                Err(error) => self.gaps.push((place, error.to_string())),
             }
         }
     }

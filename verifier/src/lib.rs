@@ -2,6 +2,7 @@
 
 mod discovery;
 mod evidence;
+mod file_lock;
 mod keys;
 mod layout;
 mod oci;
@@ -12,9 +13,9 @@ mod store;
 mod sync;
 mod text;
 mod trust;
-mod turn;
 mod verifier;
 
+pub use file_lock::FileLock;
 pub use keys::{KeyError, NewKey, SigningKey};
 pub use layout::Layout;
 pub use oci::Platform;
@@ -22,5 +23,7 @@ pub use registry::Mirror;
 pub use requirement::{Demand, Problem, ProblemKind, Verified};
 pub use store::{Access, SetupError};
 pub use trust::Trust;
-pub use turn::Turn;
 pub use verifier::{Candidate, Query, Resolved, Verifier};
+
+/// The former name of [`FileLock`].
+pub type Turn = FileLock;

@@ -1,11 +1,12 @@
-//! The sign-off: a Sigstore bundle in which an approver vouches for a lock's exact bytes.
+//! The sign-off: a Sigstore bundle in which an approver vouches for the exact bytes of a lock, or
+//! of any number of approval records.
 
 use base64::prelude::*;
 use preclear_model::image::Digest;
 use preclear_model::policy::{Approver, Policy};
 use serde_json::json;
 
-use crate::evidence::{Claim, IN_TOTO, Signed};
+use crate::evidence::{Claim, IN_TOTO, Signed, Unreadable};
 use crate::text::shown;
 use crate::{KeyError, SigningKey, Trust};
 
@@ -23,15 +24,41 @@ pub enum Invalid {
     Edited,
 }
 
+/// A file that a sign-off covers.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Subject {
+    pub name: String,
+    /// The SHA-256 digest of its bytes.
+    pub digest: Digest,
+}
+
+impl Subject {
+    pub fn new(name: impl Into<String>, contents: &[u8]) -> Self {
+        Self { name: name.into(), digest: Digest::of(contents) }
+    }
+}
+
 /// The bundle for a lock. `name` is the lock's file name, which nothing checks.
 pub fn sign(name: &str, lock: &[u8], key: &SigningKey) -> Result<String, KeyError> {
-    let statement = json!({
+    sign_all(&[Subject::new(name, lock)], key)
+}
+
+/// The in-toto statement that covers these files, as `cosign attest-blob --statement` takes it.
+pub fn statement(subjects: &[Subject]) -> String {
+    let entry = |subject: &Subject| json!({"name": subject.name, "digest": {"sha256": subject.digest.sha256_hex()}});
+    json!({
         "_type": "https://in-toto.io/Statement/v1",
-        "subject": [{"name": name, "digest": {"sha256": Digest::of(lock).sha256_hex()}}],
+        "subject": Vec::from_iter(subjects.iter().map(entry)),
         "predicateType": PREDICATE_TYPE,
         "predicate": {},
     })
-    .to_string();
+    .to_string()
+}
+
+/// The bundle that covers all these files with one signature.
+pub fn sign_all(subjects: &[Subject], key: &SigningKey) -> Result<String, KeyError> {
+    let statement = statement(subjects);
     let signature = key.sign(&sigstore_types::pae(IN_TOTO, statement.as_bytes()))?;
     let bundle = json!({
         "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
@@ -47,26 +74,55 @@ pub fn sign(name: &str, lock: &[u8], key: &SigningKey) -> Result<String, KeyErro
     Ok(format!("{bundle:#}\n"))
 }
 
-/// A well-formed sign-off of known bytes. Who made it is still to be found.
+/// Each of a policy's approvers whose key this is.
+pub fn approvers_with_key<'a>(
+    key: &SigningKey,
+    policy: &'a Policy,
+    trust: &Trust,
+) -> Vec<&'a Approver> {
+    let Ok(public) = key.public() else { return Vec::new() };
+    let has_key = |approver: &&Approver| trust.has_key(&approver.signer, public.fingerprint());
+    policy.approvers.iter().filter(has_key).collect()
+}
+
+/// A well-formed sign-off. Who made it is still to be found.
 #[derive(Debug)]
 pub struct SignOff {
     signed: Signed,
-    lock: Digest,
+    /// Never empty.
+    subjects: Vec<Subject>,
 }
 
 impl SignOff {
+    /// Reads a bundle that must cover this lock.
     pub fn read(bundle: &[u8], lock: &[u8]) -> Result<Self, Invalid> {
-        let malformed = |why: crate::evidence::Unreadable| Invalid::Malformed(why.to_string());
+        let sign_off = Self::parse(bundle)?;
+        let digest = Digest::of(lock);
+        let is_covered = sign_off.subjects.iter().any(|subject| subject.digest == digest);
+        if is_covered { Ok(sign_off) } else { Err(Invalid::Edited) }
+    }
+
+    /// Reads a bundle, whatever it covers. No signature is checked yet.
+    pub fn parse(bundle: &[u8]) -> Result<Self, Invalid> {
+        let malformed = |why: Unreadable| Invalid::Malformed(why.to_string());
         let signed = Signed::from_blob_bundle(bundle).map_err(malformed)?;
         let claim = Claim::of(&signed).map_err(malformed)?;
-        let lock = Digest::of(lock);
         if claim.predicate_type != PREDICATE_TYPE {
-            Err(Invalid::OtherStatement(shown(&claim.predicate_type)))
-        } else if claim.about(&lock).is_none() {
-            Err(Invalid::Edited)
-        } else {
-            Ok(Self { signed, lock })
+            return Err(Invalid::OtherStatement(shown(&claim.predicate_type)));
         }
+        let subjects = claim.subjects.into_iter().filter_map(|subject| {
+            Some(Subject { digest: subject.digest.parse().ok()?, name: subject.name })
+        });
+        let subjects: Vec<_> = subjects.collect();
+        if subjects.is_empty() {
+            return Err(Invalid::Malformed("it names no file by a SHA-256 digest".into()));
+        }
+        Ok(Self { signed, subjects })
+    }
+
+    /// The files that it says it covers. That counts only for those whom [`Self::approvers`] gives.
+    pub fn subjects(&self) -> &[Subject] {
+        &self.subjects
     }
 
     /// Each of a policy's approvers whom the signature belongs to. If there is none, the
@@ -76,11 +132,30 @@ impl SignOff {
         policy: &'a Policy,
         trust: &Trust,
     ) -> Result<Vec<&'a Approver>, Vec<String>> {
-        let (mut approvers, mut reasons) = (Vec::new(), Vec::new());
-        for approver in &policy.approvers {
-            match trust.witness(&approver.signer, &self.signed, &self.lock) {
+        // The hint is not signed, so it only says whom to try first. That keeps the cost at one
+        // signature check however many approvers there are.
+        let hint = self.signed.key_hint();
+        let is_hinted = |approver: &&Approver| {
+            hint.as_ref().is_some_and(|hint| trust.has_key(&approver.signer, hint))
+        };
+        self.signers_among(policy.approvers.iter().filter(is_hinted), trust)
+            .or_else(|_| self.signers_among(policy.approvers.iter(), trust))
+    }
+
+    fn signers_among<'a>(
+        &self,
+        candidates: impl Iterator<Item = &'a Approver>,
+        trust: &Trust,
+    ) -> Result<Vec<&'a Approver>, Vec<String>> {
+        let mut approvers = Vec::new();
+        let mut reasons = Vec::new();
+        for approver in candidates {
+            // The signature is over the whole statement, so any subject stands for all of them.
+            match trust.witness(&approver.signer, &self.signed, &self.subjects[0].digest) {
                 Ok(_) => approvers.push(approver),
-                Err(no) => reasons.push(format!("{:?}: {}", approver.signer.name, no.why)),
+                Err(rejection) => {
+                    reasons.push(format!("{:?}: {}", approver.signer.name, rejection.why));
+                }
             }
         }
         if approvers.is_empty() { Err(reasons) } else { Ok(approvers) }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::discovery::Search;
 use crate::oci::{Descriptor, Platform};
 use crate::requirement::Examination;
-use crate::store::{Miss, Name, Store};
+use crate::store::{FetchError, Name, Store};
 use crate::sync::locked;
 use crate::text::shown;
 use crate::{Access, Demand, Problem, ProblemKind, SetupError, Verified};
@@ -85,6 +85,15 @@ impl Verifier {
     /// Answers in the order asked. `done` is called as each one finishes.
     pub fn resolve(&self, queries: &[Query], done: &dyn Fn()) -> Vec<Result<Resolved, Problem>> {
         let answers = self.each(queries, done, async |query| self.resolve_one(query).await);
+        for (query, answer) in queries.iter().zip(&answers) {
+            match answer {
+                Ok(Resolved::Unchanged) => tracing::debug!("{} has not moved", query.image),
+                Ok(Resolved::Found { digest, .. }) => {
+                    tracing::debug!("{} is {digest}", query.image)
+                }
+                Err(problem) => tracing::debug!("{}: {}", query.image, problem.summary),
+            }
+        }
         self.note_unknown(&answers);
         answers
     }
@@ -97,7 +106,13 @@ impl Verifier {
     ) -> Vec<Vec<Result<Verified, Problem>>> {
         let answers = self.each(candidates, done, async |it| self.verify_one(it).await);
         let spread = |(answer, candidate): (Result<_, Problem>, &Candidate<'_>)| {
-            answer.unwrap_or_else(|problem| vec![Err(problem); candidate.demands.len()])
+            let each = answer.unwrap_or_else(|problem| vec![Err(problem); candidate.demands.len()]);
+            for answer in &each {
+                let outcome =
+                    answer.as_ref().map_or_else(|problem| &*problem.summary, |_| "verified");
+                tracing::debug!("{}@{}: {outcome}", candidate.repository, candidate.digest);
+            }
+            each
         };
         let answers = answers.into_iter().zip(candidates).map(spread);
         answers.inspect(|each| self.note_unknown(each)).collect()
@@ -179,7 +194,7 @@ impl Verifier {
             }
         }
         let fetched = self.store.image(repository, name).await?;
-        let children = Children::from(fetched.parse().map_err(Miss::Unavailable)?.manifests);
+        let children = Children::from(fetched.parse().map_err(FetchError::Unavailable)?.manifests);
         seen().insert((repository.clone(), fetched.digest.clone()), Arc::clone(&children));
         Ok((fetched.digest, children))
     }
@@ -209,7 +224,7 @@ impl Verifier {
                 search: &search,
                 repository,
                 digest: subject,
-                dossiers: BTreeMap::new(),
+                evidence_sets: BTreeMap::new(),
             };
             for (answer, demand) in answers.iter_mut().zip(demands) {
                 let Err(problems) = answer else { continue };

@@ -3,8 +3,11 @@
 //! Stored locks hold this hash. Changing what goes into it would make every entry stale, so a new
 //! field joins it only when a policy uses that field.
 
+mod grounds;
+
 use std::collections::BTreeSet;
 
+pub use grounds::Ground;
 use serde_json::{Value, json};
 
 use super::{Admit, Attestation, Evidence, Policy, Rule, Signer, SignerKind, TextMatch, TrustRoot};
@@ -91,9 +94,15 @@ fn evidence(evidence: &Evidence) -> Value {
 }
 
 fn attestation(attestation: &Attestation) -> Value {
+    let mut terms = attestation_terms(attestation);
+    terms["signedBy"] = set(attestation.signed_by.iter().map(|trusted| signer(trusted)));
+    terms
+}
+
+/// What an attestation must be, whoever signs it.
+fn attestation_terms(attestation: &Attestation) -> Value {
     json!({
         "type": attestation.predicate_type,
-        "signedBy": set(attestation.signed_by.iter().map(|it| signer(it))),
         "maxAge": attestation.max_age.map(|age| age.as_secs()),
         "timeFrom": attestation.time_from,
         "where": attestation.condition.as_ref().map(|(cel, _)| cel.trim()),

@@ -22,7 +22,14 @@ type Annotations = BTreeMap<String, Value>;
 #[derive(Debug)]
 pub(crate) struct Claim {
     pub(crate) predicate_type: String,
-    subjects: Vec<(String, Annotations)>,
+    pub(crate) subjects: Vec<ClaimedSubject>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ClaimedSubject {
+    pub(crate) name: String,
+    pub(crate) digest: String,
+    annotations: Annotations,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +43,7 @@ struct Statement {
 
 #[derive(Deserialize)]
 struct Subject {
+    name: Option<String>,
     #[serde(default)]
     digest: BTreeMap<String, String>,
     annotations: Option<Annotations>,
@@ -86,7 +94,11 @@ impl Claim {
         }
         let subjects = statement.subject.into_iter().filter_map(|subject| {
             let digest = format!("sha256:{}", subject.digest.get("sha256")?);
-            Some((digest, subject.annotations.unwrap_or_default()))
+            Some(ClaimedSubject {
+                name: subject.name.unwrap_or_default(),
+                digest,
+                annotations: subject.annotations.unwrap_or_default(),
+            })
         });
         Ok(Self { predicate_type: statement.predicate_type, subjects: subjects.collect() })
     }
@@ -100,18 +112,22 @@ impl Claim {
         }
         Ok(Self {
             predicate_type: SIGNATURE_PREDICATE.into(),
-            subjects: vec![(critical.image.digest, optional.unwrap_or_default())],
+            subjects: vec![ClaimedSubject {
+                name: String::new(),
+                digest: critical.image.digest,
+                annotations: optional.unwrap_or_default(),
+            }],
         })
     }
 
     /// The annotations on this digest, or nothing when the claim is about other content.
     pub(crate) fn about(&self, digest: &Digest) -> Option<&Annotations> {
-        let subject = self.subjects.iter().find(|(subject, _)| subject == digest.as_str());
-        subject.map(|(_, annotations)| annotations)
+        let subject = self.subjects.iter().find(|subject| subject.digest == digest.as_str());
+        subject.map(|subject| &subject.annotations)
     }
 
     /// What the claim is about, for a message.
     pub(crate) fn subject(&self) -> String {
-        self.subjects.first().map_or("no SHA-256 digest".into(), |(digest, _)| shown(digest))
+        self.subjects.first().map_or("no SHA-256 digest".into(), |subject| shown(&subject.digest))
     }
 }

@@ -6,8 +6,11 @@ mod legacy;
 
 use std::borrow::Cow;
 
+use base64::prelude::*;
 pub(crate) use claim::{Claim, IN_TOTO, SIGNATURE_PREDICATE};
 pub(crate) use legacy::{LEGACY_ATTESTATION, LEGACY_SIGNATURE};
+use preclear_model::image::Digest;
+use sigstore_types::bundle::VerificationMaterialContent;
 use sigstore_types::{Bundle, DsseEnvelope, SignatureBytes, SignatureContent, TimestampToken};
 
 use crate::text::shown;
@@ -74,6 +77,17 @@ impl Signed {
             }
             _ => None,
         }
+    }
+
+    /// The fingerprint of the key that the bundle says signed it. Nothing vouches for this.
+    pub(crate) fn key_hint(&self) -> Option<Digest> {
+        let VerificationMaterialContent::PublicKey(key) =
+            &self.bundle.verification_material.content
+        else {
+            return None;
+        };
+        let hash = BASE64_STANDARD.decode(&key.hint).ok()?;
+        format!("sha256:{}", hex::encode(hash)).parse().ok()
     }
 
     /// The bytes that the signer wrote.

@@ -8,7 +8,7 @@ use preclear_model::image::{Digest, Repository, Tag};
 
 use super::{Layout, blob_path, names, read_capped, read_index};
 use crate::oci::{Descriptor, MAX_BLOB, MAX_MANIFEST, Manifest};
-use crate::store::{Fetched, Miss, Name, SetupError};
+use crate::store::{FetchError, Fetched, Name, SetupError};
 
 /// The repository that an entry belongs to. An entry without one serves any by its digest.
 type Owner = Option<Repository>;
@@ -20,7 +20,7 @@ pub(crate) struct Layouts {
     owners: HashMap<Digest, Vec<Owner>>,
     referrers: HashMap<Digest, Vec<(Owner, Descriptor)>>,
     /// A listed manifest that cannot be read might be anyone's newest attestation.
-    damage: Option<Miss>,
+    damage: Option<FetchError>,
     /// A bare tag does not say whose it is. If it served every repository, `db:v1` would resolve
     /// to the application's `v1`. So it serves only when the run asks about just one.
     only_repository: Option<Repository>,
@@ -59,9 +59,9 @@ impl Layouts {
             let bytes = match self.read(&digest, MAX_MANIFEST) {
                 Ok(bytes) => bytes,
                 // A copy of one platform of an index lacks the others.
-                Err(Miss::Absent(_)) if digest != listed => continue,
-                Err(miss) => {
-                    self.damage = Some(Miss::Unavailable(miss.to_string()));
+                Err(FetchError::Absent(_)) if digest != listed => continue,
+                Err(error) => {
+                    self.damage = Some(FetchError::Unavailable(error.to_string()));
                     Vec::new()
                 }
             };
@@ -75,13 +75,13 @@ impl Layouts {
         }
     }
 
-    pub(crate) fn find(&self, at: &Repository, name: Name<'_>) -> Result<Fetched, Miss> {
+    pub(crate) fn find(&self, at: &Repository, name: Name<'_>) -> Result<Fetched, FetchError> {
         let digest = match name {
             Name::Tag(tag) => self.resolve(at, tag)?,
             Name::Digest(digest) => {
                 let mut owners = self.owners.get(digest).into_iter().flatten();
                 if !owners.any(|owner| serves(owner, at)) {
-                    return Err(Miss::Absent(format!("{at}@{digest} is not in the layout")));
+                    return Err(FetchError::Absent(format!("{at}@{digest} is not in the layout")));
                 }
                 digest
             }
@@ -89,7 +89,7 @@ impl Layouts {
         Ok(Fetched { bytes: self.listed(digest, MAX_MANIFEST)?, digest: digest.clone() })
     }
 
-    fn resolve(&self, at: &Repository, tag: &Tag) -> Result<&Digest, Miss> {
+    fn resolve(&self, at: &Repository, tag: &Tag) -> Result<&Digest, FetchError> {
         // An evidence tag holds the digest that it is about, so it cannot be mistaken.
         let bare_will_do =
             tag.as_str().starts_with("sha256-") || self.only_repository.as_ref() == Some(at);
@@ -98,19 +98,27 @@ impl Layouts {
             all.iter().filter(|(owner, _)| owner.as_ref().map_or(bare_will_do, |it| it == at));
         match found.next() {
             Some((_, digest)) if found.all(|(_, other)| other == digest) => Ok(digest),
-            Some(_) => Err(Miss::Unavailable(format!("the layout has {at}:{tag} at two digests"))),
-            None if all.iter().any(|(owner, _)| owner.is_none()) => Err(Miss::Absent(format!(
-                "the layout has a tag {tag}, but does not say of which repository. \
-                 If it is this one, pass --layout {at}=DIR"
-            ))),
-            None if self.tags.keys().all(|tag| tag.as_str().starts_with("sha256-")) => {
-                Err(Miss::Absent("the layout records no tags: name the image by digest".into()))
+            Some(_) => {
+                Err(FetchError::Unavailable(format!("the layout has {at}:{tag} at two digests")))
             }
-            None => Err(Miss::Absent(format!("{at}:{tag} is not in the layout"))),
+            None if all.iter().any(|(owner, _)| owner.is_none()) => {
+                Err(FetchError::Absent(format!(
+                    "the layout has a tag {tag}, but does not say of which repository. \
+                 If it is this one, pass --layout {at}=DIR"
+                )))
+            }
+            None if self.tags.keys().all(|tag| tag.as_str().starts_with("sha256-")) => Err(
+                FetchError::Absent("the layout records no tags: name the image by digest".into()),
+            ),
+            None => Err(FetchError::Absent(format!("{at}:{tag} is not in the layout"))),
         }
     }
 
-    pub(crate) fn referrers(&self, at: &Repository, of: &Digest) -> Result<Vec<Descriptor>, Miss> {
+    pub(crate) fn referrers(
+        &self,
+        at: &Repository,
+        of: &Digest,
+    ) -> Result<Vec<Descriptor>, FetchError> {
         if let Some(damage) = &self.damage {
             return Err(damage.clone());
         }
@@ -118,16 +126,16 @@ impl Layouts {
         Ok(all.filter(|(owner, _)| serves(owner, at)).map(|(_, found)| found.clone()).collect())
     }
 
-    pub(crate) fn blob(&self, digest: &Digest) -> Result<Vec<u8>, Miss> {
+    pub(crate) fn blob(&self, digest: &Digest) -> Result<Vec<u8>, FetchError> {
         self.listed(digest, MAX_BLOB)
     }
 
     /// Content that the layout lists and lacks was left out of the copy, not withdrawn.
-    fn listed(&self, digest: &Digest, limit: u64) -> Result<Vec<u8>, Miss> {
-        self.read(digest, limit).map_err(|miss| Miss::Unavailable(miss.to_string()))
+    fn listed(&self, digest: &Digest, limit: u64) -> Result<Vec<u8>, FetchError> {
+        self.read(digest, limit).map_err(|error| FetchError::Unavailable(error.to_string()))
     }
 
-    fn read(&self, digest: &Digest, limit: u64) -> Result<Vec<u8>, Miss> {
+    fn read(&self, digest: &Digest, limit: u64) -> Result<Vec<u8>, FetchError> {
         for folder in &self.folders {
             let path = blob_path(folder, digest);
             let why = match read_capped(&path, limit) {
@@ -136,9 +144,9 @@ impl Layouts {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
                 Err(cause) => cause.to_string(),
             };
-            return Err(Miss::Unavailable(format!("{}: {why}", path.display())));
+            return Err(FetchError::Unavailable(format!("{}: {why}", path.display())));
         }
-        Err(Miss::Absent(format!("the layout lacks the content of {digest}")))
+        Err(FetchError::Absent(format!("the layout lacks the content of {digest}")))
     }
 }
 

@@ -9,10 +9,10 @@ use preclear_model::image::{Digest, Repository};
 use serde_json::json;
 
 use super::{REF_NAME, blob_path, read_index};
+use crate::file_lock::FileLock;
 use crate::oci::{Descriptor, INDEX};
 use crate::store::{Fetched, Name, SetupError};
 use crate::sync::locked;
-use crate::turn::Turn;
 
 pub(crate) struct Saver {
     folder: PathBuf,
@@ -29,7 +29,7 @@ impl Saver {
     pub(crate) fn open(folder: &Path) -> Result<Self, SetupError> {
         let fail = |cause| SetupError::file(folder, cause);
         std::fs::create_dir_all(folder).map_err(fail)?;
-        let _turn = Turn::to_write(folder, || ()).map_err(fail)?;
+        let _lock = FileLock::to_write(folder, || ()).map_err(fail)?;
         let marker = folder.join("oci-layout");
         if !marker.exists() {
             if folder.read_dir().map_err(fail)?.next().is_some() {
@@ -73,7 +73,7 @@ impl Saver {
         failure.map_or(Ok(()), Err)?;
         let path = self.folder.join("index.json");
         let fail = |cause| SetupError::file(&path, cause);
-        let _turn = Turn::to_write(&self.folder, || ()).map_err(fail)?;
+        let _lock = FileLock::to_write(&self.folder, || ()).map_err(fail)?;
         let mut entries = if path.exists() { read_index(&self.folder)? } else { Vec::new() };
         entries.retain(|old| old.annotation(REF_NAME).is_none_or(|name| !named.contains_key(name)));
         entries.extend(named.into_values());

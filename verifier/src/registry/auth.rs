@@ -13,8 +13,8 @@ use tokio::time::Instant;
 
 use super::credentials::Credential;
 use super::host::Shared;
-use super::retry::Setback;
-use super::transport::{self, Answer, Request};
+use super::retry::RequestError;
+use super::transport::{self, Request, Response};
 use crate::sync::locked;
 
 const MAX_TOKEN: u64 = 1 << 20;
@@ -52,7 +52,7 @@ impl Authenticator {
         Self { host: host.into(), shared, challenge: Mutex::default(), tokens: Mutex::default() }
     }
 
-    pub(super) fn learn(&self, answer: &Answer) {
+    pub(super) fn learn(&self, answer: &Response) {
         let headers = answer.headers.get_all(WWW_AUTHENTICATE).into_iter();
         let headers = headers.filter_map(|header| header.to_str().ok());
         let offered: Vec<_> = headers.flat_map(http_auth::ChallengeParser::new).flatten().collect();
@@ -75,7 +75,7 @@ impl Authenticator {
         &self,
         repository: &str,
         refused: Option<&HeaderValue>,
-    ) -> Result<Option<HeaderValue>, Setback> {
+    ) -> Result<Option<HeaderValue>, RequestError> {
         let challenge = locked(&self.challenge).clone();
         let Some(challenge) = challenge else { return Ok(None) };
         let credential = self.shared.credentials.get(&self.host, repository).await;
@@ -109,7 +109,7 @@ impl Authenticator {
         service: Option<&str>,
         repository: &str,
         credential: Option<Credential>,
-    ) -> Result<Token, Setback> {
+    ) -> Result<Token, RequestError> {
         let scope = format!("repository:{repository}:pull");
         let mut fields = vec![("scope", scope.as_str())];
         fields.extend(service.map(|service| ("service", service)));
@@ -128,12 +128,12 @@ impl Authenticator {
         let answer = match answer.success() {
             Ok(answer) => answer,
             // A token service that is not found says nothing about the image.
-            Err(Setback::Absent(why) | Setback::Fatal(why)) => {
-                return Err(Setback::Fatal(format!("{why}. {}", self.hint(repository).await)));
+            Err(RequestError::Absent(why) | RequestError::Fatal(why)) => {
+                return Err(RequestError::Fatal(format!("{why}. {}", self.hint(repository).await)));
             }
             Err(passing) => return Err(passing),
         };
-        let no_token = || Setback::passing("its answer holds no token");
+        let no_token = || RequestError::transient("its answer holds no token");
         let grant: Grant = serde_json::from_slice(&answer.body).map_err(|_| no_token())?;
         let token =
             [grant.token, grant.access_token].into_iter().flatten().find(|it| !it.is_empty());
@@ -157,14 +157,15 @@ impl Authenticator {
     }
 }
 
-fn basic(credential: Option<&Credential>) -> Result<Option<HeaderValue>, Setback> {
+fn basic(credential: Option<&Credential>) -> Result<Option<HeaderValue>, RequestError> {
     let Some(Credential::Password { user, password }) = credential else { return Ok(None) };
     header("Basic", &BASE64_STANDARD.encode(format!("{user}:{password}"))).map(Some)
 }
 
-fn header(scheme: &str, secret: &str) -> Result<HeaderValue, Setback> {
-    let mut header = HeaderValue::try_from(format!("{scheme} {secret}"))
-        .map_err(|_| Setback::Fatal("a token holds characters that HTTP cannot carry".into()))?;
+fn header(scheme: &str, secret: &str) -> Result<HeaderValue, RequestError> {
+    let mut header = HeaderValue::try_from(format!("{scheme} {secret}")).map_err(|_| {
+        RequestError::Fatal("a token holds characters that HTTP cannot carry".into())
+    })?;
     header.set_sensitive(true);
     Ok(header)
 }

@@ -13,9 +13,9 @@ use super::Read;
 use super::auth::Authenticator;
 use super::credentials::Credentials;
 use super::mirror::normal_prefix;
-use super::retry::{self, Setback};
-use super::transport::{self, Answer, Request, Transport, UNTRUSTED_CERTIFICATE};
-use crate::store::{Access, Miss, SetupError};
+use super::retry::{self, RequestError};
+use super::transport::{self, Request, Response, Transport, UNTRUSTED_CERTIFICATE};
+use crate::store::{Access, FetchError, SetupError};
 use crate::sync::locked;
 
 /// After this many reads in a row have spent all their retries, the registry is taken to be down.
@@ -86,13 +86,15 @@ impl Host {
     pub(super) async fn read<T>(
         &self,
         read: &Read<'_>,
-        accept: impl Fn(Result<Answer, Setback>) -> Result<T, Setback>,
-    ) -> Result<T, Miss> {
+        accept: impl Fn(Result<Response, RequestError>) -> Result<T, RequestError>,
+    ) -> Result<T, FetchError> {
         // The slot is held through pauses, so a registry that asks for less traffic gets less.
         let _slot = self.slots.acquire().await;
         if self.failures_in_a_row.load(Ordering::Relaxed) >= GIVE_UP_AFTER {
             let name = &self.name;
-            return Err(Miss::Unavailable(format!("{name} was not asked, since it keeps failing")));
+            return Err(FetchError::Unavailable(format!(
+                "{name} was not asked, since it keeps failing"
+            )));
         }
         let say = |why: &str| {
             let why = self.shared.credentials.redact(why);
@@ -106,9 +108,9 @@ impl Host {
             }
             let (why, retry_after) = match accept(attempt) {
                 Ok(accepted) => return Ok(accepted),
-                Err(Setback::Absent(why)) => return Err(Miss::Absent(say(&why))),
-                Err(Setback::Fatal(why)) => return Err(Miss::Unavailable(say(&why))),
-                Err(Setback::Passing { why, retry_after }) => (why, retry_after),
+                Err(RequestError::Absent(why)) => return Err(FetchError::Absent(say(&why))),
+                Err(RequestError::Fatal(why)) => return Err(FetchError::Unavailable(say(&why))),
+                Err(RequestError::Transient { why, retry_after }) => (why, retry_after),
             };
             match retry::pause(retries, retry_after).filter(|_| retries < self.shared.retries) {
                 Some(pause) => tokio::time::sleep(pause).await,
@@ -121,7 +123,7 @@ impl Host {
                     };
                     let wait =
                         retry_after.map(|it| format!("; it asks for a wait of {}s", it.as_secs()));
-                    return Err(Miss::Unavailable(say(&format!(
+                    return Err(FetchError::Unavailable(say(&format!(
                         "{why}{tries}{}",
                         wait.unwrap_or_default()
                     ))));
@@ -132,7 +134,7 @@ impl Host {
     }
 
     /// One request, and one more if it turns out to need a login.
-    async fn attempt(&self, read: &Read<'_>) -> Result<Answer, Setback> {
+    async fn attempt(&self, read: &Read<'_>) -> Result<Response, RequestError> {
         let sent = self.authenticator.authorization(read.repository, None).await?;
         let mut answer = self.send(read, sent.as_ref()).await?;
         let may_be_hidden = sent.is_none() && self.may_be_hidden(read.repository, &answer);
@@ -147,19 +149,19 @@ impl Host {
         }
         if matches!(answer.status.as_u16(), 401 | 403) {
             let hint = self.authenticator.hint(read.repository).await;
-            return Err(Setback::Fatal(format!("{}. {hint}", answer.complaint())));
+            return Err(RequestError::Fatal(format!("{}. {hint}", answer.complaint())));
         }
         Ok(answer)
     }
 
     /// Some registries answer 404 for a private repository, and challenge only at `/v2/`.
-    fn may_be_hidden(&self, repository: &str, anonymous: &Answer) -> bool {
+    fn may_be_hidden(&self, repository: &str, anonymous: &Response) -> bool {
         let mut public = locked(&self.public);
         public.extend(anonymous.status.is_success().then(|| repository.to_owned()));
         anonymous.status == StatusCode::NOT_FOUND && !public.contains(repository)
     }
 
-    async fn ping(&self) -> Result<(), Setback> {
+    async fn ping(&self) -> Result<(), RequestError> {
         let read =
             Read { method: Method::GET, repository: "", target: "/v2/".into(), limit: 1 << 20 };
         let answer = self.send(&read, None).await?;
@@ -171,7 +173,7 @@ impl Host {
 
     /// Whether this is a challenge. One from wherever a redirect led must not draw this host's
     /// credentials.
-    fn learn(&self, answer: &Answer) -> bool {
+    fn learn(&self, answer: &Response) -> bool {
         let own = self.url(answer.url.scheme(), "/");
         let is_challenge = answer.status == StatusCode::UNAUTHORIZED
             && own.is_ok_and(|own| own.origin() == answer.url.origin());
@@ -181,17 +183,17 @@ impl Host {
         is_challenge
     }
 
-    fn url(&self, scheme: &str, target: &str) -> Result<Url, Setback> {
+    fn url(&self, scheme: &str, target: &str) -> Result<Url, RequestError> {
         let host = if self.name == DOCKER_HUB { "registry-1.docker.io" } else { &self.name };
         Url::parse(&format!("{scheme}://{host}{target}"))
-            .map_err(|cause| Setback::Fatal(format!("it is not an address: {cause}")))
+            .map_err(|cause| RequestError::Fatal(format!("it is not an address: {cause}")))
     }
 
     async fn send(
         &self,
         read: &Read<'_>,
         authorization: Option<&HeaderValue>,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Response, RequestError> {
         let over = async |scheme| {
             let (method, url) = (read.method.clone(), self.url(scheme, &read.target)?);
             let request = Request { method, url, authorization, form: None, limit: read.limit };
@@ -212,8 +214,8 @@ impl Host {
                 self.scheme.get_or_init(|| "https");
                 Ok(answer)
             }
-            Err(Setback::Fatal(why)) if why.contains(UNTRUSTED_CERTIFICATE) => {
-                Err(Setback::Fatal(why))
+            Err(RequestError::Fatal(why)) if why.contains(UNTRUSTED_CERTIFICATE) => {
+                Err(RequestError::Fatal(why))
             }
             Err(_) => plain,
         }

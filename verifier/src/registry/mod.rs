@@ -16,11 +16,11 @@ use host::{Host, Shared};
 pub use mirror::Mirror;
 use preclear_model::image::{Digest, Repository, Tag};
 use reqwest::{Method, StatusCode, header};
-use retry::Setback;
-use transport::Answer;
+use retry::RequestError;
+use transport::Response;
 
 use crate::oci::{Descriptor, MAX_MANIFEST, Manifest};
-use crate::store::{Access, Fetched, Miss, Name, SetupError};
+use crate::store::{Access, FetchError, Fetched, Name, SetupError};
 use crate::sync::locked;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
@@ -76,18 +76,26 @@ impl Registries {
 
     /// An answer to HEAD has no body to say what is wrong, and some registries lack the method.
     /// So any failure leaves the question to a GET, except a rate limit, which a GET would spend.
-    pub(crate) async fn head(&self, at: &Repository, tag: &Tag) -> Result<Option<Digest>, Miss> {
+    pub(crate) async fn head(
+        &self,
+        at: &Repository,
+        tag: &Tag,
+    ) -> Result<Option<Digest>, FetchError> {
         let (host, path) = self.locate(at);
         let read = Read { method: Method::HEAD, ..Read::get(&path, "manifests", tag.as_str(), 0) };
         host.read(&read, |answer| match answer {
-            Ok(answer) if answer.status == StatusCode::TOO_MANY_REQUESTS => Err(answer.setback()),
+            Ok(answer) if answer.status == StatusCode::TOO_MANY_REQUESTS => Err(answer.error()),
             Ok(answer) if answer.status == StatusCode::OK => Ok(stated_digest(&answer)),
             _ => Ok(None),
         })
         .await
     }
 
-    pub(crate) async fn manifest(&self, at: &Repository, name: Name<'_>) -> Result<Fetched, Miss> {
+    pub(crate) async fn manifest(
+        &self,
+        at: &Repository,
+        name: Name<'_>,
+    ) -> Result<Fetched, FetchError> {
         let (fetched, checked) = self.fetch_manifest(at, name).await?;
         if checked {
             return Ok(fetched);
@@ -95,8 +103,8 @@ impl Registries {
         // Nothing says what the tag's bytes should hash to, so the registry must know that hash.
         match self.fetch_manifest(at, Name::Digest(&fetched.digest)).await {
             Ok((confirmed, _)) => Ok(confirmed),
-            Err(miss) => Err(Miss::Unavailable(format!(
-                "the manifest that was sent for {at}{name} cannot be confirmed: {miss}"
+            Err(error) => Err(FetchError::Unavailable(format!(
+                "the manifest that was sent for {at}{name} cannot be confirmed: {error}"
             ))),
         }
     }
@@ -105,7 +113,7 @@ impl Registries {
         &self,
         at: &Repository,
         name: Name<'_>,
-    ) -> Result<(Fetched, bool), Miss> {
+    ) -> Result<(Fetched, bool), FetchError> {
         let (host, path) = self.locate(at);
         host.read(&Read::get(&path, "manifests", name.as_str(), MAX_MANIFEST), |answer| {
             let answer = answer?.success()?;
@@ -124,7 +132,7 @@ impl Registries {
         at: &Repository,
         digest: &Digest,
         size: u64,
-    ) -> Result<Vec<u8>, Miss> {
+    ) -> Result<Vec<u8>, FetchError> {
         let (host, path) = self.locate(at);
         host.read(&Read::get(&path, "blobs", digest.as_str(), size), |answer| {
             let body = answer?.success()?.body;
@@ -137,7 +145,7 @@ impl Registries {
         &self,
         at: &Repository,
         subject: &Digest,
-    ) -> Result<Vec<Descriptor>, Miss> {
+    ) -> Result<Vec<Descriptor>, FetchError> {
         let (host, path) = self.locate(at);
         let mut read = Read::get(&path, "referrers", subject.as_str(), MAX_MANIFEST);
         let mut listed = Vec::new();
@@ -153,30 +161,33 @@ impl Registries {
                 break;
             }
         }
-        Err(Miss::Unavailable(format!(
+        Err(FetchError::Unavailable(format!(
             "{at}@{subject} has over {MAX_REFERRERS} referrers, or {MAX_PAGES} pages of them"
         )))
     }
 }
 
 fn referrers_page(
-    answer: Answer,
+    answer: Response,
     first: bool,
-) -> Result<(Vec<Descriptor>, Option<String>), Setback> {
+) -> Result<(Vec<Descriptor>, Option<String>), RequestError> {
     // The specification says 404. The others are what older registries answer in practice.
     if matches!(answer.status.as_u16(), 400 | 404 | 405 | 406 | 501) {
-        let cut_short = || Setback::Fatal(format!("a later page failed: {}", answer.complaint()));
+        let cut_short =
+            || RequestError::Fatal(format!("a later page failed: {}", answer.complaint()));
         return if first { Ok((Vec::new(), None)) } else { Err(cut_short()) };
     }
     let answer = answer.success()?;
     let index = Manifest::parse(&answer.body).ok().filter(Manifest::is_index);
-    let index = index.ok_or_else(|| Setback::passing("the answer is not a list of referrers"))?;
+    let index =
+        index.ok_or_else(|| RequestError::transient("the answer is not a list of referrers"))?;
     let links = answer.headers.get_all(header::LINK);
     let Some(link) = links.iter().filter_map(|link| link.to_str().ok()).find_map(next_link) else {
         return Ok((index.manifests, None));
     };
     // Only the path is followed, so the credentials stay with the host that they belong to.
-    let next = answer.url.join(link).map_err(|_| Setback::Fatal("its Link is malformed".into()))?;
+    let next =
+        answer.url.join(link).map_err(|_| RequestError::Fatal("its Link is malformed".into()))?;
     let query = next.query().map_or(String::new(), |query| format!("?{query}"));
     Ok((index.manifests, Some(format!("{}{query}", next.path()))))
 }
@@ -189,17 +200,17 @@ fn next_link(header: &str) -> Option<&str> {
     })
 }
 
-fn stated_digest(answer: &Answer) -> Option<Digest> {
+fn stated_digest(answer: &Response) -> Option<Digest> {
     let digest: Digest = answer.header(CONTENT_DIGEST)?.parse().ok()?;
     digest.sha256_hex().is_some().then_some(digest)
 }
 
-fn hashed(body: &[u8], expected: Option<&Digest>) -> Result<Digest, Setback> {
+fn hashed(body: &[u8], expected: Option<&Digest>) -> Result<Digest, RequestError> {
     let digest = Digest::of(body);
     match expected {
-        Some(expected) if *expected != digest => {
-            Err(Setback::passing(format!("the content hashes to {digest}, not to {expected}")))
-        }
+        Some(expected) if *expected != digest => Err(RequestError::transient(format!(
+            "the content hashes to {digest}, not to {expected}"
+        ))),
         _ => Ok(digest),
     }
 }

@@ -10,26 +10,28 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
-pub(super) enum Setback {
+pub(super) enum RequestError {
     /// The registry says that there is no such thing.
     Absent(String),
     /// Another attempt may succeed.
-    Passing {
+    Transient {
         why: String,
         retry_after: Option<Duration>,
     },
     Fatal(String),
 }
 
-impl Setback {
-    pub(super) fn passing(why: impl Into<String>) -> Self {
-        Self::Passing { why: why.into(), retry_after: None }
+impl RequestError {
+    pub(super) fn transient(why: impl Into<String>) -> Self {
+        Self::Transient { why: why.into(), retry_after: None }
     }
 
     pub(super) fn map(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Absent(why) => Self::Absent(reword(why)),
-            Self::Passing { why, retry_after } => Self::Passing { why: reword(why), retry_after },
+            Self::Transient { why, retry_after } => {
+                Self::Transient { why: reword(why), retry_after }
+            }
             Self::Fatal(why) => Self::Fatal(reword(why)),
         }
     }

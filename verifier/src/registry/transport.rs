@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Certificate, Client, Method, Response, StatusCode, Url};
+use reqwest::{Certificate, Client, Method, StatusCode, Url};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::retry::{self, Setback};
+use super::retry::{self, RequestError};
 use crate::store::{Access, SetupError};
 use crate::text::shown;
 
@@ -32,7 +32,7 @@ pub(super) struct Request<'a> {
     pub(super) limit: u64,
 }
 
-pub(super) struct Answer {
+pub(super) struct Response {
     /// Where it came from, after redirects.
     pub(super) url: Url,
     pub(super) status: StatusCode,
@@ -40,28 +40,28 @@ pub(super) struct Answer {
     pub(super) body: Vec<u8>,
 }
 
-impl Answer {
+impl Response {
     pub(super) fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
 
-    pub(super) fn success(self) -> Result<Self, Setback> {
-        if self.status == StatusCode::OK { Ok(self) } else { Err(self.setback()) }
+    pub(super) fn success(self) -> Result<Self, RequestError> {
+        if self.status == StatusCode::OK { Ok(self) } else { Err(self.error()) }
     }
 
-    pub(super) fn setback(&self) -> Setback {
+    pub(super) fn error(&self) -> RequestError {
         let why = self.complaint();
         match self.status.as_u16() {
-            404 => Setback::Absent(why),
+            404 => RequestError::Absent(why),
             408 | 429 | 500.. => {
                 let asked = self.header("retry-after");
                 let now = jiff::Timestamp::now();
-                Setback::Passing {
+                RequestError::Transient {
                     why,
                     retry_after: asked.and_then(|it| retry::retry_after(it, now)),
                 }
             }
-            _ => Setback::Fatal(why),
+            _ => RequestError::Fatal(why),
         }
     }
 
@@ -110,7 +110,7 @@ impl Transport {
         })
     }
 
-    fn client(&self, url: &Url) -> Result<&Client, Setback> {
+    fn client(&self, url: &Url) -> Result<&Client, RequestError> {
         let (loopback, plain) = (is_loopback(url), url.scheme() == "http");
         let slot = match (loopback, plain) {
             (true, true) => &self.loopback_plain,
@@ -130,10 +130,10 @@ impl Transport {
             };
             builder.build().map_err(root_cause)
         });
-        made.as_ref().map_err(|cause| Setback::Fatal(format!("TLS cannot be set up: {cause}")))
+        made.as_ref().map_err(|cause| RequestError::Fatal(format!("TLS cannot be set up: {cause}")))
     }
 
-    pub(super) async fn exchange(&self, request: &Request<'_>) -> Result<Answer, Setback> {
+    pub(super) async fn exchange(&self, request: &Request<'_>) -> Result<Response, RequestError> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let at_home = url.origin() == request.url.origin();
@@ -145,64 +145,87 @@ impl Transport {
             if let Some(form) = request.form.filter(|_| at_home) {
                 builder = builder.form(form);
             }
-            let response = self.in_time(builder.send()).await?;
+            let started = Instant::now();
+            let response = self.in_time(builder.send()).await;
+            log_request(&request.method, &url, &response, started);
+            let response = response?;
             let location = response.headers().get(header::LOCATION);
             match location.filter(|_| response.status().is_redirection()) {
                 Some(location) => url = follow(&url, location.to_str().unwrap_or_default())?,
                 None => return self.receive(response, url, request.limit).await,
             }
         }
-        Err(Setback::Fatal(format!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(RequestError::Fatal(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
     async fn receive(
         &self,
-        mut response: Response,
+        mut response: reqwest::Response,
         url: Url,
         limit: u64,
-    ) -> Result<Answer, Setback> {
+    ) -> Result<Response, RequestError> {
         let (status, started) = (response.status(), Instant::now());
         let mut body = Vec::new();
         while let Some(chunk) = self.in_time(response.chunk()).await? {
             body.extend_from_slice(&chunk);
             let received = body.len() as u64;
             if status.is_success() && received > limit {
-                return Err(Setback::passing(format!("the answer is over its {limit} bytes")));
+                return Err(RequestError::transient(format!(
+                    "the answer is over its {limit} bytes"
+                )));
             } else if !status.is_success() && received > MAX_COMPLAINT {
                 break;
             }
             let allowed = self.timeout.saturating_mul(2);
             if started.elapsed() > allowed.saturating_add(Duration::from_secs(received / SLOWEST)) {
-                return Err(Setback::passing("the answer is arriving too slowly"));
+                return Err(RequestError::transient("the answer is arriving too slowly"));
             }
         }
-        Ok(Answer { url, status, headers: std::mem::take(response.headers_mut()), body })
+        Ok(Response { url, status, headers: std::mem::take(response.headers_mut()), body })
     }
 
     async fn in_time<T>(
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
-    ) -> Result<T, Setback> {
+    ) -> Result<T, RequestError> {
         match timeout(self.timeout, step).await {
             Ok(Ok(done)) => Ok(done),
             Ok(Err(error)) => Err(match root_cause(error) {
-                cause if cause.contains(UNTRUSTED_CERTIFICATE) => Setback::Fatal(format!(
+                cause if cause.contains(UNTRUSTED_CERTIFICATE) => RequestError::Fatal(format!(
                     "{cause}. If a private authority issued it, pass that with --registry-ca"
                 )),
-                cause if cause.contains("InvalidContentType") => Setback::Fatal(
+                cause if cause.contains("InvalidContentType") => RequestError::Fatal(
                     "it does not speak TLS. If that is intended, name it with --plain-http".into(),
                 ),
-                cause => Setback::passing(cause),
+                cause => RequestError::transient(cause),
             }),
-            Err(_) => Err(Setback::passing(format!("no answer in {:?}", self.timeout))),
+            Err(_) => Err(RequestError::transient(format!("no answer in {:?}", self.timeout))),
         }
+    }
+}
+
+/// The query is left out, since a redirect's often holds a signed grant.
+fn log_request(
+    method: &Method,
+    url: &Url,
+    response: &Result<reqwest::Response, RequestError>,
+    started: Instant,
+) {
+    let origin = || url.origin().ascii_serialization();
+    let elapsed = started.elapsed().as_millis();
+    match response {
+        Ok(response) => {
+            let status = response.status().as_u16();
+            tracing::debug!("{method} {}{}: {status} in {elapsed} ms", origin(), url.path());
+        }
+        Err(_) => tracing::debug!("{method} {}{}: failed in {elapsed} ms", origin(), url.path()),
     }
 }
 
 /// Where a server may send us next: never from TLS to plain HTTP, and never from outside this
 /// machine to a service on it.
-pub(super) fn follow(from: &Url, to: &str) -> Result<Url, Setback> {
-    let refuse = |why: &str| Err(Setback::Fatal(format!("it refers us to {why}")));
+pub(super) fn follow(from: &Url, to: &str) -> Result<Url, RequestError> {
+    let refuse = |why: &str| Err(RequestError::Fatal(format!("it refers us to {why}")));
     let Ok(mut url) = from.join(to) else { return refuse("a malformed address") };
     if is_loopback(&url) && !is_loopback(from) {
         return refuse("this machine's loopback");

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{Attestation, Signer};
+use preclear_model::policy::{Attestation, Evidence, Ground, Signer};
 use serde_json::Value;
 
 use super::{Problem, Reasons, Verified, complete, names};
 use crate::Trust;
-use crate::discovery::{Dossier, Piece, Place, Search};
+use crate::discovery::{EvidenceSet, Piece, Place, Search};
 use crate::text::shown;
 use crate::trust::Witness;
 
@@ -18,6 +18,7 @@ const PLACES: [Place; 3] = [Place::Referrers, Place::FallbackTag, Place::Attesta
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
 
 pub(super) struct Check<'a> {
+    pub(super) evidence: &'a Evidence,
     pub(super) wanted: &'a Attestation,
     pub(super) trust: &'a Trust,
     pub(super) repository: &'a Repository,
@@ -32,21 +33,21 @@ struct Trusted<'a> {
 impl Check<'_> {
     pub(super) async fn meet(
         &self,
-        dossier: &mut Dossier,
+        found_evidence: &mut EvidenceSet,
         search: &Search<'_>,
         verified: &mut Verified,
     ) -> Result<(), Problem> {
         for place in PLACES {
-            dossier.search(place, search).await;
+            found_evidence.search(place, search).await;
         }
         // What could not be read may be the newest.
-        complete(dossier, &PLACES)?;
+        complete(found_evidence, &PLACES)?;
         let (kind, mut reasons) = (&self.wanted.predicate_type, Reasons::default());
-        let (trusted, doubtful) = self.sort(dossier, &mut reasons);
+        let (trusted, doubtful) = self.sort(found_evidence, &mut reasons);
         if trusted.is_empty() {
             let signers = names(&self.wanted.signed_by);
             let summary = format!("it has no attestation of type {kind} from {signers}");
-            return Err(reasons.refuse(summary, dossier));
+            return Err(reasons.refuse(summary, found_evidence));
         }
         let now = Timestamp::now();
         let times: Vec<_> = trusted.iter().map(|it| self.time_of(it, now)).collect();
@@ -58,7 +59,7 @@ impl Check<'_> {
                 reasons.lines.push(format!("{label}, of {time}, is superseded by a newer one"));
                 continue;
             }
-            match self.passes(statement.piece, dossier.digest(), time, now) {
+            match self.passes(statement.piece, found_evidence.digest(), time, now) {
                 Ok(()) => passed.push(statement),
                 Err(why) => failures.push(format!("{label}: {why}")),
             }
@@ -69,36 +70,44 @@ impl Check<'_> {
             if time.is_ok_and(|time| Some(&time) < newest) {
                 continue;
             }
-            let why = self.holds(piece, dossier.digest()).err();
+            let why = self.holds(piece, found_evidence.digest()).err();
             let label = &piece.label;
             failures.extend(why.map(|why| format!("{label} may be genuine and newer: {why}")));
         }
         if failures.is_empty() {
             let witnesses = passed.iter().flat_map(|statement| &statement.witnesses);
-            witnesses.for_each(|(signer, witness)| verified.add(signer, witness, kind));
+            verified.0.extend(witnesses.map(|(signer, witness)| {
+                let mut ground = Ground::attestation(self.evidence, self.wanted, signer);
+                ground.subject = witness.principal.subject();
+                ground
+            }));
             return Ok(());
         }
         failures.extend(passed.iter().map(|it| {
             format!("{} passes, but is not known to be newer, so all must pass", it.piece.label)
         }));
         reasons.lines.splice(0..0, failures);
-        Err(reasons.refuse(format!("its attestation of type {kind} does not pass"), dossier))
+        Err(reasons.refuse(format!("its attestation of type {kind} does not pass"), found_evidence))
     }
 
     /// The trusted statements, and the pieces that name a trusted signer but cannot be judged.
     /// Copies are merged, because anyone can have an old signature timestamped again today.
     fn sort<'a>(
         &'a self,
-        dossier: &'a Dossier,
+        found_evidence: &'a EvidenceSet,
         reasons: &mut Reasons,
     ) -> (Vec<Trusted<'a>>, Vec<&'a Piece>) {
         let (mut statements, mut doubtful) = (BTreeMap::new(), Vec::new());
         let key = |piece: &Piece| Digest::of(piece.signed.payload());
         let of_type = |piece: &&Piece| piece.claim.predicate_type == self.wanted.predicate_type;
-        for piece in dossier.pieces.iter().filter(of_type) {
+        for piece in found_evidence.pieces.iter().filter(of_type) {
             let doubts = reasons.doubts;
-            let found =
-                reasons.witnesses(&self.wanted.signed_by, self.trust, piece, dossier.digest());
+            let found = reasons.witnesses(
+                &self.wanted.signed_by,
+                self.trust,
+                piece,
+                found_evidence.digest(),
+            );
             if !found.is_empty() {
                 let entry = statements.entry(key(piece));
                 entry.or_insert(Trusted { piece, witnesses: Vec::new() }).witnesses.extend(found);

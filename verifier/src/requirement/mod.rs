@@ -10,12 +10,12 @@ use std::sync::Arc;
 pub(crate) use condition::Condition;
 use preclear_model::image::{Digest, Repository};
 use preclear_model::lock;
-use preclear_model::policy::{Evidence, Requirements, Rule, Signer};
+use preclear_model::policy::{Evidence, Ground, Requirements, Rule, Signer};
 
 use crate::Trust;
-use crate::discovery::{Dossier, Piece, Place, Search};
-use crate::store::Miss;
-use crate::trust::{Principal, Witness};
+use crate::discovery::{EvidenceSet, Piece, Place, Search};
+use crate::store::FetchError;
+use crate::trust::Witness;
 
 const MAX_DETAILS: usize = 25;
 
@@ -28,19 +28,17 @@ pub struct Demand<'a> {
 
 /// Proof that an image met a demand. Only this crate can make one.
 #[derive(Debug, Clone, Default)]
-pub struct Verified(BTreeSet<lock::Signed>);
+pub struct Verified(BTreeSet<Ground>);
 
 impl Verified {
+    /// Who signed what.
     pub fn into_evidence(self) -> BTreeSet<lock::Signed> {
-        self.0
+        self.0.iter().filter_map(Ground::signed).collect()
     }
 
-    fn add(&mut self, signer: &Signer, witness: &Witness, signed: &str) {
-        let subject = match &witness.principal {
-            Principal::Key(_) => None,
-            Principal::Identity { subject, .. } => Some(subject.clone()),
-        };
-        self.0.insert(lock::Signed { signer: signer.name.clone(), signed: signed.into(), subject });
+    /// The keys and conditions that it rests on, for [`Requirements::is_met_by`].
+    pub fn grounds(&self) -> &BTreeSet<Ground> {
+        &self.0
     }
 }
 
@@ -107,11 +105,11 @@ fn nested(problems: Vec<Problem>) -> Vec<String> {
     problems.into_iter().flat_map(lines).collect()
 }
 
-impl From<Miss> for Problem {
-    fn from(miss: Miss) -> Self {
-        match miss {
-            Miss::Absent(why) => Self::refused(format!("it does not exist: {why}")),
-            Miss::Unavailable(why) => Self::unknown(why),
+impl From<FetchError> for Problem {
+    fn from(error: FetchError) -> Self {
+        match error {
+            FetchError::Absent(why) => Self::refused(format!("it does not exist: {why}")),
+            FetchError::Unavailable(why) => Self::unknown(why),
         }
     }
 }
@@ -121,7 +119,7 @@ pub(crate) struct Examination<'a, 'run> {
     pub(crate) search: &'a Search<'run>,
     pub(crate) repository: &'a Repository,
     pub(crate) digest: &'a Digest,
-    pub(crate) dossiers: BTreeMap<Repository, Dossier>,
+    pub(crate) evidence_sets: BTreeMap<Repository, EvidenceSet>,
 }
 
 impl Examination<'_, '_> {
@@ -132,6 +130,9 @@ impl Examination<'_, '_> {
                 Ok(more) => verified.0.extend(more.0),
                 Err(problem) => problems.push(problem.about(&format!("rule {:?}", rule.name))),
             }
+        }
+        if verified.0.is_empty() && demand.requirements.needs_approval() {
+            verified.0.insert(Ground::existence());
         }
         Problem::of_any(problems).map_or(Ok(verified), Err)
     }
@@ -149,16 +150,18 @@ impl Examination<'_, '_> {
 
     async fn evidence(&mut self, evidence: &Evidence, trust: &Trust) -> Result<Verified, Problem> {
         let kept_in = evidence.signature_repository.as_ref().unwrap_or(self.repository);
-        let dossier = self.dossiers.entry(kept_in.clone());
-        let dossier = dossier.or_insert_with(|| Dossier::new(kept_in.clone(), self.digest.clone()));
+        let found_evidence = self.evidence_sets.entry(kept_in.clone());
+        let found_evidence = found_evidence
+            .or_insert_with(|| EvidenceSet::new(kept_in.clone(), self.digest.clone()));
         let (mut verified, mut problems) = (Verified::default(), Vec::new());
         if evidence.threshold > 0 {
-            let met = signature::meet(evidence, trust, dossier, self.search, &mut verified).await;
+            let met =
+                signature::meet(evidence, trust, found_evidence, self.search, &mut verified).await;
             problems.extend(met.err());
         }
         for wanted in &evidence.attestations {
-            let check = attestation::Check { wanted, trust, repository: self.repository };
-            problems.extend(check.meet(dossier, self.search, &mut verified).await.err());
+            let check = attestation::Check { evidence, wanted, trust, repository: self.repository };
+            problems.extend(check.meet(found_evidence, self.search, &mut verified).await.err());
         }
         // The image's own repository has shown itself readable. Another may only look empty.
         let may_be_hidden =
@@ -204,23 +207,24 @@ impl Reasons {
         witnesses
     }
 
-    fn refuse(self, summary: String, dossier: &Dossier) -> Problem {
+    fn refuse(self, summary: String, found_evidence: &EvidenceSet) -> Problem {
         let mut seen = BTreeSet::new();
-        let all = self.lines.iter().chain(&dossier.discarded).filter(|line| seen.insert(*line));
+        let all =
+            self.lines.iter().chain(&found_evidence.discarded).filter(|line| seen.insert(*line));
         let mut details: Vec<_> = all.cloned().collect();
         if let Some(more) = details.len().checked_sub(MAX_DETAILS).filter(|more| *more > 1) {
             details.truncate(MAX_DETAILS);
             details.push(format!("and {more} more"));
         }
-        let doubtful = self.doubts > 0 || dossier.doubtful;
+        let doubtful = self.doubts > 0 || found_evidence.doubtful;
         let kind = if doubtful { ProblemKind::Doubtful } else { ProblemKind::Refused };
         Problem { kind, summary, details }
     }
 }
 
 /// Fails if any of these places could not be read in full.
-fn complete(dossier: &Dossier, places: &[Place]) -> Result<(), Problem> {
-    let gap = dossier.gaps.iter().find(|(place, _)| places.contains(place));
+fn complete(found_evidence: &EvidenceSet, places: &[Place]) -> Result<(), Problem> {
+    let gap = found_evidence.gaps.iter().find(|(place, _)| places.contains(place));
     gap.map_or(Ok(()), |(_, why)| Err(Problem::unknown(why)))
 }
 

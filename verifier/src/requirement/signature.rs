@@ -1,15 +1,13 @@
 //! `signedBy`, `threshold` and `annotations`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-use preclear_model::policy::{Evidence, Signer};
+use preclear_model::policy::{Evidence, Ground, Signer};
 
 use super::{Problem, Reasons, Verified, complete, names};
 use crate::Trust;
-use crate::discovery::{Dossier, Piece, Place, Search};
+use crate::discovery::{EvidenceSet, Piece, Place, Search};
 use crate::evidence::SIGNATURE_PREDICATE;
 use crate::text::shown;
-use crate::trust::{Principal, Witness};
+use crate::trust::Witness;
 
 /// In this order, either layout is found in four requests or fewer.
 const PLACES: [Place; 3] = [Place::Referrers, Place::FallbackTag, Place::SignatureTag];
@@ -19,48 +17,60 @@ const PLACES: [Place; 3] = [Place::Referrers, Place::FallbackTag, Place::Signatu
 pub(super) async fn meet(
     evidence: &Evidence,
     trust: &Trust,
-    dossier: &mut Dossier,
+    found_evidence: &mut EvidenceSet,
     search: &Search<'_>,
     verified: &mut Verified,
 ) -> Result<(), Problem> {
     let (mut reasons, mut tried) = (Reasons::default(), 0);
     let mut counted: Vec<(&Signer, Witness)> = Vec::new();
+    let mut have = 0;
     for place in PLACES {
-        dossier.search(place, search).await;
-        for piece in dossier.pieces[tried..].iter().filter(|piece| is_signature(piece)) {
-            let witnesses = reasons.witnesses(&evidence.signed_by, trust, piece, dossier.digest());
-            match missing_annotation(evidence, piece, dossier) {
+        found_evidence.search(place, search).await;
+        for piece in found_evidence.pieces[tried..].iter().filter(|piece| is_signature(piece)) {
+            let witnesses =
+                reasons.witnesses(&evidence.signed_by, trust, piece, found_evidence.digest());
+            match missing_annotation(evidence, piece, found_evidence) {
                 Some(why) if !witnesses.is_empty() => reasons.lines.push(why),
                 _ => counted.extend(witnesses),
             }
         }
-        tried = dossier.pieces.len();
-        if distinct(&counted) >= evidence.threshold {
-            counted.iter().for_each(|(signer, witness)| verified.add(signer, witness, "image"));
+        tried = found_evidence.pieces.len();
+        let grounds = Vec::from_iter(counted.iter().map(|(signer, witness)| {
+            let mut ground = Ground::signature(evidence, signer, witness.principal.hash());
+            ground.subject = witness.principal.subject();
+            ground
+        }));
+        have = evidence.distinct_signers(&Vec::from_iter(&grounds));
+        if have >= evidence.threshold {
+            verified.0.extend(grounds);
             return Ok(());
         }
     }
-    complete(dossier, &PLACES)?;
+    complete(found_evidence, &PLACES)?;
     let valid = |(signer, _): &(&Signer, _)| format!("a signature from {:?} counts", signer.name);
     reasons.lines.splice(0..0, counted.iter().map(valid));
     let signers = names(&evidence.signed_by);
     let summary = if evidence.threshold > 1 {
-        let (have, need) = (distinct(&counted), evidence.threshold);
+        let need = evidence.threshold;
         format!("it has {have} of the {need} distinct signatures that it needs from {signers}")
-    } else if reasons.lines.is_empty() && dossier.discarded.is_empty() {
+    } else if reasons.lines.is_empty() && found_evidence.discarded.is_empty() {
         format!("it is unsigned: no signature was found, and one from {signers} is needed")
     } else {
         format!("it has no valid signature from {signers}")
     };
-    Err(reasons.refuse(summary, dossier))
+    Err(reasons.refuse(summary, found_evidence))
 }
 
 fn is_signature(piece: &Piece) -> bool {
     piece.claim.predicate_type == SIGNATURE_PREDICATE
 }
 
-fn missing_annotation(evidence: &Evidence, piece: &Piece, dossier: &Dossier) -> Option<String> {
-    let signed = piece.claim.about(dossier.digest());
+fn missing_annotation(
+    evidence: &Evidence,
+    piece: &Piece,
+    found_evidence: &EvidenceSet,
+) -> Option<String> {
+    let signed = piece.claim.about(found_evidence.digest());
     evidence.annotations.iter().find_map(|(name, wanted)| {
         let label = &piece.label;
         match signed.and_then(|annotations| annotations.get(name)) {
@@ -72,49 +82,4 @@ fn missing_annotation(evidence: &Evidence, piece: &Piece, dossier: &Dossier) -> 
             None => Some(format!("{label}: it lacks the annotation {name:?}")),
         }
     })
-}
-
-/// How many signers can each be paired with a key or identity of their own. So one key under two
-/// names counts once, and so do two identities that match one signer's regex.
-fn distinct(counted: &[(&Signer, Witness)]) -> usize {
-    let mut options: BTreeMap<&str, Vec<&Principal>> = BTreeMap::new();
-    for (signer, witness) in counted {
-        options.entry(&signer.name).or_default().push(&witness.principal);
-    }
-    largest_pairing(&options.into_values().collect::<Vec<_>>())
-}
-
-/// A maximum bipartite matching, by augmenting paths.
-fn largest_pairing<T: Copy + Eq + std::hash::Hash>(options: &[Vec<T>]) -> usize {
-    fn pair<T: Copy + Eq + std::hash::Hash>(
-        signer: usize,
-        options: &[Vec<T>],
-        taken: &mut HashMap<T, usize>,
-        visited: &mut BTreeSet<usize>,
-    ) -> bool {
-        visited.insert(signer)
-            && options[signer].iter().any(|option| {
-                let holder = taken.get(option).copied();
-                let free = holder.is_none_or(|holder| pair(holder, options, taken, visited));
-                if free {
-                    taken.insert(*option, signer);
-                }
-                free
-            })
-    }
-    let mut taken = HashMap::new();
-    (0..options.len()).filter(|it| pair(*it, options, &mut taken, &mut BTreeSet::new())).count()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_signer_and_each_principal_counts_once() {
-        assert_eq!(largest_pairing(&[vec!['a'], vec!['a']]), 1);
-        assert_eq!(largest_pairing(&[vec!['a', 'b']]), 1);
-        assert_eq!(largest_pairing(&[vec!['a', 'b'], vec!['a']]), 2);
-        assert_eq!(largest_pairing(&[vec!['a', 'b', 'c'], vec!['a'], vec!['a', 'a']]), 2);
-    }
 }

@@ -16,7 +16,7 @@ const SMALL_BLOB: u64 = 256 << 10;
 
 /// Why some content was not read. The two must never be confused: only the first is an answer.
 #[derive(Debug, Clone, thiserror::Error)]
-pub(crate) enum Miss {
+pub(crate) enum FetchError {
     #[error("{0}")]
     Absent(String),
     #[error("{0}")]
@@ -85,7 +85,11 @@ impl Store {
 
     /// Where a tag is said to point. It is cheap and unchecked, so it only ever confirms an
     /// approval that exists.
-    pub(crate) async fn peek(&self, at: &Repository, tag: &Tag) -> Result<Option<Digest>, Miss> {
+    pub(crate) async fn peek(
+        &self,
+        at: &Repository,
+        tag: &Tag,
+    ) -> Result<Option<Digest>, FetchError> {
         match &self.origin {
             Origin::Registries(registries) => registries.head(at, tag).await,
             Origin::Layouts(layouts) => {
@@ -96,11 +100,15 @@ impl Store {
 
     /// The manifest of an image. What a layout lacks may still exist, as may what a registry
     /// hides from those who have not logged in.
-    pub(crate) async fn image(&self, at: &Repository, name: Name<'_>) -> Result<Fetched, Miss> {
+    pub(crate) async fn image(
+        &self,
+        at: &Repository,
+        name: Name<'_>,
+    ) -> Result<Fetched, FetchError> {
         match (self.manifest(at, name).await, &self.origin) {
-            (Err(Miss::Absent(why)), Origin::Layouts(_)) => Err(Miss::Unavailable(why)),
-            (Err(Miss::Absent(why)), _) if self.lacks_credentials(at) => {
-                Err(Miss::Unavailable(format!("{why}, asked without credentials")))
+            (Err(FetchError::Absent(why)), Origin::Layouts(_)) => Err(FetchError::Unavailable(why)),
+            (Err(FetchError::Absent(why)), _) if self.lacks_credentials(at) => {
+                Err(FetchError::Unavailable(format!("{why}, asked without credentials")))
             }
             (found, _) => found,
         }
@@ -111,7 +119,11 @@ impl Store {
         matches!(&self.origin, Origin::Registries(all) if all.lacks_credentials(at))
     }
 
-    pub(crate) async fn manifest(&self, at: &Repository, name: Name<'_>) -> Result<Fetched, Miss> {
+    pub(crate) async fn manifest(
+        &self,
+        at: &Repository,
+        name: Name<'_>,
+    ) -> Result<Fetched, FetchError> {
         let fetched = match &self.origin {
             Origin::Registries(registries) => registries.manifest(at, name).await?,
             Origin::Layouts(layouts) => layouts.find(at, name)?,
@@ -127,7 +139,7 @@ impl Store {
         &self,
         at: &Repository,
         subject: &Digest,
-    ) -> Result<Vec<Descriptor>, Miss> {
+    ) -> Result<Vec<Descriptor>, FetchError> {
         match &self.origin {
             Origin::Registries(registries) => registries.referrers(at, subject).await,
             Origin::Layouts(layouts) => layouts.referrers(at, subject),
@@ -139,10 +151,12 @@ impl Store {
         at: &Repository,
         digest: &Digest,
         size: u64,
-    ) -> Result<Vec<u8>, Miss> {
+    ) -> Result<Vec<u8>, FetchError> {
         if size > MAX_BLOB {
             let limit = MAX_BLOB >> 20;
-            return Err(Miss::Unavailable(format!("{digest} is over the limit of {limit} MiB")));
+            return Err(FetchError::Unavailable(format!(
+                "{digest} is over the limit of {limit} MiB"
+            )));
         }
         let bytes = match &self.origin {
             Origin::Registries(registries) => {

@@ -44,6 +44,22 @@ pub(crate) enum Principal {
     Identity { issuer: String, subject: String },
 }
 
+impl Principal {
+    pub(crate) fn hash(&self) -> Digest {
+        match self {
+            Self::Key(fingerprint) => fingerprint.clone(),
+            Self::Identity { issuer, subject } => Digest::of(format!("{issuer:?} {subject:?}")),
+        }
+    }
+
+    pub(crate) fn subject(&self) -> Option<String> {
+        match self {
+            Self::Key(_) => None,
+            Self::Identity { subject, .. } => Some(subject.clone()),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Rejection {
     pub(crate) why: String,
@@ -100,6 +116,11 @@ impl Trust {
 
     fn key(&self, signer: &Signer) -> Option<&PublicKey> {
         self.keys.get(&signer.name)
+    }
+
+    /// Whether a signer is the key with this fingerprint.
+    pub(crate) fn has_key(&self, signer: &Signer, fingerprint: &Digest) -> bool {
+        self.key(signer).is_some_and(|key| key.fingerprint() == fingerprint)
     }
 
     /// Checks who signed. The caller checks what was signed, and that it is about `subject`.

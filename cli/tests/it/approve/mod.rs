@@ -4,6 +4,7 @@ mod attestations;
 mod credentials;
 mod docker_registry;
 mod faults;
+mod grounds;
 mod images;
 mod keyless;
 mod layouts;

@@ -1,4 +1,4 @@
-//! Taking turns at a folder with other runs on this machine.
+//! An advisory lock on a folder, which other runs on this machine respect.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -6,9 +6,9 @@ use std::path::Path;
 
 /// Held until it is dropped. The system releases it if the process is killed.
 #[derive(Debug)]
-pub struct Turn(#[expect(dead_code, reason = "closing it ends the turn")] File);
+pub struct FileLock(#[expect(dead_code, reason = "closing it releases the lock")] File);
 
-impl Turn {
+impl FileLock {
     /// Waits until nobody else reads or writes. `on_wait` is called first if somebody does.
     pub fn to_write(folder: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
         Self::take(folder, File::try_lock, File::lock, on_wait)
