@@ -4,7 +4,6 @@ mod cel;
 mod clashes;
 pub mod drift;
 mod generate;
-pub mod import;
 mod limits;
 mod names;
 mod objects;
@@ -17,3 +16,9 @@ pub use names::Leftover;
 pub use objects::Action;
 pub use output::{Compiled, File, HEADER, KUSTOMIZATION, compile, kustomization};
 pub use target::{Apply, Options, Version};
+
+/// The importer's former home.
+#[deprecated(note = "use the `preclear-importer` crate")]
+pub mod import {
+    pub use preclear_importer::{Import, Note, NoteKind, import};
+}

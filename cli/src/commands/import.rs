@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use preclear_compiler::import::{Import, NoteKind, import};
+use preclear_importer::{Import, NoteKind, import};
 use preclear_model::Finding;
 use serde_json::{Value, json};
 

@@ -12,12 +12,12 @@ use super::field::Field;
 use super::glob::{Glob, Part, has_wildcard, is_tag_glob};
 use super::note::Notes;
 
-pub(super) const TAG_BESIDE_DIGEST: &str =
+pub(crate) const TAG_BESIDE_DIGEST: &str =
     "a refused tag is now also refused when a digest follows it";
-pub(super) const NEEDS_DIGEST: &str = "nothing resolves tags at admission now, so these images need a digest in their manifests, which `preclear pin` writes";
+pub(crate) const NEEDS_DIGEST: &str = "nothing resolves tags at admission now, so these images need a digest in their manifests, which `preclear pin` writes";
 
 /// The repositories of which a rule demands something.
-pub(super) fn demanded(globs: &[Glob<'_>], notes: &mut Notes) -> Vec<Pattern> {
+pub(crate) fn demanded(globs: &[Glob<'_>], notes: &mut Notes) -> Vec<Pattern> {
     let mut images = Vec::new();
     for glob in globs {
         if glob.unreadable {
@@ -73,7 +73,7 @@ fn is_usable(glob: &Glob<'_>, notes: &mut Notes) -> bool {
 }
 
 /// Says where letting a whole repository through lets more references through than the glob did.
-pub(super) fn note_spellings(glob: &Glob<'_>, notes: &mut Notes) {
+pub(crate) fn note_spellings(glob: &Glob<'_>, notes: &mut Notes) {
     let on_hub = |pattern: &Pattern| pattern.stem().starts_with(&format!("{DOCKER_HUB}/"));
     if !glob.any_spelling && glob.certain.iter().any(on_hub) {
         notes.looser(
@@ -91,12 +91,12 @@ pub(super) fn note_spellings(glob: &Glob<'_>, notes: &mut Notes) {
 
 /// What a list lets through: whole repositories, and exact references.
 #[derive(Default)]
-pub(super) struct Exempt {
+pub(crate) struct Exempt {
     pub repositories: Vec<Pattern>,
     pub references: Vec<String>,
 }
 
-pub(super) fn exempt(globs: &[Glob<'_>], notes: &mut Notes) -> Exempt {
+pub(crate) fn exempt(globs: &[Glob<'_>], notes: &mut Notes) -> Exempt {
     let mut exempt = Exempt::default();
     globs.iter().for_each(|glob| exempt.add(glob, notes));
     exempt
@@ -139,7 +139,7 @@ impl Exempt {
 }
 
 /// Makes a draft admit only what these patterns match.
-pub(super) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut notes: Notes) {
+pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut notes: Notes) {
     let mut whole = Exempt::default();
     let mut partial: Vec<Rule> = Vec::new();
     for glob in globs {
@@ -184,7 +184,7 @@ pub(super) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
 }
 
 /// Makes a draft refuse what these patterns match.
-pub(super) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut notes: Notes) {
+pub(crate) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut notes: Notes) {
     let mut whole = Vec::new();
     let mut by_tag: BTreeMap<String, Vec<Pattern>> = BTreeMap::new();
     for glob in globs {
@@ -216,13 +216,13 @@ pub(super) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut note
 
 /// How a tool reads a list of tags.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tags {
+pub(crate) enum Tags {
     Exact,
     Globs,
 }
 
 /// The entries of a list of tags that can match one.
-pub(super) fn tags(list: Field<'_>, read_as: Tags, notes: &mut Notes) -> Vec<String> {
+pub(crate) fn tags(list: Field<'_>, read_as: Tags, notes: &mut Notes) -> Vec<String> {
     let usable = list.items().filter(|item| {
         let text = item.text();
         let usable = is_tag_glob(text) && (read_as == Tags::Globs || !has_wildcard(text));

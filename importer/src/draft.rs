@@ -16,7 +16,7 @@ use super::scope::Scope;
 const MAX_NAME: usize = 57;
 
 #[derive(Clone)]
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub name: String,
     /// Added to the name if its source becomes several policies.
     pub suffix: String,
@@ -33,7 +33,7 @@ pub(super) struct Draft {
 }
 
 #[derive(Clone)]
-pub(super) struct Rule {
+pub(crate) struct Rule {
     pub name: String,
     pub images: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
@@ -48,7 +48,7 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    pub(super) fn new(name: &str, images: Vec<Pattern>, admit: Admit) -> Self {
+    pub(crate) fn new(name: &str, images: Vec<Pattern>, admit: Admit) -> Self {
         Self {
             name: name.into(),
             images,
@@ -63,13 +63,13 @@ impl Rule {
     }
 }
 
-pub(super) fn every_image() -> Vec<Pattern> {
+pub(crate) fn every_image() -> Vec<Pattern> {
     "**".parse().into_iter().collect()
 }
 
 impl Draft {
     /// A policy that admits everything.
-    pub(super) fn new(name: &str, origin: Field<'_>, mode: Mode, scope: Scope) -> Self {
+    pub(crate) fn new(name: &str, origin: Field<'_>, mode: Mode, scope: Scope) -> Self {
         Self {
             name: name.into(),
             suffix: String::new(),
@@ -85,7 +85,7 @@ impl Draft {
     }
 
     /// Adds what one source rule became. If any of it is unsupported, all of it refuses.
-    pub(super) fn add(&mut self, mut rules: Vec<Rule>, notes: Notes) {
+    pub(crate) fn add(&mut self, mut rules: Vec<Rule>, notes: Notes) {
         rules.retain(|rule| !rule.images.is_empty());
         if notes.any_unsupported() {
             if rules.is_empty() {
@@ -97,7 +97,7 @@ impl Draft {
         self.rules.extend(rules);
     }
 
-    pub(super) fn all_notes(&self) -> impl Iterator<Item = &Note> {
+    pub(crate) fn all_notes(&self) -> impl Iterator<Item = &Note> {
         self.notes.iter().chain(self.rules.iter().flat_map(|rule| rule.notes.iter()))
     }
 
@@ -117,7 +117,7 @@ impl Draft {
 }
 
 /// Joins drafts where it can, and gives every policy and rule a valid name of its own.
-pub(super) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
+pub(crate) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
     let mut joined: Vec<Draft> = Vec::new();
     for draft in drafts {
         if let Some(earlier) = joined.iter_mut().find(|it| it.can_join(&draft)) {
@@ -144,10 +144,10 @@ pub(super) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
 
 /// Hands out DNS labels, each once.
 #[derive(Default)]
-pub(super) struct Names(HashSet<String>);
+pub(crate) struct Names(HashSet<String>);
 
 impl Names {
-    pub(super) fn unique(&mut self, wanted: &str) -> String {
+    pub(crate) fn unique(&mut self, wanted: &str) -> String {
         let wanted = wanted.to_ascii_lowercase();
         let words = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
         let mut stem = words.collect::<Vec<_>>().join("-");

@@ -15,7 +15,7 @@ use super::signer::{Signer, Text, Who};
 const MAX_RULES: usize = 64;
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Evidence {
+pub(crate) struct Evidence {
     pub signed_by: Vec<Signer>,
     /// Absent for one.
     pub threshold: Option<usize>,
@@ -25,7 +25,7 @@ pub(super) struct Evidence {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Attestation {
+pub(crate) struct Attestation {
     pub predicate_type: String,
     pub signed_by: Vec<Signer>,
     /// The oldest that it may be, and the field that holds its time.
@@ -36,12 +36,12 @@ pub(super) struct Attestation {
 
 impl Attestation {
     /// Stands in for a condition that a person has to write, so that forgetting it refuses.
-    pub(super) const UNWRITTEN: &str = "false";
+    pub(crate) const UNWRITTEN: &str = "false";
 }
 
 /// Each inner list is one rule's alternatives. The default asks for nothing.
 #[derive(Clone, Default)]
-pub(super) struct Demand(Vec<Vec<Evidence>>);
+pub(crate) struct Demand(Vec<Vec<Evidence>>);
 
 impl From<Evidence> for Demand {
     fn from(evidence: Evidence) -> Self {
@@ -50,15 +50,15 @@ impl From<Evidence> for Demand {
 }
 
 impl Demand {
-    pub(super) fn impossible() -> Self {
+    pub(crate) fn impossible() -> Self {
         Self(vec![Vec::new()])
     }
 
-    pub(super) fn is_nothing(&self) -> bool {
+    pub(crate) fn is_nothing(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn all(parts: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn all(parts: impl IntoIterator<Item = Self>) -> Self {
         let mut rules: Vec<Vec<Evidence>> = Vec::new();
         for rule in parts.into_iter().flat_map(|part| part.0) {
             let joins = |old: &mut Vec<Evidence>| match (old.as_mut_slice(), rule.as_slice()) {
@@ -75,7 +75,7 @@ impl Demand {
         Self(rules)
     }
 
-    pub(super) fn at_least(
+    pub(crate) fn at_least(
         count: usize,
         parts: Vec<Self>,
         at: Field<'_>,
@@ -98,7 +98,7 @@ impl Demand {
     }
 
     /// `otherwise` is what a rule admits when no evidence is asked for.
-    pub(super) fn rules(self, name: &str, images: Vec<Pattern>, otherwise: Admit) -> Vec<Rule> {
+    pub(crate) fn rules(self, name: &str, images: Vec<Pattern>, otherwise: Admit) -> Vec<Rule> {
         if self.is_nothing() {
             return vec![Rule::new(name, images, otherwise)];
         }

@@ -12,12 +12,12 @@ use super::field::Field;
 use super::glob::{has_wildcard, wildcard_regex};
 use super::note::Notes;
 
-pub(super) const PUBLIC_REKOR: &str = "https://rekor.sigstore.dev";
-pub(super) const LOGS_ARE_CHECKED: &str =
+pub(crate) const PUBLIC_REKOR: &str = "https://rekor.sigstore.dev";
+pub(crate) const LOGS_ARE_CHECKED: &str =
     "a keyless signature of the public instance must now have its log entry and its SCT";
 
 #[derive(Clone)]
-pub(super) struct Signer {
+pub(crate) struct Signer {
     /// A suggestion: the printer makes it unique.
     pub name: String,
     pub who: Who,
@@ -31,27 +31,27 @@ impl PartialEq for Signer {
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Who {
+pub(crate) enum Who {
     Key { key: Key, require_log: bool },
     Keyless { issuer: Text, subject: Text, claims: BTreeMap<Claim, String> },
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Key {
+pub(crate) enum Key {
     Der(Vec<u8>),
     /// A person has to fetch it. This is the place that names it, which tells two such keys apart.
     Missing(String),
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Text {
+pub(crate) enum Text {
     Exact(String),
     /// It must match the whole text.
     Regex(String),
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Root {
+pub(crate) enum Root {
     PublicGood,
     GitHub,
     Inline(serde_json::Value),
@@ -61,17 +61,17 @@ pub(super) enum Root {
 
 impl Key {
     /// Reports a key that the policy does not hold.
-    pub(super) fn missing(at: Field<'_>, message: &str, help: &str, notes: &mut Notes) -> Self {
+    pub(crate) fn missing(at: Field<'_>, message: &str, help: &str, notes: &mut Notes) -> Self {
         notes.unsupported(at, message, format!("{help}, and give the file as the signer's `key`"));
         Self::Missing(at.location().to_string())
     }
 
-    pub(super) fn in_kms(at: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn in_kms(at: Field<'_>, notes: &mut Notes) -> Self {
         let help = "save its public half with `cosign public-key --key URI`";
         Self::missing(at, "this key is held in a KMS", help, notes)
     }
 
-    pub(super) fn in_secret(at: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn in_secret(at: Field<'_>, notes: &mut Notes) -> Self {
         Self::missing(
             at,
             "this key is held in a Secret",
@@ -80,12 +80,12 @@ impl Key {
         )
     }
 
-    pub(super) fn in_variable(at: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn in_variable(at: Field<'_>, notes: &mut Notes) -> Self {
         let message = "this key comes from a variable, which is known only in the cluster";
         Self::missing(at, message, "save the public key that it stands for", notes)
     }
 
-    pub(super) fn certificate(at: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn certificate(at: Field<'_>, notes: &mut Notes) -> Self {
         let help = "to trust one certificate's key, save it with `openssl x509 -pubkey -noout`";
         Self::missing(
             at,
@@ -95,13 +95,13 @@ impl Key {
         )
     }
 
-    pub(super) fn notary(at: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn notary(at: Field<'_>, notes: &mut Notes) -> Self {
         let help = "sign the images with cosign as well";
         Self::missing(at, "Preclear does not verify Notary signatures", help, notes)
     }
 
     /// One or more keys in PEM, or one that is reported as missing.
-    pub(super) fn inline(at: Field<'_>, notes: &mut Notes) -> Vec<Self> {
+    pub(crate) fn inline(at: Field<'_>, notes: &mut Notes) -> Vec<Self> {
         let text = at.text().trim();
         let key = match pem_blocks(text, "PUBLIC KEY") {
             Some(keys) => return keys.into_iter().map(Self::Der).collect(),
@@ -117,7 +117,7 @@ impl Key {
 }
 
 /// The contents of a text that is nothing but PEM blocks with this label.
-pub(super) fn pem_blocks(text: &str, label: &str) -> Option<Vec<Vec<u8>>> {
+pub(crate) fn pem_blocks(text: &str, label: &str) -> Option<Vec<Vec<u8>>> {
     let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
     let blocks = text.trim().strip_suffix(&end)?.split(&end).map(|block| {
         let body: String = block.trim().strip_prefix(&begin)?.split_whitespace().collect();
@@ -127,7 +127,7 @@ pub(super) fn pem_blocks(text: &str, label: &str) -> Option<Vec<Vec<u8>>> {
 }
 
 /// Reports a hash that cosign does not use unless it is told to.
-pub(super) fn default_hash(algorithm: Field<'_>, notes: &mut Notes) {
+pub(crate) fn default_hash(algorithm: Field<'_>, notes: &mut Notes) {
     if algorithm.is_set() && !algorithm.text().eq_ignore_ascii_case("sha256") {
         notes.unsupported(
             algorithm,
@@ -138,14 +138,14 @@ pub(super) fn default_hash(algorithm: Field<'_>, notes: &mut Notes) {
 }
 
 impl Root {
-    pub(super) fn missing(at: Field<'_>, message: &str, notes: &mut Notes) -> Self {
+    pub(crate) fn missing(at: Field<'_>, message: &str, notes: &mut Notes) -> Self {
         let help = "describe that Sigstore instance with `cosign trusted-root create`, and give the file as the signer's `trustRoot`";
         notes.unsupported(at, message, help);
         Self::Missing
     }
 
     /// The public instance, unless the URL names another, or one of `own` brings its own material.
-    pub(super) fn public_unless(
+    pub(crate) fn public_unless(
         url: Field<'_>,
         public: &str,
         own: &[Field<'_>],
@@ -165,7 +165,7 @@ impl Root {
 
 impl Text {
     /// `*` is any text, and `?` any one character.
-    pub(super) fn wildcard(text: &str) -> Self {
+    pub(crate) fn wildcard(text: &str) -> Self {
         if has_wildcard(text) {
             Self::Regex(wildcard_regex(text))
         } else {
@@ -174,7 +174,7 @@ impl Text {
     }
 
     /// A regex that may match anywhere in the text, as Go's `MatchString` has it.
-    pub(super) fn unanchored(at: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn unanchored(at: Field<'_>, notes: &mut Notes) -> Self {
         let regex = at.text();
         let whole = if regex.contains('|') || regex.contains("(?") {
             format!(".*(?:{regex}).*")
@@ -197,7 +197,7 @@ impl Text {
         Self::Regex(whole)
     }
 
-    pub(super) fn anything(at: Field<'_>, what: &str, notes: &mut Notes) -> Self {
+    pub(crate) fn anything(at: Field<'_>, what: &str, notes: &mut Notes) -> Self {
         notes.info(
             at,
             format!("no {what} is named, so any is trusted, as it was before: consider naming one"),
@@ -207,7 +207,7 @@ impl Text {
 }
 
 /// Cosign's own identities, as policy-controller and ImageValidatingPolicy list them. Any will do.
-pub(super) fn identities(keyless: Field<'_>, notes: &mut Notes) -> Vec<Who> {
+pub(crate) fn identities(keyless: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     let list = keyless.get("identities");
     let mut identities: Vec<_> = list.items().collect();
     if identities.is_empty() {
@@ -229,7 +229,7 @@ pub(super) fn identities(keyless: Field<'_>, notes: &mut Notes) -> Vec<Who> {
 }
 
 /// Where signatures are kept, if not beside the image.
-pub(super) fn signature_repository(at: Field<'_>, notes: &mut Notes) -> Option<Repository> {
+pub(crate) fn signature_repository(at: Field<'_>, notes: &mut Notes) -> Option<Repository> {
     let text = at.if_set()?.text();
     // Our parser would take a bare registry for an image on Docker Hub.
     let repository = text.parse().ok().filter(|_| text.contains('/'));
@@ -240,20 +240,20 @@ pub(super) fn signature_repository(at: Field<'_>, notes: &mut Notes) -> Option<R
     repository
 }
 
-pub(super) fn note_credentials(at: Field<'_>, notes: &mut Notes) {
+pub(crate) fn note_credentials(at: Field<'_>, notes: &mut Notes) {
     if at.is_set() {
         notes.info(at, "registries are now read where `preclear approve` runs, with its Docker or Podman credentials");
     }
 }
 
-pub(super) fn no_timestamp_for_key(at: Field<'_>, notes: &mut Notes) {
+pub(crate) fn no_timestamp_for_key(at: Field<'_>, notes: &mut Notes) {
     if at.is_set() {
         let help = "demand a log entry with `requireLog`, or trust the key alone";
         notes.unsupported(at, "a signer with a key cannot demand a timestamp", help);
     }
 }
 
-pub(super) fn no_annotations(of_attestation: Field<'_>, notes: &mut Notes) {
+pub(crate) fn no_annotations(of_attestation: Field<'_>, notes: &mut Notes) {
     if of_attestation.says_something() {
         let help = "check a field of the predicate with `where`";
         notes.unsupported(of_attestation, "an attestation's annotations are not signed", help);

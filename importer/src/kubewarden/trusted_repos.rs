@@ -4,11 +4,11 @@ use preclear_model::image::Reference;
 use preclear_model::image::grammar::DOCKER_HUB;
 use preclear_model::policy::Admit;
 
-use crate::import::draft::{Draft, Rule, every_image};
-use crate::import::field::Field;
-use crate::import::glob::{Against, Glob, Part, has_wildcard, wildcard_matches};
-use crate::import::lists;
-use crate::import::note::Notes;
+use crate::draft::{Draft, Rule, every_image};
+use crate::field::Field;
+use crate::glob::{Against, Glob, Part, has_wildcard, wildcard_matches};
+use crate::lists;
+use crate::note::Notes;
 
 pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec<Draft> {
     shared.only(settings, "registries tags images");

@@ -8,7 +8,7 @@ use preclear_model::yaml::Node;
 use preclear_model::{Finding, Location};
 
 #[derive(Clone, Copy)]
-pub(super) struct Field<'a> {
+pub(crate) struct Field<'a> {
     node: Option<&'a Node>,
     /// Where notes point: the field's key, or the nearest thing that exists.
     mark: &'a Node,
@@ -16,7 +16,7 @@ pub(super) struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
-    pub(super) fn root(node: &'a Node, errors: &'a RefCell<Vec<Finding>>) -> Self {
+    pub(crate) fn root(node: &'a Node, errors: &'a RefCell<Vec<Finding>>) -> Self {
         Self { node: Some(node), mark: node, errors }.holding(node, node)
     }
 
@@ -25,12 +25,12 @@ impl<'a> Field<'a> {
         Self { node: Some(node).filter(|node| !node.is_null()), mark, ..self }
     }
 
-    pub(super) fn location(self) -> Location {
+    pub(crate) fn location(self) -> Location {
         self.mark.location()
     }
 
     /// Records that the source's own tool would not accept this.
-    pub(super) fn malformed(self, finding: Finding) {
+    pub(crate) fn malformed(self, finding: Finding) {
         self.errors.borrow_mut().push(finding.at(self.location()));
     }
 
@@ -44,13 +44,13 @@ impl<'a> Field<'a> {
     }
 
     /// As in Go, an empty string or list is the same as none.
-    pub(super) fn is_set(self) -> bool {
+    pub(crate) fn is_set(self) -> bool {
         self.node
             .is_some_and(|it| it.text() != Some("") && it.items().is_none_or(|it| !it.is_empty()))
     }
 
     /// Go writes an unset struct as `{}`, so a policy read from a cluster has many.
-    pub(super) fn says_something(self) -> bool {
+    pub(crate) fn says_something(self) -> bool {
         if self.is_mapping() {
             self.entries().any(|(_, it)| it.says_something())
         } else {
@@ -58,16 +58,16 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub(super) fn if_set(self) -> Option<Self> {
+    pub(crate) fn if_set(self) -> Option<Self> {
         self.is_set().then_some(self)
     }
 
-    pub(super) fn or(self, other: Self) -> Self {
+    pub(crate) fn or(self, other: Self) -> Self {
         self.if_set().unwrap_or(other)
     }
 
     #[must_use]
-    pub(super) fn required(self, name: &str) -> Self {
+    pub(crate) fn required(self, name: &str) -> Self {
         let field = self.get(name);
         if !field.is_set() {
             field.malformed(Finding::error(format!("`{name}` is missing or empty")));
@@ -75,48 +75,48 @@ impl<'a> Field<'a> {
         field
     }
 
-    pub(super) fn is_mapping(self) -> bool {
+    pub(crate) fn is_mapping(self) -> bool {
         self.node.is_some_and(|node| node.entries().is_some())
     }
 
-    pub(super) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
+    pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
         let entries = self.typed("a mapping", Node::entries).unwrap_or_default().iter();
         entries.map(move |(key, value)| (key.text().unwrap_or_default(), self.holding(key, value)))
     }
 
-    pub(super) fn get(self, name: &str) -> Self {
+    pub(crate) fn get(self, name: &str) -> Self {
         let found = self.entries().find(|(key, _)| *key == name);
         found.map_or(Self { node: None, ..self }, |(_, field)| field)
     }
 
-    pub(super) fn items(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
         let items = self.typed("a list", Node::items).unwrap_or_default();
         items.iter().map(move |item| self.holding(item, item))
     }
 
     /// Empty when absent.
-    pub(super) fn text(self) -> &'a str {
+    pub(crate) fn text(self) -> &'a str {
         self.typed("text", Node::text).unwrap_or_default()
     }
 
-    pub(super) fn texts(self) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn texts(self) -> impl Iterator<Item = &'a str> {
         self.items().map(Self::text)
     }
 
-    pub(super) fn text_map(self) -> BTreeMap<String, String> {
+    pub(crate) fn text_map(self) -> BTreeMap<String, String> {
         self.entries().map(|(key, value)| (key.into(), value.text().into())).collect()
     }
 
-    pub(super) fn flag(self) -> Option<bool> {
+    pub(crate) fn flag(self) -> Option<bool> {
         self.typed("true or false", Node::as_bool)
     }
 
-    pub(super) fn count(self) -> Option<usize> {
+    pub(crate) fn count(self) -> Option<usize> {
         self.typed("a whole number", |node| node.as_i64()?.try_into().ok())
     }
 
     /// The meaning of one of a few words, in any case.
-    pub(super) fn word<T: Copy>(self, meanings: &[(&str, T)]) -> Option<T> {
+    pub(crate) fn word<T: Copy>(self, meanings: &[(&str, T)]) -> Option<T> {
         let text = self.if_set()?.text();
         let found = meanings.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
         if found.is_none() {
@@ -126,12 +126,12 @@ impl<'a> Field<'a> {
         found.map(|(_, meaning)| *meaning)
     }
 
-    pub(super) fn to_json(self) -> serde_json::Value {
+    pub(crate) fn to_json(self) -> serde_json::Value {
         self.node.map(Node::to_json).unwrap_or_default()
     }
 
     /// The `metadata.name` of a document.
-    pub(super) fn name(self) -> Self {
+    pub(crate) fn name(self) -> Self {
         self.get("metadata").required("name")
     }
 }

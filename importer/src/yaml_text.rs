@@ -8,29 +8,29 @@ use preclear_model::yaml;
 const WIDTH: usize = 92;
 
 #[derive(Default)]
-pub(super) struct Lines(Vec<String>);
+pub(crate) struct Lines(Vec<String>);
 
 impl Lines {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Text of our own, as it is.
-    pub(super) fn raw(&mut self, line: impl Into<String>) {
+    pub(crate) fn raw(&mut self, line: impl Into<String>) {
         self.0.push(line.into());
     }
 
-    pub(super) fn text(&mut self, key: &str, value: impl Display) {
+    pub(crate) fn text(&mut self, key: &str, value: impl Display) {
         self.raw(format!("{}: {}", scalar(key), scalar(&value.to_string())));
     }
 
-    pub(super) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
+    pub(crate) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
         self.raw(format!("{key}: |"));
         self.0.extend(lines.into_iter().map(|line| format!("  {line}")));
     }
 
     /// A list without its repeats, on one line if it is short. An empty one is left out.
-    pub(super) fn list(&mut self, key: &str, items: impl IntoIterator<Item = impl Display>) {
+    pub(crate) fn list(&mut self, key: &str, items: impl IntoIterator<Item = impl Display>) {
         let mut seen = HashSet::new();
         let items = items.into_iter().map(|item| scalar(&item.to_string()));
         let items: Vec<_> = items.filter(|item| seen.insert(item.clone())).collect();
@@ -44,7 +44,7 @@ impl Lines {
     }
 
     /// A nested block. An empty one is left out, and the key of one that is all comments is one too.
-    pub(super) fn block(&mut self, key: &str, inner: Self) {
+    pub(crate) fn block(&mut self, key: &str, inner: Self) {
         if !inner.is_empty() {
             let is_live = inner.0.iter().any(|line| !line.trim_start().starts_with('#'));
             self.raw(format!("{}{key}:", if is_live { "" } else { "# " }));
@@ -52,21 +52,21 @@ impl Lines {
         }
     }
 
-    pub(super) fn item(&mut self, inner: Self) {
+    pub(crate) fn item(&mut self, inner: Self) {
         let marks = std::iter::once("- ").chain(std::iter::repeat("  "));
         self.0.extend(marks.zip(inner.0).map(|(mark, line)| format!("{mark}{line}")));
     }
 
-    pub(super) fn append(&mut self, more: Self) {
+    pub(crate) fn append(&mut self, more: Self) {
         self.0.extend(more.0);
     }
 
-    pub(super) fn prefixed(self, prefix: &str) -> Self {
+    pub(crate) fn prefixed(self, prefix: &str) -> Self {
         Self(self.0.into_iter().map(|line| format!("{prefix}{line}")).collect())
     }
 
     /// Wrapped, and with nothing left in it that some reader takes for a line break.
-    pub(super) fn comment(&mut self, text: &str) {
+    pub(crate) fn comment(&mut self, text: &str) {
         let mut line = String::from("#");
         for word in text.split_whitespace() {
             if line.len() + word.len() >= WIDTH && line.len() > 3 {
@@ -78,7 +78,7 @@ impl Lines {
         self.raw(line);
     }
 
-    pub(super) fn into_text(self) -> String {
+    pub(crate) fn into_text(self) -> String {
         self.0.into_iter().map(|line| line + "\n").collect()
     }
 }
@@ -88,7 +88,7 @@ fn is_printable(character: char) -> bool {
 }
 
 /// One line, which means the same in a block, in a `[list]`, and when a `#` is taken off again.
-pub(super) fn scalar(text: &str) -> String {
+pub(crate) fn scalar(text: &str) -> String {
     let is_simple = text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
     if is_simple && yaml::to_string(&text).is_ok_and(|plain| plain.trim_end() == text) {

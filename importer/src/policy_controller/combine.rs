@@ -5,8 +5,8 @@ use preclear_model::image::Pattern;
 use preclear_model::policy::{Admit, LabelRequirement, Mode, Selector, Unmatched};
 
 use super::Imported;
-use crate::import::draft::{Draft, Rule, every_image};
-use crate::import::note::Notes;
+use crate::draft::{Draft, Rule, every_image};
+use crate::note::Notes;
 
 /// The most policies that may stand for "the Pods that no selector selects".
 const MAX_COMPLEMENTS: usize = 16;

@@ -4,14 +4,14 @@
 use preclear_model::policy::{Admit, Mode, predicate_type};
 use regex::regex;
 
-use crate::import::demand::{Attestation, Demand, Evidence};
-use crate::import::draft::{Draft, every_image};
-use crate::import::field::Field;
-use crate::import::glob::{Against, Glob};
-use crate::import::lists;
-use crate::import::note::Notes;
-use crate::import::scope::{self, Scope};
-use crate::import::signer::{self, Key, PUBLIC_REKOR, Root, Signer, Who};
+use crate::demand::{Attestation, Demand, Evidence};
+use crate::draft::{Draft, every_image};
+use crate::field::Field;
+use crate::glob::{Against, Glob};
+use crate::lists;
+use crate::note::Notes;
+use crate::scope::{self, Scope};
+use crate::signer::{self, Key, PUBLIC_REKOR, Root, Signer, Who};
 
 const SPEC: &str = "matchConstraints matchConditions matchImageReferences attestors attestations \
     validations validationActions validationConfigurations variables credentials evaluation \

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use preclear_model::Finding;
 use preclear_model::policy::{Admit, Claim};
 
-use crate::import::demand::{Demand, Evidence};
-use crate::import::draft::Draft;
-use crate::import::field::Field;
-use crate::import::glob::{Against, Glob};
-use crate::import::lists;
-use crate::import::note::Notes;
-use crate::import::signer::{Key, Root, Signer, Text, Who};
+use crate::demand::{Demand, Evidence};
+use crate::draft::Draft;
+use crate::field::Field;
+use crate::glob::{Against, Glob};
+use crate::lists;
+use crate::note::Notes;
+use crate::signer::{Key, Root, Signer, Text, Who};
 
 const GITHUB_ISSUER: &str = "https://token.actions.githubusercontent.com";
 

@@ -12,7 +12,7 @@ const MAX_WILDCARDS: usize = 16;
 
 /// The text that a tool compares with its patterns.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Against {
+pub(crate) enum Against {
     /// The reference as the manifest has it.
     Written,
     /// The reference with a registry, and a tag or a digest, always filled in.
@@ -21,7 +21,7 @@ pub(super) enum Against {
 
 /// Which of a repository's images a pattern matches.
 #[derive(Clone, PartialEq)]
-pub(super) enum Part {
+pub(crate) enum Part {
     Whole,
     /// All but those that are written with a digest alone.
     AnyTag,
@@ -38,7 +38,7 @@ pub(super) enum Part {
 }
 
 #[derive(Clone)]
-pub(super) struct Glob<'a> {
+pub(crate) struct Glob<'a> {
     pub at: Field<'a>,
     /// Repositories of which it matches some spelling.
     pub certain: Vec<Pattern>,
@@ -55,17 +55,17 @@ pub(super) struct Glob<'a> {
 
 impl<'a> Glob<'a> {
     /// A pattern in which `*` crosses `/`, and `?` is any character.
-    pub(super) fn crossing(at: Field<'a>, text: &str, against: Against) -> Vec<Self> {
+    pub(crate) fn crossing(at: Field<'a>, text: &str, against: Against) -> Vec<Self> {
         Self::read(at, &text.replace('*', "**"), against)
     }
 
     /// Plain text that is a whole reference.
-    pub(super) fn exact(at: Field<'a>, text: &str) -> Vec<Self> {
+    pub(crate) fn exact(at: Field<'a>, text: &str) -> Vec<Self> {
         Self::plain(at, text, "")
     }
 
     /// Plain text that starts a reference.
-    pub(super) fn prefix(at: Field<'a>, text: &str) -> Vec<Self> {
+    pub(crate) fn prefix(at: Field<'a>, text: &str) -> Vec<Self> {
         Self::plain(at, text, "**")
     }
 
@@ -76,7 +76,7 @@ impl<'a> Glob<'a> {
         Self::read(at, &format!("{text}{rest}"), Against::Written)
     }
 
-    pub(super) fn nothing(at: Field<'a>) -> Self {
+    pub(crate) fn nothing(at: Field<'a>) -> Self {
         Self {
             at,
             certain: Vec::new(),
@@ -89,7 +89,7 @@ impl<'a> Glob<'a> {
     }
 
     /// A pattern with our wildcards. `registry:5000**` has two readings: a tag, and a port.
-    pub(super) fn read(at: Field<'a>, text: &str, against: Against) -> Vec<Self> {
+    pub(crate) fn read(at: Field<'a>, text: &str, against: Against) -> Vec<Self> {
         let wildcards = text.replace("**", "*").matches(['*', '?']).count();
         if text.contains(['{', '[', '$', '\\'])
             || text.len() > MAX_REFERENCE
@@ -163,21 +163,21 @@ impl<'a> Glob<'a> {
         Self { certain: valid(certain), possible: valid(possible), part, ..Self::nothing(at) }
     }
 
-    pub(super) fn widest(&self) -> impl Iterator<Item = Pattern> {
+    pub(crate) fn widest(&self) -> impl Iterator<Item = Pattern> {
         self.certain.iter().chain(&self.possible).cloned()
     }
 }
 
-pub(super) fn is_tag_glob(glob: &str) -> bool {
+pub(crate) fn is_tag_glob(glob: &str) -> bool {
     TagGlobs::check(glob).is_ok()
 }
 
-pub(super) fn has_wildcard(text: &str) -> bool {
+pub(crate) fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?'])
 }
 
 /// A regex for the whole of a text in which `*` is any text and `?` any one character.
-pub(super) fn wildcard_regex(text: &str) -> String {
+pub(crate) fn wildcard_regex(text: &str) -> String {
     let each = text.chars().map(|character| match character {
         '*' => ".*".into(),
         '?' => ".".into(),
@@ -187,7 +187,7 @@ pub(super) fn wildcard_regex(text: &str) -> String {
     each.collect()
 }
 
-pub(super) fn wildcard_matches(pattern: &str, text: &str) -> bool {
+pub(crate) fn wildcard_matches(pattern: &str, text: &str) -> bool {
     Regex::new(&format!("^{}$", wildcard_regex(pattern))).is_ok_and(|it| it.is_match(text))
 }
 

@@ -5,10 +5,10 @@ use preclear_model::image::Repository;
 use preclear_model::policy::predicate_type;
 
 use super::trust_root;
-use crate::import::demand::{Attestation, Demand, Evidence};
-use crate::import::field::Field;
-use crate::import::note::Notes;
-use crate::import::signer::{self, Key, Signer, Who};
+use crate::demand::{Attestation, Demand, Evidence};
+use crate::field::Field;
+use crate::note::Notes;
+use crate::signer::{self, Key, Signer, Who};
 
 pub(super) fn read(
     authority: Field<'_>,

@@ -47,7 +47,7 @@ impl Note {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Notes(Vec<Note>);
+pub(crate) struct Notes(Vec<Note>);
 
 impl Notes {
     /// A remark is made once for each rule. What needs an edit is named at every place.
@@ -62,7 +62,7 @@ impl Notes {
         }
     }
 
-    pub(super) fn unsupported(
+    pub(crate) fn unsupported(
         &mut self,
         at: Field<'_>,
         message: impl Into<String>,
@@ -71,28 +71,28 @@ impl Notes {
         self.add(NoteKind::Unsupported, at, message.into(), Some(help.into()));
     }
 
-    pub(super) fn looser(&mut self, at: Field<'_>, message: impl Into<String>) {
+    pub(crate) fn looser(&mut self, at: Field<'_>, message: impl Into<String>) {
         self.add(NoteKind::Looser, at, message.into(), None);
     }
 
-    pub(super) fn stricter(&mut self, at: Field<'_>, message: impl Into<String>) {
+    pub(crate) fn stricter(&mut self, at: Field<'_>, message: impl Into<String>) {
         self.add(NoteKind::Stricter, at, message.into(), None);
     }
 
-    pub(super) fn skipped(&mut self, at: Field<'_>, message: impl Into<String>) {
+    pub(crate) fn skipped(&mut self, at: Field<'_>, message: impl Into<String>) {
         self.add(NoteKind::Skipped, at, message.into(), None);
     }
 
-    pub(super) fn info(&mut self, at: Field<'_>, message: impl Into<String>) {
+    pub(crate) fn info(&mut self, at: Field<'_>, message: impl Into<String>) {
         self.add(NoteKind::Info, at, message.into(), None);
     }
 
-    pub(super) fn no_image_policy(&mut self, kind: Field<'_>) {
+    pub(crate) fn no_image_policy(&mut self, kind: Field<'_>) {
         self.skipped(kind, format!("`{}` is no image policy that Preclear knows", kind.text()));
     }
 
     /// Any other field might be a demand, so none is passed over. `known` is split at spaces.
-    pub(super) fn only(&mut self, mapping: Field<'_>, known: &str) {
+    pub(crate) fn only(&mut self, mapping: Field<'_>, known: &str) {
         let known = || known.split_whitespace();
         for (name, field) in mapping.entries() {
             if field.says_something() && !known().any(|known| known == name) {
@@ -105,15 +105,15 @@ impl Notes {
         }
     }
 
-    pub(super) fn any_unsupported(&self) -> bool {
+    pub(crate) fn any_unsupported(&self) -> bool {
         self.0.iter().any(|note| note.kind == NoteKind::Unsupported)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Note> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Note> {
         self.0.iter()
     }
 
-    pub(super) fn extend(&mut self, others: Self) {
+    pub(crate) fn extend(&mut self, others: Self) {
         let is_new = |new: &Note| {
             !self
                 .0

@@ -7,11 +7,11 @@ use preclear_model::Finding;
 use preclear_model::policy::Claim;
 
 use super::conditions;
-use crate::import::demand::{Attestation, Demand, Evidence};
-use crate::import::field::Field;
-use crate::import::glob::has_wildcard;
-use crate::import::note::Notes;
-use crate::import::signer::{self, Key, PUBLIC_REKOR, Root, Signer, Text, Who};
+use crate::demand::{Attestation, Demand, Evidence};
+use crate::field::Field;
+use crate::glob::has_wildcard;
+use crate::note::Notes;
+use crate::signer::{self, Key, PUBLIC_REKOR, Root, Signer, Text, Who};
 
 /// Fulcio's extensions as Kyverno names them, and the last number of each one's object identifier.
 const EXTENSIONS: [(&str, u8, Claim); 5] = [

@@ -13,31 +13,31 @@ const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-publ
 
 /// By default everything, kube-system included.
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Scope {
+pub(crate) struct Scope {
     pub namespaces: Selector,
     pub exclude: BTreeSet<String>,
     pub pods: Selector,
 }
 
 impl Scope {
-    pub(super) fn may_cover_kube_system(&self) -> bool {
+    pub(crate) fn may_cover_kube_system(&self) -> bool {
         !self.exclude.contains(KUBE_SYSTEM)
             && self.namespaces.covers_namespace(KUBE_SYSTEM, None) != Coverage::NotCovered
     }
 
     /// The tools that are told to skip kube-system are told so outside their policies.
-    pub(super) fn note_kube_system(&self, at: Field<'_>, tool: &str, notes: &mut Notes) {
+    pub(crate) fn note_kube_system(&self, at: Field<'_>, tool: &str, notes: &mut Notes) {
         if self.may_cover_kube_system() {
             notes.info(at, format!("kube-system is covered, because this policy does not leave it out: if your {tool} installation skips it, remove `includeKubeSystem`"));
         }
     }
 
-    pub(super) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
+    pub(crate) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
         self.namespaces.match_expressions.push(LabelRequirement::of_name(Operator::In, names));
     }
 
     /// Limits it to the namespace of a namespaced policy.
-    pub(super) fn only_beside(&mut self, document: Field<'_>, notes: &mut Notes) {
+    pub(crate) fn only_beside(&mut self, document: Field<'_>, notes: &mut Notes) {
         match document.get("metadata").get("namespace").if_set() {
             Some(namespace) => self.only_in([namespace.text()]),
             None => notes.unsupported(
@@ -49,7 +49,7 @@ impl Scope {
     }
 
     /// Limits it to a list of namespaces, if there is one.
-    pub(super) fn include(&mut self, list: Field<'_>, notes: &mut Notes) {
+    pub(crate) fn include(&mut self, list: Field<'_>, notes: &mut Notes) {
         if !list.is_set() || list.texts().any(|name| name == "*") {
             return;
         }
@@ -66,7 +66,7 @@ impl Scope {
         }
     }
 
-    pub(super) fn leave_out(&mut self, list: Field<'_>, notes: &mut Notes) {
+    pub(crate) fn leave_out(&mut self, list: Field<'_>, notes: &mut Notes) {
         for item in list.items() {
             let name = item.text();
             if has_wildcard(name) {
@@ -80,7 +80,7 @@ impl Scope {
     }
 
     /// Limits it by the labels of the objects that the source judged, if those were Pods.
-    pub(super) fn select(
+    pub(crate) fn select(
         &mut self,
         labels: Field<'_>,
         kinds: Field<'_>,
@@ -97,7 +97,7 @@ impl Scope {
     }
 
     /// Reads the fields that a webhook has, and that Kyverno and Kubewarden take from it.
-    pub(super) fn of_webhook(spec: Field<'_>, rules: Field<'_>, notes: &mut Notes) -> Self {
+    pub(crate) fn of_webhook(spec: Field<'_>, rules: Field<'_>, notes: &mut Notes) -> Self {
         let mut scope = Self::default();
         narrow(&mut scope.namespaces, spec.get("namespaceSelector"), notes);
         let mut resources = rules.items().flat_map(|rule| rule.get("resources").texts());
@@ -111,14 +111,14 @@ impl Scope {
     }
 }
 
-pub(super) fn note_operations(operations: Field<'_>, notes: &mut Notes) {
+pub(crate) fn note_operations(operations: Field<'_>, notes: &mut Notes) {
     if operations.is_set() && !operations.texts().any(|it| matches!(it, "CREATE" | "*")) {
         notes.stricter(operations, "new objects are now judged too");
     }
 }
 
 /// Reports a condition on the request that is neither a namespace nor a label.
-pub(super) fn live_object(condition: Field<'_>, notes: &mut Notes) {
+pub(crate) fn live_object(condition: Field<'_>, notes: &mut Notes) {
     if condition.says_something() {
         notes.unsupported(
             condition,
@@ -129,7 +129,7 @@ pub(super) fn live_object(condition: Field<'_>, notes: &mut Notes) {
 }
 
 /// Adds a Kubernetes label selector's requirements to another's.
-pub(super) fn narrow(selector: &mut Selector, more: Field<'_>, notes: &mut Notes) {
+pub(crate) fn narrow(selector: &mut Selector, more: Field<'_>, notes: &mut Notes) {
     let Some(more) = more.if_set() else { return };
     let read: Selector = match serde_json::from_value(more.to_json()) {
         Ok(read) => read,

@@ -14,11 +14,11 @@ use super::yaml_text::{Lines, scalar};
 const APPROVER: &str = "gate";
 const PEM_LINE_BYTES: usize = 48;
 
-pub(super) fn preamble(general: &Notes) -> String {
+pub(crate) fn preamble(general: &Notes) -> String {
     notes(general).into_text()
 }
 
-pub(super) fn policy(draft: &Draft, approver: &str) -> String {
+pub(crate) fn policy(draft: &Draft, approver: &str) -> String {
     let mut spec = Lines::default();
     if draft.mode != Mode::Enforce {
         spec.text("mode", draft.mode);

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{NoteKind, POD, imported};
-use crate::import::glob::wildcard_matches;
+use crate::glob::wildcard_matches;
 
 fn joined(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
     prop::collection::vec(prop::sample::select(pieces), 1..=most).prop_map(|it| it.concat())

@@ -7,11 +7,10 @@ use preclear_model::time::parse_age;
 use regex::regex;
 use serde_json::Value;
 
-use crate::cel::Expr;
-use crate::import::demand::Attestation;
-use crate::import::field::Field;
-use crate::import::glob::{has_wildcard, wildcard_regex};
-use crate::import::note::Notes;
+use crate::demand::Attestation;
+use crate::field::Field;
+use crate::glob::{has_wildcard, wildcard_regex};
+use crate::note::Notes;
 
 /// The variables that Kyverno has beside the predicate's fields.
 const BUILT_IN: [&str; 7] = [
@@ -183,6 +182,12 @@ fn one_of(field: &str, values: &[Value], wanted: bool) -> Option<String> {
     })
 }
 
+/// A CEL string literal, all in printable ASCII.
 fn string(text: &str) -> String {
-    Expr::from(text).print()
+    let escaped = text.chars().map(|character| match character {
+        '\'' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ => format!("\\U{:08x}", u32::from(character)),
+    });
+    format!("'{}'", escaped.collect::<String>())
 }

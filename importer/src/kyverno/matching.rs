@@ -2,10 +2,10 @@
 
 use preclear_model::policy::{LabelRequirement, Mode, Selector};
 
-use crate::import::field::Field;
-use crate::import::glob::{has_wildcard, wildcard_matches};
-use crate::import::note::Notes;
-use crate::import::scope::{self, Scope};
+use crate::field::Field;
+use crate::glob::{has_wildcard, wildcard_matches};
+use crate::note::Notes;
+use crate::scope::{self, Scope};
 
 const USERS: [&str; 3] = ["subjects", "roles", "clusterRoles"];
 const ACTIONS: [(&str, bool); 2] = [("Enforce", true), ("Audit", false)];

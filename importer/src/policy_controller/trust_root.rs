@@ -7,9 +7,9 @@ use preclear_model::Finding;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::import::field::Field;
-use crate::import::note::Notes;
-use crate::import::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key, pem_blocks};
+use crate::field::Field;
+use crate::note::Notes;
+use crate::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key, pem_blocks};
 
 const PUBLIC_FULCIO: &str = "https://fulcio.sigstore.dev";
 const MIRRORS: [(&str, Root); 3] = [
