@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
 use crate::{Finding, Source};
 
-/// The largest input, in bytes. A dump of every Pod in a large cluster is a few hundred MiB.
+/// The largest input, in bytes. A cluster's dump that is streamed may be larger.
 pub const MAX_BYTES: usize = 1 << 30;
 
 const BOM: char = '\u{feff}';
@@ -40,43 +42,29 @@ pub fn decode(
     name: impl Into<String>,
     bytes: impl Into<Vec<u8>>,
 ) -> Result<(Arc<Source>, Encoding), Finding> {
-    let (name, mut bytes) = (name.into(), bytes.into());
+    let name = name.into();
+    let bytes = bytes.into();
     if bytes.len() > MAX_BYTES {
         return Err(Finding::error(format!("{name} is larger than {} MiB", MAX_BYTES >> 20))
             .help("split it into smaller files"));
     }
-    let (text, encoding) = match bytes.as_slice() {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Err("is UTF-32".into()),
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes).map(|t| (t, Encoding::Utf16Le)),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes).map(|t| (t, Encoding::Utf16Be)),
-        [0, 1..=127, 0, 1..=127, ..] | [1..=127, 0, 1..=127, 0, ..] => {
-            Err("looks like UTF-16 with no byte-order mark".into())
-        }
-        [0xef, 0xbb, 0xbf, ..] => utf8(bytes.split_off(3)).map(|text| (text, Encoding::Utf8Bom)),
-        _ => utf8(bytes).map(|text| (text, Encoding::Utf8)),
+    // A byte-order mark, if there is one, chooses the encoding.
+    let (text, used, is_malformed) = UTF_8.decode(&bytes);
+    // A NUL is no part of any text, and is what other encodings look like when read as these.
+    let bad_characters: &[char] = if is_malformed { &['\0', '\u{fffd}'] } else { &['\0'] };
+    if is_malformed || text.contains('\0') {
+        let good = text.split(bad_characters).next().unwrap_or_default();
+        let line = 1 + good.matches('\n').count();
+        let message = format!("{name} is not {} text, from line {line} on", used.name());
+        return Err(Finding::error(message).help(SAVE_AS_UTF8));
     }
-    .map_err(|why| Finding::error(format!("{name} {why}")).help(SAVE_AS_UTF8))?;
-    if text.contains('\0') {
-        return Err(Finding::error(format!("{name} is not text: it holds a NUL byte")));
-    }
+    let encoding = match used {
+        _ if used == UTF_16LE => Encoding::Utf16Le,
+        _ if used == UTF_16BE => Encoding::Utf16Be,
+        _ if text.len() < bytes.len() => Encoding::Utf8Bom,
+        _ => Encoding::Utf8,
+    };
     Ok((Source::new(name, text), encoding))
-}
-
-fn utf8(bytes: Vec<u8>) -> Result<String, String> {
-    String::from_utf8(bytes).map_err(|error| {
-        let (valid, rest) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
-        let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
-        format!("is not UTF-8: line {line} has the byte {:#04x}", rest[0])
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, rest) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<String, _>>()
-        .ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| "starts as UTF-16, but is cut short or mixed with another encoding".into())
 }
 
 #[cfg(test)]
@@ -96,12 +84,12 @@ mod tests {
     #[test]
     fn bytes_that_are_not_text_are_refused_with_the_cause() {
         for (bytes, cause) in [
-            (&b"a: 1\nb: caf\xe9\n"[..], "f is not UTF-8: line 2 has the byte 0xe9"),
-            (b"a\0:\0 \0", "UTF-16 with no byte-order mark"),
-            (b"\xff\xfea\0:", "cut short"),
-            (b"\xff\xfe\x00\xd8a\0", "cut short"),
-            (b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
-            (b"abc\0", "NUL"),
+            (&b"a: 1\nb: caf\xe9\n"[..], "f is not UTF-8 text, from line 2 on"),
+            (b"a\0:\0 \0", "not UTF-8 text"),
+            (b"\xff\xfea\0:", "not UTF-16LE text"),
+            (b"\xff\xfe\x00\xd8a\0", "not UTF-16LE text"),
+            (b"\xff\xfe\0\0a\0\0\0", "not UTF-16LE text"),
+            (b"abc\n\n\0", "from line 3 on"),
         ] {
             let message = decode("f", bytes).unwrap_err().message;
             assert!(message.contains(cause), "{message}");

@@ -34,13 +34,12 @@ pub fn system_tool(name: &str, package: &str) -> Option<PathBuf> {
     required(path, name, &format!("install Debian's {package}"))
 }
 
-/// A file or folder of the public test data, which is kept outside the project.
+/// A file or folder of the public test data, which is kept outside the project. Skips or fails as
+/// [`tool`] does.
 pub fn shared_data(path: &str) -> Option<PathBuf> {
     let found = root().join("../shared/data").join(path);
-    if !found.exists() {
-        skip(&format!("../shared/data/{path} is absent"));
-    }
-    found.exists().then_some(found)
+    let name = format!("../shared/data/{path}");
+    required(found.exists().then_some(found), &name, "put the public test data beside the checkout")
 }
 
 fn required(found: Option<PathBuf>, name: &str, remedy: &str) -> Option<PathBuf> {
