@@ -4,51 +4,94 @@ use std::ops::Range;
 
 use preclear_model::Finding;
 use preclear_model::policy::{ImagePath, Within};
-use preclear_model::yaml::Found;
+use preclear_model::yaml::{Found, Node};
 use regex::Regex;
 
 use crate::{Image, Role};
 
 pub(crate) fn find(declared: &ImagePath, object: &Found) -> Result<Vec<Image>, Finding> {
-    let name = declared.path.to_string();
-    let part = |holder: &Found, range| Image::part(holder.clone(), range, Role::Declared, &name);
     let mut images = Vec::new();
     for found in declared.path.select(object)? {
-        // The path may end at a list of strings, such as `args`, or at one string.
-        let values: Vec<Found> = match found.node.items() {
-            Some(_) => found.items().collect(),
-            None => vec![found],
+        // The path may end at a list, such as `args`, or at one value.
+        let Some(items) = found.node.items() else {
+            images.extend(in_value(declared, &found.node, None, || found.clone())?);
+            continue;
         };
-        for (index, value) in values.iter().enumerate() {
-            let Some(text) = value.node.as_str() else {
-                if matches!(declared.within, Within::Whole) || value.node.entries().is_some() {
-                    let is = value.node.describe();
-                    return Err(Finding::error(format!("`{name}` leads to {is}, not to a string"))
-                        .at(value.node.location())
-                        .help("correct the path in the policy's `imagePaths`"));
-                }
-                continue;
-            };
-            let ranges = match &declared.within {
-                Within::Whole => vec![trimmed(text)],
-                Within::Regex(regex) => captured(regex, text),
-                Within::Argument(flag) => {
-                    let previous = values[..index].last().and_then(|value| value.node.as_str());
-                    if previous == Some(flag) {
-                        vec![trimmed(text)]
-                    } else {
-                        after_flag(flag, text)
-                    }
-                }
-            };
-            images.extend(ranges.into_iter().filter_map(|range| part(value, range)));
+        for (index, item) in items.iter().enumerate() {
+            let previous = items[..index].last().and_then(Node::as_str);
+            images.extend(in_value(declared, item, previous, || found.child(index, item))?);
         }
     }
+    images.iter_mut().for_each(|image| image.may_pin = declared.may_pin());
     Ok(images)
 }
 
+/// `previous` is the item before it in a list. `holder` gives the value with its position, which
+/// costs an allocation that most values do not need.
+fn in_value(
+    declared: &ImagePath,
+    value: &Node,
+    previous: Option<&str>,
+    holder: impl Fn() -> Found,
+) -> Result<Vec<Image>, Finding> {
+    let name = || declared.path.to_string();
+    if declared.joins() {
+        let joined = declared.joined(&holder());
+        return Ok(Vec::from_iter(joined.and_then(|joined| Image::joined(joined, &name()))));
+    }
+    let Some(text) = value.as_str() else {
+        if matches!(declared.within, Within::Whole) || value.entries().is_some() {
+            let message = format!("`{}` leads to {}, not to a string", name(), value.describe());
+            let help = "correct the path in the policy's `imagePaths`";
+            return Err(Finding::error(message).at(value.location()).help(help));
+        }
+        return Ok(Vec::new());
+    };
+    let ranges = match &declared.within {
+        Within::Whole => vec![trimmed(text)],
+        Within::Regex(regex) => captured(regex, text),
+        Within::Argument(flag) if previous == Some(flag) => vec![trimmed(text)],
+        Within::Argument(flag) if text.contains(flag.as_str()) => after_flag(flag, text),
+        Within::Argument(_) => Vec::new(),
+    };
+    let image = |range| Image::part(holder(), range, Role::Declared, &name());
+    Ok(ranges.into_iter().filter_map(image).collect())
+}
+
+/// The parts of one object that entries with `ignore: true` name.
+#[derive(Default)]
+pub(crate) struct Ignored {
+    /// Values that are ignored with all that is below them, by position.
+    values: Vec<Vec<usize>>,
+    /// What an `argument` or a `regex` picks out of a string.
+    texts: Vec<Image>,
+}
+
+impl Ignored {
+    pub(crate) fn new(entries: &[&ImagePath], object: &Found) -> Result<Self, Finding> {
+        let mut ignored = Self::default();
+        for entry in entries.iter().filter(|entry| entry.ignores()) {
+            if entry.within == Within::Whole {
+                let values = entry.path.select(object)?;
+                ignored.values.extend(values.into_iter().map(|value| value.position));
+            } else {
+                ignored.texts.extend(find(entry, object)?);
+            }
+        }
+        Ok(ignored)
+    }
+
+    pub(crate) fn has_value(&self, value: &Found) -> bool {
+        self.values.iter().any(|above| value.position.starts_with(above))
+    }
+
+    pub(crate) fn has(&self, image: &Image) -> bool {
+        self.has_value(&image.holder) || self.texts.iter().any(|text| text.overlaps(image))
+    }
+}
+
 /// A block scalar ends in a line break, which is no part of the image.
-fn trimmed(text: &str) -> Range<usize> {
+pub(crate) fn trimmed(text: &str) -> Range<usize> {
     text.len() - text.trim_start().len()..text.trim_end().len()
 }
 

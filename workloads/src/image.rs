@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use preclear_model::image::Reference;
+use preclear_model::policy::Joined;
 use preclear_model::workload::Place;
 use preclear_model::yaml::Found;
 use preclear_model::{Finding, Location};
@@ -26,8 +27,11 @@ pub struct Image {
     pub(crate) holder: Found,
     /// The image's bytes in that string's value.
     pub(crate) range: Range<usize>,
+    /// The whole image, where the holder is only the last of several fields that make it up.
+    joined: Option<String>,
     role: Role,
     name: String,
+    pub(crate) may_pin: bool,
 }
 
 impl Image {
@@ -42,11 +46,41 @@ impl Image {
     }
 
     pub(crate) fn part(holder: Found, range: Range<usize>, role: Role, name: &str) -> Option<Self> {
-        (!range.is_empty()).then(|| Self { holder, range, role, name: name.into() })
+        (!range.is_empty()).then(|| Self {
+            holder,
+            range,
+            joined: None,
+            role,
+            name: name.into(),
+            may_pin: true,
+        })
+    }
+
+    pub(crate) fn joined(joined: Joined, name: &str) -> Option<Self> {
+        let range = 0..joined.last_field.node.text()?.len();
+        let last_field = Self::part(joined.last_field, range, Role::Declared, name)?;
+        Some(Self { joined: Some(joined.text), ..last_field })
     }
 
     pub fn text(&self) -> &str {
+        self.joined.as_deref().unwrap_or(self.held_text())
+    }
+
+    /// Whether a digest may be written here. If not, the Pod will have the image as it is now, and
+    /// only a rule such as `admit: approved-tag` can admit a tag.
+    pub fn may_pin(&self) -> bool {
+        self.may_pin
+    }
+
+    /// What the holder has of the image.
+    pub(crate) fn held_text(&self) -> &str {
         &self.holder_text()[self.range.clone()]
+    }
+
+    /// What the holder must have in place of [`held_text`](Self::held_text) for the image to be
+    /// another. There is none if that needs a change to other fields.
+    pub(crate) fn held_text_for<'a>(&self, other: &'a str) -> Option<&'a str> {
+        other.strip_prefix(self.text().strip_suffix(self.held_text())?)
     }
 
     pub fn role(&self) -> Role {
@@ -95,7 +129,7 @@ impl Image {
 
     /// Where the file spells the image out. It does not, if the image has an escape in it.
     pub(crate) fn literal_span(&self) -> Option<Range<usize>> {
-        let (holder, text) = (self.holder.node.location(), self.text());
+        let (holder, text) = (self.holder.node.location(), self.held_text());
         let written = &holder.source().text()[holder.span()];
         // Counted from the end, because a block scalar may start with a comment.
         let later = self.holder_text()[self.range.end..].rmatches(text).count();
@@ -104,7 +138,7 @@ impl Image {
     }
 
     pub(crate) fn holder_text(&self) -> &str {
-        self.holder.node.as_str().unwrap_or_default()
+        self.holder.node.text().unwrap_or_default()
     }
 
     pub(crate) fn overlaps(&self, other: &Self) -> bool {

@@ -7,7 +7,8 @@ use preclear_model::workload::{KINDS, Kind, POD, api_group};
 use preclear_model::yaml::{Found, Node};
 use preclear_model::{Finding, Location, nearest};
 
-use crate::{Image, declared, places};
+use crate::declared::{self, Ignored};
+use crate::{Image, openshift, places};
 
 /// It keeps its whole tree alive, so take what is needed and drop it.
 #[derive(Debug, Clone)]
@@ -138,7 +139,8 @@ impl Object {
         strings(metadata.and_then(|metadata| metadata.get("labels")))
     }
 
-    /// The images in the places known for this kind, then those in the declared places.
+    /// The images in the places known for this kind, then those in the declared places. Of two
+    /// entries for one place the first counts, so put [`known_places`](crate::known_places) last.
     pub fn images<'a>(
         &self,
         declared: impl IntoIterator<Item = &'a ImagePath>,
@@ -147,20 +149,33 @@ impl Object {
         if let Some(shape) = places::shape_of(self.group(), self.kind()) {
             places::find(shape, &self.found, &mut images)?;
         }
-        for path in declared {
-            if path.applies_to(self.group(), self.kind(), self.name()) {
-                for image in declared::find(path, &self.found)? {
-                    if !images.iter().any(|known| known.overlaps(&image)) {
-                        images.push(image);
-                    }
+        let entries = self.entries_for(declared);
+        let ignored = Ignored::new(&entries, &self.found)?;
+        for entry in entries.iter().filter(|entry| !entry.ignores()) {
+            for image in declared::find(entry, &self.found)? {
+                if !ignored.has(&image) && !images.iter().any(|known| known.overlaps(&image)) {
+                    images.push(image);
                 }
             }
         }
         Ok(images)
     }
 
+    /// The entries of `imagePaths` that are about this object.
+    pub(crate) fn entries_for<'a>(
+        &self,
+        entries: impl IntoIterator<Item = &'a ImagePath>,
+    ) -> Vec<&'a ImagePath> {
+        let name = self.name();
+        let applies = |entry: &&ImagePath| entry.applies_to(self.group(), self.kind(), name);
+        entries.into_iter().filter(applies).collect()
+    }
+
     /// Whether an image is a parameter that a controller or the kubelet fills in at run time.
     pub fn is_parameter(&self, image: &Image) -> bool {
+        if openshift::is_set_by_trigger(self, image) {
+            return true;
+        }
         let opening = match places::shape_of(self.group(), self.kind()) {
             _ if !image.is_in_pod() => Some("$("),
             shape => shape.and_then(places::parameter_opening),

@@ -13,6 +13,9 @@ use crate::Object;
 pub const RENDER_CHART: &str =
     "render it first, with `helm template`, and pass the result as a file or as `-`";
 
+pub(crate) const DUMP_AGAIN: &str =
+    "write it again with `kubectl get`, and check that kubectl succeeds";
+
 /// Files of these groups configure tools, and often lie among manifests.
 const NEVER_APPLIED: [&str; 2] = ["kustomize.config.k8s.io/", "preclear.dev/"];
 
@@ -23,10 +26,22 @@ static HELM_ACTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// The objects that kubectl would send, with lists unwrapped. Documents that are no Kubernetes
 /// object, such as a chart's values or a kustomization, are passed over.
 pub fn objects(source: &Arc<Source>) -> impl Iterator<Item = Result<Object, Finding>> {
-    yaml::manifests(source).enumerate().flat_map(|(index, document)| {
+    documents(source, None)
+}
+
+/// The objects of a text that was cut out of the `items` of a `List`.
+pub(crate) fn list_items(source: &Arc<Source>) -> impl Iterator<Item = Result<Object, Finding>> {
+    documents(source, Some(("v1", "List")))
+}
+
+fn documents<'a>(
+    source: &'a Arc<Source>,
+    list: Option<(&'a str, &'a str)>,
+) -> impl Iterator<Item = Result<Object, Finding>> {
+    yaml::manifests(source).enumerate().flat_map(move |(index, document)| {
         let mut objects = Vec::new();
         match document {
-            Ok(node) => collect(index, Found::root(node), None, &mut objects),
+            Ok(node) => collect(index, Found::root(node), list, &mut objects),
             Err(finding) => objects.push(Err(explain_template(source, finding))),
         }
         objects
@@ -56,6 +71,16 @@ fn collect(
     if !is_list {
         objects.push(Object::new(document, found.clone(), api_version, kind));
     }
+    if is_list
+        && found
+            .node
+            .at("metadata.continue")
+            .and_then(Node::text)
+            .is_some_and(|token| !token.is_empty())
+    {
+        let error = Finding::error(format!("this {kind} is only one page of a longer list"));
+        objects.push(Err(error.at(found.node.location()).help(DUMP_AGAIN)));
+    }
     let Some(items) = found.get("items") else { return };
     if is_list && items.node.items().is_none() {
         let message =
@@ -84,6 +109,10 @@ fn untyped(node: &Node, in_list: bool) -> Option<Finding> {
     let finding = if node.items().is_some_and(|items| items.iter().any(is_typed)) {
         Finding::error("kubectl cannot read a bare list of objects")
             .help("make them the `items` of a `kind: List`, or separate documents")
+    } else if is_cut_off_list(node) {
+        let file = node.location();
+        Finding::error(format!("{} is cut off: this list has no `kind`", file.file()))
+            .help(DUMP_AGAIN)
     } else if in_list && !node.is_null() || has_body && has_a_type_in_any_case(node) {
         let missing = if kind.is_none() { "kind" } else { "apiVersion" };
         Finding::error(format!("this object has no `{missing}`"))
@@ -91,6 +120,21 @@ fn untyped(node: &Node, in_list: bool) -> Option<Finding> {
         return None;
     };
     Some(finding.at(node.location()))
+}
+
+/// kubectl prints `apiVersion`, `items` and then `kind`, so YAML that ends early is still YAML.
+fn is_cut_off_list(node: &Node) -> bool {
+    let keys = node.entries().unwrap_or_default().len();
+    let is_core = type_of(node).0 == Some("v1");
+    let is_object =
+        |item: &Node| type_of(item).0.is_some() || is_core && item.get("metadata").is_some();
+    match node.get("items") {
+        _ if type_of(node).1.is_some() => false,
+        // It ends before the first item, or at its very start.
+        None => is_core && keys == 1,
+        Some(_) if is_core && keys == 2 => true,
+        Some(items) => items.items().unwrap_or_default().iter().any(is_object),
+    }
 }
 
 fn has_a_type_in_any_case(node: &Node) -> bool {
@@ -106,12 +150,17 @@ fn explain_template(source: &Arc<Source>, finding: Finding) -> Finding {
             .at(source.at(action))
             .help(RENDER_CHART);
     }
-    let line = finding.location.as_ref().and_then(|at| text.lines().nth(at.line() - 1));
+    let line = finding.location.as_ref().and_then(|at| line_around(text, at.span().start));
     if line.is_some_and(|line| line.contains("{{") || line.contains("{%")) {
         let message = format!("this line has a template placeholder ({})", finding.message);
         return Finding { message, ..finding }.help("render the template first");
     }
     finding
+}
+
+fn line_around(text: &str, offset: usize) -> Option<&str> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |line_end| line_end + 1);
+    text[start..].lines().next()
 }
 
 /// The start of the first `{{ … }}` that only Helm would fill in.

@@ -11,7 +11,7 @@ use crate::{Object, objects};
 pub struct Scope {
     default_namespace: String,
     /// From the Namespace objects in the input. `None` where two of them disagree.
-    labels: HashMap<String, Option<Labels>>,
+    labels: Arc<HashMap<String, Option<Labels>>>,
     /// Those of every namespace that has no object in the input.
     pub other_labels: Option<Labels>,
 }
@@ -25,22 +25,35 @@ impl Scope {
     ) -> Self {
         let selects = |policy: &Policy| policy.namespaces.selector.requirements().next().is_some();
         let needs_labels = policies.into_iter().any(selects);
-        let mut labels = HashMap::new();
+        let default_namespace = default_namespace.into();
+        let mut scope = Self { default_namespace, labels: Arc::default(), other_labels: None };
         // A Namespace may come after its workloads, so this is a pass of its own.
-        for source in
-            sources.into_iter().filter(|it| needs_labels && it.text().contains("Namespace"))
-        {
-            for object in objects(source).flatten() {
-                if (object.group(), object.kind()) == ("", "Namespace") {
-                    let given = object.labels();
-                    labels
-                        .entry(object.name().to_owned())
-                        .and_modify(|known: &mut Option<_>| drop(known.take_if(|it| *it != given)))
-                        .or_insert(Some(given));
-                }
+        for source in sources {
+            if needs_labels && source.text().contains("Namespace") {
+                objects(source).flatten().for_each(|object| scope.learn(&object));
             }
         }
-        Self { default_namespace: default_namespace.into(), labels, other_labels: None }
+        scope
+    }
+
+    /// Takes note of an object's labels, if it is a Namespace.
+    pub fn learn(&mut self, object: &Object) {
+        if (object.group(), object.kind()) == ("", "Namespace") {
+            let given = object.labels();
+            let entry = Arc::make_mut(&mut self.labels).entry(object.name().to_owned());
+            let known = entry.or_insert_with(|| Some(given.clone()));
+            known.take_if(|known| *known != given);
+        }
+    }
+
+    /// The same namespaces, for objects that go to another one when they name none. It is cheap.
+    #[must_use]
+    pub fn with_default_namespace(&self, namespace: &str) -> Self {
+        Self {
+            default_namespace: namespace.into(),
+            labels: Arc::clone(&self.labels),
+            other_labels: self.other_labels.clone(),
+        }
     }
 
     pub fn namespace<'a>(&'a self, object: &'a Object) -> &'a str {

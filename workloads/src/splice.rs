@@ -56,6 +56,12 @@ impl Splice {
         image: &Image,
         by: &Reference,
     ) -> Result<(), Finding> {
+        let by = by.to_string();
+        let Some(by) = image.held_text_for(&by).filter(|_| image.may_pin()) else {
+            let message = format!("cannot pin {}: its place takes no digest", image.text());
+            let help = "admit its repository with `admit: approved-tag`";
+            return Err(Finding::error(message).at(image.location()).help(help));
+        };
         let span = image.literal_span().or_else(|| self.inside_quotes(image)).ok_or_else(|| {
             Finding::error(format!("cannot pin {}: it is written with an escape", image.text()))
                 .at(image.location())
@@ -73,7 +79,8 @@ impl Splice {
     fn inside_quotes(&self, image: &Image) -> Option<Range<usize>> {
         let span = image.holder.node.span();
         let is_quoted = self.source.text()[span.clone()].starts_with('"');
-        (is_quoted && image.text() == image.holder_text()).then(|| span.start + 1..span.end - 1)
+        (is_quoted && image.held_text() == image.holder_text())
+            .then(|| span.start + 1..span.end - 1)
     }
 
     /// The strings of an object that the replacements so far change.
@@ -88,7 +95,7 @@ impl Splice {
             });
         let field = |(position, rewrite): (&[usize], &Rewrite)| {
             let (pointer, node) = follow(object.node(), position)?;
-            let old = node.as_str()?;
+            let old = node.text()?;
             Some(Field { pointer, old: old.into(), new: rewrite.apply(old) })
         };
         below.filter_map(field).collect()

@@ -13,7 +13,7 @@ use super::scalar::{self, Type};
 use crate::{Finding, Source};
 
 /// The largest CustomResourceDefinitions nest about 50 deep.
-const MAX_DEPTH: usize = 200;
+pub(super) const MAX_DEPTH: usize = 200;
 /// What a node counts for, beside its text, when an alias repeats it.
 const NODE_BYTES: usize = 16;
 /// Aliases may add this many bytes, and `ALIAS_FACTOR` times the size of the text.
@@ -220,7 +220,7 @@ impl<'a> Builder<'a> {
         if self.open.len() + added <= MAX_DEPTH {
             return Ok(());
         }
-        Err(self.error(format!("values are nested more than {MAX_DEPTH} deep"), span.clone()))
+        Err(too_deep().at(self.source.at(span.clone())))
     }
 
     fn syntax(&self, error: &ScanError) -> Finding {
@@ -232,6 +232,10 @@ impl<'a> Builder<'a> {
     fn error(&self, message: impl Into<String>, span: Range<usize>) -> Finding {
         Finding::error(message).at(self.source.at(span))
     }
+}
+
+pub(super) fn too_deep() -> Finding {
+    Finding::error(format!("values are nested more than {MAX_DEPTH} deep"))
 }
 
 fn is_yaml_tag(tag: &Tag, name: &str) -> bool {

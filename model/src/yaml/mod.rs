@@ -4,6 +4,7 @@
 //! takes kubectl's reading or refuses the input by name.
 
 mod build;
+mod json;
 mod mapping;
 mod node;
 mod path;
@@ -17,6 +18,7 @@ mod write;
 use std::sync::Arc;
 
 pub use node::Node;
+pub(crate) use path::glob_matches;
 pub use path::{Found, Path};
 pub use write::{Literal, to_string};
 

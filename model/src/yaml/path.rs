@@ -35,13 +35,17 @@ impl Found {
         Self { node, position: Vec::new() }
     }
 
-    fn child(&self, index: usize, node: &Node) -> Self {
+    /// The entry or item that has this index.
+    #[must_use]
+    pub fn child(&self, index: usize, node: &Node) -> Self {
         Self { node: node.clone(), position: [self.position.as_slice(), &[index]].concat() }
     }
 
     /// The value of a key, unless it is absent or null.
     pub fn get(&self, key: &str) -> Option<Self> {
-        self.values(|name| name == key).find(|found| !found.node.is_null())
+        let mut entries = self.node.entries()?.iter().enumerate();
+        let (index, (_, value)) = entries.find(|(_, (name, _))| name.text() == Some(key))?;
+        (!value.is_null()).then(|| self.child(index, value))
     }
 
     /// The items of a list. Anything else has none.
@@ -49,51 +53,91 @@ impl Found {
         let items = self.node.items().unwrap_or_default();
         items.iter().enumerate().map(|(index, item)| self.child(index, item))
     }
-
-    fn values(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Self> {
-        let entries = self.node.entries().unwrap_or_default().iter().enumerate();
-        entries
-            .filter(move |(_, (key, _))| key.text().is_some_and(&wanted))
-            .map(|(index, (_, value))| self.child(index, value))
-    }
 }
 
 impl Path {
     /// What the path leads to, without nulls. A value of the wrong shape on the way is an error,
     /// except below a key with `*`, whose values may well differ in shape.
     pub fn select(&self, from: &Found) -> Result<Vec<Found>, Finding> {
-        let mut reached = vec![from.clone()];
-        let mut strict = true;
-        for step in &self.steps {
-            let mut next = Vec::new();
-            for found in &reached {
-                let (fits, shape) = match step {
-                    Step::Key(_) => (found.node.entries().is_some(), "a mapping"),
-                    _ => (found.node.items().is_some(), "a list"),
-                };
-                if strict && !fits {
-                    let is = found.node.describe();
-                    return Err(Finding::error(format!("`{self}` needs {shape} here, not {is}"))
-                        .at(found.node.location()));
-                }
-                match step {
-                    Step::Key(key) => next.extend(found.values(|name| matches(key, name))),
-                    Step::Items => next.extend(found.items()),
-                    Step::Index(index) => next.extend(found.items().nth(*index)),
-                    Step::Having { key, value } => next.extend(found.items().filter(|item| {
-                        item.node.get(key).and_then(Node::text).is_some_and(|is| matches(value, is))
-                    })),
-                }
-            }
-            strict &= !matches!(step, Step::Key(key) if key.contains('*'));
-            next.retain(|found| !found.node.is_null());
-            reached = next;
-        }
-        Ok(reached)
+        let mut search =
+            Search { path: self, position: from.position.clone(), reached: Vec::new() };
+        search.follow(&self.steps, &from.node, true)?;
+        Ok(search.reached)
     }
 }
 
-fn matches(glob: &str, text: &str) -> bool {
+/// Goes depth first, so that only what is reached costs an allocation.
+struct Search<'a> {
+    path: &'a Path,
+    position: Vec<usize>,
+    reached: Vec<Found>,
+}
+
+impl Search<'_> {
+    fn follow(&mut self, steps: &[Step], node: &Node, strict: bool) -> Result<(), Finding> {
+        let Some((step, rest)) = steps.split_first() else {
+            self.reached.push(Found { node: node.clone(), position: self.position.clone() });
+            return Ok(());
+        };
+        let path = self.path;
+        let needs = |shape: &str| {
+            let message = format!("`{path}` needs {shape} here, not {}", node.describe());
+            Err(Finding::error(message).at(node.location()))
+        };
+        match (step, node.entries(), node.items()) {
+            (Step::Key(glob), Some(entries), _) => {
+                let is_glob = glob.contains('*');
+                let is_wanted = |key| if is_glob { glob_matches(glob, key) } else { glob == key };
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    if key.text().is_some_and(is_wanted) {
+                        self.enter(index, rest, value, strict && !is_glob)?;
+                    }
+                }
+            }
+            (Step::Key(_), None, _) if strict => return needs("a mapping"),
+            (_, _, None) if strict => return needs("a list"),
+            (_, _, items) => {
+                for (index, item) in items.unwrap_or_default().iter().enumerate() {
+                    if step.selects_item(index, item) {
+                        self.enter(index, rest, item, strict)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(
+        &mut self,
+        index: usize,
+        steps: &[Step],
+        child: &Node,
+        strict: bool,
+    ) -> Result<(), Finding> {
+        if !child.is_null() {
+            self.position.push(index);
+            self.follow(steps, child, strict)?;
+            self.position.pop();
+        }
+        Ok(())
+    }
+}
+
+impl Step {
+    fn selects_item(&self, index: usize, item: &Node) -> bool {
+        match self {
+            Self::Key(_) => false,
+            Self::Items => true,
+            Self::Index(wanted) => index == *wanted,
+            Self::Having { key, value } => {
+                item.get(key).and_then(Node::text).is_some_and(|text| glob_matches(value, text))
+            }
+        }
+    }
+}
+
+/// `*` in the glob stands for any text.
+pub(crate) fn glob_matches(glob: &str, text: &str) -> bool {
     let Some((first, rest)) = glob.split_once('*') else { return glob == text };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));

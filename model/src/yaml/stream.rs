@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::Node;
 use super::build::Builder;
 use super::mapping::Duplicates;
-use super::pitfalls;
+use super::{json, pitfalls};
 use crate::{Finding, Source};
 
 pub(super) struct Stream<'a> {
@@ -17,6 +17,13 @@ pub(super) struct Stream<'a> {
     /// The first byte that no builder has been given.
     unread: usize,
     builder: Option<Builder<'a>>,
+}
+
+enum Part {
+    /// One object, which is valid JSON.
+    Json(Range<usize>),
+    /// The rest of the file.
+    Yaml(Range<usize>),
 }
 
 impl<'a> Stream<'a> {
@@ -31,13 +38,21 @@ impl<'a> Stream<'a> {
             {
                 return Ok(Some(document));
             }
-            let Some(part) = self.next_part()? else { return Ok(None) };
-            self.unread = part.end;
-            self.builder = Some(Builder::new(self.source, part, self.duplicates));
+            match self.next_part()? {
+                None => return Ok(None),
+                Some(Part::Json(part)) => {
+                    self.unread = part.end;
+                    return json::build(self.source, part.start, self.duplicates).map(Some);
+                }
+                Some(Part::Yaml(part)) => {
+                    self.unread = part.end;
+                    self.builder = Some(Builder::new(self.source, part, self.duplicates));
+                }
+            }
         }
     }
 
-    fn next_part(&self) -> Result<Option<Range<usize>>, Finding> {
+    fn next_part(&self) -> Result<Option<Part>, Finding> {
         let text = self.source.text();
         let rest = &text[self.unread..];
         let content = rest.trim_ascii_start();
@@ -49,14 +64,14 @@ impl<'a> Stream<'a> {
         }
         if let Some(length) = json_object(content) {
             let start = text.len() - content.len();
-            return Ok(Some(start..start + length));
+            return Ok(Some(Part::Json(start..start + length)));
         }
         if let Some((at, finding)) =
             pitfalls::line_break(rest).or_else(|| pitfalls::separator(rest))
         {
             return Err(finding.at(self.source.at(self.unread + at..self.unread + at + 1)));
         }
-        Ok(Some(self.unread..text.len()))
+        Ok(Some(Part::Yaml(self.unread..text.len())))
     }
 }
 

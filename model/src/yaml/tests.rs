@@ -168,6 +168,20 @@ proptest! {
     }
 
     #[test]
+    fn json_gives_the_same_values_and_places_as_when_it_is_read_as_yaml(text in "[a1:,\"\\\\{\\] \t\né]{0,8}", pretty: bool) {
+        let value = json!({&text: [&text, -1.5e3, true, null, {}, [], {"a": &text, "<<": 1}]});
+        let written = if pretty { format!("{value:#}") } else { value.to_string() };
+        // After a comment, the text is not taken for JSON.
+        let [as_json, as_yaml] = [" \n", "#\n"].map(|start| {
+            let source = Source::new("f", format!("{start}{written}"));
+            let root = manifests(&source).next().unwrap().unwrap();
+            let items = root.get(&text).unwrap().items().unwrap();
+            (root.to_json(), root.span(), Vec::from_iter(items.iter().map(|item| item.span())))
+        });
+        prop_assert_eq!(as_json, as_yaml);
+    }
+
+    #[test]
     fn any_text_is_read_or_refused_with_a_place(text in "[-a1:#'\"<?&*!{}\\[\\],|> \t\r\né]{0,16}") {
         for document in manifests(&Source::new("f", text)) {
             match document {

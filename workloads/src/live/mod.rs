@@ -1,5 +1,6 @@
 //! What a cluster holds, as `kubectl get` prints it, and which of that will make Pods again.
 
+mod dump;
 mod status;
 mod workload;
 
@@ -7,9 +8,14 @@ use std::collections::{BTreeSet, HashMap};
 
 use preclear_model::workload::{CRON_JOB, Kind};
 
+pub use self::dump::read_dump;
 pub use self::status::{manifest_digest, reported_digests};
 use self::workload::Life;
 pub use self::workload::{Container, Id, Workload};
+
+/// What to ask `kubectl get` for: every built-in kind that has or makes Pods, and the namespaces,
+/// whose labels decide which policies cover them.
+pub const DUMP_KINDS: &str = "ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs";
 
 /// Real chains of owners have three or four links. This ends a loop.
 const MOST_OWNERS: usize = 16;

@@ -2,14 +2,17 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod dumps;
 mod finding;
 mod kubectl;
+mod operators;
+mod overlooked;
 mod reading;
 mod splicing;
 
 use preclear_model::policy::{ImagePath, Policy};
 use preclear_model::{Finding, Source};
-use preclear_workloads::{Image, objects};
+use preclear_workloads::{Image, Overlooked, objects};
 
 /// The `imagePaths` of a policy, from the items of a flow list.
 fn declared(items: &str) -> Vec<ImagePath> {
@@ -31,6 +34,17 @@ fn images(text: &str, declared: &[ImagePath]) -> Result<Vec<Image>, Finding> {
 
 fn texts(text: &str, declared: &[ImagePath]) -> String {
     images(text, declared).unwrap().iter().map(Image::text).collect::<Vec<_>>().join(" ")
+}
+
+fn overlooked(text: &str, declared: &[ImagePath]) -> Vec<Overlooked> {
+    let source = Source::new("f", text);
+    objects(&source).flat_map(|object| object.unwrap().overlooked(declared)).collect()
+}
+
+/// A Deployment with one container, which has these fields beside its own image.
+fn deployment(fields: &str) -> String {
+    let spec = format!("{{template: {{spec: {{containers: [{{image: own, {fields}}}]}}}}}}");
+    object("apps/v1", "Deployment", &spec)
 }
 
 fn object(api_version: &str, kind: &str, spec: &str) -> String {

@@ -37,6 +37,8 @@ fn documents_that_are_no_object_are_passed_over() {
         "apiVersion: preclear.dev/v1\nkind: ImagePolicy",
         "- {op: remove, path: /a}",
         "just text",
+        "image: {repository: a}\nitems: [{name: a}, b]",
+        "apiVersion: v1\nreplicas: 2\nitems: [a]",
     ] {
         assert!(read(text).is_empty(), "{text}");
     }
@@ -52,6 +54,7 @@ fn what_may_be_a_workload_but_cannot_be_read_is_an_error() {
         (format!("[{POD}]"), "a bare list of objects"),
         ("{apiVersion: v1, kind: List, items: [{spec: {}}]}".into(), "has no `kind`"),
         ("{apiVersion: v1, kind: List, items: {}}".into(), "must be a list"),
+        ("{apiVersion: v1, kind: PodList, metadata: {continue: x}, items: []}".into(), "one page"),
         (pod("{}").replace("name: x", "namespace: 12"), "a namespace is a string"),
         (pod("{containers: {image: a}}"), "f:4:20: `containers[*]` needs a list here"),
         (pod("{containers: [a]}"), "needs a mapping here, not a string"),
@@ -61,6 +64,19 @@ fn what_may_be_a_workload_but_cannot_be_read_is_an_error() {
         let found = images(&text, &[]).unwrap_err().to_string();
         assert!(found.contains(expected), "{found}");
     }
+}
+
+#[test]
+fn a_yaml_dump_that_is_cut_off_anywhere_before_its_kind_is_an_error_that_names_the_file() {
+    let item = "- apiVersion: v1\n  kind: Pod\n  spec:\n    containers:\n    - image: a\n";
+    let dump = format!("apiVersion: v1\nitems:\n{item}{item}kind: List\n");
+    for end in "apiVersion: v1".len()..dump.find("List").unwrap() {
+        let error = images(&dump[..end], &[]).unwrap_err();
+        assert_eq!(error.location.unwrap().file(), "f");
+    }
+    let between_items = &dump[..dump.rfind("- apiVersion").unwrap()];
+    assert!(images(between_items, &[]).unwrap_err().message.starts_with("f is cut off"));
+    assert_eq!(texts(&dump, &[]), "a a");
 }
 
 #[test]

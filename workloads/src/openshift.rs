@@ -1,0 +1,34 @@
+//! Images that OpenShift fills in from an image stream, whatever the manifest says.
+
+use preclear_model::yaml::Node;
+
+use crate::{Image, Object};
+
+/// On one of Kubernetes' own workloads, the fields that OpenShift keeps up to date.
+const TRIGGERS: &str = "image.openshift.io/triggers";
+
+pub(crate) fn is_set_by_trigger(object: &Object, image: &Image) -> bool {
+    if (object.group(), object.kind()) == ("apps.openshift.io", "DeploymentConfig") {
+        return container_name(object, image).is_some_and(|name| has_trigger_for(object, name));
+    }
+    // Kubernetes demands an image, so OpenShift's convention is to write a space.
+    let annotations = || object.node().at("metadata.annotations");
+    image.text().trim().is_empty() && annotations().is_some_and(|all| all.get(TRIGGERS).is_some())
+}
+
+fn container_name<'a>(object: &'a Object, image: &Image) -> Option<&'a str> {
+    let pod_spec = object.node().at("spec.template.spec")?;
+    let lists = ["containers", "initContainers"].into_iter();
+    let mut containers = lists.filter_map(|list| pod_spec.get(list)?.items()).flatten();
+    let holds_it = |container: &&Node| {
+        container.get("image").is_some_and(|value| value.span() == image.holder.node.span())
+    };
+    containers.find(holds_it)?.get("name")?.text()
+}
+
+fn has_trigger_for(object: &Object, container: &str) -> bool {
+    let triggers = object.node().at("spec.triggers").and_then(Node::items).unwrap_or_default();
+    let names =
+        triggers.iter().filter_map(|one| one.at("imageChangeParams.containerNames")?.items());
+    names.flatten().any(|name| name.text() == Some(container))
+}
