@@ -6,6 +6,7 @@
     reason = "the jobs that use these are moving here from the command line"
 )]
 
+pub mod cluster;
 mod code;
 mod context;
 mod diagnostic;

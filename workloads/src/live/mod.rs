@@ -20,11 +20,17 @@ pub const DUMP_KINDS: &str = "ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs";
 /// Real chains of owners have three or four links. This ends a loop.
 const MOST_OWNERS: usize = 16;
 
-pub struct Inventory(HashMap<Id, Workload>);
+/// Workloads in order of their ids, each once.
+pub struct Inventory(Vec<Workload>);
 
 impl FromIterator<Workload> for Inventory {
+    /// Of two with one id, the later counts.
     fn from_iter<I: IntoIterator<Item = Workload>>(workloads: I) -> Self {
-        let mut inventory = Self(workloads.into_iter().map(|it| (it.id.clone(), it)).collect());
+        let mut workloads = Vec::from_iter(workloads);
+        workloads.reverse();
+        workloads.sort_by(|one, other| one.id.cmp(&other.id));
+        workloads.dedup_by(|one, other| one.id == other.id);
+        let mut inventory = Self(workloads);
         inventory.foretell_scheduled_pods();
         inventory
     }
@@ -33,22 +39,28 @@ impl FromIterator<Workload> for Inventory {
 impl Inventory {
     /// Between a CronJob's runs, only its last Pod shows what the next will have injected.
     fn foretell_scheduled_pods(&mut self) {
-        let mut pods: Vec<_> = self.0.values().filter(|it| it.is_pod()).collect();
+        let is_scheduled = |pod: &&Workload| pod.is_pod() && self.owner(pod).kind == CRON_JOB;
+        let mut pods: Vec<_> = self.0.iter().filter(is_scheduled).collect();
         pods.sort_by_key(|pod| (pod.life != Life::Finished, &pod.created, &pod.id));
         let last: HashMap<_, _> = pods.into_iter().map(|pod| (self.owner(pod), pod)).collect();
-        let idle = last.into_iter().filter(|(owner, pod)| {
-            pod.life == Life::Finished && owner.kind == CRON_JOB && self.0.contains_key(owner)
+        let idle = last
+            .into_iter()
+            .filter(|(owner, pod)| pod.life == Life::Finished && self.position(owner).is_some());
+        let injected = idle.filter_map(|(_, pod)| {
+            let added = pod.containers().iter().filter(|one| self.is_injected(pod, &one.image));
+            let added = added.map(|one| Container { image_id: None, ..one.clone() });
+            Some((self.position(&pod.id)?, added.collect()))
         });
-        let injected = idle.map(|(_, pod)| {
-            let containers = pod.containers.iter().filter(|it| self.is_injected(pod, &it.image));
-            let containers = containers.map(|it| Container { image_id: None, ..it.clone() });
-            (pod.id.clone(), containers.collect())
-        });
-        for (id, containers) in Vec::from_iter(injected) {
-            if let Some(pod) = self.0.get_mut(&id) {
-                (pod.containers, pod.life) = (containers, Life::Foretold);
-            }
+        for (position, containers) in Vec::from_iter(injected) {
+            let pod = &mut self.0[position];
+            pod.containers = containers;
+            pod.shared_containers = None;
+            pod.life = Life::Foretold;
         }
+    }
+
+    fn position(&self, id: &Id) -> Option<usize> {
+        self.0.binary_search_by(|workload| workload.id.cmp(id)).ok()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -63,14 +75,12 @@ impl Inventory {
             Life::Terminating => it.controller.is_some() && self.controllers(it).next().is_none(),
             Life::Finished => false,
         };
-        let mut live: Vec<_> = self.0.values().filter(is_live).collect();
-        live.sort_by_key(|it| &it.id);
-        live
+        self.0.iter().filter(is_live).collect()
     }
 
     /// Those that the input has, from the nearest up.
     fn controllers<'a>(&'a self, of: &'a Workload) -> impl Iterator<Item = &'a Workload> {
-        let next = |it: &&Workload| self.0.get(it.controller.as_ref()?);
+        let next = |child: &&Workload| Some(&self.0[self.position(child.controller.as_ref()?)?]);
         std::iter::successors(Some(of), next).skip(1).take(MOST_OWNERS)
     }
 
@@ -82,18 +92,23 @@ impl Inventory {
 
     /// Whether something other than its controller gave a Pod this image.
     pub fn is_injected(&self, pod: &Workload, image: &str) -> bool {
-        let has_template = self.controllers(pod).next().is_some_and(|it| {
-            // An older Pod came from a template that is gone.
-            it.revision.is_none() || pod.revision.is_none() || it.revision == pod.revision
-        });
-        let mut written = self.controllers(pod).flat_map(|it| &it.containers);
-        pod.is_pod() && has_template && !written.any(|it| it.image == image)
+        let has_image =
+            |template: &Workload| template.containers().iter().any(|one| one.image == image);
+        let mut controllers = self.controllers(pod);
+        let Some(nearest) = pod.is_pod().then(|| controllers.next()).flatten() else {
+            return false;
+        };
+        // An older Pod came from a template that is gone.
+        let is_current = nearest.revision.is_none()
+            || pod.revision.is_none()
+            || nearest.revision == pod.revision;
+        is_current && !has_image(nearest) && !controllers.any(has_image)
     }
 
     /// The built-in kinds of the controllers that are named and are not in the input.
     pub fn missing_kinds(&self) -> BTreeSet<&'static str> {
         let named = self.live().into_iter().filter_map(|it| it.controller.as_ref());
-        let missing = named.filter(|id| !self.0.contains_key(id));
+        let missing = named.filter(|id| self.position(id).is_none());
         missing.filter_map(|id| Some(Kind::in_group(&id.group, &id.kind)?.name)).collect()
     }
 }

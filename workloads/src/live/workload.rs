@@ -1,6 +1,8 @@
 //! One stored workload, cut down to what decides its next Pods.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
 use preclear_model::Finding;
 use preclear_model::policy::{Labels, UsedIn};
@@ -23,7 +25,10 @@ pub struct Workload {
     /// A custom resource's images are taken to be those of its Pods.
     pub used_in: UsedIn,
     pub labels: Labels,
+    /// Empty after [`Self::share_containers`]. [`Self::containers`] gives them either way.
     pub containers: Vec<Container>,
+    pub(super) shared_containers: Option<Arc<[Container]>>,
+    is_mirror: bool,
     pub(super) controller: Option<Id>,
     pub(super) life: Life,
     pub(super) created: String,
@@ -41,7 +46,7 @@ pub(super) enum Life {
     Foretold,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Container {
     pub place: Place,
@@ -76,11 +81,34 @@ impl Workload {
             used_in: object.used_in(),
             labels: object.pod_labels(),
             containers: containers.collect(),
+            shared_containers: None,
+            is_mirror: annotation(object, "kubernetes.io/config.mirror").is_some(),
             controller,
             life: life(object),
             created: text(object, "metadata.creationTimestamp").unwrap_or_default().into(),
             revision: revision(object).map(Into::into),
         })
+    }
+
+    pub fn containers(&self) -> &[Container] {
+        self.shared_containers.as_deref().unwrap_or(&self.containers)
+    }
+
+    /// Gives up its own list of containers for an equal one from the pool. Most Pods of a large
+    /// cluster are replicas, and this list is most of their size.
+    pub fn share_containers(&mut self, pool: &mut HashSet<Arc<[Container]>>) {
+        let shared = pool.get(self.containers()).cloned().unwrap_or_else(|| {
+            let first: Arc<[Container]> = self.containers().into();
+            pool.insert(Arc::clone(&first));
+            first
+        });
+        self.containers = Vec::new();
+        self.shared_containers = Some(shared);
+    }
+
+    /// Whether this is the kubelet's copy of a static Pod, which runs from a file on its node.
+    pub fn is_mirror(&self) -> bool {
+        self.is_pod() && self.is_mirror
     }
 
     /// Whether this is a Pod that exists now.
@@ -117,14 +145,15 @@ fn life(object: &Object) -> Life {
 fn revision(object: &Object) -> Option<&str> {
     match object.kind() {
         "StatefulSet" => text(object, "status.updateRevision"),
-        "DaemonSet" => {
-            let annotations = object.node().at("metadata.annotations")?;
-            annotations.get("deprecated.daemonset.template.generation")?.text()
-        }
+        "DaemonSet" => annotation(object, "deprecated.daemonset.template.generation"),
         POD => text(object, "metadata.labels.pod-template-generation")
             .or(text(object, "metadata.labels.controller-revision-hash")),
         _ => None,
     }
+}
+
+fn annotation<'a>(object: &'a Object, key: &str) -> Option<&'a str> {
+    object.node().at("metadata.annotations")?.get(key)?.text()
 }
 
 fn text<'a>(object: &'a Object, keys: &str) -> Option<&'a str> {
