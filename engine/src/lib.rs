@@ -1,10 +1,49 @@
-//! Preclear as a library: approves, pins, compiles and audits container images.
+//! Preclear as a library. Each module is one job of the `preclear` command: it takes values,
+//! returns a typed report, and prints nothing.
+//!
+//! Most jobs start from [`Policies`]. Those that only read approvals take [`TrustedApprovals`],
+//! which can be had only by checking their sign-offs. A [`Context`] gives a job the time, and a
+//! [`Progress`] to report to. A job that cannot be done returns an [`Error`], whose
+//! [`Diagnostic`]s each have a stable [`Code`].
+//!
+//! This approves the images of some manifests and compiles the admission policy. It reads them from
+//! an OCI layout, so it needs no registry:
+//!
+//! ```
+//! use preclear_engine::{Context, Manifests, Policies, Signing, TrustedApprovals};
+//! use preclear_engine::{approve, compile, inputs};
+//!
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/quickstart"))?;
+//! let context = Context::at(jiff::Timestamp::now());
+//! let policies = Policies::load(&["preclear.yaml".into()])?;
+//!
+//! let mut images = approve::Images::default();
+//! images.manifests = Manifests::new(inputs::read(&["manifests".into()], &Default::default())?);
+//! let mut options = approve::Options::default();
+//! options.signing = Signing::Key("keys/gate.key".into());
+//! options.lookup.access.layouts.push("images".parse()?);
+//! let report = approve::approve(&policies, &images, &options, &context)?;
+//! assert_eq!(report.failure(), None);
+//!
+//! let trusted = TrustedApprovals::require(&policies, &context)?;
+//! let compilation = compile::compile(&trusted, &compile::Options::default(), &context)?;
+//! assert!(compilation.files()?[0].text.contains("kind: ValidatingAdmissionPolicy"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "the jobs that use these are moving here from the command line"
-)]
+#![warn(missing_docs)]
+
+pub mod approve;
+pub mod audit;
+pub mod build;
+pub mod cases;
+pub mod check;
+pub mod compile;
+pub mod diff;
+pub mod import;
+pub mod init;
+pub mod pin;
+pub mod prune;
 
 pub mod cluster;
 mod code;
@@ -13,11 +52,23 @@ mod diagnostic;
 mod error;
 mod files;
 pub mod inputs;
+mod manifests;
+mod policies;
 mod sources;
+mod store;
+#[allow(dead_code, reason = "the jobs that run programs come next")]
 mod tool;
 pub mod words;
 
-pub use code::Code;
-pub use context::{Context, Progress};
-pub use diagnostic::Diagnostic;
-pub use error::{Error, Failure, Result};
+pub use preclear_compiler::{Leftover, Version};
+/// Policies, image references and approvals, as the jobs take and return them.
+pub use preclear_model as model;
+pub use preclear_verifier::{Access, Layout, Mirror, Platform, Problem, ProblemKind};
+
+pub use self::code::Code;
+pub use self::context::{Context, Progress};
+pub use self::diagnostic::Diagnostic;
+pub use self::error::{Error, Failure, Result};
+pub use self::manifests::Manifests;
+pub use self::policies::{DEFAULT_POLICY_FILE, LoadedPolicy, Policies};
+pub use self::store::{Signing, TrustedApprovals};

@@ -1,11 +1,11 @@
 //! `preclear approve`.
 
-use preclear_model::Finding;
+use preclear_engine::approve::{Reverify, approve};
+use preclear_engine::{Code, Context, Diagnostic};
 
-use crate::approval::{self, ApproveArgs, ImageArgs, RenewArgs};
-use crate::failure::Result;
-use crate::policies::PolicyArgs;
-use crate::ui::Format;
+use crate::args::{ApproveArgs, ImageArgs, PolicyArgs};
+use crate::exit::Result;
+use crate::ui::{self, Format};
 
 /// Resolve and verify images, add them to the lock, and sign it off
 #[derive(clap::Args)]
@@ -18,8 +18,18 @@ pub(crate) struct Args {
     images: ImageArgs,
     #[command(flatten)]
     policy: PolicyArgs,
-    #[command(flatten)]
-    renew: RenewArgs,
+    /// Check every approval again from its evidence, and sign it off again
+    #[arg(long)]
+    reverify: bool,
+    /// Remove the approvals that definitely fail. One that could not be checked is never removed
+    #[arg(long, requires = "reverify")]
+    drop_failed: bool,
+    /// Rebuild a lock whose sign-off is broken or missing, trusting nothing in it
+    #[arg(long, requires = "reverify")]
+    accept_unsigned: bool,
+    /// Record the images that pass even if others fail. The exit code still reports the failures
+    #[arg(long, conflicts_with = "reverify")]
+    keep_going: bool,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -27,14 +37,20 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self) -> Result {
-        if self.images.is_empty() && !self.renew.reverify {
-            let error = Finding::error("there is nothing to approve");
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
+        if self.images.is_empty() && !self.reverify {
+            let error = Diagnostic::error(Code::InvalidUsage, "there is nothing to approve");
             return Err(error.help("give manifests, --image, --image-list or --reverify").into());
         }
+        let mut reverify = Reverify::default();
+        reverify.drop_failed = self.drop_failed;
+        reverify.accept_unsigned = self.accept_unsigned;
+        let mut options = self.approve.get();
+        options.reverify = self.reverify.then_some(reverify);
+        options.keep_going = self.keep_going;
+
         let policies = self.policy.load()?;
-        let manifests = self.images.manifests()?;
-        let images = self.images.with(&manifests)?;
-        approval::approve(&policies, &images, &self.approve, &self.renew)?.print(self.format)
+        let report = approve(&policies, &self.images.read()?, &options, context)?;
+        ui::approvals::print(&report, self.format)
     }
 }

@@ -2,16 +2,14 @@
 
 use std::path::PathBuf;
 
-use preclear_compiler::Compiled;
-use preclear_model::Finding;
+use preclear_engine::compile::compile;
+use preclear_engine::words::count;
+use preclear_engine::{Code, Context, Diagnostic, TrustedApprovals};
 use serde_json::json;
 
-use crate::compiling::Target;
-use crate::failure::{Exit, Result};
-use crate::generated::Plan;
-use crate::locks;
-use crate::policies::PolicyArgs;
-use crate::ui::{self, Format};
+use crate::args::{ClusterArgs, OldFilesArg, PolicyArgs};
+use crate::exit::{Exit, Result};
+use crate::ui::{self, Format, install};
 
 /// Write admission policy that `kubectl apply -k` installs, with no network
 #[derive(clap::Args)]
@@ -28,49 +26,54 @@ pub(crate) struct Args {
     /// Write nothing, and exit 1 if the folder is out of date
     #[arg(long)]
     check: bool,
-    /// Keep the files that are no longer generated: the first step of changing `shards` in GitOps
-    #[arg(long)]
-    keep_stale: bool,
+    #[command(flatten)]
+    old_files: OldFilesArg,
     /// `json` lists the files written and removed
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    target: Target,
+    cluster: ClusterArgs,
 }
 
 impl Args {
-    pub(crate) fn run(self) -> Result {
-        self.target.options()?;
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
+        let options = self.cluster.get()?;
         let policies = self.policy.load()?;
-        let approvals = locks::required_approvals(&policies)?;
-        let compiled = self.target.compile(&policies, &approvals)?;
-        let plan = Plan::new(&self.output, Compiled::all_files(&compiled)?, self.keep_stale)?;
+        let trusted = TrustedApprovals::require(&policies, context)?;
+        let plan =
+            compile(&trusted, &options, context)?.plan(&self.output, self.old_files.get())?;
         if !self.check {
-            plan.carry_out()?;
+            plan.write()?;
         }
-        let changed: Vec<_> = plan.changed.iter().map(|file| &file.name).collect();
-        let outdated = !changed.is_empty() || !plan.removed().is_empty();
+
+        let changed: Vec<_> = plan.changed().collect();
+        let removed: Vec<_> = plan.removed().collect();
         if self.format == Format::Json {
-            ui::json(&json!({"version": 1, "changed": changed, "removed": plan.removed()}))?;
+            ui::json(&json!({"version": 1, "changed": changed, "removed": removed}))?;
         }
         let folder = self.output.display();
-        if self.check && outdated {
-            let names: Vec<_> =
-                changed.into_iter().chain(plan.removed()).map(String::as_str).collect();
-            let finding = Finding::error(format!("{folder} is out of date: {}", names.join(", ")));
-            ui::finding(
-                &finding.help("run the same command without --check, and commit the result"),
-            );
-        } else if !outdated {
+        if plan.is_up_to_date() {
             ui::status(format_args!("{folder} is up to date."));
+        } else if self.check {
+            let message =
+                format!("{folder} is out of date: {}", [changed, removed].concat().join(", "));
+            let help = "run the same command without --check, and commit the result";
+            ui::diagnostic(&Diagnostic::error(Code::OutOfDate, message).help(help));
+            return Ok(Exit::Refused);
         } else {
-            let approved = approvals.iter().map(|it| it.approved().count()).sum();
-            let (policies_done, approved) =
-                (ui::count(policies.len(), "policy"), ui::count(approved, "approval"));
-            ui::status(format_args!("Compiled {policies_done} with {approved} into {folder}."));
-            let install = || format!("Install with: {}", self.target.apply_command(&plan));
-            ui::status(self.target.leftover_steps(&plan, &policies).unwrap_or_else(install));
+            let approvals = trusted.iter().map(|(_, approvals)| approvals.approved().count()).sum();
+            ui::status(format_args!(
+                "Compiled {} with {} into {folder}.",
+                count(policies.iter().len(), "policy"),
+                count(approvals, "approval"),
+            ));
+            let steps = install::leftover_steps(&plan, &options, &policies);
+            ui::status(
+                steps.unwrap_or_else(|| {
+                    format!("Install with: {}", install::command(&plan, &options))
+                }),
+            );
         }
-        Ok(Exit::refused_if(self.check && outdated))
+        Ok(Exit::Fine)
     }
 }

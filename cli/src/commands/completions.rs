@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 
-use crate::failure::{Exit, Result};
+use crate::exit::{Exit, Result};
 use crate::{Cli, ui};
 
 /// Print a shell's completion script

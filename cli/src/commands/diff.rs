@@ -1,15 +1,14 @@
 //! `preclear diff`.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use preclear_model::diff::{Change, Effect, Version, compare};
-use preclear_model::lock::Approvals;
+use preclear_engine::diff::{Change, Effect, diff};
+use preclear_engine::words::{code_span, one_line};
+use preclear_engine::{Context, DEFAULT_POLICY_FILE};
 use serde_json::json;
 
-use crate::failure::{Exit, Result};
-use crate::policies::{self, Loaded};
-use crate::{locks, ui};
+use crate::exit::{Exit, Result};
+use crate::ui::{self, ReportFormat};
 
 /// Say in words what changed between two versions of policy and lock, loosenings first
 #[derive(clap::Args)]
@@ -17,57 +16,30 @@ use crate::{locks, ui};
   git worktree add ../base origin/main
   preclear diff ../base/preclear.yaml preclear.yaml --format markdown")]
 pub(crate) struct Args {
-    /// The earlier policy file, or a folder of them, with its keys and locks in place
+    /// The earlier policy file, or a folder of them, with its keys and approvals in place. It may be absent
     old: PathBuf,
     /// The later one
-    #[arg(default_value = policies::DEFAULT)]
+    #[arg(default_value = DEFAULT_POLICY_FILE)]
     new: PathBuf,
     /// Exit 1 if anything loosens a policy. A new approval alone does not
     #[arg(long)]
     fail_on_loosening: bool,
     /// `markdown` is for a comment on a pull request
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Markdown,
-    Json,
+    format: ReportFormat,
 }
 
 impl Args {
-    pub(crate) fn run(self) -> Result {
-        let (old, new) = (Side::read(&self.old)?, Side::read(&self.new)?);
-        let changes = compare(&old.versions(), &new.versions());
-        let names = old.policies.iter().chain(&new.policies).map(|it| &it.name);
-        let several = BTreeSet::from_iter(names).len() > 1;
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
+        let report = diff(&self.old, &self.new, context)?;
+        let render =
+            |style: Style| ui::output(style.render(&report.changes, report.has_several_policies));
         match self.format {
-            Format::Text => ui::output(TEXT.render(&changes, several))?,
-            Format::Markdown => ui::output(MARKDOWN.render(&changes, several))?,
-            Format::Json => ui::json(&json!({"version": 1, "changes": changes}))?,
+            ReportFormat::Text => render(TEXT)?,
+            ReportFormat::Markdown => render(MARKDOWN)?,
+            ReportFormat::Json => ui::json(&json!({"version": 1, "changes": report.changes}))?,
         }
-        let loosens = changes.iter().any(|change| change.effect == Effect::Loosens);
-        Ok(Exit::refused_if(loosens && self.fail_on_loosening))
-    }
-}
-
-struct Side {
-    policies: Vec<Loaded>,
-    approvals: Vec<Approvals>,
-}
-
-impl Side {
-    fn read(path: &Path) -> Result<Self> {
-        let policies = policies::load(&[path.into()])?;
-        Ok(Self { approvals: locks::approvals(&policies)?, policies })
-    }
-
-    fn versions(&self) -> Vec<Version<'_>> {
-        let each = self.policies.iter().zip(&self.approvals);
-        each.map(|(policy, approvals)| Version { policy, approvals }).collect()
+        Ok(Exit::refused_if(self.fail_on_loosening && report.loosens()))
     }
 }
 
@@ -107,7 +79,8 @@ impl Style {
         let Self { bullet, quote, .. } = self;
         let whose = (names_policy && change.noun != "policy")
             .then(|| format!("{}: ", quote(&change.policy)));
-        let values = Vec::from_iter(change.before.iter().chain(&change.after).map(|it| quote(it)));
+        let values =
+            Vec::from_iter(change.before.iter().chain(&change.after).map(|value| quote(value)));
         let colon = if values.is_empty() { "" } else { ": " };
         let (noun, subject, what) = (change.noun, quote(&change.subject), change.what);
         format!(
@@ -128,18 +101,4 @@ fn title(effect: Effect) -> &'static str {
         Effect::Tightens => "Tightens the policy",
         Effect::Other => "Other changes",
     }
-}
-
-fn one_line(text: &str) -> String {
-    ui::printable(&Vec::from_iter(text.split_whitespace()).join(" "))
-}
-
-/// Backslashes would not stop a forge from making mentions and links. Inside a code span, which only
-/// an equally long run of backticks ends, nothing is markup.
-fn code_span(text: &str) -> String {
-    let text = one_line(text);
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let (fence, pad) =
-        ("`".repeat(longest + 1), if longest > 0 || text.is_empty() { " " } else { "" });
-    format!("{fence}{pad}{text}{pad}{fence}")
 }

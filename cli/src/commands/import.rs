@@ -1,14 +1,15 @@
 //! `preclear import`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use preclear_importer::{Import, NoteKind, import};
-use preclear_model::Finding;
+use preclear_engine::import::{Import, NoteKind, import};
+use preclear_engine::inputs::{self, Exclude};
+use preclear_engine::words::count;
+use preclear_engine::{Code, Diagnostic};
 use serde_json::{Value, json};
 
-use crate::failure::{Exit, Result};
+use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
-use crate::{files, inputs};
 
 const EXAMPLE: &str = "\
 Example:
@@ -35,26 +36,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result {
-        // It need not exist yet.
-        let key = files::read_source(Path::new(&self.approver)).ok();
-        if self.approver.contains("PRIVATE KEY")
-            || key.as_ref().is_some_and(|key| key.text().contains("PRIVATE KEY"))
-        {
-            let error = Finding::error("--approver is a private key");
-            return Err(error.help("give the public key, such as keys/gate.pub").into());
-        }
-        let sources: Vec<_> = inputs::read(&self.inputs)?.into_iter().map(|it| it.source).collect();
-        let imported = import(&sources, &self.approver)?;
+        let report = import(&inputs::read(&self.inputs, &Exclude::default())?, &self.approver)?;
+        let imported = &report.imported;
         if self.format == Format::Json {
-            ui::json(&report(&imported))?;
+            ui::json(&to_json(imported))?;
         } else {
             ui::output(&imported.yaml)?;
-            imported.notes.iter().for_each(|note| ui::finding(&note.finding()));
-            ui::status(summary(&imported));
-            if key.is_none() && imported.policies.iter().any(|it| it.needs_approvals()) {
-                let path = ui::printable(&self.approver);
+            for note in &imported.notes {
+                ui::diagnostic(&Diagnostic::new(Code::ImportNote, note.finding()));
+            }
+            ui::status(summary(imported));
+            if report.lacks_approver {
                 ui::status(format_args!(
-                    "Approvals are signed off with the key at {path}. Make one with `preclear init --key-only`, or name yours with --approver."
+                    "Approvals are signed off with the key at {}. Make one with `preclear init --key-only`, or name yours with --approver.",
+                    self.approver
                 ));
             }
         }
@@ -63,13 +58,13 @@ impl Args {
 }
 
 fn summary(imported: &Import) -> String {
-    let count = |kind| imported.notes.iter().filter(|note| note.kind == kind).count();
+    let notes = |kind| imported.notes.iter().filter(|note| note.kind == kind).count();
     let summary = format!(
         "Wrote {}. Differences from the source: {} stricter, {} looser, {} not imported.",
-        ui::count(imported.policies.len(), "policy"),
-        count(NoteKind::Stricter),
-        count(NoteKind::Looser),
-        count(NoteKind::Unsupported),
+        count(imported.policies.len(), "policy"),
+        notes(NoteKind::Stricter),
+        notes(NoteKind::Looser),
+        notes(NoteKind::Unsupported),
     );
     if imported.needs_editing() {
         summary + " Each rule marked NOT IMPORTED refuses until you edit it."
@@ -78,9 +73,10 @@ fn summary(imported: &Import) -> String {
     }
 }
 
-fn report(imported: &Import) -> Value {
+fn to_json(imported: &Import) -> Value {
     let notes = imported.notes.iter().map(|note| {
         json!({
+            "code": Code::ImportNote,
             "kind": note.kind,
             "file": note.location.file(),
             "line": note.location.line(),

@@ -1,21 +1,15 @@
 //! `preclear init`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use preclear_model::Finding;
-use preclear_model::policy::json_schema;
-use preclear_verifier::NewKey;
+use preclear_engine::DEFAULT_POLICY_FILE;
+use preclear_engine::init::{
+    CASES, IGNORE, LIBRARY, Options, PRIVATE_KEY, PUBLIC_KEY, Template, init,
+};
+use preclear_engine::words::shell_word;
 
-use crate::failure::{Exit, Result};
-use crate::files::{self, Secrecy};
-use crate::library::{LIBRARY, Template};
-use crate::{policies, ui};
-
-const CASES: &str = "preclear.test.yaml";
-const SCHEMA: &str = "preclear.schema.json";
-const PRIVATE_KEY: &str = "keys/gate.key";
-const PUBLIC_KEY: &str = "keys/gate.pub";
-const IGNORE: &str = "keys/.gitignore";
+use crate::exit::{Exit, Result};
+use crate::ui;
 
 /// Start from a policy in the library, or list them
 #[derive(clap::Args)]
@@ -39,97 +33,57 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result {
-        let template = self.name.as_deref().map(Template::named).transpose()?;
-        let makes_key = self.key || self.key_only;
-        if template.is_none() && !makes_key {
+        let mut options = Options::default();
+        options.template = self.name.as_deref().map(Template::named).transpose()?;
+        options.makes_key = self.key || self.key_only;
+        options.password = std::env::var("COSIGN_PASSWORD").ok();
+        if options.template.is_none() && !options.makes_key {
             return list();
         }
-        let password = std::env::var("COSIGN_PASSWORD").ok();
-        let key = makes_key.then(|| NewKey::generate(password.as_deref())).transpose();
-        let key = key.map_err(|why| Finding::error(format!("cannot make a key: {why}")))?;
-        let hint = format!("# yaml-language-server: $schema={SCHEMA}\n");
-        let policy = template.map(|it| it.policy.replace("\r\n", "\n"));
-        let policy = policy.map(|it| if self.key { with_approver(&it) } else { it });
-        // An editor takes the hint for one document only.
-        let policy = policy.map(|it| hint.clone() + &it.replace("---\n", &format!("---\n{hint}")));
-        let schema = format!("{:#}\n", json_schema());
-
-        let mut wanted = Vec::new();
-        if let Some((template, policy)) = template.zip(policy.as_deref()) {
-            wanted.extend([
-                (policies::DEFAULT, policy),
-                (CASES, template.cases),
-                (SCHEMA, &schema),
-            ]);
+        let report = init(self.folder(), &options)?;
+        for path in &report.written {
+            ui::status(format_args!("Wrote {}", path.display()));
         }
-        if let Some(key) = &key {
-            wanted.extend([
-                (IGNORE, "*.key\n"),
-                (PRIVATE_KEY, key.private_pem.as_str()),
-                (PUBLIC_KEY, key.public_pem.as_str()),
-            ]);
-        }
-        self.write(wanted)?;
-        ui::status("\nNext:");
-        if makes_key {
-            let kept = match password {
-                Some(_) => "COSIGN_PASSWORD opens it",
-                None => "It is not encrypted: set COSIGN_PASSWORD first for a key that is",
+        for path in &report.kept {
+            let advice = if path.ends_with(IGNORE) {
+                "make sure that it ignores gate.key"
+            } else {
+                "`preclear schema` prints this release's"
             };
-            let key = self.path(PRIVATE_KEY);
-            ui::status(format_args!("  - Keep {} with your CI's secrets. {kept}.", key.display()));
+            ui::status(format_args!("Kept {}: {advice}", path.display()));
         }
-        let steps = template.map_or_else(|| vec![name_the_approver()], |it| self.steps(it));
-        steps.iter().for_each(|step| ui::status(format_args!("  - {step}")));
+        ui::status("\nNext:");
+        for step in self.next_steps(&options) {
+            ui::status(format_args!("  - {step}"));
+        }
         Ok(Exit::Fine)
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.output.as_ref().map_or_else(|| name.into(), |folder| folder.join(name))
+    fn folder(&self) -> &Path {
+        self.output.as_deref().unwrap_or(Path::new(""))
     }
 
-    /// Writes nothing if any file is in the way.
-    fn write(&self, mut wanted: Vec<(&str, &str)>) -> Result<()> {
-        let is_there = |name: &str| self.path(name).symlink_metadata().is_ok();
-        let kept =
-            wanted.extract_if(.., |(name, _)| [SCHEMA, IGNORE].contains(name) && is_there(name));
-        let kept: Vec<_> = kept.map(|(name, _)| name).collect();
-        let in_the_way = wanted.iter().filter(|(name, _)| is_there(name)).map(|(name, _)| {
-            Finding::error(format!(
-                "{} already exists, so nothing was written",
-                self.path(name).display()
-            ))
-            .help("move it, or choose another folder with --output")
-        });
-        let errors: Vec<_> = in_the_way.collect();
-        if !errors.is_empty() {
-            return Err(errors.into());
-        }
-        for (name, text) in wanted {
-            let path = self.path(name);
-            let secrecy = if name == PRIVATE_KEY { Secrecy::PrivateKey } else { Secrecy::Public };
-            files::create(&path, text.as_bytes(), secrecy)?;
-            ui::status(format_args!("Wrote {}", path.display()));
-        }
-        for name in kept {
-            let advice = match name {
-                IGNORE => "make sure that it ignores gate.key",
-                _ => "`preclear schema` prints this release's",
+    fn next_steps(&self, options: &Options) -> Vec<String> {
+        let mut steps = Vec::new();
+        if options.makes_key {
+            let protection = match options.password {
+                Some(_) => "COSIGN_PASSWORD opens it",
+                None => "It is not encrypted: set COSIGN_PASSWORD first for a key that is",
             };
-            ui::status(format_args!("Kept {}: {advice}", self.path(name).display()));
+            let key = self.folder().join(PRIVATE_KEY);
+            steps.push(format!("Keep {} with your CI's secrets. {protection}.", key.display()));
         }
-        Ok(())
-    }
-
-    fn steps(&self, template: &Template) -> Vec<String> {
-        let mut steps = vec![format!(
-            "Edit {} as its first lines say, and {CASES} to match.",
-            policies::DEFAULT
-        )];
-        if let Some(folder) = &self.output {
-            steps.insert(0, format!("cd {}", ui::shell_word(&folder.to_string_lossy())));
-        }
-        let missing = template.key_files().filter(|name| !self.path(name).exists());
+        let Some(template) = options.template else {
+            steps.push(format!(
+                "Name it in the policy: `signers: {{gate: {{key: {PUBLIC_KEY}}}}}` and `approvers: [gate]`."
+            ));
+            return steps;
+        };
+        steps.extend(self.output.iter().map(|folder| format!("cd {}", shell_word(folder))));
+        steps.push(format!(
+            "Edit {DEFAULT_POLICY_FILE} as its first lines say, and {CASES} to match."
+        ));
+        let missing = template.key_files().filter(|name| !self.folder().join(name).exists());
         steps.extend(missing.map(|name| match name {
             PUBLIC_KEY => "Make the key that signs locks off: preclear init --key-only".into(),
             _ => format!("Save your own public key as {name}."),
@@ -145,23 +99,11 @@ impl Args {
     }
 }
 
-/// Where the sign-off key is optional, its three lines are comments.
-fn with_approver(policy: &str) -> String {
-    let lines = ["signers:", "  gate:", "approvers:"];
-    lines
-        .iter()
-        .fold(policy.into(), |text, it| text.replace(&format!("  # {it}"), &format!("  {it}")))
-}
-
-fn name_the_approver() -> String {
-    format!(
-        "Name it in the policy: `signers: {{gate: {{key: {PUBLIC_KEY}}}}}` and `approvers: [gate]`."
-    )
-}
-
 fn list() -> Result {
-    let width = LIBRARY.iter().map(|it| it.name.len()).max().unwrap_or_default();
-    let rows = LIBRARY.iter().map(|it| format!("{:width$}  {}\n", it.name, it.description()));
+    let width = LIBRARY.iter().map(|template| template.name.len()).max().unwrap_or_default();
+    let rows = LIBRARY
+        .iter()
+        .map(|template| format!("{:width$}  {}\n", template.name, template.description()));
     ui::output(rows.collect::<String>())?;
     ui::status("\nStart from one with `preclear init NAME`.");
     Ok(Exit::Fine)

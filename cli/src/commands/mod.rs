@@ -16,7 +16,9 @@ mod schema;
 mod test;
 mod verify;
 
-use crate::failure::Result;
+use preclear_engine::Context;
+
+use crate::exit::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -43,20 +45,20 @@ impl Command {
         krm::is_implied().then_some(Self::Krm(krm::Args))
     }
 
-    pub(crate) fn run(self) -> Result {
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
         match self {
-            Self::Build(args) => args.run(),
-            Self::Approve(args) => args.run(),
-            Self::Verify(args) => args.run(),
-            Self::Compile(args) => args.run(),
-            Self::Pin(args) => args.run(),
-            Self::Check(args) => args.run(),
-            Self::Krm(args) => args.run(),
-            Self::Test(args) => args.run(),
+            Self::Build(args) => args.run(context),
+            Self::Approve(args) => args.run(context),
+            Self::Verify(args) => args.run(context),
+            Self::Compile(args) => args.run(context),
+            Self::Pin(args) => args.run(context),
+            Self::Check(args) => args.run(context),
+            Self::Krm(args) => args.run(context),
+            Self::Test(args) => args.run(context),
             Self::Init(args) => args.run(),
-            Self::Audit(args) => args.run(),
-            Self::Diff(args) => args.run(),
-            Self::Prune(args) => args.run(),
+            Self::Audit(args) => args.run(context),
+            Self::Diff(args) => args.run(context),
+            Self::Prune(args) => args.run(context),
             Self::Import(args) => args.run(),
             Self::Schema(args) => args.run(),
             Self::Completions(args) => args.run(),

@@ -1,8 +1,8 @@
 //! `preclear schema`.
 
-use preclear_model::policy::json_schema;
+use preclear_engine::model::policy::json_schema;
 
-use crate::failure::{Exit, Result};
+use crate::exit::{Exit, Result};
 use crate::ui;
 
 /// Print the JSON Schema of a policy

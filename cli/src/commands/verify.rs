@@ -1,9 +1,11 @@
 //! `preclear verify`.
 
-use crate::approval::{self, ImageArgs, LookupArgs};
-use crate::failure::Result;
-use crate::policies::PolicyArgs;
-use crate::ui::Format;
+use preclear_engine::Context;
+use preclear_engine::approve::verify;
+
+use crate::args::{ImageArgs, LookupArgs, PolicyArgs};
+use crate::exit::Result;
+use crate::ui::{self, Format};
 
 /// Make the checks of `approve`, and write no lock. With no images, check the lock's entries again
 #[derive(clap::Args)]
@@ -23,11 +25,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self) -> Result {
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
         let policies = self.policy.load()?;
-        let manifests = self.images.manifests()?;
-        let images = self.images.with(&manifests)?;
-        let whole_locks = self.images.is_empty();
-        approval::verify(&policies, &images, &self.lookup, whole_locks)?.print(self.format)
+        let images = (!self.images.is_empty()).then(|| self.images.read()).transpose()?;
+        let report = verify(&policies, images.as_ref(), &self.lookup.get(), context)?;
+        ui::approvals::print(&report, self.format)
     }
 }

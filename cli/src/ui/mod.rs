@@ -1,21 +1,39 @@
 //! Writing to the terminal. Results go to standard output, and everything else to standard error.
 
+pub(crate) mod approvals;
+pub(crate) mod github;
+pub(crate) mod install;
+pub(crate) mod sarif;
 mod secrets;
 mod snippet;
+mod terminal;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
-use preclear_model::Finding;
+use anstream::AutoStream;
+use preclear_engine::words::printable;
+use preclear_engine::{Code, Diagnostic};
 use serde::Serialize;
+use serde_json::json;
 
 use self::snippet::render;
-use crate::failure::Result;
+pub(crate) use self::terminal::{Terminal, show_details};
+use crate::exit::Result;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
     #[default]
     Text,
+    Json,
+}
+
+/// For a result that may become a comment on a pull request, or a report.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum ReportFormat {
+    #[default]
+    Text,
+    Markdown,
     Json,
 }
 
@@ -25,52 +43,53 @@ pub(crate) fn output(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Finding::error(format!("cannot write the output: {error}")).into())
+            Err(Diagnostic::error(Code::FileError, format!("cannot write the output: {error}"))
+                .into())
         }
         _ => Ok(()),
     }
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
-    let mut text = serde_json::to_vec_pretty(value).map_err(|it| Finding::error(it.to_string()))?;
+    let text = serde_json::to_vec_pretty(value);
+    let mut text = text.map_err(|error| Diagnostic::error(Code::Internal, error.to_string()))?;
     text.push(b'\n');
     output(text)
 }
 
 /// Says how the work is going, on standard error.
 pub(crate) fn status(message: impl Display) {
+    to_standard_error(&printable(&message.to_string()));
+}
+
+pub(crate) fn diagnostic(diagnostic: &Diagnostic) {
+    to_standard_error(&(render(diagnostic, AutoStream::choice(&std::io::stderr())) + "\n"));
+}
+
+fn to_standard_error(text: &str) {
     // There is nowhere left to report a failure to write to standard error.
-    let _ = writeln!(anstream::stderr().lock(), "{message}");
+    let _ = writeln!(anstream::stderr().lock(), "{text}");
 }
 
-pub(crate) fn finding(finding: &Finding) {
-    status(format_args!("{}\n", render(finding, anstream::AutoStream::choice(&std::io::stderr()))));
+/// A diagnostic as annotated source, for standard output.
+pub(crate) fn annotated(diagnostic: &Diagnostic) -> String {
+    render(diagnostic, AutoStream::choice(&std::io::stdout())) + "\n\n"
 }
 
-/// A finding as annotated source, for standard output.
-pub(crate) fn annotated(finding: &Finding) -> String {
-    render(finding, anstream::AutoStream::choice(&std::io::stdout())) + "\n\n"
-}
-
-/// Text as one word of a shell command that the user may copy.
-pub(crate) fn shell_word(text: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./@:=+,".contains(c);
-    if !text.is_empty() && text.chars().all(is_plain) {
-        return text.into();
-    }
-    format!("'{}'", printable(text).replace('\'', r"'\''"))
-}
-
-/// `1 image`, `2 images`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    match noun.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
-        _ if number == 1 => format!("1 {noun}"),
-        Some(stem) => format!("{number} {stem}ies"),
-        None => format!("{number} {noun}s"),
-    }
-}
-
-/// Text from a file or a registry must not drive the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+/// Gives a program that reads standard output the errors of a failed run, in the format that it
+/// asked for. That is read from the arguments themselves, which may be what is wrong.
+pub(crate) fn errors_for_machines(errors: &[Diagnostic]) {
+    let arguments: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let format = arguments.array_windows().find_map(|[before, word]| match before.as_str() {
+        "--format" => Some(word.as_str()),
+        _ => word.strip_prefix("--format="),
+    });
+    // The run has failed already, and standard error has said why.
+    let _ = match format {
+        Some("json") => json(&json!({"version": 1, "errors": errors})),
+        Some("sarif") => json(&sarif::log(errors.iter(), sarif::Run::Failed)),
+        Some("github") => output(errors.iter().map(github::annotation).collect::<String>()),
+        _ => Ok(()),
+    };
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use preclear_model::Source;
+use preclear_engine::model::Source;
 
 /// Judged on the text of the document around a place, because that document may not parse.
 pub(super) fn near_a_secret(source: &Arc<Source>, offset: usize) -> bool {

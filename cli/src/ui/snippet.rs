@@ -1,29 +1,33 @@
 //! A finding as annotated source.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use preclear_model::{Finding, Location, Severity};
+use preclear_engine::Diagnostic;
+use preclear_engine::model::{Location, Severity};
+use preclear_engine::words::printable;
 
-use super::printable;
 use super::secrets::near_a_secret;
 
 /// How much of a long line is shown on each side of a finding.
 const CONTEXT: usize = 200;
 
-pub(super) fn render(finding: &Finding, colour: anstream::ColorChoice) -> String {
+pub(super) fn render(finding: &Diagnostic, colour: anstream::ColorChoice) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
         Severity::Note => Level::NOTE,
     };
-    let mut group = Group::with_title(level.primary_title(&finding.message));
+    // In a CI log, a line of its own could be a command to the runner.
+    let title = finding.message.replace(char::is_control, " ");
+    let mut group = Group::with_title(level.primary_title(title));
     if let Some(at) = &finding.location {
         group = match snippet(at) {
             Some(snippet) => group.element(snippet),
             None => group.element(Origin::path(at.file()).line(at.line()).char_column(at.column())),
         };
     }
-    let group =
-        group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+    let group = group
+        .elements(finding.finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+    let group = group.element(Level::NOTE.with_name("code").message(finding.code.name()));
     let plain = colour == anstream::ColorChoice::Never;
     if plain { Renderer::plain() } else { Renderer::styled() }.render(&[group])
 }
@@ -49,13 +53,15 @@ fn snippet(at: &Location) -> Option<Snippet<'_, annotate_snippets::Annotation<'_
 
 #[cfg(test)]
 mod tests {
-    use preclear_model::Source;
+    use preclear_engine::Code;
+    use preclear_engine::model::Source;
 
     use super::*;
 
     fn shown(text: &str) -> String {
         let at = text.find("hunter2").unwrap();
-        let finding = Finding::error("bad").at(Source::new("f.yaml", text).at(at..at + 7));
+        let finding = Diagnostic::error(Code::InvalidInput, "bad")
+            .at(Source::new("f.yaml", text).at(at..at + 7));
         render(&finding, anstream::ColorChoice::Never)
     }
 

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use preclear_compiler::drift::{Drift, State};
-use preclear_model::policy::Verdict;
+use preclear_engine::audit::{Drift, DriftState as State, Impact, Owner};
+use preclear_engine::model::policy::Verdict;
+use preclear_engine::words;
 use serde_json::{Value, json};
 
-use super::impact::{Impact, Owner};
-use crate::ui;
-
-pub(super) fn json(impact: &Impact<'_>, drift: Option<&[Drift]>) -> Value {
+pub(super) fn json(impact: &Impact, drift: Option<&[Drift]>) -> Value {
     let results = impact.owners.iter().map(|(id, owner)| {
         let injected =
             owner.injected.iter().map(|(place, image)| json!({"place": place, "image": image}));
@@ -32,7 +30,7 @@ pub(super) fn json(impact: &Impact<'_>, drift: Option<&[Drift]>) -> Value {
     json!({"version": 1, "results": Vec::from_iter(results), "drift": drift})
 }
 
-pub(super) fn text(impact: &Impact<'_>, drift: Option<&[Drift]>, names_policy: bool) -> String {
+pub(super) fn text(impact: &Impact, drift: Option<&[Drift]>, names_policy: bool) -> String {
     let (mut lines, mut namespace) = (Vec::new(), None);
     for (id, owner) in &impact.owners {
         let remarks = remarks(owner, names_policy);
@@ -43,7 +41,7 @@ pub(super) fn text(impact: &Impact<'_>, drift: Option<&[Drift]>, names_policy: b
             lines.push(format!("namespace {}", id.namespace));
         }
         let pods =
-            if owner.pods == 0 { "no Pods now".into() } else { ui::count(owner.pods, "Pod") };
+            if owner.pods == 0 { "no Pods now".into() } else { words::count(owner.pods, "Pod") };
         lines.push(format!("  {id} ({pods})"));
         lines.extend(remarks.iter().map(|remark| format!("    {remark}")));
     }
@@ -54,7 +52,7 @@ pub(super) fn text(impact: &Impact<'_>, drift: Option<&[Drift]>, names_policy: b
     lines.extend((!lines.is_empty()).then(String::new));
     let count = |verdict| impact.owners.values().filter(|it| it.verdict() == verdict).count();
     let (total, refused, warned) = (
-        ui::count(impact.owners.len(), "covered workload"),
+        words::count(impact.owners.len(), "covered workload"),
         count(Verdict::Deny),
         count(Verdict::Warn),
     );
@@ -69,17 +67,20 @@ pub(super) fn text(impact: &Impact<'_>, drift: Option<&[Drift]>, names_policy: b
     if !doubted.is_empty() {
         lines.push(format!(
             "{} may not be running what is approved.",
-            ui::count(doubted.len(), "Pod")
+            words::count(doubted.len(), "Pod")
         ));
     }
     lines.push(match drift {
         None => "Drift was not checked: the input has no admission policy.".into(),
         Some([]) => "The cluster's admission policy is what `compile` would write.".into(),
         Some(drift) => {
-            format!("Drift from what `compile` would write: {}.", ui::count(drift.len(), "object"))
+            format!(
+                "Drift from what `compile` would write: {}.",
+                words::count(drift.len(), "object")
+            )
         }
     });
-    lines.iter().map(|line| ui::printable(&line.replace('\n', " ")) + "\n").collect()
+    lines.iter().map(|line| words::printable(&line.replace('\n', " ")) + "\n").collect()
 }
 
 fn remarks(owner: &Owner, names_policy: bool) -> Vec<String> {
@@ -110,8 +111,8 @@ fn drifted(Drift { kind, name, state, fields, .. }: &Drift) -> String {
         State::Changed => format!("changed:  {kind} {name} differs in {}", fields.join(", ")),
         State::Leftover => format!(
             "leftover: {kind} {name} is still in force. Pass the policy and flags that it came from, or: kubectl delete {} {}",
-            ui::shell_word(&kind.to_lowercase()),
-            ui::shell_word(name),
+            words::shell_word(kind.to_lowercase()),
+            words::shell_word(name),
         ),
     }
 }

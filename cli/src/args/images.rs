@@ -1,0 +1,67 @@
+//! How `approve`, `verify` and `build` are told their images.
+
+use std::path::PathBuf;
+
+use preclear_engine::approve::{Images, NamedImage};
+use preclear_engine::inputs::{self, Exclude, Input};
+use preclear_engine::model::image::Reference;
+use preclear_engine::pin::Skip;
+use preclear_engine::{Code, Diagnostic};
+
+use super::ManifestArgs;
+use crate::exit::Result;
+use crate::ui;
+
+#[derive(clap::Args)]
+pub(crate) struct ImageArgs {
+    /// Manifests: files, folders, or - for standard input
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// An image by name, whatever exceptions cover it. Repeat it for more
+    #[arg(long, value_name = "REF")]
+    image: Vec<Reference>,
+    /// A file of images, one a line, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    image_list: Vec<PathBuf>,
+    #[command(flatten)]
+    manifests: ManifestArgs,
+    /// Pass over these images: a pattern, `name:tag`, or a placeholder. Repeat it for more
+    #[arg(long, value_name = "PATTERN")]
+    skip: Vec<Skip>,
+    /// Take each `tag@digest` in the manifests as its tag, to find where that points now
+    #[arg(long)]
+    update: bool,
+}
+
+impl ImageArgs {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.inputs.is_empty() && self.image.is_empty() && self.image_list.is_empty()
+    }
+
+    pub(crate) fn read(&self) -> Result<Images> {
+        self.read_with(|paths, exclude| inputs::read(paths, &exclude))
+    }
+
+    pub(crate) fn read_with(
+        &self,
+        read: impl FnOnce(&[PathBuf], Exclude) -> Result<Vec<Input>>,
+    ) -> Result<Images> {
+        let mut images = Images::default();
+        images.manifests.inputs = read(&self.inputs, self.manifests.exclude.get()?)?;
+        images.manifests.namespace.clone_from(&self.manifests.namespace);
+        images.skip.clone_from(&self.skip);
+        images.update = self.update;
+        images.named.extend(self.image.iter().cloned().map(NamedImage::from));
+        for path in &self.image_list {
+            let listed = NamedImage::read_list(path)?;
+            if listed.is_empty() {
+                let message =
+                    format!("{} lists no image, so nothing was checked from it", path.display());
+                let warning = Diagnostic::warning(Code::NothingChecked, message);
+                ui::diagnostic(&warning.help("check the command that wrote it"));
+            }
+            images.named.extend(listed);
+        }
+        Ok(images)
+    }
+}

@@ -1,0 +1,109 @@
+//! The flags that several commands share.
+
+mod cluster;
+mod images;
+mod registry;
+
+use std::path::{Path, PathBuf};
+
+use preclear_engine::inputs::{self, Exclude};
+use preclear_engine::model::Finding;
+use preclear_engine::model::policy::check_namespace;
+use preclear_engine::{DEFAULT_POLICY_FILE, Manifests, Policies, Signing};
+
+pub(crate) use self::cluster::{ClusterArgs, OldFilesArg};
+pub(crate) use self::images::ImageArgs;
+pub(crate) use self::registry::LookupArgs;
+use crate::exit::Result;
+
+#[derive(clap::Args)]
+pub(crate) struct PolicyArgs {
+    /// A policy file, or a folder of them. Repeat it for more
+    #[arg(short = 'p', long = "policy", value_name = "PATH", default_value = DEFAULT_POLICY_FILE)]
+    pub policies: Vec<PathBuf>,
+}
+
+impl PolicyArgs {
+    pub(crate) fn load(&self) -> Result<Policies> {
+        Policies::load(&self.policies)
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ExcludeArg {
+    /// Leave these out of the folders that are read, such as '**/testdata/**'. Repeat it for more
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+}
+
+impl ExcludeArg {
+    pub(crate) fn get(&self) -> Result<Exclude> {
+        Ok(Exclude::globs(&self.exclude, Path::new("."))?)
+    }
+}
+
+/// How manifests are read.
+#[derive(clap::Args)]
+pub(crate) struct ManifestArgs {
+    /// The namespace of objects that name none
+    #[arg(short, long, value_name = "NS", default_value = "default", value_parser = namespace)]
+    pub namespace: String,
+    #[command(flatten)]
+    pub exclude: ExcludeArg,
+}
+
+impl ManifestArgs {
+    pub(crate) fn read(&self, paths: &[PathBuf]) -> Result<Manifests> {
+        let mut manifests = Manifests::new(inputs::read(paths, &self.exclude.get()?)?);
+        manifests.namespace.clone_from(&self.namespace);
+        Ok(manifests)
+    }
+}
+
+pub(crate) fn namespace(name: &str) -> std::result::Result<String, Finding> {
+    check_namespace(name).map(|()| name.into())
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SigningArgs {
+    /// An approver's private key: a file, or env://VARIABLE. It is read only if a lock changes
+    ///
+    /// A cosign.key is opened with COSIGN_PASSWORD. A PKCS#8 key needs no password.
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    signing_key: Option<String>,
+    /// Write the lock without a sign-off, for `cosign attest-blob` to make with a KMS or keyless
+    #[arg(long, conflicts_with = "signing_key")]
+    no_sign: bool,
+}
+
+impl SigningArgs {
+    pub(crate) fn get(&self) -> Signing {
+        match &self.signing_key {
+            Some(key) => Signing::Key(key.clone()),
+            None if self.no_sign => Signing::Later,
+            None => Signing::NoKey,
+        }
+    }
+}
+
+/// Everything that approving needs beside the images.
+#[derive(clap::Args)]
+pub(crate) struct ApproveArgs {
+    /// The lock to write, where there are several. No other is written
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+    #[command(flatten)]
+    signing: SigningArgs,
+    #[command(flatten)]
+    lookup: LookupArgs,
+}
+
+impl ApproveArgs {
+    pub(crate) fn get(&self) -> preclear_engine::approve::Options {
+        let mut options = preclear_engine::approve::Options::default();
+        options.lock.clone_from(&self.lock);
+        options.signing = self.signing.get();
+        options.lookup = self.lookup.get();
+        options
+    }
+}

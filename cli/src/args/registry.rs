@@ -1,0 +1,76 @@
+//! The flags that say how images are looked up.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use preclear_engine::approve::Lookup;
+use preclear_engine::model::time::parse_age;
+use preclear_engine::{Access, Layout, Mirror, Platform};
+
+#[derive(clap::Args)]
+pub(crate) struct LookupArgs {
+    /// Lock this child of an index instead of the index, such as linux/amd64
+    #[arg(long, value_name = "OS/ARCH")]
+    platform: Option<Platform>,
+    /// Verify approved images too, and add all that is read to this OCI layout, for --layout
+    #[arg(long, value_name = "DIR")]
+    save_evidence: Option<PathBuf>,
+    /// Look images up elsewhere and keep their names, as in docker.io=mirror.example/hub
+    #[arg(long, value_name = "PREFIX=PREFIX", help_heading = REGISTRIES)]
+    mirror: Vec<Mirror>,
+    /// Read this OCI layout and no network. REPOSITORY is that of the images it does not name
+    #[arg(long, value_name = "[REPOSITORY=]DIR", conflicts_with = "mirror", help_heading = REGISTRIES)]
+    layout: Vec<Layout>,
+    /// Reach this registry without TLS. One on loopback needs no flag
+    #[arg(long, value_name = "HOST", help_heading = REGISTRIES)]
+    plain_http: Vec<String>,
+    /// Trust the certificate authorities in this PEM file too
+    #[arg(long, value_name = "FILE", help_heading = REGISTRIES)]
+    registry_ca: Vec<PathBuf>,
+    /// How long a registry or a credential helper may stay silent
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, help_heading = REGISTRIES)]
+    timeout: Duration,
+    /// How long all lookups together may take, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = REGISTRIES)]
+    deadline: Option<Duration>,
+    /// How often to repeat a request that fails for a passing reason
+    #[arg(long, value_name = "N", default_value_t = Access::default().retries, help_heading = REGISTRIES)]
+    retries: u32,
+    /// How many requests may be in flight to one registry
+    #[arg(long, value_name = "N", default_value_t = Access::default().concurrency, help_heading = REGISTRIES)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
+    concurrency: u16,
+}
+
+const REGISTRIES: &str = "Registries";
+
+impl LookupArgs {
+    pub(crate) fn get(&self) -> Lookup {
+        let mut lookup = Lookup::default();
+        lookup.platform.clone_from(&self.platform);
+        lookup.access = self.access();
+        lookup
+    }
+
+    fn access(&self) -> Access {
+        let mut access = Access::default();
+        access.mirrors.clone_from(&self.mirror);
+        access.layouts.clone_from(&self.layout);
+        access.plain_http.clone_from(&self.plain_http);
+        access.certificate_authorities.clone_from(&self.registry_ca);
+        access.save_evidence.clone_from(&self.save_evidence);
+        access.timeout = self.timeout;
+        access.deadline = self.deadline;
+        access.retries = self.retries;
+        access.concurrency = self.concurrency;
+        access
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let brief = text.parse::<jiff::SignedDuration>().ok().filter(|duration| duration.is_positive());
+    let parsed = brief.map_or_else(|| parse_age(text), Ok);
+    parsed
+        .map(|duration| duration.unsigned_abs())
+        .map_err(|_| "write a number and a unit, such as 30s".into())
+}

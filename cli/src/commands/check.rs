@@ -1,0 +1,108 @@
+//! `preclear check`.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use preclear_engine::check::{Options, Report, WorkloadResult, check};
+use preclear_engine::model::time::parse_time;
+use preclear_engine::{Context, Diagnostic, TrustedApprovals, Version};
+
+use crate::args::{ManifestArgs, PolicyArgs};
+use crate::exit::{Exit, Result};
+use crate::ui::{self, github, sarif};
+
+/// Give the cluster's verdict on manifests, offline
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  preclear check manifests/
+  helm template shop ./chart | preclear check - --namespace shop --explain
+  preclear check manifests/ --format sarif > preclear.sarif")]
+pub(crate) struct Args {
+    /// Manifests: files, folders, or `-` for standard input
+    #[arg(value_name = "INPUT", required = true)]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[command(flatten)]
+    manifests: ManifestArgs,
+    /// The labels of each namespace that has no Namespace object in the input
+    #[arg(long, value_name = "KEY=VALUE,…", value_delimiter = ',', value_parser = label)]
+    namespace_labels: Option<Vec<Option<(String, String)>>>,
+    /// Pin tags first, as a cluster does that has the output of `compile --mutate`
+    #[arg(long)]
+    mutate: bool,
+    /// The cluster's Kubernetes release
+    #[arg(long, value_name = "VERSION", default_value_t = Version::OLDEST_MUTATING)]
+    kubernetes: Version,
+    /// Judge as of this time, to see what an exception's end will do
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<Timestamp>,
+    /// Show which rule, exception or approval decided each image
+    #[arg(long)]
+    explain: bool,
+    /// `github` prints annotations for GitHub Actions
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Sarif,
+    Github,
+}
+
+impl Args {
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
+        let mut context = *context;
+        context.now = self.at.unwrap_or(context.now);
+        let mut options = Options::default();
+        options.mutate_on = self.mutate.then_some(self.kubernetes);
+        options.explain = self.explain;
+
+        let policies = self.policy.load()?;
+        let trusted = TrustedApprovals::read(&policies, &context)?;
+        let mut manifests = self.manifests.read(&self.inputs)?;
+        manifests.namespace_labels =
+            self.namespace_labels.map(|labels| labels.into_iter().flatten().collect());
+        let report = check(&trusted, &manifests, &options, &context)?;
+
+        let print = |render: fn(&Diagnostic) -> String| {
+            ui::output(
+                report.diagnostics().map(render).collect::<String>() + &report.summary() + "\n",
+            )
+        };
+        match self.format {
+            Format::Text => print(ui::annotated)?,
+            Format::Github => print(github::annotation)?,
+            Format::Sarif => ui::json(&sarif::log(report.diagnostics(), sarif::Run::Finished))?,
+            Format::Json => {
+                report.remarks.iter().for_each(ui::diagnostic);
+                print_json(&report)?;
+            }
+        }
+        Ok(Exit::refused_if(report.has_denials()))
+    }
+}
+
+pub(super) fn print_json(report: &Report) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Json<'a> {
+        version: u32,
+        results: &'a [WorkloadResult],
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        findings: &'a [Diagnostic],
+    }
+    ui::json(&Json { version: 1, results: &report.results, findings: &report.remarks })
+}
+
+/// The empty string is no label, so that a namespace can be said to have none.
+fn label(text: &str) -> std::result::Result<Option<(String, String)>, &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) => Ok(Some((key.into(), value.into()))),
+        None if text.is_empty() => Ok(None),
+        None => Err("write key=value"),
+    }
+}

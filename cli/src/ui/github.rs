@@ -1,0 +1,26 @@
+//! Findings as workflow commands, which GitHub Actions shows beside the source.
+
+use preclear_engine::Diagnostic;
+use preclear_engine::model::Severity;
+use preclear_engine::words::printable;
+
+pub(crate) fn annotation(diagnostic: &Diagnostic) -> String {
+    let level = match diagnostic.severity {
+        Severity::Note => "notice",
+        Severity::Error | Severity::Warning => diagnostic.level(),
+    };
+    let place = diagnostic.location.as_ref().map(|at| {
+        let file = escape(at.file()).replace(':', "%3A").replace(',', "%2C");
+        format!("file={file},line={},col={},", at.line(), at.column())
+    });
+    format!(
+        "::{level} {}title=Preclear::{}\n",
+        place.unwrap_or_default(),
+        escape(&diagnostic.text())
+    )
+}
+
+/// A line break would let text from a manifest start a command of its own.
+fn escape(text: &str) -> String {
+    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+}

@@ -1,0 +1,100 @@
+//! Puts a run's questions to the verifier, each of them once, and reports how far it has got.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use preclear_model::image::{Digest, Reference, Repository};
+use preclear_model::policy::Requirements;
+use preclear_verifier::{
+    Access, Candidate, Demand, Platform, Problem, Query, Resolved, SetupError, Verified, Verifier,
+};
+
+use crate::{Code, Context, Diagnostic, LoadedPolicy};
+
+/// A tag to resolve, or an index from which to choose a platform.
+pub(super) type Name = (Reference, Option<Platform>);
+
+/// One digest to verify under one policy.
+pub(super) struct Case<'a> {
+    pub policy: &'a LoadedPolicy,
+    pub requirements: Requirements<'a>,
+    pub repository: Repository,
+    pub digest: Digest,
+    /// Indexes whose evidence counts too.
+    pub via: BTreeSet<Digest>,
+}
+
+/// The registries or layouts of one run.
+pub(super) struct Registries<'a> {
+    verifier: Verifier,
+    context: &'a Context<'a>,
+}
+
+impl<'a> Registries<'a> {
+    /// `tagged` has the repositories of all the tags that will be resolved.
+    pub(super) fn open(
+        access: &Access,
+        tagged: &[&Repository],
+        context: &'a Context<'a>,
+    ) -> Result<Self, Diagnostic> {
+        let verifier = Verifier::open(access, tagged).map_err(setup_error)?;
+        Ok(Self { verifier, context })
+    }
+
+    /// Resolves each name. Beside it stand the digests that would mean that nothing has changed.
+    pub(super) fn resolve(
+        &self,
+        names: BTreeMap<Name, Vec<Digest>>,
+    ) -> BTreeMap<Name, Result<Resolved, Problem>> {
+        let queries: Vec<_> = names
+            .into_iter()
+            .map(|((image, platform), known)| Query { image, platform, known })
+            .collect();
+        let answers = self
+            .context
+            .step("Resolving", queries.len(), |done| self.verifier.resolve(&queries, done));
+        queries.into_iter().map(|query| (query.image, query.platform)).zip(answers).collect()
+    }
+
+    /// Answers in order. Cases with one digest share the evidence that is fetched for it.
+    pub(super) fn verify(&self, cases: &[&Case<'_>]) -> Vec<Result<Verified, Problem>> {
+        let mut groups: BTreeMap<_, Vec<(usize, &Case<'_>)>> = BTreeMap::new();
+        for (position, case) in cases.iter().enumerate() {
+            groups
+                .entry((&case.repository, &case.digest, &case.via))
+                .or_default()
+                .push((position, case));
+        }
+        let mut candidates = Vec::new();
+        for ((repository, digest, via), members) in &groups {
+            let demands = members.iter().map(|(_, case)| Demand {
+                trust: &case.policy.trust,
+                requirements: &case.requirements,
+            });
+            candidates.push(Candidate {
+                repository,
+                digest,
+                via: via.iter().collect(),
+                demands: demands.collect(),
+            });
+        }
+        let answers = self
+            .context
+            .step("Verifying", candidates.len(), |done| self.verifier.verify(&candidates, done));
+        let positions = groups.values().flatten().map(|(position, _)| position);
+        let in_order: BTreeMap<_, _> = positions.zip(answers.into_iter().flatten()).collect();
+        in_order.into_values().collect()
+    }
+
+    /// Completes any saved layout, and gives the warnings of the run.
+    pub(super) fn close(self) -> Result<Vec<Diagnostic>, Diagnostic> {
+        let warnings = self.verifier.close().map_err(setup_error)?;
+        Ok(warnings
+            .into_iter()
+            .map(|warning| Diagnostic::warning(Code::VerifierWarning, warning))
+            .collect())
+    }
+}
+
+fn setup_error(error: SetupError) -> Diagnostic {
+    Diagnostic::error(Code::FileError, error.to_string())
+}

@@ -1,0 +1,167 @@
+//! Resolves and verifies images, and signs off those that pass. [`verify`] makes the same checks
+//! and writes nothing.
+
+mod images;
+mod lookup;
+mod recheck;
+mod report;
+mod requests;
+mod run;
+
+use std::path::PathBuf;
+
+use preclear_verifier::{Access, Platform};
+
+pub use self::images::{Images, NamedImage};
+pub use self::report::{ImageResult, Outcome, Report};
+use self::requests::Requests;
+use self::run::{Recheck, Run};
+use crate::store::{Drafts, Locks, Signatory};
+use crate::words::{count, shell_word};
+use crate::{Code, Context, Diagnostic, Error, Policies, Result, Signing, TrustedApprovals};
+
+/// How images are looked up.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Lookup {
+    /// Registries, mirrors, layouts and time limits.
+    pub access: Access,
+    /// Approve this child of an index, instead of the index.
+    pub platform: Option<Platform>,
+}
+
+/// How [`approve`] goes about its work.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How images are looked up.
+    pub lookup: Lookup,
+    /// How approvals are signed off.
+    pub signing: Signing,
+    /// The one lock to write. The run is limited to the policies that read it.
+    pub lock: Option<PathBuf>,
+    /// Check every approval again from its evidence, and sign it off again.
+    pub reverify: Option<Reverify>,
+    /// Record the images that pass even if others fail.
+    pub keep_going: bool,
+}
+
+/// What may happen to the approvals that are checked again.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Reverify {
+    /// Remove those that definitely fail. One that could not be checked is never removed.
+    pub drop_failed: bool,
+    /// Rebuild a lock whose sign-off is broken or missing, trusting nothing in it.
+    pub accept_unsigned: bool,
+}
+
+/// Verifies images and signs them off. If the report has a [failure](Report::failure), nothing was
+/// written, unless the options say to keep going.
+pub fn approve(
+    policies: &Policies,
+    images: &Images,
+    options: &Options,
+    context: &Context<'_>,
+) -> Result<Report> {
+    let named = options.lock.as_deref();
+    let reverify = options.reverify.unwrap_or_default();
+    let mut locks = Locks::read_accepting(
+        policies,
+        |file| reverify.accept_unsigned && named.is_none_or(|named| file.is(named)),
+        context,
+    )?;
+    let mut recheck = Recheck { locks: Vec::new(), drop_failed: reverify.drop_failed };
+    if options.reverify.is_some() {
+        recheck.locks = locks.chosen(named)?;
+        if recheck.locks.is_empty() {
+            Error::all(locks.missing())?;
+        }
+    }
+    let chosen = match named {
+        Some(named) => locks.policies_listing(named)?,
+        None => policies.iter().collect(),
+    };
+    let destinations =
+        chosen.iter().map(|policy| (policy.id, locks.destination(policy, named))).collect();
+    let mut drafts = Drafts::new(locks);
+
+    let mut report = Report::new(policies);
+    let trusted = drafts.approvals().only(&chosen);
+    let requests = Requests::of(images, &trusted, &options.lookup, &mut report, context)?;
+    let run = Run {
+        lookup: &options.lookup,
+        // Only what is read gets saved, so approved images are read too.
+        verifies_approved: options.lookup.access.save_evidence.is_some(),
+        destinations: &destinations,
+        context,
+    };
+    let approved = run.carry_out(&mut drafts, &recheck, &requests, &mut report)?;
+    if report.failure().is_some() && !options.keep_going {
+        report.nothing_was_written();
+        return Ok(report);
+    }
+    for (policy, entry) in approved {
+        drafts.add(destinations[&policy.id].clone()?, entry);
+    }
+    for lock in recheck.locks {
+        drafts.renew(lock);
+    }
+    report.written = drafts.save(&Signatory::new(&options.signing), context)?;
+    report.warnings.extend(loose_ends(&drafts.approvals()));
+    Ok(report)
+}
+
+/// Verifies images afresh, approved or not. Without `images`, it verifies every approval again.
+pub fn verify(
+    policies: &Policies,
+    images: Option<&Images>,
+    lookup: &Lookup,
+    context: &Context<'_>,
+) -> Result<Report> {
+    let mut drafts = Drafts::new(Locks::read(policies, context)?);
+    let trusted = drafts.approvals();
+    let mut report = Report::new(policies);
+    let mut recheck = Recheck { locks: Vec::new(), drop_failed: false };
+    let requests = match images {
+        Some(images) => Requests::of(images, &trusted, lookup, &mut report, context)?,
+        None => {
+            Error::all(drafts.locks.missing())?;
+            recheck.locks = drafts.locks.chosen(None)?;
+            Requests::default()
+        }
+    };
+    let run = Run { lookup, verifies_approved: true, destinations: &[].into(), context };
+    run.carry_out(&mut drafts, &recheck, &requests, &mut report)?;
+    report.nothing_was_written();
+    if images.is_none() && report.results.is_empty() {
+        let message = "there is no approval, so nothing was checked";
+        report.warnings.push(Diagnostic::warning(Code::NothingChecked, message));
+    }
+    report.warnings.extend(loose_ends(&trusted));
+    Ok(report)
+}
+
+/// What will still stop `compile` after this run.
+fn loose_ends(trusted: &TrustedApprovals<'_>) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
+    for (policy, approvals) in trusted.iter() {
+        if !approvals.stale().is_empty() {
+            let entries = count(approvals.stale().len(), "stale entry");
+            let message = format!("policy {:?} has changed, which leaves {entries}", policy.name);
+            let warning = Diagnostic::warning(Code::ApprovalStale, message);
+            warnings.push(warning.help("run `preclear approve --reverify`"));
+        }
+        for conflict in approvals.conflicts() {
+            let [(_, one), (_, other)] = &conflict.sides;
+            let image = format!("{}:{}", conflict.repository, conflict.tag);
+            let message = format!("{one} and {other} disagree on {image}");
+            let help = format!(
+                "run `preclear approve --image {} --lock LOCK` on the older one",
+                shell_word(&image)
+            );
+            warnings.push(Diagnostic::warning(Code::TagConflict, message).help(help));
+        }
+    }
+    warnings
+}

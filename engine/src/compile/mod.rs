@@ -1,0 +1,149 @@
+//! Turns policies and their approvals into admission policy, with no network.
+
+mod folder;
+
+use std::path::Path;
+
+pub use preclear_compiler::File;
+use preclear_compiler::{Apply, Compiled, Version, mutation_clashes};
+use preclear_model::lock::{Approvals, Conflict};
+
+pub use self::folder::{OldFiles, Plan};
+use crate::diagnostic::Coded;
+use crate::words::count;
+use crate::{Code, Context, Diagnostic, Error, Result, TrustedApprovals};
+
+/// The cluster that the output is for, and how it will be applied.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The oldest Kubernetes release that the output must work on.
+    pub kubernetes: Version,
+    /// Also pin tags in the cluster, with a MutatingAdmissionPolicy.
+    pub mutate: bool,
+    /// Allow larger objects, which only server-side apply can install.
+    pub server_side: bool,
+    /// Leave out the approvals that met other requirements, instead of failing.
+    pub drop_stale: bool,
+}
+
+impl Options {
+    /// Fails if these do not fit together, so that a caller can find that out before other work.
+    pub fn validate(&self) -> Result<()> {
+        self.for_compiler().map(drop)
+    }
+
+    pub(crate) fn for_compiler(&self) -> Result<preclear_compiler::Options> {
+        let apply = if self.server_side { Apply::ServerSide } else { Apply::ClientSide };
+        Ok(preclear_compiler::Options::new(self.kubernetes, self.mutate, apply)
+            .coded(Code::InvalidUsage)?)
+    }
+}
+
+/// The admission objects of some policies.
+#[derive(Debug)]
+pub struct Compilation {
+    pub(crate) compiled: Vec<Compiled>,
+}
+
+impl Compilation {
+    /// A file for each admission policy and its binding, in the order in which to apply them.
+    pub fn files(&self) -> Result<Vec<File>> {
+        Ok(Compiled::all_files(&self.compiled).coded(Code::Internal)?)
+    }
+
+    /// What it takes to make a folder hold this, for `kubectl apply -k`. Nothing is written yet.
+    pub fn plan(&self, folder: &Path, old_files: OldFiles) -> Result<Plan> {
+        Ok(Plan::new(folder, self.files()?, old_files)?)
+    }
+}
+
+/// Compiles every policy. The same inputs give the same bytes.
+pub fn compile(
+    trusted: &TrustedApprovals<'_>,
+    options: &Options,
+    context: &Context<'_>,
+) -> Result<Compilation> {
+    let for_compiler = options.for_compiler()?;
+    Error::all(trusted.iter().flat_map(|(_, approvals)| approvals.conflicts()).map(disagreement))?;
+    check_stale(trusted, options, context)?;
+    if options.mutate {
+        check_mutations(trusted, context)?;
+    }
+    let mut compiled = Vec::new();
+    let mut errors = Vec::new();
+    for (policy, approvals) in trusted.iter() {
+        if policy.needs_approvals() && approvals.approved().next().is_none() {
+            let message = format!("policy {:?} has no approval, so it admits none", policy.name);
+            let warning =
+                Diagnostic::warning(Code::NoApprovals, message).at(policy.location.clone());
+            context
+                .remark(warning.help("run `preclear approve`: a renamed policy starts with none"));
+        }
+        match preclear_compiler::compile(policy, approvals, &for_compiler) {
+            Ok((objects, nearly_full)) => {
+                if let Some(warning) = nearly_full {
+                    context.remark(Diagnostic::new(Code::OutputLimit, warning));
+                }
+                compiled.push(objects);
+            }
+            Err(error) => errors.push(Diagnostic::new(Code::OutputLimit, error)),
+        }
+    }
+    Error::all(errors)?;
+    Ok(Compilation { compiled })
+}
+
+/// Leaving stale approvals out without being asked to would refuse images that are running.
+fn check_stale(
+    trusted: &TrustedApprovals<'_>,
+    options: &Options,
+    context: &Context<'_>,
+) -> Result<()> {
+    let stale =
+        trusted.iter().map(|(_, approvals)| approvals).flat_map(Approvals::stale).map(|stale| {
+            format!(
+                "{}: {} is stale: policy {:?} has changed what it must meet",
+                stale.lock,
+                stale.entry.image(),
+                stale.entry.policy
+            )
+        });
+    let stale: Vec<_> = stale.collect();
+    if stale.is_empty() || options.drop_stale {
+        for message in stale {
+            context.remark(Diagnostic::warning(
+                Code::ApprovalStale,
+                format!("{message}, so it is left out"),
+            ));
+        }
+        return Ok(());
+    }
+    let message = format!("nothing was compiled, because of {}", count(stale.len(), "stale entry"));
+    let advice = Diagnostic::note(Code::ApprovalStale, message)
+        .help("run `preclear approve --reverify`, or leave them out with --drop-stale");
+    let errors = stale.into_iter().map(|message| Diagnostic::error(Code::ApprovalStale, message));
+    Err(Error::refused(errors.chain([advice])))
+}
+
+/// Fails if two policies could pin one tag to different digests.
+pub(crate) fn check_mutations(trusted: &TrustedApprovals<'_>, context: &Context<'_>) -> Result<()> {
+    let clashes = mutation_clashes(&trusted.iter().collect::<Vec<_>>());
+    let clashes = clashes.into_iter().map(|clash| Diagnostic::new(Code::MutationClash, clash));
+    let (errors, warnings): (Vec<_>, Vec<_>) = clashes.partition(Diagnostic::is_error);
+    for warning in warnings {
+        context.remark(warning);
+    }
+    Error::all(errors)
+}
+
+fn disagreement(conflict: &Conflict) -> Diagnostic {
+    let [(first, first_lock), (second, second_lock)] = &conflict.sides;
+    let image = format!("{}:{}", conflict.repository, conflict.tag);
+    let message = format!(
+        "two locks disagree on {image}: {first_lock} has {first}, and {second_lock} has {second}"
+    );
+    Diagnostic::error(Code::TagConflict, message).help(format!(
+        "run `preclear approve --image {image} --lock LOCK` for the one that is behind"
+    ))
+}

@@ -1,0 +1,196 @@
+//! Finds and reads the policies that a job is given.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use preclear_model::policy::{ImagePath, Policy};
+use preclear_model::text;
+use preclear_model::yaml::{self, Node};
+use preclear_verifier::Trust;
+
+use crate::diagnostic::Coded;
+use crate::{Code, Diagnostic, Error, Result, files};
+
+/// The file that holds a project's policy unless another is named.
+pub const DEFAULT_POLICY_FILE: &str = "preclear.yaml";
+
+pub(crate) const POLICY_KIND: &str = "ImagePolicy";
+pub(crate) const TEST_KIND: &str = "ImagePolicyTest";
+pub(crate) const TARGET_KIND: &str = "Target";
+/// Our documents that may sit beside a policy. `Pin` holds the KRM function's settings.
+const OTHER_KINDS: [&str; 3] = [TEST_KIND, TARGET_KIND, "Pin"];
+
+/// Tells one policy of a [`Policies`] from the others. They sort as the policies' names do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PolicyId(usize);
+
+/// A policy with its keys made ready. It dereferences to the [`Policy`].
+pub struct LoadedPolicy {
+    pub(crate) id: PolicyId,
+    pub(crate) policy: Policy,
+    pub(crate) trust: Trust,
+    /// The file that it is written in, which its paths are relative to.
+    pub(crate) path: PathBuf,
+}
+
+impl LoadedPolicy {
+    /// A path that the policy names.
+    pub(crate) fn beside(&self, relative: &str) -> PathBuf {
+        self.path.with_file_name(relative)
+    }
+}
+
+impl Deref for LoadedPolicy {
+    type Target = Policy;
+
+    fn deref(&self) -> &Policy {
+        &self.policy
+    }
+}
+
+/// Valid policies with distinct names, in order of name.
+pub struct Policies(Vec<LoadedPolicy>);
+
+/// Gives the text to use for a file that a policy names and that does not exist.
+pub(crate) type StandIn<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
+impl Policies {
+    /// Every policy in these files and folders, or every error in them.
+    pub fn load(paths: &[PathBuf]) -> Result<Self> {
+        Self::load_with(paths, &|_| None)
+    }
+
+    pub(crate) fn load_with(paths: &[PathBuf], stand_in: StandIn<'_>) -> Result<Self> {
+        let mut loader = Loader { stand_in, found: Vec::new(), errors: Vec::new() };
+        for path in paths {
+            let before = loader.outcomes();
+            loader.path(path)?;
+            if loader.outcomes() == before {
+                let message = format!("{} holds no ImagePolicy", path.display());
+                loader.errors.push(Diagnostic::error(Code::InvalidPolicy, message));
+            }
+        }
+        loader.finish()
+    }
+
+    /// The policies at a path that need not have any yet.
+    pub(crate) fn load_if_any(path: &Path) -> Result<Self> {
+        let mut loader = Loader { stand_in: &|_| None, found: Vec::new(), errors: Vec::new() };
+        // A folder that is missing too is more likely a slip than a project without a policy.
+        if path.exists() || !files::folder_of(path).is_dir() {
+            loader.path(path)?;
+        }
+        loader.finish()
+    }
+
+    /// Each policy, in order of name.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &LoadedPolicy> + Clone {
+        self.0.iter()
+    }
+
+    /// The policy that has this name.
+    pub fn named(&self, name: &str) -> Option<&LoadedPolicy> {
+        self.iter().find(|policy| policy.name == name)
+    }
+
+    /// The places for images that any of them declares.
+    pub(crate) fn image_paths(&self) -> impl Iterator<Item = &ImagePath> + Clone {
+        self.iter().flat_map(|policy| &policy.image_paths)
+    }
+}
+
+struct Loader<'a> {
+    stand_in: StandIn<'a>,
+    found: Vec<(Policy, Trust, PathBuf)>,
+    errors: Vec<Diagnostic>,
+}
+
+impl Loader<'_> {
+    fn outcomes(&self) -> usize {
+        self.found.len() + self.errors.len()
+    }
+
+    fn path(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        for file in yaml_files(path)? {
+            if let Err(error) = self.file(&file, path.is_dir()) {
+                self.errors.push(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path, in_folder: bool) -> Result<(), Diagnostic> {
+        let source = files::read_source(path)?;
+        let stand_in = self.stand_in;
+        let read_beside = |name: &str| {
+            let path = path.with_file_name(name);
+            if !path.exists()
+                && let Some(text) = stand_in(&path)
+            {
+                return Ok(text);
+            }
+            let bytes = files::read_bytes(&path).map_err(|error| error.to_string())?;
+            let (source, _) = text::decode(name, bytes).map_err(|error| error.message)?;
+            Ok(source.text().to_owned())
+        };
+        for document in yaml::documents(&source) {
+            let document = document.coded(Code::InvalidPolicy)?;
+            if OTHER_KINDS.contains(&kind(&document))
+                || (in_folder && !is_meant_as_policy(&document))
+            {
+                continue;
+            }
+            match Policy::read(&source, &document, &read_beside, Trust::of) {
+                Ok((policy, trust)) => self.found.push((policy, trust, path.into())),
+                Err(findings) => {
+                    self.errors.extend(Error::invalid(Code::InvalidPolicy, findings).diagnostics);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Policies> {
+        self.found.sort_by(|(a, ..), (b, ..)| a.name.cmp(&b.name));
+        let numbered = self.found.into_iter().enumerate();
+        let policies: Vec<_> = numbered
+            .map(|(index, (policy, trust, path))| LoadedPolicy {
+                id: PolicyId(index),
+                policy,
+                trust,
+                path,
+            })
+            .collect();
+        for [first, second] in policies.array_windows().filter(|[a, b]| a.name == b.name) {
+            let message =
+                format!("a policy named {:?} is already at {}", first.name, first.location);
+            let error = Diagnostic::error(Code::InvalidPolicy, message);
+            self.errors.push(error.at(second.location.clone()).help("rename one"));
+        }
+        Error::all(self.errors)?;
+        Ok(Policies(policies))
+    }
+}
+
+/// The file itself, or the YAML and JSON files directly in a folder.
+pub(crate) fn yaml_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    if !path.exists() {
+        let message = format!("there is no policy at {}", path.display());
+        return Err(Diagnostic::error(Code::InvalidPolicy, message)
+            .help("name a policy file or a folder of them, or start one with `preclear init`"));
+    }
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    Ok(files::list(path)?.into_iter().filter(|file| files::is_yaml(file)).collect())
+}
+
+pub(crate) fn kind(document: &Node) -> &str {
+    document.get("kind").and_then(Node::as_str).unwrap_or_default()
+}
+
+/// Either sign is enough, so that one typing error cannot make a policy vanish from a folder.
+fn is_meant_as_policy(document: &Node) -> bool {
+    let version = document.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
+    version.starts_with("preclear.dev/") || kind(document) == POLICY_KIND
+}

@@ -1,0 +1,98 @@
+//! What manifests and clusters refer to, in any namespace.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use preclear_model::Severity;
+use preclear_model::image::{Digest, Reference, Repository, Tag};
+use preclear_model::lock::Entry;
+use preclear_workloads::live;
+
+use crate::diagnostic::Coded;
+use crate::inputs::{self, Exclude, Input};
+use crate::{Code, Context, Diagnostic, Policies, Result};
+
+/// The images that must stay approved.
+#[derive(Debug, Default)]
+pub struct Used {
+    /// In any repository, since a node reports a digest under whichever name it first pulled.
+    digests: HashSet<Digest>,
+    tags: HashSet<(Repository, Tag)>,
+}
+
+impl Used {
+    /// What these manifests and dumps of clusters use. A path with no object in it is an error:
+    /// most likely the command that was to write it failed, and running images would go.
+    pub fn read(
+        paths: &[PathBuf],
+        exclude: &Exclude,
+        policies: &Policies,
+        context: &Context<'_>,
+    ) -> Result<Self> {
+        let mut used = Self::default();
+        for path in paths {
+            let mut objects = 0;
+            for input in inputs::read(std::slice::from_ref(path), exclude)? {
+                objects += used.add_input(&input, policies, context)?;
+            }
+            if objects == 0 {
+                return Err(holds_nothing(&path.to_string_lossy()).into());
+            }
+        }
+        Ok(used)
+    }
+
+    /// Gives the number of objects in it.
+    fn add_input(
+        &mut self,
+        input: &Input,
+        policies: &Policies,
+        context: &Context<'_>,
+    ) -> Result<usize, Diagnostic> {
+        if input.source.text().trim().is_empty() {
+            return Err(holds_nothing(input.source.name()));
+        }
+        // What a kustomization builds may use other tags than its folder's files do.
+        if let Some(error) = input.unrendered() {
+            context.remark(error.with_severity(Severity::Warning));
+        }
+        let mut objects = 0;
+        for object in inputs::objects(std::slice::from_ref(input)) {
+            let object = object?;
+            // What the API server answers when it refuses a request.
+            if (object.group(), object.kind()) == ("", "Status") {
+                return Err(holds_nothing(input.source.name()));
+            }
+            for image in object.images(policies.image_paths()).coded(Code::InvalidInput)? {
+                self.extend(image.text().parse().ok());
+            }
+            self.digests.extend(live::reported_digests(&object));
+            objects += 1;
+        }
+        Ok(objects)
+    }
+
+    pub(crate) fn has(&self, entry: &Entry) -> bool {
+        let is_used_tag = |tag: &Tag| self.tags.contains(&(entry.repository.clone(), tag.clone()));
+        entry.via.iter().chain([&entry.digest]).any(|digest| self.digests.contains(digest))
+            || entry.tags.iter().any(is_used_tag)
+    }
+}
+
+impl Extend<Reference> for Used {
+    fn extend<I: IntoIterator<Item = Reference>>(&mut self, images: I) {
+        for image in images {
+            match image.digest() {
+                Some(digest) => self.digests.extend([digest.clone()]),
+                None => self
+                    .tags
+                    .extend(image.effective_tag().map(|tag| (image.repository().clone(), tag))),
+            }
+        }
+    }
+}
+
+fn holds_nothing(name: &str) -> Diagnostic {
+    Diagnostic::error(Code::InvalidInput, format!("{name} holds no Kubernetes object"))
+        .help("nothing was pruned")
+}
