@@ -33,6 +33,7 @@
 
 #![warn(missing_docs)]
 
+pub mod apply;
 pub mod approve;
 pub mod audit;
 pub mod build;
@@ -40,6 +41,9 @@ pub mod cases;
 pub mod check;
 pub mod compile;
 pub mod diff;
+pub mod emergency;
+pub mod explain;
+pub mod find;
 pub mod import;
 pub mod init;
 pub mod pin;

@@ -1,0 +1,1 @@
+//! Images in places that are not a Pod's containers.

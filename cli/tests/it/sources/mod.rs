@@ -1,0 +1,1 @@
+//! What `sync` renders and where it pins.

@@ -1,0 +1,1 @@
+//! Installs a compiled folder, and waits until it is in force.

@@ -1,0 +1,1 @@
+//! Revokes a digest or makes an exception, whatever else is broken.

@@ -1,0 +1,1 @@
+//! Why an image is admitted or refused, and who approved it.

@@ -1,0 +1,1 @@
+//! Which approved images hold a package or a vulnerability.
