@@ -1,29 +1,44 @@
-//! Checks Sigstore evidence in registries and signs off locks. Only this crate uses a network.
+//! Checks the evidence for images in registries, and signs approvals off. Only this crate uses a
+//! network.
+//!
+//! An image goes through these modules in order:
+//!
+//! 1. `store` fetches bytes from a `registry`, a `layout` or a file.
+//! 2. `discovery` finds what is attached to a digest.
+//! 3. `evidence` reads each format, and trusts nothing.
+//! 4. `trust` finds whether a signer stands behind it. A new kind of signer goes there.
+//! 5. `requirement` decides whether that meets the rules.
 
+mod attestations;
 mod discovery;
 mod evidence;
 mod file_lock;
+mod images;
 mod keys;
 mod layout;
 mod oci;
 mod registry;
 mod requirement;
+mod sightings;
 pub mod sign_off;
 mod store;
 mod sync;
 mod text;
 mod trust;
 mod verifier;
+mod x509;
 
+pub use attestations::TrustedAttestation;
 pub use file_lock::FileLock;
 pub use keys::{KeyError, NewKey, SigningKey};
 pub use layout::Layout;
 pub use oci::Platform;
-pub use registry::Mirror;
+pub use registry::{MeansAbsent, Mirror};
 pub use requirement::{Demand, Problem, ProblemKind, Verified};
 pub use store::{Access, SetupError};
 pub use trust::Trust;
 pub use verifier::{Candidate, Query, Resolved, Verifier};
+pub use x509::{der_to_pem, stand_in_certificate};
 
 /// The former name of [`FileLock`].
 pub type Turn = FileLock;

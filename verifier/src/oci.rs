@@ -13,6 +13,8 @@ pub(crate) const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub(crate) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// Registries must take manifests of 4 MiB. A `.sig` manifest grows with every signature.
 pub(crate) const MAX_MANIFEST: u64 = 16 << 20;
+pub(crate) const OLD_SCHEMA: &str =
+    "it is not a manifest of schema version 2. Push it again with a current tool";
 pub(crate) const MAX_BLOB: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -50,7 +52,7 @@ pub(crate) struct Manifest {
     schema_version: u32,
     media_type: Option<String>,
     pub(crate) artifact_type: Option<String>,
-    config: Option<Descriptor>,
+    pub(crate) config: Option<Descriptor>,
     #[serde(default, deserialize_with = "or_empty")]
     pub(crate) layers: Vec<Descriptor>,
     #[serde(default, deserialize_with = "or_empty")]
@@ -64,13 +66,19 @@ impl Manifest {
     pub(crate) fn parse(json: &[u8]) -> Result<Self, String> {
         match serde_json::from_slice::<Self>(json) {
             Ok(manifest) if manifest.schema_version == 2 => Ok(manifest),
-            Ok(_) => Err("it is not a manifest of schema version 2".into()),
+            Ok(_) => Err(OLD_SCHEMA.into()),
             Err(cause) => Err(format!("it is not a manifest: {}", shown(cause))),
         }
     }
 
     pub(crate) fn is_index(&self) -> bool {
         self.config.is_none() && self.layers.is_empty()
+    }
+
+    /// Its artifact type. Before OCI 1.1, the media type of the config stood for that.
+    pub(crate) fn kind(&self) -> &str {
+        let of_config = self.config.as_ref().map(|config| config.media_type.as_str());
+        self.artifact_type.as_deref().or(of_config).unwrap_or_default()
     }
 
     pub(crate) fn descriptor(&self, digest: &Digest, size: usize) -> Descriptor {
@@ -86,14 +94,14 @@ impl Manifest {
     }
 }
 
-/// Go writes an empty list or map as `null`.
-fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+/// Go writes an empty list or map as `null`, and other tools an empty text too.
+pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     from: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
-/// `os/architecture[/variant]`, such as `linux/amd64`.
+/// `os/architecture[/variant][:os.version]`, such as `linux/amd64` or `windows/amd64:10.0.20348`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Platform {
     #[serde(default)]
@@ -102,6 +110,8 @@ pub struct Platform {
     architecture: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     variant: Option<String>,
+    #[serde(rename = "os.version", skip_serializing_if = "Option::is_none")]
+    os_version: Option<String>,
 }
 
 impl Platform {
@@ -115,9 +125,14 @@ impl Platform {
         }
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        (&self.os, &self.architecture, self.variant())
-            == (&other.os, &other.architecture, other.variant())
+    /// A wanted version may leave out its last numbers, which change with each monthly patch.
+    pub(crate) fn fits(&self, wanted: &Self) -> bool {
+        let version = format!("{}.", self.os_version.as_deref().unwrap_or_default());
+        let has_version = |start: &String| version.starts_with(&format!("{start}."));
+        self.os == wanted.os
+            && self.architecture == wanted.architecture
+            && self.variant() == wanted.variant()
+            && wanted.os_version.as_ref().is_none_or(has_version)
     }
 
     /// BuildKit lists its provenance in the index as `unknown/unknown`.
@@ -133,17 +148,26 @@ impl FromStr for Platform {
         let word = |part: &&str| {
             !part.is_empty() && part.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'.'))
         };
+        let (text, os_version) = match text.split_once(':') {
+            Some((text, version)) => (text, Some(version)),
+            None => (text, None),
+        };
         match text.split('/').collect::<Vec<_>>().as_slice() {
             parts @ [os, architecture, variant @ ..]
-                if variant.len() <= 1 && parts.iter().all(word) && *os != "unknown" =>
+                if variant.len() <= 1
+                    && parts.iter().chain(&os_version).all(word)
+                    && *os != "unknown" =>
             {
                 Ok(Self {
                     os: (*os).into(),
                     architecture: (*architecture).into(),
                     variant: variant.first().map(|variant| (*variant).into()),
+                    os_version: os_version.map(Into::into),
                 })
             }
-            _ => Err("a platform is os/architecture[/variant], such as linux/amd64"),
+            _ => Err(
+                "a platform is os/architecture[/variant], such as linux/amd64, and may end in :OS_VERSION",
+            ),
         }
     }
 }
@@ -151,7 +175,8 @@ impl FromStr for Platform {
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.os, self.architecture)?;
-        self.variant.iter().try_for_each(|variant| write!(f, "/{variant}"))
+        self.variant.iter().try_for_each(|variant| write!(f, "/{variant}"))?;
+        self.os_version.iter().try_for_each(|version| write!(f, ":{version}"))
     }
 }
 
@@ -161,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_platform_without_a_variant_means_the_usual_one() {
-        let is = |a: &str, b: &str| a.parse::<Platform>().unwrap().is(&b.parse().unwrap());
+        let is = |a: &str, b: &str| a.parse::<Platform>().unwrap().fits(&b.parse().unwrap());
         assert!(is("linux/arm64", "linux/arm64/v8"));
         assert!(!is("linux/amd64", "linux/amd64/v3"));
         assert!(!is("linux/arm", "linux/arm/v6"));

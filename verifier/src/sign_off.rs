@@ -2,6 +2,7 @@
 //! of any number of approval records.
 
 use base64::prelude::*;
+use jiff::Timestamp;
 use preclear_model::image::Digest;
 use preclear_model::policy::{Approver, Policy};
 use serde_json::json;
@@ -149,9 +150,11 @@ impl SignOff {
     ) -> Result<Vec<&'a Approver>, Vec<String>> {
         let mut approvers = Vec::new();
         let mut reasons = Vec::new();
+        // The signature is over the whole statement, so any subject stands for all of them.
+        let subject = &self.subjects[0].digest;
         for approver in candidates {
-            // The signature is over the whole statement, so any subject stands for all of them.
-            match trust.witness(&approver.signer, &self.signed, &self.subjects[0].digest) {
+            // An approver is a key or a keyless signer, and neither depends on today's date.
+            match trust.verify_sigstore(&approver.signer, &self.signed, subject, Timestamp::now()) {
                 Ok(_) => approvers.push(approver),
                 Err(rejection) => {
                     reasons.push(format!("{:?}: {}", approver.signer.name, rejection.why));
@@ -162,9 +165,6 @@ impl SignOff {
     }
 
     pub fn is_by(&self, key: &SigningKey) -> bool {
-        let verifies = |(signature, bytes): (_, std::borrow::Cow<'_, [u8]>)| {
-            key.public().is_ok_and(|public| public.signed(&bytes, signature))
-        };
-        self.signed.signature().is_some_and(verifies)
+        key.public().is_ok_and(|public| public.made(&self.signed))
     }
 }

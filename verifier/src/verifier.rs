@@ -1,26 +1,29 @@
 //! A run against registries or layouts: resolving tags, and verifying digests, many at a time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, stream};
 use preclear_model::image::{Digest, Reference, Repository, Tag};
+use preclear_model::lock;
 use tokio::runtime::Runtime;
-use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::Instant;
 
-use crate::discovery::Search;
-use crate::oci::{Descriptor, Platform};
-use crate::requirement::Examination;
-use crate::store::{FetchError, Name, Store};
+use crate::discovery::MemoryBudget;
+use crate::images::{Image, Images};
+use crate::oci::Platform;
+use crate::requirement::{Run, examine};
+use crate::sightings::Sightings;
+use crate::store::{Name, Store};
 use crate::sync::locked;
 use crate::text::shown;
-use crate::{Access, Demand, Problem, ProblemKind, SetupError, Verified};
+use crate::{
+    Access, Demand, Problem, ProblemKind, SetupError, TrustedAttestation, Verified, attestations,
+};
 
 /// Images in progress, for each request that one host may have in flight.
 const IMAGES_PER_SLOT: usize = 2;
-const LARGE_BLOBS_AT_ONCE: usize = 2;
 
 /// A tag to resolve, or an index from which to choose a platform.
 pub struct Query {
@@ -50,16 +53,13 @@ pub struct Candidate<'a> {
     pub demands: Vec<Demand<'a>>,
 }
 
-/// What a manifest lists, which is nothing unless it is an index.
-type Children = Arc<[Descriptor]>;
-
+/// One run against registries or layouts. It remembers what it has fetched until it is closed.
 pub struct Verifier {
     runtime: Runtime,
-    store: Store,
+    run: Run,
     deadline: Option<Instant>,
     images_at_once: usize,
-    large_blobs: Semaphore,
-    seen: Mutex<HashMap<(Repository, Digest), Children>>,
+    warnings: Mutex<BTreeSet<String>>,
     /// Whether some question got no answer.
     incomplete: AtomicBool,
 }
@@ -73,11 +73,15 @@ impl Verifier {
         Ok(Self {
             runtime: runtime
                 .map_err(|cause| SetupError(format!("cannot start threads: {cause}")))?,
-            store: Store::open(access, repositories)?,
+            run: Run {
+                images: Images::new(Store::open(access, repositories)?),
+                memory: MemoryBudget::new(),
+                sightings: Sightings::default(),
+                fixed_time: access.now,
+            },
             deadline: access.deadline.and_then(|deadline| Instant::now().checked_add(deadline)),
             images_at_once: usize::from(access.concurrency.max(1)) * IMAGES_PER_SLOT,
-            large_blobs: Semaphore::new(LARGE_BLOBS_AT_ONCE),
-            seen: Mutex::default(),
+            warnings: Mutex::default(),
             incomplete: AtomicBool::new(false),
         })
     }
@@ -104,7 +108,9 @@ impl Verifier {
         candidates: &[Candidate<'_>],
         done: &dyn Fn(),
     ) -> Vec<Vec<Result<Verified, Problem>>> {
-        let answers = self.each(candidates, done, async |it| self.verify_one(it).await);
+        self.note_warnings(candidates);
+        let answers =
+            self.each(candidates, done, async |candidate| examine(&self.run, candidate).await);
         let spread = |(answer, candidate): (Result<_, Problem>, &Candidate<'_>)| {
             let each = answer.unwrap_or_else(|problem| vec![Err(problem); candidate.demands.len()]);
             for answer in &each {
@@ -118,6 +124,64 @@ impl Verifier {
         answers.inspect(|each| self.note_unknown(each)).collect()
     }
 
+    /// Calls `found` with each attestation of these types that any signer of a candidate's rules has
+    /// made about it, its `via` indexes or its children, and with that candidate's position. Only
+    /// one is in memory at a time. Neither `where` nor `maxAge` is applied.
+    ///
+    /// `Ok` for a candidate means that there are no more, so with no call there are none. After an
+    /// error, what was found is genuine, but may not be all.
+    pub fn attestations(
+        &self,
+        candidates: &[Candidate<'_>],
+        predicate_types: &[&str],
+        found: &dyn Fn(usize, TrustedAttestation),
+        done: &dyn Fn(),
+    ) -> Vec<Result<(), Problem>> {
+        let numbered = Vec::from_iter(candidates.iter().enumerate());
+        let answers = self.each(&numbered, done, async |(position, candidate)| {
+            let deliver = |attestation| found(*position, attestation);
+            attestations::stream(&self.run, candidate, predicate_types, &deliver).await
+        });
+        self.note_unknown(&answers);
+        answers
+    }
+
+    /// Turns the refusal of a standing approval into "could not find out" if a kind of evidence that
+    /// it `held` is gone from every image that this run has asked of its registry. That is how a
+    /// proxy cache that hides evidence looks. Call it once all of them have been verified.
+    pub fn unless_hidden(
+        &self,
+        repository: &Repository,
+        held: &BTreeSet<lock::Signed>,
+        problem: Problem,
+    ) -> Problem {
+        let is_gone =
+            |evidence: &&lock::Signed| self.run.sightings.is_gone(repository, &evidence.signed);
+        let Some(gone) = held.iter().find(is_gone).filter(|_| problem.kind != ProblemKind::Unknown)
+        else {
+            return problem;
+        };
+        self.incomplete.store(true, Ordering::Relaxed);
+        let mut unknown = Problem::unknown(format!(
+            "no image on {} shows any signature of its {} now, so a proxy cache may be hiding them. \
+             If the evidence was withdrawn, revoke the image",
+            repository.host(),
+            shown(&gone.signed),
+        ));
+        unknown.details.push(problem.summary);
+        unknown
+    }
+
+    fn note_warnings(&self, candidates: &[Candidate<'_>]) {
+        let mut seen = BTreeSet::new();
+        for demand in candidates.iter().flat_map(|candidate| &candidate.demands) {
+            for signer in demand.signers().filter(|signer| seen.insert(std::ptr::from_ref(*signer)))
+            {
+                locked(&self.warnings).extend(demand.trust.warnings(signer, self.run.now()));
+            }
+        }
+    }
+
     fn note_unknown<T>(&self, answers: &[Result<T, Problem>]) {
         let mut problems = answers.iter().filter_map(|answer| answer.as_ref().err());
         let any = problems.any(|problem| problem.kind == ProblemKind::Unknown);
@@ -128,7 +192,9 @@ impl Verifier {
     pub fn close(self) -> Result<Vec<String>, SetupError> {
         // A name lookup that hangs cannot be cancelled, and must not keep the process alive.
         self.runtime.shutdown_background();
-        self.store.close(self.incomplete.into_inner())
+        let mut warnings = self.run.images.store.close(self.incomplete.into_inner())?;
+        warnings.extend(std::mem::take(&mut *locked(&self.warnings)));
+        Ok(warnings)
     }
 
     fn each<I, T>(
@@ -156,110 +222,53 @@ impl Verifier {
     }
 
     async fn resolve_one(&self, query: &Query) -> Result<Resolved, Problem> {
+        let images = &self.run.images;
         let repository = query.image.repository();
-        let (digest, children) = match (query.image.digest(), query.image.effective_tag()) {
-            (Some(digest), _) => self.image(repository, Name::Digest(digest)).await?,
+        let image = match (query.image.digest(), query.image.effective_tag()) {
+            (Some(digest), _) => images.get(repository, Name::Digest(digest)).await?,
             (None, tag) => {
                 let tag = tag.unwrap_or_else(Tag::latest);
                 if !query.known.is_empty()
-                    && let Some(digest) = self.store.peek(repository, &tag).await?
+                    && let Some(digest) = images.store.peek(repository, &tag).await?
                     && query.known.contains(&digest)
                 {
                     return Ok(Resolved::Unchanged);
                 }
-                self.image(repository, Name::Tag(&tag)).await?
+                images.get(repository, Name::Tag(&tag)).await?
             }
         };
-        match query.platform.as_ref().filter(|_| !children.is_empty()) {
+        let digest = image.digest.clone();
+        match query.platform.as_ref().filter(|_| image.is_index()) {
             Some(platform) => {
-                Ok(Resolved::Found { digest: child_for(platform, &children)?, via: Some(digest) })
+                let child = self.child_for(&query.image, &image, platform)?;
+                Ok(Resolved::Found { digest: child, via: Some(digest) })
             }
             None => Ok(Resolved::Found { digest, via: None }),
         }
     }
 
-    /// Fetches a manifest, unless this run has already seen it under that digest.
-    async fn image(
+    /// The first match, as a container runtime would choose.
+    fn child_for(
         &self,
-        repository: &Repository,
-        name: Name<'_>,
-    ) -> Result<(Digest, Children), Problem> {
-        let seen = || locked(&self.seen);
-        if let Name::Digest(digest) = name {
-            if digest.sha256_hex().is_none() {
-                return Err(Problem::refused("only a SHA-256 digest can be approved"));
-            }
-            if let Some(children) = seen().get(&(repository.clone(), digest.clone())) {
-                return Ok((digest.clone(), Arc::clone(children)));
-            }
-        }
-        let fetched = self.store.image(repository, name).await?;
-        let children = Children::from(fetched.parse().map_err(FetchError::Unavailable)?.manifests);
-        seen().insert((repository.clone(), fetched.digest.clone()), Arc::clone(&children));
-        Ok((fetched.digest, children))
-    }
-
-    async fn verify_one(
-        &self,
-        candidate: &Candidate<'_>,
-    ) -> Result<Vec<Result<Verified, Problem>>, Problem> {
-        let Candidate { repository, digest, via, demands } = candidate;
-        self.image(repository, Name::Digest(digest)).await?;
-        let rules = demands.iter().flat_map(|demand| demand.requirements.rules());
-        let attestations = rules.flat_map(|rule| &rule.evidence).flat_map(|it| &it.attestations);
-        let search = Search {
-            store: &self.store,
-            wanted: attestations.map(|it| it.predicate_type.as_str()).collect(),
-            large_blobs: &self.large_blobs,
-            permit: OnceCell::new(),
+        name: &Reference,
+        index: &Image,
+        wanted: &Platform,
+    ) -> Result<Digest, Problem> {
+        let fitting = index.children_for(wanted);
+        let Some((chosen, digest)) = fitting.first() else {
+            let offered =
+                Vec::from_iter(index.platforms().map(|(platform, _)| platform.to_string()));
+            let offered = shown(offered.join(", "));
+            return Err(Problem::refused(format!("it has no {wanted} image, only [{offered}]")));
         };
-        // Each is a proof, or the reasons so far why there is none.
-        let mut answers: Vec<Result<Verified, Vec<Problem>>> = vec![Err(Vec::new()); demands.len()];
-        for subject in via.iter().chain([digest]) {
-            if answers.iter().all(Result::is_ok) {
-                break;
-            }
-            let listed = self.lists(repository, subject, digest).await;
-            let mut examination = Examination {
-                search: &search,
-                repository,
-                digest: subject,
-                evidence_sets: BTreeMap::new(),
-            };
-            for (answer, demand) in answers.iter_mut().zip(demands) {
-                let Err(problems) = answer else { continue };
-                let met = match listed.clone() {
-                    Ok(()) => examination.meets(*demand).await,
-                    Err(problem) => Err(problem),
-                };
-                match met {
-                    Ok(verified) => *answer = Ok(verified),
-                    Err(problem) if subject == digest => problems.push(problem),
-                    Err(problem) => problems.push(problem.about(&format!("its index {subject}"))),
-                }
-            }
+        if let Some((other, _)) = fitting.iter().find(|(other, _)| !other.fits(chosen)) {
+            locked(&self.warnings).insert(format!(
+                "{name} has several versions of {wanted}, and {} was taken. To choose another, \
+                 pass it as in --platform {}",
+                shown(chosen),
+                shown(other),
+            ));
         }
-        let join = |problems| Problem::of_all("neither it nor its index passes", problems);
-        Ok(answers.into_iter().map(|answer| answer.map_err(join)).collect())
+        Ok(digest.clone())
     }
-
-    async fn lists(&self, at: &Repository, index: &Digest, child: &Digest) -> Result<(), Problem> {
-        let (_, children) = self.image(at, Name::Digest(index)).await?;
-        let listed = index == child || children.iter().any(|it| it.digest == child.as_str());
-        if listed { Ok(()) } else { Err(Problem::refused("it does not list this image")) }
-    }
-}
-
-/// The first match, as a container runtime would choose.
-fn child_for(platform: &Platform, children: &[Descriptor]) -> Result<Digest, Problem> {
-    let runnable = children.iter().filter_map(|it| Some((it.platform.as_ref()?, it.sha256()?)));
-    let runnable: Vec<_> = runnable.filter(|(platform, _)| platform.runs()).collect();
-    let chosen = runnable.iter().find(|(offered, _)| offered.is(platform));
-    chosen.map(|(_, digest)| digest.clone()).ok_or_else(|| {
-        let offered: Vec<_> = runnable.iter().map(|(platform, _)| platform.to_string()).collect();
-        Problem::refused(format!(
-            "it has no {platform} image, only [{}]",
-            shown(offered.join(", "))
-        ))
-    })
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use super::{Changes, Effect, list};
 use crate::image::Digest;
-use crate::policy::{Approver, Attestation, Evidence, Policy, Signer, SignerKind, TrustRoot};
+use crate::policy::{
+    Admit, Approver, Attestation, Authorities, Evidence, EvidenceFrom, ImageConfig, Policy, Rule,
+    Signer, SigningMethod, TrustRoot,
+};
 
 pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let named =
@@ -33,6 +36,49 @@ pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_
             }
         }
     }
+    for after in &new.rules {
+        let namesake = old.rules.iter().find(|rule| rule.name == after.name);
+        let renamed = || old.rules.iter().find(|rule| rule.images == after.images);
+        if let Some(before) = namesake.or_else(renamed) {
+            compare_image_checks(before, after, changes);
+        }
+    }
+}
+
+fn compare_image_checks(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
+    let mut add = |looser: bool, what, before: String, after: String| {
+        let effect = Effect::loosens_if(looser && new.admit != Admit::Never);
+        changes.add(effect, "rule", &new.name, what).was(before).now(after);
+    };
+    let [was, is] = [old, new].map(|rule| rule.checks.evidence_from == EvidenceFrom::Platforms);
+    if was != is {
+        let word = |platforms| if platforms { "platforms" } else { "index" }.to_owned();
+        add(is, "changes where an index's evidence may be", word(was), word(is));
+    }
+    let [was, is] = [old, new].map(|rule| rule.checks.image_config.as_ref());
+    if !(config_suffices(was, is) && config_suffices(is, was)) {
+        let looser = !config_suffices(is, was);
+        add(looser, "changes its `imageConfig`", describe_config(was), describe_config(is));
+    }
+}
+
+/// Whether a config that meets `given` meets `wanted`.
+fn config_suffices(given: Option<&ImageConfig>, wanted: Option<&ImageConfig>) -> bool {
+    let Some(wanted) = wanted else { return true };
+    let Some(given) = given else { return false };
+    let [cel, wanted_cel] =
+        [given, wanted].map(|config| config.condition.as_ref().map(|(cel, _)| cel.trim()));
+    let is_fresh = wanted.max_age.is_none_or(|most| given.max_age.is_some_and(|age| age <= most));
+    is_fresh && (wanted_cel.is_none() || cel == wanted_cel)
+}
+
+fn describe_config(config: Option<&ImageConfig>) -> String {
+    let Some(config) = config else { return "none".into() };
+    let limits = [
+        config.max_age.map(|age| format!("at most {age:#} old")),
+        config.condition.as_ref().map(|(cel, _)| format!("where {}", cel.trim())),
+    ];
+    Vec::from_iter(limits.into_iter().flatten()).join(" and ")
 }
 
 /// The repositories that an approver may sign off, and that the same signer among `others` may not.
@@ -130,14 +176,30 @@ fn identity(signer: &Signer) -> String {
             format!("the trust root {}", short(&Digest::of(contents.to_string())))
         }
     };
-    match &signer.kind {
-        SignerKind::Key { require_log, .. } => {
-            let log = if *require_log { format!(", logged in {root}") } else { String::new() };
-            format!("the key {}{log}", short(&signer.fingerprint()))
+    let log = |required| if required { format!(", logged in {root}") } else { String::new() };
+    match signer.method() {
+        SigningMethod::Key { require_log, .. } => {
+            format!("the key {}{}", short(&signer.fingerprint()), log(require_log))
         }
-        SignerKind::Keyless(it) => {
-            let claims = it.claims.iter().map(|(claim, value)| format!(", {claim}={value}"));
-            format!("{} from {} under {root}{}", it.subject, it.issuer, String::from_iter(claims))
+        SigningMethod::Keyless(identity) => {
+            let claims = identity.claims.iter().map(|(claim, value)| format!(", {claim}={value}"));
+            let claims = String::from_iter(claims);
+            format!("{} from {} under {root}{claims}", identity.subject, identity.issuer)
+        }
+        SigningMethod::Certificate(signer) => {
+            format!("{} {}{}", signer.subject, under(&signer.authorities), log(signer.require_log))
+        }
+        SigningMethod::Notation(signer) => {
+            let subject = signer.subject.as_ref().map_or("anyone".into(), ToString::to_string);
+            let role = if signer.signing_authority { ", as a signing authority" } else { "" };
+            format!("Notation: {subject} {}{role}", under(&signer.authorities))
         }
     }
+}
+
+fn under(authorities: &Authorities) -> String {
+    let hash = |pem: &String| short(&Digest::of(String::from_iter(pem.split_whitespace())));
+    let dated = authorities.timestamp_roots.as_ref().map(|pem| format!(", dated by {}", hash(pem)));
+    let revocation = if authorities.crls.is_empty() { "" } else { ", unless revoked" };
+    format!("under the roots {}{}{revocation}", hash(&authorities.roots), dated.unwrap_or_default())
 }

@@ -1,9 +1,12 @@
 //! Who is trusted, and what they must have signed.
 
+mod authority;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+pub use authority::{Authorities, CertificateSigner, DistinguishedName, NotationSigner};
 use jiff::SignedDuration;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -17,8 +20,41 @@ use crate::image::{Pattern, Repository};
 pub struct Signer {
     pub name: String,
     pub location: Location,
+    /// Prefer [`Self::method`]. This knows only keys and keyless signers, and shows any other
+    /// signer as an identity that no certificate has.
     pub kind: SignerKind,
     pub trust_root: TrustRoot,
+    pub(super) certified: Option<Certified>,
+}
+
+/// The signers that [`SignerKind`] has no variant for.
+#[derive(Debug)]
+pub(super) enum Certified {
+    Certificate(CertificateSigner),
+    Notation(NotationSigner),
+}
+
+/// How a signer signs, and so how its signatures are checked.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum SigningMethod<'a> {
+    Key { pem: &'a str, require_log: bool },
+    Keyless(&'a Identity),
+    Certificate(&'a CertificateSigner),
+    Notation(&'a NotationSigner),
+}
+
+impl Signer {
+    pub fn method(&self) -> SigningMethod<'_> {
+        match (&self.certified, &self.kind) {
+            (Some(Certified::Certificate(signer)), _) => SigningMethod::Certificate(signer),
+            (Some(Certified::Notation(signer)), _) => SigningMethod::Notation(signer),
+            (None, SignerKind::Keyless(identity)) => SigningMethod::Keyless(identity),
+            (None, SignerKind::Key { pem, require_log }) => {
+                SigningMethod::Key { pem, require_log: *require_log }
+            }
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -27,7 +63,7 @@ pub enum SignerKind {
     Keyless(Identity),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Identity {
     pub issuer: TextMatch,
@@ -35,7 +71,7 @@ pub struct Identity {
     pub claims: BTreeMap<Claim, String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum TextMatch {
     Exact(String),
     /// Anchored at both ends.
@@ -140,7 +176,32 @@ pub struct Attestation {
 /// What a rule asks at approval, beside its sets of evidence.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct ImageChecks {}
+pub struct ImageChecks {
+    pub evidence_from: EvidenceFrom,
+    pub image_config: Option<ImageConfig>,
+}
+
+/// Where the evidence for an index may be.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EvidenceFrom {
+    /// On the index itself.
+    #[default]
+    Index,
+    /// On the index itself, or else on every child that can run.
+    Platforms,
+}
+
+/// What an image's config file must say. At least one field is set.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ImageConfig {
+    /// CEL, and where it is written.
+    pub condition: Option<(String, Location)>,
+    /// The limit on the age of `config.created`.
+    pub max_age: Option<SignedDuration>,
+}
 
 /// The names that `cosign attest --type` takes.
 pub(super) const PREDICATE_NAMES: [(&str, &str); 10] = [

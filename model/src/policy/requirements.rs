@@ -10,7 +10,10 @@ use std::collections::BTreeSet;
 pub use grounds::Ground;
 use serde_json::{Value, json};
 
-use super::{Admit, Attestation, Evidence, Policy, Rule, Signer, SignerKind, TextMatch, TrustRoot};
+use super::{
+    Admit, Attestation, Authorities, Evidence, EvidenceFrom, ImageConfig, Policy, Rule, Signer,
+    SigningMethod, TextMatch, TrustRoot,
+};
 use crate::image::{Digest, Repository};
 
 /// What the rules ask of one repository.
@@ -37,7 +40,13 @@ impl Policy {
     }
 
     pub fn need(&self, repository: &Repository) -> Need<'_> {
-        let rules = self.rules_for(repository);
+        Need::of(self.rules_for(repository))
+    }
+}
+
+impl<'a> Need<'a> {
+    /// What these rules ask, which are all that match some repository.
+    pub(super) fn of(rules: Vec<&'a Rule>) -> Self {
         match rules.iter().max_by_key(|rule| rule.admit) {
             None => Need::Unmatched,
             Some(rule) if rule.admit == Admit::Never => Need::Never(rule),
@@ -58,12 +67,21 @@ impl<'a> Requirements<'a> {
         self.rules.iter().any(|rule| rule.admit == Admit::Approved)
     }
 
+    /// What the rules ask of an image's config file. All must hold.
+    pub fn image_configs(&self) -> impl Iterator<Item = &'a ImageConfig> {
+        self.rules.iter().filter_map(|rule| rule.checks.image_config.as_ref())
+    }
+
     /// Covers key contents, and neither names nor order.
     pub fn hash(&self) -> Digest {
         let demanding = self.rules.iter().filter(|rule| !rule.evidence.is_empty());
-        let evidence = set(demanding.map(|rule| set(rule.evidence.iter().map(evidence))));
+        let evidence = set(demanding.map(alternatives));
         let admit = if self.needs_approval() { "approved" } else { "pinned" };
-        Digest::of(canonical(json!({"admit": admit, "evidence": evidence})))
+        let mut terms = json!({"admit": admit, "evidence": evidence});
+        if self.image_configs().next().is_some() {
+            terms["imageConfig"] = set(self.image_configs().map(image_config));
+        }
+        Digest::of(canonical(terms))
     }
 }
 
@@ -83,9 +101,24 @@ fn set(items: impl Iterator<Item = Value>) -> Value {
     json!(items.map(|item| Digest::of(canonical(item))).collect::<BTreeSet<_>>())
 }
 
+fn alternatives(rule: &&Rule) -> Value {
+    let alternatives = set(rule.evidence.iter().map(evidence));
+    match rule.checks.evidence_from {
+        EvidenceFrom::Index => alternatives,
+        EvidenceFrom::Platforms => json!({"evidenceFrom": "platforms", "anyOf": alternatives}),
+    }
+}
+
+fn image_config(wanted: &ImageConfig) -> Value {
+    json!({
+        "maxAge": wanted.max_age.map(|age| age.as_secs()),
+        "where": wanted.condition.as_ref().map(|(cel, _)| cel.trim()),
+    })
+}
+
 fn evidence(evidence: &Evidence) -> Value {
     json!({
-        "signedBy": set(evidence.signed_by.iter().map(|it| signer(it))),
+        "signedBy": set(evidence.signed_by.iter().map(|trusted| signer(trusted))),
         "threshold": evidence.threshold,
         "annotations": evidence.annotations,
         "attestations": set(evidence.attestations.iter().map(attestation)),
@@ -115,21 +148,45 @@ fn signer(signer: &Signer) -> Value {
         TrustRoot::GitHub => json!("github"),
         TrustRoot::File(contents) => contents.clone(),
     };
-    let text = |it: &TextMatch| match it {
+    let text = |wanted: &TextMatch| match wanted {
         TextMatch::Exact(exact) => json!({"exact": exact}),
         TextMatch::Regex(regex) => json!({"regex": regex.as_str()}),
     };
-    match &signer.kind {
-        SignerKind::Key { pem, require_log } => {
-            // Line ends and indentation vary with how a key is saved.
-            let key: String = pem.split_whitespace().collect();
-            json!({"key": key, "requireLog": require_log, "trustRoot": root})
+    match signer.method() {
+        SigningMethod::Key { pem, require_log } => {
+            json!({"key": compact(pem), "requireLog": require_log, "trustRoot": root})
         }
-        SignerKind::Keyless(identity) => json!({
+        SigningMethod::Keyless(identity) => json!({
             "issuer": text(&identity.issuer),
             "subject": text(&identity.subject),
             "claims": identity.claims,
             "trustRoot": root,
         }),
+        SigningMethod::Certificate(signer) => json!({
+            "certificate": authorities(&signer.authorities),
+            "subject": text(&signer.subject),
+            "requireLog": signer.require_log,
+            "trustRoot": root,
+        }),
+        SigningMethod::Notation(signer) => json!({
+            "notation": authorities(&signer.authorities),
+            "subject": signer.subject.as_ref().map(|name| Vec::from_iter(name.attributes())),
+            "signingAuthority": signer.signing_authority,
+        }),
     }
+}
+
+/// Revocation lists are reissued every few days. If their contents counted, each new one would make
+/// every approval stale.
+fn authorities(authorities: &Authorities) -> Value {
+    json!({
+        "roots": compact(&authorities.roots),
+        "timestampRoots": authorities.timestamp_roots.as_deref().map(compact),
+        "checksRevocation": !authorities.crls.is_empty(),
+    })
+}
+
+/// Line ends and indentation vary with how a PEM file is saved.
+fn compact(pem: &str) -> String {
+    pem.split_whitespace().collect()
 }

@@ -71,6 +71,24 @@ struct SignedImage {
     digest: String,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NotationPayload {
+    target_artifact: TargetArtifact,
+}
+
+#[derive(Deserialize)]
+struct TargetArtifact {
+    digest: String,
+    annotations: Option<Annotations>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Typed {
+    predicate_type: String,
+}
+
 impl Claim {
     pub(crate) fn of(signed: &Signed) -> Result<Self, Unreadable> {
         match signed.envelope() {
@@ -93,14 +111,35 @@ impl Claim {
             return Err(Unreadable::new(WHAT, statement.kind));
         }
         let subjects = statement.subject.into_iter().filter_map(|subject| {
-            let digest = format!("sha256:{}", subject.digest.get("sha256")?);
+            let digest = format!("sha256:{}", subject.digest.get("sha256")?.to_lowercase());
             Some(ClaimedSubject {
                 name: subject.name.unwrap_or_default(),
                 digest,
                 annotations: subject.annotations.unwrap_or_default(),
             })
         });
-        Ok(Self { predicate_type: statement.predicate_type, subjects: subjects.collect() })
+        let subjects: Vec<_> = subjects.collect();
+        if subjects.is_empty() {
+            return Err(Unreadable("its statement names nothing by a SHA-256 digest".into()));
+        }
+        Ok(Self { predicate_type: statement.predicate_type, subjects })
+    }
+
+    /// The predicate type of a statement that cannot be read as a whole, if that much is plain.
+    pub(crate) fn stated_type(json: &[u8]) -> Option<String> {
+        serde_json::from_slice::<Typed>(json).ok().map(|typed| typed.predicate_type)
+    }
+
+    pub(super) fn notation(json: &[u8]) -> Result<Self, Unreadable> {
+        let payload: NotationPayload = serde_json::from_slice(json)
+            .map_err(|cause| Unreadable::new("its payload is not Notation's", cause))?;
+        Ok(Self::signature(payload.target_artifact.digest, payload.target_artifact.annotations))
+    }
+
+    fn signature(digest: String, annotations: Option<Annotations>) -> Self {
+        let annotations = annotations.unwrap_or_default();
+        let subject = ClaimedSubject { name: String::new(), digest, annotations };
+        Self { predicate_type: SIGNATURE_PREDICATE.into(), subjects: vec![subject] }
     }
 
     fn simple_signing(json: &[u8]) -> Result<Self, Unreadable> {
@@ -110,14 +149,7 @@ impl Claim {
         if critical.kind != SIMPLE_SIGNING_TYPE {
             return Err(Unreadable::new(WHAT, critical.kind));
         }
-        Ok(Self {
-            predicate_type: SIGNATURE_PREDICATE.into(),
-            subjects: vec![ClaimedSubject {
-                name: String::new(),
-                digest: critical.image.digest,
-                annotations: optional.unwrap_or_default(),
-            }],
-        })
+        Ok(Self::signature(critical.image.digest, optional))
     }
 
     /// The annotations on this digest, or nothing when the claim is about other content.
@@ -128,6 +160,6 @@ impl Claim {
 
     /// What the claim is about, for a message.
     pub(crate) fn subject(&self) -> String {
-        self.subjects.first().map_or("no SHA-256 digest".into(), |subject| shown(&subject.digest))
+        self.subjects.first().map(|subject| shown(&subject.digest)).unwrap_or_default()
     }
 }

@@ -14,10 +14,8 @@ use sigstore_types::{
     TimestampToken, TransparencyLogEntry,
 };
 
-use super::{Signed, Unreadable};
-
-pub(crate) const LEGACY_SIGNATURE: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
-pub(crate) const LEGACY_ATTESTATION: &str = "application/vnd.dsse.envelope.v1+json";
+use super::salvage::AnyEnvelope;
+use super::{IntotoEntry, Signed, Unreadable};
 
 const SIGNATURE: &str = "dev.cosignproject.cosign/signature";
 const CERTIFICATE: &str = "dev.sigstore.cosign/certificate";
@@ -79,16 +77,28 @@ impl Signed {
 
     /// A layer of an `.att` manifest.
     pub(crate) fn from_legacy_attestation(
-        json: Vec<u8>,
+        json: &[u8],
         annotations: &Annotations,
     ) -> Result<Self, Unreadable> {
-        let envelope = serde_json::from_slice(&json)
-            .map_err(|cause| Unreadable::new("it cannot be read as a DSSE envelope", cause))?;
-        Ok(Self {
-            envelope_timestamp: timestamp(annotations)
-                .map(|token| (token, SignatureBytes::new(json))),
-            ..assemble(SignatureContent::DsseEnvelope(envelope), annotations)
-        })
+        const WHAT: &str = "it cannot be read as a DSSE envelope";
+        let parsed = serde_json::from_slice(json).map_err(|cause| Unreadable::new(WHAT, cause))?;
+        let envelope = AnyEnvelope::read(&parsed).ok_or_else(|| Unreadable(WHAT.into()))?;
+        drop(parsed);
+        let mut signed = assemble(SignatureContent::DsseEnvelope(envelope.first), annotations);
+        signed.envelope_timestamp =
+            timestamp(annotations).map(|token| (token, SignatureBytes::from_bytes(json)));
+        let promise = annotations.get(LOG_PROMISE).and_then(|text| serde_json::from_str(text).ok());
+        signed.intoto_entry =
+            promise.and_then(|entry| IntotoEntry::from_annotation(&entry, json, signed.payload()));
+        if signed.intoto_entry.is_some() {
+            signed.left_out = None;
+        }
+        if !envelope.further_signatures.is_empty() {
+            let why = "its envelope has several signatures, which only a plain key can verify";
+            signed.left_out = Some(Unreadable(why.into()));
+            signed.further_signatures = envelope.further_signatures;
+        }
+        Ok(signed)
     }
 
     /// The file that `cosign attest-blob --bundle` writes, in either of its formats.
@@ -102,29 +112,31 @@ impl Signed {
             .into_iter()
             .filter_map(|(name, value)| Some((name.into(), value?)))
             .collect();
-        Self::from_legacy_attestation(old.base64_signature.into_bytes(), &annotations)
+        Self::from_legacy_attestation(old.base64_signature.as_bytes(), &annotations)
     }
 }
 
 fn assemble(content: SignatureContent, annotations: &Annotations) -> Signed {
     let mut certificates = certificates_in(annotations, CERTIFICATE);
+    let is_stated = annotations.get(CERTIFICATE).is_some_and(|pem| !pem.is_empty());
+    let certificate_is_lost = is_stated && certificates.is_empty();
     let mut material = VerificationMaterial::new(if certificates.is_empty() {
         VerificationMaterialContent::PublicKey(PublicKeyIdentifier::new(""))
     } else {
         certificates.extend(certificates_in(annotations, CHAIN));
         VerificationMaterialContent::X509CertificateChain { certificates }
     });
-    let mut unread_log = None;
+    let mut left_out = None;
     match annotations.get(LOG_PROMISE).map(|json| log_entry(json)) {
         Some(Ok(entry)) => material.tlog_entries.push(entry),
-        Some(Err(cause)) => unread_log = Some(Unreadable::new("its log entry is unusable", cause)),
+        Some(Err(cause)) => left_out = Some(Unreadable::new("its log entry is unusable", cause)),
         None => {}
     }
     // Version 0.1 is the one that takes a promise in place of a proof, and it insists on one.
     let version =
         if material.tlog_entries.is_empty() { MediaType::Bundle0_2 } else { MediaType::Bundle0_1 };
     let bundle = Bundle::new(version, material, content);
-    Signed { bundle, message: Vec::new(), unread_log, envelope_timestamp: None }
+    Signed { left_out, certificate_is_lost, ..Signed::new(bundle) }
 }
 
 fn certificates_in(annotations: &Annotations, name: &str) -> Vec<X509Certificate> {

@@ -1,17 +1,18 @@
-//! Signatures and attestations in either of cosign's layouts, read into one form.
+//! Signatures and attestations, read from the formats that cosign and Notation write.
 //! Nothing here is trusted yet: see [`crate::trust`].
 
+mod bundle;
 mod claim;
+mod intoto_entry;
 mod legacy;
+pub(crate) mod notation;
+mod salvage;
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use base64::prelude::*;
+pub(crate) use bundle::Signed;
 pub(crate) use claim::{Claim, IN_TOTO, SIGNATURE_PREDICATE};
-pub(crate) use legacy::{LEGACY_ATTESTATION, LEGACY_SIGNATURE};
-use preclear_model::image::Digest;
-use sigstore_types::bundle::VerificationMaterialContent;
-use sigstore_types::{Bundle, DsseEnvelope, SignatureBytes, SignatureContent, TimestampToken};
+pub(crate) use intoto_entry::IntotoEntry;
 
 use crate::text::shown;
 
@@ -19,7 +20,7 @@ use crate::text::shown;
 pub(crate) const BUNDLE_PREFIX: &str = "application/vnd.dev.sigstore.bundle";
 
 /// Why some bytes are not evidence.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Unreadable(String);
 
@@ -27,77 +28,91 @@ impl Unreadable {
     fn new(what: &str, cause: impl ToString) -> Self {
         Self(format!("{what}: {}", shown(cause)))
     }
-
-    /// Whether it may be sound, in a format that the Sigstore libraries do not read.
-    pub(crate) fn is_unsupported(&self) -> bool {
-        self.0.contains("unsupported Rekor entry format")
-    }
 }
 
-/// Some signed bytes, with the certificate, log entries and timestamps that came with them.
+/// The formats that evidence comes in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    /// A Sigstore bundle, as cosign 3 writes.
+    Bundle,
+    /// A layer of a `.sig` manifest, as cosign 2 writes.
+    LegacySignature,
+    /// A bare DSSE envelope, as in a layer of an `.att` manifest.
+    LegacyAttestation,
+    NotationJws,
+    NotationCose,
+}
+
+/// A signature, with what it is over and whatever certifies and dates it.
 #[derive(Debug)]
-pub(crate) struct Signed {
-    pub(crate) bundle: Bundle,
-    /// What a plain signature covers. A DSSE envelope carries its own payload.
-    pub(crate) message: Vec<u8>,
-    /// Why a log entry was left out of the bundle. A key's signature stands without it.
-    pub(crate) unread_log: Option<Unreadable>,
-    /// A legacy attestation's timestamp, which covers the whole envelope, and that envelope.
-    pub(crate) envelope_timestamp: Option<(TimestampToken, SignatureBytes)>,
+pub(crate) enum Envelope {
+    Sigstore(Box<Signed>),
+    Notation(Box<notation::Envelope>),
 }
 
-impl Signed {
-    pub(crate) fn from_bundle(json: &[u8]) -> Result<Self, Unreadable> {
-        let unreadable = |cause| Unreadable::new("it cannot be read as a Sigstore bundle", cause);
-        let (bundle, unread_log) = match serde_json::from_slice(json).map_err(unreadable) {
-            Err(why) if why.is_unsupported() => match without_log_entries(json) {
-                Some(bundle) => (bundle, Some(why)),
-                None => return Err(why),
-            },
-            read => (read?, None),
-        };
-        Ok(Self { bundle, message: Vec::new(), unread_log, envelope_timestamp: None })
-    }
-
-    pub(crate) fn envelope(&self) -> Option<&DsseEnvelope> {
-        match &self.bundle.content {
-            SignatureContent::DsseEnvelope(envelope) => Some(envelope),
+impl Format {
+    pub(crate) fn of(media_type: &str) -> Option<Self> {
+        match media_type {
+            "application/vnd.dev.cosign.simplesigning.v1+json" => Some(Self::LegacySignature),
+            "application/vnd.dsse.envelope.v1+json" => Some(Self::LegacyAttestation),
+            "application/jose+json" => Some(Self::NotationJws),
+            "application/cose" => Some(Self::NotationCose),
+            _ if media_type.starts_with(BUNDLE_PREFIX) => Some(Self::Bundle),
+            // in-toto's own name for an envelope is `application/vnd.in-toto.<predicate>+dsse`.
+            _ if media_type.ends_with("+dsse") => Some(Self::LegacyAttestation),
             _ => None,
         }
     }
 
-    /// The signature, and the exact bytes that it is over.
-    pub(crate) fn signature(&self) -> Option<(&SignatureBytes, Cow<'_, [u8]>)> {
-        match &self.bundle.content {
-            SignatureContent::DsseEnvelope(envelope) => {
-                Some((&envelope.signature.sig, envelope.pae().into()))
-            }
-            SignatureContent::MessageSignature(plain) => {
-                Some((&plain.signature, self.message.as_slice().into()))
-            }
-            _ => None,
+    /// What a message calls it.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Bundle => "bundle",
+            Self::LegacySignature => "legacy signature",
+            Self::LegacyAttestation => "legacy attestation",
+            Self::NotationJws | Self::NotationCose => "Notation signature",
         }
     }
 
-    /// The fingerprint of the key that the bundle says signed it. Nothing vouches for this.
-    pub(crate) fn key_hint(&self) -> Option<Digest> {
-        let VerificationMaterialContent::PublicKey(key) =
-            &self.bundle.verification_material.content
-        else {
-            return None;
-        };
-        let hash = BASE64_STANDARD.decode(&key.hint).ok()?;
-        format!("sha256:{}", hex::encode(hash)).parse().ok()
+    pub(crate) fn may_hold_attestation(self) -> bool {
+        matches!(self, Self::Bundle | Self::LegacyAttestation)
     }
 
+    /// `annotations` are those of the layer, where cosign 2 keeps the rest of a signature.
+    pub(crate) fn read(
+        self,
+        bytes: &[u8],
+        annotations: &BTreeMap<String, String>,
+    ) -> Result<Envelope, Unreadable> {
+        let sigstore = |signed| Envelope::Sigstore(Box::new(signed));
+        let notation = |envelope| Envelope::Notation(Box::new(envelope));
+        match self {
+            Self::Bundle => Signed::from_bundle(bytes).map(sigstore),
+            Self::LegacySignature => {
+                Signed::from_legacy_signature(bytes.into(), annotations).map(sigstore)
+            }
+            Self::LegacyAttestation => {
+                Signed::from_legacy_attestation(bytes, annotations).map(sigstore)
+            }
+            Self::NotationJws => notation::Envelope::from_jws(bytes).map(notation),
+            Self::NotationCose => notation::Envelope::from_cose(bytes).map(notation),
+        }
+    }
+}
+
+impl Envelope {
     /// The bytes that the signer wrote.
     pub(crate) fn payload(&self) -> &[u8] {
-        self.envelope().map_or(&self.message, |envelope| envelope.payload.as_bytes())
+        match self {
+            Self::Sigstore(signed) => signed.payload(),
+            Self::Notation(envelope) => &envelope.payload,
+        }
     }
-}
 
-fn without_log_entries(json: &[u8]) -> Option<Bundle> {
-    let mut bundle: serde_json::Value = serde_json::from_slice(json).ok()?;
-    bundle.pointer_mut("/verificationMaterial/tlogEntries")?.as_array_mut()?.clear();
-    serde_json::from_value(bundle).ok()
+    pub(crate) fn claim(&self) -> Result<Claim, Unreadable> {
+        match self {
+            Self::Sigstore(signed) => Claim::of(signed),
+            Self::Notation(envelope) => Claim::notation(&envelope.payload),
+        }
+    }
 }

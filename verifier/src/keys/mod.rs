@@ -31,18 +31,21 @@ pub enum KeyError {
     Backend,
 }
 
-/// The first key in a PEM file. `openssl ecparam -genkey` writes the curve's name before it.
+/// The first key in a PEM file.
 fn key_block(text: &str) -> Result<pem::Pem, KeyError> {
-    let blocks = pem::parse_many(text).map_err(|_| KeyError::NotPem)?;
-    let block = blocks.into_iter().find(|block| block.tag() != "EC PARAMETERS");
-    match block {
-        Some(block) if block.tag() == "CERTIFICATE" => Err(KeyError::Certificate),
-        Some(block) => Ok(block),
-        None => Err(KeyError::NotPem),
-    }
+    key_blocks(text).next().unwrap_or(Err(KeyError::NotPem))
 }
 
-fn to_pem(label: &str, contents: &[u8]) -> String {
+/// `openssl ecparam -genkey` writes the curve's name before a key, and that is passed over.
+fn key_blocks(text: &str) -> impl Iterator<Item = Result<pem::Pem, KeyError>> {
+    let blocks = pem::parse_many(text).unwrap_or_default().into_iter();
+    blocks.filter(|block| block.tag() != "EC PARAMETERS").map(|block| match block.tag() {
+        "CERTIFICATE" => Err(KeyError::Certificate),
+        _ => Ok(block),
+    })
+}
+
+pub(crate) fn to_pem(label: &str, contents: &[u8]) -> String {
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     pem::encode_config(&pem::Pem::new(label, contents), config)
 }

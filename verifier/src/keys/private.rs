@@ -45,6 +45,12 @@ impl SigningKey {
             .ok_or(KeyError::Unsupported)
     }
 
+    /// A new ECDSA P-256 key, which is never written anywhere.
+    pub(crate) fn ephemeral() -> Result<Self, KeyError> {
+        let pair = EcdsaKeyPair::generate(&signature::ECDSA_P256_SHA256_ASN1_SIGNING);
+        pair.map(|pair| Self(Pair::Ecdsa(pair))).map_err(|_| KeyError::Backend)
+    }
+
     pub(crate) fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
         let random = SystemRandom::new();
         let signed = match &self.0 {

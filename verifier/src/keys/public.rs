@@ -5,7 +5,8 @@ use preclear_model::image::Digest;
 use sigstore_crypto::{KeyAlgorithm, SigningScheme, VerificationKey};
 use sigstore_types::{DerPublicKey, SignatureBytes};
 
-use super::{KeyError, key_block};
+use super::{KeyError, key_block, key_blocks};
+use crate::evidence::Signed;
 
 #[derive(Debug, Clone)]
 pub(crate) struct PublicKey {
@@ -15,15 +16,23 @@ pub(crate) struct PublicKey {
 }
 
 impl PublicKey {
+    /// The first key in a PEM file.
     pub(crate) fn from_pem(text: &str) -> Result<Self, KeyError> {
-        let block = key_block(text)?;
+        Self::from_block(&key_block(text)?)
+    }
+
+    pub(crate) fn all_in_pem(text: &str) -> Vec<Result<Self, KeyError>> {
+        key_blocks(text).map(|block| Self::from_block(&block?)).collect()
+    }
+
+    fn from_block(block: &pem::Pem) -> Result<Self, KeyError> {
         if block.tag().ends_with("PRIVATE KEY") {
             return Err(KeyError::Private);
         }
         Self::from_der(DerPublicKey::from_bytes(block.contents())).ok_or(KeyError::Unsupported)
     }
 
-    pub(super) fn from_der(der: DerPublicKey) -> Option<Self> {
+    pub(crate) fn from_der(der: DerPublicKey) -> Option<Self> {
         let key = VerificationKey::from_spki(&der).ok()?;
         sigstore_crypto::validate_raw_public_key(key.scheme(), key.as_bytes()).ok()?;
         let algorithm = key.scheme().key_algorithm();
@@ -48,28 +57,47 @@ impl PublicKey {
         &self.fingerprint
     }
 
+    /// Whether this key made any of an envelope's signatures.
+    pub(crate) fn made(&self, signed: &Signed) -> bool {
+        let (signatures, bytes) = signed.signatures();
+        signatures.iter().any(|signature| self.signed(&bytes, signature))
+    }
+
     /// A signature does not say how it was made, and cosign's choice of hash depends on its
     /// version, the layout and the key service. Every choice tried here is sound.
     pub(crate) fn signed(&self, message: &[u8], signature: &SignatureBytes) -> bool {
         use SigningScheme::*;
         let schemes: &[SigningScheme] = match self.algorithm {
-            KeyAlgorithm::EcdsaP256 => &[EcdsaP256Sha256],
+            KeyAlgorithm::EcdsaP256 => &[EcdsaP256Sha256, EcdsaP256Sha384],
             KeyAlgorithm::EcdsaP384 => &[EcdsaP384Sha384, EcdsaP384Sha256],
             KeyAlgorithm::EcdsaP521 => &[EcdsaP521Sha512],
             KeyAlgorithm::Ed25519 => &[Ed25519, Ed25519Ph],
-            KeyAlgorithm::Rsa => &[RsaPkcs1Sha256, RsaPkcs1Sha512, RsaPssSha256, RsaPssSha512],
+            KeyAlgorithm::Rsa => &[
+                RsaPkcs1Sha256,
+                RsaPkcs1Sha384,
+                RsaPkcs1Sha512,
+                RsaPssSha256,
+                RsaPssSha384,
+                RsaPssSha512,
+            ],
             _ => &[],
         };
         let under = |scheme: &SigningScheme| {
             sigstore_crypto::verify_signature(&self.der, message, signature, *scheme).is_ok()
         };
-        // Sigstore's crate has no name for the pair that cosign 2 uses with a P-521 key.
-        let p521_over_sha256 = || {
-            UnparsedPublicKey::new(&signature::ECDSA_P521_SHA256_ASN1, self.der.as_bytes())
-                .verify(message, signature.as_bytes())
-                .is_ok()
+        // Sigstore's crate has no name for these pairs. cosign 2 uses SHA-256 with a P-521 key.
+        let unnamed: &[&'static dyn VerificationAlgorithm] = match self.algorithm {
+            KeyAlgorithm::EcdsaP256 => &[&signature::ECDSA_P256_SHA512_ASN1],
+            KeyAlgorithm::EcdsaP384 => &[&signature::ECDSA_P384_SHA512_ASN1],
+            KeyAlgorithm::EcdsaP521 => {
+                &[&signature::ECDSA_P521_SHA256_ASN1, &signature::ECDSA_P521_SHA384_ASN1]
+            }
+            _ => &[],
         };
-        schemes.iter().any(under)
-            || (self.algorithm == KeyAlgorithm::EcdsaP521 && p521_over_sha256())
+        let under_unnamed = |algorithm: &&'static dyn VerificationAlgorithm| {
+            let key = UnparsedPublicKey::new(*algorithm, self.der.as_bytes());
+            key.verify(message, signature.as_bytes()).is_ok()
+        };
+        schemes.iter().any(under) || unnamed.iter().any(under_unnamed)
     }
 }

@@ -31,10 +31,11 @@ fn cosign_tag(entry: &Descriptor, index: &[Descriptor]) -> Option<Tag> {
         "atts" => "att",
         _ => return None,
     };
-    let image = index.iter().find(|it| matches!(cosign_kind(it), Some("image" | "imageIndex")))?;
+    let image =
+        index.iter().find(|other| matches!(cosign_kind(other), Some("image" | "imageIndex")))?;
     format!("{}.{suffix}", image.digest.replace(':', "-")).parse().ok()
 }
 
-fn cosign_kind(entry: &Descriptor) -> Option<&str> {
+pub(super) fn cosign_kind(entry: &Descriptor) -> Option<&str> {
     entry.annotation(COSIGN_KIND)?.strip_prefix("dev.cosignproject.cosign/")
 }

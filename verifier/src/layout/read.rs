@@ -10,6 +10,9 @@ use super::{Layout, blob_path, names, read_capped, read_index};
 use crate::oci::{Descriptor, MAX_BLOB, MAX_MANIFEST, Manifest};
 use crate::store::{FetchError, Fetched, Name, SetupError};
 
+/// A larger blob is a layer, and is not worth reading to see whether it is a referrer.
+const MAX_REFERRER: u64 = 4 << 20;
+
 /// The repository that an entry belongs to. An entry without one serves any by its digest.
 type Owner = Option<Repository>;
 
@@ -45,8 +48,37 @@ impl Layouts {
                 }
                 all.add(&owner, digest);
             }
+            if index.iter().any(|entry| names::cosign_kind(entry).is_some()) {
+                all.add_unlisted_referrers(layout)?;
+            }
         }
         Ok(all)
+    }
+
+    /// cosign 3's `save` writes an image's referrers among the blobs, and lists them nowhere. In any
+    /// other layout, an unlisted manifest is left over from a run that did not finish.
+    fn add_unlisted_referrers(&mut self, layout: &Layout) -> Result<(), SetupError> {
+        let folder = layout.folder.join("blobs/sha256");
+        let fail = |cause| SetupError::file(&folder, cause);
+        let mut digests = Vec::new();
+        for entry in folder.read_dir().map_err(fail)? {
+            let entry = entry.map_err(fail)?;
+            let digest = format!("sha256:{}", entry.file_name().display()).parse::<Digest>();
+            if entry.metadata().map_err(fail)?.len() <= MAX_REFERRER {
+                digests.extend(digest);
+            }
+        }
+        digests.sort();
+        for digest in digests {
+            match self.listed(&digest, MAX_REFERRER).map(|bytes| Manifest::parse(&bytes)) {
+                Ok(Ok(manifest)) if manifest.subject.is_some() => {
+                    self.add(&layout.repository, digest)
+                }
+                Ok(_) => {}
+                Err(damage) => self.damage = Some(damage),
+            }
+        }
+        Ok(())
     }
 
     /// Records a listed manifest, and whatever an index among them lists in turn.
@@ -94,8 +126,9 @@ impl Layouts {
         let bare_will_do =
             tag.as_str().starts_with("sha256-") || self.only_repository.as_ref() == Some(at);
         let all = self.tags.get(tag).map_or(&[][..], Vec::as_slice);
-        let mut found =
-            all.iter().filter(|(owner, _)| owner.as_ref().map_or(bare_will_do, |it| it == at));
+        let mut found = all
+            .iter()
+            .filter(|(owner, _)| owner.as_ref().map_or(bare_will_do, |owner| owner == at));
         match found.next() {
             Some((_, digest)) if found.all(|(_, other)| other == digest) => Ok(digest),
             Some(_) => {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{REF_NAME, blob_path, read_index};
 use crate::file_lock::FileLock;
-use crate::oci::{Descriptor, INDEX};
+use crate::oci::{Descriptor, INDEX, MANIFEST};
 use crate::store::{Fetched, Name, SetupError};
 use crate::sync::locked;
 
@@ -62,9 +62,27 @@ impl Saver {
         };
         add(format!("{at}{name}"));
         // An image stays approved when a later run moves its tag, so it must stay listed.
-        if !name.as_str().starts_with("sha256-") {
+        if !name.is_evidence_tag() {
             add(format!("{at}@{}", fetched.digest));
         }
+    }
+
+    /// Files a bundle under an image, as if the registry had listed it as a referrer.
+    pub(crate) fn attach(&self, at: &Repository, subject: &Digest, bundle: &Descriptor) {
+        const EMPTY: &[u8] = b"{}";
+        let config = Digest::of(EMPTY);
+        self.blob(&config, EMPTY);
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": MANIFEST,
+            "artifactType": bundle.media_type,
+            "config": {"mediaType": "application/vnd.oci.empty.v1+json", "digest": config, "size": 2},
+            "layers": [bundle],
+            "subject": {"mediaType": MANIFEST, "digest": subject, "size": 0},
+        });
+        let bytes = manifest.to_string().into_bytes();
+        let fetched = Fetched { digest: Digest::of(&bytes), bytes };
+        self.manifest(at, Name::Digest(&fetched.digest), &fetched);
     }
 
     /// Writes the index last, so that it never lists content that is not there.

@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use base64::prelude::*;
 use reqwest::header::{HeaderValue, WWW_AUTHENTICATE};
-use reqwest::{Method, Url};
+use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 use tokio::time::Instant;
 
+use super::Read;
 use super::credentials::Credential;
 use super::host::Shared;
+use super::login::Logins;
 use super::retry::RequestError;
 use super::transport::{self, Request, Response};
 use crate::sync::locked;
@@ -24,7 +26,37 @@ const USUAL_LIFE: u64 = 60;
 #[derive(Clone)]
 enum Challenge {
     Basic,
-    Bearer { asked_by: Url, realm: String, service: Option<String> },
+    Bearer(TokenService),
+}
+
+#[derive(Clone)]
+struct TokenService {
+    asked_by: Url,
+    realm: String,
+    service: Option<String>,
+    scope: Option<String>,
+}
+
+impl Challenge {
+    fn of(answer: &Response) -> Option<Self> {
+        let headers = answer.headers.get_all(WWW_AUTHENTICATE).into_iter();
+        let headers = headers.filter_map(|header| header.to_str().ok());
+        let offered: Vec<_> = headers.flat_map(http_auth::ChallengeParser::new).flatten().collect();
+        let find = |scheme| offered.iter().find(|offer| offer.scheme.eq_ignore_ascii_case(scheme));
+        let bearer = find("bearer").and_then(|offer| {
+            let parameter = |wanted| {
+                let found = offer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                found.map(|(_, value)| value.to_unescaped())
+            };
+            Some(Self::Bearer(TokenService {
+                asked_by: answer.url.clone(),
+                realm: parameter("realm")?,
+                service: parameter("service"),
+                scope: parameter("scope"),
+            }))
+        });
+        bearer.or(find("basic").map(|_| Self::Basic))
+    }
 }
 
 struct Token {
@@ -44,28 +76,27 @@ pub(super) struct Authenticator {
     shared: Arc<Shared>,
     /// Remembered, so that only the first requests to a host are turned away.
     challenge: Mutex<Option<Challenge>>,
-    tokens: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Token>>>>>,
+    /// By the registry that takes them, and by scope.
+    tokens: Mutex<HashMap<(String, String), TokenSlot>>,
+    pub(super) logins: Logins,
 }
+
+/// Locked while its token is fetched, so that this is done once.
+type TokenSlot = Arc<tokio::sync::Mutex<Option<Token>>>;
 
 impl Authenticator {
     pub(super) fn new(host: &str, shared: Arc<Shared>) -> Self {
-        Self { host: host.into(), shared, challenge: Mutex::default(), tokens: Mutex::default() }
+        Self {
+            host: host.into(),
+            shared,
+            challenge: Mutex::default(),
+            tokens: Mutex::default(),
+            logins: Logins::default(),
+        }
     }
 
     pub(super) fn learn(&self, answer: &Response) {
-        let headers = answer.headers.get_all(WWW_AUTHENTICATE).into_iter();
-        let headers = headers.filter_map(|header| header.to_str().ok());
-        let offered: Vec<_> = headers.flat_map(http_auth::ChallengeParser::new).flatten().collect();
-        let find = |scheme| offered.iter().find(|offer| offer.scheme.eq_ignore_ascii_case(scheme));
-        let bearer = find("bearer").and_then(|offer| {
-            let parameter = |wanted| {
-                let found = offer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-                found.map(|(_, value)| value.to_unescaped())
-            };
-            let (realm, service) = (parameter("realm")?, parameter("service"));
-            Some(Challenge::Bearer { asked_by: answer.url.clone(), realm, service })
-        });
-        if let Some(challenge) = bearer.or(find("basic").map(|_| Challenge::Basic)) {
+        if let Some(challenge) = Challenge::of(answer) {
             *locked(&self.challenge) = Some(challenge);
         }
     }
@@ -79,39 +110,77 @@ impl Authenticator {
         let challenge = locked(&self.challenge).clone();
         let Some(challenge) = challenge else { return Ok(None) };
         let credential = self.shared.credentials.get(&self.host, repository).await;
-        let (asked_by, realm, service) = match (&challenge, &credential) {
-            (_, Some(Credential::RegistryToken(token))) => {
-                return header("Bearer", token).map(Some);
+        match (challenge, &credential) {
+            (_, Some(Credential::RegistryToken(token))) => header("Bearer", token).map(Some),
+            (Challenge::Basic, _) => basic(credential.as_ref()),
+            (Challenge::Bearer(service), _) => {
+                let token =
+                    self.token(&service, &pull_scope(repository), credential, refused).await;
+                match token {
+                    Err(RequestError::Fatal(why)) => {
+                        Err(RequestError::Fatal(format!("{why}. {}", self.hint(repository).await)))
+                    }
+                    token => token.map(Some),
+                }
             }
-            (Challenge::Basic, _) => return basic(credential.as_ref()),
-            (Challenge::Bearer { asked_by, realm, service }, _) => (asked_by, realm, service),
-        };
-        let slot = {
-            let mut tokens = locked(&self.tokens);
-            Arc::clone(tokens.entry(repository.into()).or_default())
-        };
-        let mut slot = slot.lock().await;
-        let usable =
-            |token: &Token| Instant::now() < token.renew_at && Some(&token.header) != refused;
-        if !slot.as_ref().is_some_and(usable) {
-            let realm = transport::follow(asked_by, realm)?;
-            let name = realm.host_str().unwrap_or_default().to_owned();
-            let token = self.fetch_token(realm, service.as_deref(), repository, credential).await;
-            *slot =
-                Some(token.map_err(|it| it.map(|why| format!("the token service {name}: {why}")))?);
         }
-        Ok(slot.as_ref().map(|token| token.header.clone()))
+    }
+
+    /// Repeats a request that was redirected to another registry, with the token that this gives to
+    /// anyone. A redirect must not be able to spend the user's login for a host of its choice.
+    pub(super) async fn follow_as_guest(
+        &self,
+        read: &Read<'_>,
+        challenge: Response,
+    ) -> Result<Response, RequestError> {
+        let Some(Challenge::Bearer(service)) = Challenge::of(&challenge) else {
+            return Ok(challenge);
+        };
+        let path = challenge.url.path().strip_prefix("/v2/").unwrap_or_default();
+        let repository = path.rsplitn(3, '/').nth(2).unwrap_or(read.repository);
+        let scope = service.scope.clone().unwrap_or_else(|| pull_scope(repository));
+        let token = self.token(&service, &scope, None, None).await?;
+        let request = Request {
+            method: read.method.clone(),
+            url: challenge.url,
+            authorization: Some(&token),
+            form: None,
+            limit: read.limit,
+        };
+        self.shared.transport.exchange(&request).await
+    }
+
+    async fn token(
+        &self,
+        service: &TokenService,
+        scope: &str,
+        credential: Option<Credential>,
+        refused: Option<&HeaderValue>,
+    ) -> Result<HeaderValue, RequestError> {
+        let key = (service.asked_by.origin().ascii_serialization(), scope.to_owned());
+        let slot = Arc::clone(locked(&self.tokens).entry(key).or_default());
+        let mut slot = slot.lock().await;
+        let is_usable =
+            |token: &&Token| Instant::now() < token.renew_at && Some(&token.header) != refused;
+        if let Some(token) = slot.as_ref().filter(is_usable) {
+            return Ok(token.header.clone());
+        }
+        let realm = transport::follow(&service.asked_by, &service.realm)?;
+        let name = realm.host_str().unwrap_or_default().to_owned();
+        let token = self.fetch_token(realm, service.service.as_deref(), scope, credential).await;
+        let token =
+            token.map_err(|error| error.map(|why| format!("the token service {name}: {why}")))?;
+        Ok(slot.insert(token).header.clone())
     }
 
     async fn fetch_token(
         &self,
         mut url: Url,
         service: Option<&str>,
-        repository: &str,
+        scope: &str,
         credential: Option<Credential>,
     ) -> Result<Token, RequestError> {
-        let scope = format!("repository:{repository}:pull");
-        let mut fields = vec![("scope", scope.as_str())];
+        let mut fields = vec![("scope", scope)];
         fields.extend(service.map(|service| ("service", service)));
         let password = basic(credential.as_ref())?;
         let (method, form) = if let Some(Credential::IdentityToken(token)) = &credential {
@@ -124,19 +193,21 @@ impl Authenticator {
         };
         let request =
             Request { method, url, authorization: password.as_ref(), form, limit: MAX_TOKEN };
-        let answer = self.shared.transport.exchange(&request).await?;
-        let answer = match answer.success() {
-            Ok(answer) => answer,
-            // A token service that is not found says nothing about the image.
-            Err(RequestError::Absent(why) | RequestError::Fatal(why)) => {
-                return Err(RequestError::Fatal(format!("{why}. {}", self.hint(repository).await)));
-            }
-            Err(passing) => return Err(passing),
+        let send = async || self.shared.transport.exchange(&request).await;
+        let is_refusal = |answer: &Response| answer.status == StatusCode::UNAUTHORIZED;
+        let answer = match &password {
+            Some(password) => self.logins.send(password.as_bytes(), send, is_refusal).await?,
+            None => send().await?,
         };
+        let answer = answer.success().map_err(|error| match error {
+            // A token service that is not found says nothing about the image.
+            RequestError::Absent(why) => RequestError::Fatal(why),
+            other => other,
+        })?;
         let no_token = || RequestError::transient("its answer holds no token");
         let grant: Grant = serde_json::from_slice(&answer.body).map_err(|_| no_token())?;
         let token =
-            [grant.token, grant.access_token].into_iter().flatten().find(|it| !it.is_empty());
+            [grant.token, grant.access_token].into_iter().flatten().find(|token| !token.is_empty());
         let token = token.ok_or_else(no_token)?;
         self.shared.credentials.conceal(&token);
         let life = grant.expires_in.and_then(|life| life.as_u64()).filter(|life| *life > 0);
@@ -155,6 +226,10 @@ impl Authenticator {
             None => format!("There are no credentials for {host}: check the name, or log in to it"),
         }
     }
+}
+
+fn pull_scope(repository: &str) -> String {
+    format!("repository:{repository}:pull")
 }
 
 fn basic(credential: Option<&Credential>) -> Result<Option<HeaderValue>, RequestError> {

@@ -10,22 +10,28 @@ use serde::Deserialize;
 
 use super::credentials::Credential;
 use super::mirror::normal_prefix;
+use crate::oci::or_empty;
 
 #[derive(Deserialize, Default)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Config {
-    auths: Option<BTreeMap<String, Login>>,
-    cred_helpers: Option<BTreeMap<String, String>>,
+    auths: Option<BTreeMap<String, Option<Login>>>,
+    cred_helpers: Option<BTreeMap<String, Option<String>>>,
     creds_store: Option<String>,
 }
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
 struct Login {
+    #[serde(deserialize_with = "or_empty")]
     auth: String,
+    #[serde(deserialize_with = "or_empty")]
     username: String,
+    #[serde(deserialize_with = "or_empty")]
     password: String,
+    #[serde(deserialize_with = "or_empty")]
     identitytoken: String,
+    #[serde(deserialize_with = "or_empty")]
     registrytoken: String,
 }
 
@@ -36,7 +42,9 @@ pub(super) fn load() -> (Vec<Config>, Vec<String>) {
     let podman = |folder: PathBuf| folder.join("containers/auth.json");
     let paths = [
         variable("REGISTRY_AUTH_FILE"),
-        variable("DOCKER_CONFIG").or_else(|| at_home(".docker")).map(|it| it.join("config.json")),
+        variable("DOCKER_CONFIG")
+            .or_else(|| at_home(".docker"))
+            .map(|folder| folder.join("config.json")),
         variable("XDG_RUNTIME_DIR").map(podman),
         variable("XDG_CONFIG_HOME").or_else(|| at_home(".config")).map(podman),
     ];
@@ -69,7 +77,7 @@ impl Config {
     pub(super) fn helper(&self, host: &str) -> Option<&str> {
         let mut helpers = self.cred_helpers.iter().flatten();
         let own = helpers.find(|(key, _)| scope(key).as_deref() == Some(host));
-        own.map(|(_, name)| name)
+        own.and_then(|(_, name)| name.as_ref())
             .or(self.creds_store.as_ref())
             .map(String::as_str)
             .filter(|name| !name.is_empty())
@@ -80,7 +88,7 @@ impl Config {
         let wanted = format!("{host}/{repository}/");
         let logins = self.auths.iter().flatten().filter_map(|(key, login)| {
             let scope = scope(key).filter(|scope| wanted.starts_with(&format!("{scope}/")))?;
-            Some((scope.len(), login.credential()?))
+            Some((scope.len(), login.as_ref()?.credential()?))
         });
         logins.max_by_key(|(length, _)| *length).map(|(_, credential)| credential)
     }

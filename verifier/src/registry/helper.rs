@@ -15,7 +15,7 @@ const MAX_OUTPUT: u64 = 1 << 20;
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Output {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::oci::or_empty")]
     username: String,
     secret: String,
 }

@@ -1,32 +1,35 @@
 //! One registry: its scheme, its share of requests, and attempts until one gives an answer.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use preclear_model::image::grammar::DOCKER_HUB;
 use reqwest::header::HeaderValue;
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::Read;
+use tokio::time::Instant;
+
 use super::auth::Authenticator;
 use super::credentials::Credentials;
 use super::mirror::normal_prefix;
+use super::pace::{Endpoint, Pace};
 use super::retry::{self, RequestError};
 use super::transport::{self, Request, Response, Transport, UNTRUSTED_CERTIFICATE};
+use super::{MeansAbsent, Read, absent};
 use crate::store::{Access, FetchError, SetupError};
 use crate::sync::locked;
 
-/// After this many reads in a row have spent all their retries, the registry is taken to be down.
-/// Otherwise an outage would cost a full round of timeouts for every image.
-const GIVE_UP_AFTER: u32 = 16;
+/// How often one read may wait its turn again at a registry that is answering others.
+const MAX_THROTTLED: u32 = 30;
 
 /// What all hosts have in common.
 pub(super) struct Shared {
     pub(super) transport: Transport,
     pub(super) credentials: Credentials,
     plain_http: Vec<String>,
+    means_absent: Vec<MeansAbsent>,
     retries: u32,
     concurrency: usize,
 }
@@ -42,6 +45,7 @@ impl Shared {
             transport: Transport::new(access)?,
             credentials: Credentials::new(access.timeout),
             plain_http: plain_http.collect::<Result<_, _>>()?,
+            means_absent: access.means_absent.clone(),
             retries: access.retries,
             concurrency: access.concurrency.max(1).into(),
         })
@@ -55,7 +59,7 @@ pub(super) struct Host {
     /// Unset only for a loopback registry that has not answered yet.
     scheme: OnceLock<&'static str>,
     authenticator: Authenticator,
-    failures_in_a_row: AtomicU32,
+    pace: Pace,
     /// The repositories that have answered a request with no login.
     public: Mutex<HashSet<String>>,
     pinged: OnceCell<()>,
@@ -75,7 +79,7 @@ impl Host {
             slots: Semaphore::new(shared.concurrency),
             scheme,
             authenticator: Authenticator::new(name, Arc::clone(&shared)),
-            failures_in_a_row: AtomicU32::new(0),
+            pace: Pace::default(),
             public: Mutex::default(),
             pinged: OnceCell::new(),
             shared,
@@ -90,53 +94,58 @@ impl Host {
     ) -> Result<T, FetchError> {
         // The slot is held through pauses, so a registry that asks for less traffic gets less.
         let _slot = self.slots.acquire().await;
-        if self.failures_in_a_row.load(Ordering::Relaxed) >= GIVE_UP_AFTER {
-            let name = &self.name;
-            return Err(FetchError::Unavailable(format!(
-                "{name} was not asked, since it keeps failing"
-            )));
+        if self.pace.is_down(read.endpoint) {
+            let (name, endpoint) = (&self.name, read.endpoint);
+            let why = format!("{name} was not asked for {endpoint}, since it keeps failing");
+            return Err(FetchError::Unavailable(why));
         }
         let say = |why: &str| {
             let why = self.shared.credentials.redact(why);
             format!("{} {}{}: {why}", read.method, self.name, read.target)
         };
         let mut retries = 0;
+        let mut turned_away = 0;
+        let mut last_sent = Instant::now();
         loop {
+            self.pace.wait_for_turn().await;
+            let earlier = std::mem::replace(&mut last_sent, Instant::now());
             let attempt = self.attempt(read).await;
             if attempt.as_ref().is_ok_and(|answer| matches!(answer.status.as_u16(), 200 | 404)) {
-                self.failures_in_a_row.store(0, Ordering::Relaxed);
+                self.pace.note_answer(read.endpoint);
             }
-            let (why, retry_after) = match accept(attempt) {
+            let (why, retry_after, pause, is_free) = match accept(attempt) {
                 Ok(accepted) => return Ok(accepted),
                 Err(RequestError::Absent(why)) => return Err(FetchError::Absent(say(&why))),
                 Err(RequestError::Fatal(why)) => return Err(FetchError::Unavailable(say(&why))),
-                Err(RequestError::Transient { why, retry_after }) => (why, retry_after),
-            };
-            match retry::pause(retries, retry_after).filter(|_| retries < self.shared.retries) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => {
-                    self.failures_in_a_row.fetch_add(1, Ordering::Relaxed);
-                    let tries = if retries > 0 {
-                        format!(", after {} tries", retries + 1)
-                    } else {
-                        String::new()
-                    };
-                    let wait =
-                        retry_after.map(|it| format!("; it asks for a wait of {}s", it.as_secs()));
-                    return Err(FetchError::Unavailable(say(&format!(
-                        "{why}{tries}{}",
-                        wait.unwrap_or_default()
-                    ))));
+                Err(RequestError::Unsupported(why)) => return Err(FetchError::Unsupported(why)),
+                Err(RequestError::Transient { why, retry_after }) => {
+                    (why, retry_after, retry::pause(retries, retry_after), false)
                 }
-            }
-            retries += 1;
+                Err(RequestError::Throttled { why, retry_after }) => {
+                    self.pace.slow_down(read.endpoint, last_sent);
+                    // A registry that answers others is only busy, and that costs no retry.
+                    let is_busy = self.pace.has_answered_since(read.endpoint, earlier);
+                    // Rate limits count by the second, so the first pause is about that long.
+                    let pause = retry::pause(retries.saturating_add(2), retry_after);
+                    (why, retry_after, pause, is_busy && turned_away < MAX_THROTTLED)
+                }
+            };
+            let may_retry = retries < self.shared.retries;
+            let Some(pause) = pause.filter(|_| may_retry) else {
+                self.pace.note_failure(read.endpoint);
+                let complaint = gave_up(&why, retries + turned_away + 1, retry_after);
+                return Err(FetchError::Unavailable(say(&complaint)));
+            };
+            tracing::debug!("{}: trying again in {pause:.1?}", self.name);
+            tokio::time::sleep(pause).await;
+            *(if is_free { &mut turned_away } else { &mut retries }) += 1;
         }
     }
 
     /// One request, and one more if it turns out to need a login.
     async fn attempt(&self, read: &Read<'_>) -> Result<Response, RequestError> {
         let sent = self.authenticator.authorization(read.repository, None).await?;
-        let mut answer = self.send(read, sent.as_ref()).await?;
+        let mut answer = self.send_with_login(read, sent.as_ref()).await?;
         let may_be_hidden = sent.is_none() && self.may_be_hidden(read.repository, &answer);
         if may_be_hidden {
             self.pinged.get_or_try_init(|| self.ping()).await?;
@@ -144,14 +153,41 @@ impl Host {
         if self.learn(&answer) || may_be_hidden {
             let renewed = self.authenticator.authorization(read.repository, sent.as_ref()).await?;
             if renewed.is_some() {
-                answer = self.send(read, renewed.as_ref()).await?;
+                answer = self.send_with_login(read, renewed.as_ref()).await?;
             }
         }
+        if answer.status == StatusCode::UNAUTHORIZED && !self.is_own(&answer) {
+            answer = self.authenticator.follow_as_guest(read, answer).await?;
+        }
+        let means_absent = |setting: &MeansAbsent| setting.applies(&self.name, &answer);
+        if read.is_search && self.shared.means_absent.iter().any(means_absent) {
+            answer.status = StatusCode::NOT_FOUND;
+        }
         if matches!(answer.status.as_u16(), 401 | 403) {
-            let hint = self.authenticator.hint(read.repository).await;
+            let mut hint = self.authenticator.hint(read.repository).await;
+            if read.is_search && answer.status == StatusCode::FORBIDDEN {
+                hint.push_str(&absent::forbidden_hint(&self.name));
+            }
             return Err(RequestError::Fatal(format!("{}. {hint}", answer.complaint())));
         }
         Ok(answer)
+    }
+
+    async fn send_with_login(
+        &self,
+        read: &Read<'_>,
+        authorization: Option<&HeaderValue>,
+    ) -> Result<Response, RequestError> {
+        let password = authorization.filter(|header| header.as_bytes().starts_with(b"Basic "));
+        let send = async || self.send(read, authorization).await;
+        let is_refusal =
+            |answer: &Response| answer.status == StatusCode::UNAUTHORIZED && self.is_own(answer);
+        match password {
+            Some(password) => {
+                self.authenticator.logins.send(password.as_bytes(), send, is_refusal).await
+            }
+            None => send().await,
+        }
     }
 
     /// Some registries answer 404 for a private repository, and challenge only at `/v2/`.
@@ -163,7 +199,7 @@ impl Host {
 
     async fn ping(&self) -> Result<(), RequestError> {
         let read =
-            Read { method: Method::GET, repository: "", target: "/v2/".into(), limit: 1 << 20 };
+            Read { target: "/v2/".into(), ..Read::get("", Endpoint::Manifests, "", 1 << 20) };
         let answer = self.send(&read, None).await?;
         if self.learn(&answer) || answer.status == StatusCode::NOT_FOUND {
             return Ok(());
@@ -174,13 +210,16 @@ impl Host {
     /// Whether this is a challenge. One from wherever a redirect led must not draw this host's
     /// credentials.
     fn learn(&self, answer: &Response) -> bool {
-        let own = self.url(answer.url.scheme(), "/");
-        let is_challenge = answer.status == StatusCode::UNAUTHORIZED
-            && own.is_ok_and(|own| own.origin() == answer.url.origin());
+        let is_challenge = answer.status == StatusCode::UNAUTHORIZED && self.is_own(answer);
         if is_challenge {
             self.authenticator.learn(answer);
         }
         is_challenge
+    }
+
+    /// Whether an answer is this host's, and not from wherever a redirect led.
+    fn is_own(&self, answer: &Response) -> bool {
+        self.url(answer.url.scheme(), "/").is_ok_and(|own| own.origin() == answer.url.origin())
     }
 
     fn url(&self, scheme: &str, target: &str) -> Result<Url, RequestError> {
@@ -220,4 +259,10 @@ impl Host {
             Err(_) => plain,
         }
     }
+}
+
+fn gave_up(why: &str, tries: u32, retry_after: Option<Duration>) -> String {
+    let tries = if tries > 1 { format!(", after {tries} tries") } else { String::new() };
+    let wait = retry_after.map(|wait| format!("; it asks for a wait of {}s", wait.as_secs()));
+    format!("{why}{tries}{}", wait.unwrap_or_default())
 }

@@ -1,29 +1,36 @@
 //! The reads of the OCI distribution API, each checked against the digest that it should have.
 
+mod absent;
 mod auth;
 mod config;
 mod credentials;
 mod helper;
 mod host;
+mod login;
 mod mirror;
+mod pace;
 mod retry;
+mod tls;
 mod transport;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+pub use absent::MeansAbsent;
 use host::{Host, Shared};
 pub use mirror::Mirror;
+use pace::Endpoint;
 use preclear_model::image::{Digest, Repository, Tag};
 use reqwest::{Method, StatusCode, header};
 use retry::RequestError;
 use transport::Response;
 
-use crate::oci::{Descriptor, MAX_MANIFEST, Manifest};
+use crate::oci::{Descriptor, MAX_MANIFEST, Manifest, OLD_SCHEMA};
 use crate::store::{Access, FetchError, Fetched, Name, SetupError};
 use crate::sync::locked;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
+const SCHEMA_1: &str = "application/vnd.docker.distribution.manifest.v1+";
 const MAX_PAGES: usize = 1000;
 const MAX_REFERRERS: usize = 10_000;
 
@@ -40,12 +47,15 @@ struct Read<'a> {
     /// The URL's path and query.
     target: String,
     limit: u64,
+    endpoint: Endpoint,
+    /// Whether it asks if there is any evidence, to which some registries have their own "no".
+    is_search: bool,
 }
 
 impl<'a> Read<'a> {
-    fn get(repository: &'a str, kind: &str, name: &str, limit: u64) -> Self {
-        let target = format!("/v2/{repository}/{kind}/{name}");
-        Self { method: Method::GET, repository, target, limit }
+    fn get(repository: &'a str, endpoint: Endpoint, name: &str, limit: u64) -> Self {
+        let target = format!("/v2/{repository}/{endpoint}/{name}");
+        Self { method: Method::GET, repository, target, limit, endpoint, is_search: false }
     }
 }
 
@@ -82,7 +92,8 @@ impl Registries {
         tag: &Tag,
     ) -> Result<Option<Digest>, FetchError> {
         let (host, path) = self.locate(at);
-        let read = Read { method: Method::HEAD, ..Read::get(&path, "manifests", tag.as_str(), 0) };
+        let read =
+            Read { method: Method::HEAD, ..Read::get(&path, Endpoint::Manifests, tag.as_str(), 0) };
         host.read(&read, |answer| match answer {
             Ok(answer) if answer.status == StatusCode::TOO_MANY_REQUESTS => Err(answer.error()),
             Ok(answer) if answer.status == StatusCode::OK => Ok(stated_digest(&answer)),
@@ -96,33 +107,44 @@ impl Registries {
         at: &Repository,
         name: Name<'_>,
     ) -> Result<Fetched, FetchError> {
-        let (fetched, checked) = self.fetch_manifest(at, name).await?;
-        if checked {
+        let (fetched, stated) = self.fetch_manifest(at, name).await?;
+        if stated.as_ref() == Some(&fetched.digest) {
             return Ok(fetched);
         }
         // Nothing says what the tag's bytes should hash to, so the registry must know that hash.
-        match self.fetch_manifest(at, Name::Digest(&fetched.digest)).await {
-            Ok((confirmed, _)) => Ok(confirmed),
-            Err(error) => Err(FetchError::Unavailable(format!(
+        match (self.fetch_manifest(at, Name::Digest(&fetched.digest)).await, stated) {
+            (Ok((confirmed, _)), _) => Ok(confirmed),
+            (Err(FetchError::Absent(_)), Some(other)) => Err(FetchError::Unsupported(format!(
+                "its registry knows it only as {other:.19}, and only a SHA-256 digest can be signed"
+            ))),
+            (Err(error), _) => Err(FetchError::Unavailable(format!(
                 "the manifest that was sent for {at}{name} cannot be confirmed: {error}"
             ))),
         }
     }
 
+    /// A manifest, and the digest that it is said to have. If that is SHA-256, it has been checked.
     async fn fetch_manifest(
         &self,
         at: &Repository,
         name: Name<'_>,
-    ) -> Result<(Fetched, bool), FetchError> {
+    ) -> Result<(Fetched, Option<Digest>), FetchError> {
         let (host, path) = self.locate(at);
-        host.read(&Read::get(&path, "manifests", name.as_str(), MAX_MANIFEST), |answer| {
+        let read = Read::get(&path, Endpoint::Manifests, name.as_str(), MAX_MANIFEST);
+        let read = Read { is_search: name.is_evidence_tag(), ..read };
+        host.read(&read, |answer| {
             let answer = answer?.success()?;
-            let expected = match name {
+            // Docker's first format is signed in place, and so never hashes to its own digest.
+            if answer.header("content-type").is_some_and(|kind| kind.starts_with(SCHEMA_1)) {
+                return Err(RequestError::Unsupported(OLD_SCHEMA.into()));
+            }
+            let stated = match name {
                 Name::Digest(digest) => Some(digest.clone()),
                 Name::Tag(_) => stated_digest(&answer),
             };
-            let digest = hashed(&answer.body, expected.as_ref())?;
-            Ok((Fetched { digest, bytes: answer.body }, expected.is_some()))
+            let expected = stated.as_ref().filter(|digest| digest.sha256_hex().is_some());
+            let digest = hashed(&answer.body, expected)?;
+            Ok((Fetched { digest, bytes: answer.body }, stated))
         })
         .await
     }
@@ -134,7 +156,7 @@ impl Registries {
         size: u64,
     ) -> Result<Vec<u8>, FetchError> {
         let (host, path) = self.locate(at);
-        host.read(&Read::get(&path, "blobs", digest.as_str(), size), |answer| {
+        host.read(&Read::get(&path, Endpoint::Blobs, digest.as_str(), size), |answer| {
             let body = answer?.success()?.body;
             hashed(&body, Some(digest)).map(|_| body)
         })
@@ -147,14 +169,15 @@ impl Registries {
         subject: &Digest,
     ) -> Result<Vec<Descriptor>, FetchError> {
         let (host, path) = self.locate(at);
-        let mut read = Read::get(&path, "referrers", subject.as_str(), MAX_MANIFEST);
+        let first = Read::get(&path, Endpoint::Referrers, subject.as_str(), MAX_MANIFEST);
+        let mut read = Read { is_search: true, ..first };
         let mut listed = Vec::new();
         for page in 0..MAX_PAGES {
             let (descriptors, next) =
                 host.read(&read, |answer| referrers_page(answer?, page == 0)).await?;
             listed.extend(descriptors);
             match next {
-                Some(next) => read.target = next,
+                Some(next) => read = Read { target: next, is_search: false, ..read },
                 None => return Ok(listed),
             }
             if listed.len() > MAX_REFERRERS {
@@ -179,8 +202,10 @@ fn referrers_page(
     }
     let answer = answer.success()?;
     let index = Manifest::parse(&answer.body).ok().filter(Manifest::is_index);
-    let index =
-        index.ok_or_else(|| RequestError::transient("the answer is not a list of referrers"))?;
+    let index = index.ok_or_else(|| {
+        let hint = if answer.is_html() { absent::HTML_HINT } else { "" };
+        RequestError::transient(format!("the answer is not a list of referrers{hint}"))
+    })?;
     let links = answer.headers.get_all(header::LINK);
     let Some(link) = links.iter().filter_map(|link| link.to_str().ok()).find_map(next_link) else {
         return Ok((index.manifests, None));
@@ -201,8 +226,7 @@ fn next_link(header: &str) -> Option<&str> {
 }
 
 fn stated_digest(answer: &Response) -> Option<Digest> {
-    let digest: Digest = answer.header(CONTENT_DIGEST)?.parse().ok()?;
-    digest.sha256_hex().is_some().then_some(digest)
+    answer.header(CONTENT_DIGEST)?.parse().ok()
 }
 
 fn hashed(body: &[u8], expected: Option<&Digest>) -> Result<Digest, RequestError> {

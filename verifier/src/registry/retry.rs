@@ -14,11 +14,13 @@ pub(super) enum RequestError {
     /// The registry says that there is no such thing.
     Absent(String),
     /// Another attempt may succeed.
-    Transient {
-        why: String,
-        retry_after: Option<Duration>,
-    },
+    Transient { why: String, retry_after: Option<Duration> },
+    /// A 429: another attempt may succeed, if fewer are made.
+    Throttled { why: String, retry_after: Option<Duration> },
+    /// Another attempt would end the same way, until a setting changes.
     Fatal(String),
+    /// What is there can never be verified.
+    Unsupported(String),
 }
 
 impl RequestError {
@@ -32,7 +34,11 @@ impl RequestError {
             Self::Transient { why, retry_after } => {
                 Self::Transient { why: reword(why), retry_after }
             }
+            Self::Throttled { why, retry_after } => {
+                Self::Throttled { why: reword(why), retry_after }
+            }
             Self::Fatal(why) => Self::Fatal(reword(why)),
+            Self::Unsupported(why) => Self::Unsupported(reword(why)),
         }
     }
 }

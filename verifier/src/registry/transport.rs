@@ -6,13 +6,15 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Certificate, Client, Method, StatusCode, Url};
+use reqwest::{Client, Method, StatusCode, Url};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::retry::{self, RequestError};
+use super::tls;
 use crate::store::{Access, SetupError};
 use crate::text::shown;
+use rustls_pki_types::CertificateDer;
 
 const ACCEPT: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
@@ -32,6 +34,7 @@ pub(super) struct Request<'a> {
     pub(super) limit: u64,
 }
 
+#[derive(Clone)]
 pub(super) struct Response {
     /// Where it came from, after redirects.
     pub(super) url: Url,
@@ -51,18 +54,19 @@ impl Response {
 
     pub(super) fn error(&self) -> RequestError {
         let why = self.complaint();
+        let asked = self.header("retry-after");
+        let retry_after = asked.and_then(|wait| retry::retry_after(wait, jiff::Timestamp::now()));
         match self.status.as_u16() {
             404 => RequestError::Absent(why),
-            408 | 429 | 500.. => {
-                let asked = self.header("retry-after");
-                let now = jiff::Timestamp::now();
-                RequestError::Transient {
-                    why,
-                    retry_after: asked.and_then(|it| retry::retry_after(it, now)),
-                }
-            }
+            429 => RequestError::Throttled { why, retry_after },
+            408 | 500.. => RequestError::Transient { why, retry_after },
             _ => RequestError::Fatal(why),
         }
+    }
+
+    /// Whether it is a web page, such as the one that a proxy shows for any unknown path.
+    pub(super) fn is_html(&self) -> bool {
+        self.body.trim_ascii_start().starts_with(b"<")
     }
 
     /// The status, and the registry's own words.
@@ -71,7 +75,7 @@ impl Response {
         let error = &json["errors"][0];
         let words = match (error["code"].as_str(), error["message"].as_str()) {
             (Some(code), Some(message)) => format!("{code}: {message}"),
-            _ if self.body.trim_ascii_start().starts_with(b"<") => String::new(),
+            _ if self.is_html() => String::new(),
             _ => String::from_utf8_lossy(&self.body).into_owned(),
         };
         match shown(words) {
@@ -82,7 +86,7 @@ impl Response {
 }
 
 pub(super) struct Transport {
-    authorities: Vec<Certificate>,
+    authorities: Vec<CertificateDer<'static>>,
     timeout: Duration,
     /// Made on first use, since reading the system's authorities costs more than a small run.
     loopback_plain: OnceLock<Result<Client, String>>,
@@ -92,15 +96,7 @@ pub(super) struct Transport {
 
 impl Transport {
     pub(super) fn new(access: &Access) -> Result<Self, SetupError> {
-        let mut authorities = Vec::new();
-        for path in &access.certificate_authorities {
-            let pem = std::fs::read(path).map_err(|cause| SetupError::file(path, cause))?;
-            let found = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-            if found.is_empty() {
-                return Err(SetupError::file(path, "it holds no PEM certificate"));
-            }
-            authorities.extend(found);
-        }
+        let authorities = tls::read_certificates(&access.certificate_authorities)?;
         Ok(Self {
             authorities,
             timeout: access.timeout,
@@ -125,8 +121,10 @@ impl Transport {
             let builder = if loopback { builder.no_proxy() } else { builder };
             let builder = if loopback && plain {
                 builder.tls_certs_only([])
+            } else if self.authorities.is_empty() {
+                builder
             } else {
-                builder.tls_certs_merge(self.authorities.clone())
+                builder.tls_backend_preconfigured(tls::config(&self.authorities).map_err(shown)?)
             };
             builder.build().map_err(root_cause)
         });
@@ -241,8 +239,10 @@ pub(super) fn follow(from: &Url, to: &str) -> Result<Url, RequestError> {
 
 pub(super) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>().map(|it| it.to_canonical());
-    host == "localhost" || address.is_ok_and(|it| it.is_loopback() || it.is_unspecified())
+    let address =
+        host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical());
+    host == "localhost"
+        || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
 
 /// The URL is left out, since a redirect's query often holds a signed grant.

@@ -2,183 +2,250 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{Attestation, Evidence, Ground, Signer};
-use serde_json::Value;
+use preclear_model::policy::{self, Ground, Signer};
 
-use super::{Problem, Reasons, Verified, complete, names};
-use crate::Trust;
-use crate::discovery::{EvidenceSet, Piece, Place, Search};
-use crate::text::shown;
-use crate::trust::Witness;
+use super::condition::{Failure, Input};
+use super::reasons::{Authorship, Reasons, Signers};
+use super::{Problem, Statement};
+use crate::discovery::{Attestation, Evidence, EvidenceSet, Obscure, Place, Search};
+use crate::trust::{Certainty, VerifiedSignature};
 
-const PLACES: [Place; 3] = [Place::Referrers, Place::FallbackTag, Place::AttestationTag];
-/// How far a signer's clock may run ahead of ours.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
-
+/// One attestation that a rule asks for.
+#[derive(Clone, Copy)]
 pub(super) struct Check<'a> {
-    pub(super) evidence: &'a Evidence,
-    pub(super) wanted: &'a Attestation,
-    pub(super) trust: &'a Trust,
+    pub(super) alternative: &'a policy::Evidence,
+    pub(super) wanted: &'a policy::Attestation,
+    pub(super) signers: Signers<'a>,
     pub(super) repository: &'a Repository,
+}
+
+/// All that one check needs to remember of one attestation.
+pub(super) struct Assessment<'a> {
+    wanted: &'a policy::Attestation,
+    label: String,
+    authorship: Authorship<'a>,
+    /// Absent if it is a stranger's, so that what it says does not matter.
+    contents: Option<Contents>,
+}
+
+struct Contents {
+    /// The hash of the statement, by which copies are known. Absent if it cannot be read.
+    statement: Option<Digest>,
+    /// What `timeFrom` finds, if the check has one.
+    stated_time: Option<Result<Timestamp, String>>,
+    condition: Result<(), Failure>,
 }
 
 /// One statement that a trusted signer made, however many copies there are.
 struct Trusted<'a> {
-    piece: &'a Piece,
-    witnesses: Vec<(&'a Signer, Witness)>,
+    label: &'a str,
+    contents: &'a Contents,
+    signatures: Vec<&'a (&'a Signer, VerifiedSignature)>,
 }
 
-impl Check<'_> {
-    pub(super) async fn meet(
+impl<'a> Check<'a> {
+    /// Nothing if the attestation is of another type.
+    pub(super) fn assess(
         &self,
-        found_evidence: &mut EvidenceSet,
-        search: &Search<'_>,
-        verified: &mut Verified,
-    ) -> Result<(), Problem> {
-        for place in PLACES {
-            found_evidence.search(place, search).await;
+        digest: &Digest,
+        found: &Attestation<'_>,
+    ) -> Option<Assessment<'a>> {
+        match found {
+            Attestation::Readable(evidence) => self.assess_readable(digest, evidence),
+            Attestation::Obscure(obscure) => self.assess_obscure(digest, obscure),
         }
-        // What could not be read may be the newest.
-        complete(found_evidence, &PLACES)?;
-        let (kind, mut reasons) = (&self.wanted.predicate_type, Reasons::default());
-        let (trusted, doubtful) = self.sort(found_evidence, &mut reasons);
+    }
+
+    fn assess_readable(&self, digest: &Digest, evidence: &Evidence) -> Option<Assessment<'a>> {
+        if evidence.claim.predicate_type != self.wanted.predicate_type {
+            return None;
+        }
+        let authorship = self.signers.behind(&evidence.label, &evidence.envelope, digest);
+        let matters =
+            !authorship.signatures.is_empty() || authorship.certainty >= Certainty::Unproven;
+        let contents = matters.then(|| self.read(evidence.envelope.payload(), digest));
+        Some(Assessment {
+            wanted: self.wanted,
+            label: evidence.label.clone(),
+            authorship,
+            contents,
+        })
+    }
+
+    fn read(&self, payload: &[u8], digest: &Digest) -> Contents {
+        let mut contents =
+            Contents { statement: Some(Digest::of(payload)), stated_time: None, condition: Ok(()) };
+        if self.wanted.time_from.is_none() && self.wanted.condition.is_none() {
+            return contents;
+        }
+        let statement = Statement::parse(payload);
+        if let Some(path) = &self.wanted.time_from {
+            let parsed = statement.as_ref().map_err(Clone::clone);
+            contents.stated_time =
+                Some(parsed.and_then(|read| read.time_at(path, self.signers.now)));
+        }
+        if let Some((cel, _)) = &self.wanted.condition {
+            contents.condition = statement.map_err(Failure::NotMet).and_then(|statement| {
+                let input = Input::predicate(statement.into_predicate(), self.repository, digest);
+                input.check(self.signers.trust, cel)
+            });
+        }
+        contents
+    }
+
+    /// Only `where` makes an attestation a verdict. Without one, a newer could change nothing.
+    fn assess_obscure(&self, digest: &Digest, obscure: &Obscure) -> Option<Assessment<'a>> {
+        self.wanted.condition.as_ref()?;
+        if obscure.stated_type.as_ref().is_some_and(|kind| *kind != self.wanted.predicate_type) {
+            return None;
+        }
+        if let Some(envelope) = &obscure.envelope {
+            let authorship = self.signers.behind(&obscure.label, envelope, digest);
+            if authorship.signatures.is_empty() && authorship.certainty == Certainty::Stranger {
+                return None;
+            }
+        }
+        let why = "it cannot be read. If it is no attestation, delete it from the registry";
+        let condition = Err(Failure::NotMet(why.into()));
+        Some(Assessment {
+            wanted: self.wanted,
+            label: obscure.label.clone(),
+            authorship: Authorship::nobody(Certainty::Unjudged),
+            contents: Some(Contents { statement: None, stated_time: None, condition }),
+        })
+    }
+
+    /// What this check has made of the attestations found so far.
+    pub(super) fn assessments<'s>(
+        &self,
+        found: &'s EvidenceSet<Assessment<'a>>,
+    ) -> Vec<&'s Assessment<'a>> {
+        let is_own = |assessment: &&Assessment<'_>| std::ptr::eq(assessment.wanted, self.wanted);
+        found.assessments.iter().filter(is_own).collect()
+    }
+
+    pub(super) async fn run(
+        &self,
+        found: &mut EvidenceSet<Assessment<'a>>,
+        search: &Search<'_, Assessment<'a>>,
+    ) -> Result<Vec<Ground>, Problem> {
+        for place in Place::OF_ATTESTATIONS {
+            found.search(place, search).await;
+        }
+        // What could not be fetched may be the newest.
+        match found.gap_in(&Place::OF_ATTESTATIONS) {
+            Some(why) => Err(Problem::unknown(why)),
+            None => self.decide(found),
+        }
+    }
+
+    fn decide(&self, found: &EvidenceSet<Assessment<'a>>) -> Result<Vec<Ground>, Problem> {
+        let kind = &self.wanted.predicate_type;
+        let assessments = self.assessments(found);
+        let mut reasons = Reasons::default();
+        assessments.iter().for_each(|assessment| reasons.note(&assessment.authorship));
+        let (trusted, unproven) = sort(&assessments);
         if trusted.is_empty() {
-            let signers = names(&self.wanted.signed_by);
-            let summary = format!("it has no attestation of type {kind} from {signers}");
-            return Err(reasons.refuse(summary, found_evidence));
+            let names = self.signers.names();
+            let summary = format!("it has no attestation of type {kind} from {names}");
+            return Err(reasons.refuse(summary, found));
         }
-        let now = Timestamp::now();
-        let times: Vec<_> = trusted.iter().map(|it| self.time_of(it, now)).collect();
-        let newest = times.iter().flatten().max();
-        let (mut failures, mut passed) = (Vec::new(), Vec::new());
-        for (statement, time) in trusted.iter().zip(&times) {
-            let label = &statement.piece.label;
-            if let Some(time) = time.as_ref().ok().filter(|time| Some(*time) < newest) {
+        let newest = trusted.iter().filter_map(|statement| statement.time().ok()).max();
+        let mut passed = Vec::new();
+        let mut failures = Vec::new();
+        for statement in &trusted {
+            let label = statement.label;
+            if let Some(time) = statement.time().ok().filter(|time| Some(*time) < newest) {
                 reasons.lines.push(format!("{label}, of {time}, is superseded by a newer one"));
                 continue;
             }
-            match self.passes(statement.piece, found_evidence.digest(), time, now) {
+            match self.check_age(statement).and(statement.contents.condition.clone()) {
                 Ok(()) => passed.push(statement),
-                Err(why) => failures.push(format!("{label}: {why}")),
+                Err(failure) => failures.push((label.to_owned(), failure)),
             }
         }
-        // It can approve nothing. But if it is genuine, it may be the newest.
-        for piece in doubtful {
-            let time = self.time_of(&Trusted { piece, witnesses: Vec::new() }, now);
-            if time.is_ok_and(|time| Some(&time) < newest) {
-                continue;
+        // Evidence that we cannot verify approves nothing, but it may be a newer failing scan, so
+        // it can still refuse.
+        for (label, contents) in unproven {
+            let is_older = matches!(contents.stated_time, Some(Ok(time)) if Some(time) < newest);
+            if let (false, Err(failure)) = (is_older, &contents.condition) {
+                failures.push((format!("{label} may be genuine and newer"), failure.clone()));
             }
-            let why = self.holds(piece, found_evidence.digest()).err();
-            let label = &piece.label;
-            failures.extend(why.map(|why| format!("{label} may be genuine and newer: {why}")));
         }
         if failures.is_empty() {
-            let witnesses = passed.iter().flat_map(|statement| &statement.witnesses);
-            verified.0.extend(witnesses.map(|(signer, witness)| {
-                let mut ground = Ground::attestation(self.evidence, self.wanted, signer);
-                ground.subject = witness.principal.subject();
-                ground
-            }));
-            return Ok(());
+            let signatures = passed.iter().flat_map(|statement| &statement.signatures);
+            return Ok(signatures
+                .map(|(signer, signature)| self.ground(signer, signature))
+                .collect());
         }
-        failures.extend(passed.iter().map(|it| {
-            format!("{} passes, but is not known to be newer, so all must pass", it.piece.label)
-        }));
-        reasons.lines.splice(0..0, failures);
-        Err(reasons.refuse(format!("its attestation of type {kind} does not pass"), found_evidence))
+        let lines = failures.iter().map(|(label, failure)| format!("{label}: {failure}"));
+        if failures.iter().all(|(_, failure)| matches!(failure, Failure::OverBudget(_))) {
+            return Err(Problem::unknown(Vec::from_iter(lines).join("; ")));
+        }
+        let outvoted = passed.iter().map(|statement| {
+            format!("{} passes, but is not known to be newer, so all must pass", statement.label)
+        });
+        reasons.lines.splice(0..0, lines.chain(outvoted));
+        Err(reasons.refuse(format!("its attestation of type {kind} does not pass"), found))
     }
 
-    /// The trusted statements, and the pieces that name a trusted signer but cannot be judged.
-    /// Copies are merged, because anyone can have an old signature timestamped again today.
-    fn sort<'a>(
-        &'a self,
-        found_evidence: &'a EvidenceSet,
-        reasons: &mut Reasons,
-    ) -> (Vec<Trusted<'a>>, Vec<&'a Piece>) {
-        let (mut statements, mut doubtful) = (BTreeMap::new(), Vec::new());
-        let key = |piece: &Piece| Digest::of(piece.signed.payload());
-        let of_type = |piece: &&Piece| piece.claim.predicate_type == self.wanted.predicate_type;
-        for piece in found_evidence.pieces.iter().filter(of_type) {
-            let doubts = reasons.doubts;
-            let found = reasons.witnesses(
-                &self.wanted.signed_by,
-                self.trust,
-                piece,
-                found_evidence.digest(),
-            );
-            if !found.is_empty() {
-                let entry = statements.entry(key(piece));
-                entry.or_insert(Trusted { piece, witnesses: Vec::new() }).witnesses.extend(found);
-            } else if reasons.doubts > doubts {
-                doubtful.push(piece);
-            }
-        }
-        doubtful.retain(|piece| !statements.contains_key(&key(piece)));
-        (statements.into_values().collect(), doubtful)
-    }
-
-    /// Its trusted time, or why it has none.
-    fn time_of(&self, statement: &Trusted<'_>, now: Timestamp) -> Result<Timestamp, String> {
-        let Some(path) = &self.wanted.time_from else {
-            return witnessed_time(&statement.witnesses).ok_or_else(|| {
-                "no log or timestamp authority dates it, and there is no `timeFrom`".into()
-            });
+    fn check_age(&self, statement: &Trusted<'_>) -> Result<(), Failure> {
+        let Some(limit) = self.wanted.max_age else { return Ok(()) };
+        let why = match statement.time() {
+            Ok(time) if self.signers.now.duration_since(time) <= limit => return Ok(()),
+            Ok(time) => format!("it dates from {time}, which is older than `maxAge` allows"),
+            Err(why) => format!("`maxAge` needs a trusted time, but {why}"),
         };
-        let (json, name) = (parse(statement.piece)?, path.join("."));
-        let field = path.iter().fold(&json, |value, field| &value[field]);
-        match field.as_str().map(str::parse::<Timestamp>) {
-            Some(Ok(time)) if time.duration_since(now) <= CLOCK_SKEW => Ok(time),
-            Some(Ok(time)) => Err(format!("{name} is in the future, at {time}")),
-            _ if field.is_null() => Err(format!("it has no {name}")),
-            _ => Err(format!("{name} is {}, not an RFC 3339 time", shown(field))),
-        }
+        Err(Failure::NotMet(why))
     }
 
-    fn passes(
-        &self,
-        piece: &Piece,
-        digest: &Digest,
-        time: &Result<Timestamp, String>,
-        now: Timestamp,
-    ) -> Result<(), String> {
-        match (self.wanted.max_age, time) {
-            (Some(_), Err(why)) => return Err(format!("`maxAge` needs a trusted time, but {why}")),
-            (Some(limit), Ok(time)) if now.duration_since(*time) > limit => {
-                return Err(format!("it dates from {time}, which is older than `maxAge` allows"));
+    fn ground(&self, signer: &Signer, signature: &VerifiedSignature) -> Ground {
+        let mut ground = Ground::attestation(self.alternative, self.wanted, signer);
+        ground.subject = signature.principal.subject();
+        ground
+    }
+}
+
+/// The trusted statements, and those that a trusted signer may have made. Copies are merged,
+/// because anyone can have an old signature timestamped again today.
+fn sort<'a>(
+    assessments: &[&'a Assessment<'a>],
+) -> (Vec<Trusted<'a>>, Vec<(&'a str, &'a Contents)>) {
+    let mut trusted = BTreeMap::new();
+    let mut unproven = Vec::new();
+    for Assessment { label, authorship, contents, .. } in assessments {
+        let Some(contents) = contents else { continue };
+        if authorship.signatures.is_empty() {
+            unproven.push((label.as_str(), contents));
+        } else {
+            let first = Trusted { label, contents, signatures: Vec::new() };
+            let statement = trusted.entry(&contents.statement).or_insert(first);
+            statement.signatures.extend(&authorship.signatures);
+        }
+    }
+    unproven.retain(|(_, contents)| !trusted.contains_key(&contents.statement));
+    (trusted.into_values().collect(), unproven)
+}
+
+impl Trusted<'_> {
+    /// Its trusted time, or why it has none.
+    ///
+    /// A key's signature can be dated again by anyone, so its earliest time counts. A keyless one
+    /// cannot be dated outside its certificate's few minutes, so signing again does renew it.
+    fn time(&self) -> Result<Timestamp, String> {
+        if let Some(stated) = &self.contents.stated_time {
+            return stated.clone();
+        }
+        let mut earliest: BTreeMap<&[u8], Timestamp> = BTreeMap::new();
+        for (_, signature) in &self.signatures {
+            if let Some(time) = signature.time {
+                let known = earliest.entry(signature.signing_key.as_bytes()).or_insert(time);
+                *known = time.min(*known);
             }
-            _ => {}
         }
-        self.holds(piece, digest)
+        let undated = "no log or timestamp authority dates it, and there is no `timeFrom`";
+        earliest.into_values().max().ok_or_else(|| undated.into())
     }
-
-    fn holds(&self, piece: &Piece, digest: &Digest) -> Result<(), String> {
-        let Some((cel, _)) = &self.wanted.condition else { return Ok(()) };
-        let condition = self.trust.condition(cel).ok_or("`where` belongs to another policy")?;
-        let predicate = parse(piece)?.get_mut("predicate").map(Value::take).unwrap_or_default();
-        match condition.holds(predicate, self.repository, digest) {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(format!("`where` is false: {}", shown(cel))),
-            Err(why) => Err(format!("`where` failed: {why}")),
-        }
-    }
-}
-
-/// A key's signature can be dated again by anyone, so its earliest time counts. A certificate's
-/// cannot be dated outside the certificate's few minutes, so signing again does renew it.
-fn witnessed_time(witnesses: &[(&Signer, Witness)]) -> Option<Timestamp> {
-    let mut earliest: BTreeMap<&[u8], Timestamp> = BTreeMap::new();
-    for (_, witness) in witnesses {
-        if let Some(time) = witness.time {
-            let known = earliest.entry(witness.signing_key.as_bytes()).or_insert(time);
-            *known = time.min(*known);
-        }
-    }
-    earliest.into_values().max()
-}
-
-fn parse(piece: &Piece) -> Result<Value, String> {
-    serde_json::from_slice(piece.signed.payload())
-        .map_err(|cause| format!("its statement cannot be read: {}", shown(cause)))
 }

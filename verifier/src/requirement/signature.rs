@@ -1,84 +1,89 @@
 //! `signedBy`, `threshold` and `annotations`.
 
-use preclear_model::policy::{Evidence, Ground, Signer};
+use preclear_model::image::Digest;
+use preclear_model::policy::{self, Ground, Signer};
 
-use super::{Problem, Reasons, Verified, complete, names};
-use crate::Trust;
-use crate::discovery::{EvidenceSet, Piece, Place, Search};
-use crate::evidence::SIGNATURE_PREDICATE;
+use super::Problem;
+use super::reasons::{Reasons, Signers};
+use crate::discovery::{Evidence, EvidenceSet, Place, Search};
 use crate::text::shown;
-use crate::trust::Witness;
-
-/// In this order, either layout is found in four requests or fewer.
-const PLACES: [Place; 3] = [Place::Referrers, Place::FallbackTag, Place::SignatureTag];
+use crate::trust::VerifiedSignature;
 
 /// More evidence cannot undo a signature, so the search stops as soon as there are enough, and a
 /// place that could not be read matters only when there are not.
-pub(super) async fn meet(
-    evidence: &Evidence,
-    trust: &Trust,
-    found_evidence: &mut EvidenceSet,
-    search: &Search<'_>,
-    verified: &mut Verified,
-) -> Result<(), Problem> {
-    let (mut reasons, mut tried) = (Reasons::default(), 0);
-    let mut counted: Vec<(&Signer, Witness)> = Vec::new();
-    let mut have = 0;
-    for place in PLACES {
-        found_evidence.search(place, search).await;
-        for piece in found_evidence.pieces[tried..].iter().filter(|piece| is_signature(piece)) {
-            let witnesses =
-                reasons.witnesses(&evidence.signed_by, trust, piece, found_evidence.digest());
-            match missing_annotation(evidence, piece, found_evidence) {
-                Some(why) if !witnesses.is_empty() => reasons.lines.push(why),
-                _ => counted.extend(witnesses),
+pub(super) async fn check<T>(
+    wanted: &policy::Evidence,
+    signers: Signers<'_>,
+    found: &mut EvidenceSet<T>,
+    search: &Search<'_, T>,
+) -> Result<Vec<Ground>, Problem> {
+    let mut reasons = Reasons::default();
+    let mut counted = Vec::new();
+    let mut distinct = 0;
+    let mut tried = 0;
+    for place in Place::OF_SIGNATURES {
+        found.search(place, search).await;
+        if tried == found.signatures.len() {
+            continue;
+        }
+        for signature in &found.signatures[tried..] {
+            let authorship = signers.behind(&signature.label, &signature.envelope, found.digest());
+            reasons.note(&authorship);
+            match missing_annotation(wanted, signature, found.digest()) {
+                Some(why) if !authorship.signatures.is_empty() => reasons.lines.push(why),
+                _ => counted.extend(authorship.signatures),
             }
         }
-        tried = found_evidence.pieces.len();
-        let grounds = Vec::from_iter(counted.iter().map(|(signer, witness)| {
-            let mut ground = Ground::signature(evidence, signer, witness.principal.hash());
-            ground.subject = witness.principal.subject();
-            ground
-        }));
-        have = evidence.distinct_signers(&Vec::from_iter(&grounds));
-        if have >= evidence.threshold {
-            verified.0.extend(grounds);
-            return Ok(());
+        tried = found.signatures.len();
+        let grounds = grounds_of(wanted, &counted);
+        distinct = wanted.distinct_signers(&Vec::from_iter(&grounds));
+        if distinct >= wanted.threshold {
+            return Ok(grounds);
         }
     }
-    complete(found_evidence, &PLACES)?;
-    let valid = |(signer, _): &(&Signer, _)| format!("a signature from {:?} counts", signer.name);
-    reasons.lines.splice(0..0, counted.iter().map(valid));
-    let signers = names(&evidence.signed_by);
-    let summary = if evidence.threshold > 1 {
-        let need = evidence.threshold;
-        format!("it has {have} of the {need} distinct signatures that it needs from {signers}")
-    } else if reasons.lines.is_empty() && found_evidence.discarded.is_empty() {
-        format!("it is unsigned: no signature was found, and one from {signers} is needed")
+    if let Some(why) = found.gap_in(&Place::OF_SIGNATURES) {
+        return Err(Problem::unknown(why));
+    }
+    let counts = |(signer, _): &(&Signer, _)| format!("a signature from {:?} counts", signer.name);
+    reasons.lines.splice(0..0, counted.iter().map(counts));
+    let names = signers.names();
+    let summary = if wanted.threshold > 1 {
+        let needed = wanted.threshold;
+        format!("it has {distinct} of the {needed} distinct signatures that it needs from {names}")
+    } else if reasons.lines.is_empty() && found.discarded.is_empty() {
+        format!("it is unsigned: no signature was found, and one from {names} is needed")
     } else {
-        format!("it has no valid signature from {signers}")
+        format!("it has no valid signature from {names}")
     };
-    Err(reasons.refuse(summary, found_evidence))
+    Err(reasons.refuse(summary, found))
 }
 
-fn is_signature(piece: &Piece) -> bool {
-    piece.claim.predicate_type == SIGNATURE_PREDICATE
+/// One key is one party, even when it signs bare and under a certificate, or under two.
+fn grounds_of(wanted: &policy::Evidence, counted: &[(&Signer, VerifiedSignature)]) -> Vec<Ground> {
+    let ground = |(signer, signature): &(&Signer, VerifiedSignature)| {
+        let mut all = counted.iter().map(|(_, other)| other);
+        let first = all.find(|other| other.signing_key == signature.signing_key);
+        let principal = first.unwrap_or(signature).principal.hash();
+        let mut ground = Ground::signature(wanted, signer, principal);
+        ground.subject = signature.principal.subject();
+        ground
+    };
+    counted.iter().map(ground).collect()
 }
 
 fn missing_annotation(
-    evidence: &Evidence,
-    piece: &Piece,
-    found_evidence: &EvidenceSet,
+    wanted: &policy::Evidence,
+    signature: &Evidence,
+    digest: &Digest,
 ) -> Option<String> {
-    let signed = piece.claim.about(found_evidence.digest());
-    evidence.annotations.iter().find_map(|(name, wanted)| {
-        let label = &piece.label;
+    let label = &signature.label;
+    let signed = signature.claim.about(digest);
+    wanted.annotations.iter().find_map(|(name, value)| {
         match signed.and_then(|annotations| annotations.get(name)) {
-            Some(found) if found.as_str() == Some(wanted) => None,
-            Some(found) => Some(format!(
-                "{label}: its annotation {name:?} is {}, not {wanted:?}",
-                shown(found)
-            )),
+            Some(found) if found.as_str() == Some(value) => None,
+            Some(found) => {
+                Some(format!("{label}: its annotation {name:?} is {}, not {value:?}", shown(found)))
+            }
             None => Some(format!("{label}: it lacks the annotation {name:?}")),
         }
     })

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use crate::layout::Layout;
-use crate::registry::Mirror;
+use crate::registry::{MeansAbsent, Mirror};
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -25,6 +27,12 @@ pub struct Access {
     pub concurrency: u16,
     /// An OCI layout to which everything that is read is added.
     pub save_evidence: Option<PathBuf>,
+    /// Files of Sigstore bundles, as JSON or JSON Lines, that count beside what a registry holds.
+    pub bundles: Vec<PathBuf>,
+    /// Answers by which particular registries say that there is no evidence.
+    pub means_absent: Vec<MeansAbsent>,
+    /// The time to judge ages and expiries by. Default: the system's.
+    pub now: Option<Timestamp>,
 }
 
 impl Default for Access {
@@ -39,6 +47,9 @@ impl Default for Access {
             retries: 3,
             concurrency: 32,
             save_evidence: None,
+            bundles: Vec::new(),
+            means_absent: Vec::new(),
+            now: None,
         }
     }
 }
@@ -47,6 +58,17 @@ impl Default for Access {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct SetupError(pub(crate) String);
+
+/// The text of a file, in whichever encoding it was saved.
+pub(crate) fn read_text(path: &Path) -> Result<String, SetupError> {
+    let bytes = std::fs::read(path).map_err(|cause| SetupError::file(path, cause))?;
+    if let Some(pem) = crate::der_to_pem(&bytes) {
+        return Ok(pem);
+    }
+    let decoded = preclear_model::text::decode(path.display().to_string(), bytes);
+    let (source, _) = decoded.map_err(|finding| SetupError::file(path, finding.message))?;
+    Ok(source.text().into())
+}
 
 impl SetupError {
     pub(crate) fn file(path: &Path, cause: impl std::fmt::Display) -> Self {

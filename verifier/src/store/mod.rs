@@ -1,10 +1,13 @@
 //! Where images and their evidence are read from: registries, or OCI layouts.
 
 mod access;
+mod bundles;
 
 use std::fmt;
 
+pub(crate) use access::read_text;
 pub use access::{Access, SetupError};
+use bundles::Bundles;
 use preclear_model::image::{Digest, Repository, Tag};
 
 use crate::layout::{Layouts, Saver};
@@ -14,13 +17,18 @@ use crate::registry::Registries;
 /// The digest is what is checked, so a small blob may be longer than its descriptor says.
 const SMALL_BLOB: u64 = 256 << 10;
 
-/// Why some content was not read. The two must never be confused: only the first is an answer.
+/// Why some content was not read. These must never be confused: only the first says that
+/// there is nothing.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum FetchError {
     #[error("{0}")]
     Absent(String),
+    /// Another try, or a setting, may get it.
     #[error("{0}")]
     Unavailable(String),
+    /// It is there, in a form that can never be verified.
+    #[error("{0}")]
+    Unsupported(String),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,6 +43,11 @@ impl Name<'_> {
             Self::Tag(tag) => tag.as_str(),
             Self::Digest(digest) => digest.as_str(),
         }
+    }
+
+    /// Whether it is one of the tags under which evidence for a digest is kept.
+    pub(crate) fn is_evidence_tag(&self) -> bool {
+        self.as_str().starts_with("sha256-")
     }
 }
 
@@ -68,6 +81,7 @@ enum Origin {
 
 pub(crate) struct Store {
     origin: Origin,
+    bundles: Bundles,
     saver: Option<Saver>,
 }
 
@@ -79,8 +93,9 @@ impl Store {
         } else {
             Origin::Layouts(Box::new(Layouts::open(&access.layouts, repositories)?))
         };
+        let bundles = Bundles::open(&access.bundles)?;
         let saver = access.save_evidence.as_deref().map(Saver::open).transpose()?;
-        Ok(Self { origin, saver })
+        Ok(Self { origin, bundles, saver })
     }
 
     /// Where a tag is said to point. It is cheap and unchecked, so it only ever confirms an
@@ -93,7 +108,7 @@ impl Store {
         match &self.origin {
             Origin::Registries(registries) => registries.head(at, tag).await,
             Origin::Layouts(layouts) => {
-                Ok(layouts.find(at, Name::Tag(tag)).ok().map(|it| it.digest))
+                Ok(layouts.find(at, Name::Tag(tag)).ok().map(|found| found.digest))
             }
         }
     }
@@ -134,6 +149,15 @@ impl Store {
         Ok(fetched)
     }
 
+    /// The bundles in the run's own files that are about a digest. [`Self::blob`] has their bytes.
+    pub(crate) fn given_bundles(&self, at: &Repository, subject: &Digest) -> Vec<Descriptor> {
+        let layers = self.bundles.about(subject);
+        if let Some(saver) = &self.saver {
+            layers.iter().for_each(|layer| saver.attach(at, subject, layer));
+        }
+        layers
+    }
+
     /// What the referrers API lists. A registry without that API lists nothing.
     pub(crate) async fn referrers(
         &self,
@@ -158,11 +182,12 @@ impl Store {
                 "{digest} is over the limit of {limit} MiB"
             )));
         }
-        let bytes = match &self.origin {
-            Origin::Registries(registries) => {
+        let bytes = match (self.bundles.get(digest), &self.origin) {
+            (Some(given), _) => given.into(),
+            (None, Origin::Registries(registries)) => {
                 registries.blob(at, digest, size.max(SMALL_BLOB)).await?
             }
-            Origin::Layouts(layouts) => layouts.blob(digest)?,
+            (None, Origin::Layouts(layouts)) => layouts.blob(digest)?,
         };
         if let Some(saver) = &self.saver {
             saver.blob(digest, &bytes);

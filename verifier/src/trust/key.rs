@@ -1,69 +1,91 @@
 //! Signatures made with a long-lived key.
 
-use sigstore_types::Artifact;
-use sigstore_verify::{Error, PublicKeyVerificationPolicy};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use preclear_model::image::Digest;
+use preclear_model::{Finding, policy};
+use sigstore_verify::PublicKeyVerificationPolicy;
 
 use super::root::{Root, need_log_entry};
-use super::{Principal, Rejection, Witness};
+use super::{Principal, Rejection, VerifiedSignature};
 use crate::evidence::Signed;
-use crate::keys::PublicKey;
+use crate::keys::{KeyError, PublicKey};
 
-/// The key alone decides. A log entry or a timestamp that verifies adds a time, and one that does
-/// not is as good as absent.
-pub(super) fn witness(
-    key: &PublicKey,
-    root: &Root,
-    signed: &Signed,
-    artifact: Artifact<'_>,
-) -> Result<Witness, Rejection> {
-    let bare = bare_witness(key, root, signed)?;
-    let material = &signed.bundle.verification_material;
-    let policy = PublicKeyVerificationPolicy::new(key.der().clone());
-    let policy = match material.tlog_entries.is_empty() {
-        false => policy,
-        true if material.timestamp_verification_data.rfc3161_timestamps.is_empty() => {
-            return Ok(bare);
-        }
-        true => policy.skip_tlog_unsafe(),
-    };
-    Ok(dated(bare.clone(), root, signed, artifact, &policy).unwrap_or(bare))
+pub(super) struct Signer {
+    /// A signature by any of them counts.
+    keys: Vec<PublicKey>,
+    /// Why each other block of the key's file is no key.
+    pub(super) unused: Vec<KeyError>,
+    root: Arc<Root>,
+    require_log: bool,
 }
 
-pub(super) fn logged_witness(
-    key: &PublicKey,
-    root: &Root,
-    signed: &Signed,
-    artifact: Artifact<'_>,
-) -> Result<Witness, Rejection> {
-    let bare = bare_witness(key, root, signed)?;
-    need_log_entry(signed)?;
-    dated(bare, root, signed, artifact, &PublicKeyVerificationPolicy::new(key.der().clone()))
-}
-
-fn bare_witness(key: &PublicKey, root: &Root, signed: &Signed) -> Result<Witness, Rejection> {
-    if !signed.signature().is_some_and(|(signature, bytes)| key.signed(&bytes, signature)) {
-        return Err(Rejection::new("it was not signed with that key"));
-    }
-    let principal = Principal::Key(key.fingerprint().clone());
-    Ok(Witness { principal, signing_key: key.der().clone(), time: root.envelope_time(signed) })
-}
-
-fn dated(
-    bare: Witness,
-    root: &Root,
-    signed: &Signed,
-    artifact: Artifact<'_>,
-    policy: &PublicKeyVerificationPolicy,
-) -> Result<Witness, Rejection> {
-    let verified =
-        root.verifier.verify(artifact, &signed.bundle, policy).map_err(|error| match error {
-            // The key has already verified the signature, so the library has only picked another hash.
-            Error::SignatureInvalid { .. } | Error::Crypto(_) => Rejection {
-                why: "its log entry uses a hash that is unsupported for this kind of key".into(),
-                doubtful: true,
-            },
-            error => root.reject(&error),
+impl Signer {
+    pub(super) fn prepare(
+        signer: &policy::Signer,
+        pem: &str,
+        require_log: bool,
+    ) -> Result<Self, Finding> {
+        let root = Root::for_log(signer, require_log)?;
+        let first = PublicKey::from_pem(pem).map_err(|why| {
+            Finding::error(format!("the key of {:?} cannot be used: {why}", signer.name))
+                .help("give a PEM public key, as `cosign public-key --key KEY` prints it")
         })?;
-    let time = verified.verified_timestamps().iter().copied().chain(bare.time).min();
-    Ok(Witness { time, ..bare })
+        let mut prepared = Self { keys: vec![first], unused: Vec::new(), root, require_log };
+        for later in PublicKey::all_in_pem(pem).into_iter().skip(1) {
+            match later {
+                Ok(key) => prepared.keys.push(key),
+                Err(why) => prepared.unused.push(why),
+            }
+        }
+        Ok(prepared)
+    }
+
+    pub(super) fn includes(&self, fingerprint: &Digest) -> bool {
+        self.keys.iter().any(|key| key.fingerprint() == fingerprint)
+    }
+
+    pub(super) fn lapse(&self) -> Option<(Timestamp, &'static str)> {
+        self.root.lapse().filter(|_| self.require_log)
+    }
+
+    pub(super) fn verify(
+        &self,
+        signed: &Signed,
+        subject: &Digest,
+    ) -> Result<VerifiedSignature, Rejection> {
+        let key = self.keys.iter().find(|key| key.made(signed));
+        let key = key.ok_or_else(|| Rejection::stranger("it was not signed with that key"))?;
+        let time = if self.require_log {
+            need_log_entry(signed)?;
+            self.vouched_time(key, signed, subject)?
+        } else {
+            // The key alone decides. A log entry or a timestamp that verifies adds a time, and one
+            // that does not is as good as absent.
+            self.vouched_time(key, signed, subject).unwrap_or_default()
+        };
+        Ok(VerifiedSignature {
+            principal: Principal::Key(key.fingerprint().clone()),
+            signing_key: key.der().clone(),
+            time: time.into_iter().chain(self.root.envelope_time(signed)).min(),
+        })
+    }
+
+    fn vouched_time(
+        &self,
+        key: &PublicKey,
+        signed: &Signed,
+        subject: &Digest,
+    ) -> Result<Option<Timestamp>, Rejection> {
+        let timestamps = &signed.bundle.verification_material.timestamp_verification_data;
+        let policy = PublicKeyVerificationPolicy::new(key.der().clone());
+        if signed.has_log_entry() {
+            self.root.verify(signed, subject, &policy)
+        } else if timestamps.rfc3161_timestamps.is_empty() {
+            Ok(None)
+        } else {
+            self.root.verify(signed, subject, &policy.skip_tlog_unsafe())
+        }
+    }
 }

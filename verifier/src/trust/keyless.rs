@@ -1,48 +1,61 @@
 //! Signatures made with a short-lived certificate for an OIDC identity.
 
-use preclear_model::policy::{Claim, Identity};
-use sigstore_crypto::{CertificateInfo, FulcioCiClaims};
-use sigstore_types::Artifact;
+use std::sync::Arc;
 
+use preclear_model::image::Digest;
+use preclear_model::policy::{Claim, Identity};
+use preclear_model::{Finding, policy};
+use sigstore_crypto::{CertificateInfo, FulcioCiClaims};
+use sigstore_types::DerCertificate;
+
+use super::certificate::{certified_key, signing_certificate};
 use super::root::{Root, need_log_entry};
-use super::{Principal, Rejection, Witness};
+use super::{Principal, Rejection, VerifiedSignature};
 use crate::evidence::Signed;
 use crate::text::shown;
 
-pub(super) fn witness(
-    identity: &Identity,
-    root: &Root,
-    signed: &Signed,
-    artifact: Artifact<'_>,
-) -> Result<Witness, Rejection> {
-    let der = signed.bundle.signing_certificate();
-    let der = der.ok_or_else(|| Rejection::new("it has no certificate"))?;
-    let certificate = sigstore_crypto::parse_certificate_info(der)
-        .map_err(|cause| Rejection::new(shown(cause)))?;
-    // The identity comes first, so that someone else's signature is reported as that. The same
-    // certificate is then verified.
-    let principal = principal(identity, &certificate)?;
-    let material = &signed.bundle.verification_material;
-    if root.has_log() {
-        need_log_entry(signed)?;
-    } else if signed.envelope_timestamp.is_some() && material.tlog_entries.is_empty() {
-        let why = "a legacy attestation with only a timestamp is unsupported: attest with cosign 3";
-        return Err(Rejection { why: why.into(), doubtful: true });
+pub(super) struct Signer {
+    identity: Identity,
+    pub(super) root: Arc<Root>,
+}
+
+impl Signer {
+    pub(super) fn prepare(signer: &policy::Signer, identity: &Identity) -> Result<Self, Finding> {
+        Ok(Self { identity: identity.clone(), root: Root::for_keyless(signer)? })
     }
-    let verified = root
-        .verifier
-        .verify(artifact, &signed.bundle, &root.certificate_policy())
-        .map_err(|error| root.reject(&error))?;
-    let time = verified.verified_timestamps().iter().copied().min();
-    Ok(Witness { principal, signing_key: certificate.public_key, time })
+
+    pub(super) fn verify(
+        &self,
+        signed: &Signed,
+        subject: &Digest,
+    ) -> Result<VerifiedSignature, Rejection> {
+        let der = DerCertificate::from_bytes(signing_certificate(signed)?);
+        let certificate = sigstore_crypto::parse_certificate_info(&der)
+            .map_err(|cause| Rejection::unjudged(shown(cause)))?;
+        // The identity comes first, so that someone else's signature is reported as that. The same
+        // certificate is then verified.
+        let principal = principal(&self.identity, &certificate)?;
+        let key = certified_key(certificate.public_key, signed)?;
+        if self.root.has_log() {
+            need_log_entry(signed)?;
+        } else if signed.envelope_timestamp.is_some() && !signed.has_log_entry() {
+            return Err(Rejection::unjudged(
+                "a legacy attestation with only a timestamp is unsupported: attest with cosign 3",
+            ));
+        }
+        let time = self.root.verify(signed, subject, &self.root.certificate_policy())?;
+        Ok(VerifiedSignature { principal, signing_key: key.der().clone(), time })
+    }
 }
 
 fn principal(identity: &Identity, certificate: &CertificateInfo) -> Result<Principal, Rejection> {
     let mismatch = |what: &str, found: &str, wanted: String| {
-        Err(Rejection::new(format!("its {what} is {:?}, not {wanted}", shown(found))))
+        Err(Rejection::stranger(format!("its {what} is {:?}, not {wanted}", shown(found))))
     };
     let (Some(issuer), Some(subject)) = (&certificate.issuer, &certificate.identity) else {
-        return Err(Rejection::new("its certificate lacks an issuer, or an email or URI subject"));
+        return Err(Rejection::stranger(
+            "its certificate lacks an issuer, or an email or URI subject",
+        ));
     };
     if !identity.issuer.matches(issuer) {
         return mismatch("issuer", issuer, identity.issuer.to_string());
@@ -54,7 +67,7 @@ fn principal(identity: &Identity, certificate: &CertificateInfo) -> Result<Princ
         match value_of(*claim, &certificate.ci_claims) {
             Some(found) if found == wanted => {}
             Some(found) => return mismatch(&claim.to_string(), found, format!("{wanted:?}")),
-            None => return Err(Rejection::new(format!("its certificate has no {claim}"))),
+            None => return Err(Rejection::stranger(format!("its certificate has no {claim}"))),
         }
     }
     Ok(Principal::Identity { issuer: issuer.clone(), subject: subject.to_string() })

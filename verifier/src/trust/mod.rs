@@ -1,151 +1,163 @@
 //! Whether a policy's signer stands behind some signed bytes.
+//!
+//! Each kind of signer has a file here, with a type that is prepared from the policy once and then
+//! verifies envelopes. A new kind needs such a file, a variant of [`PreparedSigner`], and a variant
+//! of the model's `SigningMethod`. If it has a format of its own, that goes in [`crate::evidence`].
 
+mod certificate;
+mod intoto_entry;
 mod key;
 mod keyless;
+mod notation;
+mod outcome;
 mod root;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+pub(crate) use outcome::{Certainty, Principal, Rejection, VerifiedSignature};
 use preclear_model::Finding;
 use preclear_model::image::Digest;
-use preclear_model::policy::{Policy, Signer, SignerKind};
-use root::Root;
-use sigstore_types::{Artifact, DerPublicKey, Sha256Hash};
+use preclear_model::policy::{Policy, Signer, SigningMethod};
 
-use crate::evidence::Signed;
-use crate::keys::PublicKey;
-use crate::requirement::Condition;
+use crate::evidence::{Envelope, Signed};
+use crate::requirement::{Condition, Scope};
+
+/// How long before a trust root lapses a run starts to say so.
+const NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// A policy's keys, trust roots and `where` expressions, ready for use.
 pub struct Trust {
-    keys: HashMap<String, PublicKey>,
-    roots: HashMap<String, Arc<Root>>,
-    conditions: HashMap<String, Condition>,
+    signers: HashMap<String, PreparedSigner>,
+    conditions: HashMap<(Scope, String), Condition>,
 }
 
-/// What is known once a signature has been verified.
-#[derive(Debug, Clone)]
-pub(crate) struct Witness {
-    pub(crate) principal: Principal,
-    /// The long-lived key, or the one in the certificate.
-    pub(crate) signing_key: DerPublicKey,
-    /// The earliest time that a log or a timestamp authority vouches for.
-    pub(crate) time: Option<Timestamp>,
+enum PreparedSigner {
+    Key(key::Signer),
+    Keyless(keyless::Signer),
+    Certificate(certificate::Signer),
+    Notation(notation::Signer),
 }
 
-/// Who signed, whatever the policy calls them.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Principal {
-    Key(Digest),
-    Identity { issuer: String, subject: String },
-}
-
-impl Principal {
-    pub(crate) fn hash(&self) -> Digest {
-        match self {
-            Self::Key(fingerprint) => fingerprint.clone(),
-            Self::Identity { issuer, subject } => Digest::of(format!("{issuer:?} {subject:?}")),
+impl PreparedSigner {
+    fn prepare(signer: &Signer) -> Result<Self, Finding> {
+        match signer.method() {
+            SigningMethod::Key { pem, require_log } => {
+                key::Signer::prepare(signer, pem, require_log).map(Self::Key)
+            }
+            SigningMethod::Keyless(identity) => {
+                keyless::Signer::prepare(signer, identity).map(Self::Keyless)
+            }
+            SigningMethod::Certificate(written) => {
+                certificate::Signer::prepare(signer, written).map(Self::Certificate)
+            }
+            SigningMethod::Notation(written) => {
+                notation::Signer::prepare(signer, written).map(Self::Notation)
+            }
+            _ => Err(Finding::error(format!("{:?} is a signer of an unknown kind", signer.name))),
         }
     }
 
-    pub(crate) fn subject(&self) -> Option<String> {
+    /// When it can verify no new signature any more, and what to do about that.
+    fn lapse(&self) -> Option<(Timestamp, &'static str)> {
+        const RENEW: &str = "add the authority's new certificate to `roots`";
         match self {
-            Self::Key(_) => None,
-            Self::Identity { subject, .. } => Some(subject.clone()),
+            Self::Key(signer) => signer.lapse(),
+            Self::Keyless(signer) => signer.root.lapse(),
+            Self::Certificate(signer) => Some((signer.authorities.roots.expires()?, RENEW)),
+            Self::Notation(signer) => Some((signer.authorities.roots.expires()?, RENEW)),
         }
-    }
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Rejection {
-    pub(crate) why: String,
-    /// It may be sound: our trust root is too old for it, or its format is not supported.
-    pub(crate) doubtful: bool,
-}
-
-impl Rejection {
-    pub(crate) fn new(why: impl Into<String>) -> Self {
-        Self { why: why.into(), doubtful: false }
     }
 }
 
 impl Trust {
     /// Reports every bad key, trust root and expression, each at its place in the policy.
     pub fn of(policy: &Policy) -> Result<Self, Vec<Finding>> {
-        let mut trust =
-            Self { keys: HashMap::new(), roots: HashMap::new(), conditions: HashMap::new() };
+        let mut trust = Self { signers: HashMap::new(), conditions: HashMap::new() };
         let mut errors = Vec::new();
         for signer in &policy.signers {
-            errors.extend(trust.add(signer).err().map(|error| error.at(signer.location.clone())));
+            match PreparedSigner::prepare(signer) {
+                Ok(prepared) => drop(trust.signers.insert(signer.name.clone(), prepared)),
+                Err(error) => errors.push(error.at(signer.location.clone())),
+            }
         }
-        let evidence = policy.rules.iter().flat_map(|rule| &rule.evidence);
-        let attestations = evidence.flat_map(|evidence| &evidence.attestations);
-        for (cel, location) in attestations.filter_map(|it| it.condition.as_ref()) {
-            match Condition::compile(cel) {
-                Ok(condition) => drop(trust.conditions.insert(cel.clone(), condition)),
-                Err(error) => errors.push(error.at(location.clone())),
+        for rule in &policy.rules {
+            let attestations = rule.evidence.iter().flat_map(|evidence| &evidence.attestations);
+            let on_predicates = attestations.map(|wanted| (Scope::Predicate, &wanted.condition));
+            let configs = rule.checks.image_config.iter();
+            let on_configs = configs.map(|wanted| (Scope::ImageConfig, &wanted.condition));
+            for (scope, written) in on_predicates.chain(on_configs) {
+                let Some((cel, location)) = written else { continue };
+                match Condition::compile(cel, scope) {
+                    Ok(condition) => drop(trust.conditions.insert((scope, cel.clone()), condition)),
+                    Err(error) => errors.push(error.at(location.clone())),
+                }
             }
         }
         if errors.is_empty() { Ok(trust) } else { Err(errors) }
     }
 
-    fn add(&mut self, signer: &Signer) -> Result<(), Finding> {
-        let name = &signer.name;
-        let root = Root::of(signer).map_err(|why| {
-            Finding::error(format!("the trust root of {name:?} cannot be used: {why}"))
-                .help("`cosign trusted-root create` writes a trusted_root.json")
-        })?;
-        self.roots.insert(name.clone(), root);
-        if let SignerKind::Key { pem, .. } = &signer.kind {
-            let key = PublicKey::from_pem(pem).map_err(|why| {
-                Finding::error(format!("the key of {name:?} cannot be used: {why}"))
-                    .help("give a PEM public key, as `cosign public-key --key KEY` prints it")
-            })?;
-            self.keys.insert(name.clone(), key);
-        }
-        Ok(())
+    pub(crate) fn condition(&self, scope: Scope, cel: &str) -> Option<&Condition> {
+        self.conditions.get(&(scope, cel.into()))
     }
 
-    pub(crate) fn condition(&self, cel: &str) -> Option<&Condition> {
-        self.conditions.get(cel)
-    }
-
-    fn key(&self, signer: &Signer) -> Option<&PublicKey> {
-        self.keys.get(&signer.name)
-    }
-
-    /// Whether a signer is the key with this fingerprint.
+    /// Whether a signer has the key with this fingerprint.
     pub(crate) fn has_key(&self, signer: &Signer, fingerprint: &Digest) -> bool {
-        self.key(signer).is_some_and(|key| key.fingerprint() == fingerprint)
+        matches!(self.prepared(signer), Ok(PreparedSigner::Key(keys)) if keys.includes(fingerprint))
+    }
+
+    /// What its owner should know about a signer that still works.
+    pub(crate) fn warnings(&self, signer: &Signer, now: Timestamp) -> Vec<String> {
+        let Ok(prepared) = self.prepared(signer) else { return Vec::new() };
+        let name = &signer.name;
+        let lapse = prepared.lapse().filter(|(end, _)| end.duration_since(now) < NOTICE);
+        let mut warnings = Vec::from_iter(lapse.map(|(end, remedy)| {
+            let lapses = if end < now { "lapsed" } else { "lapses" };
+            format!("the trust root of {name:?} {lapses} at {end:.0}: {remedy}")
+        }));
+        if let PreparedSigner::Key(keys) = prepared {
+            let unused = |why| format!("a later block of the key of {name:?} is not used: {why}");
+            warnings.extend(keys.unused.iter().map(unused));
+        }
+        warnings
     }
 
     /// Checks who signed. The caller checks what was signed, and that it is about `subject`.
-    pub(crate) fn witness(
+    pub(crate) fn verify(
+        &self,
+        signer: &Signer,
+        envelope: &Envelope,
+        subject: &Digest,
+        now: Timestamp,
+    ) -> Result<VerifiedSignature, Rejection> {
+        match (envelope, self.prepared(signer)?) {
+            (Envelope::Sigstore(signed), _) => self.verify_sigstore(signer, signed, subject, now),
+            (Envelope::Notation(envelope), PreparedSigner::Notation(signer)) => {
+                signer.verify(envelope, now)
+            }
+            (Envelope::Notation(_), _) => Err(Rejection::stranger("that signer uses cosign")),
+        }
+    }
+
+    pub(crate) fn verify_sigstore(
         &self,
         signer: &Signer,
         signed: &Signed,
         subject: &Digest,
-    ) -> Result<Witness, Rejection> {
-        let foreign = || Rejection::new("the signer belongs to another policy");
-        let root = self.roots.get(&signer.name).ok_or_else(foreign)?;
-        let artifact = match signed.envelope() {
-            None => Artifact::from(signed.message.as_slice()),
-            Some(_) => Sha256Hash::from_hex(subject.sha256_hex().unwrap_or_default())
-                .map_err(|_| Rejection::new("only a SHA-256 digest can be signed"))?
-                .into(),
-        };
-        match &signer.kind {
-            SignerKind::Keyless(identity) => keyless::witness(identity, root, signed, artifact),
-            SignerKind::Key { require_log: true, .. } => {
-                key::logged_witness(self.key(signer).ok_or_else(foreign)?, root, signed, artifact)
-            }
-            SignerKind::Key { require_log: false, .. } => {
-                key::witness(self.key(signer).ok_or_else(foreign)?, root, signed, artifact)
-            }
+        now: Timestamp,
+    ) -> Result<VerifiedSignature, Rejection> {
+        match self.prepared(signer)? {
+            PreparedSigner::Key(signer) => signer.verify(signed, subject),
+            PreparedSigner::Keyless(signer) => signer.verify(signed, subject),
+            PreparedSigner::Certificate(signer) => signer.verify(signed, subject, now),
+            PreparedSigner::Notation(_) => Err(Rejection::stranger("that signer uses Notation")),
         }
+    }
+
+    fn prepared(&self, signer: &Signer) -> Result<&PreparedSigner, Rejection> {
+        let prepared = self.signers.get(&signer.name);
+        prepared.ok_or_else(|| Rejection::stranger("the signer belongs to another policy"))
     }
 }

@@ -1,18 +1,24 @@
 //! A Sigstore instance: its authorities and logs, and so what its evidence must include.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use jiff::Timestamp;
-use preclear_model::policy::{Signer, SignerKind, TrustRoot};
+use preclear_model::Finding;
+use preclear_model::image::Digest;
+use preclear_model::policy::{Signer, TrustRoot};
 use serde::Deserialize;
+use sigstore_trust_root::trusted_root::{CertChain, PublicKey};
 use sigstore_trust_root::{SigstoreInstance, TrustedRoot};
+use sigstore_types::{Artifact, Sha256Hash, TimeRange};
 use sigstore_verify::{
     CertificateError, Error, TimestampError, TransparencyLogError, VerificationPolicy, Verifier,
 };
 
 use super::Rejection;
+use super::intoto_entry::{StandInLog, check_promise};
 use crate::evidence::Signed;
 use crate::text::shown;
+use crate::x509::Certificate;
 
 type Made = Result<Arc<Root>, String>;
 
@@ -30,7 +36,9 @@ static GITHUB: LazyLock<Made> = LazyLock::new(|| {
 });
 
 pub(super) struct Root {
-    pub(super) verifier: Verifier,
+    verifier: Verifier,
+    /// Made when the first `intoto/0.0.1` entry is met.
+    stand_in: OnceLock<Result<StandInLog, String>>,
     material: TrustedRoot,
     how_to_refresh: &'static str,
 }
@@ -40,35 +48,46 @@ fn embedded(instance: SigstoreInstance, how_to_refresh: &'static str) -> Made {
 }
 
 impl Root {
-    pub(super) fn of(signer: &Signer) -> Made {
+    /// The root of a signer who needs only its log, and that only if `require_log`.
+    pub(super) fn for_log(signer: &Signer, require_log: bool) -> Result<Arc<Self>, Finding> {
+        Self::of(signer, |material| {
+            let is_lacking = require_log && material.tlogs.is_empty();
+            is_lacking.then_some("`requireLog` needs a transparency log, and it has none")
+        })
+    }
+
+    pub(super) fn for_keyless(signer: &Signer) -> Result<Arc<Self>, Finding> {
+        Self::of(signer, |material| {
+            if material.certificate_authorities.is_empty() {
+                return Some("it has no certificate authority");
+            }
+            let is_lacking = material.tlogs.is_empty() && material.timestamp_authorities.is_empty();
+            is_lacking.then_some("it has neither a transparency log nor a timestamp authority")
+        })
+    }
+
+    fn of(
+        signer: &Signer,
+        lack: impl Fn(&TrustedRoot) -> Option<&'static str>,
+    ) -> Result<Arc<Self>, Finding> {
         let root = match &signer.trust_root {
             TrustRoot::PublicGood => PUBLIC_GOOD.clone(),
             TrustRoot::GitHub => GITHUB.clone(),
-            TrustRoot::File(json) => Self::new(
-                TrustedRoot::deserialize(json).map_err(shown)?,
-                "replace the `trustRoot` file with the instance's current trusted_root.json",
-            ),
-        }?;
-        let material = &root.material;
-        match signer.kind {
-            SignerKind::Key { require_log: true, .. } if material.tlogs.is_empty() => {
-                Err("`requireLog` needs a transparency log, and it has none".into())
-            }
-            SignerKind::Keyless(_) if material.certificate_authorities.is_empty() => {
-                Err("it has no certificate authority".into())
-            }
-            SignerKind::Keyless(_)
-                if material.tlogs.is_empty() && material.timestamp_authorities.is_empty() =>
-            {
-                Err("it has neither a transparency log nor a timestamp authority".into())
-            }
-            _ => Ok(root),
-        }
+            TrustRoot::File(json) => TrustedRoot::deserialize(json).map_err(shown).and_then(|material| {
+                Self::new(material, "replace the `trustRoot` file with the instance's current trusted_root.json")
+            }),
+        };
+        let root =
+            root.and_then(|root| lack(&root.material).map_or(Ok(root), |why| Err(why.into())));
+        root.map_err(|why| {
+            Finding::error(format!("the trust root of {:?} cannot be used: {why}", signer.name))
+                .help("`cosign trusted-root create` writes a trusted_root.json")
+        })
     }
 
     fn new(material: TrustedRoot, how_to_refresh: &'static str) -> Made {
         let verifier = Verifier::new(&material).map_err(shown)?;
-        Ok(Arc::new(Self { verifier, material, how_to_refresh }))
+        Ok(Arc::new(Self { verifier, stand_in: OnceLock::new(), material, how_to_refresh }))
     }
 
     /// GitHub's instance has neither kind of log. Only the root may waive one: if a bundle could,
@@ -91,7 +110,61 @@ impl Root {
         })
     }
 
-    pub(super) fn reject(&self, error: &Error) -> Rejection {
+    /// When one of the instance's services has no key left that this root knows, and the remedy.
+    pub(super) fn lapse(&self) -> Option<(Timestamp, &'static str)> {
+        let end = |window: Option<TimeRange>| window.and_then(|window| window.end);
+        let authority = |window, chain: &CertChain| {
+            let expiries = chain.certificates.iter().filter_map(|entry| {
+                Certificate::parse(entry.raw_bytes.as_bytes()).ok().map(|parsed| parsed.expires())
+            });
+            expiries.chain(end(window)).min().unwrap_or(Timestamp::MAX)
+        };
+        let log = |key: &PublicKey| end(key.valid_for).unwrap_or(Timestamp::MAX);
+        let TrustedRoot { certificate_authorities, timestamp_authorities, tlogs, ctlogs, .. } =
+            &self.material;
+        let last_of_each = [
+            certificate_authorities.iter().map(|ca| authority(ca.valid_for, &ca.cert_chain)).max(),
+            timestamp_authorities.iter().map(|tsa| authority(tsa.valid_for, &tsa.cert_chain)).max(),
+            tlogs.iter().map(|entry| log(&entry.public_key)).max(),
+            ctlogs.iter().map(|entry| log(&entry.public_key)).max(),
+        ];
+        Some((last_of_each.into_iter().flatten().min()?, self.how_to_refresh))
+    }
+
+    /// Has Sigstore's library check an envelope whose signature the caller has verified already.
+    /// Gives the earliest time that is vouched for.
+    pub(super) fn verify(
+        &self,
+        signed: &Signed,
+        subject: &Digest,
+        policy: &impl sigstore_verify::Policy,
+    ) -> Result<Option<Timestamp>, Rejection> {
+        let artifact = match signed.envelope() {
+            None => Artifact::from(signed.message.as_slice()),
+            Some(_) => Sha256Hash::from_hex(subject.sha256_hex().unwrap_or_default())
+                .map_err(|_| Rejection::invalid("only a SHA-256 digest can be signed"))?
+                .into(),
+        };
+        let verified = match &signed.intoto_entry {
+            None => self.verifier.verify(artifact, &signed.bundle, policy),
+            Some(entry) => {
+                check_promise(entry, &self.material)?;
+                let make = || StandInLog::new(&self.material).map_err(shown);
+                let log = self.stand_in.get_or_init(make).as_ref().map_err(Rejection::unjudged)?;
+                let bundle =
+                    log.restate(entry, signed).map_err(shown).map_err(Rejection::unjudged)?;
+                log.verifier.verify(artifact, &bundle, policy)
+            }
+        };
+        match (verified, &signed.left_out) {
+            (Ok(verified), _) => Ok(verified.verified_timestamps().iter().copied().min()),
+            // What was left out may be what the library misses.
+            (Err(_), Some(why)) => Err(Rejection::unjudged(why.to_string())),
+            (Err(error), None) => Err(self.reject(&error)),
+        }
+    }
+
+    fn reject(&self, error: &Error) -> Rejection {
         let unknown_to_root = match error {
             Error::Certificate(CertificateError::NoValidAuthority { .. })
             | Error::TransparencyLog(
@@ -116,19 +189,27 @@ impl Root {
                 shown(error),
                 self.how_to_refresh
             );
-            return Rejection { why, doubtful: true };
+            return Rejection::unjudged(why);
         }
-        Rejection { why: shown(error), doubtful: matches!(error, Error::UnsupportedBundle(_)) }
+        match error {
+            // The key has verified the signature, so the library has only picked another hash.
+            Error::SignatureInvalid { .. } | Error::Crypto(_) => Rejection::unjudged(
+                "its log entry uses a hash that is unsupported for this kind of key",
+            ),
+            Error::UnsupportedBundle(_) | Error::UnsupportedArtifact(_) => {
+                Rejection::unjudged(shown(error))
+            }
+            // The signature itself is good, and only its proofs fall short.
+            _ => Rejection::unproven(shown(error)),
+        }
     }
 }
 
 /// The reason to give when a log entry is needed, if there is none to check.
 pub(super) fn need_log_entry(signed: &Signed) -> Result<(), Rejection> {
-    match &signed.unread_log {
-        Some(why) => Err(Rejection { why: why.to_string(), doubtful: why.is_unsupported() }),
-        None if signed.bundle.verification_material.tlog_entries.is_empty() => {
-            Err(Rejection::new("it has no transparency log entry"))
-        }
-        None => Ok(()),
+    match &signed.left_out {
+        Some(why) => Err(Rejection::unjudged(why.to_string())),
+        None if signed.has_log_entry() => Ok(()),
+        None => Err(Rejection::invalid("it has no transparency log entry")),
     }
 }

@@ -13,7 +13,7 @@ use preclear_testkit::sigstore::Instance;
 use preclear_testkit::tools::shared_data;
 use serde_json::{Value, json};
 
-use super::{Trust, Witness};
+use super::{Trust, VerifiedSignature};
 use crate::evidence::{Claim, SIGNATURE_PREDICATE, Signed};
 
 const ACTIONS: &str = "https://token.actions.githubusercontent.com";
@@ -26,7 +26,7 @@ fn vouches(
     file: &str,
     signed: &Signed,
     digest: &Digest,
-) -> Result<Witness, String> {
+) -> Result<VerifiedSignature, String> {
     let spec = json!({"signers": {"s": signer}, "rules": [{"name": "r", "images": ["**"], "admit": "any"}]});
     let policy = json!({
         "apiVersion": "preclear.dev/v1", "kind": "ImagePolicy", "metadata": {"name": "p"}, "spec": spec,
@@ -34,10 +34,12 @@ fn vouches(
     let source = Source::new("policy", policy.to_string());
     let policy = Policy::parse(&source, &|_| Ok(file.into())).unwrap();
     let trust = Trust::of(&policy).map_err(|errors| errors[0].message.clone())?;
-    trust.witness(&policy.signers[0], signed, digest).map_err(|no| no.why)
+    trust
+        .verify_sigstore(&policy.signers[0], signed, digest, jiff::Timestamp::now())
+        .map_err(|no| no.why)
 }
 
-fn conformance_case(case: &Path) -> Result<Witness, String> {
+fn conformance_case(case: &Path) -> Result<VerifiedSignature, String> {
     let text = |name| fs::read_to_string(case.join(name)).ok();
     let artifact =
         fs::read(case.join("artifact")).or_else(|_| fs::read(case.with_file_name("a.txt")));
@@ -52,8 +54,10 @@ fn conformance_case(case: &Path) -> Result<Witness, String> {
     let root = text("trusted_root.json");
     signer["trustRoot"] = if root.is_some() { "file" } else { "public-good" }.into();
     let signed = Signed::from_bundle(&fs::read(case.join("bundle.sigstore.json")).unwrap());
-    let (signed, digest) = (signed.map_err(|why| why.to_string())?, Digest::of(&artifact));
-    vouches(&signer, &root.unwrap_or_default(), &Signed { message: artifact, ..signed }, &digest)
+    let mut signed = signed.map_err(|why| why.to_string())?;
+    let digest = Digest::of(&artifact);
+    signed.message = artifact;
+    vouches(&signer, &root.unwrap_or_default(), &signed, &digest)
 }
 
 #[test]

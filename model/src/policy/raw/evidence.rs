@@ -5,17 +5,21 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::policy::Claim;
+use crate::policy::{Claim, EvidenceFrom};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Signer {
     /// A public key: a path relative to this file, or inline PEM.
     pub key: Option<String>,
-    /// With `key`: signatures count only if a transparency log recorded them.
+    /// With `key` or `certificate`: signatures count only if a transparency log recorded them.
     pub require_log: Option<bool>,
     /// An identity that Fulcio certifies.
     pub keyless: Option<Keyless>,
+    /// cosign with a certificate from your own authority.
+    pub certificate: Option<Certificate>,
+    /// A signer of the Notary Project's kind.
+    pub notation: Option<Notation>,
     /// public-good (default), github, or a trusted_root.json: its path, or its text.
     pub trust_root: Option<String>,
 }
@@ -34,6 +38,37 @@ pub(crate) struct Keyless {
     /// Certificate claims that must have exactly these values.
     #[serde(default)]
     pub claims: BTreeMap<Claim, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Certificate {
+    /// The authority's root and intermediate certificates: a path, or inline PEM.
+    pub roots: String,
+    /// An email address, URI or DNS name in the certificate, exactly.
+    pub subject: Option<String>,
+    /// A regex that the whole of such a name must match.
+    pub subject_regex: Option<String>,
+    /// The roots of timestamp authorities, whose word lets a signature outlive its certificate.
+    pub timestamp_roots: Option<String>,
+    /// Certificate revocation lists, one from each authority in the chain.
+    pub crls: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Notation {
+    /// The trusted certificates: a path, or inline PEM.
+    pub roots: String,
+    /// Attributes of the certificate's subject, such as "C=US, ST=WA, O=Acme". Default: anyone.
+    pub subject: Option<String>,
+    /// The roots of timestamp authorities. With these, a signature needs a timestamp.
+    pub timestamp_roots: Option<String>,
+    /// Certificate revocation lists, one from each authority in the chain.
+    pub crls: Option<Vec<String>>,
+    /// The roots are those of a signing authority, whose own word dates a signature.
+    #[serde(default)]
+    pub signing_authority: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,6 +96,20 @@ pub(crate) struct Approval {
     pub evidence: Evidence,
     /// Alternative sets of evidence, of which one must be met.
     pub any_of: Option<Vec<Evidence>>,
+    /// Where the evidence for an index may be. Default: index.
+    pub evidence_from: Option<EvidenceFrom>,
+    /// What the image's config file must say.
+    pub image_config: Option<ImageConfig>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ImageConfig {
+    /// A CEL condition on `config` and `manifest`, run at build time.
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// The oldest that `config.created` may be, such as 180d.
+    pub max_age: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,7 +6,9 @@ use super::not_empty;
 use super::signers::Signers;
 use crate::Finding;
 use crate::policy::evidence::PREDICATE_NAMES;
-use crate::policy::{Admit, Attestation, Evidence, ImageChecks, Signer, raw};
+use crate::policy::{
+    Admit, Attestation, Evidence, ImageChecks, ImageConfig, Signer, SigningMethod, raw,
+};
 use crate::shape::{Place, not_one_of};
 use crate::time::parse_age;
 
@@ -19,7 +21,12 @@ pub(super) fn read(
 ) -> (Vec<Evidence>, ImageChecks) {
     let own = fields_of(&raw.evidence);
     if admit != Admit::Approved {
-        for field in own.iter().chain(raw.any_of.as_ref().map(|_| &"anyOf")) {
+        let others = [
+            raw.any_of.as_ref().map(|_| &"anyOf"),
+            raw.evidence_from.map(|_| &"evidenceFrom"),
+            raw.image_config.as_ref().map(|_| &"imageConfig"),
+        ];
+        for field in own.iter().chain(others.into_iter().flatten()) {
             at.field(field).error(
                 Finding::error(format!("`{field}` has no effect with `admit: {}`", admit))
                     .help("evidence is checked on approval: write `admit: approved`, or remove it"),
@@ -41,7 +48,28 @@ pub(super) fn read(
         None if own.is_empty() => Vec::new(),
         None => vec![evidence(raw.evidence, at, signers)],
     };
-    (evidence, ImageChecks::default())
+    if admit != Admit::Approved {
+        return (evidence, ImageChecks::default());
+    }
+    if raw.evidence_from.is_some() && evidence.is_empty() {
+        let message = "`evidenceFrom` needs `signedBy`, `attestations` or `anyOf`";
+        at.field("evidenceFrom").error(Finding::error(message));
+    }
+    let checks = ImageChecks {
+        evidence_from: raw.evidence_from.unwrap_or_default(),
+        image_config: raw.image_config.map(|raw| image_config(raw, &at.field("imageConfig"))),
+    };
+    (evidence, checks)
+}
+
+fn image_config(raw: raw::ImageConfig, at: &Place<'_>) -> ImageConfig {
+    if raw.condition.is_none() && raw.max_age.is_none() {
+        at.error(Finding::error("`imageConfig` needs `where` or `maxAge`"));
+    }
+    ImageConfig {
+        condition: raw.condition.map(|cel| (cel, at.field("where").location())),
+        max_age: raw.max_age.and_then(|age| at.field("maxAge").check(parse_age(&age))),
+    }
 }
 
 fn fields_of(evidence: &raw::Evidence) -> Vec<&'static str> {
@@ -106,13 +134,21 @@ fn attestation(
                 Finding::error("an attestation needs `signedBy`, here or on its rule")
             })),
         };
+    let signed_by = signed_by.unwrap_or_default();
+    let is_notation = |signer: &Arc<Signer>| matches!(signer.method(), SigningMethod::Notation(_));
+    if !signed_by.is_empty() && signed_by.iter().all(is_notation) {
+        at.error(
+            Finding::error("a `notation` signer signs images, and never an attestation")
+                .help("give the attestation a `signedBy` of its own"),
+        );
+    }
     Attestation {
         location: at.location(),
         predicate_type: at
             .field("type")
             .check(predicate_type(&raw.predicate_type))
             .unwrap_or_default(),
-        signed_by: signed_by.unwrap_or_default(),
+        signed_by,
         max_age: raw.max_age.and_then(|age| at.field("maxAge").check(parse_age(&age))),
         time_from: raw.time_from.and_then(|path| at.field("timeFrom").check(time_from(&path))),
         condition: raw.condition.map(|cel| (cel, at.field("where").location())),

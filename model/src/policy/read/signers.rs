@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use super::{ReadFile, parse_some};
+use super::{ReadFile, not_empty, parse_some};
 use crate::Finding;
-use crate::policy::{Approver, Identity, Signer, SignerKind, TextMatch, TrustRoot, raw};
+use crate::policy::evidence::Certified;
+use crate::policy::{
+    Approver, Authorities, CertificateSigner, Identity, NotationSigner, Signer, SignerKind,
+    TextMatch, TrustRoot, raw,
+};
 use crate::shape::{Place, not_one_of};
 
 /// A signer that is itself in error is still a known name.
@@ -46,14 +50,29 @@ impl Signers {
         each.collect()
     }
 
+    /// A sign-off must stay valid for good, or the approvals would lapse with a certificate.
+    fn approver(&self, name: &str, at: &Place<'_>) -> Option<Arc<Signer>> {
+        let signer = self.named(name, at)?;
+        if signer.certified.is_some() {
+            at.error(
+                Finding::error(format!("{name:?} cannot be an approver: its certificate expires"))
+                    .help("an approver is a `key` or a `keyless` signer"),
+            );
+        }
+        Some(signer)
+    }
+
     pub(super) fn approvers(&self, raw: Vec<raw::Approver>, at: &Place<'_>) -> Vec<Approver> {
         let each = at.items(raw).filter_map(|(approver, at)| match approver {
             raw::Approver::Everywhere(name) => {
-                Some(Approver { signer: self.named(&name, &at)?, images: None })
+                Some(Approver { signer: self.approver(&name, &at)?, images: None })
             }
             raw::Approver::Limited(limited) => {
                 let images = Some(parse_some(limited.images, &at.field("images")));
-                Some(Approver { signer: self.named(&limited.signer, &at.field("signer"))?, images })
+                Some(Approver {
+                    signer: self.approver(&limited.signer, &at.field("signer"))?,
+                    images,
+                })
             }
         });
         each.collect()
@@ -62,33 +81,113 @@ impl Signers {
 
 fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>) -> Option<Signer> {
     let trust_root = at.field("trustRoot").check(trust_root(raw.trust_root.as_deref(), read_file));
-    let (kind, location) = match (raw.key, raw.keyless) {
-        (Some(key), None) => {
-            let require_log = raw.require_log.unwrap_or_default();
-            if raw.trust_root.is_some() && !require_log {
-                at.field("trustRoot").error(
-                    Finding::error("a key uses a trust root only to check a log entry")
-                        .help("add `requireLog: true`, or remove `trustRoot`"),
-                );
-            }
+    let require_log = raw.require_log.unwrap_or_default();
+    let check_root_is_used = |what: &str| {
+        if raw.trust_root.is_some() && !require_log {
+            at.field("trustRoot").error(
+                Finding::error(format!("a {what} uses a trust root only to check a log entry"))
+                    .help("add `requireLog: true`, or remove `trustRoot`"),
+            );
+        }
+    };
+    let (kind, certified, location) = match (raw.key, raw.keyless, raw.certificate, raw.notation) {
+        (Some(key), None, None, None) => {
+            check_root_is_used("key");
             let at = at.field("key");
             let pem = at.check(public_key(key, read_file))?;
-            (SignerKind::Key { pem, require_log }, at.location())
+            (SignerKind::Key { pem, require_log }, None, at.location())
         }
-        (None, Some(keyless)) => {
+        (None, Some(keyless), None, None) => {
             if raw.require_log.is_some() {
                 let message = "`requireLog` is for keys: a keyless signer's trust root decides";
                 at.field("requireLog").error(Finding::error(message));
             }
-            let inside = at.field("keyless");
-            let issuer = text_match("issuer", keyless.issuer, keyless.issuer_regex, &inside);
-            let subject = text_match("subject", keyless.subject, keyless.subject_regex, &inside);
-            let identity = Identity { issuer: issuer?, subject: subject?, claims: keyless.claims };
-            (SignerKind::Keyless(identity), at.location())
+            let identity = identity(keyless, &at.field("keyless"))?;
+            (SignerKind::Keyless(identity), None, at.location())
         }
-        _ => return at.check(Err(Finding::error("a signer has either `key` or `keyless`"))),
+        (None, None, Some(written), None) => {
+            check_root_is_used("`certificate` signer");
+            let signer = certificate(written, require_log, &at.field("certificate"), read_file)?;
+            (nobody(), Some(Certified::Certificate(signer)), at.location())
+        }
+        (None, None, None, Some(written)) => {
+            if raw.require_log.is_some() || raw.trust_root.is_some() {
+                let message = "`requireLog` and `trustRoot` are Sigstore's, and not for `notation`";
+                at.error(Finding::error(message));
+            }
+            let signer = notation(written, &at.field("notation"), read_file)?;
+            (nobody(), Some(Certified::Notation(signer)), at.location())
+        }
+        _ => {
+            let message =
+                "a signer has either `key` or `keyless`, or else `certificate` or `notation`";
+            return at.check(Err(Finding::error(message)));
+        }
     };
-    Some(Signer { name: name.into(), location, kind, trust_root: trust_root? })
+    Some(Signer { name: name.into(), location, kind, trust_root: trust_root?, certified })
+}
+
+/// A program that knows only [`SignerKind`] must trust nobody in the name of a newer signer.
+fn nobody() -> SignerKind {
+    let nothing = || TextMatch::Exact(String::new());
+    SignerKind::Keyless(Identity { issuer: nothing(), subject: nothing(), claims: BTreeMap::new() })
+}
+
+fn identity(raw: raw::Keyless, at: &Place<'_>) -> Option<Identity> {
+    let issuer = text_match("keyless", "issuer", raw.issuer, raw.issuer_regex, at);
+    let subject = text_match("keyless", "subject", raw.subject, raw.subject_regex, at);
+    Some(Identity { issuer: issuer?, subject: subject?, claims: raw.claims })
+}
+
+fn certificate(
+    raw: raw::Certificate,
+    require_log: bool,
+    at: &Place<'_>,
+    read_file: ReadFile<'_>,
+) -> Option<CertificateSigner> {
+    let subject = text_match("certificate", "subject", raw.subject, raw.subject_regex, at);
+    let authorities = authorities(raw.roots, raw.timestamp_roots, raw.crls, at, read_file);
+    Some(CertificateSigner { authorities: authorities?, subject: subject?, require_log })
+}
+
+fn notation(raw: raw::Notation, at: &Place<'_>, read_file: ReadFile<'_>) -> Option<NotationSigner> {
+    if raw.signing_authority && raw.timestamp_roots.is_some() {
+        let message = "a signing authority dates its own signatures, and needs no `timestampRoots`";
+        at.field("timestampRoots").error(Finding::error(message));
+    }
+    let subject = at.field("subject").check(raw.subject.map(|text| text.parse()).transpose());
+    let authorities = authorities(raw.roots, raw.timestamp_roots, raw.crls, at, read_file);
+    Some(NotationSigner {
+        authorities: authorities?,
+        subject: subject?,
+        signing_authority: raw.signing_authority,
+    })
+}
+
+fn authorities(
+    roots: String,
+    timestamp_roots: Option<String>,
+    crls: Option<Vec<String>>,
+    at: &Place<'_>,
+    read_file: ReadFile<'_>,
+) -> Option<Authorities> {
+    let pem = |written: String| {
+        let pem = if written.contains("-----BEGIN") { written } else { read(&written, read_file)? };
+        if pem.contains("PRIVATE KEY") {
+            return Err(Finding::error("this holds a private key").help("give only certificates"));
+        }
+        Ok(pem)
+    };
+    let roots = at.field("roots").check(pem(roots));
+    let timestamp_roots = at.field("timestampRoots").check(timestamp_roots.map(pem).transpose());
+    let list = at.field("crls");
+    let crls = list.items(not_empty(crls, &list).unwrap_or_default());
+    let crls: Vec<_> = crls.map(|(written, at)| at.check(pem(written))).collect();
+    Some(Authorities {
+        roots: roots?,
+        timestamp_roots: timestamp_roots?,
+        crls: crls.into_iter().collect::<Option<_>>()?,
+    })
 }
 
 fn public_key(written: String, read_file: ReadFile<'_>) -> Result<String, Finding> {
@@ -132,6 +231,7 @@ fn read(path: &str, read_file: ReadFile<'_>) -> Result<String, Finding> {
 }
 
 fn text_match(
+    kind: &str,
     field: &str,
     exact: Option<String>,
     regex: Option<String>,
@@ -150,7 +250,7 @@ fn text_match(
             at.field(&format!("{field}Regex")).check(anchored).map(TextMatch::Regex)
         }
         _ => at.check(Err(Finding::error(format!(
-            "a keyless signer needs either `{field}` or `{field}Regex`"
+            "a {kind} signer needs either `{field}` or `{field}Regex`"
         )))),
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Requirements, canonical};
 use crate::image::Digest;
 use crate::lock::Signed;
-use crate::policy::{Attestation, Evidence, Rule, Signer};
+use crate::policy::{Attestation, Evidence, EvidenceFrom, ImageConfig, Rule, Signer};
 
 /// One check that an image passed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,6 +52,11 @@ impl Ground {
     /// An attestation that met `wanted`, which is one of `evidence.attestations`.
     pub fn attestation(evidence: &Evidence, wanted: &Attestation, signer: &Signer) -> Self {
         Self::signed_by(signer, &wanted.predicate_type, attestation_conditions(evidence, wanted))
+    }
+
+    /// The config of the image, or of every child that can run, met `wanted`.
+    pub fn image_config(wanted: &ImageConfig) -> Self {
+        Self::unsigned("imageConfig", Digest::of(canonical(super::image_config(wanted))))
     }
 
     /// The ground of an approval under rules that ask for nothing but an approver's word. It sets
@@ -100,16 +105,24 @@ impl Requirements<'_> {
         if self.needs_approval() && grounds.is_empty() {
             return false;
         }
-        self.rules().iter().all(|rule| rule_is_met(rule, grounds))
+        self.rules().iter().all(|rule| evidence_is_met(rule, grounds))
+            && self.image_configs().all(|wanted| grounds.contains(&Ground::image_config(wanted)))
     }
 }
 
-fn rule_is_met(rule: &Rule, grounds: &BTreeSet<Ground>) -> bool {
+fn evidence_is_met(rule: &Rule, grounds: &BTreeSet<Ground>) -> bool {
     let is_met_for = |child: Option<&Digest>| {
         let own: Vec<_> = grounds.iter().filter(|ground| ground.child.as_ref() == child).collect();
         rule.evidence.iter().any(|evidence| evidence.is_met_by(&own))
     };
-    rule.evidence.is_empty() || is_met_for(None)
+    // Grounds name children only when all that can run have passed, so these are all of them.
+    let children: BTreeSet<_> = grounds.iter().filter_map(|ground| ground.child.as_ref()).collect();
+    let is_met_by_children = || {
+        rule.checks.evidence_from == EvidenceFrom::Platforms
+            && !children.is_empty()
+            && children.iter().all(|child| is_met_for(Some(child)))
+    };
+    rule.evidence.is_empty() || is_met_for(None) || is_met_by_children()
 }
 
 impl Evidence {

@@ -1,0 +1,151 @@
+//! Handing a caller the trusted attestations of an image, one at a time.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use preclear_model::image::Digest;
+
+use crate::discovery::{Attestation, EvidenceSet, Place, Search};
+use crate::requirement::{Run, Statement};
+use crate::store::Name;
+use crate::trust::Certainty;
+use crate::{Candidate, Problem};
+
+/// A statement about an image that a trusted signer made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TrustedAttestation {
+    /// The image, an index that holds it, or one of its children.
+    pub subject: Digest,
+    pub predicate_type: String,
+    /// The signer's name in the policy.
+    pub signer: String,
+    /// The earliest time that a log or a timestamp authority vouches for.
+    pub time: Option<Timestamp>,
+    pub predicate: serde_json::Value,
+}
+
+/// What became of one attestation.
+enum Fate {
+    Delivered,
+    /// A trusted signer may have made it, but it cannot be verified or read.
+    Withheld(String),
+}
+
+/// See [`crate::Verifier::attestations`].
+pub(crate) async fn stream(
+    run: &Run,
+    candidate: &Candidate<'_>,
+    predicate_types: &[&str],
+    deliver: &dyn Fn(TrustedAttestation),
+) -> Result<(), Problem> {
+    let Candidate { repository, digest, via, demands } = candidate;
+    let reader = Reader { run, candidate, predicate_types, deliver, delivered: RefCell::default() };
+    let search = Search {
+        store: &run.images.store,
+        memory: &run.memory,
+        predicate_types: predicate_types.iter().copied().collect(),
+        wants_notation: false,
+        assess: &|subject, found| Vec::from_iter(reader.read(subject, found)),
+    };
+    let alternatives = demands.iter().flat_map(|demand| demand.alternatives());
+    let repositories: BTreeSet<_> = alternatives
+        .map(|evidence| evidence.signature_repository.as_ref().unwrap_or(repository))
+        .collect();
+
+    let image = run.images.get(repository, Name::Digest(digest)).await?;
+    let mut wholes = vec![image.digest.clone()];
+    for index in via {
+        let index = run.images.get(repository, Name::Digest(index)).await?;
+        let is_listed = index.children.iter().any(|child| child.digest == digest.as_str());
+        wholes.extend(is_listed.then(|| index.digest.clone()));
+    }
+    let children = if image.is_index() { image.runnable_children()? } else { Vec::new() };
+    let mut attested = BTreeSet::new();
+    let mut problems = Vec::new();
+    for subject in wholes.iter().chain(&children) {
+        for kept_in in &repositories {
+            let mut found = EvidenceSet::new((*kept_in).clone(), subject.clone());
+            for place in Place::OF_ATTESTATIONS {
+                found.search(place, &search).await;
+            }
+            problems.extend(found.gap_in(&Place::OF_ATTESTATIONS).map(Problem::unknown));
+            if kept_in != repository && search.store.lacks_credentials(kept_in) {
+                problems.push(Problem::unknown(format!("{kept_in} was asked without credentials")));
+            }
+            for fate in found.assessments {
+                match fate {
+                    Fate::Delivered => drop(attested.insert(subject)),
+                    Fate::Withheld(why) => problems.push(Problem::doubtful(why)),
+                }
+            }
+        }
+    }
+    // What some platforms hold says nothing of the rest.
+    if !attested.is_empty() && !wholes.iter().any(|whole| attested.contains(whole)) {
+        for child in children.iter().filter(|child| !attested.contains(child)) {
+            problems.push(Problem::doubtful(format!("{} has none", image.name_of(child))));
+        }
+    }
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Problem::of_all("some of its attestations cannot be read", problems))
+}
+
+struct Reader<'a> {
+    run: &'a Run,
+    candidate: &'a Candidate<'a>,
+    predicate_types: &'a [&'a str],
+    deliver: &'a dyn Fn(TrustedAttestation),
+    /// The hashes of the statements, since one may be in several places.
+    delivered: RefCell<BTreeSet<Digest>>,
+}
+
+impl Reader<'_> {
+    /// Nothing for a stranger's attestation, or for one of another type.
+    fn read(&self, subject: &Digest, found: &Attestation<'_>) -> Option<Fate> {
+        let evidence = match found {
+            Attestation::Readable(evidence) => evidence,
+            Attestation::Obscure(obscure) => {
+                let stated = obscure.stated_type.as_deref();
+                let may_be_wanted = stated.is_none_or(|kind| self.predicate_types.contains(&kind));
+                return may_be_wanted
+                    .then(|| Fate::Withheld(format!("{}: {}", obscure.label, obscure.why)));
+            }
+        };
+        let mut doubt = None;
+        for demand in &self.candidate.demands {
+            for signer in demand.signers() {
+                match demand.trust.verify(signer, &evidence.envelope, subject, self.run.now()) {
+                    Ok(signature) => {
+                        let payload = evidence.envelope.payload();
+                        let statement = match Statement::parse(payload) {
+                            Ok(statement) => statement,
+                            Err(why) => {
+                                return Some(Fate::Withheld(format!("{}: {why}", evidence.label)));
+                            }
+                        };
+                        if self.delivered.borrow_mut().insert(Digest::of(payload)) {
+                            (self.deliver)(TrustedAttestation {
+                                subject: subject.clone(),
+                                predicate_type: evidence.claim.predicate_type.clone(),
+                                signer: signer.name.clone(),
+                                time: signature.time,
+                                predicate: statement.into_predicate(),
+                            });
+                        }
+                        return Some(Fate::Delivered);
+                    }
+                    Err(rejection) if rejection.certainty >= Certainty::Unproven => {
+                        doubt =
+                            Some(Fate::Withheld(format!("{}: {}", evidence.label, rejection.why)));
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        doubt
+    }
+}

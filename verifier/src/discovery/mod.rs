@@ -1,0 +1,157 @@
+//! Finding the evidence for one digest, wherever cosign or Notation may have put it.
+//!
+//! Signatures are small, and are kept. An attestation may be a scan of many megabytes, so each is
+//! assessed as soon as it arrives and only the assessment is kept.
+
+mod listing;
+mod reading;
+
+use std::collections::BTreeSet;
+
+use preclear_model::image::{Digest, Repository};
+pub(crate) use reading::MemoryBudget;
+
+use crate::evidence::{Claim, Envelope};
+use crate::store::{FetchError, Store};
+
+/// Requests in flight for one image.
+const AT_ONCE: usize = 4;
+const MAX_IN_ONE_PLACE: usize = 2000;
+
+/// A place to look.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    /// Bundles that the run was given.
+    Files,
+    Referrers,
+    /// Where referrers are listed in a registry that lacks the API, or once lacked it.
+    FallbackTag,
+    SignatureTag,
+    AttestationTag,
+}
+
+impl Place {
+    /// In this order, a signature in either of cosign's layouts takes four requests or fewer.
+    pub(crate) const OF_SIGNATURES: [Self; 4] =
+        [Self::Files, Self::Referrers, Self::FallbackTag, Self::SignatureTag];
+    pub(crate) const OF_ATTESTATIONS: [Self; 4] =
+        [Self::Files, Self::Referrers, Self::FallbackTag, Self::AttestationTag];
+}
+
+/// A signature or an attestation that says it is about the digest. Nobody has vouched for it yet.
+pub(crate) struct Evidence {
+    pub(crate) label: String,
+    pub(crate) envelope: Envelope,
+    pub(crate) claim: Claim,
+}
+
+/// Something that may be an attestation about the digest, and that cannot be read.
+pub(crate) struct Obscure {
+    pub(crate) label: String,
+    pub(crate) why: String,
+    /// The predicate type that it, or its label, states.
+    pub(crate) stated_type: Option<String>,
+    /// Present if only the statement inside is unreadable, so that its signer can still be found.
+    pub(crate) envelope: Option<Envelope>,
+}
+
+pub(crate) enum Attestation<'a> {
+    Readable(&'a Evidence),
+    Obscure(&'a Obscure),
+}
+
+/// Makes what is to be kept of an attestation about a digest.
+pub(crate) type Assess<'a, T> = &'a dyn Fn(&Digest, &Attestation<'_>) -> Vec<T>;
+
+/// What the searches for one image share.
+pub(crate) struct Search<'a, T> {
+    pub(crate) store: &'a Store,
+    pub(crate) memory: &'a MemoryBudget,
+    /// The attestations that are asked for.
+    pub(crate) predicate_types: BTreeSet<&'a str>,
+    /// Notation's signatures are downloaded only for a policy that could accept one.
+    pub(crate) wants_notation: bool,
+    pub(crate) assess: Assess<'a, T>,
+}
+
+/// Everything found so far for one digest in one repository.
+pub(crate) struct EvidenceSet<T> {
+    repository: Repository,
+    digest: Digest,
+    searched: BTreeSet<Place>,
+    opened: BTreeSet<Digest>,
+    bytes: u64,
+    pub(crate) signatures: Vec<Evidence>,
+    pub(crate) assessments: Vec<T>,
+    /// Signed things that cannot count for any signer, each with the reason.
+    pub(crate) discarded: Vec<String>,
+    /// Other things that are attached to the image, which someone may have taken for evidence.
+    pub(crate) foreign: Vec<String>,
+    /// Whether something was discarded only because its format is not supported.
+    pub(crate) has_unreadable: bool,
+    /// What could not be fetched. Evidence may be hidden there.
+    gaps: Vec<(Place, String)>,
+}
+
+impl<T> EvidenceSet<T> {
+    pub(crate) fn new(repository: Repository, digest: Digest) -> Self {
+        Self {
+            repository,
+            digest,
+            searched: BTreeSet::new(),
+            opened: BTreeSet::new(),
+            bytes: 0,
+            signatures: Vec::new(),
+            assessments: Vec::new(),
+            discarded: Vec::new(),
+            foreign: Vec::new(),
+            has_unreadable: false,
+            gaps: Vec::new(),
+        }
+    }
+
+    pub(crate) fn digest(&self) -> &Digest {
+        &self.digest
+    }
+
+    /// Adds what is in one place, unless that has been searched already.
+    pub(crate) async fn search(&mut self, place: Place, search: &Search<'_, T>) {
+        if !self.searched.insert(place) {
+            return;
+        }
+        match self.list(place, search).await {
+            Ok(layers) => self.read(place, layers, search).await,
+            Err(FetchError::Absent(_)) => {}
+            Err(error) => self.gaps.push((place, error.to_string())),
+        }
+    }
+
+    /// Why one of these places could not be searched in full, if that is so.
+    pub(crate) fn gap_in(&self, places: &[Place]) -> Option<&str> {
+        let gap = self.gaps.iter().find(|(place, _)| places.contains(place));
+        gap.map(|(_, why)| why.as_str())
+    }
+
+    /// What cannot be read may be the newest scan, so it is assessed and not only listed.
+    fn add_obscure(&mut self, obscure: &Obscure, search: &Search<'_, T>) {
+        self.has_unreadable = true;
+        self.discarded.push(format!("{}: {}", obscure.label, obscure.why));
+        self.assessments.extend((search.assess)(&self.digest, &Attestation::Obscure(obscure)));
+    }
+
+    fn cap<I>(&mut self, place: Place, items: &mut Vec<I>) {
+        if items.len() > MAX_IN_ONE_PLACE {
+            items.truncate(MAX_IN_ONE_PLACE);
+            self.gaps.push((place, format!("it has over {MAX_IN_ONE_PLACE} pieces of evidence")));
+        }
+    }
+}
+
+fn label(kind: &str, digest: impl std::fmt::Display) -> String {
+    crate::text::shown(format!("{kind} {digest:.19}"))
+}
+
+fn unwanted(predicate_type: &str) -> String {
+    let predicate_type = crate::text::shown(predicate_type);
+    format!("it is an attestation of type {predicate_type}, which is not asked for")
+}

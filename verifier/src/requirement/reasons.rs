@@ -1,0 +1,95 @@
+//! Collecting why each thing that was found did not count, for the refusal.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use preclear_model::image::Digest;
+use preclear_model::policy::Signer;
+
+use super::{Problem, ProblemKind};
+use crate::Trust;
+use crate::discovery::EvidenceSet;
+use crate::evidence::Envelope;
+use crate::trust::{Certainty, VerifiedSignature};
+
+const MAX_DETAILS: usize = 25;
+
+/// The signers that one check accepts, and the means to check them.
+#[derive(Clone, Copy)]
+pub(super) struct Signers<'a> {
+    pub(super) all: &'a [Arc<Signer>],
+    pub(super) trust: &'a Trust,
+    pub(super) now: Timestamp,
+}
+
+/// Which of some signers stand behind one envelope.
+pub(super) struct Authorship<'a> {
+    pub(super) signatures: Vec<(&'a Signer, VerifiedSignature)>,
+    /// Why it counts for none. Empty if it counts for any.
+    pub(super) reasons: Vec<String>,
+    /// The least certain of those reasons.
+    pub(super) certainty: Certainty,
+}
+
+impl<'a> Signers<'a> {
+    pub(super) fn behind(
+        self,
+        label: &str,
+        envelope: &Envelope,
+        digest: &Digest,
+    ) -> Authorship<'a> {
+        let mut found = Authorship::nobody(Certainty::Stranger);
+        for signer in self.all {
+            match self.trust.verify(signer, envelope, digest, self.now) {
+                Ok(signature) => found.signatures.push((signer, signature)),
+                Err(rejection) => {
+                    found.certainty = found.certainty.max(rejection.certainty);
+                    let name = &signer.name;
+                    found.reasons.push(format!("{label} is not from {name:?}: {}", rejection.why));
+                }
+            }
+        }
+        if !found.signatures.is_empty() {
+            found.reasons.clear();
+        }
+        found
+    }
+
+    pub(super) fn names(self) -> String {
+        Vec::from_iter(self.all.iter().map(|signer| format!("{:?}", signer.name))).join(", ")
+    }
+}
+
+impl Authorship<'_> {
+    pub(super) fn nobody(certainty: Certainty) -> Self {
+        Self { signatures: Vec::new(), reasons: Vec::new(), certainty }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reasons {
+    pub(super) lines: Vec<String>,
+    /// Whether something might count if it could be judged.
+    has_doubt: bool,
+}
+
+impl Reasons {
+    pub(super) fn note(&mut self, authorship: &Authorship<'_>) {
+        self.lines.extend(authorship.reasons.iter().cloned());
+        self.has_doubt |= authorship.certainty == Certainty::Unjudged;
+    }
+
+    pub(super) fn refuse<T>(self, summary: String, found: &EvidenceSet<T>) -> Problem {
+        let mut seen = BTreeSet::new();
+        let all = self.lines.iter().chain(&found.discarded).chain(&found.foreign);
+        let mut details: Vec<_> = all.filter(|line| seen.insert(*line)).cloned().collect();
+        if let Some(more) = details.len().checked_sub(MAX_DETAILS).filter(|more| *more > 1) {
+            details.truncate(MAX_DETAILS);
+            details.push(format!("and {more} more"));
+        }
+        let is_doubtful = self.has_doubt || found.has_unreadable;
+        let kind = if is_doubtful { ProblemKind::Doubtful } else { ProblemKind::Refused };
+        Problem { kind, summary, details }
+    }
+}

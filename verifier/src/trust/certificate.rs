@@ -1,0 +1,140 @@
+//! cosign's signatures under a certificate from a company's own authority.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use preclear_model::image::Digest;
+use preclear_model::policy::{CertificateSigner, TextMatch};
+use preclear_model::{Finding, policy};
+use sigstore_types::bundle::VerificationMaterialContent;
+use sigstore_verify::VerificationPolicy;
+
+use super::root::{Root, need_log_entry};
+use super::{Principal, Rejection, VerifiedSignature};
+use crate::evidence::Signed;
+use crate::keys::PublicKey;
+use crate::text::shown;
+use crate::x509::timestamp::{self, Span};
+use crate::x509::{Authorities, Certificate, Purpose};
+
+pub(super) struct Signer {
+    pub(super) authorities: Authorities,
+    subject: TextMatch,
+    /// The Sigstore instance whose log may date a signature.
+    root: Arc<Root>,
+    require_log: bool,
+}
+
+impl Signer {
+    pub(super) fn prepare(
+        signer: &policy::Signer,
+        written: &CertificateSigner,
+    ) -> Result<Self, Finding> {
+        Ok(Self {
+            authorities: prepare_authorities(signer, &written.authorities)?,
+            subject: written.subject.clone(),
+            root: Root::for_log(signer, written.require_log)?,
+            require_log: written.require_log,
+        })
+    }
+
+    pub(super) fn verify(
+        &self,
+        signed: &Signed,
+        subject: &Digest,
+        now: Timestamp,
+    ) -> Result<VerifiedSignature, Rejection> {
+        let leaf = signing_certificate(signed)?;
+        let leaf = Certificate::parse(leaf).map_err(Rejection::unjudged)?;
+        let names = leaf.names().map_err(Rejection::unjudged)?;
+        let name = names.iter().find(|name| self.subject.matches(name)).ok_or_else(|| {
+            let found = shown(names.join(", "));
+            Rejection::stranger(format!("its subject is {found:?}, not {}", self.subject))
+        })?;
+        let key = certified_key(leaf.public_key(), signed)?;
+
+        let logged = self.logged_time(signed, subject);
+        let logged = if self.require_log { logged? } else { logged.unwrap_or_default() };
+        let vouched = self.stamped_time(signed).or(logged.map(Span::exactly));
+        // Whoever later steals an expired key can claim any date. So with no third party's word on
+        // when it signed, the certificate must be valid today.
+        let signed_in = vouched.unwrap_or(Span::exactly(now));
+        let Authorities { roots, crls, .. } = &self.authorities;
+        let offered = offered_chain(signed);
+        let path = roots.path(&leaf, &offered, Purpose::CodeSigning, signed_in.earliest, crls)?;
+        for certificate in path {
+            certificate.check_valid_at(signed_in.latest).map_err(Rejection::unproven)?;
+        }
+        crls.iter().try_for_each(|crl| crl.check_current(now))?;
+        Ok(VerifiedSignature {
+            principal: Principal::Identity {
+                issuer: leaf.fields.issuer.to_string(),
+                subject: name.clone(),
+            },
+            signing_key: key.der().clone(),
+            time: vouched.map(|span| span.earliest),
+        })
+    }
+
+    fn logged_time(
+        &self,
+        signed: &Signed,
+        subject: &Digest,
+    ) -> Result<Option<Timestamp>, Rejection> {
+        need_log_entry(signed)?;
+        // The chain is checked against the signer's own roots, which are not the instance's.
+        let log_only = VerificationPolicy::any_identity().skip_certificate_chain();
+        self.root.verify(&signed.without_timestamps(), subject, &log_only)
+    }
+
+    /// A timestamp that does not verify is as good as absent.
+    fn stamped_time(&self, signed: &Signed) -> Option<Span> {
+        let roots = self.authorities.timestamp_roots.as_ref()?;
+        let spans = signed.timestamps().filter_map(|(token, stamped)| {
+            timestamp::verify(token.as_bytes(), stamped.as_bytes(), roots).ok()
+        });
+        spans.min_by_key(|span| span.earliest)
+    }
+}
+
+pub(super) fn prepare_authorities(
+    signer: &policy::Signer,
+    written: &policy::Authorities,
+) -> Result<Authorities, Finding> {
+    Authorities::prepare(written).map_err(|why| {
+        Finding::error(format!("the certificates of {:?} cannot be used: {why}", signer.name))
+            .help("`openssl x509 -in FILE` prints a certificate as PEM, and `openssl crl` a list")
+    })
+}
+
+/// The DER of the certificate that an envelope says it was signed under.
+pub(super) fn signing_certificate(signed: &Signed) -> Result<&[u8], Rejection> {
+    match signed.bundle.signing_certificate() {
+        Some(certificate) => Ok(certificate.as_bytes()),
+        None if signed.certificate_is_lost => {
+            Err(Rejection::unjudged("its certificate is unreadable"))
+        }
+        None => Err(Rejection::stranger("it has no certificate")),
+    }
+}
+
+/// Certificates are public, so anyone can attach one. Only a signature by its key means anything.
+pub(super) fn certified_key(
+    key: sigstore_types::DerPublicKey,
+    signed: &Signed,
+) -> Result<PublicKey, Rejection> {
+    match PublicKey::from_der(key) {
+        Some(key) if key.made(signed) => Ok(key),
+        Some(_) => Err(Rejection::invalid("it was not signed with the key of its certificate")),
+        None => Err(Rejection::unjudged("its certificate has a key of an unsupported kind")),
+    }
+}
+
+fn offered_chain(signed: &Signed) -> Vec<Certificate> {
+    let material = &signed.bundle.verification_material.content;
+    let VerificationMaterialContent::X509CertificateChain { certificates } = material else {
+        return Vec::new();
+    };
+    let issuers = certificates.iter().skip(1);
+    issuers.filter_map(|issuer| Certificate::parse(issuer.raw_bytes.as_bytes()).ok()).collect()
+}
