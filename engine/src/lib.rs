@@ -55,6 +55,8 @@ mod context;
 mod diagnostic;
 mod error;
 mod files;
+#[allow(dead_code, reason = "`sync` comes next")]
+mod hidden;
 pub mod inputs;
 mod manifests;
 mod policies;

@@ -2,12 +2,17 @@
 
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
-use preclear_workloads::live::manifest_digest;
+use preclear_workloads::live::{Container, manifest_digest};
 use serde::Serialize;
 
+use super::Running;
+
+/// Why a container may not be running what is approved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum State {
+    /// The digest that it reports is revoked.
     Revoked,
     /// It was pulled by tag, and no lock has what the tag gave.
     Unapproved,
@@ -15,8 +20,26 @@ pub enum State {
     Unconfirmed,
 }
 
-/// What is wrong or in doubt, and the words for it.
+/// `image` is the container's, parsed.
 pub(super) fn doubt(
+    container: &Container,
+    image: &Reference,
+    approvals: &Approvals,
+    needs_approval: bool,
+) -> Option<Running> {
+    let image_id = container.image_id.as_ref()?;
+    let (state, words) = compare(image, image_id, approvals, needs_approval)?;
+    Some(Running {
+        place: container.place.to_string(),
+        image: image.to_string(),
+        image_id: image_id.clone(),
+        state,
+        message: format!("{}: {image} {words}", container.place),
+    })
+}
+
+/// What is wrong or in doubt, and the words for it.
+fn compare(
     image: &Reference,
     image_id: &str,
     approvals: &Approvals,
@@ -24,7 +47,7 @@ pub(super) fn doubt(
 ) -> Option<(State, String)> {
     let running = manifest_digest(image_id);
     if let Some((digest, reason)) =
-        running.as_ref().and_then(|it| approvals.revoked().get_key_value(it))
+        running.as_ref().and_then(|digest| approvals.revoked().get_key_value(digest))
     {
         return Some((State::Revoked, format!("runs {digest}, which is revoked ({reason:?}).")));
     }

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::{Explanation, Report, WorkloadResult};
 use crate::diagnostic::Coded;
+use crate::hidden::Places;
 use crate::inputs::{self, Input};
 use crate::{Code, Diagnostic, Error, Failure, Manifests, Result, TrustedApprovals};
 
@@ -21,6 +22,7 @@ pub(crate) struct Judge<'a> {
     cluster: Cluster,
     now: Timestamp,
     pub(super) explains: bool,
+    pub(crate) places: Places,
     report: Report,
     /// A namespace, and a policy that is assumed to cover it.
     assumed: BTreeSet<(String, String)>,
@@ -38,6 +40,7 @@ impl<'a> Judge<'a> {
             cluster,
             now,
             explains: false,
+            places: Places::Declared,
             report: Report::default(),
             assumed: BTreeSet::new(),
         })
@@ -117,9 +120,12 @@ impl<'a> Judge<'a> {
 
     /// An object's images, with a remark on each that cannot be judged before it runs.
     fn checkable_images(&mut self, object: &Object) -> Result<Vec<Image>, Diagnostic> {
-        let mut images = object.images(self.trusted.image_paths()).coded(Code::InvalidInput)?;
+        let mut images = self.places.images(object, self.trusted.image_paths())?;
+        let hidden = self.places.warnings(object, self.trusted.image_paths());
+        let is_explained = hidden.iter().any(|warning| warning.code == Code::ImageUnchecked);
         let remarks = &mut self.report.remarks;
-        if object.is_workload() && images.is_empty() {
+        remarks.extend(hidden);
+        if object.is_workload() && images.is_empty() && !is_explained {
             let message = format!("{object} names no image, so its Pods were not checked");
             remarks.push(Diagnostic::warning(Code::ImageUnchecked, message).at(object.location()));
         }

@@ -24,7 +24,8 @@ impl Chooser<'_> {
     pub(super) fn choose(&self, image: &Image) -> Result<Option<Reference>, Finding> {
         let parsed = image.reference();
         let is_skipped = |skip: &super::Skip| skip.matches(image.text(), parsed.as_ref().ok());
-        if self.policies.is_empty() || self.options.skip.iter().any(is_skipped) {
+        if self.policies.is_empty() || !image.may_pin() || self.options.skip.iter().any(is_skipped)
+        {
             return Ok(None);
         }
         if self.object.is_parameter(image) {

@@ -15,7 +15,7 @@ use preclear_workloads::{Field, Object, Scope, Splice};
 use self::choose::Chooser;
 pub use self::function::pin_resource_list;
 pub use self::skip::Skip;
-use crate::diagnostic::Coded;
+use crate::hidden::Places;
 use crate::inputs::{self, Input};
 use crate::{Code, Diagnostic, Error, Manifests, Result, TrustedApprovals, files};
 
@@ -98,9 +98,18 @@ pub fn pin(
     manifests: &Manifests,
     options: &Options,
 ) -> Result<Pinned> {
+    pin_in(Places::Declared, trusted, manifests, options)
+}
+
+pub(crate) fn pin_in(
+    places: Places,
+    trusted: &TrustedApprovals<'_>,
+    manifests: &Manifests,
+    options: &Options,
+) -> Result<Pinned> {
     let scope = manifests.scope(trusted.policies());
     let diagnostics = manifests.unrendered().collect();
-    let mut run = Run { trusted, scope, options, diagnostics, unreadable: Vec::new() };
+    let mut run = Run { trusted, places, scope, options, diagnostics, unreadable: Vec::new() };
     let files = manifests.inputs.iter().map(|input| run.file(input)).collect();
     Error::all(run.unreadable)?;
     Ok(Pinned { files, diagnostics: run.diagnostics })
@@ -178,6 +187,7 @@ impl PinnedFile {
 
 struct Run<'a> {
     trusted: &'a TrustedApprovals<'a>,
+    places: Places,
     scope: Scope,
     options: &'a Options,
     diagnostics: Vec<Diagnostic>,
@@ -222,7 +232,7 @@ impl Run<'_> {
         let chooser =
             Chooser { policies: covering.collect(), object, namespace, options: self.options };
         let mut replacements = Vec::new();
-        for image in object.images(self.trusted.image_paths()).coded(Code::InvalidInput)? {
+        for image in self.places.images(object, self.trusted.image_paths())? {
             let replaced = chooser.choose(&image).and_then(|choice| {
                 choice.map(|to| splice.replace(object, &image, &to).map(|()| to)).transpose()
             });

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use preclear_model::Severity;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
 use preclear_model::lock::Entry;
-use preclear_workloads::live;
+use preclear_model::{Finding, Severity};
+use preclear_workloads::{Object, known_places, live};
 
-use crate::diagnostic::Coded;
-use crate::inputs::{self, Exclude, Input};
+use crate::cluster::Cluster;
+use crate::inputs::{self, Exclude, InputFile};
 use crate::{Code, Context, Diagnostic, Policies, Result};
 
 /// The images that must stay approved.
@@ -32,8 +32,8 @@ impl Used {
         let mut used = Self::default();
         for path in paths {
             let mut objects = 0;
-            for input in inputs::read(std::slice::from_ref(path), exclude)? {
-                objects += used.add_input(&input, policies, context)?;
+            for file in inputs::find(std::slice::from_ref(path), exclude)? {
+                objects += used.add_file(&file, policies, context)?;
             }
             if objects == 0 {
                 return Err(holds_nothing(&path.to_string_lossy()).into());
@@ -42,34 +42,41 @@ impl Used {
         Ok(used)
     }
 
+    /// Adds what a live cluster uses, old revisions included.
+    pub fn add_cluster(&mut self, cluster: &Cluster, policies: &Policies) -> Result<()> {
+        cluster.read_workloads(|object| self.add_object(&object, policies))
+    }
+
     /// Gives the number of objects in it.
-    fn add_input(
+    fn add_file(
         &mut self,
-        input: &Input,
+        file: &InputFile,
         policies: &Policies,
         context: &Context<'_>,
     ) -> Result<usize, Diagnostic> {
-        if input.source.text().trim().is_empty() {
-            return Err(holds_nothing(input.source.name()));
+        let objects = file.stream(|object| match (object.group(), object.kind()) {
+            // What the API server answers when it refuses a request.
+            ("", "Status") => Err(holds_nothing(&file.name()).finding),
+            _ => self.add_object(&object, policies),
+        })?;
+        if objects == 0 && file.is_blank() {
+            return Err(holds_nothing(&file.name()));
         }
         // What a kustomization builds may use other tags than its folder's files do.
-        if let Some(error) = input.unrendered() {
+        if let Some(error) = file.unrendered() {
             context.remark(error.with_severity(Severity::Warning));
         }
-        let mut objects = 0;
-        for object in inputs::objects(std::slice::from_ref(input)) {
-            let object = object?;
-            // What the API server answers when it refuses a request.
-            if (object.group(), object.kind()) == ("", "Status") {
-                return Err(holds_nothing(input.source.name()));
-            }
-            for image in object.images(policies.image_paths()).coded(Code::InvalidInput)? {
-                self.extend(image.text().parse().ok());
-            }
-            self.digests.extend(live::reported_digests(&object));
-            objects += 1;
-        }
         Ok(objects)
+    }
+
+    fn add_object(&mut self, object: &Object, policies: &Policies) -> Result<(), Finding> {
+        // `sync` approves what is in operators' known places, whatever the policy declares.
+        let known = object.images(known_places()).unwrap_or_default();
+        for image in object.images(policies.image_paths())?.iter().chain(&known) {
+            self.extend(image.text().parse().ok());
+        }
+        self.digests.extend(live::reported_digests(object));
+        Ok(())
     }
 
     pub(crate) fn has(&self, entry: &Entry) -> bool {

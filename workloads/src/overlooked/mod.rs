@@ -38,19 +38,6 @@ pub enum Reason {
     DefaultImage,
 }
 
-impl Reason {
-    /// The stable code of the warning.
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::KnownPlace => "operator-image",
-            Self::PodTemplate => "unknown-pod-template",
-            Self::ImageText => "possible-image",
-            Self::NotRendered => "not-rendered",
-            Self::DefaultImage => "operator-default-image",
-        }
-    }
-}
-
 /// An image, with the entry that would find it.
 struct Sighting {
     reason: Reason,

@@ -1,28 +1,38 @@
 //! `preclear audit`.
 
-mod report;
+mod json;
+mod markdown;
+mod text;
 
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use preclear_engine::audit::{Options, audit};
+use preclear_engine::audit::{Options, Origin, audit};
+use preclear_engine::cluster::Cluster;
 use preclear_engine::model::time::parse_time;
-use preclear_engine::{Context, Manifests, TrustedApprovals, inputs};
+use preclear_engine::{Code, Context, Diagnostic, TrustedApprovals};
 
 use crate::args::{ClusterArgs, ExcludeArg, PolicyArgs};
 use crate::exit::{Exit, Result};
-use crate::ui::{self, Format};
+use crate::ui::{self, ReportFormat};
 
 /// Report what a live cluster would refuse at the next restart, if the policy were enforced
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  kubectl get ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs -A -o json > cluster.json
-  preclear audit cluster.json --image-list running.txt --exceptions exceptions.yaml
-  kubectl get validatingadmissionpolicies,validatingadmissionpolicybindings -o json | preclear audit -")]
+  preclear audit --live --image-list running.txt --exceptions exceptions.yaml
+  preclear audit --live --context eu --context us --drift --format markdown > audit.md
+  kubectl get ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs -A -o json | preclear audit -")]
 pub(crate) struct Args {
     /// The output of `kubectl get … -A -o json`: files, folders, or `-` for standard input
-    #[arg(value_name = "INPUT", required = true)]
+    #[arg(value_name = "INPUT", required_unless_present = "live")]
     inputs: Vec<PathBuf>,
+    /// Read the workloads and the admission policy from the cluster, through kubectl
+    #[arg(long, conflicts_with = "inputs")]
+    live: bool,
+    /// A context of the kubeconfig, instead of the current one. Repeat it for more
+    #[arg(long = "context", value_name = "NAME", requires = "live", conflicts_with = "inputs")]
+    contexts: Vec<String>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
@@ -43,7 +53,7 @@ pub(crate) struct Args {
     #[arg(long)]
     drift: bool,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: ReportFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -55,25 +65,39 @@ impl Args {
         let mut options = Options::default();
         options.compile = self.cluster.get()?;
         options.drift = self.drift;
+        options.list_images = self.format == ReportFormat::Markdown;
         options.image_list = self.image_list;
         options.exceptions = self.exceptions;
         options.until = self.until;
 
         let policies = self.policy.load()?;
         let trusted = TrustedApprovals::read(&policies, &context)?;
-        let dump = Manifests::new(inputs::read(&self.inputs, &self.exclude.get()?)?);
-        let audited = audit(&trusted, &dump, &options, &context)?;
+        let origins = match self.live {
+            true => Cluster::each(&self.contexts).into_iter().map(Origin::Live).collect(),
+            false => vec![Origin::Dump(self.inputs, self.exclude.get()?)],
+        };
+        let audited = audit(&trusted, &origins, &options, &context)?;
 
-        let drift = audited.drift.as_deref();
-        match self.format {
-            Format::Text => {
-                ui::output(report::text(&audited.impact, drift, policies.iter().len() > 1))?
-            }
-            Format::Json => ui::json(&report::json(&audited.impact, drift))?,
-        }
+        print(|out| match self.format {
+            ReportFormat::Text => text::write(out, &audited, policies.iter().len() > 1),
+            ReportFormat::Markdown => markdown::write(out, &audited, &trusted),
+            ReportFormat::Json => json::write(out, &audited),
+        })?;
         for (path, contents) in &audited.written {
             ui::status(format_args!("Wrote {contents} to {}.", path.display()));
         }
         Ok(Exit::refused_if(!audited.is_clean()))
+    }
+}
+
+/// As [`ui::output`], but for a report that is too large to hold in memory whole.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Diagnostic::error(Code::FileError, format!("cannot write the report: {error}"))
+                .into())
+        }
+        _ => Ok(()),
     }
 }

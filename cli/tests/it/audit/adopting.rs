@@ -95,6 +95,8 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
         api.until_refused(&tagged, "has no digest");
         step(&shell, "5.").exits(0).says("is what `compile` would write").never_says("running: ");
 
+        super::live::each_context_is_read_with_its_own_rights(&shell, &cluster);
+
         let before = running_pods(api, &BTreeSet::new());
         cluster.kubectl(project.root(), "delete pods --all -n shop --wait=false").exits(0);
         running_pods(api, &before);

@@ -1,7 +1,10 @@
 //! `preclear audit`, on dumps that the tests write.
 
 mod adopting;
+mod damage;
 mod drift;
+mod live;
+mod reviewing;
 mod running;
 
 use preclear_model::image::Digest;
@@ -232,6 +235,38 @@ fn owners_that_own_each_other_end_in_an_answer() {
     let items =
         [child(&b, "ReplicaSet", "a", &["nginx"]), child(&a, "ReplicaSet", "b", &["nginx"])];
     audit(&project("", &[]), &items, "").exits(1).says("matches no rule");
+}
+
+#[test]
+fn exceptions_are_written_as_narrowly_as_will_compile() {
+    let project = project("", &[&pinned("web")]);
+    let policy = project.read("preclear.yaml");
+    let pod = |number: usize| {
+        let image = format!("other.test/app-{}:{number:0>120}", number % 7);
+        with(
+            object("Pod", &format!("p{number}"), &[&image]),
+            "metadata",
+            "namespace",
+            json!(format!("team-{}", number % 3)),
+        )
+    };
+    // Together, the tags alone are larger than an admission object may be.
+    let pods = Vec::from_iter((0..2_300).map(pod));
+    audit(&project, &pods, "--exceptions e.yaml")
+        .exits(1)
+        .says("would not fit")
+        .says("every tag and digest");
+    project.write("preclear.yaml", policy.clone() + &project.read("e.yaml"));
+    project.run("compile -o out").exits(0);
+    audit(&project, &pods, "").exits(0);
+    let elsewhere = with(pod(0), "metadata", "namespace", json!("other"));
+    audit(&project, &[elsewhere], "").exits(1);
+
+    project.write("preclear.yaml", policy);
+    audit(&project, &pods[..20], "--exceptions e.yaml")
+        .exits(1)
+        .says("Wrote 20 exceptions")
+        .never_says("would not fit");
 }
 
 #[test]

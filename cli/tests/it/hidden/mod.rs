@@ -1,1 +1,75 @@
 //! Images in places that are not a Pod's containers.
+
+use preclear_testkit::api::{pod_spec, workload};
+use serde_json::json;
+
+use crate::locked::{Locked, OURS, at};
+
+const SOLVER: &str = "r.test/solver:v1";
+const HELM_RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n\
+    metadata: {name: web}\nspec: {values: {image: {repository: r.test/web, tag: v1}}}\n";
+
+/// An approved operator with an image in an argument, and a custom resource with a split one.
+fn project(image_paths: &str) -> Locked {
+    let operator = at("r.test/operator:v1", 0);
+    let approved = [operator.clone(), at(SOLVER, 1), at("r.test/driver:v1", 2)];
+    let project = Locked::new(&format!("{OURS}imagePaths: [{image_paths}]"), &approved);
+    let mut spec = pod_spec(&[&operator]);
+    spec["containers"][0]["args"] = json!([format!("--acme-http01-solver-image={SOLVER}")]);
+    project
+        .write("k8s/operator.json", workload("Deployment", "shop", "operator", spec).to_string());
+    project.write(
+        "k8s/gpu.yaml",
+        "apiVersion: nvidia.com/v1\nkind: ClusterPolicy\nmetadata: {name: gpu}\n\
+         spec: {driver: {repository: r.test, image: driver, version: v1}}\n",
+    );
+    project
+}
+
+/// The entries that a run's warnings tell the user to paste.
+fn entries(output: &str) -> Vec<String> {
+    output.lines().filter_map(|line| Some(line[line.find("{kind: ")?..].to_owned())).collect()
+}
+
+#[test]
+fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_and_checked() {
+    let undeclared = project("");
+    let run = undeclared.run("check k8s").exits(0).says(SOLVER).says("\"r.test/driver:v1\"");
+    undeclared.run("check k8s --format sarif").exits(0).says("\"hidden-image\"");
+    undeclared.run("pin k8s --check").exits(0);
+
+    let [driver, solver] = entries(&run.all()).try_into().unwrap();
+    let declared = project(&format!("{driver}, {solver}"));
+    declared
+        .run("check k8s")
+        .exits(1)
+        .says("r.test/driver:v1 has no digest")
+        .never_says("imagePaths");
+    declared.run("pin k8s --write").exits(0).says("Pinned 1 image");
+    assert!(declared.read("k8s/operator.json").contains(&at(SOLVER, 1)));
+    assert!(!declared.read("k8s/gpu.yaml").contains("sha256"), "a joined image is not pinned");
+
+    let pinnable = project(&format!("{}, {solver}", driver.replacen('{', "{pin: true, ", 1)));
+    pinnable.run("pin k8s --write").exits(0).says("Pinned 2 images");
+    pinnable.run("check k8s").exits(0).never_says("warning:");
+}
+
+#[test]
+fn an_entry_with_ignore_silences_its_warning() {
+    let loud = project("");
+    loud.write("k8s/release.yaml", HELM_RELEASE);
+    let run = loud.run("check k8s").exits(0).says("HelmRelease web was not rendered");
+    let ignoring = entries(&run.all()).into_iter().map(|entry| match entry.contains("ignore") {
+        true => entry,
+        false => entry.replacen('{', "{ignore: true, ", 1),
+    });
+    let quiet = project(&Vec::from_iter(ignoring).join(", "));
+    quiet.write("k8s/release.yaml", HELM_RELEASE);
+    quiet.run("check k8s").exits(0).never_says("warning:");
+}
+
+#[test]
+fn prune_keeps_what_an_operators_known_place_uses() {
+    let run = project("").run("prune k8s/operator.json --keep 0 --dry-run").exits(0);
+    run.says("r.test/driver").never_says("r.test/solver");
+}

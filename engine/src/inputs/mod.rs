@@ -1,15 +1,18 @@
 //! Reads manifests: files, folders, and `-` for standard input.
 
+mod file;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use preclear_model::text::{self, Encoding};
+use preclear_model::text::Encoding;
 use preclear_model::{Source, yaml};
 use preclear_workloads::{Object, RENDER_CHART};
 use walkdir::WalkDir;
 
+pub(crate) use self::file::InputFile;
 use crate::diagnostic::Coded;
 use crate::files::{self, identity};
 use crate::{Code, Diagnostic, Error, Result};
@@ -112,29 +115,43 @@ impl Exclude {
 
 /// Every input once: the paths in order, and each folder's manifests sorted by name.
 pub fn read(paths: &[PathBuf], exclude: &Exclude) -> Result<Vec<Input>> {
-    let mut reader = Reader::default();
-    for path in paths {
-        if path == Path::new(STANDARD_INPUT) {
-            reader.file(None, "stdin.yaml".into());
-        } else if path.is_dir() {
-            reader.folder(path, exclude);
-        } else {
-            reader.file(Some(path), path.file_name().unwrap_or_default().into());
-        }
-    }
-    Error::all(reader.errors)?;
-    Ok(reader.inputs)
+    let Finder { files, mut errors, .. } = Finder::search(paths, exclude);
+    let inputs = files.iter().filter_map(|file| file.read().map_err(|why| errors.push(why)).ok());
+    let inputs = inputs.collect();
+    Error::all(errors)?;
+    Ok(inputs)
+}
+
+/// The files that [`read`] would read, for a job that streams them.
+pub(crate) fn find(paths: &[PathBuf], exclude: &Exclude) -> Result<Vec<InputFile>> {
+    let finder = Finder::search(paths, exclude);
+    Error::all(finder.errors)?;
+    Ok(finder.files)
 }
 
 #[derive(Default)]
-struct Reader {
+struct Finder {
     /// Files and folders, with links resolved, so that each is read once.
     seen: HashSet<Option<PathBuf>>,
-    inputs: Vec<Input>,
+    files: Vec<InputFile>,
     errors: Vec<Diagnostic>,
 }
 
-impl Reader {
+impl Finder {
+    fn search(paths: &[PathBuf], exclude: &Exclude) -> Self {
+        let mut finder = Self::default();
+        for path in paths {
+            if path == Path::new(STANDARD_INPUT) {
+                finder.file(None, "stdin.yaml".into());
+            } else if path.is_dir() {
+                finder.folder(path, exclude);
+            } else {
+                finder.file(Some(path), path.file_name().unwrap_or_default().into());
+            }
+        }
+        finder
+    }
+
     fn folder(&mut self, root: &Path, exclude: &Exclude) {
         let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
         let mut walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
@@ -179,22 +196,8 @@ impl Reader {
     }
 
     fn file(&mut self, path: Option<&Path>, relative: PathBuf) {
-        if !self.seen.insert(path.map(identity)) {
-            return;
-        }
-        let name = path.map_or_else(|| "<stdin>".into(), |path| path.display().to_string());
-        let bytes = match path {
-            Some(path) => files::read_bytes(path),
-            None => files::read_capped(std::io::stdin(), 0),
-        };
-        let decoded = bytes
-            .map_err(|cause| files::io_error("read", Path::new(&name), &cause))
-            .and_then(|bytes| text::decode(name, bytes).coded(Code::InvalidInput));
-        match decoded {
-            Ok((source, encoding)) => {
-                self.inputs.push(Input { source, encoding, path: path.map(Into::into), relative });
-            }
-            Err(error) => self.errors.push(error),
+        if self.seen.insert(path.map(identity)) {
+            self.files.push(InputFile { path: path.map(Into::into), relative });
         }
     }
 }

@@ -1,0 +1,163 @@
+//! An audit's result, as a report that can be handed to an auditor.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use preclear_engine::TrustedApprovals;
+use preclear_engine::audit::{ClusterReport, ExceptionState, ExceptionUse, Report};
+use preclear_engine::model::policy::{Admit, Rule};
+use preclear_engine::words::code_span;
+
+use super::text;
+
+pub(super) fn write(
+    out: &mut dyn Write,
+    report: &Report,
+    trusted: &TrustedApprovals<'_>,
+) -> io::Result<()> {
+    let outcome = match report.is_clean() {
+        true => "No covered workload would be refused, and no drift was found.",
+        false => "**Some workloads would be refused, or the admission policy has drifted.**",
+    };
+    writeln!(out, "# Container image audit\n")?;
+    writeln!(
+        out,
+        "Judged as of {} by Preclear {}, as if every policy were in enforce mode. {outcome}",
+        report.at.strftime("%F %R UTC"),
+        env!("CARGO_PKG_VERSION"),
+    )?;
+    for cluster in &report.clusters {
+        write_cluster(out, cluster, trusted.iter().len() > 1)?;
+    }
+    write_policies(out, trusted)?;
+
+    let columns = ["Policy", "Images", "Namespaces", "Reason", "Until", "State", "Used in"];
+    if report.exceptions.is_empty()
+        && trusted.iter().any(|(policy, _)| !policy.exceptions.is_empty())
+    {
+        writeln!(out, "\n## Exceptions\n\nNot reviewed, since no covered workload was seen.")?;
+    } else {
+        table(out, "## Exceptions", columns, report.exceptions.iter().map(exception))?;
+    }
+    let revoked = trusted.iter().flat_map(|(policy, approvals)| {
+        approvals
+            .revoked()
+            .iter()
+            .map(|(digest, reason)| [cell(&policy.name), cell(digest), cell(reason)])
+    });
+    table(out, "## Revoked digests", ["Policy", "Digest", "Reason"], revoked)?;
+    let images = report.images.iter().map(|(image, grounds)| [cell(image), cells(grounds)]);
+    table(out, "## Images of covered workloads", ["Image", "Decision"], images)
+}
+
+fn write_cluster(
+    out: &mut dyn Write,
+    cluster: &ClusterReport,
+    names_policy: bool,
+) -> io::Result<()> {
+    let name = cluster.context.as_ref().map(|name| format!(" {}", code_span(name)));
+    writeln!(out, "\n## Cluster{}\n", name.unwrap_or_default())?;
+    for sentence in text::summary(cluster) {
+        writeln!(out, "- {sentence}")?;
+    }
+    if !cluster.assumed.is_empty() {
+        let assumed = cells(&cluster.assumed);
+        writeln!(
+            out,
+            "- These namespaces' labels are unknown, so they count as covered: {assumed}."
+        )?;
+    }
+
+    let findings = cluster.owners.iter().flat_map(|owner| {
+        text::remarks(owner, names_policy).into_iter().map(|(label, remark)| {
+            [cell(&owner.id.namespace), cell(&owner.id), label.into(), cell(remark)]
+        })
+    });
+    table(out, "### Findings", ["Namespace", "Workload", "Finding", "Detail"], findings)?;
+    let uncovered =
+        cluster.uncovered.iter().map(|one| [cell(&one.namespace), one.pods.to_string()]);
+    table(out, "### Namespaces that no policy covers", ["Namespace", "Pods"], uncovered)?;
+    let Some(drift) = &cluster.drift else { return Ok(()) };
+    let drift = drift.iter().map(|object| text::drifted(object, cluster));
+    let drift = drift.map(|(label, remark)| [label.into(), cell(remark)]);
+    table(out, "### Drift of the admission policy", ["State", "Detail"], drift)
+}
+
+fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Result<()> {
+    let policies = trusted.iter().map(|(policy, approvals)| {
+        [
+            cell(&policy.name),
+            policy.mode.to_string(),
+            policy.unmatched.to_string(),
+            cells(policy.approvers.iter().map(|approver| &approver.signer.name)),
+            approvals.approved().count().to_string(),
+        ]
+    });
+    let columns = ["Policy", "Mode", "An image with no rule", "Approvers", "Approved digests"];
+    table(out, "## Policies", columns, policies)?;
+    let rules = trusted.iter().flat_map(|(policy, _)| {
+        policy.rules.iter().map(|rule| {
+            [
+                cell(&policy.name),
+                cell(&rule.name),
+                cells(&rule.images),
+                admits(rule).into(),
+                cell(&rule.location),
+            ]
+        })
+    });
+    table(out, "## Rules", ["Policy", "Rule", "Images", "Admits", "Written at"], rules)
+}
+
+fn admits(rule: &Rule) -> &'static str {
+    match rule.admit {
+        Admit::Approved => "approved digests",
+        Admit::Pinned => "any digest",
+        Admit::Any => "any tag or digest",
+        Admit::Never => "nothing",
+    }
+}
+
+fn exception(used: &ExceptionUse) -> [String; 7] {
+    let exception = &used.exception;
+    let state = match used.state {
+        ExceptionState::Unused => "unused",
+        ExceptionState::Ending => "**ends soon**",
+        ExceptionState::Ended => "**ended**",
+        _ => "active",
+    };
+    [
+        cell(&used.policy),
+        cells(&exception.images),
+        if exception.namespaces.is_empty() { "all".into() } else { cells(&exception.namespaces) },
+        cell(&exception.reason),
+        exception.until.map_or_else(|| "no end".into(), |until| until.to_string()),
+        state.into(),
+        cells(&used.used_in),
+    ]
+}
+
+/// An auditor needs to see that a section is empty, so it is never left out.
+fn table<const N: usize>(
+    out: &mut dyn Write,
+    heading: &str,
+    columns: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    writeln!(out, "\n{heading}\n")?;
+    let mut rows = rows.peekable();
+    if rows.peek().is_none() {
+        return writeln!(out, "None.");
+    }
+    writeln!(out, "| {} |\n|{}", columns.join(" | "), "---|".repeat(N))?;
+    rows.try_for_each(|row| writeln!(out, "| {} |", row.join(" | ")))
+}
+
+/// In a table, a bar ends the cell even inside a code span.
+fn cell(text: impl Display) -> String {
+    code_span(&text.to_string()).replace('|', "\\|")
+}
+
+fn cells(texts: impl IntoIterator<Item = impl Display>) -> String {
+    Vec::from_iter(texts.into_iter().map(cell)).join(", ")
+}
