@@ -78,6 +78,8 @@ pub struct ChartSource {
     pub values: Vec<Setting>,
     /// `None` means the Target's.
     pub namespace: Option<String>,
+    /// Whether the Pods of `helm test` are left out.
+    pub skip_tests: bool,
 }
 
 /// The JSON Schema of a Target.
@@ -164,6 +166,7 @@ fn chart_source(raw: raw::Chart, at: &Place<'_>) -> ChartSource {
         release: raw.release,
         values: at.field("values").items(raw.values).map(path).collect(),
         namespace: raw.namespace,
+        skip_tests: raw.skip_tests,
     }
 }
 

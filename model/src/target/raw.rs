@@ -64,7 +64,7 @@ pub(super) enum Source {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Chart {
     /// A path relative to this file, an oci:// address, or a name in `repository`.
     pub chart: String,
@@ -79,4 +79,7 @@ pub(super) struct Chart {
     pub values: Vec<String>,
     /// The release's namespace. Default: the Target's.
     pub namespace: Option<String>,
+    /// Leave out the Pods of `helm test`, if nobody runs it.
+    #[serde(default)]
+    pub skip_tests: bool,
 }

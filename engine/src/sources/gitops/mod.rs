@@ -1,0 +1,288 @@
+//! Follows the Flux and Argo CD objects of a unit to what they deploy.
+
+mod argo;
+mod flux;
+mod planner;
+mod release;
+mod variables;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use preclear_model::yaml::{self, Node};
+use serde_json::Value;
+
+use self::planner::{Plan, Planner};
+pub(super) use self::variables::Variables;
+use super::helm::{self, Values};
+use super::render::Recipe;
+use super::repository::Edits;
+use super::{Sources, Unit};
+use crate::inputs::{self, Input};
+use crate::{Code, Context, Diagnostic};
+
+/// An object with this annotation set to `"false"` is not followed, and gives no warning.
+const RENDER_ANNOTATION: &str = "preclear.dev/render";
+
+/// An app of apps is three deep. Only a chart that declares itself anew goes on for ever.
+const MAX_DEPTH: usize = 16;
+const MAX_UNITS: usize = 50_000;
+
+/// The group and kind of each object that deploys something.
+const DEPLOYERS: [(&str, &str); 5] = [
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("fluxcd.controlplane.io", "ResourceSet"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+];
+
+/// An object that deploys something, or that such an object may refer to.
+pub(super) struct Resource {
+    kind: String,
+    name: String,
+    namespace: Option<String>,
+    json: Value,
+}
+
+/// Which object a unit comes from.
+#[derive(Debug, Clone)]
+pub(super) struct Declaration {
+    pub kind: String,
+    pub name: String,
+    /// The units whose objects went into the recipe. The first holds the object itself.
+    pub needs: Vec<usize>,
+    /// The object's position among that unit's resources.
+    resource: usize,
+    /// Which of an Application's sources.
+    part: usize,
+    depth: usize,
+}
+
+pub(super) fn resources(inputs: &[Input]) -> Vec<Resource> {
+    let objects = inputs::objects(inputs).flatten().filter(|object| {
+        let of_type = (object.group(), object.kind());
+        DEPLOYERS.contains(&of_type)
+            || matches!(of_type, ("source.toolkit.fluxcd.io", _) | ("", "ConfigMap" | "Secret"))
+    });
+    let resource = |object: preclear_workloads::Object| Resource {
+        kind: object.kind().into(),
+        name: object.name().into(),
+        namespace: object.namespace().map(Into::into),
+        json: object.to_json(),
+    };
+    objects.map(resource).collect()
+}
+
+/// Whether an object deploys something, and so is where a pin for that may go.
+pub(super) fn is_deployer(object: &Value) -> bool {
+    let group = preclear_model::workload::api_group(text(&object["apiVersion"]));
+    DEPLOYERS.contains(&(group, text(&object["kind"])))
+}
+
+impl Sources {
+    /// Adds a unit for each thing that a Target's units deploy, and for what those deploy in turn.
+    pub(super) fn follow_declarations(&mut self, target: usize, context: &Context<'_>) {
+        let own = |unit: &&Unit| unit.target == target;
+        let key = |unit: &Unit| (Arc::clone(&unit.recipe), unit.namespace.clone());
+        let mut seen: HashSet<_> = self.units.iter().filter(own).map(key).collect();
+        let mut waiting = Vec::new();
+        let mut searched = 0;
+        loop {
+            for (index, unit) in self.units.iter().enumerate().skip(searched) {
+                if unit.target == target {
+                    waiting.extend(declarations(index, unit));
+                }
+            }
+            searched = self.units.len();
+            if waiting.is_empty() {
+                return;
+            }
+
+            // What an object refers to may be in a folder that is yet to be followed. So an object
+            // that misses something waits for as long as others can go ahead.
+            let known: Vec<_> =
+                self.units.iter().enumerate().filter(|(_, unit)| own(unit)).collect();
+            let planned = waiting.drain(..).filter_map(|declaration: Declaration| {
+                let plan = self.plan(&declaration, &known, &Edits::new())?;
+                let turn = (
+                    plan.misses_an_object,
+                    plan.misses_an_object && declaration.kind == "HelmRelease",
+                );
+                Some((turn, declaration, plan))
+            });
+            let planned: Vec<_> = planned.collect();
+            let first_turn = planned.iter().map(|(turn, ..)| *turn).min();
+            let mut units = Vec::new();
+            for (turn, declaration, plan) in planned {
+                if Some(turn) == first_turn {
+                    units.push(self.declared_unit(declaration, plan));
+                } else {
+                    waiting.push(declaration);
+                }
+            }
+            units.retain(|unit| {
+                !unit.caveats.is_empty() && *unit.recipe == Recipe::Nothing
+                    || seen.insert(key(unit))
+            });
+            units.retain(|unit| !unit.caveats.is_empty() || *unit.recipe != Recipe::Nothing);
+            self.add(units, context);
+        }
+    }
+
+    /// A declared unit's recipe after some edits, if they reach the objects that it is made from.
+    pub(super) fn recipe_after(&self, unit: &Unit, edits: &Edits) -> Option<Recipe> {
+        let declaration = unit.declaration.as_ref()?;
+        let mut reads =
+            self.lineage(unit).into_iter().skip(1).flat_map(|unit| &unit.rendered.reads);
+        reads.find(|path| edits.contains_key(*path))?;
+        let after = |index: &usize| (*index, self.after(&self.units[*index], edits));
+        let needed: Vec<_> = declaration.needs.iter().map(after).collect();
+        let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
+        Some(self.plan(declaration, &known, edits).map_or(Recipe::Nothing, |plan| plan.recipe))
+    }
+
+    /// The documents of a file that make up a unit's object: the object itself, or a patch of it.
+    pub(super) fn declaring(&self, unit: &Unit, file: &Input) -> Vec<Node> {
+        let Some(Declaration { kind, name, .. }) = &unit.declaration else { return Vec::new() };
+        if !file.source.text().contains(kind) {
+            return Vec::new();
+        }
+        let written =
+            |document: &Node, path| document.at(path).and_then(Node::text).map(str::to_owned);
+        let parent = &self.units[unit.needs()[0]];
+        let is_sibling = |other: &str| {
+            parent
+                .rendered
+                .resources()
+                .iter()
+                .any(|resource| resource.kind == *kind && resource.name == other)
+        };
+        // An overlay may have given the name a prefix or a suffix.
+        let is_it =
+            |other: String| other == *name || (name.contains(&other) && !is_sibling(&other));
+        let documents = yaml::manifests(&file.source).flatten().filter(|document| {
+            written(document, "kind").as_ref() == Some(kind)
+                && written(document, "metadata.name").is_some_and(is_it)
+        });
+        documents.collect()
+    }
+
+    fn plan(
+        &self,
+        declaration: &Declaration,
+        known: &[(usize, &Unit)],
+        edits: &Edits,
+    ) -> Option<Plan> {
+        let &(index, parent) = known.iter().find(|(index, _)| *index == declaration.needs[0])?;
+        let object = parent.rendered.resources().get(declaration.resource)?;
+        let selection = &self.selections[parent.target];
+        let mut planner = Planner::new(&self.renderer.repository, selection, known, index);
+        let namespace = object.namespace.as_ref().unwrap_or(&parent.namespace);
+        let recipe = match object.kind.as_str() {
+            _ if declaration.depth > MAX_DEPTH || self.units.len() > MAX_UNITS => {
+                let message = format!(
+                    "objects deploy each other more than {MAX_DEPTH} deep, or more than {MAX_UNITS} times"
+                );
+                Err(Diagnostic::error(Code::RenderFailed, message))
+            }
+            "Kustomization" => flux::kustomization(&object.json, namespace, &mut planner),
+            "HelmRelease" => release::helm_release(&object.json, namespace, &mut planner),
+            "Application" => argo::application(&object.json, declaration.part, &mut planner),
+            _ => {
+                let message = "what its generators make is known only in the cluster";
+                Err(Diagnostic::warning(Code::ApplicationSet, message).help(planner::NAME_IT))
+            }
+        };
+
+        let mut plan =
+            planner.finish(recipe, &format!("{} {namespace}/{}", object.kind, object.name));
+        if let Recipe::Chart(release) = &mut plan.recipe {
+            let inline = release.values.iter().flat_map(|values| match values {
+                Values::Inline(json) => strings(json),
+                _ => Vec::new(),
+            });
+            let parameters = release.parameters.iter().map(|parameter| parameter.value.clone());
+            let pins: Vec<_> =
+                inline.chain(parameters).filter(|value| value.contains("@sha256:")).collect();
+            let paths = parent.rendered.reads.iter().filter(|_| !pins.is_empty());
+            for file in paths.flat_map(|path| self.renderer.repository.read(path, edits)) {
+                let followed = helm::followed_pins(file.source.text());
+                release
+                    .followed
+                    .extend(followed.filter(|pin| pins.iter().any(|value| value.ends_with(pin))));
+            }
+        }
+        Some(plan)
+    }
+
+    fn declared_unit(&self, declaration: Declaration, plan: Plan) -> Unit {
+        let parent = &self.units[declaration.needs[0]];
+        let part = (declaration.part > 0).then(|| format!(", source {}", declaration.part + 1));
+        let mut unit = Unit {
+            target: parent.target,
+            name: plan.name + &part.unwrap_or_default(),
+            namespace: plan.namespace,
+            location: parent.location.clone(),
+            declaration: Some(Declaration { needs: plan.needs, ..declaration }),
+            recipe: Arc::new(plan.recipe),
+            caveats: plan.caveats,
+            rendered: Arc::default(),
+        };
+        let read = |path: &std::path::PathBuf| self.renderer.repository.read(path, &Edits::new());
+        let mut files = parent.rendered.reads.iter().flat_map(read);
+        if let Some(document) = files.find_map(|file| self.declaring(&unit, &file).pop()) {
+            unit.location = document.at("metadata.name").unwrap_or(&document).location();
+        }
+        unit
+    }
+}
+
+/// What the objects of a unit deploy.
+fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
+    // Most units have none, and need not be parsed to tell.
+    let names_a_group =
+        |input: &Input| DEPLOYERS.iter().any(|(group, _)| input.source.text().contains(group));
+    if !unit.inputs().iter().any(names_a_group) {
+        return Vec::new();
+    }
+    let depth = unit.declaration.as_ref().map_or(1, |declaration| declaration.depth + 1);
+    let mut found = Vec::new();
+    for (resource, Resource { kind, name, json, .. }) in
+        unit.rendered.resources().iter().enumerate()
+    {
+        if is_deployer(json) && json["metadata"]["annotations"][RENDER_ANNOTATION] != "false" {
+            found.extend((0..items(&json["spec"]["sources"]).len().max(1)).map(|part| {
+                Declaration {
+                    kind: kind.clone(),
+                    name: name.clone(),
+                    needs: vec![index],
+                    resource,
+                    part,
+                    depth,
+                }
+            }));
+        }
+    }
+    found
+}
+
+/// A string's text. Anything else is empty, as an absent field is to a controller.
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A list's items. Anything else has none.
+pub(super) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Every string in a value, at any depth.
+pub(super) fn strings(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Array(list) => list.iter().flat_map(strings).collect(),
+        Value::Object(map) => map.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
