@@ -1,6 +1,7 @@
 //! Measures Preclear beside its baselines, interleaved in one run. scripts/bench starts it.
 
 mod admission;
+mod audit;
 mod commands;
 mod measure;
 mod site;
@@ -11,13 +12,15 @@ use std::path::Path;
 
 type Group = (&'static str, fn(&Path));
 
-const GROUPS: [Group; 6] = [
+const GROUPS: &[Group] = &[
     ("admission", admission::latency),
     ("oldest", admission::oldest),
     ("scale", admission::scale),
     ("verify", verify::run),
     ("manifests", commands::manifests),
     ("compile", commands::compile),
+    ("audit", audit::cluster),
+    ("one-line", audit::one_line),
 ];
 
 fn main() {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use preclear_model::policy::KUBE_SYSTEM;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -20,6 +21,16 @@ pub struct Drift {
     pub state: State,
     /// Where a changed object differs.
     pub fields: Vec<String>,
+    /// The namespaces of its own that GKE Autopilot has left out of the stored policy.
+    #[serde(rename = "providerExclusions", skip_serializing_if = "BTreeSet::is_empty")]
+    pub provider_exclusions: BTreeSet<String>,
+}
+
+impl Drift {
+    /// False when the only change is one that the provider makes, and that nobody can undo.
+    pub fn is_failure(&self) -> bool {
+        self.state != State::Changed || !self.fields.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -36,19 +47,28 @@ pub fn is_compared(group: &str, kind: &str) -> bool {
 }
 
 pub fn between(compiled: &[Compiled], live: &[Value]) -> Vec<Drift> {
-    let wanted = Vec::from_iter(compiled.iter().flat_map(Compiled::objects));
+    between_objects(&Vec::from_iter(compiled.iter().flat_map(Compiled::objects)), live)
+}
+
+pub(crate) fn between_objects(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
     let [wanted, live] =
-        [&wanted, live].map(|all| BTreeMap::from_iter(all.iter().map(|it| (key(it), it))));
+        [wanted, live].map(|all| BTreeMap::from_iter(all.iter().map(|it| (key(it), it))));
     let drift = |(kind, name): &(&str, &str), state, fields| Drift {
         kind: (*kind).into(),
         name: (*name).into(),
         state,
         fields,
+        provider_exclusions: BTreeSet::new(),
     };
     let behind = wanted.iter().filter_map(|(key, wanted)| match live.get(key) {
         None => Some(drift(key, State::Missing, Vec::new())),
-        Some(live) => Some(drift(key, State::Changed, differences(wanted, live)))
-            .filter(|it| !it.fields.is_empty()),
+        Some(live) => {
+            let (mut wanted, mut live) = ((*wanted).clone(), (*live).clone());
+            let provider_exclusions = take_provider_exclusions(&mut wanted, &mut live);
+            let fields = differences(&wanted, &live);
+            let differs = !fields.is_empty() || !provider_exclusions.is_empty();
+            differs.then(|| Drift { provider_exclusions, ..drift(key, State::Changed, fields) })
+        }
     });
     // Somebody's own binding of one of our policies enforces it too.
     let is_ours = |(kind, _): &(&str, &str), object: &Value| {
@@ -65,6 +85,39 @@ pub fn between(compiled: &[Compiled], live: &[Value]) -> Vec<Drift> {
 
 fn key(object: &Value) -> (&str, &str) {
     [&object["kind"], &object["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default()).into()
+}
+
+/// If the two differ in the namespaces that they leave out only by those that GKE Autopilot adds,
+/// this takes the exclusions out of both, and gives the added ones.
+fn take_provider_exclusions(wanted: &mut Value, live: &mut Value) -> BTreeSet<String> {
+    const REQUIREMENTS: &str = "/spec/matchConstraints/namespaceSelector/matchExpressions";
+    let is_exclusion = |requirement: &Value| {
+        requirement["key"] == "kubernetes.io/metadata.name" && requirement["operator"] == "NotIn"
+    };
+    let excluded = |object: &Value| -> BTreeSet<String> {
+        let requirements =
+            object.pointer(REQUIREMENTS).and_then(Value::as_array).into_iter().flatten();
+        let lists = requirements
+            .filter(|requirement| is_exclusion(requirement))
+            .filter_map(|requirement| requirement["values"].as_array());
+        lists.flatten().filter_map(Value::as_str).map(String::from).collect()
+    };
+    let (ours, theirs) = (excluded(wanted), excluded(live));
+    let added = &theirs - &ours;
+
+    // kube-system alone is somebody's edit: Autopilot always adds namespaces of its own too.
+    let is_gke = |name: &String| name.starts_with("gke-");
+    let is_autopilot =
+        theirs.iter().any(is_gke) && added.iter().all(|name| is_gke(name) || name == KUBE_SYSTEM);
+    if !is_autopilot || !ours.is_subset(&theirs) {
+        return BTreeSet::new();
+    }
+    for object in [wanted, live] {
+        if let Some(requirements) = object.pointer_mut(REQUIREMENTS).and_then(Value::as_array_mut) {
+            requirements.retain(|requirement| !is_exclusion(requirement));
+        }
+    }
+    added
 }
 
 /// The whole spec counts, since one added selector can switch a policy off. Of the metadata only

@@ -9,12 +9,16 @@ mod names;
 mod objects;
 pub mod offline;
 mod output;
+pub mod probe;
+pub mod stored;
 mod target;
 
 pub use clashes::mutation_clashes;
 pub use names::Leftover;
 pub use objects::Action;
-pub use output::{Compiled, File, HEADER, KUSTOMIZATION, compile, kustomization};
+pub use output::{
+    Compiled, File, HEADER, KUSTOMIZATION, compile, compile_revocations, kustomization,
+};
 pub use target::{Apply, Options, Version};
 
 /// The importer's former home.

@@ -4,17 +4,22 @@ use preclear_model::Finding;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{MAX_SHARDS, Policy};
 
+use crate::cel::Named;
+use crate::generate::Fit;
 use crate::objects::Admission;
 use crate::{Apply, Options, generate};
 
 /// Code points in one expression.
 pub(crate) const MAX_EXPRESSION: usize = 100_000;
-/// Half the runtime cost that one expression may have, since we only estimate ours.
-const MAX_COST: usize = 500_000;
-/// The cost limit must hold for a Pod with this many containers, whose repositories are this long.
+/// The runtime cost that one expression may have.
+const MAX_COST: usize = 1_000_000;
+/// The cost limit must hold for a Pod with this many containers.
 const CONTAINERS: usize = 100;
-const REPOSITORY_LENGTH: usize = 100;
 const NEARLY_FULL_PERCENT: usize = 80;
+/// The bytes of an object that approvals leave free for exceptions.
+const RESERVE: usize = 5_000;
+/// In an emergency, an object may also take most of what is left for GitOps tools.
+const EMERGENCY_ROOM: usize = 1_500;
 
 impl Apply {
     /// Bytes of JSON in one object, with room left for what GitOps tools add to it.
@@ -26,21 +31,57 @@ impl Apply {
             Self::ServerSide => 1_400_000,
         }
     }
+
+    /// Up to this size, an object is within the limit whatever it holds.
+    pub(crate) fn unreserved_size(self) -> usize {
+        self.max_size() - RESERVE
+    }
+
+    /// Up to this size, an object also has room for what a merge of several branches adds.
+    pub(crate) fn roomy_size(self) -> usize {
+        self.max_size() - 2 * RESERVE
+    }
 }
 
-/// A warning if an object is nearly full, or an error if the API server would refuse one or run
-/// out of budget in it.
-pub(crate) fn check(
+/// An error if the API server would refuse an expression, or run out of budget in one.
+pub(crate) fn check_expressions(policy: &Policy, admissions: &[Admission]) -> Result<(), Finding> {
+    let checked = cost(policy).and_then(|()| admissions.iter().try_for_each(lengths));
+    checked.map_err(|finding| finding.at(policy.location.clone()))
+}
+
+/// An error if an object that holds only revocations is too large.
+pub(crate) fn check_revocations(
+    policy: &Policy,
+    options: &Options,
+    admissions: &[Admission],
+) -> Result<(), Finding> {
+    let (size, name) = largest(admissions, options.apply);
+    let limit = options.apply.max_size();
+    if size <= limit {
+        return Ok(());
+    }
+    let finding =
+        Finding::error(format!("{name} would have {size} bytes, and the limit is {limit}"));
+    Err(finding.at(policy.location.clone()).help("raise `shards`, or shorten the reasons"))
+}
+
+/// A warning if an object is nearly full, or an error if the API server would refuse one.
+pub(crate) fn check_size(
     policy: &Policy,
     approvals: &Approvals,
     options: &Options,
     admissions: &[Admission],
 ) -> Result<Option<Finding>, Finding> {
     let at_policy = |finding: Finding| finding.at(policy.location.clone());
-    cost(policy).and_then(|()| admissions.iter().try_for_each(expressions)).map_err(at_policy)?;
+    let nearly_full = |limit| limit * NEARLY_FULL_PERCENT / 100;
+    if largest(admissions, options.apply).0 < nearly_full(options.apply.unreserved_size()) {
+        return Ok(None);
+    }
 
-    let (limit, (size, name)) = (options.apply.max_size(), largest(admissions, options.apply));
-    let roomy_limit = limit * NEARLY_FULL_PERCENT / 100;
+    // What gives way when there is no room does not count.
+    let (size, name) = smallest(policy, approvals, options, policy.shards);
+    let limit = size_limit(policy, approvals, options, size);
+    let roomy_limit = nearly_full(limit);
     if size < roomy_limit {
         return Ok(None);
     }
@@ -68,8 +109,27 @@ pub(crate) fn check(
     Err(at_policy(Finding::error(message).help(help)))
 }
 
+/// Approvals may not fill an object, so that one that is full still takes a few exceptions.
+fn size_limit(policy: &Policy, approvals: &Approvals, options: &Options, size: usize) -> usize {
+    let max_size = options.apply.max_size();
+    if options.is_emergency {
+        return max_size + EMERGENCY_ROOM;
+    }
+    // An object of rules alone may be filled, so the reserve grows with the approvals.
+    let reserve = RESERVE.min(approvals.approved().count() / policy.shards as usize * 3 / 2);
+    if policy.exceptions.is_empty() {
+        return max_size - reserve;
+    }
+    let mut without_exceptions = policy.clone();
+    without_exceptions.exceptions.clear();
+    let exceptions =
+        size.saturating_sub(smallest(&without_exceptions, approvals, options, policy.shards).0);
+    // A quarter stays for an emergency, however many exceptions there are already.
+    max_size - reserve.saturating_sub(exceptions).max(reserve / 4)
+}
+
 fn cost(policy: &Policy) -> Result<(), Finding> {
-    match generate::costliest_lookup(policy, REPOSITORY_LENGTH) {
+    match generate::cost::costliest_image(policy) {
         Some((cost, key)) if cost * CONTAINERS > MAX_COST => Err(Finding::error(format!(
             "so many rules, exceptions or exclusions could match `{key}` that a Pod with {CONTAINERS} \
              containers would pass the API server's cost limit"
@@ -79,10 +139,10 @@ fn cost(policy: &Policy) -> Result<(), Finding> {
     }
 }
 
-fn expressions(admission: &Admission) -> Result<(), Finding> {
+fn lengths(admission: &Admission) -> Result<(), Finding> {
     let mut all = admission.variables.iter().chain(&admission.conditions);
-    match all.find(|(_, cel)| cel.len() > MAX_EXPRESSION) {
-        Some((name, cel)) => Err(Finding::error(format!(
+    match all.find(|named| named.cel.len() > MAX_EXPRESSION) {
+        Some(Named { name, cel, .. }) => Err(Finding::error(format!(
             "the expression `{name}` would have {} characters, and the limit is {MAX_EXPRESSION}",
             cel.len()
         ))
@@ -92,13 +152,19 @@ fn expressions(admission: &Admission) -> Result<(), Finding> {
 }
 
 /// The size of the largest object as kubectl writes it, and its name.
-fn largest(admissions: &[Admission], apply: Apply) -> (usize, &str) {
-    let size = |admission: &Admission| {
-        let json = serde_json::to_vec(&admission.objects(apply)[0]).unwrap_or_default();
-        // Go writes each of these as six bytes.
-        json.len() + 5 * json.iter().filter(|byte| b"<>&".contains(byte)).count()
-    };
-    admissions.iter().map(|it| (size(it), it.name.as_str())).max().unwrap_or_default()
+fn largest(admissions: &[Admission], apply: Apply) -> (usize, String) {
+    let each = admissions.iter().map(|admission| (admission.size(apply), admission.name.clone()));
+    each.max().unwrap_or_default()
+}
+
+/// The same, when every object is written as small as it can be.
+fn smallest(
+    policy: &Policy,
+    approvals: &Approvals,
+    options: &Options,
+    shards: u32,
+) -> (usize, String) {
+    largest(&generate::admissions(policy, approvals, options, shards, Fit::Smallest), options.apply)
 }
 
 /// A count with which every object is under a limit. Each guess is this percentage of the count
@@ -111,16 +177,14 @@ fn enough_shards(
     limit: usize,
     percent: usize,
 ) -> Option<u32> {
-    let measure = |approvals, count| {
-        largest(&generate::admissions(policy, approvals, options, count), options.apply).0
-    };
+    let measure = |approvals, count| smallest(policy, approvals, options, count).0;
     // Every shard repeats the rules and exceptions, so only the rest can be divided.
     let none = Approvals::new(policy, []);
     let fixed = measure(&none, policy.shards);
     let room = limit.checked_sub(fixed).filter(|room| *room > 0)?;
     let mut count = policy.shards;
     while size >= limit {
-        let guess = (count as usize * (size - fixed) * percent).div_ceil(room * 100);
+        let guess = (count as usize * size.saturating_sub(fixed) * percent).div_ceil(room * 100);
         let guess = u32::try_from(guess).ok()?;
         count = Some(guess.max(count + 1)).filter(|count| *count <= MAX_SHARDS)?;
         size = measure(approvals, count);

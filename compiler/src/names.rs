@@ -3,36 +3,43 @@
 //! Clusters hold these, and an object that is left behind under an old name goes on refusing, so
 //! they must never change.
 
+use crate::generate::Shard;
+
 pub(crate) const POLICY_LABEL: &str = "preclear.dev/policy";
 /// The shard count of the set that an object is in, so that an old set can be deleted by label.
 pub(crate) const SHARDS_LABEL: &str = "preclear.dev/shards";
 
 const PREFIX: &str = "preclear-";
 const PIN: &str = "pin-";
+const REVOKED: &str = "revoked-";
 const OF: &str = "-of-";
 const EXTENSION: &str = ".yaml";
 
-/// Which of a policy's objects one is. Shards are counted from 1.
+/// Which of a policy's objects one is.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Part {
-    Gate { number: u32, count: u32 },
+    Gate(Shard),
+    /// The revocations for which a gate has no room.
+    Revoked(Shard),
     Unmatched,
-    Pin { number: u32, count: u32 },
+    Pin(Shard),
 }
 
 impl Part {
     /// A policy's name has no dot, so no two policies can make the same name.
     pub(crate) fn name(self, policy: &str) -> String {
-        match self {
-            Self::Gate { number, count } => format!("{PREFIX}{policy}.{number}{OF}{count}"),
-            Self::Unmatched => format!("{PREFIX}{policy}.unmatched"),
-            Self::Pin { number, count } => format!("{PREFIX}{policy}.{PIN}{number}{OF}{count}"),
-        }
+        let (role, shard) = match self {
+            Self::Gate(shard) => ("", shard),
+            Self::Revoked(shard) => (REVOKED, shard),
+            Self::Pin(shard) => (PIN, shard),
+            Self::Unmatched => return format!("{PREFIX}{policy}.unmatched"),
+        };
+        format!("{PREFIX}{policy}.{role}{}{OF}{}", shard.number(), shard.count())
     }
 
     pub(crate) fn shards(self) -> Option<u32> {
         match self {
-            Self::Gate { count, .. } | Self::Pin { count, .. } => Some(count),
+            Self::Gate(shard) | Self::Revoked(shard) | Self::Pin(shard) => Some(shard.count()),
             Self::Unmatched => None,
         }
     }
@@ -80,10 +87,12 @@ mod tests {
 
     #[test]
     fn a_file_name_gives_back_its_policy_kind_and_shard_count() {
+        let shard = Shard::all(12).nth(1).unwrap();
         for (part, kind) in [
-            (Part::Gate { number: 1, count: 12 }, "validating"),
+            (Part::Gate(shard), "validating"),
+            (Part::Revoked(shard), "validating"),
             (Part::Unmatched, "validating"),
-            (Part::Pin { number: 2, count: 3 }, "mutating"),
+            (Part::Pin(shard), "mutating"),
         ] {
             let file = file_name(&part.name("pin-1-of-2"));
             let read = Leftover::of_file(&file);

@@ -7,9 +7,12 @@ use preclear_model::yaml::Literal;
 use serde::Serialize;
 
 use crate::Apply;
-use crate::names::{POLICY_LABEL, SHARDS_LABEL};
+use crate::cel;
+use crate::names::{POLICY_LABEL, Part, SHARDS_LABEL};
 
 pub(crate) const GROUP: &str = "admissionregistration.k8s.io";
+pub(crate) const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub(crate) const SERVER_SIDE_OPTIONS: &str = "PruneLast=true,ServerSideApply=true";
 /// Where `kubectl debug` adds a container.
 pub(crate) const EPHEMERAL_CONTAINERS: &str = "pods/ephemeralcontainers";
 
@@ -18,12 +21,13 @@ pub(crate) struct Admission {
     pub name: String,
     /// The ImagePolicy that it is compiled from.
     pub policy: String,
-    pub shards: Option<u32>,
+    pub part: Part,
+    pub help: Option<String>,
     pub namespaces: Selector,
     /// For each API group, the resources that it sees created and updated.
     pub resources: BTreeMap<&'static str, Vec<&'static str>>,
-    pub conditions: Vec<(String, String)>,
-    pub variables: Vec<(String, String)>,
+    pub conditions: Vec<cel::Named>,
+    pub variables: Vec<cel::Named>,
     pub effect: Effect,
 }
 
@@ -122,7 +126,22 @@ struct Mutation {
 impl Admission {
     /// What the API server says when it cannot use the message expression.
     pub(crate) fn static_message(&self) -> String {
-        format!("An image breaks the policy {}. Run `preclear check` to see which.", self.policy)
+        let policy = &self.policy;
+        self.with_help(format!(
+            "An image breaks the policy {policy}. Run `preclear check` to see which."
+        ))
+    }
+
+    pub(crate) fn with_help(&self, message: String) -> String {
+        match &self.help {
+            Some(help) => format!("{message} {help}"),
+            None => message,
+        }
+    }
+
+    /// The bytes of the policy as kubectl writes it.
+    pub(crate) fn size(&self, apply: Apply) -> usize {
+        json_size(&self.objects(apply)[0])
     }
 
     /// The policy, then its binding.
@@ -180,21 +199,29 @@ impl Admission {
 
     fn metadata(&self, wave: &'static str, apply: Apply) -> Metadata<'_> {
         let mut labels = BTreeMap::from([(POLICY_LABEL, self.policy.clone())]);
-        labels.extend(self.shards.map(|count| (SHARDS_LABEL, count.to_string())));
+        labels.extend(self.part.shards().map(|count| (SHARDS_LABEL, count.to_string())));
         let options = match apply {
             Apply::ClientSide => "PruneLast=true",
-            Apply::ServerSide => "PruneLast=true,ServerSideApply=true",
+            Apply::ServerSide => SERVER_SIDE_OPTIONS,
         };
-        let annotations =
-            [("argocd.argoproj.io/sync-options", options), ("argocd.argoproj.io/sync-wave", wave)];
+        let annotations = [(SYNC_OPTIONS, options), ("argocd.argoproj.io/sync-wave", wave)];
         Metadata { name: &self.name, labels, annotations: annotations.into() }
     }
+}
+
+pub(crate) fn json_size(value: &impl Serialize) -> usize {
+    let json = serde_json::to_vec(value).unwrap_or_default();
+    // Go writes each of these as six bytes.
+    json.len() + 5 * json.iter().filter(|byte| b"<>&".contains(byte)).count()
 }
 
 fn literal(cel: &str) -> Literal {
     Literal(cel.into())
 }
 
-fn named(expressions: &[(String, String)]) -> Vec<Named<'_>> {
-    expressions.iter().map(|(name, cel)| Named { name, expression: literal(cel) }).collect()
+fn named(expressions: &[cel::Named]) -> Vec<Named<'_>> {
+    expressions
+        .iter()
+        .map(|named| Named { name: &named.name, expression: literal(&named.cel) })
+        .collect()
 }

@@ -10,11 +10,28 @@ pub struct Options {
     /// The API version of MutatingAdmissionPolicy, if tags are to be pinned in the cluster too.
     pub(crate) mutation: Option<&'static str>,
     pub(crate) apply: Apply,
+    /// Whether an object may use the room that is kept for an emergency.
+    pub(crate) is_emergency: bool,
 }
 
 impl Options {
     pub fn new(kubernetes: Version, mutate: bool, apply: Apply) -> Result<Self, Finding> {
-        Ok(Self { mutation: mutate.then(|| kubernetes.mutation_api()).transpose()?, apply })
+        let mutation = mutate.then(|| kubernetes.mutation_api()).transpose()?;
+        Ok(Self { mutation, apply, is_emergency: false })
+    }
+
+    /// The same output, but an object may use the room that is kept for a few more exceptions.
+    #[must_use]
+    pub fn in_an_emergency(self) -> Self {
+        Self { is_emergency: true, ..self }
+    }
+
+    pub fn apply(&self) -> Apply {
+        self.apply
+    }
+
+    pub fn mutates(&self) -> bool {
+        self.mutation.is_some()
     }
 }
 

@@ -3,14 +3,19 @@
 //! It keeps to what Kubernetes 1.30 and the offline evaluator both have and agree on.
 
 mod print;
+mod variables;
 
 use std::ops::{Add, Not};
+
+pub(crate) use variables::{Named, VARIABLES, Variables};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Expr {
     Bool(bool),
     Int(i64),
     Text(String),
+    /// Text that is printed over several lines, each of which has a line end before and after it.
+    Lines(Vec<String>),
     /// An identifier of ours. User text is always [`Expr::Text`].
     Name(String),
     Field(Box<Expr>, &'static str),
@@ -25,8 +30,14 @@ pub(crate) enum Expr {
     List(Vec<Expr>),
     Map(Vec<(String, Expr)>),
     /// A map that is printed one entry a line, with no byte to spare.
-    Rows(Vec<(String, Expr)>),
+    Rows(Vec<Line>),
     Struct(&'static str, Vec<(&'static str, Expr)>),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Line {
+    Entry(String, Expr),
+    Comment(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,12 +65,25 @@ pub(crate) fn list<T: Into<Expr>>(items: impl IntoIterator<Item = T>) -> Expr {
 pub(crate) const EMPTY: Expr = Expr::List(Vec::new());
 
 /// Kubernetes demands that its values all have one type.
-pub(crate) fn record(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
+pub(crate) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Expr)>) -> Expr {
     Expr::Map(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())
 }
 
+/// A record of strings, of which the type checker may know some only as `dyn`.
+pub(crate) fn texts(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
+    record(fields.into_iter().map(|(key, value)| (key, function("string", value))))
+}
+
+/// A record whose values have several types.
+pub(crate) fn dynamic(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
+    record(fields.into_iter().map(|(key, value)| (key, function("dyn", value))))
+}
+
 pub(crate) fn function(function: &'static str, argument: impl Into<Expr>) -> Expr {
-    Expr::Call(None, function, vec![argument.into()])
+    match (function, argument.into()) {
+        ("string", text @ (Expr::Text(_) | Expr::Lines(_) | Expr::Call(None, "string", _))) => text,
+        (_, argument) => Expr::Call(None, function, vec![argument]),
+    }
 }
 
 pub(crate) fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
@@ -124,6 +148,11 @@ impl Expr {
         self.call("find", [regex])
     }
 
+    /// Whether this text has another in it. `contains` is charged by the product of their lengths.
+    pub(crate) fn includes(&self, part: impl Into<Self>) -> Self {
+        function("string", self).call("indexOf", [part]).is_not(Self::Int(-1))
+    }
+
     pub(crate) fn split(&self, separator: &str) -> Self {
         self.call("split", [separator])
     }
@@ -148,6 +177,11 @@ impl Expr {
 
     pub(crate) fn all(&self, item: &str, body: impl FnOnce(&Self) -> Self) -> Self {
         self.each("all", item, body)
+    }
+
+    /// A test that reads this value by a name. Kubernetes has no `cel.bind`.
+    pub(crate) fn bind(&self, name: &str, test: impl FnOnce(&Self) -> Self) -> Self {
+        list([self]).all(name, test)
     }
 
     pub(crate) fn filter(&self, item: &str, body: impl FnOnce(&Self) -> Self) -> Self {
@@ -239,6 +273,7 @@ impl Not for Expr {
             Self::Bool(value) => Self::Bool(!value),
             Self::Not(inner) => *inner,
             Self::Chain(Op::Eq, operands) => Self::Chain(Op::Ne, operands),
+            Self::Chain(Op::Ne, operands) => Self::Chain(Op::Eq, operands),
             // Spares the reader a double negative.
             Self::Chain(Op::And, operands) if matches!(operands.last(), Some(Self::Not(_))) => {
                 operands.into_iter().fold(false.into(), |any: Self, next| any.or(!next))
@@ -267,21 +302,4 @@ literals! {
     &String => |value| Self::Text(value.clone()),
     String => |value| Self::Text(value),
     &Expr => |value| value.clone(),
-}
-
-/// The `variables` of an admission policy. Each may use those before it.
-#[derive(Debug, Default)]
-pub(crate) struct Variables(Vec<(String, String)>);
-
-impl Variables {
-    /// Adds a variable, and gives the expression that reads it.
-    pub(crate) fn define(&mut self, variable: &str, value: impl Into<Expr>) -> Expr {
-        self.0.push((variable.into(), value.into().print()));
-        name(&format!("variables.{variable}"))
-    }
-
-    /// Each name with its printed expression.
-    pub(crate) fn into_printed(self) -> impl Iterator<Item = (String, String)> {
-        self.0.into_iter()
-    }
 }

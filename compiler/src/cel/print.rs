@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Expr, Op};
+use super::{Expr, Line, Op, VARIABLES};
 
 const WIDTH: usize = 100;
 
@@ -43,6 +43,13 @@ impl Expr {
     pub(crate) fn print(&self) -> String {
         let mut printer = Printer { out: String::new(), indent: 0, flat: false };
         printer.expr(self, Binding::Cases);
+        printer.out
+    }
+
+    /// As a value of [`Self::Rows`] is printed: with no space to spare.
+    pub(crate) fn as_row(&self) -> String {
+        let mut printer = Printer { out: String::new(), indent: 0, flat: true };
+        printer.row(self);
         printer.out
     }
 
@@ -90,6 +97,7 @@ impl Printer {
             Expr::Bool(value) => self.out.push_str(&value.to_string()),
             Expr::Int(value) => self.out.push_str(&value.to_string()),
             Expr::Text(text) => self.quote(text),
+            Expr::Lines(lines) => self.lines(lines),
             Expr::Name(name) => self.out.push_str(name),
             Expr::Field(target, field) => {
                 self.expr(target, Binding::Member);
@@ -229,32 +237,77 @@ impl Printer {
     }
 
     /// Every row ends in a comma, so that adding one changes no other line.
-    fn rows(&mut self, rows: &[(String, Expr)]) {
+    fn rows(&mut self, lines: &[Line]) {
         self.out.push_str("{\n");
-        for (key, value) in rows {
-            self.quote(key);
-            self.out.push(':');
-            match value {
-                Expr::Rows(inner) => self.rows(inner),
-                value => self.out.push_str(&value.on_one_line()),
+        for line in lines {
+            match line {
+                Line::Entry(key, value) => {
+                    self.entry(key, value);
+                    self.out.push(',');
+                }
+                Line::Comment(text) => {
+                    self.out.push_str("// ");
+                    self.escape(text);
+                }
             }
-            self.out.push_str(",\n");
+            self.out.push('\n');
         }
         self.out.push('}');
     }
 
+    fn entry(&mut self, key: &str, value: &Expr) {
+        self.quote(key);
+        self.out.push(':');
+        self.row(value);
+    }
+
+    fn row(&mut self, value: &Expr) {
+        match value {
+            Expr::List(items) => self.packed("[", items, "]", Self::row),
+            Expr::Map(entries) => {
+                self.packed("{", entries, "}", |printer, (key, value)| printer.entry(key, value))
+            }
+            other => self.layout(other),
+        }
+    }
+
+    fn packed<T>(&mut self, open: &str, items: &[T], close: &str, item: impl Fn(&mut Self, &T)) {
+        self.out.push_str(open);
+        for (position, each) in items.iter().enumerate() {
+            self.out.push_str(if position > 0 { "," } else { "" });
+            item(self, each);
+        }
+        self.out.push_str(close);
+    }
+
     fn quote(&mut self, text: &str) {
         self.out.push('\'');
+        self.escape(text);
+        self.out.push('\'');
+    }
+
+    fn lines(&mut self, lines: &[String]) {
+        self.out.push_str("'''\n");
+        for line in lines {
+            self.escape(line);
+            self.out.push('\n');
+        }
+        self.out.push_str("'''");
+    }
+
+    fn escape(&mut self, text: &str) {
+        // The offline evaluator replaces that word wherever it stands, so no text may spell it.
+        let hides_parentheses = text.contains(VARIABLES);
         for c in text.chars() {
             // Writing to a string cannot fail.
             let _ = match c {
                 '\'' | '\\' => write!(self.out, "\\{c}"),
+                '(' if hides_parentheses => self.out.write_str(r"\u0028"),
                 ' '..='~' => self.out.write_char(c),
                 '\0'..='\u{ffff}' => write!(self.out, "\\u{:04x}", u32::from(c)),
                 _ => write!(self.out, "\\U{:08x}", u32::from(c)),
             };
         }
-        self.out.push('\'');
     }
 
     fn push<const N: usize>(&mut self, parts: [&str; N]) {
@@ -263,7 +316,7 @@ impl Printer {
 
     fn fits(&self, text: &str) -> bool {
         let column = self.out.len() - self.out.rfind('\n').map_or(0, |end| end + 1);
-        column + text.len() <= WIDTH
+        column + text.len() <= WIDTH && !text.contains('\n')
     }
 
     fn line_break(&mut self, when_flat: &str) {
@@ -306,6 +359,7 @@ mod tests {
     #[test]
     fn text_is_printed_as_one_ascii_literal() {
         let printed = Expr::from("a' || '\\\n\u{2028}é😀").print();
+        assert_eq!(Expr::from("dyn(variables).a").print(), r"'dyn\u0028variables).a'");
         assert_eq!(printed, r"'a\' || \'\\\u000a\u2028\u00e9\U0001f600'");
     }
 }

@@ -1,49 +1,89 @@
 //! Rules and exceptions as tables, so that an image meets only those that could match it.
-//!
-//! An exact name is its own key. A pattern's key is the text before its first wildcard, then `*`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use preclear_model::image::Pattern;
-use preclear_model::policy::{Excepted, Exception, Policy};
+use preclear_model::policy::{Excepted, Exception, Policy, Rule, TagGlobs};
 use preclear_model::workload::POD;
 
-use super::table::Table;
-use super::{pod, quotable};
+use super::globs::{GlobLists, LONGEST_REGEX};
+use super::keys::{self, Filed, Glob, Key, Shapes};
+use super::message::quotable;
+use super::pod;
+use super::table::{Table, Title};
 use crate::cel::{EMPTY, Expr, Variables, all, list, name, record};
 
-/// The fields of an entry that hold a regex.
-const REGEXES: [&str; 4] = ["images", "exclude", "allowTags", "denyTags"];
+/// With more exceptions than this under one key, those for a few namespaces are filed under each.
+const MOST_UNDER_ONE_KEY: usize = 32;
+const FEW_NAMESPACES: usize = 16;
 
-type Entry = Vec<(&'static str, String)>;
+const EXCLUSIONS: Title =
+    Title("exclusions", "The rules' long `exclude` lists, by number and pattern.");
+
+/// The fields of one rule or exception.
+pub(super) type Entry = BTreeMap<&'static str, String>;
 
 #[derive(Default)]
 pub(super) struct Index {
-    entries: BTreeMap<String, Vec<Entry>>,
-    stem_lengths: BTreeSet<usize>,
+    /// By key, and then by the namespace that they are filed under, if any.
+    pub(super) entries: BTreeMap<Key, BTreeMap<Option<String>, Vec<Entry>>>,
+    pub(super) exclusions: GlobLists,
+    pub(super) tag_lists: GlobLists,
     /// Whether some key has a tag or a digest.
-    has_references: bool,
+    pub(super) has_references: bool,
     /// The fields that some entry has. The CEL tests no others.
     fields: BTreeSet<&'static str>,
 }
 
 impl Index {
-    /// An entry has `rule` and `admit`, and may have `allowTags` and `denyTags`.
     pub(super) fn of_rules(policy: &Policy) -> Self {
         let mut index = Self::default();
+        let mut filing = Vec::new();
         for rule in &policy.rules {
-            let mut entry = vec![("rule", quotable(&rule.name)), ("admit", rule.admit.to_string())];
-            if !rule.exclude.is_empty() {
-                entry.push(("exclude", union(&rule.exclude)));
-            }
-            entry.extend(rule.allow_tags.iter().map(|it| ("allowTags", it.as_regex().into())));
-            entry.extend(rule.deny_tags.iter().map(|it| ("denyTags", it.as_regex().into())));
-            rule.images.iter().for_each(|pattern| index.add_pattern(pattern, entry.clone()));
+            let entry = index.entry_of(rule);
+            filing.extend(
+                rule.images.iter().map(|pattern| (Glob::of_repositories(pattern), entry.clone())),
+            );
+        }
+        for (key, mut entries) in by_key(filing) {
+            // Of rules that the cluster cannot tell apart, the first is the one that a refusal names.
+            let mut seen = HashSet::new();
+            entries.retain(|entry| seen.insert(without(entry, "rule")));
+            index.add(key, None, entries);
         }
         index
     }
 
-    /// An entry may have `until`.
+    fn entry_of(&mut self, rule: &Rule) -> Entry {
+        let mut entry =
+            Entry::from([("rule", quotable(&rule.name)), ("admit", rule.admit_as_written())]);
+
+        let exclude = union(&rule.exclude);
+        if exclude.len() > LONGEST_REGEX {
+            let number =
+                self.exclusions.add(&exclude, rule.exclude.iter().map(Glob::of_repositories));
+            entry.insert("excludeList", number.to_string());
+        } else if !exclude.is_empty() {
+            entry.insert("exclude", exclude);
+        }
+
+        let mut limit = |globs: &TagGlobs, as_regex, as_list| {
+            if globs.as_regex().len() <= LONGEST_REGEX {
+                return (as_regex, globs.as_regex().to_owned());
+            }
+            let each = globs.globs().iter().map(|glob| Glob::of_tags(glob));
+            (as_list, self.tag_lists.add(globs.as_regex(), each).to_string())
+        };
+        entry.extend(rule.allow_tags.as_ref().map(|globs| limit(globs, "allowTags", "allowList")));
+        entry.extend(rule.deny_tags.as_ref().map(|globs| limit(globs, "denyTags", "denyList")));
+
+        if let Some(only_in) = &rule.only_in {
+            entry.insert("onlyIn", name_list(only_in.names()));
+            entry.extend(only_in.glob_regex().map(|regex| ("onlyInGlobs", regex.into())));
+        }
+        entry
+    }
+
     pub(super) fn of_exceptions<'a>(exceptions: impl IntoIterator<Item = &'a Exception>) -> Self {
         Self::of_excepted(exceptions, |_| true)
     }
@@ -60,40 +100,46 @@ impl Index {
         is_wanted: fn(&&Excepted) -> bool,
     ) -> Self {
         let mut index = Self::default();
+        let mut filing = Vec::new();
         for exception in exceptions {
-            let mut entry = vec![("reason", quotable(&exception.reason))];
+            let mut entry = Entry::new();
             if !exception.namespaces.is_empty() {
-                entry.push(("namespaces", Vec::from_iter(exception.namespaces.clone()).join(",")));
+                entry.insert(
+                    "namespaces",
+                    name_list(exception.namespaces.iter().map(String::as_str)),
+                );
             }
             entry.extend(exception.until.map(|until| ("until", until.to_string())));
             entry.extend(exception.templates_only.then(|| ("templatesOnly", "true".into())));
+            entry.extend(exception.ephemeral_only.then(|| ("ephemeralOnly", "true".into())));
+
             for image in exception.images.iter().filter(is_wanted) {
-                if let Excepted::Repositories(pattern) = image {
-                    index.add_pattern(pattern, entry.clone());
-                } else {
-                    index.has_references = true;
-                    index.add(image.to_string(), entry.clone());
-                }
+                let glob = match image {
+                    Excepted::Repositories(pattern) => Glob::of_repositories(pattern),
+                    Excepted::Tag(..) | Excepted::Digest(..) => {
+                        index.has_references = true;
+                        Glob::exact(image.to_string())
+                    }
+                };
+                filing.push((glob, entry.clone()));
+            }
+            if exception.blank_image {
+                // A malformed image has the empty repository.
+                entry.insert("blank", "true".into());
+                filing.push((Glob::exact(String::new()), entry));
+            }
+        }
+        for (key, entries) in by_key(filing) {
+            for (namespace, entries) in by_namespace(entries) {
+                index.add(key.clone(), namespace, longest_lasting(entries));
             }
         }
         index
     }
 
-    fn add_pattern(&mut self, pattern: &Pattern, mut entry: Entry) {
-        let stem = pattern.stem();
-        if pattern.is_exact() {
-            return self.add(stem.into(), entry);
-        }
-        if pattern.to_string() != format!("{stem}**") {
-            entry.push(("images", pattern.to_regex()));
-        }
-        self.stem_lengths.insert(stem.len());
-        self.add(format!("{stem}*"), entry);
-    }
-
-    fn add(&mut self, key: String, entry: Entry) {
-        self.fields.extend(entry.iter().map(|(field, _)| field));
-        self.entries.entry(key).or_default().push(entry);
+    fn add(&mut self, key: Key, namespace: Option<String>, entries: Vec<Entry>) {
+        self.fields.extend(entries.iter().flat_map(Entry::keys));
+        self.entries.entry(key).or_default().insert(namespace, entries);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -102,6 +148,10 @@ impl Index {
 
     pub(super) fn uses(&self, field: &str) -> bool {
         self.fields.contains(field)
+    }
+
+    pub(super) fn is_filed_by_namespace(&self) -> bool {
+        self.entries.values().flat_map(BTreeMap::keys).any(Option::is_some)
     }
 
     /// Whether an entry has a field for which `test` holds.
@@ -119,66 +169,53 @@ impl Index {
     pub(super) fn define<'a>(
         &'a self,
         variables: &mut Variables,
-        name: &str,
+        title: Title,
     ) -> impl Fn(&Expr) -> Expr + use<'a> {
-        let entry = |entry: &Entry| record(entry.iter().map(|(key, text)| (*key, text.into())));
-        let rows = self.entries.iter().map(|(key, all)| (key.clone(), list(all.iter().map(entry))));
-        let table = Table::flat(variables, name, rows.collect());
-        move |reference| {
-            if self.is_empty() {
-                return EMPTY;
+        let literal =
+            |entry: &Entry| record(entry.iter().map(|(field, text)| (*field, text.into())));
+        let mut rows = BTreeMap::new();
+        for (key, by_namespace) in &self.entries {
+            for (namespace, entries) in by_namespace {
+                let prefix = namespace.as_ref().map(|name| format!("{name} ")).unwrap_or_default();
+                rows.insert(format!("{prefix}{key}"), list(entries.iter().map(literal)));
             }
-            let applying =
-                |key: &Expr| table.get(&[key], EMPTY).filter("e", |e| self.applies(e, reference));
-            self.keys(reference).map("k", applying).filter("g", |group| group.size().is_not(0))
+        }
+        let rows = rows.iter().map(|(key, entries)| (key, entries.clone()));
+        let table = (!self.is_empty()).then(|| Table::flat(variables, title, rows));
+        let is_excluded = self.exclusions.define(variables, EXCLUSIONS);
+
+        move |reference| {
+            let Some(table) = &table else { return EMPTY };
+            let repository = reference.field("repository");
+            let applies = |entry: &Expr| {
+                all([
+                    !self.when(entry, "images", |regex| !repository.matches(regex)),
+                    !self.when(entry, "exclude", |regex| repository.matches(regex)),
+                    !self.when(entry, "excludeList", |number| is_excluded(number, &repository)),
+                    !self.when(entry, "namespaces", |names| !lists_namespace(names)),
+                    !self.when(entry, "templatesOnly", |_| pod::kind_is(POD)),
+                    !self.when(entry, "ephemeralOnly", |_| {
+                        !pod::is_ephemeral(&reference.field("place"))
+                    }),
+                ])
+            };
+            let groups =
+                self.keys(reference).map("k", |key| table.get(key, EMPTY).filter("e", applies));
+            groups.filter("g", |group| group.size().is_not(0))
         }
     }
 
     fn keys(&self, reference: &Expr) -> Expr {
-        let (repository, digest) = (reference.field("repository"), reference.field("digest"));
-        let version =
-            digest.is("").then(Expr::from(":") + reference.field("tag"), Expr::from("@") + &digest);
-        // Two lists, because one literal cannot mix a `dyn` with a string.
-        let exact = list([&repository]);
-        let exact =
-            if self.has_references { exact + list([repository.clone() + version]) } else { exact };
-        if self.stem_lengths.is_empty() {
-            return exact;
+        let repository = reference.field("repository");
+        let mut keys = Shapes::of(self.entries.keys()).keys(&repository);
+        if self.has_references {
+            keys = keys + list([repository + super::reference::version(reference)]);
         }
-        let lengths =
-            list(self.stem_lengths.iter().copied()).filter("n", |n| n.at_most(repository.size()));
-        exact + lengths.map("n", |n| repository.call("substring", [0.into(), n.clone()]) + "*")
-    }
-
-    fn applies(&self, entry: &Expr, reference: &Expr) -> Expr {
-        let (repository, namespace) =
-            (reference.field("repository"), name("request").field("namespace"));
-        all([
-            !self.when(entry, "images", |regex| !repository.matches(regex)),
-            !self.when(entry, "exclude", |regex| repository.matches(regex)),
-            !self.when(entry, "namespaces", |names| !namespace.is_in(names.split(","))),
-            !self.when(entry, "templatesOnly", |_| pod::kind_is(POD)),
-        ])
-    }
-
-    /// The key whose lookup costs the most, and about how much, for a repository of this length.
-    fn costliest(&self, length: usize) -> Option<(usize, &str)> {
-        // cel-go charges a tenth of the text times a quarter of the regex, and about 1 a step.
-        const STEPS_FOR_A_KEY: usize = 40;
-        const STEPS_FOR_AN_ENTRY: usize = 30;
-        let field = |(field, text): &(&str, String)| match *field {
-            "namespaces" => text.len() / 2,
-            field if REGEXES.contains(&field) => (length + 1).div_ceil(10) * text.len().div_ceil(4),
-            _ => 0,
-        };
-        let entry = |entry: &Entry| STEPS_FOR_AN_ENTRY + entry.iter().map(field).sum::<usize>();
-        let cost = |key: &str| self.entries.get(key).map_or(0, |all| all.iter().map(entry).sum());
-        let each = self.entries.keys().map(|key| {
-            let stems = self.stem_lengths.iter().filter_map(|length| key.get(..*length));
-            let stems = stems.map(|stem| format!("{stem}*")).filter(|stem| stem != key);
-            (cost(key) + stems.map(|stem| cost(&stem)).sum::<usize>(), key.as_str())
-        });
-        each.max().map(|(cost, key)| (cost + STEPS_FOR_A_KEY * (self.stem_lengths.len() + 2), key))
+        if self.is_filed_by_namespace() {
+            keys =
+                keys.clone() + keys.map("k", |key| name("request").field("namespace") + " " + key);
+        }
+        keys
     }
 }
 
@@ -187,9 +224,62 @@ pub(super) fn union<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Stri
     patterns.into_iter().map(Pattern::to_regex).collect::<Vec<_>>().join("|")
 }
 
-/// About the most that finding one image's rules and exceptions can cost, and the key to blame.
-pub(crate) fn costliest_lookup(policy: &Policy, length: usize) -> Option<(usize, String)> {
-    let indexes = [Index::of_rules(policy), Index::of_exceptions(&policy.exceptions)];
-    let each = || indexes.iter().filter_map(|index| index.costliest(length));
-    Some((each().map(|(cost, _)| cost).sum(), each().max()?.1.into()))
+/// Names between commas. The API server charges less to search that than a list.
+fn name_list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    format!(",{},", Vec::from_iter(names).join(","))
+}
+
+/// Whether a [`name_list`] has the request's namespace.
+pub(super) fn lists_namespace(names: &Expr) -> Expr {
+    names.includes(Expr::from(",") + name("request").field("namespace") + ",")
+}
+
+fn by_key(filing: Vec<(Glob, Entry)>) -> BTreeMap<Key, Vec<Entry>> {
+    let (globs, entries): (Vec<_>, Vec<_>) = filing.into_iter().unzip();
+    let mut by_key = BTreeMap::<_, Vec<_>>::new();
+    for (Filed { key, regex }, mut entry) in keys::file(globs).into_iter().zip(entries) {
+        entry.extend(regex.map(|regex| ("images", regex)));
+        by_key.entry(key).or_default().push(entry);
+    }
+    by_key
+}
+
+fn by_namespace(entries: Vec<Entry>) -> BTreeMap<Option<String>, Vec<Entry>> {
+    let is_crowded = entries.len() > MOST_UNDER_ONE_KEY;
+    let mut filed = BTreeMap::<_, Vec<_>>::new();
+    for entry in entries {
+        let names =
+            entry.get("namespaces").map(|names| Vec::from_iter(names.trim_matches(',').split(',')));
+        match names.filter(|names| is_crowded && names.len() <= FEW_NAMESPACES) {
+            Some(names) => {
+                for name in names {
+                    filed.entry(Some(name.into())).or_default().push(without(&entry, "namespaces"));
+                }
+            }
+            None => filed.entry(None).or_default().push(entry),
+        }
+    }
+    filed
+}
+
+/// Of exceptions that differ only in when they end, the last to end says all.
+fn longest_lasting(entries: Vec<Entry>) -> Vec<Entry> {
+    let end = |entry: &Entry| (!entry.contains_key("until"), entry.get("until").cloned());
+    let mut kept: Vec<Entry> = Vec::new();
+    let mut positions = HashMap::new();
+    for entry in entries {
+        let position = *positions.entry(without(&entry, "until")).or_insert(kept.len());
+        match kept.get_mut(position) {
+            None => kept.push(entry),
+            Some(earlier) if end(earlier) < end(&entry) => *earlier = entry,
+            Some(_) => {}
+        }
+    }
+    kept
+}
+
+fn without(entry: &Entry, field: &str) -> Entry {
+    let mut rest = entry.clone();
+    rest.remove(field);
+    rest
 }

@@ -1,29 +1,45 @@
 //! Turns a policy and its approvals into admission policies.
 
+pub(crate) mod cost;
+mod current;
+mod fit;
+mod gate;
+mod globs;
 mod index;
+mod judge;
+mod keys;
+mod message;
 mod mutate;
 mod pod;
 mod reference;
 mod shard;
 mod shortcut;
 mod table;
-mod validate;
 
 use std::collections::BTreeMap;
 
-pub(crate) use index::costliest_lookup;
-
+pub(crate) use fit::Fit;
+pub(crate) use gate::{APPROVED, APPROVED_TAGS, REVOKED};
+pub(crate) use message::REFUSALS;
+pub(crate) use mutate::PINS;
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Mode, Policy, Unmatched};
+use preclear_model::policy::{Mode, Policy, RuleIndex, Unmatched};
 use preclear_model::workload::KINDS;
-use shard::Shard;
-
-pub(crate) use validate::REFUSALS;
+pub(crate) use shard::Shard;
 
 use crate::Options;
-use crate::cel::Variables;
+use crate::cel::{Named, Variables, name};
 use crate::names::Part;
-use crate::objects::{Action, Admission, EPHEMERAL_CONTAINERS, Effect};
+use crate::objects::{Admission, EPHEMERAL_CONTAINERS, Effect};
+
+/// What every object of one policy is made from.
+struct Input<'a> {
+    policy: &'a Policy,
+    approvals: &'a Approvals,
+    rules: RuleIndex<'a>,
+    options: &'a Options,
+    fit: Fit,
+}
 
 /// In the order in which they should be applied.
 pub(crate) fn admissions(
@@ -31,29 +47,44 @@ pub(crate) fn admissions(
     approvals: &Approvals,
     options: &Options,
     shards: u32,
+    fit: Fit,
 ) -> Vec<Admission> {
-    let mut all = Vec::new();
-    let approved = shard::split_approvals(approvals, shards);
-    for (shard, approved) in Shard::all(shards).zip(&approved) {
-        let body = validate::gate(policy, approvals, approved, shard);
-        all.push(admission(policy, Part::Gate { number: shard.number(), count: shards }, body));
-    }
+    let input = Input { policy, approvals, rules: RuleIndex::new(policy), options, fit };
+
+    let mut all = fit::gates(&input, shards);
     // A binding has one action for all of its validations, so a warning needs its own.
     if (policy.mode, policy.unmatched) == (Mode::Enforce, Unmatched::Warn) {
-        all.push(admission(policy, Part::Unmatched, validate::unmatched_warning(policy)));
+        all.push(admission(policy, Part::Unmatched, gate::unmatched_warning(policy)));
     }
     if let Some(api_version) = options.mutation {
-        for (shard, pins) in Shard::all(shards).zip(&shard::split_pins(approvals, shards)) {
-            let body = mutate::pinning(policy, pins, shard, api_version);
-            all.push(admission(policy, Part::Pin { number: shard.number(), count: shards }, body));
-        }
+        all.extend(fit::pinnings(&input, shards, api_version));
     }
     all
 }
 
+/// Objects that hold only the revocations, for the shards that have some.
+pub(crate) fn revocations(
+    policy: &Policy,
+    approvals: &Approvals,
+    options: &Options,
+) -> Vec<Admission> {
+    let input = Input { policy, approvals, rules: RuleIndex::new(policy), options, fit: Fit::Best };
+    let each = Shard::all(policy.shards).filter_map(|shard| {
+        let revocations = gate::Revocations::of(&input, shard);
+        (!revocations.is_empty()).then(|| {
+            admission(
+                policy,
+                Part::Revoked(shard),
+                gate::revocations_alone(policy, &revocations, shard),
+            )
+        })
+    });
+    each.collect()
+}
+
 /// The CEL of one admission policy.
 struct Body {
-    conditions: Vec<(String, String)>,
+    conditions: Vec<Named>,
     variables: Variables,
     effect: Effect,
 }
@@ -67,35 +98,22 @@ fn admission(policy: &Policy, part: Part, body: Body) -> Admission {
     if !mutates {
         resources.entry("").or_default().push(EPHEMERAL_CONTAINERS);
     }
+
+    let outside_globs = policy.namespaces.exclude_globs.glob_regex().map(|regex| {
+        let comment = "The globs of `namespaces.exclude`, which no selector can say.";
+        let is_excluded = name("request").field("namespace").matches(regex);
+        Named::new("namespace-is-covered", comment, &!is_excluded)
+    });
     Admission {
         name: part.name(&policy.name),
+        part,
         policy: policy.name.clone(),
-        shards: part.shards(),
+        help: policy.help.clone(),
         // On the policy and not the binding, so that scope and rules change in one write.
         namespaces: policy.namespaces.to_selector(),
         resources,
-        conditions: body.conditions,
-        variables: body.variables.into_printed().collect(),
+        conditions: outside_globs.into_iter().chain(body.conditions).collect(),
+        variables: body.variables.into_printed(),
         effect: body.effect,
     }
-}
-
-fn action(mode: Mode) -> Action {
-    match mode {
-        Mode::Enforce => Action::Deny,
-        Mode::Warn => Action::Warn,
-        Mode::Audit => Action::Audit,
-    }
-}
-
-/// User text as a message can quote it: the API server drops a message that has a line break or is
-/// too long.
-fn quotable(text: &str) -> String {
-    const LONGEST: usize = 200;
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    if line.len() <= LONGEST {
-        return line;
-    }
-    format!("{}...", &line[..line.floor_char_boundary(LONGEST)])
 }

@@ -4,83 +4,110 @@ use preclear_model::policy::{Admit, Policy};
 use preclear_model::workload::{CRON_JOB, JOB, template_path};
 
 use super::index::Index;
-use super::shard::{Pins, Shard};
-use super::table::Table;
-use super::{Body, pod, reference};
-use crate::cel::{EMPTY, Expr, Variables, cases, function, list, name, record};
+use super::judge::{EXCEPTIONS, RULES};
+use super::table::{Layout, Table, Tags, Title};
+use super::{Body, Shard, pod, reference};
+use crate::cel::{EMPTY, Expr, Named, Variables, cases, dynamic, function, list, name, texts};
 use crate::objects::Effect;
+
+/// The name of the table that is read back from the output. It must never change.
+pub(crate) const PINS: &str = "pins";
 
 pub(super) fn pinning(
     policy: &Policy,
-    pins: &Pins<'_>,
+    pins: &Tags<'_>,
     shard: Shard,
+    layout: Layout,
     api_version: &'static str,
 ) -> Body {
     let mut variables = Variables::default();
-    // With an exception for the bare tag, pinning one that a rule forbids would get it refused.
-    let permitted = pins.chunk_by(|a, b| a.0 == b.0).flat_map(|of_one_repository| {
-        let rules = policy.rules_for(of_one_repository[0].0);
-        of_one_repository
-            .iter()
-            .filter(move |(_, tag, _)| rules.iter().all(|it| it.permits_tag(tag)))
-    });
-    let rows =
-        permitted.map(|(repository, tag, hex)| (repository.as_str(), tag.as_str(), (*hex).into()));
-    let pins = Table::nested(&mut variables, "pins", rows);
+    let title = Title(PINS, "Each repository's tags, with the SHA-256 digest to pin each to.");
+    let pins = Table::of_tags(&mut variables, title, pins, layout);
     let rules = Index::of_rules(policy);
-    let rules_for = rules.define(&mut variables, "rules");
+    let rules_for = rules.define(&mut variables, RULES);
+
+    // A template has no ephemeral containers.
+    let for_templates = || policy.exceptions.iter().filter(|exception| !exception.ephemeral_only);
     // Mutation cannot see the clock. An image whose exception will end is pinned, so that it can.
-    let exceptions = Index::of_exceptions(policy.exceptions.iter().filter(|it| it.until.is_none()));
-    let exceptions_for = exceptions.define(&mut variables, "exceptions");
+    let exceptions =
+        Index::of_exceptions(for_templates().filter(|exception| exception.until.is_none()));
+    let exceptions_for = exceptions.define(&mut variables, EXCEPTIONS);
 
     // Its old digest may be why the tag has an exception, so that must not come back.
-    let ending = Index::of_tag_exceptions(policy.exceptions.iter().filter(|it| it.until.is_some()));
-    let ending_for = ending.define(&mut variables, "endingExceptions");
+    let ending =
+        Index::of_tag_exceptions(for_templates().filter(|exception| exception.until.is_some()));
+    let ending_for = ending.define(
+        &mut variables,
+        Title("endingExceptions", "The exceptions for a tag that will end."),
+    );
 
     let tagged = tagged_places(&mut variables);
-    let old_spec = variables.define("oldSpec", pod::template(&pod::old_object()).field("spec"));
-    let old =
-        variables.define("oldContainers", pod::is_create().then(EMPTY, pod::containers(&old_spec)));
+    let old_spec = variables.define(
+        "oldSpec",
+        "The template's spec before an update.",
+        pod::template(&pod::old_object()).field("spec"),
+    );
+    let old = variables.define(
+        "oldContainers",
+        "Its containers and image volumes.",
+        pod::is_create().then(EMPTY, pod::containers(&old_spec)),
+    );
     let references = reference::parse(&mut variables, &tagged, |c| {
-        vec![("pointer", function("string", c.field("pointer"))), ("kept", kept(&old, c))]
+        vec![("pointer", c.field("pointer")), ("kept", kept(&old, c))]
     });
     let mine = references.filter("r", |r| {
         (!reference::is_malformed(r)).and(shard.pins(&r.field("repository"), &r.field("tag")))
     });
     let resolved = mine.map("r", |r| {
-        let hex = pins.get(&[&r.field("repository"), &r.field("tag")], "");
-        record([("reference", function("dyn", r)), ("hex", function("dyn", hex))])
+        let hex = pins.hex_of(&r.field("repository"), &r.field("tag"));
+        dynamic([("reference", r.clone()), ("hex", hex)])
     });
-    let changes = variables.define("resolved", resolved).map("p", |p| {
-        let (r, hex) = (p.field("reference"), p.field("hex"));
-        let locking = list([Admit::Approved, Admit::Pinned].map(|admit| admit.to_string()));
-        let needs_digest =
-            rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is_in(locking)));
-        let image = cases(
-            [
-                // A Job's template is immutable, so the only change that helps is back to its old text.
-                (pod::kind_is(JOB).and(!pod::is_create()), r.field("kept")),
-                (
-                    Expr::from(!exceptions.is_empty()).and(exceptions_for(&r).size().is_not(0)),
-                    "".into(),
-                ),
-                (hex.is_not(""), reference::with_tag(&r.field("image")) + "@sha256:" + &hex),
-                (Expr::from(!ending.is_empty()).and(ending_for(&r).size().is_not(0)), "".into()),
-                (Expr::from(!rules.is_empty()).and(needs_digest), r.field("kept")),
-            ],
-            "",
-        );
-        record([
-            ("pointer", function("string", r.field("pointer"))),
-            ("image", function("string", image)),
-        ])
-    });
-    let changes = variables.define("changes", changes).filter("c", |c| c.field("image").is_not(""));
+    let changes = variables
+        .define("resolved", "The tags of this shard, each with its digest if it has one.", resolved)
+        .map("p", |p| {
+            let (r, hex) = (p.field("reference"), p.field("hex"));
+            let locking = list(["approved", "approved-tag", "pinned"]);
+            let has_never = policy.rules.iter().any(|rule| rule.admit == Admit::Never);
+            let is_never =
+                rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is("never")));
+            let needs_digest =
+                rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is_in(locking)));
+            let image = cases(
+                [
+                    // A Job's template is immutable, so the only change that helps is back to its old text.
+                    (pod::kind_is(JOB).and(!pod::is_create()), r.field("kept")),
+                    (
+                        Expr::from(!exceptions.is_empty()).and(exceptions_for(&r).size().is_not(0)),
+                        "".into(),
+                    ),
+                    (hex.is_not(""), reference::with_tag(&r.field("image")) + "@sha256:" + &hex),
+                    (
+                        Expr::from(!ending.is_empty()).and(ending_for(&r).size().is_not(0)),
+                        "".into(),
+                    ),
+                    (
+                        Expr::from(!rules.is_empty())
+                            .and(needs_digest)
+                            .and(!is_never.and(has_never)),
+                        r.field("kept"),
+                    ),
+                ],
+                "",
+            );
+            texts([("pointer", r.field("pointer")), ("image", image)])
+        });
+    let changes = variables
+        .define("changes", "The new text of each, which is empty if it stays as it is.", changes)
+        .filter("c", |c| c.field("image").is_not(""));
     let patch = changes.map("c", |c| {
         let path = spec_pointer() + c.field("pointer");
         Expr::Struct(
             "JSONPatch",
-            vec![("op", "replace".into()), ("path", path), ("value", c.field("image"))],
+            vec![
+                ("op", "replace".into()),
+                ("path", path),
+                ("value", function("string", c.field("image"))),
+            ],
         )
     });
     Body {
@@ -90,35 +117,54 @@ pub(super) fn pinning(
     }
 }
 
-fn conditions(policy: &Policy) -> Vec<(String, String)> {
+fn conditions(policy: &Policy) -> Vec<Named> {
     let (metadata, template) = (pod::object().field("metadata"), pod::template(&pod::object()));
     let is_controller = |owner: &Expr| owner.has("controller").and(owner.field("controller"));
     let is_owned = metadata
         .has("ownerReferences")
         .and(metadata.field("ownerReferences").exists("o", is_controller));
     let conditions = [
-        // A controller would see the change as drift, and undo it or make another copy.
-        ("has-no-controller", !is_owned),
-        // Otherwise scaling or labelling would pin the template, and start a rollout.
+        (
+            "has-no-controller",
+            "A controller would undo the change, or make another copy.",
+            !is_owned,
+        ),
         (
             "template-changes",
+            "Otherwise scaling or labelling would pin the template, and start a rollout.",
             pod::is_create().or(template.is_not(pod::template(&pod::old_object()))),
         ),
-        ("pods-are-covered", pod::selects(&policy.pods, &template)),
+        (
+            "pods-are-covered",
+            "The policy's `pods.selector`.",
+            pod::selects(&policy.pods, &template),
+        ),
     ];
-    let needed = conditions.into_iter().filter(|(_, condition)| *condition != true.into());
-    needed.map(|(name, condition)| (name.into(), condition.print())).collect()
+    let needed = conditions.into_iter().filter(|(_, _, condition)| *condition != true.into());
+    needed.map(|(name, comment, condition)| Named::new(name, comment, &condition)).collect()
 }
 
 /// Each image that has no digest, with a JSON pointer to it from the Pod's spec.
 fn tagged_places(variables: &mut Variables) -> Expr {
-    let spec = variables.define("spec", pod::template(&pod::object()).field("spec"));
+    let spec = variables.define(
+        "spec",
+        "The pod template's spec.",
+        pod::template(&pod::object()).field("spec"),
+    );
     let lists = ["containers", "initContainers", "volumes"].map(|field| {
         // Mutation runs before the object is validated, so anything may be missing.
         let present = spec.has(field).and(spec.field(field).is_not(name("null")));
-        let items = variables.define(field, present.then(spec.field(field), EMPTY));
+        let items = variables.define(
+            field,
+            "One of its lists, which may be missing.",
+            present.then(spec.field(field), EMPTY),
+        );
         let names = items.map("c", |c| function("string", c.field("name")));
-        let names = variables.define(&format!("{field}Names"), names);
+        let names = variables.define(
+            &format!("{field}Names"),
+            "The names in that list, which give each its position.",
+            names,
+        );
         let is_volume = field == "volumes";
         let image = if is_volume { "image.reference" } else { "image" };
         let with_image =
@@ -128,17 +174,22 @@ fn tagged_places(variables: &mut Variables) -> Expr {
                 function("string", names.call("indexOf", [function("string", c.field("name"))]));
             let pointer =
                 Expr::from(format!("/{field}/")) + index + format!("/{}", image.replace('.', "/"));
-            let fields = [
-                ("pointer", function("dyn", pointer)),
-                ("name", c.field("name")),
-                ("image", c.path(image)),
-            ];
-            record(fields.into_iter().chain(is_volume.then(|| ("volume", c.field("name")))))
+            let fields =
+                [("pointer", pointer), ("name", c.field("name")), ("image", c.path(image))];
+            texts(fields.into_iter().chain(is_volume.then(|| ("volume", c.field("name")))))
         })
     });
     let [containers, init_containers, volumes] = lists;
-    let places = variables.define("places", containers + init_containers + volumes);
-    variables.define("tagged", places.filter("c", |c| !c.field("image").call("contains", ["@"])))
+    let places = variables.define(
+        "places",
+        "Each image, with a JSON pointer to it.",
+        containers + init_containers + volumes,
+    );
+    variables.define(
+        "tagged",
+        "Those that have no digest.",
+        places.filter("c", |c| !c.field("image").call("contains", ["@"])),
+    )
 }
 
 /// What this place held before, if that is the same image with a digest.

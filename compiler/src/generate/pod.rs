@@ -30,6 +30,11 @@ fn pod_or_template(object: &Expr) -> Expr {
     kind_is(POD).then(object, template(object))
 }
 
+/// The spec of the request's Pod or pod template, for where no variable can be read.
+pub(super) fn spec() -> Expr {
+    pod_or_template(&object()).field("spec")
+}
+
 /// Whether a volume is an image. A template may leave the reference out.
 pub(super) fn is_image_volume(volume: &Expr) -> Expr {
     volume.has("image").and(volume.field("image").has("reference"))
@@ -53,24 +58,43 @@ pub(super) fn same_place(a: &Expr, b: &Expr) -> Expr {
     a.field("name").is(b.field("name")).and(a.has("volume").is(b.has("volume")))
 }
 
-/// Every one of a request's [`containers`]. Reading a variable is slow, so the usual Pod reads none.
-pub(super) fn all_containers(defined: &Expr) -> Expr {
-    let spec = object().field("spec");
-    let has_image_volume =
-        spec.has("volumes").and(spec.field("volumes").exists("v", |v| v.has("image")));
-    let others = [spec.has("initContainers"), spec.has("ephemeralContainers"), has_image_volume];
-    kind_is(POD).and(all(others.map(|present| !present))).then(spec.field("containers"), defined)
+/// How a refusal names one of the [`containers`].
+pub(super) fn place(container: &Expr) -> Expr {
+    container.has("volume").then("volume \"", "container \"") + container.field("name") + "\""
 }
 
-/// Every container, and those whose images this request must answer for.
+/// Whether a [`place`] is an ephemeral container. No two containers of a Pod have one name.
+pub(super) fn is_ephemeral(named: &Expr) -> Expr {
+    let spec = object().field("spec");
+    let is_named = |container: &Expr| place(container).is(named);
+    spec.has("ephemeralContainers").and(spec.field("ephemeralContainers").exists("d", is_named))
+}
+
+/// The containers whose images this request must answer for.
 ///
 /// On a Pod those are the new and the changed ones. A changed template replaces its Pods, so all of
 /// its images count. Any other edit has none, and so can never be refused.
-pub(super) fn define_containers(variables: &mut Variables, pods: &Selector) -> (Expr, Expr) {
-    let pod = variables.define("pod", pod_or_template(&object()));
-    let current = variables.define("containers", containers(&pod.field("spec")));
-    let old_pod = variables.define("oldPod", pod_or_template(&old_object()));
-    let old = variables.define("oldContainers", containers(&old_pod.field("spec")));
+pub(super) fn define_changed(variables: &mut Variables, pods: &Selector) -> Expr {
+    let pod = variables.define(
+        "pod",
+        "The Pod, or the workload's pod template.",
+        pod_or_template(&object()),
+    );
+    let current = variables.define(
+        "containers",
+        "Its containers of every kind, and its image volumes.",
+        containers(&pod.field("spec")),
+    );
+    let old_pod = variables.define(
+        "oldPod",
+        "The Pod or template before an update.",
+        pod_or_template(&old_object()),
+    );
+    let old = variables.define(
+        "oldContainers",
+        "Its containers and image volumes.",
+        containers(&old_pod.field("spec")),
+    );
     let kept =
         |c: &Expr| old.exists("o", |o| same_place(o, c).and(o.field("image").is(c.field("image"))));
     // Dropping the label in the same edit must not free a Pod to change its image.
@@ -84,7 +108,11 @@ pub(super) fn define_containers(variables: &mut Variables, pods: &Selector) -> (
         ],
         current.filter("c", |c| !kept(c)),
     );
-    (current, variables.define("changed", changed))
+    variables.define(
+        "changed",
+        "The containers whose images this request must answer for.",
+        changed,
+    )
 }
 
 pub(super) fn selects(selector: &Selector, pod: &Expr) -> Expr {

@@ -4,7 +4,7 @@ use preclear_model::image::grammar::{
     self, DOCKER_HUB, DOCKER_HUB_ALIASES, IMAGE_ID, MAX_REFERENCE, MAX_REPOSITORY,
 };
 
-use crate::cel::{Expr, Variables, all, cases, function, list, record};
+use crate::cel::{Expr, Variables, all, cases, list, texts};
 
 /// Everything before the tag or digest.
 pub(super) const NAME: &str = "^([^@]*/)?[^:@]*";
@@ -22,24 +22,29 @@ pub(super) fn parse(
     let parts = items.map("c", |c| {
         let image = c.field("image");
         let host = image.find(HOST);
-        record(extra(c).into_iter().chain([
-            ("image", function("string", &image)),
+        texts(extra(c).into_iter().chain([
+            ("image", image.clone()),
             ("host", host.call::<Expr>("lowerAscii", []).call("replace", [":443/", "/"])),
             ("path", image.find(NAME).call("substring", [host.size()])),
             ("tag", image.split("@").at(0).find(TAG).call("replace", [":", ""])),
             ("digest", (image + "@").split("@").at(1)),
         ]))
     });
-    let references = variables.define("parts", parts).map("p", |p| {
-        let (tag, digest) = (p.field("tag"), p.field("digest"));
-        let carried = extra(p).into_iter().map(|(key, _)| key).chain(["image"]);
-        record(carried.map(|key| (key, p.field(key))).chain([
-            ("repository", repository(p)),
-            ("tag", tag.is("").and(digest.is("")).then("latest", &tag)),
-            ("digest", digest),
-        ]))
-    });
-    variables.define("references", references)
+    let references =
+        variables.define("parts", "Each image, cut into its parts.", parts).map("p", |p| {
+            let (tag, digest) = (p.field("tag"), p.field("digest"));
+            let carried = extra(p).into_iter().map(|(key, _)| key).chain(["image"]);
+            texts(carried.map(|key| (key, p.field(key))).chain([
+                ("repository", repository(p)),
+                ("tag", tag.is("").and(digest.is("")).then("latest", &tag)),
+                ("digest", digest),
+            ]))
+        });
+    variables.define(
+        "references",
+        "Each image in its normal spelling. A malformed one has no repository.",
+        references,
+    )
 }
 
 /// The normal spelling, or the empty string when the grammar refuses the image.
@@ -53,10 +58,16 @@ fn repository(parts: &Expr) -> Expr {
     let hub = DOCKER_HUB_ALIASES.map(|alias| format!("{alias}/"));
     let on_hub = host.is_in(list([String::new()].into_iter().chain(hub)));
     let library = path.call("contains", ["/"]).then("", "library/");
+    let is_longer = |path: Expr| Expr::from(MAX_REPOSITORY).below(path.size());
+    let hub_path = library + &path;
     cases(
         [
-            (!grammatical, "".into()),
-            (on_hub, Expr::from(format!("{DOCKER_HUB}/")) + library + &path),
+            ((!grammatical).or(is_longer(path.clone())), "".into()),
+            (
+                on_hub,
+                is_longer(hub_path.clone())
+                    .then("", Expr::from(format!("{DOCKER_HUB}/")) + hub_path),
+            ),
             (host.matches("[.:]|^localhost/"), host.clone() + &path),
         ],
         host.call("replace", ["/", ":443/"]) + path,
@@ -64,8 +75,13 @@ fn repository(parts: &Expr) -> Expr {
 }
 
 pub(super) fn is_malformed(reference: &Expr) -> Expr {
-    let repository = reference.field("repository");
-    repository.is("").or(Expr::from(MAX_REPOSITORY).below(repository.size()))
+    reference.field("repository").is("")
+}
+
+/// What a runtime goes by: `@` and the digest, or else `:` and the tag.
+pub(super) fn version(reference: &Expr) -> Expr {
+    let digest = reference.field("digest");
+    digest.is("").then(Expr::from(":") + reference.field("tag"), Expr::from("@") + &digest)
 }
 
 /// An image with no digest, as written but with an implied `latest` written out.

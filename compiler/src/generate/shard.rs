@@ -4,18 +4,17 @@
 //! passed by the rest. Which one depends only on the image and the count: while an update is being
 //! applied, each image has either its old verdict or its new one.
 
-use preclear_model::image::{Digest, Repository, Tag};
+use preclear_model::image::Digest;
+use preclear_model::image::grammar::MAX_REFERENCE;
 use preclear_model::lock::Approvals;
-use preclear_model::workload::POD;
 
-use super::pod;
+use super::Input;
+use super::table::{Digests, Tags};
 use crate::cel::{Expr, all};
 
 /// An image belongs where the text from its last colon on sorts. For a digest that is evenly spread.
 /// Another division would need other object names: during the update, an image could go unjudged.
 const ENDING: &str = ":[^:]*$";
-/// From this many shards on, asking each whether a Pod concerns it is cheaper than running them all.
-const WORTH_ASKING: u32 = 3;
 /// Boundaries have this many hex digits.
 const DIGITS: usize = 3;
 const ENDINGS: u32 = 16 * 16 * 16;
@@ -23,22 +22,23 @@ const ENDINGS: u32 = 16 * 16 * 16;
 const ALPHABET: &str = "-./0123456789:ABCDEFGHIJKLMNOPQRSTUVWXYZ[]_abcdefghijklmnopqrstuvwxyz";
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Shard {
+pub(crate) struct Shard {
     index: u32,
     count: u32,
 }
 
-pub(super) type Approved<'a> = Vec<(&'a Repository, &'a str)>;
-pub(super) type Pins<'a> = Vec<(&'a Repository, &'a Tag, &'a str)>;
-
 impl Shard {
-    pub(super) fn all(count: u32) -> impl Iterator<Item = Self> {
+    pub(crate) fn all(count: u32) -> impl Iterator<Item = Self> {
         (0..count).map(move |index| Self { index, count })
     }
 
     /// Counted from 1.
-    pub(super) fn number(self) -> u32 {
+    pub(crate) fn number(self) -> u32 {
         self.index + 1
+    }
+
+    pub(crate) fn count(self) -> u32 {
+        self.count
     }
 
     fn first_ending(self, index: u32) -> String {
@@ -55,14 +55,17 @@ impl Shard {
         all(from.into_iter().chain(to))
     }
 
-    /// A match condition that spares this shard the Pods of which it judges no image.
-    ///
-    /// The API server converts a request once for the conditions of a policy, and three times more if
-    /// they hold. Conditions cannot read variables, so they cannot do more of the work than this.
-    pub(super) fn concerns_request(self) -> Option<Expr> {
-        let containers = pod::containers(&pod::object().field("spec"));
-        let has_image = containers.exists("c", |c| self.judges(&c.field("image")));
-        (self.count >= WORTH_ASKING).then(|| (!pod::kind_is(POD)).or(has_image))
+    /// The same, in Rust.
+    pub(crate) fn judges_text(self, image: &str) -> bool {
+        let ending = image.rfind(':').map_or("", |colon| &image[colon..]);
+        let next = self.index + 1;
+        (self.index == 0 || self.first_ending(self.index).as_str() <= ending)
+            && (next == self.count || ending < self.first_ending(next).as_str())
+    }
+
+    /// Whether another shard judges an image, at a bounded cost. For a huge one it says no.
+    pub(super) fn leaves_to_another(self, image: &Expr) -> Expr {
+        image.size().at_most(MAX_REFERENCE).and(!self.judges(image))
     }
 
     pub(super) fn judges_digest(self, digest: &Digest) -> bool {
@@ -91,22 +94,48 @@ fn weight(c: char) -> usize {
     (c as usize).pow(4) % 9973
 }
 
-/// Each shard's approvals in order, with digests as hex.
-pub(super) fn split_approvals(approvals: &Approvals, count: u32) -> Vec<Approved<'_>> {
-    let mut shards = vec![Vec::new(); count as usize];
-    for (repository, digest) in approvals.approved() {
-        shards[digest_index(digest, count)]
-            .extend(digest.sha256_hex().map(|hex| (repository, hex)));
+/// Each shard's approvals. Every shard has every repository, perhaps with no digest.
+pub(super) fn split_approvals(approvals: &Approvals, count: u32) -> Vec<Digests<'_>> {
+    let all = Vec::from_iter(approvals.approved());
+    let mut shards = vec![Digests::new(); count as usize];
+    for of_one in all.chunk_by(|a, b| a.0 == b.0) {
+        let mut digests = vec![Vec::new(); count as usize];
+        for (_, digest) in of_one {
+            digests[digest_index(digest, count)].extend(digest.sha256_hex());
+        }
+        shards
+            .iter_mut()
+            .zip(digests)
+            .for_each(|(shard, digests)| shard.push((of_one[0].0.as_str(), digests)));
     }
     shards
 }
 
-/// Each shard's pins in order, with digests as hex.
-pub(super) fn split_pins(approvals: &Approvals, count: u32) -> Vec<Pins<'_>> {
-    let mut shards = vec![Vec::new(); count as usize];
-    for (repository, tag, digest) in approvals.pins() {
-        let sum: usize = repository.as_str().chars().chain(tag.as_str().chars()).map(weight).sum();
-        shards[sum % count as usize].extend(digest.sha256_hex().map(|hex| (repository, tag, hex)));
+/// The same for the tags that may be pinned.
+pub(super) fn split_pins<'a>(input: &Input<'a>, count: u32) -> Vec<Tags<'a>> {
+    let all = Vec::from_iter(input.approvals.pins());
+    let mut shards = vec![Tags::new(); count as usize];
+    for of_one in all.chunk_by(|a, b| a.0 == b.0) {
+        let repository = of_one[0].0;
+        let rules = input.rules.rules_for(repository);
+        // With an exception for the bare tag, pinning one that a rule forbids would get it refused.
+        let mut permitted = of_one
+            .iter()
+            .filter(|(_, tag, _)| rules.iter().all(|rule| rule.permits_tag(tag)))
+            .peekable();
+        if permitted.peek().is_none() {
+            continue;
+        }
+        let mut tags = vec![Vec::new(); count as usize];
+        for (_, tag, digest) in permitted {
+            let sum: usize =
+                repository.as_str().chars().chain(tag.as_str().chars()).map(weight).sum();
+            tags[sum % count as usize].extend(digest.sha256_hex().map(|hex| (tag.as_str(), hex)));
+        }
+        shards
+            .iter_mut()
+            .zip(tags)
+            .for_each(|(shard, tags)| shard.push((repository.as_str(), tags)));
     }
     shards
 }

@@ -1,4 +1,5 @@
-//! A cheap test that passes the usual image: normally spelt, pinned and approved.
+//! A cheap test for an image that is not in the list of current ones, as in a rollback. It passes
+//! one that is normally spelt, pinned and approved.
 //!
 //! The API server runs this twice for every request, once for the verdict and once for the message.
 //! It may pass only what the full judgement would admit. Whatever it does not pass gets that.
@@ -23,14 +24,18 @@ const REGEX_BUDGET: usize = 1_000;
 /// A repository that has no port. It is quicker to find than [`NAME`].
 const PORTLESS_NAME: &str = "^[^:@]*";
 const BEFORE_HEX: &str = "@sha256:";
+const HEX_LENGTH: usize = 64;
 /// An image up to this long has no tag that is too long. Before 1.34 the API server compiles a
 /// regex on every evaluation, and one that counts to 128 costs as much as all the rest.
-const LONGEST_IMAGE: usize = ":".len() + MAX_TAG + BEFORE_HEX.len() + 64;
+const LONGEST_IMAGE: usize = ":".len() + MAX_TAG + BEFORE_HEX.len() + HEX_LENGTH;
 
+#[derive(Clone, Copy)]
 pub(super) struct Shortcut<'a> {
     pub policy: &'a Policy,
-    /// It holds no revoked digest, and none for a repository whose rules would refuse it.
+    /// It holds nothing for a repository that a rule refuses outright.
     pub approved: &'a Table,
+    /// A merge in Git can leave a digest in both tables.
+    pub revoked: Option<&'a Table>,
     /// Whether some approved repository has a colon of its own.
     pub has_ports: bool,
 }
@@ -40,12 +45,15 @@ impl Shortcut<'_> {
         let name = if self.has_ports { NAME } else { PORTLESS_NAME };
         let repository = image.find(name);
         let hex = image.call("split", [Expr::from(BEFORE_HEX), 2.into()]).at(1);
+        let digest = Expr::from("sha256:") + &hex;
         all([
             image.size().at_most(LONGEST_IMAGE),
-            // The table vouches for the name and the hex. This is for what lies between them.
-            image.matches(format!("{name}(:{TAG_OF_ANY_LENGTH})?{BEFORE_HEX}")),
-            tag_passes(self.policy, image, &repository),
-            self.approved.holds_image(image, &repository, &hex),
+            // The table vouches for the name. It would also find a part of a digest.
+            image.matches(format!("{name}(:{TAG_OF_ANY_LENGTH})?{BEFORE_HEX}[0-9a-f]*$")),
+            hex.size().is(HEX_LENGTH),
+            meets_limits(self.policy, image, &repository),
+            self.approved.has_digest(image, &repository, &hex),
+            !self.revoked.map_or(false.into(), |revoked| revoked.has(&digest, |_| true.into())),
         ])
     }
 }
@@ -56,7 +64,8 @@ enum Limit {
     Allow,
 }
 
-fn tag_passes(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
+/// Whether an image plainly meets every rule's `tags`, and no rule's `onlyIn` concerns it.
+fn meets_limits(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
     let mut limits = BTreeMap::<(Limit, &str), (&TagGlobs, Vec<&Pattern>)>::new();
     for rule in &policy.rules {
         for (limit, globs) in [(Limit::Allow, &rule.allow_tags), (Limit::Deny, &rule.deny_tags)] {
@@ -67,12 +76,17 @@ fn tag_passes(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
             }
         }
     }
-    let size: usize = limits.values().map(|(globs, _)| tag_regex(globs).len()).sum();
+    let placed = union(
+        policy.rules.iter().filter(|rule| rule.only_in.is_some()).flat_map(|rule| &rule.images),
+    );
+    let size =
+        placed.len() + limits.values().map(|(globs, _)| tag_regex(globs).len()).sum::<usize>();
     if limits.len() > MOST_TAG_LIMITS || size > REGEX_BUDGET {
         return false.into();
     }
     let mut budget = REGEX_BUDGET - size;
-    all(limits.into_iter().map(|((limit, _), (globs, patterns))| {
+    let may_run_anywhere = Expr::from(placed.is_empty()).or(!repository.matches(placed));
+    may_run_anywhere.and(all(limits.into_iter().map(|((limit, _), (globs, patterns))| {
         let passes = match limit {
             Limit::Deny => !has_tag(image, globs),
             // A digest alone meets every limit.
@@ -83,7 +97,7 @@ fn tag_passes(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
         let Some(left) = budget.checked_sub(limited.len()) else { return passes };
         budget = left;
         passes.or(!repository.matches(limited))
-    }))
+    })))
 }
 
 /// Exact for a well-formed image with a tag. Without one, a port and a path may be taken for it.

@@ -1,159 +1,273 @@
 //! Constant maps of any size, split over as many variables as the expression limit demands.
 //!
 //! From 1.34 the API server folds a literal once, so a lookup costs the same in a table of any size.
-
-use std::collections::BTreeMap;
+//! Before that it builds a map on every evaluation, but not a string. So a repository's digests are
+//! one string, and a lookup first finds a small map.
 
 use preclear_model::image::Digest;
 
-use crate::cel::{Expr, Variables};
+use crate::cel::{Expr, Line, Variables, function, record};
 use crate::limits::MAX_EXPRESSION;
 
 /// Quotes, punctuation and the line end around a row's key and value.
 const ROW_OVERHEAD: usize = 8;
-
-struct Row {
-    key: String,
-    /// The second key, in a map of maps.
-    inner: Option<String>,
-    value: Expr,
-    /// At least its printed size, without its group's heading.
-    size: usize,
-}
-
-/// What follows a first key when those of a map of maps are put in order. It cannot go on a
-/// repository, and sorts as `@` does among the characters that can. So an image sorts with its
-/// repository, and its table is found without cutting it up.
+/// The digests in one string. Looking through it costs a tenth of its length.
+pub(super) const MOST_DIGESTS: usize = 400;
+/// The characters of one repository's tags in one variable.
+const MOST_TAG_TEXT: usize = 90_000;
+/// What follows a repository when repositories are put in order. It cannot go on a repository, and
+/// sorts as `@` does among the characters that can. So an image sorts with its repository, and its
+/// table is found without cutting it up.
 const END: &str = ":";
 
-/// A search tree over ranges of keys, whose leaves are variables.
-pub(super) enum Table {
-    Empty,
-    Leaf(Expr),
-    Split { key: String, inner: Option<String>, below: Box<Table>, rest: Box<Table> },
+/// Each repository with its digests as hex, or its tags each with such a digest. All are sorted.
+pub(super) type Digests<'a> = Vec<(&'a str, Vec<&'a str>)>;
+pub(super) type Tags<'a> = Vec<(&'a str, Vec<(&'a str, &'a str)>)>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    /// One approval a line, between lines that no release changes, and split at repositories that
+    /// are chosen by their names alone. So Git merges the releases of different repositories.
+    Mergeable,
+    /// One repository a line, and split only where the limit demands.
+    Compact,
+}
+
+/// What a table is called, and the comment on it.
+#[derive(Clone, Copy)]
+pub(super) struct Title(pub &'static str, pub &'static str);
+
+/// Variables that each hold a range of the keys. There is always one, even if it is empty.
+pub(super) struct Table {
+    leaves: Vec<Leaf>,
+    is_by_repository: bool,
+}
+
+struct Leaf {
+    variable: Expr,
+    first_key: String,
+    /// Its first digest or tag, if the leaf before it has the rest of that repository.
+    continues_at: Option<String>,
+}
+
+struct Row<'a> {
+    key: &'a str,
+    continues_at: Option<&'a str>,
+    value: Expr,
+    /// At least its printed size.
+    size: usize,
+    hash: Digest,
 }
 
 impl Table {
-    pub(super) fn flat(
+    /// Takes rows that are sorted by key.
+    pub(super) fn flat<'a>(
         variables: &mut Variables,
-        name: &str,
-        rows: BTreeMap<String, Expr>,
+        title: Title,
+        rows: impl IntoIterator<Item = (&'a String, Expr)>,
     ) -> Self {
-        let rows = rows.into_iter().map(|(key, value)| Row::new(key, None, value));
-        Self::build(variables, name, "", &rows.collect::<Vec<_>>())
+        let rows = Vec::from_iter(rows.into_iter().map(|(key, value)| Row::new(key, None, value)));
+        Self { leaves: define(variables, title, &rows, Layout::Compact), is_by_repository: false }
     }
 
-    /// A map of maps, which writes each first key once. Those are repositories, and the rows
-    /// must be sorted and distinct.
-    pub(super) fn nested<'a>(
+    pub(super) fn of_digests(
         variables: &mut Variables,
-        name: &str,
-        rows: impl IntoIterator<Item = (&'a str, &'a str, Expr)>,
+        title: Title,
+        all: &Digests<'_>,
+        layout: Layout,
     ) -> Self {
-        let rows = rows.into_iter().map(|(a, b, value)| Row::new(a.into(), Some(b.into()), value));
-        let mut rows = Vec::from_iter(rows);
-        rows.sort_by_cached_key(|row| row.key.clone() + END);
-        Self::build(variables, name, "", &rows)
+        let is_short = |digests: &[&str]| digests.len() <= MOST_DIGESTS;
+        let value = |digests: &[&str]| match layout {
+            Layout::Mergeable => Expr::Lines(digests.iter().map(ToString::to_string).collect()),
+            Layout::Compact => digests.join(" ").into(),
+        };
+        Self::by_repository(
+            variables,
+            title,
+            rows(all, layout, &|hex| hex, &is_short, &value),
+            layout,
+        )
     }
 
-    fn build(variables: &mut Variables, name: &str, path: &str, rows: &[Row]) -> Self {
-        if rows.is_empty() {
-            return Self::Empty;
-        }
-        let groups = || rows.chunk_by(|a, b| a.key == b.key);
-        let headings = groups().filter(|group| group[0].inner.is_some());
-        let size = rows.iter().map(|row| row.size).sum::<usize>()
-            + headings.map(|group| group[0].key.len() + 2 * ROW_OVERHEAD).sum::<usize>();
-        if size + ROW_OVERHEAD <= MAX_EXPRESSION || rows.len() == 1 {
-            let literal = groups().map(|group| {
-                let inner =
-                    group.iter().filter_map(|row| Some((row.inner.clone()?, row.value.clone())));
-                let value = match group[0].inner {
-                    Some(_) => Expr::Rows(inner.collect()),
-                    None => group[0].value.clone(),
-                };
-                (group[0].key.clone(), value)
-            });
-            let name = if path.is_empty() { name.into() } else { format!("{name}_{path}") };
-            return Self::Leaf(variables.define(&name, Expr::Rows(literal.collect())));
-        }
-        let at = split_point(rows);
-        let mut half =
-            |digit, rows| Box::new(Self::build(variables, name, &format!("{path}{digit}"), rows));
-        Self::Split {
-            key: rows[at].key.clone(),
-            inner: rows[at].inner.clone().filter(|_| rows[at - 1].key == rows[at].key),
-            below: half(0, &rows[..at]),
-            rest: half(1, &rows[at..]),
-        }
-    }
-
-    /// Whether the table holds these keys: one for a flat table, two for a nested one.
-    pub(super) fn holds(&self, keys: &[&Expr]) -> Expr {
-        self.search(&order(keys), keys, &|found, _| found, &false.into())
-    }
-
-    pub(super) fn get(&self, keys: &[&Expr], missing: impl Into<Expr>) -> Expr {
-        let missing = missing.into();
-        self.search(&order(keys), keys, &|found, value| found.then(value, &missing), &missing)
-    }
-
-    /// As [`Self::holds`] for a nested table, but it finds the leaf by `image`, which is the
-    /// repository and what follows it.
-    pub(super) fn holds_image(&self, image: &Expr, repository: &Expr, hex: &Expr) -> Expr {
-        self.search(image, &[repository, hex], &|found, _| found, &false.into())
-    }
-
-    /// `order` is text that sorts where the first key does. `leaf` gets whether the keys are there,
-    /// and their value.
-    fn search(
-        &self,
-        order: &Expr,
-        keys: &[&Expr],
-        leaf: &dyn Fn(Expr, Expr) -> Expr,
-        missing: &Expr,
-    ) -> Expr {
-        match self {
-            Self::Empty => missing.clone(),
-            Self::Leaf(map) => {
-                let step = |(found, map): (Expr, Expr), key: &&Expr| {
-                    (found.and(key.is_in(&map)), map.at(*key))
-                };
-                let (found, value) = keys.iter().fold((true.into(), map.clone()), step);
-                leaf(found, value)
+    pub(super) fn of_tags(
+        variables: &mut Variables,
+        title: Title,
+        all: &Tags<'_>,
+        layout: Layout,
+    ) -> Self {
+        let is_short = |tags: &[(&str, &str)]| {
+            tags.iter().map(|(tag, hex)| tag.len() + hex.len() + ROW_OVERHEAD).sum::<usize>()
+                <= MOST_TAG_TEXT
+        };
+        let value = |tags: &[(&str, &str)]| {
+            let entries = tags.iter().map(|(tag, hex)| (*tag, Expr::from(*hex)));
+            match layout {
+                Layout::Mergeable => {
+                    Expr::Rows(entries.map(|(tag, hex)| Line::Entry(tag.into(), hex)).collect())
+                }
+                Layout::Compact => record(entries),
             }
-            Self::Split { key, inner, below, rest } => {
-                let end = if keys.len() > 1 { END } else { "" };
-                let within = inner.as_ref().map(|inner| keys[0].is(key).and(keys[1].below(inner)));
-                let is_below =
-                    order.below(format!("{key}{end}")).or(within.unwrap_or(false.into()));
-                let [below, rest] = [below, rest].map(|it| it.search(order, keys, leaf, missing));
-                is_below.then(below, rest)
-            }
+        };
+        Self::by_repository(
+            variables,
+            title,
+            rows(all, layout, &|(tag, _)| tag, &is_short, &value),
+            layout,
+        )
+    }
+
+    fn by_repository(
+        variables: &mut Variables,
+        title: Title,
+        mut rows: Vec<Row<'_>>,
+        layout: Layout,
+    ) -> Self {
+        rows.sort_by_cached_key(|row| format!("{}{END}", row.key));
+        Self { leaves: define(variables, title, &rows, layout), is_by_repository: true }
+    }
+
+    /// Whether a flat table has this key, and its value passes a test.
+    pub(super) fn has(&self, key: &Expr, test: impl FnOnce(Expr) -> Expr) -> Expr {
+        self.test(key, [key, key], test)
+    }
+
+    /// A flat table's value for this key.
+    pub(super) fn get(&self, key: &Expr, missing: impl Into<Expr>) -> Expr {
+        let leaf = self.leaf(key, [key, key]);
+        key.is_in(&leaf).then(leaf.at(key), missing)
+    }
+
+    /// Whether a table of digests has this one, whose hex must have the right length. `order` is the
+    /// repository with `:` or `@` and anything after it.
+    pub(super) fn has_digest(&self, order: &Expr, repository: &Expr, hex: &Expr) -> Expr {
+        self.test(order, [repository, hex], |digests| digests.includes(hex))
+    }
+
+    /// The hex that a table of tags has for this one, or the empty string.
+    pub(super) fn hex_of(&self, repository: &Expr, tag: &Expr) -> Expr {
+        let leaf = self.leaf(&(repository.clone() + END), [repository, tag]);
+        let hex = |leaf: &Expr| {
+            let tags = leaf.at(repository);
+            function("string", repository.is_in(leaf).and(tag.is_in(&tags)).then(tags.at(tag), ""))
+        };
+        if self.leaves.len() == 1 { hex(&leaf) } else { Expr::List(vec![leaf]).map("t", hex).at(0) }
+    }
+
+    fn test(&self, order: &Expr, keys: [&Expr; 2], test: impl FnOnce(Expr) -> Expr) -> Expr {
+        let leaf = self.leaf(order, keys);
+        let holds = |leaf: &Expr| keys[0].is_in(leaf).and(test(leaf.at(keys[0])));
+        if self.leaves.len() == 1 { holds(&leaf) } else { leaf.bind("t", holds) }
+    }
+
+    /// The variable whose range has these keys.
+    fn leaf(&self, order: &Expr, [key, inner]: [&Expr; 2]) -> Expr {
+        let end = if self.is_by_repository { END } else { "" };
+        let leaves = self.leaves.iter().map(|leaf| {
+            let is_earlier_in_repository = match &leaf.continues_at {
+                Some(first) => key.is(&leaf.first_key).and(inner.below(first)),
+                None => false.into(),
+            };
+            let is_before =
+                order.below(format!("{}{end}", leaf.first_key)).or(is_earlier_in_repository);
+            (is_before, leaf.variable.clone())
+        });
+        search(leaves.collect())
+    }
+}
+
+/// A binary search. Each map comes with the test for a key that sorts before it.
+pub(super) fn search(mut leaves: Vec<(Expr, Expr)>) -> Expr {
+    if leaves.len() <= 1 {
+        return leaves.pop().map_or(Expr::Rows(Vec::new()), |(_, map)| map);
+    }
+    let later = leaves.split_off(leaves.len() / 2);
+    let is_before = later[0].0.clone();
+    is_before.then(search(leaves), search(later))
+}
+
+/// Whether a repository with this hash starts a new map. One in 32 does.
+pub(super) fn is_boundary(hash: &Digest) -> bool {
+    hash.sha256_hex() < Some("08")
+}
+
+impl<'a> Row<'a> {
+    fn new(key: &'a str, continues_at: Option<&'a str>, value: Expr) -> Self {
+        let size = key.len() + value.as_row().len() + ROW_OVERHEAD;
+        let hash = Digest::of(format!("{key}{}", continues_at.unwrap_or_default()));
+        Self { key, continues_at, value, size, hash }
+    }
+}
+
+/// A row for each repository, or several for one that is too long.
+fn rows<'a, T: Copy>(
+    all: &[(&'a str, Vec<T>)],
+    layout: Layout,
+    name: &dyn Fn(T) -> &'a str,
+    is_short: &dyn Fn(&[T]) -> bool,
+    value: &dyn Fn(&[T]) -> Expr,
+) -> Vec<Row<'a>> {
+    // A shard keeps a place for a repository of which it has nothing, so that a release adds none.
+    let kept = all.iter().filter(|(_, items)| layout == Layout::Mergeable || !items.is_empty());
+    let mut rows = Vec::new();
+    for (repository, items) in kept {
+        let pieces = split(items, is_short, &|items| {
+            // In the middle half, and by hash, so that one more item almost never moves the cut.
+            let middle = items.len().div_ceil(4)..=(items.len() * 3 / 4).min(items.len() - 1);
+            middle.min_by_key(|at| Digest::of(name(items[*at])))
+        });
+        for (position, piece) in pieces.into_iter().enumerate() {
+            rows.push(Row::new(repository, (position > 0).then(|| name(piece[0])), value(piece)));
         }
     }
+    rows
 }
 
-fn order(keys: &[&Expr]) -> Expr {
-    if keys.len() > 1 { keys[0].clone() + END } else { keys[0].clone() }
-}
-
-impl Row {
-    fn new(key: String, inner: Option<String>, value: Expr) -> Self {
-        let size = inner.as_ref().unwrap_or(&key).len() + value.print().len() + ROW_OVERHEAD;
-        Self { key, inner, value, size }
-    }
-}
-
-/// A row in the middle half, chosen by its hash and not its position, so that adding a row almost
-/// never moves a boundary. One that starts a group is best: it takes one comparison.
-fn split_point(rows: &[Row]) -> usize {
-    let middle = rows.len().div_ceil(4)..=(rows.len() * 3 / 4).min(rows.len() - 1);
-    let starts: Vec<_> = middle.clone().filter(|at| rows[at - 1].key != rows[*at].key).collect();
-    let chosen = if starts.is_empty() {
-        middle.min_by_key(|at| Digest::of(rows[*at].inner.as_deref().unwrap_or_default()))
-    } else {
-        starts.into_iter().min_by_key(|at| Digest::of(&rows[*at].key))
+fn define(
+    variables: &mut Variables,
+    Title(name, comment): Title,
+    rows: &[Row<'_>],
+    layout: Layout,
+) -> Vec<Leaf> {
+    let starts_a_leaf = |row: &Row<'_>| {
+        row.continues_at.is_some() || (layout == Layout::Mergeable && is_boundary(&row.hash))
     };
-    chosen.unwrap_or(1)
+    let is_short = |rows: &[Row<'_>]| {
+        rows.iter().map(|row| row.size).sum::<usize>() + ROW_OVERHEAD <= MAX_EXPRESSION
+    };
+    let lowest_hash = |rows: &[Row<'_>]| (1..rows.len()).min_by_key(|at| &rows[*at].hash);
+
+    let ranges = rows.chunk_by(|_, next| !starts_a_leaf(next));
+    let mut ranges = Vec::from_iter(ranges.flat_map(|range| split(range, &is_short, &lowest_hash)));
+    if ranges.is_empty() {
+        ranges.push(&[]);
+    }
+    let leaves = ranges.into_iter().enumerate().map(|(position, rows)| {
+        let first = rows.first();
+        // Named by what it starts with, so that a new leaf renames no other.
+        let (name, comment) =
+            match first.and_then(|row| row.hash.sha256_hex()).filter(|_| position > 0) {
+                Some(hash) => {
+                    (format!("{name}_{}", &hash[hash.len() - 12..]), "The table above goes on.")
+                }
+                None => (name.to_owned(), comment),
+            };
+        let lines = rows.iter().map(|row| Line::Entry(row.key.into(), row.value.clone()));
+        Leaf {
+            variable: variables.define(&name, comment, Expr::Rows(lines.collect())),
+            first_key: first.map(|row| row.key.into()).unwrap_or_default(),
+            continues_at: first.and_then(|row| row.continues_at).map(Into::into),
+        }
+    });
+    leaves.collect()
+}
+
+/// Cuts a list in two until each piece is short enough, or has one item.
+fn split<'a, T>(
+    items: &'a [T],
+    is_short: &dyn Fn(&[T]) -> bool,
+    cut: &dyn Fn(&[T]) -> Option<usize>,
+) -> Vec<&'a [T]> {
+    let at = (items.len() > 1 && !is_short(items)).then(|| cut(items)).flatten();
+    let Some(at) = at else { return vec![items] };
+    [split(&items[..at], is_short, cut), split(&items[at..], is_short, cut)].concat()
 }

@@ -17,13 +17,17 @@ use cel::{Context, DeclarationError, Env, ExecutionError, StructType};
 use regex::Regex;
 use serde_json::Value as Json;
 
+use crate::cel::VARIABLES;
+
 type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub(super) struct Program(Expression);
 
 impl Program {
     pub(super) fn parse(cel: &str) -> Result<Self, String> {
-        PrattParser::new().parse(cel).map(Self).map_err(|error| error.to_string())
+        // Here each variable is a name of its own, so that reading one copies no other.
+        let cel = cel.replace(VARIABLES, "variables");
+        PrattParser::new().parse(&cel).map(Self).map_err(|error| error.to_string())
     }
 }
 
@@ -60,6 +64,11 @@ impl Scope<'_> {
     fn run<'e>(&'e self, program: &'e Program) -> Result<CowVal<'e, 'static>, String> {
         cel::Value::resolve_val(&program.0, &self.0).map_err(|error| error.to_string())
     }
+}
+
+/// The value of an expression that reads no variable.
+pub(crate) fn constant(cel: &str) -> Result<Json, String> {
+    Scope::new()?.evaluate(&Program::parse(cel)?)
 }
 
 /// A null field is left out, as the API server drops it before admission.
@@ -107,6 +116,7 @@ fn environment() -> Result<Env, DeclarationError> {
     env.add_type(JsonPatch(Type::new_struct("JSONPatch".to_owned())))?;
 
     env.add_overload("dyn", "dyn", vec![DYN_TYPE], |mut args| Ok(args.remove(0)))?;
+    env.add_overload("int", "int", vec![INT_TYPE], |mut args| Ok(args.remove(0)))?;
     env.add_overload("string", "string_text", vec![STRING_TYPE], |mut args| Ok(args.remove(0)))?;
     env.add_overload("string", "string_int", vec![INT_TYPE], |args| {
         Ok(CowVal::owned(CelString::from(get::<CelInt>(&args[0])?.inner().to_string())))

@@ -6,6 +6,7 @@ mod request;
 mod tests;
 mod workload;
 
+pub(crate) use engine::constant;
 use engine::{Program, Scope};
 use preclear_model::Finding;
 use preclear_model::lock::Approvals;
@@ -15,9 +16,11 @@ pub use request::Request;
 use serde_json::Value;
 pub use workload::{images, pod_labels, workload};
 
-use crate::Options;
-use crate::generate::{self, REFUSALS};
+use crate::cel::Named;
+use crate::generate::{self, Fit, REFUSALS};
+use crate::names::Part;
 use crate::objects::{Action, Admission, Effect};
+use crate::{Options, limits};
 
 /// The API server replaces a longer message with the static one.
 const MAX_MESSAGE: usize = 5 * 1024;
@@ -92,15 +95,20 @@ impl Action {
 }
 
 impl Cluster {
-    /// The size of an object does not matter here, so no limit applies.
+    /// It refuses the policies that `compile` does. Only the size of an object does not matter
+    /// here, since that depends on how it is applied.
     pub fn new<'a>(
         policies: impl IntoIterator<Item = (&'a Policy, &'a Approvals)>,
         options: &Options,
     ) -> Result<Self, Finding> {
-        let admissions = policies.into_iter().flat_map(|(policy, approvals)| {
-            generate::admissions(policy, approvals, options, policy.shards)
-        });
-        let policies = admissions.map(Installed::new).collect::<Result<Vec<_>, _>>();
+        let mut admissions = Vec::new();
+        for (policy, approvals) in policies {
+            let objects =
+                generate::admissions(policy, approvals, options, policy.shards, Fit::Best);
+            limits::check_expressions(policy, &objects)?;
+            admissions.extend(objects);
+        }
+        let policies = admissions.into_iter().map(Installed::new).collect::<Result<Vec<_>, _>>();
         let mut policies = policies.map_err(|why| {
             Finding::error(format!("the generated CEL does not load: {why}"))
                 .help("this is a bug in Preclear")
@@ -113,6 +121,8 @@ impl Cluster {
         let mut response = Response::default();
         if let Some((group, resource)) = request.resource() {
             request.decode();
+            // Mutation comes first, so the images are read when the first gate asks for them.
+            let mut images = None;
             for policy in &self.policies {
                 let admission = &policy.admission;
                 let sees =
@@ -126,6 +136,17 @@ impl Cluster {
                     }
                     Coverage::Assumed | Coverage::Covered if sees => {}
                     _ => continue,
+                }
+                // A shard passes a request of which it judges no image. Not running it saves time.
+                if let Part::Gate(shard) | Part::Revoked(shard) = admission.part
+                    && shard.count() > 1
+                {
+                    let images = images.get_or_insert_with(|| workload::images(&request.object));
+                    if !images.is_empty()
+                        && !images.iter().any(|(_, image)| shard.judges_text(image))
+                    {
+                        continue;
+                    }
                 }
                 // As `failurePolicy: Fail` has it, an error counts as a refusal.
                 let objection = policy.run(&mut request).unwrap_or_else(|why| {
@@ -154,13 +175,14 @@ struct Installed {
 impl Installed {
     fn new(mut admission: Admission) -> Result<Self, String> {
         let (mut constants, mut variables) = (Scope::new()?, Vec::new());
-        for (name, cel) in std::mem::take(&mut admission.variables) {
+        for Named { name, cel, .. } in std::mem::take(&mut admission.variables) {
             let (name, program) = (format!("variables.{name}"), Program::parse(&cel)?);
             if constants.define(&name, &program).is_err() {
                 variables.push((name, program));
             }
         }
-        let conditions = admission.conditions.iter().map(|(_, cel)| Program::parse(cel));
+        let conditions =
+            admission.conditions.iter().map(|condition| Program::parse(&condition.cel));
         let refusals = format!("variables.{REFUSALS}");
         let effect = match &admission.effect {
             Effect::Validate { expression, message, .. } => vec![expression, message, &refusals],
@@ -208,8 +230,11 @@ impl Installed {
         let message =
             message.filter(|it| (1..=MAX_MESSAGE).contains(&it.len()) && !it.contains('\n'));
         let message = message.map_or_else(|| self.admission.static_message(), Into::into);
-        let refusals =
+        let mut refusals: Vec<Refusal> =
             serde_json::from_value(scope.evaluate(refusals)?).map_err(|it| it.to_string())?;
+        for refusal in &mut refusals {
+            refusal.message = self.admission.with_help(std::mem::take(&mut refusal.message));
+        }
         Ok(Some(self.objection(message, refusals)))
     }
 

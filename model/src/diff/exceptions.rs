@@ -1,7 +1,25 @@
 //! Compares exceptions, image by image, so that splitting or merging them is no change.
 
+use std::fmt;
+
 use super::{Changes, Effect, list};
 use crate::policy::{Excepted, Exception, Policy};
+
+/// One entry of an exception's `images`.
+#[derive(Clone, Copy, PartialEq)]
+enum Named<'a> {
+    Images(&'a Excepted),
+    Blank,
+}
+
+impl fmt::Display for Named<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Images(images) => images.fmt(f),
+            Self::Blank => f.write_str("a blank image"),
+        }
+    }
+}
 
 pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let mut widened = Vec::new();
@@ -24,19 +42,24 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     }
 }
 
-fn each(policy: &Policy) -> impl Iterator<Item = (&Exception, &Excepted)> {
-    policy.exceptions.iter().flat_map(|it| std::iter::repeat(it).zip(&it.images))
+fn each(policy: &Policy) -> impl Iterator<Item = (&Exception, Named<'_>)> {
+    policy.exceptions.iter().flat_map(|exception| {
+        let images = exception.images.iter().map(Named::Images);
+        std::iter::repeat(exception)
+            .zip(images.chain(exception.blank_image.then_some(Named::Blank)))
+    })
 }
 
 /// What `policy` excepts somewhere or at some time that `other` does not.
 fn beyond<'a>(
     policy: &'a Policy,
     other: &'a Policy,
-) -> impl Iterator<Item = (&'a Exception, &'a Excepted)> {
+) -> impl Iterator<Item = (&'a Exception, Named<'a>)> {
     each(policy).filter(|(exception, image)| {
         let as_wide = each(other).filter(|(wide, images)| {
-            holds(images, image)
+            holds(*images, *image)
                 && (exception.templates_only || !wide.templates_only)
+                && (exception.ephemeral_only || !wide.ephemeral_only)
                 && wide.until.is_none_or(|end| exception.until.is_some_and(|until| until <= end))
         });
         let places: Vec<_> = as_wide.map(|(wide, _)| &wide.namespaces).collect();
@@ -47,7 +70,10 @@ fn beyond<'a>(
     })
 }
 
-fn holds(wide: &Excepted, narrow: &Excepted) -> bool {
+fn holds(wide: Named<'_>, narrow: Named<'_>) -> bool {
+    let (Named::Images(wide), Named::Images(narrow)) = (wide, narrow) else {
+        return wide == narrow;
+    };
     match (wide, narrow) {
         (Excepted::Repositories(wide), Excepted::Repositories(it)) => {
             it.is_within(std::slice::from_ref(wide))
@@ -59,7 +85,7 @@ fn holds(wide: &Excepted, narrow: &Excepted) -> bool {
     }
 }
 
-fn terms_in(policy: &Policy, image: &Excepted) -> String {
+fn terms_in(policy: &Policy, image: Named<'_>) -> String {
     Vec::from_iter(each(policy).filter(|(_, it)| *it == image).map(|(it, _)| terms(it))).join("; ")
 }
 
@@ -71,6 +97,10 @@ fn terms(exception: &Exception) -> String {
     };
     let end =
         exception.until.map_or_else(|| "with no end".into(), |until| format!("until {until}"));
-    let what = if exception.templates_only { "templates in" } else { "in" };
+    let what = match (exception.templates_only, exception.ephemeral_only) {
+        (true, _) => "templates in",
+        (_, true) => "ephemeral containers in",
+        _ => "in",
+    };
     format!("{what} {place} {end} ({})", exception.reason.trim())
 }

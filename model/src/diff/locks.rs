@@ -22,6 +22,15 @@ pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<
     for (digest, reason) in is.iter().filter(|(digest, _)| !was.contains_key(digest)) {
         changes.add(Effect::Revoked, "digest", digest, "is revoked").now(reason);
     }
+    let (was, is) = (old.approvals.revoked_tags(), new.approvals.revoked_tags());
+    for ((name, tag), reason) in was.iter().filter(|(tag, _)| !is.contains_key(tag)) {
+        changes
+            .add(Effect::Loosens, "tag", format!("{name}:{tag}"), "is no longer revoked")
+            .was(reason);
+    }
+    for ((name, tag), reason) in is.iter().filter(|(tag, _)| !was.contains_key(tag)) {
+        changes.add(Effect::Revoked, "tag", format!("{name}:{tag}"), "is revoked").now(reason);
+    }
     approvals(old.approvals, new, changes);
     tags(old.approvals, new.approvals, changes);
 }

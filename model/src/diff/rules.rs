@@ -51,8 +51,10 @@ fn beyond<'a>(rule: &'a Rule, other: &'a Rule) -> Vec<&'a Pattern> {
 
 /// These repositories go to the other rules that match them, or else to `unmatched`.
 fn letting_go(rule: &Rule, lost: &[&Pattern], new: &Policy, successor: Option<&Rule>) -> Effect {
-    let refused_some =
-        rule.admit != Admit::Any || rule.allow_tags.is_some() || rule.deny_tags.is_some();
+    let refused_some = rule.admit != Admit::Any
+        || rule.only_in.is_some()
+        || rule.allow_tags.is_some()
+        || rule.deny_tags.is_some();
     let mut others = new.rules.iter().filter(|it| successor.is_none_or(|own| own.name != it.name));
     let caught = others.any(|other| lost.iter().any(|it| it.may_meet(&other.images)));
     Effect::loosens_if(refused_some && (caught || new.unmatched != Unmatched::Deny))
@@ -74,13 +76,15 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
         let effect = Effect::loosens_if(looser && new.admit != Admit::Never);
         changes.add(effect, "rule", &new.name, what).was(before).now(after);
     };
-    if old.admit != new.admit {
-        add(
-            new.admit < old.admit,
-            "changes what it admits",
-            old.admit.to_string(),
-            new.admit.to_string(),
-        );
+    if old.admit_as_written() != new.admit_as_written() {
+        // `pinned` refuses the bare tags that `approved-tag` admits, so neither holds the other.
+        let gains_tags = new.admits_approved_tags && old.admit != Admit::Any;
+        let looser = new.admit < old.admit || gains_tags;
+        add(looser, "changes what it admits", old.admit_as_written(), new.admit_as_written());
+    }
+    if !(reaches_all_of(old, new) && reaches_all_of(new, old)) {
+        let looser = !reaches_all_of(old, new);
+        add(looser, "changes where its images may run", namespaces(old), namespaces(new));
     }
     let [was, is] = [old, new].map(|rule| globs(&rule.allow_tags, &["*"]));
     if !(all_within(&was, &is) && all_within(&is, &was)) {
@@ -102,6 +106,21 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
     }
 }
 
+/// Whether it is plain that `wide` permits every namespace that `narrow` does.
+fn reaches_all_of(wide: &Rule, narrow: &Rule) -> bool {
+    match (&wide.only_in, &narrow.only_in) {
+        (None, _) => true,
+        (Some(_), None) => false,
+        (Some(wide), Some(narrow)) => narrow.entries().all(|entry| wide.covers(entry)),
+    }
+}
+
+fn namespaces(rule: &Rule) -> String {
+    rule.only_in
+        .as_ref()
+        .map_or_else(|| "every namespace".into(), |only_in| list(only_in.entries()))
+}
+
 fn globs<'a>(tags: &'a Option<TagGlobs>, absent: &[&'a str]) -> Vec<&'a str> {
     tags.as_ref()
         .map_or_else(|| absent.into(), |it| it.globs().iter().map(String::as_str).collect())
@@ -119,7 +138,8 @@ fn describe(rule: &Rule) -> String {
     let parts = [
         Some(list(&rule.images)),
         (!rule.exclude.is_empty()).then(|| format!("except {}", list(&rule.exclude))),
-        Some(format!("admit: {}", rule.admit)),
+        Some(format!("admit: {}", rule.admit_as_written())),
+        rule.only_in.as_ref().map(|only_in| format!("only in {}", list(only_in.entries()))),
         rule.allow_tags.as_ref().map(|it| format!("allows tags {}", list(it.globs()))),
         rule.deny_tags.as_ref().map(|it| format!("denies tags {}", list(it.globs()))),
         (!rule.evidence.is_empty()).then(|| evidence::describe(&rule.evidence)),

@@ -22,8 +22,19 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     for name in was_out.difference(is_out) {
         changes.add(Effect::Tightens, "namespace", name, "is no longer left out");
     }
+    let (was_out, is_out) = (&old.namespaces.exclude_globs, &new.namespaces.exclude_globs);
+    for glob in is_out.entries().filter(|glob| !was_out.covers(glob)) {
+        changes.add(Effect::Loosens, "namespace", glob, "is now left out");
+    }
+    for glob in was_out.entries().filter(|glob| !is_out.covers(glob)) {
+        changes.add(Effect::Tightens, "namespace", glob, "is no longer left out");
+    }
     selector("namespaces.selector", &old.namespaces.selector, &new.namespaces.selector, changes);
     selector("pods.selector", &old.pods, &new.pods, changes);
+    if old.help != new.help {
+        let [was, is] = [old, new].map(|policy| policy.help.as_deref().unwrap_or_default());
+        changes.add(Effect::Other, "setting", "help", "changes").was(was).now(is);
+    }
     if old.shards != new.shards {
         changes.add(Effect::Other, "setting", "shards", "changes").was(old.shards).now(new.shards);
     }

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// The longest reference, in characters. The longest well-formed one is about half of this.
+/// The longest reference, in characters.
 pub const MAX_REFERENCE: usize = 1024;
-/// The longest repository, host included, after it is normalised.
+/// The longest path of a repository, after it is normalised. The host does not count.
 pub const MAX_REPOSITORY: usize = 255;
 
 pub const DOCKER_HUB: &str = "docker.io";

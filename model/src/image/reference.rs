@@ -147,6 +147,7 @@ mod tests {
             ("GHCR.io:443/acme/web", "ghcr.io/acme/web"),
             ("ghcr.io:4430/acme/web", "ghcr.io:4430/acme/web"),
             ("localhost:443/a", "localhost/a"),
+            (&format!("r.example/{}", "a".repeat(255)), &format!("r.example/{}", "a".repeat(255))),
             ("[::1]:5000/a:b", "[::1]:5000/a"),
             ("Intranet/app", "intranet:443/app"),
             ("intranet:443/app", "intranet:443/app"),
@@ -172,6 +173,7 @@ mod tests {
             ("a:", Malformed::Tag),
             ("a@sha256:abc", Malformed::Digest),
             (&"0".repeat(64), Malformed::ImageId),
+            (&format!("r.example/{}", "a".repeat(256)), Malformed::TooLong),
             (&"a".repeat(250), Malformed::TooLong),
         ] {
             assert_eq!(text.parse::<Reference>(), Err(why), "{text}");

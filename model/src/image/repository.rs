@@ -32,8 +32,10 @@ impl FromStr for Repository {
         let (host, path) = split_host(name);
         let host = host.map_or(DOCKER_HUB.into(), normal_host);
         let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
-        let normal = format!("{host}/{library}{path}");
-        if normal.len() > MAX_REPOSITORY { Err(Malformed::TooLong) } else { Ok(Self(normal)) }
+        if library.len() + path.len() > MAX_REPOSITORY || name.len() > grammar::MAX_REFERENCE {
+            return Err(Malformed::TooLong);
+        }
+        Ok(Self(format!("{host}/{library}{path}")))
     }
 }
 

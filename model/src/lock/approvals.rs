@@ -1,11 +1,12 @@
 //! What one policy may take from its locks: the entries that are neither stale nor revoked.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Entry, Lock};
+use super::release::releases;
+use super::{Entry, Lock, Release, Snapshot};
 use crate::image::{Digest, Reference, Repository, Tag};
-use crate::policy::{Need, Policy};
+use crate::policy::{Need, Policy, RuleIndex};
 
 /// The name of a lock, for messages.
 type LockName = Arc<str>;
@@ -14,7 +15,11 @@ type LockName = Arc<str>;
 pub struct Approvals {
     approved: BTreeMap<Repository, BTreeMap<Digest, LockName>>,
     pins: BTreeMap<Repository, BTreeMap<Tag, (Digest, LockName)>>,
+    /// The same approvals as `approved`, each repository's newest first.
+    releases: BTreeMap<Repository, Vec<Release>>,
     revoked: BTreeMap<Digest, String>,
+    revoked_tags: BTreeMap<(Repository, Tag), String>,
+    lacks_links: bool,
     stale: Vec<Stale>,
     conflicts: Vec<Conflict>,
 }
@@ -45,22 +50,17 @@ impl Approvals {
             .flat_map(|(name, lock)| std::iter::repeat(LockName::from(name)).zip(lock.entries()))
             .filter(|(_, entry)| entry.policy == policy.name)
             .collect();
-        let mut approvals = Self {
-            approved: BTreeMap::new(),
-            pins: BTreeMap::new(),
-            revoked: policy.revoked.clone(),
-            stale: Vec::new(),
-            conflicts: Vec::new(),
-        };
+        let mut approvals = Self::none(policy);
         for (_, entry) in &entries {
-            if let Some(reason) = entry.via.iter().find_map(|index| policy.revoked.get(index)) {
-                approvals.revoked.entry(entry.digest.clone()).or_insert_with(|| reason.clone());
-            }
+            approvals.revoke_if_child(&entry.digest, &entry.via, policy);
         }
+
+        let rules = RuleIndex::new(policy);
         let mut needs = HashMap::new();
+        let mut approved_entries = Vec::new();
         for (lock, entry) in entries {
             let need = needs.entry(&entry.repository).or_insert_with(|| {
-                let Need::Lock(wanted) = policy.need(&entry.repository) else { return None };
+                let Need::Lock(wanted) = rules.need(&entry.repository) else { return None };
                 Some((wanted.hash(), wanted.needs_approval()))
             });
             match need {
@@ -69,13 +69,74 @@ impl Approvals {
                 Some((hash, _)) if *hash != entry.requirements => {
                     approvals.stale.push(Stale { lock, entry: entry.clone() });
                 }
-                Some((_, needs_approval)) => approvals.add(&lock, entry, *needs_approval),
+                Some((_, needs_approval)) => {
+                    if *needs_approval && approvals.approve(&lock, &entry.repository, &entry.digest)
+                    {
+                        approved_entries.push(entry);
+                    }
+                    for tag in &entry.tags {
+                        approvals.pin(&lock, &entry.repository, tag, &entry.digest);
+                    }
+                }
             }
         }
         for conflict in &approvals.conflicts {
             approvals.pins.get_mut(&conflict.repository).map(|tags| tags.remove(&conflict.tag));
         }
+        approvals.releases = releases(approved_entries);
         approvals
+    }
+
+    /// What a snapshot named `source` holds, less what this policy revokes or has no use for.
+    ///
+    /// No evidence is looked at, so this is only as trustworthy as the snapshot. Every revocation
+    /// in the snapshot stays, even one that the policy no longer has.
+    pub fn restore(policy: &Policy, source: &str, snapshot: &Snapshot) -> Self {
+        let mut approvals = Self::none(policy);
+        approvals.lacks_links = snapshot.lacks_links;
+        for (digest, reason) in &snapshot.revoked {
+            approvals.revoked.entry(digest.clone()).or_insert_with(|| reason.clone());
+        }
+        for (tag, reason) in &snapshot.revoked_tags {
+            approvals.revoked_tags.entry(tag.clone()).or_insert_with(|| reason.clone());
+        }
+        for release in snapshot.releases.values().flatten() {
+            approvals.revoke_if_child(&release.digest, &release.via, policy);
+        }
+
+        let source = LockName::from(source);
+        let rules = RuleIndex::new(policy);
+        for (repository, releases) in &snapshot.releases {
+            if !matches!(rules.need(repository), Need::Lock(wanted) if wanted.needs_approval()) {
+                continue;
+            }
+            for release in releases {
+                let is_revoked = approvals.revoked.contains_key(&release.digest);
+                if !is_revoked && approvals.approve(&source, repository, &release.digest) {
+                    approvals.releases.entry(repository.clone()).or_default().push(release.clone());
+                }
+            }
+        }
+        for ((repository, tag), digest) in &snapshot.pins {
+            let is_pinned = matches!(rules.need(repository), Need::Lock(_));
+            if is_pinned && !approvals.revoked.contains_key(digest) {
+                approvals.pin(&source, repository, tag, digest);
+            }
+        }
+        approvals
+    }
+
+    fn none(policy: &Policy) -> Self {
+        Self {
+            approved: BTreeMap::new(),
+            pins: BTreeMap::new(),
+            releases: BTreeMap::new(),
+            revoked: policy.revoked.clone(),
+            revoked_tags: policy.revoked_tags.clone(),
+            lacks_links: false,
+            stale: Vec::new(),
+            conflicts: Vec::new(),
+        }
     }
 
     /// What there would be if these digests had met the policy. It is for trying a policy out:
@@ -98,24 +159,44 @@ impl Approvals {
         Self::new(policy, [("an assumed lock", &entries.collect())])
     }
 
-    fn add(&mut self, lock: &LockName, entry: &Entry, needs_approval: bool) {
-        if needs_approval && entry.digest.sha256_hex().is_some() {
-            let digests = self.approved.entry(entry.repository.clone()).or_default();
-            digests.entry(entry.digest.clone()).or_insert_with(|| lock.clone());
+    /// A child that was approved on the evidence of a revoked index is revoked with it.
+    fn revoke_if_child(&mut self, digest: &Digest, via: &BTreeSet<Digest>, policy: &Policy) {
+        if let Some(reason) = via.iter().find_map(|index| policy.revoked.get(index)) {
+            self.revoked.entry(digest.clone()).or_insert_with(|| reason.clone());
         }
-        for tag in &entry.tags {
-            let here = (entry.digest.clone(), lock.clone());
-            let tags = self.pins.entry(entry.repository.clone()).or_default();
-            let first = tags.entry(tag.clone()).or_insert_with(|| here.clone());
-            if first.0 != entry.digest {
-                let (repository, tag) = (entry.repository.clone(), tag.clone());
-                self.conflicts.push(Conflict { repository, tag, sides: [first.clone(), here] });
-            }
+    }
+
+    /// Gives false for a digest that is not SHA-256, which cannot be approved.
+    fn approve(&mut self, lock: &LockName, repository: &Repository, digest: &Digest) -> bool {
+        let can_be_approved = digest.sha256_hex().is_some();
+        if can_be_approved {
+            let digests = self.approved.entry(repository.clone()).or_default();
+            digests.entry(digest.clone()).or_insert_with(|| lock.clone());
+        }
+        can_be_approved
+    }
+
+    fn pin(&mut self, lock: &LockName, repository: &Repository, tag: &Tag, digest: &Digest) {
+        let here = (digest.clone(), lock.clone());
+        let tags = self.pins.entry(repository.clone()).or_default();
+        let first = tags.entry(tag.clone()).or_insert_with(|| here.clone());
+        if first.0 != *digest {
+            let sides = [first.clone(), here];
+            self.conflicts.push(Conflict {
+                repository: repository.clone(),
+                tag: tag.clone(),
+                sides,
+            });
         }
     }
 
     pub fn approves(&self, repository: &Repository, digest: &Digest) -> bool {
         self.approving_lock(repository, digest).is_some()
+    }
+
+    /// Whether the digest that a tag had is approved, as `admit: approved-tag` asks.
+    pub fn approves_tag(&self, repository: &Repository, tag: &Tag) -> bool {
+        self.resolve(repository, tag).is_some_and(|digest| self.approves(repository, digest))
     }
 
     /// The name of a lock that approves this.
@@ -133,6 +214,17 @@ impl Approvals {
         self.approved.iter().flat_map(|(name, digests)| std::iter::repeat(name).zip(digests.keys()))
     }
 
+    /// Each repository that has approvals, with the newest of them first.
+    pub fn releases(&self) -> &BTreeMap<Repository, Vec<Release>> {
+        &self.releases
+    }
+
+    /// Whether [`Release::via`] may be incomplete, because these were restored from output that
+    /// does not say. Revoking an index then misses its children.
+    pub fn lacks_links(&self) -> bool {
+        self.lacks_links
+    }
+
     /// Every tag that can be pinned, in order.
     pub fn pins(&self) -> impl Iterator<Item = (&Repository, &Tag, &Digest)> {
         self.pins.iter().flat_map(|(repository, tags)| {
@@ -143,6 +235,20 @@ impl Approvals {
     /// The policy's revoked digests and the children approved through them, each with its reason.
     pub fn revoked(&self) -> &BTreeMap<Digest, String> {
         &self.revoked
+    }
+
+    /// The tags that are refused when they have no digest beside them, each with its reason.
+    pub fn revoked_tags(&self) -> &BTreeMap<(Repository, Tag), String> {
+        &self.revoked_tags
+    }
+
+    /// The reason, if an image's digest is revoked, or it has no digest and its tag is.
+    pub fn revocation_of(&self, image: &Reference) -> Option<&str> {
+        let reason = match image.digest() {
+            Some(digest) => self.revoked.get(digest),
+            None => self.revoked_tags.get(&(image.repository().clone(), image.effective_tag()?)),
+        };
+        reason.map(String::as_str)
     }
 
     pub fn stale(&self) -> &[Stale] {

@@ -3,6 +3,7 @@
 mod approvals;
 mod merge;
 mod prune;
+mod release;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 pub use approvals::{Approvals, Conflict, Stale};
 use jiff::Timestamp;
 pub use prune::Retention;
+pub use release::{Release, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use crate::image::{Digest, Reference, Repository, Tag};

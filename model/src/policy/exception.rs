@@ -7,28 +7,58 @@ use std::str::FromStr;
 use jiff::Timestamp;
 
 use super::UsedIn;
-use crate::image::{Digest, Pattern, Reference, Repository, Tag};
+use crate::image::{Digest, Pattern, Reference, Repository, Tag, is_host};
 use crate::{Finding, Location};
+
+/// What OpenShift's templates hold until a trigger fills the image in.
+pub const BLANK_IMAGE: &str = " ";
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Exception {
     pub location: Location,
     pub images: Vec<Excepted>,
+    /// Whether it also names [`BLANK_IMAGE`]. Only one for templates can.
+    pub blank_image: bool,
     /// Empty for every namespace.
     pub namespaces: BTreeSet<String>,
     /// The first whole second at which it no longer applies.
     pub until: Option<Timestamp>,
     pub templates_only: bool,
+    /// Whether it is only for the containers that `kubectl debug` adds.
+    pub ephemeral_only: bool,
     pub reason: String,
 }
 
 impl Exception {
-    /// Whether it applies here, leaving `until` aside.
+    /// Whether it applies here to a container that is not ephemeral, leaving `until` aside.
     pub fn covers(&self, image: &Reference, namespace: &str, used_in: UsedIn) -> bool {
+        !self.ephemeral_only && self.reaches(namespace, used_in) && self.names(image)
+    }
+
+    pub(super) fn reaches(&self, namespace: &str, used_in: UsedIn) -> bool {
         (used_in == UsedIn::Template || !self.templates_only)
             && (self.namespaces.is_empty() || self.namespaces.contains(namespace))
-            && self.images.iter().any(|excepted| excepted.matches(image))
+    }
+
+    pub(super) fn names(&self, image: &Reference) -> bool {
+        self.images.iter().any(|excepted| excepted.matches(image))
+    }
+
+    /// One for each image that looks like a registry with a port.
+    pub(super) fn warnings(&self) -> impl Iterator<Item = Finding> {
+        self.images.iter().filter_map(|image| {
+            let Excepted::Tag(repository, tag) = image else { return None };
+            let name = repository.as_str().strip_prefix("docker.io/library/")?;
+            let is_port = tag.as_str().parse::<u16>().is_ok();
+            (is_port && is_host(name) && !name.contains('/')).then(|| {
+                let message =
+                    format!("`{name}:{tag}` means the tag {tag} of {repository}, not a registry");
+                Finding::warning(message)
+                    .at(self.location.clone())
+                    .help(format!("write `{name}:{tag}/**` for everything in that registry"))
+            })
+        })
     }
 }
 

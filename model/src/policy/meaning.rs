@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Admit, Exception, Mode, Need, Policy, Requirements, Rule, Unmatched};
+use super::{Admit, BLANK_IMAGE, Exception, Mode, Need, Policy, Requirements, Rule, Unmatched};
 use crate::image::{Malformed, Reference};
 use crate::lock::Approvals;
 
@@ -48,6 +48,7 @@ pub enum Decision<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
+    /// The rule admits nothing in this namespace: by `admit: never`, or by `onlyIn`.
     Never,
     Tag,
     NoDigest,
@@ -64,6 +65,12 @@ pub enum Lookup<'a> {
     Required(Requirements<'a>),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Container {
+    Ordinary,
+    Ephemeral,
+}
+
 impl Policy {
     /// Revoked beats an exception, which beats the rules.
     pub fn decide<'a>(
@@ -72,18 +79,42 @@ impl Policy {
         setting: Setting<'_>,
         approvals: &'a Approvals,
     ) -> Decision<'a> {
-        let image: Reference = match image.parse() {
+        self.decide_in(Container::Ordinary, image, setting, approvals)
+    }
+
+    /// As [`Self::decide`], for an ephemeral container, to which `ephemeralOnly` exceptions apply.
+    pub fn decide_ephemeral<'a>(
+        &'a self,
+        image: &str,
+        setting: Setting<'_>,
+        approvals: &'a Approvals,
+    ) -> Decision<'a> {
+        self.decide_in(Container::Ephemeral, image, setting, approvals)
+    }
+
+    fn decide_in<'a>(
+        &'a self,
+        container: Container,
+        text: &str,
+        setting: Setting<'_>,
+        approvals: &'a Approvals,
+    ) -> Decision<'a> {
+        let mut in_force = self.exceptions.iter().filter(|exception| {
+            exception.reaches(setting.namespace, setting.used_in)
+                && (container == Container::Ephemeral || !exception.ephemeral_only)
+                && exception.until.is_none_or(|until| setting.now < until)
+        });
+        let image: Reference = match text.parse() {
             Ok(image) => image,
-            Err(why) => return Decision::Malformed(why),
+            Err(why) => {
+                let blank = in_force.find(|exception| exception.blank_image && text == BLANK_IMAGE);
+                return blank.map_or(Decision::Malformed(why), Decision::Excepted);
+            }
         };
-        if let Some(reason) = image.digest().and_then(|digest| approvals.revoked().get(digest)) {
+        if let Some(reason) = approvals.revocation_of(&image) {
             return Decision::Revoked { reason };
         }
-        let applies = |exception: &&Exception| {
-            exception.covers(&image, setting.namespace, setting.used_in)
-                && exception.until.is_none_or(|until| setting.now < until)
-        };
-        if let Some(exception) = self.exceptions.iter().find(applies) {
+        if let Some(exception) = in_force.find(|exception| exception.names(&image)) {
             return Decision::Excepted(exception);
         }
         let rules = self.rules_for(image.repository());
@@ -91,7 +122,8 @@ impl Policy {
             return Decision::Unmatched;
         }
         let refused = rules.iter().find_map(|rule| {
-            refusal(rule, &image, approvals).map(|refusal| Decision::Refused(rule, refusal))
+            refusal(rule, &image, setting.namespace, approvals)
+                .map(|refusal| Decision::Refused(rule, refusal))
         });
         refused.unwrap_or(Decision::Met(rules))
     }
@@ -130,14 +162,25 @@ impl Policy {
     }
 }
 
-fn refusal(rule: &Rule, image: &Reference, approvals: &Approvals) -> Option<Refusal> {
-    if rule.admit == Admit::Never {
+fn refusal(
+    rule: &Rule,
+    image: &Reference,
+    namespace: &str,
+    approvals: &Approvals,
+) -> Option<Refusal> {
+    if rule.admit == Admit::Never || !rule.permits_namespace(namespace) {
         return Some(Refusal::Never);
     }
     if image.effective_tag().is_some_and(|tag| !rule.permits_tag(&tag)) {
         return Some(Refusal::Tag);
     }
     match (rule.admit, image.digest()) {
+        (Admit::Approved, None) if rule.admits_approved_tags => {
+            let tag = image.effective_tag();
+            let is_approved =
+                tag.is_some_and(|tag| approvals.approves_tag(image.repository(), &tag));
+            (!is_approved).then_some(Refusal::NotApproved)
+        }
         (Admit::Pinned | Admit::Approved, None) => Some(Refusal::NoDigest),
         (Admit::Approved, Some(digest)) if !approvals.approves(image.repository(), digest) => {
             Some(Refusal::NotApproved)

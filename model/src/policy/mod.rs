@@ -4,30 +4,36 @@ mod evidence;
 mod exception;
 mod image_paths;
 mod meaning;
+mod namespace_list;
 mod raw;
 mod read;
 mod requirements;
 mod rule;
+mod rule_index;
 mod scope;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use evidence::*;
-pub use exception::{Excepted, Exception};
+pub use exception::{BLANK_IMAGE, Excepted, Exception};
 pub use image_paths::*;
 pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
+pub use namespace_list::NamespaceList;
 pub use read::{ReadFile, check_namespace, json_schema, predicate_type};
 pub use requirements::*;
 pub use rule::{Admit, Rule, TagGlobs};
+pub use rule_index::RuleIndex;
 use schemars::JsonSchema;
 pub use scope::{Coverage, KUBE_SYSTEM, LabelRequirement, Labels, Namespaces, Operator, Selector};
 use serde::{Deserialize, Serialize};
 
-use crate::Location;
-use crate::image::Digest;
+use crate::image::{Digest, Repository, Tag};
+use crate::{Finding, Location};
 
 pub const MAX_SHARDS: u32 = 256;
+/// The bytes of `help` that always fit in a message of the API server, beside the refusals.
+const MAX_HELP: usize = 400;
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -36,6 +42,8 @@ pub struct Policy {
     /// Where its name is written.
     pub location: Location,
     pub mode: Mode,
+    /// One line that ends every refusal.
+    pub help: Option<String>,
     pub namespaces: Namespaces,
     /// The labels of the Pods that it covers.
     pub pods: Selector,
@@ -47,8 +55,10 @@ pub struct Policy {
     pub approvers: Vec<Approver>,
     pub rules: Vec<Rule>,
     pub exceptions: Vec<Exception>,
-    /// Each revoked digest, with the reason.
+    /// Each revoked digest, with the reason. A revocation's `children` are among them.
     pub revoked: BTreeMap<Digest, String>,
+    /// The tags that revocations list, which are refused when they have no digest beside them.
+    pub revoked_tags: BTreeMap<(Repository, Tag), String>,
     pub image_paths: Vec<ImagePath>,
 }
 
@@ -56,6 +66,11 @@ impl Policy {
     /// Whether some rule admits only what a lock holds.
     pub fn needs_approvals(&self) -> bool {
         self.rules.iter().any(|rule| rule.admit == Admit::Approved)
+    }
+
+    /// What is valid in this policy, but is unlikely to be meant.
+    pub fn warnings(&self) -> Vec<Finding> {
+        self.exceptions.iter().flat_map(Exception::warnings).collect()
     }
 }
 

@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, ImageChecks};
+use super::{Evidence, ImageChecks, NamespaceList};
 use crate::image::{Pattern, Repository, Tag};
 use crate::{Finding, Location};
 
@@ -16,6 +16,11 @@ pub struct Rule {
     pub images: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub admit: Admit,
+    /// `admit: approved-tag`, which is [`Admit::Approved`] with this set. The rule then also admits
+    /// a tag with no digest, while the digest that the tag had is approved.
+    pub admits_approved_tags: bool,
+    /// The namespaces outside which its images are refused.
+    pub only_in: Option<NamespaceList>,
     pub allow_tags: Option<TagGlobs>,
     pub deny_tags: Option<TagGlobs>,
     /// Alternatives, of which one must be met. Empty when the rule asks for no evidence.
@@ -27,6 +32,15 @@ impl Rule {
     pub fn matches(&self, repository: &Repository) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(repository));
         any(&self.images) && !any(&self.exclude)
+    }
+
+    /// The value of `admit`, as a policy writes it.
+    pub fn admit_as_written(&self) -> String {
+        if self.admits_approved_tags { "approved-tag".into() } else { self.admit.to_string() }
+    }
+
+    pub fn permits_namespace(&self, namespace: &str) -> bool {
+        self.only_in.as_ref().is_none_or(|only_in| only_in.contains(namespace))
     }
 
     pub fn permits_tag(&self, tag: &Tag) -> bool {

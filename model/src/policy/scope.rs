@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::NamespaceList;
+
 pub type Labels = BTreeMap<String, String>;
 
 /// The label that the API server keeps equal to a namespace's name.
@@ -121,10 +123,12 @@ pub struct Namespaces {
     pub selector: Selector,
     /// It holds kube-system unless the policy includes that.
     pub exclude: BTreeSet<String>,
+    /// The entries of `exclude` that have a wildcard.
+    pub exclude_globs: NamespaceList,
 }
 
 impl Namespaces {
-    /// One selector that says all of it.
+    /// One selector that says all of it but for [`Self::exclude_globs`], which no selector can say.
     pub fn to_selector(&self) -> Selector {
         let mut selector = self.selector.clone();
         if !self.exclude.is_empty() {
@@ -135,7 +139,7 @@ impl Namespaces {
         selector
     }
 
-    /// Whether some namespace could be covered by both.
+    /// Whether some namespace could be covered by both. In doubt, yes.
     pub fn may_meet(&self, other: &Self) -> bool {
         let both = [self, other].map(Self::to_selector);
         let all: Vec<_> = both.iter().flat_map(Selector::requirements).collect();
@@ -148,7 +152,7 @@ impl Namespaces {
     }
 
     pub fn covers(&self, name: &str, labels: Option<&Labels>) -> Coverage {
-        if self.exclude.contains(name) {
+        if self.exclude.contains(name) || self.exclude_globs.contains(name) {
             Coverage::NotCovered
         } else {
             self.selector.covers_namespace(name, labels)

@@ -12,7 +12,7 @@ fn project() -> Locked {
 }
 
 fn is_compiled_in(project: &Locked, number: usize) -> bool {
-    project.read(GATE_FILE).contains(&format!("'{}':1,", digest(number).sha256_hex().unwrap()))
+    project.read(GATE_FILE).contains(&format!(" {}\n", digest(number).sha256_hex().unwrap()))
 }
 
 #[test]

@@ -54,163 +54,208 @@ spec:
       resources:
       - cronjobs
       - jobs
+  matchConditions:
+  # A shortcut: a request whose images are all listed here skips the policy.
+  - name: needs-judging
+    expression: |-
+      ![
+        (request.kind.kind == 'Pod' ? dyn(object)
+          : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template
+          : dyn(object).spec.template).spec
+      ].all(s,
+        !has(s.ephemeralContainers)
+        && (!has(s.volumes) || (size(s.volumes) <= 256 && !s.volumes.exists(v, has(v.image))))
+        && [has(s.initContainers) ? s.containers + s.initContainers : s.containers].all(l,
+          size(l) <= 64
+          && l.all(c,
+            c.image in {
+      // redis
+      'docker.io/library/redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
+      // migrate
+      'ghcr.io/acme/migrate:v1@sha256:e18e341f0bb2ef75ec006d5d6a9b7d07a3def31756395d5f2403f3cde9968f12':1,
+      // web
+      'ghcr.io/acme/web:v1@sha256:431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18':1,
+      // redis
+      'redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
+      })))
   validations:
   - expression: |-
-      variables.plainlyApproved || size(variables.pending) == 0 || size(variables.refusals) == 0
+      size(dyn(variables).pending) == 0 || size(dyn(variables).refusals) == 0
     messageExpression: |-
-      variables.plainlyApproved || size(variables.pending) == 0 ? '' : variables.message
+      size(dyn(variables).pending) == 0 ? '' : string(dyn(variables).message)
     message: An image breaks the policy production. Run `preclear check` to see which.
     reason: Forbidden
   variables:
+  # Each repository's approved SHA-256 digests.
   - name: approved
     expression: |-
       {
-      'docker.io/library/redis':{
-      '4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
-      },
-      'ghcr.io/acme/migrate':{
-      'e18e341f0bb2ef75ec006d5d6a9b7d07a3def31756395d5f2403f3cde9968f12':1,
-      },
-      'ghcr.io/acme/web':{
-      '431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18':1,
-      },
+      'docker.io/library/redis':'''
+      4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20
+      ''',
+      'ghcr.io/acme/migrate':'''
+      e18e341f0bb2ef75ec006d5d6a9b7d07a3def31756395d5f2403f3cde9968f12
+      ''',
+      'ghcr.io/acme/web':'''
+      431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18
+      ''',
       }
+  # The Pod, or the workload's pod template.
   - name: pod
     expression: |-
       request.kind.kind == 'Pod' ? dyn(object)
       : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template
       : dyn(object).spec.template
+  # Its containers of every kind, and its image volumes.
   - name: containers
     expression: |-
-      variables.pod.spec.containers
-      + (has(variables.pod.spec.initContainers) ? variables.pod.spec.initContainers : [])
-      + (has(variables.pod.spec.ephemeralContainers) ? variables.pod.spec.ephemeralContainers : [])
-      + (has(variables.pod.spec.volumes)
-          ? variables.pod.spec.volumes.filter(v, has(v.image) && has(v.image.reference))
+      dyn(variables).pod.spec.containers
+      + (has(dyn(variables).pod.spec.initContainers) ? dyn(variables).pod.spec.initContainers : [])
+      + (has(dyn(variables).pod.spec.ephemeralContainers) ? dyn(variables).pod.spec.ephemeralContainers
+        : [])
+      + (has(dyn(variables).pod.spec.volumes)
+          ? dyn(variables).pod.spec.volumes.filter(v, has(v.image) && has(v.image.reference))
               .map(v, {'volume': v.name, 'name': v.name, 'image': v.image.reference})
         : [])
+  # The Pod or template before an update.
   - name: oldPod
     expression: |-
       request.kind.kind == 'Pod' ? dyn(oldObject)
       : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template
       : dyn(oldObject).spec.template
+  # Its containers and image volumes.
   - name: oldContainers
     expression: |-
-      variables.oldPod.spec.containers
-      + (has(variables.oldPod.spec.initContainers) ? variables.oldPod.spec.initContainers : [])
-      + (has(variables.oldPod.spec.ephemeralContainers) ? variables.oldPod.spec.ephemeralContainers : [])
-      + (has(variables.oldPod.spec.volumes)
-          ? variables.oldPod.spec.volumes.filter(v, has(v.image) && has(v.image.reference))
+      dyn(variables).oldPod.spec.containers
+      + (has(dyn(variables).oldPod.spec.initContainers) ? dyn(variables).oldPod.spec.initContainers : [])
+      + (has(dyn(variables).oldPod.spec.ephemeralContainers)
+          ? dyn(variables).oldPod.spec.ephemeralContainers
+        : [])
+      + (has(dyn(variables).oldPod.spec.volumes)
+          ? dyn(variables).oldPod.spec.volumes.filter(v, has(v.image) && has(v.image.reference))
               .map(v, {'volume': v.name, 'name': v.name, 'image': v.image.reference})
         : [])
+  # The containers whose images this request must answer for.
   - name: changed
     expression: |-
-      request.operation == 'CREATE' ? variables.containers
-      : request.kind.kind != 'Pod' ? (variables.pod == variables.oldPod ? [] : variables.containers)
-      : variables.pod.spec == variables.oldPod.spec ? []
-      : variables.containers.filter(c,
-          !variables.oldContainers.exists(o,
+      request.operation == 'CREATE' ? dyn(variables).containers
+      : request.kind.kind != 'Pod'
+        ? (dyn(variables).pod == dyn(variables).oldPod ? [] : dyn(variables).containers)
+      : dyn(variables).pod.spec == dyn(variables).oldPod.spec ? []
+      : dyn(variables).containers.filter(c,
+          !dyn(variables).oldContainers.exists(o,
             o.name == c.name && has(o.volume) == has(c.volume) && o.image == c.image))
-  - name: plainlyApproved
-    expression: |-
-      (request.kind.kind == 'Pod'
-          && !has(dyn(object).spec.initContainers)
-          && !has(dyn(object).spec.ephemeralContainers)
-          && !(has(dyn(object).spec.volumes) && dyn(object).spec.volumes.exists(v, has(v.image)))
-          ? dyn(object).spec.containers
-        : variables.containers).all(c,
-        size(c.image) <= 201
-        && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:')
-        && c.image.find('^[^:@]*') in variables.approved
-        && c.image.split('@sha256:', 2)[1] in variables.approved[c.image.find('^[^:@]*')])
+  # Those that are in this shard, and are not plainly approved.
   - name: pending
     expression: |-
-      variables.changed.filter(c,
+      dyn(variables).changed.filter(c,
         !(size(c.image) <= 201
-          && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:')
-          && c.image.find('^[^:@]*') in variables.approved
-          && c.image.split('@sha256:', 2)[1] in variables.approved[c.image.find('^[^:@]*')]))
+          && c.image.matches('^[^:@]*(:[A-Za-z0-9_][A-Za-z0-9_.-]*)?@sha256:[0-9a-f]*$')
+          && size(c.image.split('@sha256:', 2)[1]) == 64
+          && c.image.find('^[^:@]*') in dyn(variables).approved
+          && string(dyn(variables).approved[c.image.find('^[^:@]*')]).indexOf(
+            c.image.split('@sha256:', 2)[1]) != -1))
+  # The rules, by a repository or by the literal text of a pattern.
   - name: rules
     expression: |-
       {
-      'docker.io/library/redis':[{'rule': 'databases', 'admit': 'approved'}],
-      'ghcr.io/acme/*':[{'rule': 'ours', 'admit': 'approved'}],
+      'docker.io/library/redis':[{'admit':'approved','rule':'databases'}],
+      'ghcr.io/acme/*':[{'admit':'approved','rule':'ours'}],
       }
+  # Each image, cut into its parts.
   - name: parts
     expression: |-
-      variables.pending.map(c, {
-        'place': (has(c.volume) ? 'volume "' : 'container "') + c.name + '"',
+      dyn(variables).pending.map(c, {
+        'place': string((has(c.volume) ? 'volume "' : 'container "') + c.name + '"'),
         'image': string(c.image),
-        'host': c.image.find('^(localhost|[^/@]*[.:A-Z][^/@]*)/').lowerAscii().replace(':443/', '/'),
-        'path': c.image.find('^([^@]*/)?[^:@]*')
-          .substring(size(c.image.find('^(localhost|[^/@]*[.:A-Z][^/@]*)/'))),
-        'tag': c.image.split('@')[0].find(':[^:/]+$').replace(':', ''),
-        'digest': (c.image + '@').split('@')[1]
+        'host': string(
+          c.image.find('^(localhost|[^/@]*[.:A-Z][^/@]*)/').lowerAscii().replace(':443/', '/')),
+        'path': string(
+          c.image.find('^([^@]*/)?[^:@]*')
+            .substring(size(c.image.find('^(localhost|[^/@]*[.:A-Z][^/@]*)/')))),
+        'tag': string(c.image.split('@')[0].find(':[^:/]+$').replace(':', '')),
+        'digest': string((c.image + '@').split('@')[1])
       })
+  # Each image in its normal spelling. A malformed one has no repository.
   - name: references
     expression: |-
-      variables.parts.map(p, {
-        'place': p.place,
-        'image': p.image,
-        'repository':
+      dyn(variables).parts.map(p, {
+        'place': string(p.place),
+        'image': string(p.image),
+        'repository': string(
           !(size(p.image) <= 1024
               && !p.image.matches('^[0-9a-f]{64}$')
               && p.image.matches(
                 '^(([A-Za-z0-9]+(([.]|-+)[A-Za-z0-9]+)*|\\[[0-9A-Fa-f:]+\\])(:[1-9][0-9]*)?/)?[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)*(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(@(sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}))?$'))
-            ? ''
+            || 255 < size(p.path) ? ''
           : p.host in ['', 'docker.io/', 'index.docker.io/', 'registry-1.docker.io/']
-            ? 'docker.io/' + (p.path.contains('/') ? '' : 'library/') + p.path
+            ? (255 < size((p.path.contains('/') ? '' : 'library/') + p.path) ? ''
+                : 'docker.io/' + (p.path.contains('/') ? '' : 'library/') + p.path)
           : p.host.matches('[.:]|^localhost/') ? p.host + p.path
-          : p.host.replace('/', ':443/') + p.path,
-        'tag': p.tag == '' && p.digest == '' ? 'latest' : p.tag,
-        'digest': p.digest
+          : p.host.replace('/', ':443/') + p.path),
+        'tag': string(p.tag == '' && p.digest == '' ? 'latest' : p.tag),
+        'digest': string(p.digest)
       })
+  # Each image, with what the tables say of it.
   - name: matched
     expression: |-
-      variables.references.map(r, {
+      dyn(variables).references.map(r, {
         'reference': dyn(r),
         'rules': dyn(
-          ([r.repository]
+          ([string(r.repository)]
             + [13].filter(n, n <= size(r.repository)).map(n, r.repository.substring(0, n) + '*'))
-            .map(k, k in variables.rules ? variables.rules[k] : [])
-            .filter(g, size(g) != 0))
+            .map(k, k in dyn(variables).rules ? dyn(variables).rules[k] : [])
+            .filter(g, size(g) != 0)),
+        'approved': dyn(
+          r.repository != ''
+          && r.digest.startsWith('sha256:')
+          && r.repository in dyn(variables).approved
+          && string(dyn(variables).approved[r.repository]).indexOf(r.digest.substring(7)) != -1)
       })
+  # Each image's problem, which is empty if it has none.
   - name: verdicts
     expression: |-
-      variables.matched.map(m, {
+      dyn(variables).matched.map(m, {
         'place': string(m.reference.place),
-        'image':
-          m.reference.repository == '' || 255 < size(m.reference.repository)
+        'image': string(
+          m.reference.repository == ''
             ? '"' + m.reference.image.find('^[^\\x00-\\x1f\\x7f-\\x9f]{0,100}') + '"'
-          : string(m.reference.image),
-        'problem':
-          m.reference.repository == '' || 255 < size(m.reference.repository)
+          : m.reference.image),
+        'problem': string(
+          m.reference.repository == ''
             ? 'is malformed: it is not a valid image reference. Write [host/]path[:tag][@sha256:digest].'
           : size(m.rules) == 0 ? 'matches no rule. Use another image, or add a rule or an exception.'
           : (m.rules.map(g,
                 (g.map(e,
-                    e.admit == 'approved' && m.reference.digest == ''
-                      ? 'has no digest (rule "' + e.rule
-                        + '"). Run `preclear approve`, then `preclear pin`.'
-                    : e.admit == 'approved'
-                      && !(m.reference.repository in variables.approved
-                        && m.reference.digest.replace('sha256:', '') in variables.approved[m.reference.repository])
-                      ? 'is not approved (rule "' + e.rule
-                        + '"). Run `preclear approve`, then compile and apply the policy.'
-                    : '')
+                    string(
+                      e.admit == 'approved' && m.reference.digest == ''
+                        ? 'has no digest (rule "' + e.rule
+                          + '"). Run `preclear approve`, then `preclear pin`.'
+                      : e.admit == 'approved' && !m.approved
+                        ? 'is not approved (rule "' + e.rule
+                          + '"). Run `preclear approve`, then compile and apply the policy.'
+                      : ''))
                     .filter(p, p != '') + [''])[0])
-                .filter(p, p != '') + [''])[0]
+                .filter(p, p != '') + [''])[0])
       })
+  # A sentence for each image that is refused.
   - name: refusals
     expression: |-
-      variables.verdicts.filter(v, v.problem != '')
-        .map(v, {'place': v.place, 'message': v.place + ': ' + v.image + ' ' + v.problem})
+      dyn(variables).verdicts.filter(v, v.problem != '')
+        .map(v, {'place': string(v.place), 'message': string(v.place + ': ' + v.image + ' ' + v.problem)})
+  # How many refusals fit in a message.
+  - name: shown
+    expression: |-
+      dyn(variables).refusals.exists(r, 700 < size(r.message)) ? 3 : 5
+  # What the client is told.
   - name: message
     expression: |-
-      [0, 1, 2, 3, 4].filter(n, n < size(variables.refusals)).map(n, variables.refusals[n].message)
+      [0, 1, 2, 3, 4].filter(n, n < int(dyn(variables).shown) && n < size(dyn(variables).refusals))
+        .map(n, string(dyn(variables).refusals[n].message))
         .join(' ')
-      + (size(variables.refusals) <= 5 ? ''
-        : ' And ' + string(size(variables.refusals) - 5) + ' more: `preclear check` lists them all.')
+      + (size(dyn(variables).refusals) <= int(dyn(variables).shown) ? ''
+        : ' And ' + string(size(dyn(variables).refusals) - int(dyn(variables).shown))
+          + ' more: `preclear check` lists them all.')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -226,3 +271,10 @@ spec:
   policyName: preclear-production.1-of-1
   validationActions:
   - Deny
+# The approvals, newest first, with their tags and the indexes that they came through.
+# docker.io/library/redis
+#   4e4433ef3620b462 7
+# ghcr.io/acme/migrate
+#   e18e341f0bb2ef75 v1
+# ghcr.io/acme/web
+#   431a7a31085474c6 v1

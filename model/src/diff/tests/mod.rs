@@ -43,6 +43,7 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
     let scan =
         |fields: &str| rule(&format!("attestations: [{{type: vuln, signedBy: [one], {fields}}}]"));
     let except = |fields: &str| format!("exceptions: [{{images: [redis], reason: r, {fields}}}]");
+    let revoked = |fields: &str| format!("revoked: [{{digest: '{}', {fields}}}]", Digest::of("a"));
     let both = "rules: [{name: r, images: ['**'], admit: any}, {name: s, images: [redis]}]";
     for (strict, loose) in [
         ("mode: enforce".into(), "mode: warn".into()),
@@ -72,6 +73,15 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
         (except("until: 2030-01-01"), except("")),
         (except("namespaces: [a]"), except("namespaces: [a, b]")),
         (except("templatesOnly: true"), except("")),
+        (except("ephemeralOnly: true"), except("")),
+        (String::new(), "exceptions: [{images: [' '], templatesOnly: true, reason: r}]".into()),
+        (rule(""), rule("admit: approved-tag")),
+        (rule("admit: approved-tag"), rule("admit: any")),
+        (rule("onlyIn: [shop]"), rule("")),
+        (rule("onlyIn: [shop-a, 'shop-b*']"), rule("onlyIn: ['shop-*']")),
+        ("namespaces: {exclude: ['gke-m*']}".into(), "namespaces: {exclude: ['gke-*']}".into()),
+        (revoked("tags: ['redis:7']"), revoked("")),
+        (revoked(&format!("children: ['{}']", Digest::of("b"))), revoked("")),
         (format!("revoked: [{{digest: '{}'}}]", Digest::of("a")), String::new()),
     ] {
         let (forth, back) = (changes(&strict, &loose), changes(&loose, &strict));
@@ -91,6 +101,7 @@ fn trusting_something_else_loosens_in_both_directions() {
     for (one, other) in [
         (signers("{key: one}"), signers("{key: another}")),
         (keyless("a"), keyless("b")),
+        (rule("admit: pinned"), rule("admit: approved-tag")),
         (rule("signedBy: [one]"), rule("signedBy: [two]")),
         (rule("signedBy: [one]"), rule("signedBy: [one], signatureRepository: a.io/s")),
         (scan("one", "a"), scan("one", "b")),

@@ -40,11 +40,16 @@ fn rule(name: &'static str) -> impl Strategy<Value = Value> {
     let parts = (
         some(&PATTERNS, 1),
         subsequence(PATTERNS[1..].to_vec(), 0..=1),
-        select(vec!["any", "pinned", "approved", "never"]),
+        select(vec!["any", "pinned", "approved", "approved-tag", "never"]),
         tags,
+        select(vec![vec![], vec![], vec!["n"], vec!["n*"], vec!["m", "n*"]]),
     );
-    parts.prop_map(move |(images, exclude, admit, tags)| {
-        json!({"name": name, "images": images, "exclude": exclude, "admit": admit, "tags": tags})
+    parts.prop_map(move |(images, exclude, admit, tags, only_in)| {
+        let mut rule = json!({"name": name, "images": images, "exclude": exclude, "admit": admit, "tags": tags});
+        if !only_in.is_empty() {
+            rule["onlyIn"] = json!(only_in);
+        }
+        rule
     })
 }
 
@@ -68,7 +73,7 @@ fn spec() -> impl Strategy<Value = Value> {
         select(vec!["enforce", "enforce", "enforce", "warn", "audit"]),
         select(vec!["deny", "warn", "allow"]),
     );
-    let scope = (subsequence(vec!["n", "m"], 0..=1), selector(), selector());
+    let scope = (subsequence(vec!["n", "m", "n*"], 0..=1), selector(), selector());
     let rules = (rule("r"), rule("s"), rule("t"))
         .prop_flat_map(|(r, s, t)| subsequence(vec![r, s, t], 0..=3));
     let exceptions = proptest::collection::vec(exception(), 0..=2);
@@ -112,6 +117,7 @@ fn edited() -> impl Strategy<Value = (Value, Value)> {
         "/rules/0/exclude",
         "/rules/0/admit",
         "/rules/0/tags",
+        "/rules/0/onlyIn",
         "/rules/1/images",
         "/rules/1/exclude",
         "/exceptions",

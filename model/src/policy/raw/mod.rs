@@ -45,6 +45,8 @@ pub(super) struct Spec {
     /// What a refusal does.
     #[serde(default)]
     pub mode: Mode,
+    /// Ends every refusal: where a developer can get help. Up to 400 bytes.
+    pub help: Option<String>,
     /// The namespaces covered. Default: all but kube-system.
     #[serde(default)]
     pub namespaces: Namespaces,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Approval;
-use crate::policy::{Admit, Selector};
+use crate::policy::Selector;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -12,7 +12,7 @@ pub(crate) struct Namespaces {
     /// Cover only namespaces with these labels.
     #[serde(default)]
     pub selector: Selector,
-    /// Namespaces to leave out, by name.
+    /// Namespaces to leave out, by name or by a glob with `*` and `?`.
     #[serde(default)]
     pub exclude: Vec<String>,
     /// kube-system is left out unless this is true.
@@ -41,11 +41,30 @@ pub(crate) struct Rule {
     /// What this rule admits.
     #[serde(default)]
     pub admit: Admit,
+    /// Namespaces, by name or glob. The images of this rule are refused in any other.
+    pub only_in: Option<Vec<String>>,
     /// Limits on the tag as written. A digest alone passes.
     #[serde(default)]
     pub tags: Tags,
     #[serde(flatten)]
     pub approval: Approval,
+}
+
+/// In order, from the loosest to the strictest.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Admit {
+    /// Tags too. Nothing is looked up.
+    Any,
+    /// Any digest.
+    Pinned,
+    /// As `approved`, and also a bare tag while the digest that it had is approved.
+    ApprovedTag,
+    /// A digest that is approved for this repository.
+    #[default]
+    Approved,
+    /// Nothing.
+    Never,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -70,6 +89,9 @@ pub(crate) struct Exception {
     /// Apply to pod templates but not to Pods.
     #[serde(default)]
     pub templates_only: bool,
+    /// Apply only to ephemeral containers, which `kubectl debug` adds.
+    #[serde(default)]
+    pub ephemeral_only: bool,
     pub reason: String,
 }
 
@@ -80,4 +102,10 @@ pub(crate) struct Revocation {
     /// Refusals quote this.
     #[serde(default)]
     pub reason: String,
+    /// Digests that were approved through this index. They are revoked with it.
+    #[serde(default)]
+    pub children: Vec<String>,
+    /// Each `repository:tag` that led to this digest. It is refused when it has no digest.
+    #[serde(default)]
+    pub tags: Vec<String>,
 }

@@ -1,23 +1,21 @@
 //! Turns a policy as written into a validated one, reporting every error at once.
 
 mod evidence;
+mod exceptions;
 mod rules;
 mod scope;
 mod signers;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
 pub use self::evidence::predicate_type;
 pub use self::scope::check_namespace;
 use self::signers::Signers;
-use super::{Admit, Exception, MAX_SHARDS, Policy, Selector, raw};
-use crate::image::Digest;
+use super::{Admit, MAX_HELP, MAX_SHARDS, Policy, Selector, raw};
 use crate::shape::{self, Place, Reader};
-use crate::time::parse_time;
 use crate::yaml::{self, Node};
 use crate::{Finding, Source};
 
@@ -72,10 +70,12 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         let report = |(field, finding)| at.field(field).error(finding);
         path.validate().map_err(|errors| errors.into_iter().for_each(report)).ok()
     });
+    let revoked = exceptions::revoked(spec.revoked, &at.field("revoked"));
     let policy = Policy {
         name,
         location: name_at.location(),
         mode: spec.mode,
+        help: spec.help.and_then(|text| help(&text, &at.field("help"))),
         namespaces: scope::namespaces(spec.namespaces, &at.field("namespaces")),
         pods: spec.pods.map_or_else(Selector::default, |pods| {
             scope::selector(pods.selector, &at.field("pods").field("selector"))
@@ -85,8 +85,13 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         shards,
         approvers: signers.approvers(spec.approvers, &at.field("approvers")),
         rules: rules::read(spec.rules, &at.field("rules"), &signers),
-        exceptions: at.field("exceptions").items(spec.exceptions).map(exception).collect(),
-        revoked: revoked(spec.revoked, &at.field("revoked")),
+        exceptions: at
+            .field("exceptions")
+            .items(spec.exceptions)
+            .map(exceptions::exception)
+            .collect(),
+        revoked: revoked.digests,
+        revoked_tags: revoked.tags,
         image_paths: image_paths.collect(),
         signers: signers.into_valid(),
     };
@@ -102,34 +107,15 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
     policy
 }
 
-fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
-    let namespaces = not_empty(raw.namespaces, &at.field("namespaces")).unwrap_or_default();
-    if raw.reason.trim().is_empty() {
-        at.field("reason").error(Finding::error("an exception needs a reason"));
+/// On one line, because the API server drops a message that has a line break.
+fn help(text: &str, at: &Place<'_>) -> Option<String> {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
+    if line.len() > MAX_HELP {
+        let finding = Finding::error(format!("`help` is longer than {MAX_HELP} bytes"));
+        at.error(finding.help("shorten it, and link to a page for the rest"));
     }
-    Exception {
-        location: at.location(),
-        images: parse_some(raw.images, &at.field("images")),
-        namespaces: scope::namespace_names(namespaces, &at.field("namespaces")),
-        until: raw.until.and_then(|until| at.field("until").check(parse_time(&until))),
-        templates_only: raw.templates_only,
-        reason: raw.reason,
-    }
-}
-
-fn revoked(raw: Vec<raw::Revocation>, at: &Place<'_>) -> BTreeMap<Digest, String> {
-    let each = at.items(raw).filter_map(|(revocation, at)| {
-        let text = &revocation.digest;
-        let digest = text.parse().map_err(|why| {
-            let finding = Finding::error(format!("{text:?} is not a digest"));
-            match text.split_once('@') {
-                Some((_, digest)) => finding.help(format!("write `{digest}`")),
-                None => finding.help(format!("{why}")),
-            }
-        });
-        Some((at.field("digest").check(digest)?, revocation.reason))
-    });
-    each.collect()
+    (!line.is_empty()).then_some(line)
 }
 
 /// An empty list would silently mean the same as no limit at all.

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::signers::Signers;
-use super::{evidence, not_empty, parse_each, parse_some};
+use super::{evidence, not_empty, parse_each, parse_some, scope};
 use crate::Finding;
-use crate::policy::{Rule, TagGlobs, raw};
+use crate::policy::{Admit, Rule, TagGlobs, raw};
 use crate::shape::Place;
 
 pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Vec<Rule> {
@@ -23,14 +23,24 @@ pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Ve
 }
 
 fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
-    let (evidence, checks) = evidence::read(raw.approval, raw.admit, at, signers);
+    let admit = match raw.admit {
+        raw::Admit::Any => Admit::Any,
+        raw::Admit::Pinned => Admit::Pinned,
+        raw::Admit::ApprovedTag | raw::Admit::Approved => Admit::Approved,
+        raw::Admit::Never => Admit::Never,
+    };
+    let (evidence, checks) = evidence::read(raw.approval, admit, at, signers);
+    let only_in_at = at.field("onlyIn");
+    let only_in = not_empty(raw.only_in, &only_in_at);
     let (allow, deny) = (at.field("tags").field("allow"), at.field("tags").field("deny"));
     Rule {
         name: raw.name,
         location: at.field("name").location(),
         images: parse_some(raw.images, &at.field("images")),
         exclude: parse_each(raw.exclude, &at.field("exclude")),
-        admit: raw.admit,
+        admit,
+        admits_approved_tags: raw.admit == raw::Admit::ApprovedTag,
+        only_in: only_in.map(|entries| scope::namespace_list(entries, &only_in_at)),
         allow_tags: tag_globs(not_empty(raw.tags.allow, &allow).unwrap_or_default(), &allow),
         deny_tags: tag_globs(raw.tags.deny, &deny),
         evidence,

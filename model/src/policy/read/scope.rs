@@ -3,18 +3,42 @@
 use std::collections::BTreeSet;
 
 use crate::Finding;
-use crate::policy::{KUBE_SYSTEM, Namespaces, Operator, Selector, raw};
+use crate::policy::namespace_list::is_glob;
+use crate::policy::{KUBE_SYSTEM, NamespaceList, Namespaces, Operator, Selector, raw};
 use crate::shape::Place;
 
 pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
-    let mut exclude = namespace_names(raw.exclude, &at.field("exclude"));
+    let listed = namespace_list(raw.exclude, &at.field("exclude"));
+    let mut exclude = BTreeSet::from_iter(listed.names().map(String::from));
+    let globs = listed.entries().filter(|entry| is_glob(entry)).map(String::from);
+    // The whole list has been read, so a part of it cannot fail.
+    let exclude_globs = NamespaceList::new(globs.collect()).unwrap_or_default();
+
     if !raw.include_kube_system {
         exclude.insert(KUBE_SYSTEM.into());
-    } else if exclude.contains(KUBE_SYSTEM) {
+    } else if listed.contains(KUBE_SYSTEM) {
         let finding = Finding::error("`exclude` leaves out kube-system, which this covers");
         at.field("includeKubeSystem").error(finding.help("remove one of the two"));
     }
-    Namespaces { selector: selector(raw.selector, &at.field("selector")), exclude }
+    Namespaces { selector: selector(raw.selector, &at.field("selector")), exclude, exclude_globs }
+}
+
+pub(super) fn namespace_list(entries: Vec<String>, at: &Place<'_>) -> NamespaceList {
+    let valid = at.items(entries).filter(|(entry, at)| at.check(name_or_glob(entry)).is_some());
+    at.check(NamespaceList::new(valid.map(|(entry, _)| entry).collect())).unwrap_or_default()
+}
+
+fn name_or_glob(entry: &str) -> Result<(), Finding> {
+    if !is_glob(entry) {
+        return check_namespace(entry);
+    }
+    if entry.chars().all(|c| c == '*') {
+        let finding = Finding::error(format!("{entry:?} matches every namespace"));
+        return Err(finding.help("write some of the name too, as in `team-*`"));
+    }
+    let help =
+        "use lower-case letters, digits and inner hyphens; the only wildcards are `*` and `?`";
+    require(is_dns_label(&entry.replace(['*', '?'], "a")), entry, "a glob over namespaces", help)
 }
 
 pub fn check_namespace(name: &str) -> Result<(), Finding> {

@@ -1,5 +1,6 @@
 //! What reading a policy accepts, and how it reports the rest.
 
+use crate::image::Digest;
 use crate::policy::{Need, Policy};
 use crate::{Finding, Source};
 
@@ -89,7 +90,20 @@ fn bad_signers_scopes_and_exceptions_are_named() {
         ("signers: {s: {keyless: {issuer: i}}}", "`subject` or `subjectRegex`"),
         ("signers: {s: {keyless: {issuer: i, subjectRegex: 'a)|(b'}}}", "not a valid regex"),
         ("signers: {s: {keyless: {issuer: i, subject: s, claims: {sourceRf: x}}}}", "`sourceRef`"),
-        ("namespaces: {exclude: ['kube-*']}", "cannot be a namespace's name"),
+        ("namespaces: {exclude: [Kube]}", "cannot be a namespace's name"),
+        ("namespaces: {exclude: ['kube.*']}", "cannot be a glob over namespaces"),
+        ("namespaces: {exclude: ['*']}", "matches every namespace"),
+        ("namespaces: {exclude: ['kube-*'], includeKubeSystem: true}", "remove one of the two"),
+        ("rules: [{name: r, images: [a], admit: any, onlyIn: []}]", "this list is empty"),
+        ("exceptions: [{images: [a], namespaces: ['a*'], reason: r}]", "cannot be a namespace's"),
+        ("exceptions: [{images: [' '], reason: r}]", "add `templatesOnly: true`"),
+        (
+            "exceptions: [{images: [a], templatesOnly: true, ephemeralOnly: true, reason: r}]",
+            "has no ephemeral",
+        ),
+        (&format!("help: {}", "a".repeat(401)), "longer than 400 bytes"),
+        (&format!("revoked: [{{digest: '{}', children: [a]}}]", Digest::of("")), "not a digest"),
+        (&format!("revoked: [{{digest: '{}', tags: [v1]}}]", Digest::of("")), "with a tag"),
         ("namespaces: {exclude: [kube-system], includeKubeSystem: true}", "remove one of the two"),
         ("namespaces: {selector: {matchLabels: {'a b': c}}}", "cannot be a label's key"),
         ("pods: {selector: {matchExpressions: [{key: a, operator: In}]}}", "needs `values`"),
@@ -102,6 +116,19 @@ fn bad_signers_scopes_and_exceptions_are_named() {
     ] {
         let errors = read(spec).unwrap_err();
         assert!(errors.len() == 1 && errors[0].to_string().contains(error), "{spec}: {errors:?}");
+    }
+}
+
+#[test]
+fn an_exception_that_looks_like_a_registry_with_a_port_gets_a_warning() {
+    let warnings = |image: &str| {
+        read(&format!("exceptions: [{{images: ['{image}'], reason: r}}]")).unwrap().warnings()
+    };
+    for host in ["registry.example:5000", "localhost:5000"] {
+        assert!(warnings(host)[0].text().contains(&format!("write `{host}/**`")));
+    }
+    for meant in ["registry:2", "registry.example:5000/**", "r.example/a.b:5000", "node.js:v1"] {
+        assert!(warnings(meant).is_empty(), "{meant}");
     }
 }
 
@@ -127,6 +154,9 @@ fn the_requirements_hash_follows_what_is_trusted_and_nothing_else() {
     let renamed = SIGNERS.replace("release", "ship");
     let emergency = "mode: warn, exceptions: [{images: [a], reason: r}]";
     assert_eq!(base, hash(&renamed, "name: s, signedBy: [ship], tags: {deny: [x]}", emergency));
+
+    let placed = "name: r, signedBy: [release], admit: approved-tag, onlyIn: [shop]";
+    assert_eq!(base, hash(SIGNERS, placed, "help: Ask us."));
 
     assert_ne!(base, hash(&SIGNERS.replace("a.pub", "c.pub"), "name: r, signedBy: [release]", ""));
     assert_ne!(base, hash(SIGNERS, "name: r, signedBy: [release, gate]", ""));

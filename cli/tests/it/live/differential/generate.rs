@@ -36,6 +36,7 @@ const PATTERNS: &[&str] = &[
     "r.test/a",
     "R.test:443/team/b",
     "*.test/**",
+    "*.test/team/*",
     "r.test:*/a",
     "**/b",
     "nginx",
@@ -47,8 +48,8 @@ const PATTERNS: &[&str] = &[
     "localhost/**",
     "[::1]:5000/**",
 ];
-const TAGS: &[&str] = &["", "", ":v1", ":v1", ":v2", ":latest", ":V1.0_x-y", ":443"];
-const GLOBS: &[&str] = &["latest", "v*", "v?", "*.0*", "*"];
+pub(super) const TAGS: &[&str] = &["", "", ":v1", ":v1", ":v2", ":latest", ":V1.0_x-y", ":443"];
+const GLOBS: &[&str] = &["latest", "v*", "v?", "*.0*", "*", "*1", "*est"];
 const ODD: &[&str] = &[
     "@", ":", "/", "A", ".", "-", "_", "é", "'", "\"", "\\", "\n", " ", "0", "*", ":0443",
     "@sha256:",
@@ -104,7 +105,7 @@ impl Dice {
             14..=18 => format!("{}{}@{}", self.name(), self.pick(TAGS), self.digest()),
             _ => match self.0.usize(..4) {
                 0 => format!("{}@sha512:{}", self.name(), "0".repeat(128)),
-                1 => format!("r.test/{}", "a".repeat(self.0.usize(247..=250))),
+                1 => format!("r.test/{}", "a".repeat(self.0.usize(254..=257))),
                 2 => format!("{}:{}", self.name(), "t".repeat(self.0.usize(128..=129))),
                 _ => "a".repeat(self.0.usize(63..=65)),
             },
@@ -117,18 +118,37 @@ impl Dice {
         format!("{}{}{}", &image[..at], self.pick(ODD), &image[at..])
     }
 
-    fn rule(&mut self, name: String) -> Value {
+    /// Sometimes with so many more that the list is compiled to a table.
+    fn globs(&mut self, pool: &[&str], padding: fn(usize) -> String) -> Value {
+        let more = if self.one_in(3) { 40 } else { 0 };
+        let chosen = self.some(1..=2, |dice| dice.pick(pool).to_owned());
+        chosen.into_iter().chain((0..more).map(padding)).collect()
+    }
+
+    fn rule(&mut self, name: String, namespaces: &[String]) -> Value {
         let admit = self.pick(&[
-            "approved", "approved", "approved", "approved", "pinned", "any", "any", "never",
+            "approved",
+            "approved",
+            "approved",
+            "approved",
+            "approved-tag",
+            "approved-tag",
+            "pinned",
+            "any",
+            "any",
+            "never",
         ]);
         let mut rule = json!({"name": name, "admit": admit, "images": self.some(1..=3, |it| it.pick(PATTERNS))});
         if self.one_in(3) {
-            rule["exclude"] = self.some(1..=2, |it| it.pick(PATTERNS)).into();
+            rule["exclude"] = self.globs(PATTERNS, |n| format!("*.test/other-{n}/**"));
         }
         for limit in ["allow", "deny"] {
             if self.one_in(5) {
-                rule["tags"][limit] = self.some(1..=2, |it| it.pick(GLOBS)).into();
+                rule["tags"][limit] = self.globs(GLOBS, |n| format!("*-other.{n}"));
             }
+        }
+        if self.one_in(5) {
+            rule["onlyIn"] = json!([self.pick(&[&namespaces[0], "*-b", "s*-?", "other"]), "more"]);
         }
         rule
     }
@@ -141,6 +161,11 @@ impl Dice {
         });
         let mut exception =
             json!({"images": images, "reason": "'\"\\\n", "templatesOnly": self.one_in(4)});
+        if exception["templatesOnly"] == false {
+            exception["ephemeralOnly"] = self.one_in(3).into();
+        } else if self.0.bool() {
+            exception["images"].as_array_mut().unwrap().push(" ".into());
+        }
         if self.0.bool() {
             exception["until"] = self.pick(&["2001-01-01", "2099-01-01"]).into();
         }
@@ -150,10 +175,31 @@ impl Dice {
         exception
     }
 
+    fn revocation(&mut self) -> Value {
+        let children = self.some(0..=1, |dice| digest(dice.0.usize(..3 * DIGESTS)).to_string());
+        let tags = self.some(0..=3, |dice| format!("{}{}", dice.name(), dice.pick(&TAGS[2..])));
+        json!({"digest": self.digest(), "reason": self.pick(&["", "CVE-1"]), "children": children, "tags": tags})
+    }
+
+    /// Adds so many rules and exceptions that they are filed by other keys.
+    fn crowd(&mut self, spec: &mut Value, namespaces: &[String]) {
+        let rules = (0..6).map(|n| json!({"name": format!("host-{n}"), "images": [format!("*.test/other-{n}/**")], "admit": "any"}));
+        spec["rules"].as_array_mut().unwrap().extend(rules);
+
+        let images = [self.pick(PATTERNS), self.pick(PATTERNS)];
+        let exceptions = (0..40).map(|n| {
+            let namespace = namespaces.get(n % 20).cloned().unwrap_or_else(|| format!("other-{n}"));
+            let until = self.pick(&["2001-01-01", "2002-01-01", "2099-01-01"]);
+            json!({"images": images, "namespaces": [namespace], "until": until, "reason": "r"})
+        });
+        spec["exceptions"].as_array_mut().unwrap().extend(exceptions);
+    }
+
     /// A policy's spec, one field a line, for the namespaces with this `site` label.
     pub(super) fn spec(&mut self, site: &str, namespaces: &[String]) -> String {
-        let rules: Vec<_> =
-            (0..self.0.usize(1..=3)).map(|n| self.rule(format!("rule '{n}\\"))).collect();
+        let rules: Vec<_> = (0..self.0.usize(1..=3))
+            .map(|n| self.rule(format!("rule '{n}\\"), namespaces))
+            .collect();
         let mut spec = json!({
             "mode": self.pick(&["enforce", "enforce", "enforce", "enforce", "enforce", "warn", "audit"]),
             "unmatched": self.pick(&["deny", "warn", "allow"]),
@@ -161,10 +207,22 @@ impl Dice {
             "namespaces": {"selector": {"matchLabels": {"site": site}}},
             "rules": rules,
             "exceptions": self.some(0..=3, |it| it.exception(namespaces)),
-            "revoked": self.some(0..=1, |it| json!({"digest": it.digest()})),
+            "revoked": self.some(0..=1, Self::revocation),
         });
         if self.one_in(8) {
-            spec["namespaces"]["exclude"] = json!([namespaces[0]]);
+            spec["namespaces"]["exclude"] = json!([self.pick(&[&namespaces[0], "*-a", "s?*-b"])]);
+        }
+        if self.0.bool() {
+            spec["help"] = "Ask 'us' at\nhttps://wiki.test/é, not dyn(variables).pod".into();
+        }
+        if self.one_in(5) {
+            self.crowd(&mut spec, namespaces);
+        }
+        if self.one_in(20) {
+            // So many that they get an object of their own.
+            let more = (100..1_101).map(|number| json!({"digest": digest(number)}));
+            spec["revoked"].as_array_mut().unwrap().extend(more);
+            spec["shards"] = 1.into();
         }
         if self.one_in(5) {
             let (operator, values) =
@@ -203,6 +261,9 @@ impl Dice {
                 json!([{"name": "tmp", "emptyDir": {}}, {"name": "c0", "image": image}]);
         }
         let kind = if self.one_in(4) { "Pod" } else { self.pick(&WORKLOAD_KINDS) };
+        if kind != "Pod" && self.one_in(15) {
+            spec["containers"][0]["image"] = " ".into();
+        }
         let mut object = workload(kind, namespace, name, spec);
         if self.0.bool() {
             pod_of(&mut object)["metadata"]["labels"]["tier"] = self.pick(&["web", "db"]).into();
@@ -229,7 +290,7 @@ impl Dice {
             1 => pod["spec"]["containers"][0]["image"].as_str().unwrap().split('@').next().into(),
             _ => self.image(approvals).into(),
         };
-        if is_pod && choice <= 2 {
+        if is_pod && choice <= 3 {
             pod["spec"]["ephemeralContainers"] = json!([{"name": "debugger", "image": image}]);
             return (new, "/ephemeralcontainers");
         }

@@ -90,10 +90,13 @@ impl Write<'_> {
             now: Timestamp::now(),
         };
         let judged = places.iter().filter(|place| !unchanged.contains(place));
-        judged
-            .map(|(_, image)| policy.verdict(&policy.decide(image, setting, approvals)))
-            .max()
-            .unwrap_or(Verdict::Admit)
+        let decisions = judged.map(|(place, image)| match place {
+            Place::Container(name) if name == "debugger" => {
+                policy.decide_ephemeral(image, setting, approvals)
+            }
+            _ => policy.decide(image, setting, approvals),
+        });
+        decisions.map(|decision| policy.verdict(&decision)).max().unwrap_or(Verdict::Admit)
     }
 }
 

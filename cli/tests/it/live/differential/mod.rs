@@ -38,6 +38,25 @@ fn the_judges_agree_on_kubernetes_1_30() {
         let tally = round(&cluster, seed, false, |yaml| yaml.replace(good, broken));
         assert!(!tally.disagreements.is_empty(), "nobody noticed that {good} was broken");
     }
+    let tally = round(&cluster, 1_000_003, false, list_forbidden_tags);
+    assert!(!tally.disagreements.is_empty(), "nobody noticed forbidden tags in the list");
+}
+
+/// Adds every tag to each image that the match condition lists with its digest alone. It is listed
+/// so when the rules forbid the tags that it has.
+fn list_forbidden_tags(yaml: &str) -> String {
+    let lines = yaml.lines().flat_map(|line| {
+        let is_untagged = line.split_once("@sha256:").is_some_and(|(name, rest)| {
+            name.trim_start().starts_with('\'')
+                && rest.get(64..66) == Some("':")
+                && !rest.contains('[')
+                && !name.rsplit('/').next().unwrap().contains(':')
+        });
+        let tags = if is_untagged { &generate::TAGS[3..] } else { &[] };
+        let tagged = tags.iter().map(|tag| line.replace('@', &format!("{tag}@")));
+        tagged.chain([line.to_owned()])
+    });
+    Vec::from_iter(lines).join("\n")
 }
 
 #[test]
@@ -170,15 +189,24 @@ fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate
     let namespaces = ["a", "b"].map(|side| format!("{name}-{side}"));
     namespaces.iter().for_each(|namespace| cluster.api.namespace(namespace, json!({"site": name})));
     let images = dice.approvals();
+    // One site a round has more repositories than the list of current images has room for.
+    let fillers = if name.ends_with("-0") { 1_000 } else { 0 };
+    let fillers =
+        Vec::from_iter((0..fillers).map(|n| at(&format!("r.test/filler-{n}:v1"), 5_000 + n)));
     // The order of two policies' mutations is the server's to choose.
     let count = if !mutate && dice.0.usize(..4) == 0 { 2 } else { 1 };
     let policies = (0..count).map(|n| {
-        let policy =
-            project.add_policy(&format!("{name}-{n}"), &dice.spec(name, &namespaces), &images[n..]);
-        let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &images[n..]))]);
+        let mut spec = dice.spec(name, &namespaces);
+        if !fillers.is_empty() {
+            spec = spec.replace("rules: [", "rules: [{name: full, images: ['r.test/**']}, ");
+        }
+        let locked = [&images[n..], &fillers].concat();
+        let policy = project.add_policy(&format!("{name}-{n}"), &spec, &locked);
+        let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &locked))]);
         (policy, approvals)
     });
     let policies = policies.collect();
+    let images = [&images[..], &fillers[..fillers.len().min(20)]].concat();
     let requests = (0..REQUESTS_A_SITE).map(|n| {
         let object =
             dice.object(&namespaces[n % 2], &format!("w{n}"), &images, cluster.set == Set::Current);

@@ -1,0 +1,217 @@
+//! The match condition that lists the current images in full, and so lets most requests skip the policy.
+//!
+//! A false match condition is the cheapest way to admit: the API server converts the request once
+//! for it, and three times more for a policy that runs. It may be false only for a request that the
+//! policy would admit. An error in it refuses the request, so it has a bound on all that it does.
+
+use std::cmp::Reverse;
+
+use preclear_model::image::{Digest, Reference, Repository};
+use preclear_model::lock::Release;
+use preclear_model::policy::{NamespaceList, Rule};
+
+use super::gate::Revocations;
+use super::table::{is_boundary, search};
+use super::{Input, Shard, pod};
+use crate::cel::{Expr, Line, Named, all, function, name};
+
+/// A Pod with more of either gets the full judgement.
+const MOST_CONTAINERS: usize = 64;
+const MOST_VOLUMES: usize = 256;
+/// The tags of one digest that are listed. The longest say most, so they are likeliest to be used.
+const MOST_TAGS: usize = 2;
+/// An image whose `onlyIn` has a longer regex is not listed.
+const LONGEST_ONLY_IN: usize = 200;
+/// How many releases of each repository are listed, where the repositories are few enough.
+const MOST_RELEASES: usize = 3;
+const ROOM_FOR_MOST_RELEASES: usize = 64_000;
+/// A line of the list, but for its repository. A guess, so that no release can change the count.
+const USUAL_LINE: usize = 100;
+/// From this many shards on, asking each whether a Pod concerns it is cheaper than running them all.
+const SHARDS_WORTH_ASKING: u32 = 3;
+
+/// How much is listed.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    /// For each repository, counted from the newest.
+    releases: usize,
+    /// The share of the repositories, which are chosen by the hash of their name.
+    sixteenths: u32,
+}
+
+pub(super) struct CurrentImages<'a> {
+    /// In the order in which their images sort.
+    spellings: Vec<Spelling<'a>>,
+    needs_approvals: bool,
+    /// Whether each image comes with the namespaces that it may run in.
+    has_only_in: bool,
+}
+
+/// One way to write a repository, and the images that are listed under it.
+struct Spelling<'a> {
+    name: &'a str,
+    /// Which sixteenth of the repositories it is in.
+    lot: u32,
+    starts_a_leaf: bool,
+    /// A regex for the namespaces in which its images may run. Empty for all.
+    only_in: String,
+    /// Newest first: each release's digest, and the ways to write it.
+    releases: Vec<(&'a Digest, Vec<String>)>,
+}
+
+impl<'a> CurrentImages<'a> {
+    pub(super) fn new(input: &Input<'a>) -> Self {
+        let mut spellings = Vec::new();
+        for (repository, releases) in input.approvals.releases() {
+            let rules = input.rules.rules_for(repository);
+            let Some(only_in) = only_in(&rules) else { continue };
+            let hash = Digest::of(repository.as_str());
+            let lot = hash.as_str().chars().last().and_then(|digit| digit.to_digit(16));
+
+            spellings.extend(names(repository).map(|name| {
+                Spelling {
+                    name,
+                    lot: lot.unwrap_or_default(),
+                    starts_a_leaf: is_boundary(&Digest::of(name)),
+                    only_in: only_in.clone(),
+                    releases: Vec::from_iter(
+                        releases
+                            .iter()
+                            .take(MOST_RELEASES)
+                            .map(|release| (&release.digest, images(name, release, &rules))),
+                    ),
+                }
+            }));
+        }
+        spellings.sort_by_cached_key(|spelling| format!("{}:", spelling.name));
+
+        Self {
+            spellings,
+            needs_approvals: input.policy.needs_approvals(),
+            has_only_in: input.policy.rules.iter().any(|rule| rule.only_in.is_some()),
+        }
+    }
+
+    /// From the most to the least. The steps are few, since Git sees each as a change to every line.
+    pub(super) fn extents(&self) -> impl Iterator<Item = Extent> {
+        let one_each: usize =
+            self.spellings.iter().map(|spelling| spelling.name.len() + USUAL_LINE).sum();
+        let most = (one_each * MOST_RELEASES <= ROOM_FOR_MOST_RELEASES)
+            .then_some(Extent { releases: MOST_RELEASES, sixteenths: 16 });
+        let newest = [16, 12, 8, 4, 2].map(|sixteenths| Extent { releases: 1, sixteenths });
+        most.into_iter().chain(newest).filter(|_| !self.spellings.is_empty())
+    }
+
+    /// With no extent, it lists no image.
+    ///
+    /// Whether it exists, and whether it looks for revocations, must not depend on the approvals.
+    /// Otherwise a branch that approves a digest could bring in a list that misses the revocation.
+    pub(super) fn condition(
+        &self,
+        shard: Shard,
+        revocations: &Revocations,
+        extent: Option<Extent>,
+    ) -> Option<Named> {
+        if !self.needs_approvals && revocations.is_empty() && shard.count() < SHARDS_WORTH_ASKING {
+            return None;
+        }
+        let passes = |container: &Expr| {
+            let image = container.field("image");
+            let is_current =
+                self.is_listed(&image, shard, extent).and(!revocations.may_hold(&image));
+            shard.leaves_to_another(&image).or(is_current)
+        };
+        let is_passed = pod::spec().bind("s", |spec| {
+            let volumes = spec.field("volumes");
+            let has_plain_volumes =
+                volumes.size().at_most(MOST_VOLUMES).and(!volumes.exists("v", |v| v.has("image")));
+            let containers = spec.field("containers");
+            let containers = spec
+                .has("initContainers")
+                .then(containers.clone() + spec.field("initContainers"), containers);
+            all([
+                !spec.has("ephemeralContainers"),
+                (!spec.has("volumes")).or(has_plain_volumes),
+                containers.bind("l", |list| {
+                    list.size().at_most(MOST_CONTAINERS).and(list.all("c", passes))
+                }),
+            ])
+        });
+        let comment = "A shortcut: a request whose images are all listed here skips the policy.";
+        Some(Named::new("needs-judging", comment, &!is_passed))
+    }
+
+    fn is_listed(&self, image: &Expr, shard: Shard, extent: Option<Extent>) -> Expr {
+        let Extent { releases, sixteenths } =
+            extent.unwrap_or(Extent { releases: 0, sixteenths: 0 });
+        let listed =
+            Vec::from_iter(self.spellings.iter().filter(|spelling| spelling.lot < sixteenths));
+
+        // Before 1.34 a map is built on every evaluation, so the search leads to a small one.
+        let leaves = listed.chunk_by(|_, next| !next.starts_a_leaf).map(|leaf| {
+            let lines = leaf.iter().flat_map(|spelling| self.lines(spelling, releases, shard));
+            (image.below(format!("{}:", leaf[0].name)), Expr::Rows(lines.collect()))
+        });
+        let leaf = search(leaves.collect());
+        if !self.has_only_in {
+            return image.is_in(leaf);
+        }
+        leaf.bind("m", |map| {
+            let namespace = name("request").field("namespace");
+            image.is_in(map).and(namespace.matches(function("string", map.at(image))))
+        })
+    }
+
+    /// The comment never changes, so Git can merge changes to the repositories on both sides of it.
+    fn lines(&self, spelling: &Spelling<'_>, releases: usize, shard: Shard) -> Vec<Line> {
+        let value = if self.has_only_in { Expr::from(&spelling.only_in) } else { 1.into() };
+        let ours = spelling
+            .releases
+            .iter()
+            .take(releases)
+            .filter(|(digest, _)| shard.judges_digest(digest));
+        let entries = ours
+            .flat_map(|(_, images)| images)
+            .map(|image| Line::Entry(image.clone(), value.clone()));
+
+        let last_segment = spelling.name.rsplit('/').next().unwrap_or_default();
+        std::iter::once(Line::Comment(last_segment.into())).chain(entries).collect()
+    }
+}
+
+/// Nothing where the rules' `onlyIn` cannot be said in one short regex.
+fn only_in(rules: &[&Rule]) -> Option<String> {
+    let mut lists = Vec::from_iter(rules.iter().filter_map(|rule| rule.only_in.as_ref()));
+    lists.dedup();
+    let regex = lists.first().copied().map(NamespaceList::to_regex).unwrap_or_default();
+    (lists.len() <= 1 && regex.len() <= LONGEST_ONLY_IN).then_some(regex)
+}
+
+/// The normal spelling, and the short one that people use for Docker Hub.
+fn names(repository: &Repository) -> impl Iterator<Item = &str> {
+    let normal = repository.as_str();
+    let short = ["docker.io/library/", "docker.io/"]
+        .into_iter()
+        .filter_map(|start| normal.strip_prefix(start));
+    // Without its host, `docker.io/a.b/c` would name another registry.
+    let mut short = short.filter(|name| name.parse().as_ref() == Ok(repository));
+    std::iter::once(normal).chain(short.next())
+}
+
+/// A release with each tag that the rules permit, or with its digest alone if it has none.
+fn images(name: &str, release: &Release, rules: &[&Rule]) -> Vec<String> {
+    let mut tags = Vec::from_iter(
+        release.tags.iter().filter(|tag| rules.iter().all(|rule| rule.permits_tag(tag))),
+    );
+    tags.sort_by_key(|tag| Reverse(tag.as_str().len()));
+
+    let digest = &release.digest;
+    let mut images =
+        Vec::from_iter(tags.iter().take(MOST_TAGS).map(|tag| format!("{name}:{tag}@{digest}")));
+    if images.is_empty() {
+        images.push(format!("{name}@{digest}"));
+    }
+    // A long host, tag and digest together can pass the limit on a reference's length.
+    images.retain(|image| image.parse::<Reference>().is_ok());
+    images
+}

@@ -1,0 +1,188 @@
+//! The CEL that holds images to rules and exceptions.
+
+use preclear_model::policy::{BLANK_IMAGE, Policy};
+
+use super::index::{Index, lists_namespace};
+use super::message::{self, REFUSALS, Remedies};
+use super::table::Title;
+use super::{Body, pod, reference};
+use crate::cel::{Expr, Variables, cases, dynamic, function, name, texts};
+use crate::objects::{Action, Effect};
+
+pub(super) const RULES: Title =
+    Title("rules", "The rules, by a repository or by the literal text of a pattern.");
+pub(super) const EXCEPTIONS: Title =
+    Title("exceptions", "The exceptions, by an image or by the literal text of a pattern.");
+const TAG_LISTS: Title = Title("tagLists", "The rules' long lists of tags, by number and glob.");
+
+/// The start of a malformed image, up to anything that could break the message's line.
+const PRINTABLE: &str = r"^[^\x00-\x1f\x7f-\x9f]{0,100}";
+
+/// What is known of one image, each as CEL.
+pub(super) struct Facts {
+    pub reference: Expr,
+    pub is_excepted: Expr,
+    /// Whether it is the blank image, and an exception names that.
+    pub is_excepted_blank: Expr,
+    pub is_unmatched: Expr,
+    /// How it breaks the first rule that it breaks, or the empty string.
+    pub broken_rule: Expr,
+}
+
+/// What to hold images to.
+pub(super) struct Judge<'a> {
+    pub policy: &'a Policy,
+    pub rules: Index,
+    pub exceptions: Index,
+    pub action: Action,
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn new(policy: &'a Policy, action: Action) -> Self {
+        let exceptions = Index::of_exceptions(&policy.exceptions);
+        Self { policy, rules: Index::of_rules(policy), exceptions, action }
+    }
+
+    /// Judges each container in `pending`. `is_approved` gets a parsed reference. `problem` gives
+    /// the rest of the sentence that refuses an image, or the empty string.
+    pub(super) fn body(
+        &self,
+        mut variables: Variables,
+        pending: &Expr,
+        is_approved: impl FnOnce(&Expr) -> Expr,
+        problem: impl FnOnce(Facts) -> Expr,
+    ) -> Body {
+        let rules_for = self.rules.define(&mut variables, RULES);
+        let is_in_list = self.rules.tag_lists.define(&mut variables, TAG_LISTS);
+        let exceptions_for = self.exceptions.define(&mut variables, EXCEPTIONS);
+        let expire = self.exceptions.uses("until");
+        let times = match expire {
+            true => variables.define(
+                "times",
+                "Times that the API server wrote. The latest is now.",
+                pod::server_times(),
+            ),
+            false => false.into(),
+        };
+
+        let references =
+            reference::parse(&mut variables, pending, |c| vec![("place", pod::place(c))]);
+        let matched = references.map("r", |r| {
+            let mut fields = vec![("reference", r.clone()), ("rules", rules_for(r))];
+            fields.extend((!self.exceptions.is_empty()).then(|| ("exceptions", exceptions_for(r))));
+            fields.extend(self.policy.needs_approvals().then(|| ("approved", is_approved(r))));
+            dynamic(fields)
+        });
+        let matched =
+            variables.define("matched", "Each image, with what the tables say of it.", matched);
+
+        let verdicts = matched.map("m", |m| {
+            let (reference, exceptions) = (m.field("reference"), m.field("exceptions"));
+            let image = reference.field("image");
+            let is_covered =
+                Expr::from(!self.exceptions.is_empty()).and(exceptions.size().is_not(0));
+            let lasts = |e: &Expr| {
+                !self.exceptions.when(e, "until", |until| !times.all("t", |t| t.below(until)))
+            };
+            let in_force = exceptions.exists("g", |group| group.exists("e", lasts));
+            let names_blank =
+                exceptions.exists("g", |group| group.exists("e", |e| e.has("blank").and(lasts(e))));
+
+            let first_problem =
+                |problems: Expr| problems.filter("p", |problem| problem.is_not("")).first_text();
+            let problems = m.field("rules").map("g", |group| {
+                first_problem(group.map("e", |rule| self.broken(rule, m, &is_in_list)))
+            });
+            let facts = Facts {
+                reference: reference.clone(),
+                is_excepted: if expire { in_force.clone() } else { is_covered.clone() },
+                is_excepted_blank: Expr::from(self.exceptions.uses("blank"))
+                    .and(image.is(BLANK_IMAGE))
+                    .and(names_blank),
+                is_unmatched: m.field("rules").size().is(0).or(self.rules.is_empty()),
+                broken_rule: first_problem(problems),
+            };
+
+            let quoted = Expr::from("\"") + image.find(PRINTABLE) + "\"";
+            let note = is_covered.and(!in_force).then(" Its exception has expired.", "");
+            let fields = [
+                ("place", reference.field("place")),
+                ("image", reference::is_malformed(&reference).then(quoted, image)),
+                ("problem", problem(facts)),
+            ];
+            texts(fields.into_iter().chain(expire.then_some(("note", note))))
+        });
+        let verdicts = variables.define(
+            "verdicts",
+            "Each image's problem, which is empty if it has none.",
+            verdicts,
+        );
+
+        let refusals = verdicts.filter("v", |v| v.field("problem").is_not("")).map("v", |v| {
+            let message = v.field("place") + ": " + v.field("image") + " " + v.field("problem");
+            let message = if expire { message + v.field("note") } else { message };
+            texts([("place", v.field("place")), ("message", message)])
+        });
+        let refusals =
+            variables.define(REFUSALS, "A sentence for each image that is refused.", refusals);
+        let message = message::summary(&mut variables, &refusals, self.policy);
+
+        // Variables are lazy, so a request with nothing pending runs none of the above.
+        let nothing_pending = pending.size().is(0);
+        let effect = Effect::Validate {
+            expression: nothing_pending.or(refusals.size().is(0)).print(),
+            message: nothing_pending.then("", message).print(),
+            action: self.action,
+        };
+        Body { conditions: Vec::new(), variables, effect }
+    }
+
+    /// How a matched image breaks one rule, or the empty string.
+    fn broken(
+        &self,
+        rule: &Expr,
+        matched: &Expr,
+        is_in_list: &dyn Fn(&Expr, &Expr) -> Expr,
+    ) -> Expr {
+        let (tag, digest) = (matched.path("reference.tag"), matched.path("reference.digest"));
+        let namespace = name("request").field("namespace");
+        let admits = |level: &str| {
+            let is_used = self.policy.rules.iter().any(|rule| rule.admit_as_written() == level);
+            Expr::from(is_used).and(rule.field("admit").is(level))
+        };
+        let say = |what: &str, remedy: &str| {
+            Expr::from(format!("{what} (rule \"")) + rule.field("rule") + format!("\"). {remedy}")
+        };
+
+        let matches_glob = self.rules.when(rule, "onlyInGlobs", |regex| namespace.matches(regex));
+        let is_misplaced =
+            self.rules.when(rule, "onlyIn", |names| !lists_namespace(names).or(matches_glob));
+        let is_bad_tag = self
+            .rules
+            .when(rule, "denyTags", |denied| tag.matches(denied))
+            .or(self.rules.when(rule, "denyList", |denied| is_in_list(denied, &tag)))
+            .or(self.rules.when(rule, "allowTags", |allowed| !tag.matches(allowed)))
+            .or(self.rules.when(rule, "allowList", |allowed| !is_in_list(allowed, &tag)));
+        let needs_digest = admits("approved").or(admits("pinned"));
+        let needs_approval = admits("approved").or(admits("approved-tag"));
+
+        let remedies = Remedies::of(self.policy);
+        let wrong_place = Expr::from("is not allowed in the namespace \"")
+            + &namespace
+            + say("\"", "Use a namespace that the rule's `onlyIn` lists.");
+        let wrong_tag = Expr::from("uses the tag \"")
+            + &tag
+            + say("\", which is not allowed", "Use another tag.");
+        let problems = [
+            (admits("never"), say("is not allowed", "Use another image.")),
+            (is_misplaced, wrong_place),
+            (tag.is_not("").and(is_bad_tag), wrong_tag),
+            (needs_digest.and(digest.is("")), say("has no digest", remedies.pin)),
+            (
+                needs_approval.and(!matched.field("approved")),
+                say("is not approved", remedies.approve),
+            ),
+        ];
+        function("string", cases(problems, ""))
+    }
+}

@@ -1,0 +1,74 @@
+//! The words of a refusal, and the CEL that puts several into one message.
+
+use preclear_model::policy::Policy;
+
+use crate::cel::{Expr, Variables, function, list};
+
+/// The variable that lists each refused image, as its `place` and a `message`.
+pub(crate) const REFUSALS: &str = "refusals";
+
+pub(super) const MALFORMED: &str =
+    "is malformed: it is not a valid image reference. Write [host/]path[:tag][@sha256:digest].";
+pub(super) const UNMATCHED: &str =
+    "matches no rule. Use another image, or add a rule or an exception.";
+
+/// A message may have 5 KiB. That holds so many refusals up to this long, or so many of any length.
+const MOST_SHOWN: usize = 5;
+const LONGEST_USUAL: usize = 700;
+const FEWEST_SHOWN: usize = 3;
+
+/// What to run for an image that has no digest, and for one that is not approved.
+pub(super) struct Remedies {
+    pub pin: &'static str,
+    pub approve: &'static str,
+}
+
+impl Remedies {
+    pub(super) fn of(_policy: &Policy) -> Self {
+        Self {
+            pin: "Run `preclear approve`, then `preclear pin`.",
+            approve: "Run `preclear approve`, then compile and apply the policy.",
+        }
+    }
+}
+
+pub(super) fn revocation(reason: &Expr) -> Expr {
+    Expr::from("is revoked")
+        + reason.is("").then("", Expr::from(" (") + reason + ")")
+        + ". Use another digest."
+}
+
+/// The first few refusals on one line, how many more there are, and the policy's `help`.
+pub(super) fn summary(variables: &mut Variables, refusals: &Expr, policy: &Policy) -> Expr {
+    let has_long =
+        refusals.exists("r", |r| Expr::from(LONGEST_USUAL).below(r.field("message").size()));
+    let comment = "How many refusals fit in a message.";
+    let most = function(
+        "int",
+        variables.define("shown", comment, has_long.then(FEWEST_SHOWN, MOST_SHOWN)),
+    );
+
+    let shown = list(0..MOST_SHOWN).filter("n", |n| n.below(&most).and(n.below(refusals.size())));
+    let shown = shown.map("n", |n| function("string", refusals.at(n).field("message")));
+    let more = function("string", refusals.size().minus(&most));
+    let more = Expr::from(" And ") + more + " more: `preclear check` lists them all.";
+    let mut message = shown.call("join", [" "]) + refusals.size().at_most(&most).then("", more);
+    if let Some(help) = &policy.help {
+        message = message + format!(" {help}");
+    }
+    function("string", variables.define("message", "What the client is told.", message))
+}
+
+/// User text as a message can quote it: the API server drops a message that has a line break or is
+/// too long.
+pub(super) fn quotable(text: &str) -> String {
+    const LONGEST: usize = 200;
+    const CUT: &str = "...";
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    // A reason that is read back from the output has been cut already.
+    if line.strip_suffix(CUT).unwrap_or(&line).len() <= LONGEST {
+        return line;
+    }
+    format!("{}{CUT}", &line[..line.floor_char_boundary(LONGEST)])
+}
