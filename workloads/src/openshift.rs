@@ -1,19 +1,16 @@
 //! Images that OpenShift fills in from an image stream, whatever the manifest says.
 
+use preclear_model::policy::{BLANK_IMAGE, UsedIn};
 use preclear_model::yaml::Node;
 
 use crate::{Image, Object};
-
-/// On one of Kubernetes' own workloads, the fields that OpenShift keeps up to date.
-const TRIGGERS: &str = "image.openshift.io/triggers";
 
 pub(crate) fn is_set_by_trigger(object: &Object, image: &Image) -> bool {
     if (object.group(), object.kind()) == ("apps.openshift.io", "DeploymentConfig") {
         return container_name(object, image).is_some_and(|name| has_trigger_for(object, name));
     }
     // Kubernetes demands an image, so OpenShift's convention is to write a space.
-    let annotations = || object.node().at("metadata.annotations");
-    image.text().trim().is_empty() && annotations().is_some_and(|all| all.get(TRIGGERS).is_some())
+    image.text() == BLANK_IMAGE && object.used_in() == UsedIn::Template
 }
 
 fn container_name<'a>(object: &'a Object, image: &Image) -> Option<&'a str> {

@@ -52,7 +52,7 @@ pub(super) fn review(
         for (position, exception) in policy.exceptions.iter().enumerate() {
             let used_in = seen.exceptions.get(&(policy.name.clone(), position));
             let used_in = used_in.cloned().unwrap_or_default();
-            let is_out_of_sight = exception.images.is_empty();
+            let is_out_of_sight = exception.ephemeral_only || exception.blank_image;
             let state = match exception.until.map(|until| until.duration_since(now)) {
                 _ if used_in.is_empty() && !is_out_of_sight => ExceptionState::Unused,
                 Some(left) if !left.is_positive() => ExceptionState::Ended,

@@ -11,7 +11,7 @@ use preclear_compiler::offline::{self, Cluster, Request};
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{
-    Coverage, Decision, Lookup, Mode, Policy, Refusal, Setting, UsedIn, Verdict,
+    Coverage, Decision, Lookup, Mode, Policy, Refusal, Rule, Setting, UsedIn, Verdict,
 };
 use preclear_model::workload::{POD, Place};
 use preclear_workloads::Scope;
@@ -115,9 +115,12 @@ impl<'a> Judge<'a> {
             if self.lists_images {
                 self.seen.note_grounds(policy, &container.image, &decision);
             }
-            let mut is_excepted = false;
+            // Whether the words of a refusal could differ from one namespace to another.
+            let mut is_local = false;
             if let Ok(image) = container.image.parse::<Reference>() {
-                is_excepted = self.seen.note_exceptions(policy, &image, setting);
+                let is_confined = |rule: &&Rule| rule.only_in.is_some();
+                is_local = self.seen.note_exceptions(policy, &image, setting)
+                    || policy.rules_for(image.repository()).iter().any(is_confined);
                 let needs_approval = match policy.lookup(&image, namespace, workload.used_in) {
                     Lookup::Skip => false,
                     Lookup::IfPossible(needed) | Lookup::Required(needed) => {
@@ -134,8 +137,6 @@ impl<'a> Judge<'a> {
 
             // The differential test holds `decide` to the generated CEL, which only adds the words.
             if policy.verdict(&decision) != Verdict::Admit {
-                let is_local =
-                    is_excepted || matches!(decision, Decision::Refused(_, Refusal::Never));
                 let question = Question {
                     policy: policy.name.clone(),
                     used_in: workload.used_in,

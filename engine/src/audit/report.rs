@@ -144,7 +144,7 @@ impl ClusterReport {
 
     /// How many admission objects are not what `compile` would write, but for a provider's changes.
     pub fn drifted(&self) -> usize {
-        self.drift.iter().flatten().count()
+        self.drift.iter().flatten().filter(|drift| drift.is_failure()).count()
     }
 }
 

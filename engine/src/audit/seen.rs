@@ -62,7 +62,9 @@ impl Seen {
             *self.tags.entry(image.normal()).or_default() |= digest.is_some();
             // Under `approved-tag`, the approval must have the tag that the Pod names.
             let rules = policy.rules_for(image.repository());
-            tag = image.effective_tag().filter(|_| rules.iter().any(|rule| rule.images.is_empty()));
+            tag = image
+                .effective_tag()
+                .filter(|_| rules.iter().any(|rule| rule.admits_approved_tags));
         }
         if digest.is_some() {
             self.digests.insert(Reference::new(image.repository().clone(), tag, digest));

@@ -143,6 +143,13 @@ impl Chooser<'_> {
             Decision::Unmatched => {
                 return (format!("no rule of policy {name:?} matches it"), OR_SKIP);
             }
+            Decision::Refused(rule, _) if !rule.permits_namespace(self.namespace) => {
+                let why = format!(
+                    "rule {:?} does not allow it in namespace {:?}",
+                    rule.name, self.namespace
+                );
+                return (why, OR_SKIP);
+            }
             Decision::Refused(rule, Refusal::Never) => {
                 return (format!("rule {:?} never admits it", rule.name), OR_SKIP);
             }

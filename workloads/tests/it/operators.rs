@@ -110,8 +110,6 @@ fn an_image_that_an_openshift_trigger_fills_in_is_a_parameter() {
         [true, false]
     );
 
-    let blank = deployment("").replace("own", "' '");
-    assert_eq!(parameters(&blank), [false]);
-    let annotated = blank.replace("name: x", "annotations: {image.openshift.io/triggers: '[]'}");
-    assert_eq!(parameters(&annotated), [true]);
+    assert_eq!(parameters(&deployment("").replace("own", "' '")), [true]);
+    assert_eq!(parameters(&crate::pod("{containers: [{image: ' '}]}")), [false]);
 }

@@ -111,6 +111,7 @@ fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Re
 
 fn admits(rule: &Rule) -> &'static str {
     match rule.admit {
+        Admit::Approved if rule.admits_approved_tags => "approved digests, and their tags",
         Admit::Approved => "approved digests",
         Admit::Pinned => "any digest",
         Admit::Any => "any tag or digest",

@@ -125,8 +125,15 @@ pub(super) fn drifted(drift: &Drift, cluster: &ClusterReport) -> (&'static str, 
     let Drift { kind, name, .. } = drift;
     match drift.state {
         DriftState::Missing => ("missing", format!("{kind} {name}")),
+        DriftState::Changed if !drift.is_failure() => {
+            let namespaces = some_of(drift.provider_exclusions.iter().cloned());
+            ("provider", format!("GKE Autopilot has left {namespaces} out of {kind} {name}"))
+        }
         DriftState::Changed => {
-            ("changed", format!("{kind} {name} differs in {}", drift.fields.join(", ")))
+            // The variables hold the approvals, and the match conditions only follow from them.
+            let mut fields = drift.fields.clone();
+            fields.sort_by_key(|field| field != "spec.variables");
+            ("changed", format!("{kind} {name} differs in {}", fields.join(", ")))
         }
         DriftState::Leftover => {
             let context =

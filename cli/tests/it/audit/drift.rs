@@ -53,6 +53,21 @@ fn missing_changed_and_leftover_objects_are_each_reported() {
 }
 
 #[test]
+fn the_exclusions_that_gke_autopilot_adds_are_reported_and_are_no_failure() {
+    let project = project("", &[&pinned("web")]);
+    let excluding = |namespace: &str| {
+        let mut live = compiled(&project, "");
+        let excluded = "/spec/matchConstraints/namespaceSelector/matchExpressions/0/values";
+        live[0].pointer_mut(excluded).unwrap().as_array_mut().unwrap().push(namespace.into());
+        audit(&project, &live, "")
+    };
+    excluding("gke-managed-system")
+        .exits(0)
+        .says("provider: GKE Autopilot has left gke-managed-system out");
+    excluding("shop").exits(1).says("differs in spec.matchConstraints");
+}
+
+#[test]
 fn drift_goes_by_the_target_flags_and_is_checked_when_asked() {
     let (image, flags) = (pinned("web").replace('@', ":1@"), MUTATE);
     let project = project("", &[&image]);

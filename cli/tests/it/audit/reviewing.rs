@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{audit, child, object, pinned, project, with};
+use super::{audit, child, object, owners, pinned, project, with};
+use crate::locked::Locked;
 
 const EXCEPTIONS: &str = "exceptions:
   - {images: [lasting], reason: 'a | b @someone'}
@@ -65,6 +66,37 @@ fn a_refusal_has_the_words_of_its_own_namespace() {
     let has_expired = |result: &Value| result["refusals"].to_string().contains("has expired");
     let results = report["results"].as_array().unwrap();
     assert_eq!(Vec::from_iter(results.iter().map(has_expired)), [false, true, false]);
+}
+
+#[test]
+fn an_image_is_judged_anew_in_each_namespace_under_only_in() {
+    let project = Locked::empty();
+    project.spec("rules: [{name: ours, images: ['r.test/**'], onlyIn: [b], admit: pinned}]");
+    let pods =
+        ["a", "b", "c"].map(|name| in_namespace(name, object("Pod", "p", &[&pinned("web")])));
+    let run = audit(&project, &pods, "--format json").exits(1);
+    assert_eq!(owners(&run), ["Pod p 1 deny", "Pod p 1 admit", "Pod p 1 deny"]);
+}
+
+#[test]
+fn under_approved_tag_the_image_list_keeps_the_tag_so_that_approving_it_admits_the_pod() {
+    let project = Locked::empty();
+    let spec = "rules: [{name: ours, images: ['r.test/**'], admit: approved-tag}]";
+    project.spec(spec);
+    let status = json!([{"name": "c0", "imageID": pinned("web")}]);
+    let pod = [with(object("Pod", "a", &["r.test/web:1"]), "status", "containerStatuses", status)];
+    audit(&project, &pod, "--image-list l.txt").exits(1);
+    let list = project.read("l.txt");
+    project.set(spec, &Vec::from_iter(list.lines().skip(1)));
+    audit(&project, &pod, "").exits(0);
+}
+
+#[test]
+fn an_exception_for_debug_containers_is_not_called_unused() {
+    let debugging = "exceptions: [{images: [busybox], ephemeralOnly: true, reason: r}]";
+    let project = project(debugging, &[&pinned("web")]);
+    audit(&project, &[object("Pod", "a", &[&pinned("web")])], "").exits(0).never_says("unused");
+    audit(&project, &[object("Pod", "a", &["busybox"])], "").exits(1).says("matches no rule");
 }
 
 #[test]

@@ -73,3 +73,15 @@ fn prune_keeps_what_an_operators_known_place_uses() {
     let run = project("").run("prune k8s/operator.json --keep 0 --dry-run").exits(0);
     run.says("r.test/driver").never_says("r.test/solver");
 }
+
+#[test]
+fn the_blank_image_of_an_openshift_trigger_passes_with_an_exception_for_templates() {
+    let project = Locked::new(OURS, &[at(SOLVER, 1)]);
+    project.write("web.json", workload("Deployment", "shop", "web", pod_spec(&[" "])).to_string());
+    project.run("check web.json").exits(1).says("1 denied");
+
+    project.spec(&format!("{OURS}exceptions: [{{images: [' '], templatesOnly: true, reason: r}}]"));
+    for command in ["check web.json", "pin web.json --check", "approve web.json"] {
+        project.run(command).exits(0);
+    }
+}
