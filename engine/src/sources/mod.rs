@@ -9,6 +9,7 @@
 mod compare;
 mod gitops;
 mod helm;
+mod json;
 mod kustomize;
 mod pin;
 mod programs;

@@ -57,6 +57,11 @@ impl Rendered {
         self.resources.get_or_init(|| gitops::resources(&self.inputs))
     }
 
+    /// Whether it has a Flux or Argo CD object that deploys something.
+    pub(super) fn deploys(&self) -> bool {
+        self.resources().iter().any(Resource::is_deployer)
+    }
+
     pub(super) fn error(&self) -> Option<&Diagnostic> {
         self.diagnostics.iter().find(|diagnostic| diagnostic.is_error())
     }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use preclear_model::{Source, text, yaml};
+use preclear_model::yaml::{self, Node};
+use preclear_model::{Source, text};
 use serde_json::Value;
 
 use crate::diagnostic::Coded;
@@ -16,6 +17,9 @@ use crate::{Code, Diagnostic, tool};
 /// The new text of some files, by their resolved paths.
 pub(super) type Edits = BTreeMap<PathBuf, Input>;
 
+/// `None` for a file that is not YAML.
+pub(super) type Documents = Option<Arc<[Node]>>;
+
 pub(super) struct Repository {
     pub root: PathBuf,
     current_folder: PathBuf,
@@ -23,6 +27,8 @@ pub(super) struct Repository {
     ours: Vec<PathBuf>,
     /// Each file is decoded once.
     files: Mutex<HashMap<PathBuf, Input>>,
+    /// By the address of the text, which is kept so that no other can take its place.
+    documents: Mutex<HashMap<usize, (Arc<Source>, Documents)>>,
     remotes: OnceLock<Vec<String>>,
 }
 
@@ -38,6 +44,7 @@ impl Repository {
             current_folder,
             ours: ours.iter().map(|folder| identity(folder)).collect(),
             files: Mutex::default(),
+            documents: Mutex::default(),
             remotes: OnceLock::new(),
         }
     }
@@ -85,6 +92,17 @@ impl Repository {
         let file = Input { source, encoding, path: Some(shown.into()), relative: shown.into() };
         lock(&self.files).insert(path.into(), file.clone());
         Ok(file)
+    }
+
+    /// Parses a file once, although each of a thousand Applications may look for itself in it.
+    pub(super) fn documents(&self, file: &Input) -> Documents {
+        let address = Arc::as_ptr(&file.source).addr();
+        if let Some((_, documents)) = lock(&self.documents).get(&address) {
+            return documents.clone();
+        }
+        let documents = yaml::manifests(&file.source).collect::<Result<_, _>>().ok();
+        lock(&self.documents).insert(address, (Arc::clone(&file.source), documents.clone()));
+        documents
     }
 
     /// The first document of a file, or null if it has none.

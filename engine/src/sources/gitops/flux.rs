@@ -44,6 +44,9 @@ pub(super) fn kustomization(
     if kustomize::file_in(&build.folder).is_none() {
         let contents = planner.selection.contents(&build.folder, planner.repository)?;
         let is_plain = build.additions.is_empty() && build.variables.is_none();
+        if is_plain && planner.has_already(&contents) {
+            return Ok(Recipe::Nothing);
+        }
         if is_plain && contents.overlays.is_empty() {
             return Ok(Recipe::Files { source: build.folder, files: contents.files });
         }

@@ -9,12 +9,12 @@ mod variables;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use preclear_model::yaml::{self, Node};
+use preclear_model::yaml::Node;
 use serde_json::Value;
 
 use self::planner::{Plan, Planner};
 pub(super) use self::variables::Variables;
-use super::helm::{self, Values};
+use super::json::{items, strings, text};
 use super::render::Recipe;
 use super::repository::Edits;
 use super::{Sources, Unit};
@@ -45,11 +45,18 @@ pub(super) struct Resource {
     json: Value,
 }
 
+impl Resource {
+    pub(super) fn is_deployer(&self) -> bool {
+        is_deployer(&self.json)
+    }
+}
+
 /// Which object a unit comes from.
 #[derive(Debug, Clone)]
 pub(super) struct Declaration {
     pub kind: String,
     pub name: String,
+    namespace: Option<String>,
     /// The units whose objects went into the recipe. The first holds the object itself.
     pub needs: Vec<usize>,
     /// The object's position among that unit's resources.
@@ -86,6 +93,7 @@ impl Sources {
         let own = |unit: &&Unit| unit.target == target;
         let key = |unit: &Unit| (Arc::clone(&unit.recipe), unit.namespace.clone());
         let mut seen: HashSet<_> = self.units.iter().filter(own).map(key).collect();
+        let mut names = HashSet::new();
         let mut waiting = Vec::new();
         let mut searched = 0;
         loop {
@@ -121,11 +129,12 @@ impl Sources {
                     waiting.push(declaration);
                 }
             }
-            units.retain(|unit| {
-                !unit.caveats.is_empty() && *unit.recipe == Recipe::Nothing
-                    || seen.insert(key(unit))
-            });
-            units.retain(|unit| !unit.caveats.is_empty() || *unit.recipe != Recipe::Nothing);
+            units.retain(|unit| !self.is_repeat(unit, &mut seen));
+            for unit in &mut units {
+                if !names.insert(unit.name.clone()) {
+                    unit.name = format!("{} in {}", unit.name, self.units[unit.needs()[0]].name);
+                }
+            }
             self.add(units, context);
         }
     }
@@ -144,28 +153,39 @@ impl Sources {
 
     /// The documents of a file that make up a unit's object: the object itself, or a patch of it.
     pub(super) fn declaring(&self, unit: &Unit, file: &Input) -> Vec<Node> {
-        let Some(Declaration { kind, name, .. }) = &unit.declaration else { return Vec::new() };
-        if !file.source.text().contains(kind) {
+        let Some(Declaration { kind, name, namespace, .. }) = &unit.declaration else {
             return Vec::new();
-        }
-        let written =
-            |document: &Node, path| document.at(path).and_then(Node::text).map(str::to_owned);
-        let parent = &self.units[unit.needs()[0]];
-        let is_sibling = |other: &str| {
-            parent
-                .rendered
-                .resources()
-                .iter()
-                .any(|resource| resource.kind == *kind && resource.name == other)
         };
-        // An overlay may have given the name a prefix or a suffix.
-        let is_it =
-            |other: String| other == *name || (name.contains(&other) && !is_sibling(&other));
-        let documents = yaml::manifests(&file.source).flatten().filter(|document| {
-            written(document, "kind").as_ref() == Some(kind)
-                && written(document, "metadata.name").is_some_and(is_it)
-        });
-        documents.collect()
+        let resources = self.units[unit.needs()[0]].rendered.resources();
+        let siblings = resources.iter().filter(|sibling| sibling.kind == *kind);
+        let is_it = |document: &&Node| {
+            let written = |path| document.at(path).and_then(Node::text);
+            let Some(written_name) = written("metadata.name") else { return false };
+            // An overlay may have changed the namespace, or given the name a prefix or a suffix.
+            let is_a_siblings = |sibling: &Resource| {
+                let is_there = written("metadata.namespace")
+                    .is_some_and(|written| sibling.namespace.as_deref() == Some(written));
+                sibling.name == written_name
+                    && (sibling.name != *name || (is_there && sibling.namespace != *namespace))
+            };
+            written("kind") == Some(kind)
+                && name.contains(written_name)
+                && !siblings.clone().any(is_a_siblings)
+        };
+        let documents = self.renderer.repository.documents(file).unwrap_or_default();
+        documents.iter().filter(is_it).cloned().collect()
+    }
+
+    /// Whether a declared unit adds nothing. Objects often deploy the folder or the chart that
+    /// they are in. But a release that another overlay has too needs a pin in each.
+    fn is_repeat(&self, unit: &Unit, seen: &mut HashSet<(Arc<Recipe>, String)>) -> bool {
+        match *unit.recipe {
+            Recipe::Nothing => unit.caveats.is_empty(),
+            Recipe::Chart(_) => {
+                self.lineage(unit).iter().skip(1).any(|above| above.recipe == unit.recipe)
+            }
+            _ => !seen.insert((Arc::clone(&unit.recipe), unit.namespace.clone())),
+        }
     }
 
     fn plan(
@@ -198,20 +218,8 @@ impl Sources {
         let mut plan =
             planner.finish(recipe, &format!("{} {namespace}/{}", object.kind, object.name));
         if let Recipe::Chart(release) = &mut plan.recipe {
-            let inline = release.values.iter().flat_map(|values| match values {
-                Values::Inline(json) => strings(json),
-                _ => Vec::new(),
-            });
-            let parameters = release.parameters.iter().map(|parameter| parameter.value.clone());
-            let pins: Vec<_> =
-                inline.chain(parameters).filter(|value| value.contains("@sha256:")).collect();
-            let paths = parent.rendered.reads.iter().filter(|_| !pins.is_empty());
-            for file in paths.flat_map(|path| self.renderer.repository.read(path, edits)) {
-                let followed = helm::followed_pins(file.source.text());
-                release
-                    .followed
-                    .extend(followed.filter(|pin| pins.iter().any(|value| value.ends_with(pin))));
-            }
+            let read = |path: &std::path::PathBuf| self.renderer.repository.read(path, edits);
+            release.find_followed_pins(parent.rendered.reads.iter().flat_map(read));
         }
         Some(plan)
     }
@@ -248,7 +256,7 @@ fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
     }
     let depth = unit.declaration.as_ref().map_or(1, |declaration| declaration.depth + 1);
     let mut found = Vec::new();
-    for (resource, Resource { kind, name, json, .. }) in
+    for (resource, Resource { kind, name, namespace, json }) in
         unit.rendered.resources().iter().enumerate()
     {
         if is_deployer(json) && json["metadata"]["annotations"][RENDER_ANNOTATION] != "false" {
@@ -256,6 +264,7 @@ fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
                 Declaration {
                     kind: kind.clone(),
                     name: name.clone(),
+                    namespace: namespace.clone(),
                     needs: vec![index],
                     resource,
                     part,
@@ -265,24 +274,4 @@ fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
         }
     }
     found
-}
-
-/// A string's text. Anything else is empty, as an absent field is to a controller.
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// A list's items. Anything else has none.
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Every string in a value, at any depth.
-pub(super) fn strings(value: &Value) -> Vec<String> {
-    match value {
-        Value::String(text) => vec![text.clone()],
-        Value::Array(list) => list.iter().flat_map(strings).collect(),
-        Value::Object(map) => map.values().flat_map(strings).collect(),
-        _ => Vec::new(),
-    }
 }

@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::{Resource, text};
 use crate::sources::Unit;
+use crate::sources::kustomize::Build;
 use crate::sources::render::Recipe;
 use crate::sources::repository::Repository;
-use crate::sources::select::Selection;
+use crate::sources::select::{Contents, Selection};
 use crate::{Code, Diagnostic};
 
 pub(super) const NAME_IT: &str = "name what it deploys in the Target's `sources`, or approve its \
@@ -138,6 +139,19 @@ impl<'a> Planner<'a> {
             self.warn(unknown("is encrypted"));
         }
         data
+    }
+
+    /// Whether the units so far cover all that a folder holds, as they do a cluster's own folder.
+    pub(super) fn has_already(&self, contents: &Contents) -> bool {
+        let recipes = || self.known.iter().map(|(_, unit)| &*unit.recipe);
+        let is_built = |folder: &PathBuf| {
+            let build = Recipe::Build(Box::new(Build::of(folder.clone())));
+            recipes().any(|recipe| *recipe == build)
+        };
+        let has_the_files = |recipe: &Recipe| matches!(recipe, Recipe::Files { files, .. } if *files == contents.files);
+        !contents.overlays.is_empty()
+            && contents.overlays.iter().all(is_built)
+            && (contents.files.is_empty() || recipes().any(has_the_files))
     }
 
     /// Fails unless a Git address and revision may be what is checked out here.

@@ -12,8 +12,8 @@ pub(super) use self::fetch::Charts;
 use self::fetch::Remote;
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
-pub(super) use self::unpinned::{followed_pins, marker};
-use super::gitops;
+pub(super) use self::unpinned::marker;
+use super::json;
 use super::kustomize::FILE_NAMES;
 use super::programs::Programs;
 use super::render::{Rendered, Renderer};
@@ -67,7 +67,7 @@ pub(super) struct Release {
     pub runs_tests: bool,
     /// The kustomizations of a HelmRelease's `postRenderers`.
     pub post_renderers: Vec<Value>,
-    /// The [`followed_pins`] among the inline values, whose comments are lost by now.
+    /// The inline values that have a [`marker`], since their comments are lost by now.
     pub followed: Vec<String>,
 }
 
@@ -222,11 +222,11 @@ impl Release {
         }
         let folder = Path::new("post-renderer");
         for renderer in &self.post_renderers {
-            let patches = gitops::items(&renderer["patches"]);
+            let patches = json::items(&renderer["patches"]);
             let kustomization = json!({
                 "resources": ["objects.yaml"],
                 "patches": patches,
-                "images": gitops::items(&renderer["images"]),
+                "images": json::items(&renderer["images"]),
             });
             programs.scratch.write(folder.join("objects.yaml"), &objects)?;
             programs.scratch.write(folder.join(FILE_NAMES[0]), kustomization.to_string())?;
@@ -240,7 +240,7 @@ impl Release {
             Values::Secret(json) => Some(json),
             _ => None,
         });
-        secret.flat_map(gitops::strings).collect()
+        secret.flat_map(json::strings).collect()
     }
 }
 

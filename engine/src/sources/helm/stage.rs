@@ -6,7 +6,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{Chart, Release, Values};
-use crate::sources::gitops::{items, text};
+use crate::sources::json::{items, text};
 use crate::sources::render::{Rendered, Renderer};
 use crate::sources::repository::Edits;
 use crate::sources::scratch::{Scratch, normal};

@@ -11,12 +11,12 @@ use preclear_model::image::Reference;
 use preclear_model::text;
 use serde_json::Value;
 
-use super::Release;
 use super::stage::{CHART, parse_values};
+use super::{Release, Values};
 use crate::files;
 use crate::inputs::Input;
 use crate::sources::compare::{differences, snapshot};
-use crate::sources::gitops;
+use crate::sources::json;
 use crate::sources::programs::Programs;
 
 const MARKER: &str = "# preclear: follows the chart's tag, now ";
@@ -28,7 +28,7 @@ pub(in crate::sources) fn marker(tag: &str) -> String {
 }
 
 /// The `tag@digest` of each line with a marker. Once someone changes that tag, it is their own.
-pub(in crate::sources) fn followed_pins(text: &str) -> impl Iterator<Item = String> {
+fn followed_pins(text: &str) -> impl Iterator<Item = String> {
     text.lines().filter_map(|line| {
         let (value, tag) = line.split_once(MARKER)?;
         let start = format!("{}@sha256:", tag.trim_end());
@@ -36,6 +36,27 @@ pub(in crate::sources) fn followed_pins(text: &str) -> impl Iterator<Item = Stri
         let hex = digest.get(..HEX_DIGITS).filter(|_| before.ends_with([' ', ':', '"', '\'']))?;
         Some(format!("{start}{hex}"))
     })
+}
+
+impl Release {
+    /// Looks for the markers of its inline values, in the files that its object came from.
+    pub(in crate::sources) fn find_followed_pins(&mut self, files: impl Iterator<Item = Input>) {
+        let inline = self.values.iter().flat_map(|values| match values {
+            Values::Inline(json) => json::strings(json),
+            _ => Vec::new(),
+        });
+        let parameters = self.parameters.iter().map(|parameter| parameter.value.clone());
+        let pins: Vec<_> =
+            inline.chain(parameters).filter(|value| value.contains("@sha256:")).collect();
+        if pins.is_empty() {
+            return;
+        }
+        for file in files.filter(|file| file.source.text().contains(MARKER)) {
+            let followed = followed_pins(file.source.text());
+            self.followed
+                .extend(followed.filter(|pin| pins.iter().any(|value| value.ends_with(pin))));
+        }
+    }
 }
 
 /// Each rendered image that hides a tag, and the same image with that tag. It spoils the scratch
@@ -87,7 +108,7 @@ fn render(
     release.parameters.retain(|parameter| !hides_a_tag(&parameter.value));
     let mut is_changed = release.parameters.len() < parameters;
     for (path, mut values) in files {
-        if gitops::strings(&values).iter().any(|value| hides_a_tag(value)) {
+        if json::strings(&values).iter().any(|value| hides_a_tag(value)) {
             remove(&mut values, &hides_a_tag);
             scratch.write(path, values.to_string()).ok()?;
             is_changed = true;

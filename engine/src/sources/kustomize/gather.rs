@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use preclear_model::yaml;
 use serde_json::{Map, Value, json};
 
-use super::{Build, FILE_NAMES, file_in};
-use crate::sources::gitops::{items, text};
-use crate::sources::helm::{Chart, Release, Values};
+use super::{Build, FILE_NAMES, charts, file_in};
+use crate::sources::helm::Release;
+use crate::sources::json::{items, text};
 use crate::sources::render::{Rendered, Renderer};
 use crate::sources::repository::Edits;
 use crate::sources::scratch::{Scratch, normal};
@@ -22,7 +22,7 @@ use crate::{Code, Diagnostic};
 const MAX_DEPTH: usize = 64;
 
 /// The fields that name files or folders, in a kustomization and in a built-in plugin's settings.
-const PATH_FIELDS: [&str; 26] = [
+const PATH_FIELDS: [&str; 25] = [
     "patches.path",
     "patchesStrategicMerge",
     "patchesJson6902.path",
@@ -48,7 +48,6 @@ const PATH_FIELDS: [&str; 26] = [
     "envs",
     "env",
     "targetFilePath",
-    "replacements",
 ];
 const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
 
@@ -254,43 +253,16 @@ impl<'a> Gathered<'a> {
         let Some(charts) = fields.remove("helmCharts") else { return Ok(()) };
         let globals = fields.remove("helmGlobals").unwrap_or_default();
         let home = folder.resolved.join(globals["chartHome"].as_str().unwrap_or("charts"));
-        let resolve = |path: &Path| self.renderer.repository.resolve(path);
-        let file = |name: &Value| resolve(&folder.resolved.join(text(name))).map(Values::File);
+        let namespace = fields.get("namespace").map_or("default", text).to_owned();
         let mut resources = items(fields.get("resources").unwrap_or(&Value::Null)).to_vec();
-
         for entry in items(&charts) {
-            let chart = match entry["repo"].as_str() {
-                Some(address) => {
-                    Chart::remote(address, text(&entry["name"]), text(&entry["version"]))
-                }
-                None => Chart::Local(resolve(&home.join(text(&entry["name"])))?),
-            };
-            let mut values = Vec::from_iter(entry.get("valuesFile").map(file).transpose()?);
-            let inline = entry.get("valuesInline").cloned().map(Values::Inline);
-            match text(&entry["valuesMerge"]) {
-                "merge" => values = inline.into_iter().chain(values).collect(),
-                "replace" if inline.is_some() => values = Vec::from_iter(inline),
-                _ => values.extend(inline),
-            }
-            for name in items(&entry["additionalValuesFiles"]) {
-                values.push(file(name)?);
-            }
-            let namespace =
-                entry.get("namespace").or(fields.get("namespace")).map_or("default", text);
-            let release = Release {
-                values,
-                kubernetes: entry["kubeVersion"].as_str().map(Into::into),
-                api_versions: items(&entry["apiVersions"])
-                    .iter()
-                    .map(|version| text(version).into())
-                    .collect(),
-                runs_tests: entry["skipTests"] != true,
-                ..Release::new(
-                    chart,
-                    entry["releaseName"].as_str().unwrap_or("release-name"),
-                    namespace,
-                )
-            };
+            let release = charts::release(
+                entry,
+                &folder.resolved,
+                &home,
+                &namespace,
+                &self.renderer.repository,
+            )?;
             let name = format!("{ADDED}/chart-{}.yaml", self.charts.len());
             self.charts.push((folder.spelled.join(&name), release));
             resources.push(json!(name));

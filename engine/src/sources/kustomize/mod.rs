@@ -1,5 +1,6 @@
 //! Builds an overlay with the user's kustomize, with what Flux or Argo CD would add to it.
 
+mod charts;
 mod gather;
 
 use std::collections::HashSet;
@@ -9,7 +10,8 @@ use preclear_model::yaml;
 use serde_json::{Map, Value};
 
 use self::gather::Gathered;
-use super::gitops::{self, Variables, items};
+use super::gitops::Variables;
+use super::json::{self, items};
 use super::programs::Programs;
 use super::render::{Rendered, Renderer};
 use super::repository::{Edits, Repository};
@@ -115,17 +117,17 @@ fn secrets(reads: &[PathBuf], repository: &Repository, edits: &Edits) -> Vec<Str
     while let Some(file) = files.pop() {
         for document in yaml::manifests(&file.source).flatten().map(|node| node.to_json()) {
             if document["kind"] == "Secret" {
-                secrets.extend(gitops::strings(&document["data"]));
-                secrets.extend(gitops::strings(&document["stringData"]));
+                secrets.extend(json::strings(&document["data"]));
+                secrets.extend(json::strings(&document["stringData"]));
             }
             let patches = [&document["patches"], &document["patchesStrategicMerge"]];
-            let patches = patches.into_iter().flat_map(gitops::strings);
+            let patches = patches.into_iter().flat_map(json::strings);
             files.extend(patches.map(|patch| Input::from_text("", patch)));
             for generator in items(&document["secretGenerator"]) {
                 secrets.extend(
-                    gitops::strings(&generator["literals"]).iter().map(|line| after_key(line)),
+                    json::strings(&generator["literals"]).iter().map(|line| after_key(line)),
                 );
-                for name in gitops::strings(&generator["envs"]) {
+                for name in json::strings(&generator["envs"]) {
                     let named = reads
                         .iter()
                         .filter(|path| path.file_name() == Path::new(&name).file_name());

@@ -90,7 +90,7 @@ pub(super) fn added(
                 End::First
             };
             let entry = json!({"name": name, "newTag": change.tag(), "digest": change.digest()});
-            let comment = format!("# preclear: the pin of {}", change.name());
+            let comment = comment(change);
             yaml_edit::push(text, &list.document, &list.path, &entry, end, Some(&comment))
         };
         candidates.extend(edited.map(|text| list.file.with(text)));
@@ -99,6 +99,11 @@ pub(super) fn added(
         candidates.extend(added_to_application(files, &format!("{name}={}", change.new)));
     }
     candidates
+}
+
+/// The line above an item that we add.
+pub(super) fn comment(change: &Change) -> String {
+    format!("# preclear: the pin of {}", change.name())
 }
 
 /// Argo CD writes the same list as strings.
@@ -139,7 +144,9 @@ fn lists(files: &[File]) -> Vec<List<'_>> {
                 "Kustomization" => lists.push(list("spec.images")),
                 "HelmRelease" => {
                     let renderers = document.at("spec.postRenderers").and_then(Node::items);
-                    let indexes = (0..renderers.map_or(0, <[_]>::len).max(1)).rev();
+                    // A list in a patch would take the place of any that the base has, now or later.
+                    let fewest = usize::from(!file.is_patch);
+                    let indexes = (0..renderers.map_or(0, <[_]>::len).max(fewest)).rev();
                     lists.extend(indexes.map(|index| {
                         list(&format!("spec.postRenderers.{index}.kustomize.images"))
                     }));
@@ -185,17 +192,18 @@ fn names(entry: &Node, change: &Change) -> bool {
 /// Whether this is an entry that we added for a tag that the unit no longer runs.
 fn is_outdated(entry: &Node, change: &Change, unit: &Unit) -> bool {
     let name = field(entry, "name");
-    let is_run = |text: &str| {
-        let ends_there = |at: usize| {
-            !text[at + name.len()..]
-                .starts_with(|c: char| c.is_ascii_alphanumeric() || "._-".contains(c))
-        };
-        text.match_indices(name).any(|(at, _)| ends_there(at))
-    };
     name == format!("{}:{}", change.name(), field(entry, "newTag"))
         && entry.get("digest").is_some()
         && entry.get("newName").is_none()
-        && !unit.inputs().iter().any(|input| is_run(input.source.text()))
+        && !runs(unit, name)
+}
+
+/// Whether a unit has an image of this name and tag.
+pub(super) fn runs(unit: &Unit, image: &str) -> bool {
+    let goes_on = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    unit.inputs().iter().map(|input| input.source.text()).any(|text| {
+        text.match_indices(image).any(|(at, _)| !text[at + image.len()..].starts_with(goes_on))
+    })
 }
 
 fn field<'a>(node: &'a Node, name: &str) -> &'a str {

@@ -2,6 +2,7 @@
 
 mod entries;
 mod mentions;
+mod patches;
 mod places;
 mod proof;
 mod values;
@@ -111,7 +112,8 @@ impl Sources {
             return Ok(());
         }
         let mut proof = Proof::new(self, before, &Edits::new());
-        if self.units.iter().any(|unit| unit.needs().contains(&index)) {
+        if before.rendered.deploys() || self.units.iter().any(|unit| unit.needs().contains(&index))
+        {
             proof.leave_declarations_to_their_units();
         }
         let why = match proof.judge(after, goal, changes) {
@@ -204,8 +206,8 @@ impl Sources {
     fn no_place(&self, unit: &Unit, change: &Change) -> Diagnostic {
         let first = match (&*unit.recipe, unit.declaration.as_ref().map(|by| by.kind.as_str())) {
             (Recipe::Chart(_), Some("HelmRelease")) => {
-                "give the HelmRelease a file or a patch that no other source shares; for a hook, which \
-                 `postRenderers` do not reach, use a chart with a value for its image"
+                "give the image a tag in the values; for a hook, which `postRenderers` do not reach, \
+                 use a chart with a value for its image"
             }
             (Recipe::Chart(_), _) => {
                 "give the release a file of values of its own, and a chart whose values can carry a \

@@ -9,6 +9,7 @@ use preclear_model::Location;
 use preclear_model::yaml::{self, Node};
 use serde_json::Value;
 
+use super::patches::Patched;
 use super::proof::Change;
 use super::{entries, mentions, values};
 use crate::files;
@@ -35,6 +36,8 @@ pub(super) struct File {
     pub spans: Vec<Range<usize>>,
     /// Whether it is a kustomization that the unit is built from.
     pub is_kustomization: bool,
+    /// Whether its declaring documents only patch an object that another file has.
+    pub is_patch: bool,
 }
 
 impl File {
@@ -56,6 +59,8 @@ pub(super) struct Places<'a> {
     unit: &'a Unit,
     /// What overrides another comes first. With each, whether the unit itself reads it.
     paths: Vec<(&'a PathBuf, bool)>,
+    /// The file that has the unit's object itself, and the name that it has there.
+    original: Option<(&'a PathBuf, String)>,
     all_values: OnceCell<Value>,
 }
 
@@ -67,9 +72,14 @@ impl<'a> Places<'a> {
             sources.units.iter().filter(is_stranger).flat_map(|other| &other.rendered.reads);
         let shared: HashSet<_> = shared.collect();
         // An overlay has no other place than its kustomization, even if another builds on it.
-        let home =
-            unit.recipe.source().and_then(kustomize::file_in).map(|file| files::identity(&file));
+        let home = home(unit);
         let mut places = Self::anywhere(sources, unit);
+        places.original = places.paths.iter().rev().find_map(|(path, _)| {
+            let file = sources.renderer.repository.read(path, &Edits::new()).ok()?;
+            let name =
+                sources.declaring(unit, &file).pop()?.at("metadata.name")?.text()?.to_owned();
+            Some((*path, name))
+        });
         places.paths.retain(|(path, _)| !shared.contains(path) || home.as_ref() == Some(path));
         if let Recipe::Chart(release) = &*unit.recipe {
             places.paths.retain(|(path, is_own)| !is_own || !is_a_dependencys(path, release));
@@ -85,7 +95,7 @@ impl<'a> Places<'a> {
         let mut seen = HashSet::new();
         let paths = inherited.filter(|path| !own.contains(path)).chain(&unit.rendered.reads);
         let paths = paths.filter(|path| seen.insert(*path)).map(|path| (path, own.contains(path)));
-        Self { sources, unit, paths: paths.collect(), all_values: OnceCell::new() }
+        Self { sources, unit, paths: paths.collect(), original: None, all_values: OnceCell::new() }
     }
 
     /// Where the team names the image comes first. A place that we would add comes last.
@@ -113,13 +123,7 @@ impl<'a> Places<'a> {
     }
 
     fn added_to_overlay(&self, files: &[File], change: &Change) -> Vec<Candidate> {
-        let home = self
-            .unit
-            .recipe
-            .source()
-            .and_then(kustomize::file_in)
-            .map(|file| files::identity(&file));
-        entries::added(files, home.as_deref(), change, self.unit)
+        entries::added(files, home(self.unit).as_deref(), change, self.unit)
     }
 
     /// A `digest` value says most plainly what it is. A post-renderer leaves the chart's choice of
@@ -129,13 +133,28 @@ impl<'a> Places<'a> {
         let all_values = self.all_values.get_or_init(|| {
             release.all_values(&self.sources.renderer, &Edits::new()).unwrap_or_default()
         });
-        let set = |settings: Vec<values::Setting>| {
-            settings.into_iter().filter_map(|setting| values::set(files, release, &setting, change))
-        };
-        let mut candidates: Vec<_> = set(values::digests(all_values, change)).collect();
+        let set = |setting: &values::Setting| values::set(files, release, setting, change);
+        let patched = self.patched_release(files);
+        let digests = values::digests(all_values, change);
+
+        let mut candidates: Vec<_> = digests.iter().flat_map(set).collect();
         candidates.extend(entries::added(files, None, change, self.unit));
-        candidates.extend(set(values::tags(all_values, change)));
+        if let Some(patched) = patched {
+            candidates.extend(patched.with_post_renderer(change, self.unit));
+            candidates
+                .extend(digests.iter().filter_map(|digest| patched.with_value(digest, change)));
+        }
+        candidates.extend(values::tags(all_values, change).iter().flat_map(set));
         candidates
+    }
+
+    /// The unit's HelmRelease, if an overlay builds it and so can patch it.
+    fn patched_release<'f>(&'f self, files: &'f [File]) -> Option<Patched<'f>> {
+        let declaration = self.unit.declaration.as_ref().filter(|by| by.kind == "HelmRelease")?;
+        let home = home(&self.sources.units[declaration.needs[0]])?;
+        let kustomization = files.iter().find(|file| file.path == home)?;
+        let name = self.original.as_ref().map_or(&declaration.name, |(_, name)| name);
+        Some(Patched { kustomization, name })
     }
 
     fn files(&self, edits: &Edits) -> Vec<File> {
@@ -147,10 +166,12 @@ impl<'a> Places<'a> {
             }
             let declaring = self.sources.declaring(self.unit, &input);
             let whole = std::iter::once(0..input.source.text().len()).collect();
+            let documents = (!is_own).then(|| self.sources.renderer.repository.documents(&input));
             let spans =
-                if is_own { whole } else { inherited_spans(&input, &declaring).unwrap_or(whole) };
+                documents.flatten().map_or(whole, |all| inherited_spans(&input, &all, &declaring));
+            let is_patch = self.original.as_ref().is_some_and(|(original, _)| *original != path);
             let is_kustomization = is_own && FILE_NAMES.iter().any(|name| path.ends_with(name));
-            Some(File { path: path.clone(), input, declaring, spans, is_kustomization })
+            Some(File { path: path.clone(), input, declaring, spans, is_kustomization, is_patch })
         };
         self.paths.iter().filter_map(file).collect()
     }
@@ -169,9 +190,8 @@ impl Sources {
 }
 
 /// In a file of a unit's parent, other objects name their own images. What is left is the unit's
-/// object, ConfigMaps, kustomizations and files of values. `None` if the file is not YAML.
-fn inherited_spans(input: &Input, declaring: &[Node]) -> Option<Vec<Range<usize>>> {
-    let documents = yaml::manifests(&input.source).collect::<Result<Vec<_>, _>>().ok()?;
+/// object, ConfigMaps, kustomizations and files of values.
+fn inherited_spans(input: &Input, documents: &[Node], declaring: &[Node]) -> Vec<Range<usize>> {
     let starts = documents.iter().map(|document| document.span().start);
     let ends = starts.skip(1).chain([input.source.text().len()]);
     let spans = documents.iter().zip(ends).filter(|(document, _)| {
@@ -180,7 +200,12 @@ fn inherited_spans(input: &Input, declaring: &[Node]) -> Option<Vec<Range<usize>
             None | Some("ConfigMap" | "Kustomization" | "Component")
         ) || declaring.iter().any(|own| own.span() == document.span())
     });
-    Some(spans.map(|(document, end)| document.span().start..end).collect())
+    spans.map(|(document, end)| document.span().start..end).collect()
+}
+
+/// The kustomization that a unit is built from.
+fn home(unit: &Unit) -> Option<PathBuf> {
+    unit.recipe.source().and_then(kustomize::file_in).map(|file| files::identity(&file))
 }
 
 /// Whether two units are one source of the team's, as when two clusters deploy the same folder.

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::Choose;
 use crate::sources::compare::{Difference, differences, order, snapshot};
-use crate::sources::gitops::{is_deployer, text};
+use crate::sources::gitops::is_deployer;
+use crate::sources::json::text;
 use crate::sources::render::Recipe;
 use crate::sources::repository::Edits;
 use crate::sources::{Sources, Unit};
@@ -110,15 +111,16 @@ impl Goal {
         open.into_iter().map(|change| &self.changes[change])
     }
 
-    /// Only for a chart can a tag that is left out be found again, so only there may it be.
-    fn unmet(&self, objects: &[Value], is_chart: bool) -> BTreeSet<usize> {
+    /// A chart may leave the tag out, but only if the next run can still tell which it is.
+    fn unmet(&self, unit: &Unit, objects: &[Value]) -> BTreeSet<usize> {
         let is_met = |slot: &Slot| {
-            let found =
-                objects.get(slot.object).and_then(|object| object.pointer(&slot.pointer)).map(text);
+            let found = objects.get(slot.object).and_then(|object| object.pointer(&slot.pointer));
             let change = &self.changes[slot.change];
-            let without_tag =
-                || slot.wanted.replace(&change.new.to_string(), &change.without_tag());
-            found == Some(&slot.wanted) || (is_chart && found == Some(&without_tag()))
+            let new = change.new.to_string();
+            [new.clone(), change.without_tag()].iter().any(|image| {
+                found.map(text) == Some(&slot.wanted.replace(&new, image))
+                    && image.parse().is_ok_and(|image| unit.meant(&image) == change.new)
+            })
         };
         (0..self.slots.len()).filter(|slot| !is_met(&self.slots[*slot])).collect()
     }
@@ -147,7 +149,7 @@ impl<'a> Proof<'a> {
 
     /// The slots that wait for their pin before any edit.
     pub(super) fn unmet(&self, goal: &Goal) -> BTreeSet<usize> {
-        goal.unmet(&self.objects, self.is_chart())
+        goal.unmet(&self.before, &self.objects)
     }
 
     /// The slots that still wait, or what else has changed. No value is named: it may be secret.
@@ -185,7 +187,7 @@ impl<'a> Proof<'a> {
             strays.retain(|stray| !noise.contains(&(stray.object, stray.pointer.clone())));
         }
         match strays.first() {
-            None => Ok(goal.unmet(&objects, self.is_chart())),
+            None => Ok(goal.unmet(after, &objects)),
             Some(stray) => {
                 let object = self.objects.get(stray.object).unwrap_or(stray.after);
                 let name = text(&object["metadata"]["name"]);
@@ -209,10 +211,6 @@ impl<'a> Proof<'a> {
                     .is_some_and(|before| stem(difference.after) == Some(before))
         });
         names.map(|difference| (difference.before, difference.after)).collect()
-    }
-
-    fn is_chart(&self) -> bool {
-        matches!(*self.before.recipe, Recipe::Chart(_))
     }
 }
 

@@ -7,13 +7,13 @@ use super::entries::{application_sources, path};
 use super::places::{Candidate, File};
 use super::proof::Change;
 use super::yaml_edit::{self, End};
-use crate::sources::gitops::text;
-use crate::sources::helm::{Chart, Release, marker};
+use crate::sources::helm::{Chart, Release, Values, marker};
+use crate::sources::json::text;
 
 /// A value to try.
 pub(super) struct Setting {
-    path: Vec<String>,
-    value: String,
+    pub path: Vec<String>,
+    pub value: String,
 }
 
 /// A mapping among the values, and the keys that lead to it.
@@ -71,38 +71,59 @@ pub(super) fn tags(values: &Value, change: &Change) -> Vec<Setting> {
     settings
 }
 
-/// Writes a value in the strongest layer that is the release's own.
+/// Writes a value in the strongest layer that is the release's own. Two objects may look alike in
+/// their files, so each gives a candidate.
 pub(super) fn set(
     files: &[File],
     release: &Release,
     setting: &Setting,
     change: &Change,
-) -> Option<Candidate> {
-    let (file, mut text) =
-        in_object(files, release, setting).or_else(|| in_file(files, release, setting))?;
-    if setting.value.contains('@')
-        && file.path.extension().is_none_or(|extension| extension != "json")
-    {
-        // The line that differs is the one that was written.
-        let same =
-            text.bytes().zip(file.text().bytes()).take_while(|(new, old)| new == old).count();
-        let line = text[..text.floor_char_boundary(same)].rfind('\n').map_or(0, |end| end + 1);
-        let value = line + text[line..].find(&setting.value)?;
-        let end = text[value..].find(['\r', '\n']).map_or(text.len(), |end| value + end);
-        let tag = setting.value.split('@').next().and_then(|image| image.rsplit(':').next());
-        text.insert_str(end, &format!(" {}", marker(tag.unwrap_or(change.tag()))));
+) -> Vec<Candidate> {
+    let carries_tag = setting.value.contains('@');
+    // The tag is then in a base. To repeat it in a patch would hide the base's next release.
+    let is_inline = |values: &Values| matches!(values, Values::Inline(json) if !text(setting.within(json)).is_empty());
+    if carries_tag && release.values.last().is_some_and(is_inline) {
+        return Vec::new();
     }
-    Some(file.with(text))
+    let documents =
+        files.iter().flat_map(|file| file.declaring.iter().map(move |document| (file, document)));
+    let mut edited: Vec<_> = documents
+        .filter_map(|(file, document)| in_object(file, document, files, release, setting))
+        .collect();
+    if edited.is_empty() {
+        edited.extend(in_file(files, release, setting));
+    }
+    let candidate = |(file, text): (&File, String)| {
+        let takes_comments = file.path.extension().is_none_or(|extension| extension != "json");
+        let text = if carries_tag && takes_comments {
+            marked(file.text(), text, setting, change)?
+        } else {
+            text
+        };
+        Some(file.with(text))
+    };
+    edited.into_iter().filter_map(candidate).collect()
+}
+
+/// Ends the line that was written with the comment that says whose tag it has.
+fn marked(old: &str, mut text: String, setting: &Setting, change: &Change) -> Option<String> {
+    let same = text.bytes().zip(old.bytes()).take_while(|(new, old)| new == old).count();
+    let line = text[..text.floor_char_boundary(same)].rfind('\n').map_or(0, |end| end + 1);
+    let value = line + text[line..].find(&setting.value)?;
+    let end = text[value..].find(['\r', '\n']).map_or(text.len(), |end| value + end);
+    let tag = setting.value.split('@').next().and_then(|image| image.rsplit(':').next());
+    text.insert_str(end, &format!(" {}", marker(tag.unwrap_or(change.tag()))));
+    Some(text)
 }
 
 /// In a HelmRelease, or in an Application that has inline values or no file of its own.
 fn in_object<'a>(
-    files: &'a [File],
+    file: &'a File,
+    document: &Node,
+    files: &[File],
     release: &Release,
     setting: &Setting,
 ) -> Option<(&'a File, String)> {
-    let file = files.iter().find(|file| !file.declaring.is_empty())?;
-    let document = file.declaring.last()?;
     let put = |start: Vec<String>| {
         yaml_edit::set(
             file.text(),
@@ -162,6 +183,10 @@ fn in_file<'a>(
 }
 
 impl Setting {
+    fn within<'a>(&self, values: &'a Value) -> &'a Value {
+        self.path.iter().fold(values, |table, key| &table[key])
+    }
+
     fn new(table: &[String], key: &str, value: &str) -> Self {
         Self { path: [table, &[key.into()]].concat(), value: value.into() }
     }

@@ -168,7 +168,7 @@ fn add(text: &str, reached: &Reached<'_>, value: &Value, comment: Option<&str>) 
 }
 
 /// A value below some keys. `0` makes a list.
-fn nest(path: &[String], value: Value) -> Value {
+pub(super) fn nest(path: &[String], value: Value) -> Value {
     path.iter()
         .rev()
         .fold(value, |inner, key| if key == "0" { json!([inner]) } else { json!({key: inner}) })

@@ -256,3 +256,52 @@ fn whatever_cannot_be_rendered_as_the_cluster_will_is_a_warning_at_its_object() 
     assert_eq!(sources.units().iter().filter(|unit| !unit.is_whole()).count(), 5);
     assert_eq!(images(sources.units()), ["${IMAGE}", "web:v1", "web:v1"]);
 }
+
+#[test]
+fn a_release_in_a_shared_base_with_no_patch_gets_one_that_later_versions_use_again() {
+    let Some(checkout) = Checkout::new("sources: [dev, prod]") else { return };
+    let base = helm_release("web", "web", "");
+    let hook = pod(
+        "hook",
+        "r.example/hook{{ if .Values.hook.digest }}@{{ .Values.hook.digest }}{{ else }}:v1{{ end }}",
+    );
+    checkout
+        .chart("web", "r.example/web:{{ .Chart.AppVersion }}")
+        .write("web/values.yaml", "hook: {name: hook, digest: ''}")
+        .write(
+            "web/templates/hook.yaml",
+            &hook.replace("metadata:", "metadata:\n  annotations: {helm.sh/hook: pre-install}"),
+        )
+        .write("base/web.yaml", &base)
+        .write("base/kustomization.yaml", "resources: [web.yaml]")
+        .write("dev/kustomization.yaml", "resources: [../base]\nnamePrefix: dev-\n")
+        .write("prod/kustomization.yaml", "resources: [../base, other.yaml]\nnamespace: prod\n")
+        // With this release, the chart's own files are shared too.
+        .write("prod/other.yaml", &helm_release("other", "web", "  values: {a: b}"));
+    checkout.sync();
+    let lines = checkout.read("dev/kustomization.yaml").lines().count();
+
+    checkout.replace("web/Chart.yaml", "v1", "v2");
+    assert_eq!(checkout.sync(), [["hook@<hook:v1>"; 3], ["web:v2@<web:v2>"; 3]].concat());
+    assert_eq!(checkout.read("dev/kustomization.yaml").lines().count(), lines);
+    assert_eq!(checkout.read("base/web.yaml"), base);
+
+    checkout.write("base/web.yaml", &(base + "  postRenderers: [{kustomize: {patches: []}}]"));
+    let failed = diagnostics(checkout.render().units());
+    assert_reports(&failed, &[(Code::RenderFailed, "/spec/postRenderers"); 2]);
+}
+
+#[test]
+fn a_cluster_that_deploys_its_own_folder_and_a_chart_that_deploys_itself_are_rendered_once() {
+    let Some(checkout) = Checkout::new("sources: [cluster]") else { return };
+    checkout
+        .chart("root", "r.example/root:v1")
+        .write("root/templates/self.yaml", &application("root", "    path: root"))
+        .write("cluster/root.yaml", &application("root", "    path: root"))
+        .write("cluster/flux-system/sync.yaml", &kustomization("flux-system", "  path: ./cluster"))
+        .write("cluster/flux-system/kustomization.yaml", "resources: [sync.yaml]");
+    assert_eq!(
+        names(&checkout.render()),
+        ["cluster", "cluster/flux-system", "Application shop/root"]
+    );
+}
