@@ -4,6 +4,7 @@ mod admission;
 mod audit;
 mod commands;
 mod measure;
+mod releases;
 mod site;
 mod verify;
 mod webhook;
@@ -19,6 +20,10 @@ const GROUPS: &[Group] = &[
     ("verify", verify::run),
     ("manifests", commands::manifests),
     ("compile", commands::compile),
+    ("records", releases::records),
+    ("locks", releases::locks),
+    ("overlays", releases::overlays),
+    ("month", releases::month),
     ("audit", audit::cluster),
     ("one-line", audit::one_line),
 ];

@@ -46,8 +46,10 @@ pub mod explain;
 pub mod find;
 pub mod import;
 pub mod init;
+pub mod migrate;
 pub mod pin;
 pub mod prune;
+pub mod sync;
 
 pub mod cluster;
 mod code;
@@ -55,14 +57,14 @@ mod context;
 mod diagnostic;
 mod error;
 mod files;
-#[allow(dead_code, reason = "`sync` comes next")]
 mod hidden;
 pub mod inputs;
 mod manifests;
 mod policies;
+mod promotion;
 mod sources;
 mod store;
-#[allow(dead_code, reason = "the jobs that run programs come next")]
+mod targets;
 mod tool;
 pub mod words;
 
@@ -77,4 +79,5 @@ pub use self::diagnostic::Diagnostic;
 pub use self::error::{Error, Failure, Result};
 pub use self::manifests::Manifests;
 pub use self::policies::{DEFAULT_POLICY_FILE, LoadedPolicy, Policies};
-pub use self::store::{Signing, TrustedApprovals};
+pub use self::store::{Signing, StoredApproval, TrustedApprovals};
+pub use self::targets::{LoadedTarget, Targets};

@@ -38,6 +38,17 @@ impl LoadedPolicy {
     pub(crate) fn beside(&self, relative: &str) -> PathBuf {
         self.path.with_file_name(relative)
     }
+
+    /// Where its first approval will go, if there is neither a lock nor a folder of records yet.
+    pub(crate) fn unstarted_place(&self) -> Option<PathBuf> {
+        let locks = self.locks.iter().map(|lock| self.beside(lock));
+        let places: Vec<_> = self.records_folder().into_iter().chain(locks).collect();
+        places.first().filter(|_| !places.iter().any(|place| place.exists())).cloned()
+    }
+
+    pub(crate) fn records_folder(&self) -> Option<PathBuf> {
+        Some(self.beside(self.approvals.as_deref()?.trim_end_matches('/')))
+    }
 }
 
 impl Deref for LoadedPolicy {
@@ -86,6 +97,12 @@ impl Policies {
     /// Each policy, in order of name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &LoadedPolicy> + Clone {
         self.0.iter()
+    }
+
+    /// What is valid in them, and unlikely to be meant.
+    pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
+        let findings = self.iter().flat_map(|policy| policy.warnings());
+        findings.map(|finding| Diagnostic::new(Code::PolicyWarning, finding))
     }
 
     /// The policy that has this name.

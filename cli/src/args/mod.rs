@@ -25,7 +25,9 @@ pub(crate) struct PolicyArgs {
 
 impl PolicyArgs {
     pub(crate) fn load(&self) -> Result<Policies> {
-        Policies::load(&self.policies)
+        let policies = Policies::load(&self.policies)?;
+        policies.warnings().for_each(|warning| crate::ui::diagnostic(&warning));
+        Ok(policies)
     }
 }
 
@@ -65,24 +67,41 @@ pub(crate) fn namespace(name: &str) -> std::result::Result<String, Finding> {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct SigningArgs {
-    /// An approver's private key: a file, or env://VARIABLE. It is read only if a lock changes
+pub(crate) struct KeyArgs {
+    /// An approver's private key: a file, env://VARIABLE, or a KMS URI. It is used only if needed
     ///
-    /// A cosign.key is opened with COSIGN_PASSWORD. A PKCS#8 key needs no password.
+    /// A cosign.key is opened with COSIGN_PASSWORD, and a PKCS#8 key needs no password. For a URI
+    /// such as awskms:///alias/gate, cosign is run.
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     signing_key: Option<String>,
-    /// Write the lock without a sign-off, for `cosign attest-blob` to make with a KMS or keyless
+    /// Have cosign sign with the identity of this CI job
     #[arg(long, conflicts_with = "signing_key")]
+    keyless: bool,
+}
+
+impl KeyArgs {
+    pub(crate) fn get(&self) -> Signing {
+        match &self.signing_key {
+            Some(key) => Signing::Key(key.clone()),
+            None if self.keyless => Signing::Keyless,
+            None => Signing::NoKey,
+        }
+    }
+}
+
+/// For the commands that may write a lock.
+#[derive(clap::Args)]
+pub(crate) struct SigningArgs {
+    #[command(flatten)]
+    key: KeyArgs,
+    /// Write a lock without a sign-off, for you to make with `cosign attest-blob`
+    #[arg(long, conflicts_with_all = ["signing_key", "keyless"])]
     no_sign: bool,
 }
 
 impl SigningArgs {
     pub(crate) fn get(&self) -> Signing {
-        match &self.signing_key {
-            Some(key) => Signing::Key(key.clone()),
-            None if self.no_sign => Signing::Later,
-            None => Signing::NoKey,
-        }
+        if self.no_sign { Signing::Later } else { self.key.get() }
     }
 }
 

@@ -56,14 +56,14 @@ enum Format {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut context = *context;
-        context.now = self.at.unwrap_or(context.now);
         let mut options = Options::default();
         options.mutate_on = self.mutate.then_some(self.kubernetes);
         options.explain = self.explain;
 
         let policies = self.policy.load()?;
-        let trusted = TrustedApprovals::read(&policies, &context)?;
+        let trusted = TrustedApprovals::read(&policies, context)?;
+        let mut context = *context;
+        context.now = self.at.unwrap_or(context.now);
         let mut manifests = self.manifests.read(&self.inputs)?;
         manifests.namespace_labels =
             self.namespace_labels.map(|labels| labels.into_iter().flatten().collect());

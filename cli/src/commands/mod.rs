@@ -10,9 +10,11 @@ mod diff;
 mod import;
 mod init;
 mod krm;
+mod migrate;
 mod pin;
 mod prune;
 mod schema;
+mod sync;
 mod test;
 mod verify;
 
@@ -22,6 +24,8 @@ use crate::exit::Result;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Init(init::Args),
+    Sync(sync::Args),
     Build(build::Args),
     Approve(approve::Args),
     Verify(verify::Args),
@@ -30,10 +34,10 @@ pub(crate) enum Command {
     Check(check::Args),
     Krm(krm::Args),
     Test(test::Args),
-    Init(init::Args),
     Audit(audit::Args),
     Diff(diff::Args),
     Prune(prune::Args),
+    Migrate(migrate::Args),
     Import(import::Args),
     Schema(schema::Args),
     Completions(completions::Args),
@@ -47,6 +51,8 @@ impl Command {
 
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         match self {
+            Self::Sync(args) => args.run(context),
+            Self::Migrate(args) => args.run(context),
             Self::Build(args) => args.run(context),
             Self::Approve(args) => args.run(context),
             Self::Verify(args) => args.run(context),

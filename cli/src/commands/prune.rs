@@ -2,37 +2,43 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::Context;
+use preclear_engine::cluster::Cluster;
 use preclear_engine::prune::{Options, Used, prune};
 use preclear_engine::words::{count, printable};
+use preclear_engine::{Context, Targets};
 use serde_json::{Value, json};
 
 use crate::args::{ExcludeArg, PolicyArgs, SigningArgs};
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
-/// Remove old approvals from the locks, and sign them off again
+/// Remove the old approvals that nothing uses
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
-#[command(after_help = "Example:
-  kubectl get ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs -A -o json > live.json
-  preclear prune manifests/ live.json --keep 10 --keep-days 90 --signing-key cosign.key")]
+#[command(after_help = "Examples:
+  preclear prune --live --context eu --context us
+  preclear prune manifests/ --keep 10 --keep-days 90 --signing-key cosign.key")]
 pub(crate) struct Args {
-    /// Manifests or cluster dumps. Whatever they use is kept
+    /// Manifests or cluster dumps. Whatever they use is kept, as is what the Targets use
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
     exclude: ExcludeArg,
-    /// Keep the last N digests of each repository
-    #[arg(long, value_name = "N", group = "what")]
+    /// Also keep what a live cluster uses, which is read through kubectl
+    #[arg(long)]
+    live: bool,
+    /// A context of the kubeconfig, instead of the current one. Repeat it for more
+    #[arg(long = "context", value_name = "NAME", requires = "live")]
+    contexts: Vec<String>,
+    /// Keep the last N digests of each repository. Default: the policy's `retention`
+    #[arg(long, value_name = "N")]
     keep: Option<usize>,
     /// Keep whatever was approved in the last T days
-    #[arg(long, value_name = "T", group = "what")]
+    #[arg(long, value_name = "T")]
     keep_days: Option<u16>,
     /// Remove every entry of a policy that no longer exists
-    #[arg(long, value_name = "NAME", group = "what")]
+    #[arg(long, value_name = "NAME")]
     drop_policy: Vec<String>,
     /// Prune only this lock
     #[arg(long, value_name = "FILE")]
@@ -57,8 +63,14 @@ impl Args {
         options.signing = self.signing.get();
 
         let policies = self.policy.load()?;
-        let used = Used::read(&self.inputs, &self.exclude.get()?, &policies, context)?;
-        let report = prune(&policies, &used, &options, context)?;
+        let targets = Targets::load(&self.policy.policies, &policies)?;
+        let mut used = Used::read(&self.inputs, &self.exclude.get()?, &policies, context)?;
+        if self.live {
+            for cluster in Cluster::each(&self.contexts) {
+                used.add_cluster(&cluster, &policies)?;
+            }
+        }
+        let report = prune(&policies, &targets, used, &options, context)?;
 
         let removed = report.removed.iter();
         if self.format == Format::Json {

@@ -49,21 +49,12 @@ pub(crate) fn explain(report: &Report) {
 /// A failure has no line, since it gets a diagnostic.
 pub(crate) fn line(report: &Report, result: &ImageResult) -> Option<String> {
     let note = match result.outcome {
-        Outcome::Approved | Outcome::Verified => format!(": {}", evidence(result)),
+        Outcome::Approved | Outcome::Verified => format!(": {}", result.describe_evidence()),
         Outcome::Skipped => ": needs no approval".into(),
         Outcome::Dropped => String::new(),
         _ => return None,
     };
     Some(format!("{:<8} {}\n", result.outcome.name(), one_line(&(report.title(result) + &note))))
-}
-
-pub(crate) fn evidence(result: &ImageResult) -> String {
-    let each = result
-        .evidence
-        .iter()
-        .map(|evidence| format!("{} signed by {}", evidence.signed, evidence.signer));
-    let each: Vec<_> = each.collect();
-    if each.is_empty() { "rests on no evidence".into() } else { each.join(", ") }
 }
 
 pub(crate) fn to_json(report: &Report) -> Value {
@@ -78,7 +69,7 @@ pub(crate) fn to_json(report: &Report) -> Value {
             "file": result.location.as_ref().map(Location::file),
             "line": result.location.as_ref().map(Location::line),
             "status": result.outcome.name(),
-            "code": result.code(),
+            "code": result.code,
             "evidence": result.evidence,
             "messages": messages.collect::<Vec<_>>(),
         })

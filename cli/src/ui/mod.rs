@@ -8,8 +8,10 @@ mod secrets;
 mod snippet;
 mod terminal;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::sync::Mutex;
 
 use anstream::AutoStream;
 use preclear_engine::words::printable;
@@ -62,7 +64,12 @@ pub(crate) fn status(message: impl Display) {
     to_standard_error(&printable(&message.to_string()));
 }
 
+/// The steps of `build` may each find the same thing, and it is said once.
 pub(crate) fn diagnostic(diagnostic: &Diagnostic) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().is_ok_and(|mut said| !said.insert(diagnostic.to_string())) {
+        return;
+    }
     to_standard_error(&(render(diagnostic, AutoStream::choice(&std::io::stderr())) + "\n"));
 }
 

@@ -18,5 +18,7 @@ mod locked;
 mod manual;
 mod pin;
 mod project;
+mod safety;
 mod sources;
+mod sync;
 mod usage;

@@ -24,7 +24,13 @@ pub(super) struct Remedies {
 }
 
 impl Remedies {
-    pub(super) fn of(_policy: &Policy) -> Self {
+    pub(super) fn of(policy: &Policy) -> Self {
+        if policy.approvals.is_some() {
+            return Self {
+                pin: "Run `preclear sync`.",
+                approve: "Run `preclear sync`, then apply the policy.",
+            };
+        }
         Self {
             pin: "Run `preclear approve`, then `preclear pin`.",
             approve: "Run `preclear approve`, then compile and apply the policy.",

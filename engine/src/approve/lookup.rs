@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use preclear_model::image::{Digest, Reference, Repository};
+use preclear_model::lock::Entry;
 use preclear_model::policy::Requirements;
 use preclear_verifier::{
     Access, Candidate, Demand, Platform, Problem, Query, Resolved, SetupError, Verified, Verifier,
 };
 
+use crate::promotion::PROMOTION;
 use crate::{Code, Context, Diagnostic, LoadedPolicy};
 
 /// A tag to resolve, or an index from which to choose a platform.
@@ -83,6 +85,12 @@ impl<'a> Registries<'a> {
         let positions = groups.values().flatten().map(|(position, _)| position);
         let in_order: BTreeMap<_, _> = positions.zip(answers.into_iter().flatten()).collect();
         in_order.into_values().collect()
+    }
+
+    /// A refusal of a standing approval, unless its kind of evidence is gone from the whole registry.
+    pub(super) fn unless_hidden(&self, entry: &Entry, problem: Problem) -> Problem {
+        let signed = entry.evidence.iter().filter(|evidence| evidence.signed != PROMOTION);
+        self.verifier.unless_hidden(&entry.repository, &signed.cloned().collect(), problem)
     }
 
     /// Completes any saved layout, and gives the warnings of the run.

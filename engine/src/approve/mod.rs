@@ -1,6 +1,7 @@
 //! Resolves and verifies images, and signs off those that pass. [`verify`] makes the same checks
 //! and writes nothing.
 
+mod decide;
 mod images;
 mod lookup;
 mod recheck;
@@ -13,10 +14,12 @@ use std::path::PathBuf;
 use preclear_verifier::{Access, Platform};
 
 pub use self::images::{Images, NamedImage};
+pub(crate) use self::recheck::Recheck;
+pub(crate) use self::report::Subject;
 pub use self::report::{ImageResult, Outcome, Report};
-use self::requests::Requests;
-use self::run::{Recheck, Run};
-use crate::store::{Drafts, Locks, Signatory};
+pub(crate) use self::requests::{ImageRequest, Requests};
+pub(crate) use self::run::{Findings, Purpose, Run};
+use crate::store::{Store, Tolerate};
 use crate::words::{count, shell_word};
 use crate::{Code, Context, Diagnostic, Error, Policies, Result, Signing, TrustedApprovals};
 
@@ -52,7 +55,7 @@ pub struct Options {
 pub struct Reverify {
     /// Remove those that definitely fail. One that could not be checked is never removed.
     pub drop_failed: bool,
-    /// Rebuild a lock whose sign-off is broken or missing, trusting nothing in it.
+    /// Rebuild the locks and records whose sign-off is broken or missing, trusting nothing in them.
     pub accept_unsigned: bool,
 }
 
@@ -66,49 +69,36 @@ pub fn approve(
 ) -> Result<Report> {
     let named = options.lock.as_deref();
     let reverify = options.reverify.unwrap_or_default();
-    let mut locks = Locks::read_accepting(
-        policies,
-        |file| reverify.accept_unsigned && named.is_none_or(|named| file.is(named)),
-        context,
-    )?;
-    let mut recheck = Recheck { locks: Vec::new(), drop_failed: reverify.drop_failed };
+    let tolerate = match named {
+        _ if !reverify.accept_unsigned => Tolerate::Nothing,
+        Some(lock) => Tolerate::Lock(lock),
+        None => Tolerate::Everything,
+    };
+    let mut store = Store::read(policies, tolerate, context)?;
+    let mut recheck = Recheck { places: Vec::new(), drop_failed: reverify.drop_failed };
     if options.reverify.is_some() {
-        recheck.locks = locks.chosen(named)?;
-        if recheck.locks.is_empty() {
-            Error::all(locks.missing())?;
+        recheck.places = store.chosen(named)?;
+        if recheck.places.is_empty() {
+            Error::all(store.drafts.locks.missing())?;
         }
     }
     let chosen = match named {
-        Some(named) => locks.policies_listing(named)?,
+        Some(named) => store.drafts.locks.policies_listing(named)?,
         None => policies.iter().collect(),
     };
-    let destinations =
-        chosen.iter().map(|policy| (policy.id, locks.destination(policy, named))).collect();
-    let mut drafts = Drafts::new(locks);
 
     let mut report = Report::new(policies);
-    let trusted = drafts.approvals().only(&chosen);
-    let requests = Requests::of(images, &trusted, &options.lookup, &mut report, context)?;
-    let run = Run {
-        lookup: &options.lookup,
-        // Only what is read gets saved, so approved images are read too.
-        verifies_approved: options.lookup.access.save_evidence.is_some(),
-        destinations: &destinations,
-        context,
-    };
-    let approved = run.carry_out(&mut drafts, &recheck, &requests, &mut report)?;
+    let trusted = store.approvals().only(&chosen);
+    let requests = Requests::of(images, &store, &trusted, &options.lookup, &mut report, context)?;
+    let run = Run { lookup: &options.lookup, purpose: Purpose::Approve { lock: named }, context };
+    let findings = run.carry_out(&mut store, &recheck, &requests, &mut report)?;
     if report.failure().is_some() && !options.keep_going {
         report.nothing_was_written();
         return Ok(report);
     }
-    for (policy, entry) in approved {
-        drafts.add(destinations[&policy.id].clone()?, entry);
-    }
-    for lock in recheck.locks {
-        drafts.renew(lock);
-    }
-    report.written = drafts.save(&Signatory::new(&options.signing), context)?;
-    report.warnings.extend(loose_ends(&drafts.approvals()));
+    Error::all(findings.unstored.into_iter().map(|(_, why)| why))?;
+    report.written = store.save(&options.signing, context)?;
+    report.warnings.extend(loose_ends(&store.approvals()));
     Ok(report)
 }
 
@@ -119,20 +109,20 @@ pub fn verify(
     lookup: &Lookup,
     context: &Context<'_>,
 ) -> Result<Report> {
-    let mut drafts = Drafts::new(Locks::read(policies, context)?);
-    let trusted = drafts.approvals();
+    let mut store = Store::read(policies, Tolerate::Nothing, context)?;
+    let trusted = store.approvals();
     let mut report = Report::new(policies);
-    let mut recheck = Recheck { locks: Vec::new(), drop_failed: false };
+    let mut recheck = Recheck::default();
     let requests = match images {
-        Some(images) => Requests::of(images, &trusted, lookup, &mut report, context)?,
+        Some(images) => Requests::of(images, &store, &trusted, lookup, &mut report, context)?,
         None => {
-            Error::all(drafts.locks.missing())?;
-            recheck.locks = drafts.locks.chosen(None)?;
-            Requests::default()
+            Error::all(store.drafts.locks.missing())?;
+            recheck.places = store.chosen(None)?;
+            Requests::of_admitted_tags(&store, &trusted)
         }
     };
-    let run = Run { lookup, verifies_approved: true, destinations: &[].into(), context };
-    run.carry_out(&mut drafts, &recheck, &requests, &mut report)?;
+    let run = Run { lookup, purpose: Purpose::Verify, context };
+    run.carry_out(&mut store, &recheck, &requests, &mut report)?;
     report.nothing_was_written();
     if images.is_none() && report.results.is_empty() {
         let message = "there is no approval, so nothing was checked";

@@ -8,6 +8,7 @@ use preclear_model::policy::Policy;
 use preclear_model::{Finding, Location, Severity};
 use preclear_verifier::{Problem, ProblemKind};
 
+use crate::promotion::PROMOTION;
 use crate::{Code, Diagnostic, Failure, Policies};
 
 /// What became of an image. They are in the order in which a summary counts them.
@@ -66,6 +67,8 @@ pub struct ImageResult {
     pub evidence: BTreeSet<Signed>,
     /// Why it failed.
     pub problem: Option<Problem>,
+    /// The code of that problem.
+    pub code: Option<Code>,
 }
 
 impl ImageResult {
@@ -79,12 +82,15 @@ impl ImageResult {
         }
     }
 
-    /// The code of its problem.
-    pub fn code(&self) -> Option<Code> {
-        self.problem.as_ref().map(|problem| match problem.kind {
-            ProblemKind::Unknown => Code::CouldNotVerify,
-            _ => Code::ImageRefused,
-        })
+    /// What it was approved or verified on, in words.
+    pub fn describe_evidence(&self) -> String {
+        let each =
+            self.evidence.iter().map(|Signed { signer, signed, .. }| match signed.as_str() {
+                PROMOTION => format!("promoted from {signer}"),
+                _ => format!("{signed} signed by {signer}"),
+            });
+        let each: Vec<_> = each.collect();
+        if each.is_empty() { "rests on no evidence".into() } else { each.join(", ") }
     }
 }
 
@@ -102,6 +108,12 @@ impl Subject {
         Self { policy: policy.name.clone(), image: image.to_string(), location, digest: None }
     }
 
+    /// Places a diagnostic where the image is written.
+    pub(crate) fn locate(&self, mut diagnostic: Diagnostic) -> Diagnostic {
+        diagnostic.finding.location.clone_from(&self.location);
+        diagnostic
+    }
+
     #[must_use]
     pub(crate) fn with_digest(&self, digest: Option<&Digest>) -> Self {
         Self { digest: digest.cloned(), ..self.clone() }
@@ -117,6 +129,27 @@ pub(crate) enum Status {
     Warned(Problem),
     Dropped(Problem),
     Failed(Problem),
+    /// It has not stood approved under the policy that it is promoted from.
+    NotPromoted(Problem),
+}
+
+impl Status {
+    pub(crate) fn passes(&self) -> bool {
+        matches!(self, Self::Approved(_) | Self::Verified(_) | Self::Unchanged | Self::Skipped)
+    }
+
+    fn code(&self) -> Option<Code> {
+        match self {
+            Self::NotPromoted(_) => Some(Code::NotPromoted),
+            Self::Warned(problem) | Self::Dropped(problem) | Self::Failed(problem) => {
+                Some(match problem.kind {
+                    ProblemKind::Unknown => Code::CouldNotVerify,
+                    _ => Code::ImageRefused,
+                })
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The result of [`approve`](super::approve) or [`verify`](super::verify).
@@ -145,6 +178,7 @@ impl Report {
     }
 
     pub(crate) fn add(&mut self, subject: Subject, status: Status) {
+        let code = status.code();
         let none = BTreeSet::new();
         let (outcome, evidence, problem) = match status {
             Status::Approved(evidence) => (Outcome::Approved, evidence, None),
@@ -156,7 +190,9 @@ impl Report {
             Status::Failed(problem) if problem.kind == ProblemKind::Unknown => {
                 (Outcome::Unknown, none, Some(problem))
             }
-            Status::Failed(problem) => (Outcome::Refused, none, Some(problem)),
+            Status::Failed(problem) | Status::NotPromoted(problem) => {
+                (Outcome::Refused, none, Some(problem))
+            }
         };
         let Subject { policy, image, location, digest } = subject;
         if self.seen.insert((policy.clone(), image.clone(), outcome)) {
@@ -168,6 +204,7 @@ impl Report {
                 outcome,
                 evidence,
                 problem,
+                code,
             });
         }
     }
@@ -215,7 +252,7 @@ impl Report {
                 help: (!problem.details.is_empty()).then(|| problem.details.join("\n")),
                 location: result.location.clone(),
             };
-            Some(Diagnostic::new(result.code()?, finding))
+            Some(Diagnostic::new(result.code?, finding))
         });
         problems.chain(self.warnings.iter().cloned())
     }

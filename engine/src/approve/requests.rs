@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use preclear_model::Location;
-use preclear_model::image::Reference;
+use preclear_model::image::{Reference, Repository, Tag};
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{self, Decision, Need, Policy, Refusal, Setting, Unmatched, Verdict};
+use preclear_model::policy::{
+    self, Admit, Decision, Need, Policy, Refusal, Setting, Unmatched, Verdict,
+};
 use preclear_verifier::{Platform, Problem};
 use preclear_workloads::{Image, Object, Scope};
 
 use super::report::{Report, Status, Subject};
 use super::{Images, Lookup, NamedImage};
-use crate::diagnostic::Coded;
+use crate::hidden::Places;
 use crate::policies::PolicyId;
+use crate::store::Store;
 use crate::{Code, Context, Diagnostic, Error, LoadedPolicy, Result, TrustedApprovals, inputs};
 
 /// One image to look up under one policy, however often it is used.
@@ -21,10 +24,32 @@ pub(crate) struct ImageRequest<'a> {
     pub policy: &'a LoadedPolicy,
     /// In the normal spelling, with a digest or else a tag.
     pub image: Reference,
+    /// The tag that is written beside the digest. It is recorded if it proves to point there.
+    pub claimed_tag: Option<Tag>,
     pub platform: Option<Platform>,
     pub subject: Subject,
     /// An exception admits it for now, so a failure is only a warning.
     pub is_optional: bool,
+}
+
+impl<'a> ImageRequest<'a> {
+    /// A runtime ignores the tag beside a digest, so that is neither looked up nor recorded.
+    pub(crate) fn new(
+        policy: &'a LoadedPolicy,
+        image: &Reference,
+        platform: Option<&Platform>,
+        subject: Subject,
+    ) -> Self {
+        let platform = platform.cloned();
+        Self {
+            policy,
+            image: image.normal(),
+            claimed_tag: None,
+            platform,
+            subject,
+            is_optional: false,
+        }
+    }
 }
 
 /// The requests of a run, in order of image.
@@ -35,6 +60,7 @@ impl<'a> Requests<'a> {
     /// An image that no approval could get admitted goes to the report instead.
     pub(super) fn of(
         images: &Images,
+        store: &Store<'a>,
         trusted: &TrustedApprovals<'a>,
         lookup: &Lookup,
         report: &mut Report,
@@ -42,6 +68,7 @@ impl<'a> Requests<'a> {
     ) -> Result<Self> {
         let mut collector = Collector {
             images,
+            store,
             trusted,
             platform: lookup.platform.as_ref(),
             now: context.now,
@@ -64,6 +91,32 @@ impl<'a> Requests<'a> {
         Ok(requests)
     }
 
+    /// Each tag that an `approved-tag` rule admits bare, which must not have moved.
+    pub(super) fn of_admitted_tags(store: &Store<'a>, trusted: &TrustedApprovals<'a>) -> Self {
+        let mut requests = Self::default();
+        for (policy, approvals) in trusted.loaded() {
+            for (repository, tag, digest) in
+                approvals.pins().filter(|(repository, ..)| admits_tags(policy, repository))
+            {
+                let image = Reference::new(repository.clone(), Some(tag.clone()), None);
+                let entries = store.entries(policy, repository, digest);
+                let platform =
+                    entries.iter().find_map(|entry| entry.platform.as_ref()?.parse().ok());
+                requests.add(ImageRequest::new(
+                    policy,
+                    &image,
+                    platform.as_ref(),
+                    Subject::new(policy, &image, None),
+                ));
+            }
+        }
+        requests
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &ImageRequest<'a>> {
         self.0.values()
     }
@@ -77,8 +130,15 @@ impl<'a> Requests<'a> {
     }
 }
 
+impl<'a> Extend<ImageRequest<'a>> for Requests<'a> {
+    fn extend<I: IntoIterator<Item = ImageRequest<'a>>>(&mut self, requests: I) {
+        requests.into_iter().for_each(|request| self.add(request));
+    }
+}
+
 struct Collector<'a, 'run> {
     images: &'run Images,
+    store: &'run Store<'a>,
     trusted: &'run TrustedApprovals<'a>,
     platform: Option<&'run Platform>,
     now: Timestamp,
@@ -114,12 +174,18 @@ impl<'a> Collector<'a, '_> {
     }
 
     fn object(&mut self, object: &Object, scope: &Scope) -> Result<(), Diagnostic> {
-        for image in object.images(self.trusted.image_paths()).coded(Code::InvalidInput)? {
+        self.report.warnings.extend(Places::Declared.warnings(object, self.trusted.image_paths()));
+        for image in Places::Declared.images(object, self.trusted.image_paths())? {
             self.has_seen_an_image = true;
             if object.is_parameter(&image)
                 || self.is_skipped(image.text(), image.reference().ok().as_ref())
             {
                 continue;
+            }
+            if !self.images.update {
+                self.report
+                    .warnings
+                    .extend(self.store.tag_mismatch(image.text(), || image.location()));
             }
             let setting = Setting {
                 namespace: scope.namespace(object),
@@ -171,14 +237,10 @@ impl<'a> Collector<'a, '_> {
             policy::Lookup::Required(_) => false,
         };
         // A digest in a manifest is what will run, so no platform is chosen from it.
-        let platform = self.platform.filter(|_| image.digest().is_none()).cloned();
-        // A runtime ignores the tag beside a digest, so it is neither looked up nor recorded.
+        let platform = self.platform.filter(|_| image.digest().is_none());
         self.requests.add(ImageRequest {
-            policy,
-            image: image.normal(),
-            platform,
-            subject,
             is_optional,
+            ..ImageRequest::new(policy, &image, platform, subject)
         });
     }
 
@@ -195,14 +257,7 @@ impl<'a> Collector<'a, '_> {
             {
                 refusals.push((subject, Status::Failed(problem)));
             } else if matches!(policy.need(image.repository()), Need::Lock(_)) {
-                let platform = self.platform.cloned();
-                self.requests.add(ImageRequest {
-                    policy,
-                    image: image.normal(),
-                    platform,
-                    subject,
-                    is_optional: false,
-                });
+                self.requests.add(ImageRequest::new(policy, image, self.platform, subject));
                 is_requested = true;
             } else {
                 unneeded.push((subject, Status::Skipped));
@@ -214,6 +269,11 @@ impl<'a> Collector<'a, '_> {
             }
         }
     }
+}
+
+/// Whether a rule admits a repository's approved tags without their digest.
+pub(super) fn admits_tags(policy: &Policy, repository: &Repository) -> bool {
+    policy.rules_for(repository).iter().any(|rule| rule.admits_approved_tags)
 }
 
 /// What a policy has against an image in every namespace, leaving exceptions aside.
@@ -236,13 +296,16 @@ fn objection_by_name<'a>(
 }
 
 /// Why no approval could get an image admitted, if that is so.
-pub(crate) fn beyond_approval(policy: &Policy, decision: &Decision<'_>) -> Option<Problem> {
+fn beyond_approval(policy: &Policy, decision: &Decision<'_>) -> Option<Problem> {
     let why = match decision {
         Decision::Revoked { reason } => format!("it is revoked: {reason}"),
         Decision::Unmatched => format!(
             "no rule of policy {:?} matches it. Add a rule or an exception, or pass --skip",
             policy.name
         ),
+        Decision::Refused(rule, Refusal::Never) if rule.admit != Admit::Never => {
+            format!("rule {:?} does not admit it in this namespace", rule.name)
+        }
         Decision::Refused(rule, Refusal::Never) => format!("rule {:?} never admits it", rule.name),
         Decision::Refused(rule, Refusal::Tag) => {
             format!("rule {:?} does not allow its tag", rule.name)

@@ -125,6 +125,11 @@ impl<'a> Judge<'a> {
         let is_explained = hidden.iter().any(|warning| warning.code == Code::ImageUnchecked);
         let remarks = &mut self.report.remarks;
         remarks.extend(hidden);
+        remarks.extend(
+            images
+                .iter()
+                .filter_map(|image| self.trusted.tag_mismatch(image.text(), || image.location())),
+        );
         if object.is_workload() && images.is_empty() && !is_explained {
             let message = format!("{object} names no image, so its Pods were not checked");
             remarks.push(Diagnostic::warning(Code::ImageUnchecked, message).at(object.location()));

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use preclear_compiler::{File, HEADER, KUSTOMIZATION, Leftover, kustomization};
-use preclear_model::text;
+use preclear_compiler::{File, HEADER, KUSTOMIZATION, Leftover, kustomization, stored};
+use preclear_model::policy::Policy;
+use preclear_model::{Source, text};
 
 use crate::diagnostic::Coded;
 use crate::{Code, Diagnostic, Result, files};
@@ -94,6 +95,16 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// Whether the compiled policy in a folder admits any approved image.
+pub(super) fn has_approvals(folder: &Path, policy: &Policy) -> Result<bool, Diagnostic> {
+    let mut sources = Vec::new();
+    for name in yaml_names(folder)? {
+        sources.extend(read_ours(&folder.join(&name))?.map(|text| Source::new(name, text)));
+    }
+    let approvals = stored::Folder::read(sources).and_then(|compiled| compiled.approvals(policy));
+    Ok(approvals.is_ok_and(|approvals| approvals.approved().next().is_some()))
 }
 
 fn yaml_names(folder: &Path) -> Result<Vec<String>, Diagnostic> {

@@ -2,11 +2,12 @@
 
 mod folder;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use preclear_compiler::File;
 use preclear_compiler::{Apply, Compiled, Version, mutation_clashes};
 use preclear_model::lock::{Approvals, Conflict};
+use preclear_model::policy::Policy;
 
 pub use self::folder::{OldFiles, Plan};
 use crate::diagnostic::Coded;
@@ -44,6 +45,8 @@ impl Options {
 #[derive(Debug)]
 pub struct Compilation {
     pub(crate) compiled: Vec<Compiled>,
+    /// The policies that have neither their folder of records nor a lock, each with the missing path.
+    unstarted: Vec<(Policy, PathBuf)>,
 }
 
 impl Compilation {
@@ -54,6 +57,20 @@ impl Compilation {
 
     /// What it takes to make a folder hold this, for `kubectl apply -k`. Nothing is written yet.
     pub fn plan(&self, folder: &Path, old_files: OldFiles) -> Result<Plan> {
+        // No folder means no approvals yet. If the output has some, a checkout or a rename lost it,
+        // and compiling would refuse everything that is running.
+        for (policy, place) in &self.unstarted {
+            if folder::has_approvals(folder, policy)? {
+                let message = format!(
+                    "{} is missing, and {} has approvals of policy {:?}",
+                    place.display(),
+                    folder.display(),
+                    policy.name
+                );
+                let help = "restore it from Git. To start again with no approvals, delete the compiled folder too";
+                return Err(Diagnostic::error(Code::LockMissing, message).help(help).into());
+            }
+        }
         Ok(Plan::new(folder, self.files()?, old_files)?)
     }
 }
@@ -77,8 +94,9 @@ pub fn compile(
             let message = format!("policy {:?} has no approval, so it admits none", policy.name);
             let warning =
                 Diagnostic::warning(Code::NoApprovals, message).at(policy.location.clone());
-            context
-                .remark(warning.help("run `preclear approve`: a renamed policy starts with none"));
+            context.remark(warning.help(
+                "run `preclear sync` or `preclear approve`: a renamed policy starts with none",
+            ));
         }
         match preclear_compiler::compile(policy, approvals, &for_compiler) {
             Ok((objects, nearly_full)) => {
@@ -91,7 +109,11 @@ pub fn compile(
         }
     }
     Error::all(errors)?;
-    Ok(Compilation { compiled })
+    let needing =
+        trusted.loaded().map(|(loaded, _)| loaded).filter(|loaded| loaded.needs_approvals());
+    let unstarted =
+        needing.filter_map(|loaded| Some((loaded.policy.clone(), loaded.unstarted_place()?)));
+    Ok(Compilation { compiled, unstarted: unstarted.collect() })
 }
 
 /// Leaving stale approvals out without being asked to would refuse images that are running.

@@ -98,18 +98,9 @@ pub fn pin(
     manifests: &Manifests,
     options: &Options,
 ) -> Result<Pinned> {
-    pin_in(Places::Declared, trusted, manifests, options)
-}
-
-pub(crate) fn pin_in(
-    places: Places,
-    trusted: &TrustedApprovals<'_>,
-    manifests: &Manifests,
-    options: &Options,
-) -> Result<Pinned> {
     let scope = manifests.scope(trusted.policies());
     let diagnostics = manifests.unrendered().collect();
-    let mut run = Run { trusted, places, scope, options, diagnostics, unreadable: Vec::new() };
+    let mut run = Run { trusted, scope, options, diagnostics, unreadable: Vec::new() };
     let files = manifests.inputs.iter().map(|input| run.file(input)).collect();
     Error::all(run.unreadable)?;
     Ok(Pinned { files, diagnostics: run.diagnostics })
@@ -187,7 +178,6 @@ impl PinnedFile {
 
 struct Run<'a> {
     trusted: &'a TrustedApprovals<'a>,
-    places: Places,
     scope: Scope,
     options: &'a Options,
     diagnostics: Vec<Diagnostic>,
@@ -232,7 +222,11 @@ impl Run<'_> {
         let chooser =
             Chooser { policies: covering.collect(), object, namespace, options: self.options };
         let mut replacements = Vec::new();
-        for image in self.places.images(object, self.trusted.image_paths())? {
+        for image in Places::Declared.images(object, self.trusted.image_paths())? {
+            if !self.options.update {
+                self.diagnostics
+                    .extend(self.trusted.tag_mismatch(image.text(), || image.location()));
+            }
             let replaced = chooser.choose(&image).and_then(|choice| {
                 choice.map(|to| splice.replace(object, &image, &to).map(|()| to)).transpose()
             });

@@ -1,32 +1,46 @@
 //! Removes old approvals, and keeps whatever is still in use.
 
+mod retention;
 mod used;
 
 use std::path::PathBuf;
 
-use jiff::{SignedDuration, Timestamp};
-use preclear_model::lock::{Entry, Retention};
+use preclear_model::lock::Entry;
 
+pub(crate) use self::retention::{Keep, Pruner};
 pub use self::used::Used;
-use crate::store::{Drafts, LockFile, Locks, Signatory};
-use crate::{Code, Context, Diagnostic, Policies, Result, Signing};
+use crate::store::{Place, Store, Tolerate};
+use crate::{Code, Context, Diagnostic, LoadedPolicy, Policies, Result, Signing, Targets, sync};
 
 /// What [`prune`] keeps, beside what is in use.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The last so many digests of each repository.
+    /// The last so many digests of each repository. Default: each policy's `retention`.
     pub keep: Option<usize>,
-    /// Whatever was approved in the last so many days.
+    /// Whatever was approved in the last so many days. Default: each policy's `retention`.
     pub keep_days: Option<u16>,
-    /// Policies that no longer exist, all of whose entries go.
+    /// Policies that no longer exist, all of whose approvals go.
     pub drop_policies: Vec<String>,
     /// Prune only this lock.
     pub lock: Option<PathBuf>,
     /// Report what would go, and write nothing.
     pub dry_run: bool,
-    /// How the locks are signed off again.
+    /// How locks are signed off again. Deleting a record needs no key.
     pub signing: Signing,
+}
+
+impl Options {
+    fn keep(&self, policy: &LoadedPolicy) -> Option<Keep> {
+        let own = Keep::of(policy);
+        if self.keep.is_none() && self.keep_days.is_none() {
+            return own.filter(|_| self.drop_policies.is_empty());
+        }
+        Some(Keep {
+            last: self.keep.or(own.map(|own| own.last)).unwrap_or(0),
+            days: self.keep_days.map(u32::from).or(own.map(|own| own.days)).unwrap_or(0),
+        })
+    }
 }
 
 /// The result of [`prune`].
@@ -35,60 +49,71 @@ pub struct Options {
 pub struct Report {
     /// Each approval that goes, with the name of the file that held it.
     pub removed: Vec<(String, Entry)>,
-    /// The locks that were written.
+    /// The locks and the folders of records that changed.
     pub written: Vec<String>,
 }
 
-/// Removes the approvals that are neither kept by the options nor in use.
+/// Removes the approvals that the options do not keep. What is in `used` stays, and so does what
+/// the Targets' sources use now and used before.
 pub fn prune(
     policies: &Policies,
-    used: &Used,
+    targets: &Targets<'_>,
+    mut used: Used,
     options: &Options,
     context: &Context<'_>,
 ) -> Result<Report> {
+    let usage = |message: String| Diagnostic::error(Code::InvalidUsage, message);
     if let Some(policy) =
         policies.iter().find(|policy| options.drop_policies.contains(&policy.name))
     {
-        let error =
-            Diagnostic::error(Code::InvalidUsage, format!("policy {:?} still exists", policy.name));
+        let error = usage(format!("policy {:?} still exists", policy.name));
         return Err(error.help("to remove its entries all the same, pass --keep 0").into());
     }
-    let mut drafts = Drafts::new(Locks::read(policies, context)?);
+    if options.drop_policies.is_empty()
+        && policies.iter().all(|policy| options.keep(policy).is_none())
+    {
+        let error = usage("nothing says how many approvals to keep".into());
+        return Err(error
+            .help("give the policy a `retention`, or pass --keep, --keep-days or --drop-policy")
+            .into());
+    }
+    let mut store = Store::read(policies, Tolerate::Nothing, context)?;
+    used.extend(sync::images_to_keep(policies, targets, &options.signing, context)?);
+
+    let chosen = store.chosen(options.lock.as_deref())?;
+    let mut outdated = Vec::new();
+    let pruner = Pruner { store: &store, used: &used, now: context.now };
+    for policy in policies.iter() {
+        let Some(keep) = options.keep(policy) else { continue };
+        for place in store.places_of(policy).filter(|place| chosen.contains(place)) {
+            outdated.extend(
+                pruner.outdated(policy, place, keep).into_iter().map(|entry| (place, entry)),
+            );
+        }
+    }
+    for place in &chosen {
+        let entries = store.contents(*place).into_iter().flat_map(|lock| lock.entries());
+        let dropped = entries.filter(|entry| options.drop_policies.contains(&entry.policy));
+        outdated.extend(dropped.map(|entry| (*place, entry.clone())));
+    }
+    outdated.sort_by_key(|(place, _)| *place);
+
     let mut report = Report::default();
-    for id in drafts.locks.chosen(options.lock.as_deref())? {
-        for entry in outdated(&drafts.locks[id], used, options, context.now) {
-            drafts.edit(id).remove(&entry);
-            report.removed.push((drafts.locks[id].name.clone(), entry));
+    for (place, entry) in outdated {
+        report
+            .removed
+            .extend(store.remove(place, &entry).into_iter().map(|file| (file, entry.clone())));
+    }
+    for place in chosen {
+        if let Place::Records(id) = place
+            && let Some(records) = store.records_mut(id)
+        {
+            let dropped = records.tidy(&options.drop_policies).into_iter();
+            report.removed.extend(dropped.map(|(path, entry)| (path.display().to_string(), entry)));
         }
     }
     if !options.dry_run {
-        report.written = drafts.save(&Signatory::new(&options.signing), context)?;
+        report.written = store.save(&options.signing, context)?;
     }
     Ok(report)
-}
-
-fn outdated(file: &LockFile<'_>, used: &Used, options: &Options, now: Timestamp) -> Vec<Entry> {
-    let Some(lock) = file.trusted() else { return Vec::new() };
-    let is_revoked = |entry: &Entry, digest| {
-        file.reader(&entry.policy).is_some_and(|policy| policy.revoked.contains_key(digest))
-    };
-    let mut entries = Vec::new();
-    if options.keep.is_some() || options.keep_days.is_some() {
-        let since =
-            options.keep_days.map(|days| now - SignedDuration::from_hours(24 * i64::from(days)));
-        let is_usable = |entry: &Entry| {
-            let mut digests = entry.via.iter().chain([&entry.digest]);
-            file.reader(&entry.policy)
-                .is_some_and(|policy| !digests.any(|digest| policy.revoked.contains_key(digest)))
-        };
-        entries = lock.outdated(Retention { last: options.keep.unwrap_or(0), since }, is_usable);
-    }
-    // Only its entry says that a child belongs to a revoked index.
-    entries.retain(|entry| {
-        file.reader(&entry.policy).is_some()
-            && !used.has(entry)
-            && !entry.via.iter().any(|index| is_revoked(entry, index))
-    });
-    entries.extend(lock.entries().filter(|entry| options.drop_policies.contains(&entry.policy)));
-    entries.into_iter().cloned().collect()
 }

@@ -4,8 +4,6 @@
 //! or Argo CD object brings in another unit for what that object deploys. A pin is found by trying
 //! an edit in memory and rendering again, so nothing here writes to the repository.
 
-#![allow(dead_code, unused_imports)]
-
 mod compare;
 mod gitops;
 mod helm;
@@ -30,7 +28,7 @@ use preclear_model::target::Target;
 use rayon::prelude::*;
 
 use self::gitops::Declaration;
-pub(crate) use self::pin::{FileEdit, Pinned};
+pub(crate) use self::pin::Pinned;
 use self::render::{Recipe, Rendered, Renderer};
 use self::repository::{Edits, Repository};
 use self::select::Selection;

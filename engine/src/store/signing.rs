@@ -4,24 +4,40 @@ use std::cell::OnceCell;
 use std::env;
 use std::path::Path;
 
+use preclear_model::policy::{Policy, Signer, SignerKind};
+use preclear_verifier::sign_off::{self, Subject};
 use preclear_verifier::{KeyError, SigningKey};
 
-use crate::{Code, Diagnostic, files};
+use super::cosign::{self, Identity};
+use crate::{Code, Diagnostic, Result, files};
 
 const PASSWORD: &str = "COSIGN_PASSWORD";
+const VARIABLE: &str = "env://";
 
-/// How approvals are signed off. A key is read only if there is something to sign.
+/// How approvals are signed off. A key is used only if there is something to sign.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub enum Signing {
     /// There is no key, so a job that has something to sign fails.
     #[default]
     NoKey,
-    /// Where an approver's private key is: a file, or `env://VARIABLE`. A cosign.key is opened
-    /// with the variable `COSIGN_PASSWORD`.
+    /// Where an approver's private key is: a file, `env://VARIABLE`, or the URI of a key in a KMS,
+    /// for which cosign is run. A cosign.key is opened with the variable `COSIGN_PASSWORD`.
     Key(String),
+    /// cosign signs with the identity of the CI job.
+    Keyless,
     /// Locks are written without a sign-off, for the caller to make with cosign.
     Later,
+}
+
+impl Signing {
+    /// The environment variable that holds the key, which no other program may be given.
+    pub(crate) fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Key(place) => place.strip_prefix(VARIABLE),
+            _ => None,
+        }
+    }
 }
 
 /// A [`Signing`] in use. It opens its key once.
@@ -31,24 +47,50 @@ pub(crate) struct Signatory<'a> {
 }
 
 impl<'a> Signatory<'a> {
-    pub(crate) fn new(signing: &'a Signing) -> Self {
+    pub(super) fn new(signing: &'a Signing) -> Self {
         Self { signing, key: OnceCell::new() }
     }
 
-    /// The key for signing off `what`. There is none under [`Signing::Later`].
-    pub(super) fn key(&self, what: &str) -> Result<Option<&SigningKey>, Diagnostic> {
-        match (self.signing, self.key.get()) {
-            (Signing::Later, _) => Ok(None),
-            (_, Some(key)) => Ok(Some(key)),
-            (Signing::NoKey, _) => Err(cannot_sign(format!(
-                "{what} has to change, and there is no key to sign it off"
-            ))
-            .help("pass --signing-key, or pass --no-sign and sign it with `cosign attest-blob`")),
-            (Signing::Key(place), None) => {
-                let key = open(place)?;
-                Ok(Some(self.key.get_or_init(|| key)))
+    pub(super) fn signs_later(&self) -> bool {
+        matches!(self.signing, Signing::Later)
+    }
+
+    /// Whether this signs in the way that a signer does.
+    pub(super) fn could_be(&self, signer: &Signer) -> bool {
+        matches!(self.signing, Signing::Keyless) == matches!(signer.kind, SignerKind::Keyless(_))
+    }
+
+    /// One sign-off for all the subjects, which belong to `what`.
+    pub(super) fn sign(&self, subjects: &[Subject], policy: &Policy, what: &str) -> Result<String> {
+        let place = match self.signing {
+            Signing::Key(place) => place,
+            Signing::Keyless => return cosign::sign(subjects, Identity::Keyless),
+            Signing::NoKey | Signing::Later => {
+                let error = cannot_sign(format!(
+                    "{what} has to change, and there is no key to sign it off"
+                ));
+                return Err(error.help("pass --signing-key with a file or a KMS URI, or --keyless. --no-sign is for locks only").into());
             }
+        };
+        if is_a_key_itself(place) {
+            let error = cannot_sign("--signing-key was given a key, not the place of one");
+            return Err(error.help("pass a file, or env://VARIABLE").into());
         }
+        if !place.starts_with(VARIABLE) && (place.contains("://") || place.starts_with("pkcs11:")) {
+            let needs_log =
+                |signer: &Signer| matches!(signer.kind, SignerKind::Key { require_log: true, .. });
+            let is_logged = policy.approvers.iter().any(|approver| needs_log(&approver.signer));
+            return cosign::sign(subjects, Identity::Kms { uri: place, is_logged });
+        }
+        let key = match self.key.get() {
+            Some(key) => key,
+            None => {
+                let key = open(place)?;
+                self.key.get_or_init(|| key)
+            }
+        };
+        let signed = sign_off::sign_all(subjects, key);
+        Ok(signed.map_err(|why| cannot_sign(format!("cannot sign off {what}: {why}")))?)
     }
 }
 
@@ -73,15 +115,9 @@ fn open(place: &str) -> Result<SigningKey, Diagnostic> {
 }
 
 fn pem(place: &str) -> Result<String, Diagnostic> {
-    if is_a_key_itself(place) {
-        return Err(cannot_sign("--signing-key was given a key, not the place of one")
-            .help("pass a file, or env://VARIABLE"));
-    }
-    match place.split_once("://") {
-        Some(("env", name)) => env::var(name)
+    match place.strip_prefix(VARIABLE) {
+        Some(name) => env::var(name)
             .map_err(|_| cannot_sign(format!("the signing key's variable {name} is not set"))),
-        Some((scheme, _)) => Err(cannot_sign(format!("Preclear cannot sign with a {scheme} key"))
-            .help("pass --no-sign, and sign the lock with `cosign attest-blob`")),
         None => Ok(files::read_source(Path::new(place))?.text().into()),
     }
 }

@@ -1,41 +1,87 @@
 //! Policies, each with the approvals that an approver has signed off.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use preclear_model::Severity;
-use preclear_model::lock::Approvals;
+use preclear_model::image::{Digest, Reference, Repository, Tag};
+use preclear_model::lock::{Approvals, Entry};
 use preclear_model::policy::{ImagePath, Policy};
+use preclear_model::{Location, Severity};
 
-use super::Locks;
+use super::{Place, Store, Tolerate};
 use crate::words::count;
 use crate::{Code, Context, Diagnostic, Error, LoadedPolicy, Policies, Result};
 
 /// What each policy may admit. The only way to get one is to have its sign-offs checked, so
 /// nothing that is compiled, pinned or judged can rest on an edited file.
 #[derive(Clone)]
-pub struct TrustedApprovals<'a>(Vec<(&'a LoadedPolicy, Arc<Approvals>)>);
+pub struct TrustedApprovals<'a> {
+    each: Vec<(&'a LoadedPolicy, Arc<Approvals>)>,
+    /// The files that they were read from. A job that is changing those has its own.
+    store: Option<Arc<Store<'a>>>,
+}
+
+/// One approval as a record or a lock holds it. It may be stale or revoked.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct StoredApproval {
+    /// The record or the lock.
+    pub file: String,
+    /// The name of the signer who signed that off.
+    pub approver: String,
+    /// Its tags, evidence and time.
+    pub entry: Entry,
+}
 
 impl<'a> TrustedApprovals<'a> {
-    /// Reads the approvals of each policy. A lock that is missing holds nothing. One that is
-    /// unsigned, edited or signed by a stranger is a refusal.
+    /// Reads the approvals of each policy. A lock or a folder of records that is missing holds
+    /// nothing. A file that is unsigned, edited or signed by a stranger is a refusal.
     pub fn read(policies: &'a Policies, context: &Context<'_>) -> Result<Self> {
-        let locks = Locks::read(policies, context)?;
-        for missing in locks.missing() {
+        let store = Store::read(policies, Tolerate::Nothing, context)?;
+        for missing in store.drafts.locks.missing() {
             context.remark(missing.with_severity(Severity::Note));
         }
-        Ok(locks.approvals())
+        Ok(Self::of_store(store))
     }
 
-    /// Like [`Self::read`], but a missing lock is an error if its policy needs approvals. Use this
-    /// for output that a cluster will enforce.
+    /// Like [`Self::read`], but a missing lock is an error if its policy needs it. Use this for
+    /// output that a cluster will enforce.
     pub fn require(policies: &'a Policies, context: &Context<'_>) -> Result<Self> {
-        let locks = Locks::read(policies, context)?;
-        Error::all(locks.missing())?;
-        Ok(locks.approvals())
+        let store = Store::read(policies, Tolerate::Nothing, context)?;
+        Error::all(store.drafts.locks.missing())?;
+        Ok(Self::of_store(store))
+    }
+
+    fn of_store(store: Store<'a>) -> Self {
+        Self { each: store.approvals().each, store: Some(Arc::new(store)) }
     }
 
     pub(super) fn new(each: impl Iterator<Item = (&'a LoadedPolicy, Approvals)>) -> Self {
-        Self(each.map(|(policy, approvals)| (policy, Arc::new(approvals))).collect())
+        Self {
+            each: each.map(|(policy, approvals)| (policy, Arc::new(approvals))).collect(),
+            store: None,
+        }
+    }
+
+    /// Each record and lock entry that the policy of this name has for a digest.
+    pub fn stored(
+        &self,
+        policy: &str,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Vec<StoredApproval> {
+        let found =
+            self.store.as_ref().and_then(|store| Some((store, store.policies.named(policy)?)));
+        found.map(|(store, policy)| store.stored(policy, repository, digest)).unwrap_or_default()
+    }
+
+    /// A warning if a reference's digest was approved under other tags than its own.
+    pub(crate) fn tag_mismatch(
+        &self,
+        image: &str,
+        location: impl FnOnce() -> Location,
+    ) -> Option<Diagnostic> {
+        self.store.as_ref()?.tag_mismatch(image, location)
     }
 
     /// Each policy with its approvals, in order of name.
@@ -46,7 +92,7 @@ impl<'a> TrustedApprovals<'a> {
     pub(crate) fn loaded(
         &self,
     ) -> impl ExactSizeIterator<Item = (&'a LoadedPolicy, &Approvals)> + Clone {
-        self.0.iter().map(|(policy, approvals)| (*policy, &**approvals))
+        self.each.iter().map(|(policy, approvals)| (*policy, &**approvals))
     }
 
     pub(crate) fn policies(&self) -> impl ExactSizeIterator<Item = &'a Policy> + Clone {
@@ -65,7 +111,8 @@ impl<'a> TrustedApprovals<'a> {
     /// The same for some of the policies.
     pub(crate) fn only(&self, policies: &[&LoadedPolicy]) -> Self {
         let is_chosen = |known: &LoadedPolicy| policies.iter().any(|policy| policy.id == known.id);
-        Self(self.0.iter().filter(|(policy, _)| is_chosen(policy)).cloned().collect())
+        let each = self.each.iter().filter(|(policy, _)| is_chosen(policy)).cloned().collect();
+        Self { each, store: self.store.clone() }
     }
 
     /// For a job that goes on without the stale entries.
@@ -77,5 +124,70 @@ impl<'a> TrustedApprovals<'a> {
             let warning = Diagnostic::warning(Code::ApprovalStale, message);
             context.remark(warning.help("run `preclear approve --reverify`"));
         }
+    }
+}
+
+impl Store<'_> {
+    pub(crate) fn stored(
+        &self,
+        policy: &LoadedPolicy,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Vec<StoredApproval> {
+        let records = self
+            .records(policy.id)
+            .into_iter()
+            .flat_map(|records| records.stored_for(repository, digest));
+        let records = records.map(|stored| StoredApproval {
+            file: stored.path.display().to_string(),
+            approver: stored.record.approver.clone(),
+            entry: stored.record.entry.clone(),
+        });
+        let entries = self.drafts.locks.read_by(policy).filter_map(|file| {
+            let entry =
+                self.contents(Place::Lock(file.id))?.get(&policy.name, repository, digest)?.clone();
+            let approver = file.approver(policy, repository).unwrap_or_default();
+            Some(StoredApproval { file: file.name.clone(), approver, entry })
+        });
+        records.chain(entries).collect()
+    }
+
+    /// Every tag that any policy has approved a digest under. A record keeps a tag that has moved.
+    pub(crate) fn tags_of(&self, repository: &Repository, digest: &Digest) -> BTreeSet<&Tag> {
+        let mut tags = BTreeSet::new();
+        for policy in self.policies.iter() {
+            let records = self
+                .records(policy.id)
+                .into_iter()
+                .flat_map(|records| records.stored_for(repository, digest));
+            let entries = records
+                .map(|stored| &stored.record.entry)
+                .chain(self.entries(policy, repository, digest));
+            tags.extend(entries.flat_map(|entry| &entry.tags));
+        }
+        tags
+    }
+
+    /// Someone who changes the tag and leaves the digest ships the old image, and every check passes.
+    pub(crate) fn tag_mismatch(
+        &self,
+        image: &str,
+        location: impl FnOnce() -> Location,
+    ) -> Option<Diagnostic> {
+        let image: Reference = image.parse().ok()?;
+        let tag = image.tag()?;
+        let approved_as = self.tags_of(image.repository(), image.digest()?);
+        if approved_as.is_empty() || approved_as.contains(tag) {
+            return None;
+        }
+        let approved_as: Vec<_> = approved_as.into_iter().map(Tag::as_str).collect();
+        let message = format!(
+            "the digest of {image} was approved as {}, not as {tag}",
+            approved_as.join(" and ")
+        );
+        let help = format!(
+            "the digest is what runs. To release {tag}, run `preclear sync`, or remove the digest"
+        );
+        Some(Diagnostic::warning(Code::TagMismatch, message).at(location()).help(help))
     }
 }

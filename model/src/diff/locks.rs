@@ -8,7 +8,8 @@ use crate::lock::Approvals;
 use crate::policy::{Need, Unmatched};
 
 pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<'_>) {
-    let [was, is] = [old, new].map(|it| BTreeSet::from_iter(&it.policy.locks));
+    let [was, is] = [old, new]
+        .map(|it| BTreeSet::from_iter(it.policy.locks.iter().chain(&it.policy.approvals)));
     for path in is.difference(&was) {
         changes.add(Effect::Loosens, "lock", path, "is now read");
     }

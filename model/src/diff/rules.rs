@@ -95,6 +95,14 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
         let shown = |globs: &[&str]| if globs.is_empty() { "none".into() } else { list(globs) };
         add(!all_within(&was, &is), "changes the tags that it denies", shown(&was), shown(&is));
     }
+    if !(waits_as_long(old, new) && waits_as_long(new, old)) {
+        add(
+            !waits_as_long(new, old),
+            "changes what it is promoted from",
+            promotion(old),
+            promotion(new),
+        );
+    }
     let (was, is) = (&old.evidence, &new.evidence);
     if !(evidence::suffices(was, is) && evidence::suffices(is, was)) {
         add(
@@ -104,6 +112,18 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
             evidence::describe(is),
         );
     }
+}
+
+/// Whether a digest that meets one rule's `promotedFrom` meets the other's too.
+fn waits_as_long(rule: &Rule, other: &Rule) -> bool {
+    let demanded = other.promoted_from.as_ref();
+    demanded
+        .is_none_or(|demanded| rule.promoted_from.as_ref().is_some_and(|own| own.implies(demanded)))
+}
+
+fn promotion(rule: &Rule) -> String {
+    let from = rule.promoted_from.as_ref();
+    from.map_or_else(|| "nothing".into(), |from| format!("{} after {:#}", from.policy, from.after))
 }
 
 /// Whether it is plain that `wide` permits every namespace that `narrow` does.

@@ -38,6 +38,9 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     if old.shards != new.shards {
         changes.add(Effect::Other, "setting", "shards", "changes").was(old.shards).now(new.shards);
     }
+    if old.retention != new.retention {
+        changes.add(Effect::Other, "setting", "retention", "changes");
+    }
     if old.image_paths != new.image_paths {
         changes.add(Effect::Other, "setting", "imagePaths", "changes");
     }

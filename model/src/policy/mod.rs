@@ -3,6 +3,7 @@
 mod evidence;
 mod exception;
 mod image_paths;
+mod lifecycle;
 mod meaning;
 mod namespace_list;
 mod raw;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub use evidence::*;
 pub use exception::{BLANK_IMAGE, Excepted, Exception};
 pub use image_paths::*;
+pub use lifecycle::{Promotion, Retention};
 pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
 pub use namespace_list::NamespaceList;
 pub use read::{ReadFile, check_namespace, json_schema, predicate_type};
@@ -50,6 +52,9 @@ pub struct Policy {
     pub unmatched: Unmatched,
     /// Files or folders, as written: relative to the policy's file.
     pub locks: Vec<String>,
+    /// The folder of its records, as written. New approvals go there and not to a lock.
+    pub approvals: Option<String>,
+    pub retention: Option<Retention>,
     pub shards: u32,
     pub signers: Vec<Arc<Signer>>,
     pub approvers: Vec<Approver>,

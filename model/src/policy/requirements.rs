@@ -81,6 +81,11 @@ impl<'a> Requirements<'a> {
         if self.image_configs().next().is_some() {
             terms["imageConfig"] = set(self.image_configs().map(image_config));
         }
+        let promotions = || self.rules.iter().filter_map(|rule| rule.promoted_from.as_ref());
+        if promotions().next().is_some() {
+            terms["promotedFrom"] =
+                set(promotions().map(|from| json!([from.policy, from.after.as_secs()])));
+        }
         Digest::of(canonical(terms))
     }
 }

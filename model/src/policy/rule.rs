@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, ImageChecks, NamespaceList};
+use super::{Evidence, ImageChecks, NamespaceList, Promotion};
 use crate::image::{Pattern, Repository, Tag};
 use crate::{Finding, Location};
 
@@ -26,6 +26,7 @@ pub struct Rule {
     /// Alternatives, of which one must be met. Empty when the rule asks for no evidence.
     pub evidence: Vec<Evidence>,
     pub checks: ImageChecks,
+    pub promoted_from: Option<Promotion>,
 }
 
 impl Rule {

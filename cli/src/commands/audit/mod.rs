@@ -60,8 +60,6 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut context = *context;
-        context.now = self.at.unwrap_or(context.now);
         let mut options = Options::default();
         options.compile = self.cluster.get()?;
         options.drift = self.drift;
@@ -71,7 +69,9 @@ impl Args {
         options.until = self.until;
 
         let policies = self.policy.load()?;
-        let trusted = TrustedApprovals::read(&policies, &context)?;
+        let trusted = TrustedApprovals::read(&policies, context)?;
+        let mut context = *context;
+        context.now = self.at.unwrap_or(context.now);
         let origins = match self.live {
             true => Cluster::each(&self.contexts).into_iter().map(Origin::Live).collect(),
             false => vec![Origin::Dump(self.inputs, self.exclude.get()?)],

@@ -47,7 +47,7 @@ impl Remote {
 enum Fetched {
     Kept(PathBuf),
     /// A range may mean another chart tomorrow, so this one lasts for the run.
-    Temporary(PathBuf, TempDir),
+    Temporary(PathBuf, #[expect(dead_code, reason = "dropping it deletes the folder")] TempDir),
 }
 
 type Slot = OnceLock<Result<Fetched, Diagnostic>>;

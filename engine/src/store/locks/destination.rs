@@ -2,12 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{LockId, Locks, has_lock_extension, listed_paths, uses_locks};
+use super::{DEFAULT_NAME, LockId, Locks, has_approvals, has_lock_extension, listed_paths};
 use crate::files::{self, identity};
 use crate::{Code, Diagnostic, LoadedPolicy};
-
-/// The lock that is started in a folder of locks.
-const DEFAULT_NAME: &str = "preclear.lock";
 
 impl<'a> Locks<'a> {
     /// The locks that `--lock` chooses: that one, or else all of them.
@@ -41,7 +38,7 @@ impl<'a> Locks<'a> {
         let path = self.destination_path(policy, named)?;
         // The lock may be new, and then every policy that lists it starts to read it.
         for reader in
-            self.policies.iter().filter(|reader| uses_locks(reader) && lists(reader, &path))
+            self.policies.iter().filter(|reader| has_approvals(reader) && lists(reader, &path))
         {
             self.add_reader(&path, reader);
         }
@@ -54,7 +51,7 @@ impl<'a> Locks<'a> {
         named: Option<&Path>,
     ) -> Result<PathBuf, Diagnostic> {
         let name = &policy.name;
-        if !uses_locks(policy) {
+        if !has_approvals(policy) {
             let message = format!("policy {name:?} has no approver to sign off a lock");
             return Err(Diagnostic::error(Code::CannotSign, message)
                 .at(policy.location.clone())

@@ -3,42 +3,43 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use preclear_model::image::{Digest, Repository};
 use preclear_model::lock::{Entry, Lock};
-use preclear_verifier::sign_off::{self, PREDICATE_TYPE, SignOff};
-use preclear_verifier::{FileLock, SigningKey};
+use preclear_verifier::FileLock;
+use preclear_verifier::sign_off::{PREDICATE_TYPE, SignOff, Subject};
 
 use super::file::LockState;
-use super::{LockFile, LockId, Locks, damage};
+use super::{LockFile, LockId, Locks, damage, needs_locks};
 use crate::diagnostic::Coded;
-use crate::store::signing::cannot_sign;
-use crate::store::{Signatory, TrustedApprovals};
+use crate::store::signing::{Signatory, cannot_sign};
 use crate::words::shell_word;
-use crate::{Code, Context, Diagnostic, Error, LoadedPolicy, Result, files};
+use crate::{Code, Context, Diagnostic, Error, Result, files};
 
-/// What a run is making of the locks. Nothing is written until [`Drafts::save`].
+/// What a run is making of the locks.
 pub(crate) struct Drafts<'a> {
     pub locks: Locks<'a>,
     /// The locks that the run has touched. The draft of an untrusted lock starts empty.
     drafts: BTreeMap<LockId, Lock>,
     /// The locks to sign again even if they do not change.
     renewed: BTreeSet<LockId>,
+    /// The locks from which entries have moved into records.
+    migrated: BTreeSet<LockId>,
 }
 
-/// A lock's new text, ready to be written.
-struct Prepared<'a> {
-    file: &'a LockFile<'a>,
-    text: String,
-    sign_off: Option<String>,
+/// The changes to locks, signed and ready to be written.
+pub(in crate::store) struct PreparedLocks<'a> {
+    changes: Vec<(&'a LockFile<'a>, Change)>,
+    _file_locks: Vec<Option<FileLock>>,
+}
+
+enum Change {
+    Signed { text: String, sign_off: String },
+    Unsigned { text: String },
+    Deleted,
 }
 
 impl<'a> Drafts<'a> {
     pub(crate) fn new(locks: Locks<'a>) -> Self {
-        Self { locks, drafts: BTreeMap::new(), renewed: BTreeSet::new() }
-    }
-
-    pub(crate) fn approvals(&self) -> TrustedApprovals<'a> {
-        self.locks.approvals_in(|file| self.get(file.id))
+        Self { locks, drafts: BTreeMap::new(), renewed: BTreeSet::new(), migrated: BTreeSet::new() }
     }
 
     pub(crate) fn get(&self, id: LockId) -> Option<&Lock> {
@@ -70,37 +71,29 @@ impl<'a> Drafts<'a> {
         lock.insert(entry);
     }
 
-    /// A policy's entries for one digest, from all of its locks.
-    pub(crate) fn entries(
-        &self,
-        policy: &LoadedPolicy,
-        repository: &Repository,
-        digest: &Digest,
-    ) -> Vec<&Entry> {
-        let locks = self.locks.read_by(policy).filter_map(|file| self.get(file.id));
-        locks.filter_map(|lock| lock.get(&policy.name, repository, digest)).collect()
+    /// Takes out an entry that has become a record.
+    pub(crate) fn move_out(&mut self, id: LockId, entry: &Entry) {
+        self.edit(id).remove(entry);
+        self.migrated.insert(id);
     }
 
-    /// Returns the names of the locks that were written. All are signed before any is written.
-    pub(crate) fn save(
+    /// Signs every lock that has to change. Other runs are kept out until the result is dropped.
+    pub(in crate::store) fn prepare(
         &self,
         signatory: &Signatory<'_>,
         context: &Context<'_>,
-    ) -> Result<Vec<String>> {
+    ) -> Result<PreparedLocks<'_>> {
         let due: Vec<_> = self.locks.iter().filter(|file| self.is_due(file)).collect();
         // Locked in order, so that two runs cannot each wait for the other.
         let folders: BTreeSet<_> =
             due.iter().map(|file| files::folder_of(&file.identity)).collect();
-        let _file_locks: Vec<_> =
+        let _file_locks =
             folders.iter().map(|folder| lock_folder(folder, context)).collect::<Result<_>>()?;
-        let mut ready = Vec::new();
+        let mut changes = Vec::new();
         for file in due {
-            ready.extend(self.prepare(file, signatory)?);
+            changes.extend(self.change(file, signatory)?.map(|change| (file, change)));
         }
-        for prepared in &ready {
-            prepared.write(context)?;
-        }
-        Ok(ready.iter().map(|prepared| prepared.file.name.clone()).collect())
+        Ok(PreparedLocks { changes, _file_locks })
     }
 
     fn is_due(&self, file: &LockFile<'_>) -> bool {
@@ -112,11 +105,7 @@ impl<'a> Drafts<'a> {
     }
 
     /// Reads the lock again, since the registry took a while, and makes this run's changes on that.
-    fn prepare<'b>(
-        &self,
-        file: &'b LockFile<'b>,
-        signatory: &Signatory<'_>,
-    ) -> Result<Option<Prepared<'b>>> {
+    fn change(&self, file: &LockFile<'_>, signatory: &Signatory<'_>) -> Result<Option<Change>> {
         let empty = Lock::default();
         let on_disk = file.read_state()?;
         if on_disk.is_interrupted() {
@@ -142,42 +131,43 @@ impl<'a> Drafts<'a> {
         if lock == *on_disk.trusted().unwrap_or(&empty) && !self.renewed.contains(&file.id) {
             return Ok(None);
         }
-        let key = signatory.key(&file.name)?;
-        refuse_laundering(file, &on_disk, &lock, key)?;
-        let text = lock.to_text().coded(Code::Internal)?;
-        let sign_off = key.map(|key| sign(file, &lock, &text, key)).transpose()?;
-        Ok(Some(Prepared { file, text, sign_off }))
+        let is_needed = file.readers.iter().any(|reader| needs_locks(reader));
+        if lock == empty && self.migrated.contains(&file.id) && !is_needed {
+            return Ok(Some(Change::Deleted));
+        }
+        sign(file, &on_disk, &lock, signatory).map(Some)
     }
 }
 
-/// Another policy may not trust whoever signed last, yet trust this key. So entries that this run
-/// cannot judge are carried over only by the key that already stands behind them.
-fn refuse_laundering(
+fn sign(
     file: &LockFile<'_>,
     on_disk: &LockState,
     lock: &Lock,
-    key: Option<&SigningKey>,
-) -> Result<(), Diagnostic> {
-    let Some(foreign) = lock.entries().find(|entry| file.reader(&entry.policy).is_none()) else {
-        return Ok(());
+    signatory: &Signatory<'_>,
+) -> Result<Change> {
+    let text = lock.to_text().coded(Code::Internal)?;
+    // Another policy may not trust whoever signed last, yet trust this key. So entries that this
+    // run cannot judge are carried over only by the key that already stands behind them.
+    let foreign = lock.entries().find(|entry| file.reader(&entry.policy).is_none());
+    let laundering = foreign.map(|entry| Error::from(file.holds_entries_of(&entry.policy)));
+    let Some(policy) = file.readers.first().filter(|_| !signatory.signs_later()) else {
+        return laundering.map_or(Ok(Change::Unsigned { text }), Err);
     };
-    match (on_disk, key) {
-        (LockState::Trusted(trusted), Some(key)) if trusted.sign_off.is_by(key) => Ok(()),
-        _ => Err(file.holds_entries_of(&foreign.policy)),
-    }
-}
 
-/// The sign-off is checked as a reader will check it, so that a wrong key cannot break the lock.
-fn sign(file: &LockFile<'_>, lock: &Lock, text: &str, key: &SigningKey) -> Result<String> {
-    let failed = |why: String| cannot_sign(format!("cannot sign off {}: {why}", file.name));
     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-    let bundle =
-        sign_off::sign(&name, text.as_bytes(), key).map_err(|why| failed(why.to_string()))?;
-    let made =
-        SignOff::read(bundle.as_bytes(), text.as_bytes()).map_err(|why| failed(why.to_string()))?;
-    let checked = file.signers(&made).and_then(|signers| signers.cover(lock));
-    checked.map_err(|why| Error::refused([damage::wrong_key(file, &why)]))?;
-    Ok(bundle)
+    let sign_off = signatory.sign(&[Subject::new(name, text.as_bytes())], policy, &file.name)?;
+    // It is checked as a reader will check it, so that a wrong key cannot break the lock.
+    let made = SignOff::read(sign_off.as_bytes(), text.as_bytes());
+    let made = made.map_err(|why| cannot_sign(format!("cannot sign off {}: {why}", file.name)))?;
+    let wrong_key = |why| Error::refused([damage::wrong_key(file, &why)]);
+    let signers = file.signers(&made).map_err(wrong_key)?;
+    let is_same_key =
+        matches!(on_disk, LockState::Trusted(trusted) if signers.share_a_key_with(trusted));
+    if let Some(error) = laundering.filter(|_| !is_same_key) {
+        return Err(error);
+    }
+    signers.cover(lock).map_err(wrong_key)?;
+    Ok(Change::Signed { text, sign_off })
 }
 
 fn lock_folder(folder: &Path, context: &Context<'_>) -> Result<Option<FileLock>> {
@@ -191,26 +181,38 @@ fn lock_folder(folder: &Path, context: &Context<'_>) -> Result<Option<FileLock>>
     Ok(file_lock.ok())
 }
 
-impl Prepared<'_> {
-    fn write(&self, context: &Context<'_>) -> Result<(), Diagnostic> {
-        let Self { file, text, sign_off } = self;
-        if let Some(sign_off) = sign_off {
-            files::write_atomic(&file.next_path(), sign_off.as_bytes())?;
-            files::write_atomic(&file.path, text.as_bytes())?;
-            return install_sign_off(file);
+impl PreparedLocks<'_> {
+    /// Returns the names of the locks.
+    pub(in crate::store) fn write(self, context: &Context<'_>) -> Result<Vec<String>, Diagnostic> {
+        for (file, change) in &self.changes {
+            match change {
+                Change::Signed { text, sign_off } => {
+                    files::write_atomic(&file.next_path(), sign_off.as_bytes())?;
+                    files::write_atomic(&file.path, text.as_bytes())?;
+                    install_sign_off(file)?;
+                    continue;
+                }
+                Change::Unsigned { text } => {
+                    files::write_atomic(&file.path, text.as_bytes())?;
+                    context.remark(how_to_sign(file));
+                }
+                Change::Deleted => files::remove(&file.path)?,
+            }
+            files::remove(&file.sign_off_path())?;
+            files::remove(&file.next_path())?;
         }
-        files::write_atomic(&file.path, text.as_bytes())?;
-        files::remove(&file.sign_off_path())?;
-        files::remove(&file.next_path())?;
-        let command = format!(
-            "cosign attest-blob --type {PREDICATE_TYPE} --predicate <(echo '{{}}') --bundle {} {}",
-            shell_word(file.sign_off_path()),
-            shell_word(&file.path),
-        );
-        let message = format!("{} is not trusted until it is signed off", file.name);
-        context.remark(Diagnostic::note(Code::SignOffPending, message).help(command));
-        Ok(())
+        Ok(self.changes.iter().map(|(file, _)| file.name.clone()).collect())
     }
+}
+
+fn how_to_sign(file: &LockFile<'_>) -> Diagnostic {
+    let command = format!(
+        "cosign attest-blob --type {PREDICATE_TYPE} --predicate <(echo '{{}}') --bundle {} {}",
+        shell_word(file.sign_off_path()),
+        shell_word(&file.path),
+    );
+    let message = format!("{} is not trusted until it is signed off", file.name);
+    Diagnostic::note(Code::SignOffPending, message).help(command)
 }
 
 /// The last step of a write, which moves the waiting sign-off into its place.

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use preclear_model::image::{Digest, Repository};
 use preclear_model::lock::Lock;
-use preclear_model::policy::Approver;
+use preclear_model::policy::{Approver, SignerKind};
 use preclear_model::text;
 use preclear_verifier::FileLock;
 use preclear_verifier::sign_off::{Invalid, SignOff};
 
 use super::{LockId, damage};
 use crate::diagnostic::Coded;
+use crate::policies::PolicyId;
 use crate::{Code, Context, Diagnostic, Error, LoadedPolicy, Result, files};
 
 pub(crate) struct LockFile<'a> {
@@ -36,7 +37,8 @@ pub(super) enum LockState {
 /// A lock whose exact bytes an approver of all its repositories has signed.
 pub(super) struct TrustedLock {
     lock: Lock,
-    pub sign_off: SignOff,
+    /// For each policy that reads it, the names of the approvers who signed it off.
+    pub approvers: Vec<(PolicyId, Vec<String>)>,
     digest: Digest,
     /// A run was killed after it wrote the lock, so the sign-off is still at
     /// [`LockFile::next_path`].
@@ -101,6 +103,21 @@ impl<'a> LockFile<'a> {
 
     pub(crate) fn trusted(&self) -> Option<&Lock> {
         self.state.trusted()
+    }
+
+    /// The name of the approver on whose sign-off a policy trusts this lock for a repository.
+    pub(crate) fn approver(
+        &self,
+        policy: &LoadedPolicy,
+        repository: &Repository,
+    ) -> Option<String> {
+        let LockState::Trusted(trusted) = &self.state else { return None };
+        let (_, names) = trusted.approvers.iter().find(|(id, _)| *id == policy.id)?;
+        let mut approvers =
+            policy.approvers.iter().filter(|approver| names.contains(&approver.signer.name));
+        approvers
+            .find(|approver| approver.may_approve(repository))
+            .map(|approver| approver.signer.name.clone())
     }
 
     /// What an unsigned or damaged lock claims, on both sides of any conflict markers. Each claim
@@ -176,7 +193,12 @@ impl<'a> LockFile<'a> {
         let (source, _) = text::decode(&self.name, bytes).coded(Code::InvalidLock)?;
         let lock = Lock::parse(&source).coded(Code::InvalidLock)?;
         signers.cover(&lock).map_err(refuse)?;
-        Ok(TrustedLock { lock, sign_off, digest: Digest::of(bytes), is_interrupted: false })
+        Ok(TrustedLock {
+            lock,
+            approvers: signers.names(),
+            digest: Digest::of(bytes),
+            is_interrupted: false,
+        })
     }
 
     /// Who made a sign-off. It must be an approver of every policy that reads this lock, or one
@@ -205,6 +227,23 @@ pub(super) enum Distrust {
 }
 
 impl Signers<'_> {
+    fn names(&self) -> Vec<(PolicyId, Vec<String>)> {
+        let names = |approvers: &[&Approver]| {
+            approvers.iter().map(|approver| approver.signer.name.clone()).collect()
+        };
+        self.0.iter().map(|(policy, approvers)| (policy.id, names(approvers))).collect()
+    }
+
+    /// Whether the very key that signed a lock off has made this signature too.
+    pub(super) fn share_a_key_with(&self, lock: &TrustedLock) -> bool {
+        self.0.iter().zip(&lock.approvers).any(|((_, approvers), (_, earlier))| {
+            let signers = approvers.iter().map(|approver| &approver.signer);
+            signers
+                .filter(|signer| matches!(signer.kind, SignerKind::Key { .. }))
+                .any(|signer| earlier.contains(&signer.name))
+        })
+    }
+
     /// Stops a team's approver from approving another team's repository.
     pub(super) fn cover(&self, lock: &Lock) -> Result<(), Distrust> {
         for (policy, approvers) in &self.0 {

@@ -9,16 +9,15 @@ use std::collections::HashMap;
 use std::ops::Index;
 use std::path::{Path, PathBuf};
 
-use preclear_model::lock::{Approvals, Lock};
 use preclear_model::policy::Admit;
 use rayon::prelude::*;
 
 pub(crate) use self::drafts::Drafts;
 pub(crate) use self::file::LockFile;
-use super::TrustedApprovals;
 use crate::{Code, Context, Diagnostic, Error, LoadedPolicy, Policies, Result, files};
 
 const EXTENSION: &str = "lock";
+const DEFAULT_NAME: &str = "preclear.lock";
 
 /// Tells one lock of a [`Locks`] from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,19 +32,15 @@ pub(crate) struct Locks<'a> {
 }
 
 impl<'a> Locks<'a> {
-    /// Fails unless every lock that exists is trusted.
-    pub(crate) fn read(policies: &'a Policies, context: &Context<'_>) -> Result<Self> {
-        Self::read_accepting(policies, |_| false, context)
-    }
-
-    /// A lock that `accept` picks may be unsigned or damaged. It still gives no approvals.
-    pub(crate) fn read_accepting(
+    /// Fails unless every lock that exists is trusted. One that `accept` picks may be unsigned or
+    /// damaged, and still gives no approvals.
+    pub(super) fn read(
         policies: &'a Policies,
         accept: impl Fn(&LockFile<'_>) -> bool,
         context: &Context<'_>,
     ) -> Result<Self> {
         let mut locks = Self { policies, files: Vec::new(), ids: HashMap::new() };
-        for policy in policies.iter().filter(|policy| uses_locks(policy)) {
+        for policy in policies.iter().filter(|policy| has_approvals(policy)) {
             for path in existing_files(policy)? {
                 locks.add_reader(&path, policy);
             }
@@ -77,14 +72,21 @@ impl<'a> Locks<'a> {
         self.files.iter()
     }
 
-    fn read_by(&self, policy: &LoadedPolicy) -> impl Iterator<Item = &LockFile<'a>> {
+    pub(super) fn read_by(&self, policy: &LoadedPolicy) -> impl Iterator<Item = &LockFile<'a>> {
         self.iter().filter(|file| file.is_read_by(policy))
     }
 
     /// An error for each lock that a policy needs and that is not there.
     pub(crate) fn missing(&self) -> Vec<Diagnostic> {
+        self.missing_of(self.policies.iter())
+    }
+
+    pub(crate) fn missing_of(
+        &self,
+        policies: impl Iterator<Item = &'a LoadedPolicy>,
+    ) -> Vec<Diagnostic> {
         let mut errors = Vec::new();
-        for policy in self.policies.iter().filter(|policy| policy.needs_approvals()) {
+        for policy in policies.filter(|policy| needs_locks(policy)) {
             let has_none = self.read_by(policy).next().is_none();
             for path in listed_paths(policy).filter(|path| has_none || !path.exists()) {
                 let name = &policy.name;
@@ -98,22 +100,6 @@ impl<'a> Locks<'a> {
         }
         errors
     }
-
-    pub(super) fn approvals(&self) -> TrustedApprovals<'a> {
-        self.approvals_in(|file| file.state.trusted())
-    }
-
-    /// What each policy may take, if the locks had these contents.
-    fn approvals_in<'b>(
-        &'b self,
-        contents: impl Fn(&'b LockFile<'a>) -> Option<&'b Lock>,
-    ) -> TrustedApprovals<'a> {
-        TrustedApprovals::new(self.policies.iter().map(|policy| {
-            let named =
-                self.read_by(policy).filter_map(|file| Some((file.name.as_str(), contents(file)?)));
-            (policy, Approvals::new(policy, named))
-        }))
-    }
 }
 
 impl<'a> Index<LockId> for Locks<'a> {
@@ -124,10 +110,15 @@ impl<'a> Index<LockId> for Locks<'a> {
     }
 }
 
-/// A policy that only asks for digests keeps a lock of its tags if it has someone to sign it.
-fn uses_locks(policy: &LoadedPolicy) -> bool {
+/// A policy that only asks for digests keeps approvals of its tags if it has someone to sign them.
+pub(crate) fn has_approvals(policy: &LoadedPolicy) -> bool {
     let pins = policy.rules.iter().any(|rule| rule.admit == Admit::Pinned);
     policy.needs_approvals() || (pins && !policy.approvers.is_empty())
+}
+
+/// A policy with records reads the default lock if there is one, and needs only those that it names.
+fn needs_locks(policy: &LoadedPolicy) -> bool {
+    policy.needs_approvals() && (policy.approvals.is_none() || policy.locks != [DEFAULT_NAME])
 }
 
 /// A policy's `locks`: files or folders.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 pub(super) use self::evidence::*;
 pub(super) use self::rules::*;
 use super::image_paths::RawImagePath;
-use super::{Mode, Unmatched};
+use super::{Mode, Retention, Unmatched};
 use crate::shape::ApiVersion;
 
 /// Which container images a cluster admits.
@@ -55,6 +55,10 @@ pub(super) struct Spec {
     /// What happens to an image that no rule matches.
     #[serde(default)]
     pub unmatched: Unmatched,
+    /// A folder for approvals, one signed record each, relative to this file.
+    pub approvals: Option<String>,
+    /// How many old approvals `sync` and `prune` keep. Default: all.
+    pub retention: Option<Retention>,
     /// Lock files, or folders of them, relative to this file. Default: preclear.lock.
     pub locks: Option<Vec<String>>,
     /// How many objects to spread the approvals over. Default: 1.

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::Approval;
 use crate::policy::Selector;
+use crate::policy::lifecycle::RawPromotion;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -46,6 +47,8 @@ pub(crate) struct Rule {
     /// Limits on the tag as written. A digest alone passes.
     #[serde(default)]
     pub tags: Tags,
+    /// Approve only digests that have stood approved under another policy.
+    pub promoted_from: Option<RawPromotion>,
     #[serde(flatten)]
     pub approval: Approval,
 }

@@ -63,6 +63,14 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         at.field("shards").error(Finding::error(format!("`shards` must be 1 to {MAX_SHARDS}")));
     }
     let locks = not_empty(spec.locks, &at.field("locks"));
+    if spec
+        .approvals
+        .as_deref()
+        .is_some_and(|folder| folder.trim_matches(['.', '/', ' ']).is_empty())
+    {
+        let finding = Finding::error("records need a folder of their own");
+        at.field("approvals").error(finding.help(format!("write `approvals/{name}/`")));
+    }
     let signers = Signers::read(spec.signers, &at.field("signers"), read_file);
     let names_approvers = !spec.approvers.is_empty();
     let image_paths = at.field("imagePaths");
@@ -82,6 +90,8 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         }),
         unmatched: spec.unmatched,
         locks: locks.unwrap_or_else(|| vec!["preclear.lock".into()]),
+        approvals: spec.approvals,
+        retention: spec.retention.map(|retention| retention.validate(&at.field("retention"))),
         shards,
         approvers: signers.approvers(spec.approvers, &at.field("approvers")),
         rules: rules::read(spec.rules, &at.field("rules"), &signers),

@@ -45,6 +45,9 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
         deny_tags: tag_globs(raw.tags.deny, &deny),
         evidence,
         checks,
+        promoted_from: raw
+            .promoted_from
+            .map(|promotion| promotion.validate(admit, &at.field("promotedFrom"))),
     }
 }
 

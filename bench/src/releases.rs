@@ -1,0 +1,260 @@
+//! What releasing costs: `sync` over a month and over many overlays, and `compile` from records.
+
+use std::path::Path;
+
+use preclear_model::Source;
+use preclear_model::lock::Lock;
+use preclear_testkit::api::{pod_spec, workload};
+use preclear_testkit::evidence::Format;
+use preclear_testkit::process::Run;
+use preclear_testkit::registry::Registry;
+use preclear_testkit::tools::{Set, tool};
+
+use crate::measure::{Usage, median, row, seconds};
+use crate::site::{HOST, Site};
+
+const DAYS: usize = 30;
+const RELEASES_A_DAY: usize = 300;
+const REPOSITORIES: usize = 400;
+const OVERLAYS: usize = 200;
+/// A day's releases are synced this many at a time, as a merge queue would batch them.
+const RELEASES_A_SYNC: usize = 25;
+
+/// A site whose policy keeps records, with a Target and a registry.
+struct Project {
+    site: Site,
+    registry: Registry,
+}
+
+impl Project {
+    fn new(binary: &Path) -> Self {
+        let site = Site::new(binary, "default", 50, 0);
+        use_records(&site);
+        let target = "apiVersion: preclear.dev/v1\nkind: Target\nmetadata: {name: prod}\nspec: {sources: ['apps/*'], output: out}\n";
+        site.write(
+            "preclear.yaml",
+            &format!("{}  retention: {{keep: 3}}\n---\n{target}", read(&site, "preclear.yaml")),
+        );
+        Self { site, registry: Registry::start() }
+    }
+
+    /// Signs a new tag of an app, and gives the image's name.
+    fn publish(&self, app: usize, tag: &str) -> String {
+        let repository = format!("team-{}/service-{app}", app % 50);
+        self.registry.push_signed(&repository, tag, &self.site.key, Format::Bundle);
+        format!("{HOST}/{repository}")
+    }
+
+    fn sync(&self) -> Usage {
+        let mut sync = self.site.preclear(&format!(
+            "sync --signing-key key.key --mirror {HOST}={}",
+            self.registry.host()
+        ));
+        sync.env("PATH", tool(Set::Current, "kustomize").unwrap().parent().unwrap());
+        Usage::of(&sync, 0)
+    }
+}
+
+fn read(site: &Site, name: &str) -> String {
+    std::fs::read_to_string(site.path(name)).unwrap()
+}
+
+fn use_records(site: &Site) {
+    site.write(
+        "preclear.yaml",
+        &read(site, "preclear.yaml").replace("  signers:", "  approvals: approvals/\n  signers:"),
+    );
+}
+
+fn deployment(app: usize, image: &str) -> String {
+    format!("{:#}\n", workload("Deployment", "default", &format!("app-{app}"), pod_spec(&[image])))
+}
+
+pub fn month(binary: &Path) {
+    let [first, last] = [(); 2].map(|()| Project::new(binary));
+    let release = |project: &Project, app: usize, tag: &str| {
+        let image = format!("{}:{tag}", project.publish(app, tag));
+        project.site.write(&format!("apps/app-{app}/app.json"), &deployment(app, &image));
+    };
+    for project in [&first, &last] {
+        (0..REPOSITORIES).for_each(|app| release(project, app, "v0"));
+        project.sync();
+    }
+    let mut apps = fastrand::Rng::with_seed(1);
+    let mut largest = 0;
+    for batch in 0..DAYS * RELEASES_A_DAY / RELEASES_A_SYNC {
+        for app in apps.choose_multiple(0..REPOSITORIES, RELEASES_A_SYNC) {
+            release(&last, app, &format!("v1.{batch}"));
+        }
+        // It fails if the output does not fit one client-side object.
+        last.sync();
+        last.registry.take_requests();
+        largest = largest.max(read(&last.site, "out/preclear-default.1-of-1.yaml").len());
+    }
+
+    // The machine's speed drifts over a month of syncs, so the first day is measured beside the last.
+    let mut times = [Vec::new(), Vec::new()];
+    for app in 0..15 {
+        for (project, times) in [&first, &last].into_iter().zip(&mut times) {
+            release(project, app, "v2");
+            times.push(project.sync().seconds);
+        }
+    }
+    let [early, late] = times.map(median);
+    row(
+        "`sync` of one release after 30 days of 300, over 400 repositories",
+        format!("{late:.2} s ({:.2}×); one object, at most {} KB", late / early, largest / 1000),
+        format!("on the first day {early:.2} s"),
+        Some(("one object, at most 1.2×", late / early <= 1.2)),
+    );
+}
+
+pub fn overlays(binary: &Path) {
+    let project = Project::new(binary);
+    let site = &project.site;
+    let release = |app: usize, tag: &str| {
+        let name = project.publish(app, tag);
+        site.write(&format!("base/app-{app}/app.json"), &deployment(app, &name));
+        site.write(&format!("base/app-{app}/kustomization.yaml"), "resources: [app.json]\n");
+        let overlay = format!(
+            "resources: [../../base/app-{app}]\nimages:\n  - name: {name}\n    newTag: {tag}\n"
+        );
+        site.write(&format!("apps/app-{app}/kustomization.yaml"), &overlay);
+    };
+    (0..OVERLAYS).for_each(|app| release(app, "v1"));
+    project.sync();
+
+    let kustomize = tool(Set::Current, "kustomize").unwrap();
+    let build =
+        |app| Run::of(&mut site.command(&kustomize, &format!("build apps/app-{app}"))).exits(0);
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    let mut stray_requests = 0;
+    for app in 0..3 {
+        release(app, "v2");
+        project.registry.take_requests();
+        ours.push(project.sync().seconds);
+        let requests = project.registry.take_requests().into_iter();
+        stray_requests += requests
+            .filter(|request| {
+                request.target.contains("/service-")
+                    && !request.target.contains(&format!("/service-{app}/"))
+            })
+            .count();
+        theirs.push(seconds(|| (0..OVERLAYS).map(build).for_each(drop)));
+    }
+    let (ours, theirs) = (median(ours), median(theirs));
+    row(
+        "`sync` of one changed tag among 200 overlays",
+        format!(
+            "{ours:.2} s ({:.2}×); {stray_requests} requests about the other 199",
+            ours / theirs
+        ),
+        format!("kustomize on each in turn: {theirs:.2} s"),
+        Some(("at most 1.5×, and no such request", ours / theirs <= 1.5 && stray_requests == 0)),
+    );
+}
+
+pub fn records(binary: &Path) {
+    let site = |approvals| {
+        let site = Site::new(binary, "default", 50, approvals);
+        site.compile("");
+        site
+    };
+    let migrated = |approvals| {
+        let site = site(approvals);
+        use_records(&site);
+        Run::of(&mut site.preclear("migrate --signing-key key.key")).exits(0);
+        site
+    };
+    let sites = [site(10_000), migrated(10_000), migrated(50_000), migrated(10_000)];
+    sign_each_alone(&sites[3]);
+    let [lock, small, large, separate] = sites.each_ref().map(|site| {
+        move || {
+            std::fs::remove_dir_all(site.path("out")).unwrap();
+            Usage::of(&site.preclear("compile -o out"), 0)
+        }
+    });
+    let [lock, small, large, separate] = Usage::compare(5, [&lock, &small, &large, &separate]);
+    for (work, usage) in [("under one sign-off", small), ("with a sign-off each", separate)] {
+        let ratio = usage.seconds / lock.seconds;
+        let work = format!("`compile` from 10,000 records {work}");
+        row(
+            &work,
+            format!("{usage} ({ratio:.1}×)"),
+            format!("from one lock: {lock}"),
+            Some(("at most 5×", ratio <= 5.0)),
+        );
+    }
+    let ratio = large.seconds / small.seconds;
+    row(
+        "`compile` from 50,000 records",
+        format!("{large} ({ratio:.1}×)"),
+        format!("from 10,000: {small}"),
+        Some(("in proportion: at most 6×", ratio <= 6.0)),
+    );
+}
+
+/// Gives every record a sign-off of its own, as when each was a release of its own.
+fn sign_each_alone(site: &Site) {
+    std::fs::remove_dir_all(site.path("approvals/_sign-offs")).unwrap();
+    let mut folders = vec![site.path("approvals").join(HOST)];
+    std::fs::create_dir(site.path("approvals/_sign-offs")).unwrap();
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect::<Vec<_>>()
+        {
+            if path.is_dir() {
+                folders.push(path);
+                continue;
+            }
+            preclear_testkit::lock::sign_off(&path, &site.key, "https://preclear.dev/sign-off/v1");
+            let made = path.with_added_extension("sigstore.json");
+            std::fs::rename(
+                &made,
+                site.path("approvals/_sign-offs").join(made.file_name().unwrap()),
+            )
+            .unwrap();
+        }
+    }
+}
+
+/// Each lock has an approver of its own, and every lock is checked against the policy's approvers.
+pub fn locks(binary: &Path) {
+    let sites = [50, 500].map(|locks| {
+        let site = Site::new(binary, "default", 50, locks);
+        let entries = Lock::parse(&Source::new("lock", read(&site, "preclear.lock"))).unwrap();
+        let mut signers = String::new();
+        let mut approvers = String::new();
+        for (number, entry) in entries.entries().enumerate() {
+            let key = preclear_testkit::keys::Key::generate();
+            site.write(&format!("locks/{number}.pub"), &key.public_pem());
+            preclear_testkit::lock::write(
+                &site.path(&format!("locks/{number}.lock")),
+                &[entry.clone()].into_iter().collect(),
+                &key,
+            );
+            signers += &format!("a{number}: {{key: locks/{number}.pub}}, ");
+            approvers += &format!("a{number}, ");
+        }
+        let policy = read(&site, "preclear.yaml")
+            .replace("signers: {", &format!("locks: [locks/]\n  signers: {{{signers}"));
+        site.write(
+            "preclear.yaml",
+            &policy.replace("approvers: [", &format!("approvers: [{approvers}")),
+        );
+        site
+    });
+    let [small, large] =
+        sites.each_ref().map(|site| move || Usage::of(&site.preclear("compile -o out"), 0));
+    let [small, large] = Usage::compare(5, [&small, &large]);
+    let ratio = large.seconds / small.seconds;
+    row(
+        "`compile` from 500 locks with an approver each",
+        format!("{large} ({ratio:.1}×)"),
+        format!("from 50: {small}"),
+        Some(("at most 12×", ratio <= 12.0)),
+    );
+}

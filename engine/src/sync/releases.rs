@@ -1,0 +1,137 @@
+//! Tells a release from an image that stays, and says what each must become.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use preclear_model::image::{Digest, Reference};
+use preclear_model::policy::{Decision, Need, Refusal};
+use preclear_verifier::Platform;
+
+use super::history::{History, Pins};
+use super::uses::ImageUse;
+use crate::approve::{ImageRequest, Subject};
+use crate::policies::PolicyId;
+use crate::store::Store;
+use crate::{Code, Diagnostic, LoadedPolicy, TrustedApprovals};
+
+pub(super) struct Releases<'a, 'run> {
+    pub store: &'run Store<'a>,
+    pub trusted: &'run TrustedApprovals<'a>,
+    pub now: Timestamp,
+}
+
+/// One source's memory of an image's repository.
+pub(super) fn remembered<'h>(
+    history: &'h History,
+    source: &str,
+    found: &ImageUse<'_>,
+) -> Option<&'h Pins> {
+    history.get(found.image.repository(), source)
+}
+
+impl<'a> Releases<'a, '_> {
+    /// The image that a source asks for: its tag alone, if it has no digest or has the digest of
+    /// another tag. Whoever raises a tag and leaves the digest means to release that tag.
+    pub(super) fn asked_for(&self, found: &ImageUse<'_>, pins: Option<&Pins>) -> Reference {
+        let written = found.identity();
+        let (Some(tag), Some(digest)) = (written.tag(), written.digest()) else { return written };
+        let mut known_as = self.store.tags_of(written.repository(), digest);
+        let earlier =
+            pins.into_iter().flat_map(Pins::all).filter(|earlier| earlier.digest() == Some(digest));
+        known_as.extend(earlier.filter_map(Reference::tag));
+        if found.may_pin && !known_as.is_empty() && !known_as.contains(tag) {
+            Reference::new(written.repository().clone(), Some(tag.clone()), None)
+        } else {
+            written
+        }
+    }
+
+    /// What must be looked up for an image. One that has not changed since the last run and is
+    /// approved needs nothing, so a run costs what it releases.
+    pub(super) fn requests(
+        &self,
+        found: &ImageUse<'a>,
+        pins: Option<&Pins>,
+        platform: Option<&Platform>,
+        subject: impl Fn(&LoadedPolicy) -> Subject,
+    ) -> Vec<ImageRequest<'a>> {
+        let image = self.asked_for(found, pins);
+        // A tag that stays bare, as an operator's may, keeps the digest that it was approved with.
+        let is_new = pins.is_none_or(|pins| !pins.now.contains(&image));
+        let mut requests = Vec::new();
+        for policy in found.demanding() {
+            let is_due = !self.is_settled(policy, &image) || (is_new && image.digest().is_none());
+            let Some(approvals) = self.trusted.of(policy).filter(|_| is_due) else { continue };
+            let is_optional =
+                match policy.decide(&image.to_string(), found.setting(self.now), approvals) {
+                    // No approval would help, and the check will say why.
+                    Decision::Revoked { .. }
+                    | Decision::Refused(_, Refusal::Never | Refusal::Tag) => continue,
+                    decision => matches!(decision, Decision::Excepted(_)),
+                };
+            let mut request = ImageRequest::new(
+                policy,
+                &image,
+                platform.filter(|_| image.digest().is_none()),
+                subject(policy),
+            );
+            request.claimed_tag = image.digest().and(image.tag()).cloned();
+            request.is_optional = is_optional;
+            requests.push(request);
+        }
+        requests
+    }
+
+    /// Whether a policy's approvals say all that is needed of an image, with no registry.
+    pub(super) fn is_settled(&self, policy: &LoadedPolicy, image: &Reference) -> bool {
+        let Some(approvals) = self.trusted.of(policy) else { return false };
+        let repository = image.repository();
+        match (image.digest(), image.tag()) {
+            (Some(digest), _) => {
+                approvals.approves(repository, digest)
+                    || !matches!(policy.need(repository), Need::Lock(requirements) if requirements.needs_approval())
+            }
+            (None, tag) => tag.is_some_and(|tag| approvals.resolve(repository, tag).is_some()),
+        }
+    }
+
+    /// The reference that an image must become, if it must change. `resolved` has what this run
+    /// has looked up, which a policy with no approver keeps nowhere else.
+    pub(super) fn pin(
+        &self,
+        found: &ImageUse<'a>,
+        pins: Option<&Pins>,
+        resolved: &BTreeMap<(PolicyId, Reference), Digest>,
+    ) -> Result<Option<Reference>, Diagnostic> {
+        let asked_for = self.asked_for(found, pins);
+        let Some(tag) = asked_for.tag().filter(|_| found.may_pin && asked_for.digest().is_none())
+        else {
+            return Ok(None);
+        };
+        let mut digests = found.demanding().filter_map(|policy| {
+            let approved = || self.trusted.of(policy)?.resolve(asked_for.repository(), tag);
+            Some((&policy.name, resolved.get(&(policy.id, asked_for.clone())).or_else(approved)?))
+        });
+        let Some((first, digest)) = digests.next() else { return Ok(None) };
+        if let Some((second, other)) = digests.find(|(_, other)| *other != digest) {
+            let message = format!(
+                "cannot pin {asked_for}: policy {first:?} has {digest} for it, and policy {second:?} has {other}"
+            );
+            let help = format!(
+                "run `preclear approve --image {asked_for}`, or write the digest that is meant"
+            );
+            return Err(Diagnostic::error(Code::CannotPin, message).help(help));
+        }
+        let pinned = found.image.pinned(digest.clone());
+        // An exception for a tag does not cover it beside a digest, so pinning could end it.
+        let ends_exception = found.policies.iter().any(|policy| {
+            let Some(approvals) = self.trusted.of(policy) else { return false };
+            let decide = |image: &Reference| {
+                policy.decide(&image.to_string(), found.setting(self.now), approvals)
+            };
+            matches!(decide(&found.image), Decision::Excepted(_))
+                && policy.verdict(&decide(&pinned)) > policy.verdict(&decide(&found.image))
+        });
+        Ok(Some(pinned).filter(|pinned| *pinned != found.image && !ends_exception))
+    }
+}
