@@ -3,6 +3,7 @@
 mod admission;
 mod audit;
 mod commands;
+mod evidence;
 mod measure;
 mod releases;
 mod site;
@@ -18,6 +19,7 @@ const GROUPS: &[Group] = &[
     ("oldest", admission::oldest),
     ("scale", admission::scale),
     ("verify", verify::run),
+    ("evidence", evidence::run),
     ("manifests", commands::manifests),
     ("compile", commands::compile),
     ("records", releases::records),

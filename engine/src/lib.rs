@@ -71,7 +71,7 @@ pub mod words;
 pub use preclear_compiler::{Leftover, Version};
 /// Policies, image references and approvals, as the jobs take and return them.
 pub use preclear_model as model;
-pub use preclear_verifier::{Access, Layout, Mirror, Platform, Problem, ProblemKind};
+pub use preclear_verifier::{Access, Layout, MeansAbsent, Mirror, Platform, Problem, ProblemKind};
 
 pub use self::code::Code;
 pub use self::context::{Context, Progress};

@@ -147,6 +147,9 @@ impl Loader<'_> {
                 return Ok(text);
             }
             let bytes = files::read_bytes(&path).map_err(|error| error.to_string())?;
+            if let Some(pem) = preclear_verifier::der_to_pem(&bytes) {
+                return Ok(pem);
+            }
             let (source, _) = text::decode(name, bytes).map_err(|error| error.message)?;
             Ok(source.text().to_owned())
         };

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use preclear_model::image::Digest;
 use serde_json::{Value, json};
 
+use crate::der;
 use crate::keys::{BUNDLE, Key, base64, to_pem};
+use crate::pki::Certified;
 use crate::sigstore::{Identity, Instance};
 
 const SIGNATURE: &str = "https://sigstore.dev/cosign/sign/v1";
@@ -27,6 +29,8 @@ pub enum Signer<'a> {
     /// A key whose signatures an instance logs, or timestamps if it has no log.
     Witnessed(&'a Key, &'a Instance),
     Keyless(&'a Instance, &'a Identity),
+    /// A key with a certificate from a company's authority, and perhaps an instance that logs it.
+    Certified(&'a Certified, Option<&'a Instance>),
 }
 
 impl<'a> From<&'a Key> for Signer<'a> {
@@ -44,6 +48,9 @@ pub struct Evidence<'a> {
     predicate: Value,
     annotations: BTreeMap<String, String>,
     time: Timestamp,
+    /// A company's timestamp authority, and its issuer.
+    stamper: Option<(&'a Certified, &'a Certified)>,
+    logged_as_intoto: bool,
 }
 
 /// A blob, and how a manifest lists it.
@@ -81,6 +88,8 @@ impl<'a> Evidence<'a> {
             predicate,
             annotations: BTreeMap::new(),
             time: Timestamp::now(),
+            stamper: None,
+            logged_as_intoto: false,
         }
     }
 
@@ -92,6 +101,15 @@ impl<'a> Evidence<'a> {
     /// The time that the log or the timestamp authority gives it.
     pub fn at(self, time: Timestamp) -> Self {
         Self { time, ..self }
+    }
+
+    pub fn stamped(self, authority: &'a Certified, issuer: &'a Certified) -> Self {
+        Self { stamper: Some((authority, issuer)), ..self }
+    }
+
+    /// With a log entry of the kind `intoto/0.0.1`, as cosign wrote before 2.2.
+    pub fn logged_as_intoto(self) -> Self {
+        Self { logged_as_intoto: true, ..self }
     }
 
     pub fn layer(&self, format: Format) -> Layer {
@@ -140,6 +158,7 @@ impl<'a> Evidence<'a> {
                 "dev.sigstore.cosign/certificate",
                 made.certificate.map(|der| to_pem("CERTIFICATE", &der)),
             ),
+            ("dev.sigstore.cosign/chain", self.issuers()),
             ("dev.sigstore.cosign/bundle", made.log.map(|(_, promise)| promise.to_string())),
             (
                 "dev.sigstore.cosign/rfc3161timestamp",
@@ -177,10 +196,19 @@ impl<'a> Evidence<'a> {
         match self.signer {
             Signer::Key(_) => None,
             Signer::Witnessed(_, instance) | Signer::Keyless(instance, _) => Some(instance),
+            Signer::Certified(_, instance) => instance,
         }
     }
 
+    fn issuers(&self) -> Option<String> {
+        let Signer::Certified(holder, _) = self.signer else { return None };
+        Some(holder.chain[1..].iter().map(|der| to_pem("CERTIFICATE", der)).collect())
+    }
+
     fn timestamp(&self, bytes: &[u8]) -> Option<String> {
+        if let Some((authority, issuer)) = self.stamper {
+            return Some(base64(der::granted(&authority.timestamp(issuer, bytes, self.time))));
+        }
         let instance = self.instance().filter(|instance| !instance.has_logs)?;
         Some(base64(instance.timestamp(bytes, self.time)))
     }
@@ -189,6 +217,7 @@ impl<'a> Evidence<'a> {
         let ephemeral;
         let (key, certificate) = match self.signer {
             Signer::Key(key) | Signer::Witnessed(key, _) => (key, None),
+            Signer::Certified(holder, _) => (&holder.key, Some(holder.chain[0].clone())),
             Signer::Keyless(instance, identity) => {
                 ephemeral = Key::generate();
                 (&ephemeral, Some(instance.certify(&ephemeral, identity, self.time)))
@@ -201,7 +230,15 @@ impl<'a> Evidence<'a> {
         let log = self.instance().filter(|instance| instance.has_logs).map(|instance| {
             let pem =
                 certificate.as_ref().map_or(key.public_pem(), |der| to_pem("CERTIFICATE", der));
-            instance.record(log_body(payload, envelope.as_ref(), &signature, &pem), self.time)
+            let mut body = log_body(payload, envelope.as_ref(), &signature, &pem);
+            if self.logged_as_intoto {
+                let spec = &body["spec"];
+                let content =
+                    json!({"hash": spec["envelopeHash"], "payloadHash": spec["payloadHash"]});
+                body["spec"] = json!({"content": content, "publicKey": base64(&pem)});
+                body["kind"] = "intoto".into();
+            }
+            instance.record(body, self.time)
         });
         Made { signature, envelope, key_id: key.id(), certificate, log }
     }

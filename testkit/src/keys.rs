@@ -2,7 +2,9 @@
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair};
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair,
+};
 use base64::prelude::*;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -40,8 +42,15 @@ impl Key {
         self.0.sign(&SystemRandom::new(), message).unwrap().as_ref().to_vec()
     }
 
+    /// A signature as JWS and COSE write it: two numbers, with no DER around them.
+    pub(crate) fn sign_raw(&self, message: &[u8]) -> Vec<u8> {
+        let pkcs8 = self.0.to_pkcs8v1().unwrap();
+        let pair = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, pkcs8.as_ref());
+        pair.unwrap().sign(&SystemRandom::new(), message).unwrap().as_ref().to_vec()
+    }
+
     /// A DSSE envelope around an in-toto statement, and its signature.
-    pub(crate) fn envelope(&self, statement: &str) -> (Value, Vec<u8>) {
+    pub fn envelope(&self, statement: &str) -> (Value, Vec<u8>) {
         let signature = self.sign(pae(statement).as_bytes());
         let envelope = json!({
             "payload": base64(statement),

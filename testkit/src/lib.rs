@@ -3,9 +3,12 @@
 pub mod api;
 pub mod cluster;
 pub mod cosign;
+mod der;
 pub mod evidence;
 pub mod keys;
 pub mod lock;
+pub mod notation;
+pub mod pki;
 pub mod process;
 pub mod registry;
 pub mod sigstore;

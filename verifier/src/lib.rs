@@ -13,6 +13,9 @@ mod attestations;
 mod discovery;
 mod evidence;
 mod file_lock;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod images;
 mod keys;
 mod layout;
@@ -41,4 +44,5 @@ pub use verifier::{Candidate, Query, Resolved, Verifier};
 pub use x509::{der_to_pem, stand_in_certificate};
 
 /// The former name of [`FileLock`].
+#[deprecated(note = "it is now called `FileLock`")]
 pub type Turn = FileLock;

@@ -5,16 +5,21 @@ use std::time::Duration;
 
 use preclear_engine::approve::Lookup;
 use preclear_engine::model::time::parse_age;
-use preclear_engine::{Access, Layout, Mirror, Platform};
+use preclear_engine::{Access, Layout, MeansAbsent, Mirror, Platform};
 
 #[derive(clap::Args)]
 pub(crate) struct LookupArgs {
     /// Lock this child of an index instead of the index, such as linux/amd64
+    ///
+    /// Among several versions of an operating system, choose as in windows/amd64:10.0.20348.
     #[arg(long, value_name = "OS/ARCH")]
     platform: Option<Platform>,
     /// Verify approved images too, and add all that is read to this OCI layout, for --layout
     #[arg(long, value_name = "DIR")]
     save_evidence: Option<PathBuf>,
+    /// Count the Sigstore bundles in this file too, such as `gh attestation download` saves
+    #[arg(long, value_name = "FILE")]
+    bundle: Vec<PathBuf>,
     /// Look images up elsewhere and keep their names, as in docker.io=mirror.example/hub
     #[arg(long, value_name = "PREFIX=PREFIX", help_heading = REGISTRIES)]
     mirror: Vec<Mirror>,
@@ -24,9 +29,12 @@ pub(crate) struct LookupArgs {
     /// Reach this registry without TLS. One on loopback needs no flag
     #[arg(long, value_name = "HOST", help_heading = REGISTRIES)]
     plain_http: Vec<String>,
-    /// Trust the certificate authorities in this PEM file too
+    /// Trust the certificate authorities in this file too, or a registry's own certificate
     #[arg(long, value_name = "FILE", help_heading = REGISTRIES)]
     registry_ca: Vec<PathBuf>,
+    /// Take this answer from this registry to mean that there is no evidence: 403, or html
+    #[arg(long, value_name = "HOST=ANSWER", help_heading = REGISTRIES)]
+    means_absent: Vec<MeansAbsent>,
     /// How long a registry or a credential helper may stay silent
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, help_heading = REGISTRIES)]
     timeout: Duration,
@@ -59,6 +67,8 @@ impl LookupArgs {
         access.plain_http.clone_from(&self.plain_http);
         access.certificate_authorities.clone_from(&self.registry_ca);
         access.save_evidence.clone_from(&self.save_evidence);
+        access.bundles.clone_from(&self.bundle);
+        access.means_absent.clone_from(&self.means_absent);
         access.timeout = self.timeout;
         access.deadline = self.deadline;
         access.retries = self.retries;

@@ -38,7 +38,9 @@ impl<'a> Registries<'a> {
         tagged: &[&Repository],
         context: &'a Context<'a>,
     ) -> Result<Self, Diagnostic> {
-        let verifier = Verifier::open(access, tagged).map_err(setup_error)?;
+        let mut access = access.clone();
+        access.now = Some(context.now);
+        let verifier = Verifier::open(&access, tagged).map_err(setup_error)?;
         Ok(Self { verifier, context })
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use preclear_model::policy::Policy;
 use preclear_model::shape::not_one_of;
 use preclear_model::{Location, Severity, yaml};
-use preclear_verifier::NewKey;
+use preclear_verifier::{NewKey, stand_in_certificate};
 
 pub use self::run::Outcome;
 use self::run::Run;
@@ -94,10 +94,16 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
 /// Cases check no signature, so they can run before a policy's keys exist. In the stead of a
 /// missing key stands a new one whose private half is thrown away, and which so trusts nobody.
 fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
-    path.extension().filter(|extension| *extension == "pub" || *extension == "pem")?;
+    let stand_in = match path.extension()?.to_str()? {
+        "pub" => NewKey::generate(None).ok()?.public_pem,
+        "crt" | "cer" => stand_in_certificate().ok()?,
+        // It may be meant as either, and each reader passes over the other.
+        "pem" => NewKey::generate(None).ok()?.public_pem + &stand_in_certificate().ok()?,
+        _ => return None,
+    };
     let message = format!("{} is missing. Only `preclear test` can do without it.", path.display());
     context.remark(Diagnostic::note(Code::NotTested, message));
-    NewKey::generate(None).ok().map(|key| key.public_pem)
+    Some(stand_in)
 }
 
 /// Each suite, with the file that holds it.

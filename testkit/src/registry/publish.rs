@@ -10,6 +10,7 @@ use super::Registry;
 use super::contents::{Contents, INDEX, describe};
 use crate::evidence::{Evidence, Format, Layer};
 use crate::keys::{BUNDLE, Key};
+use crate::notation;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
@@ -22,7 +23,17 @@ impl Registry {
 
     /// A new image with no layers. Pushing to the same tag again moves the tag.
     pub fn push_image(&self, repository: &str, tag: &str) -> Digest {
-        digest_of(&self.image(repository, Some(tag), "linux/amd64"))
+        digest_of(&self.image(repository, Some(tag), "linux/amd64", json!({})))
+    }
+
+    /// A new image whose config file has these fields too.
+    pub fn push_configured(&self, repository: &str, tag: &str, config: Value) -> Digest {
+        digest_of(&self.image(repository, Some(tag), "linux/amd64", config))
+    }
+
+    /// Any manifest, exactly as it is given.
+    pub fn push_manifest(&self, repository: &str, tag: &str, manifest: &Value) -> Digest {
+        digest_of(&self.contents().put_manifest(repository, Some(tag), manifest.to_string().into()))
     }
 
     /// A new image with a key's signature.
@@ -39,22 +50,25 @@ impl Registry {
         tag: &str,
         platforms: &[&str],
     ) -> (Digest, Vec<Digest>) {
-        let children: Vec<_> =
-            platforms.iter().map(|it| self.image(repository, None, it)).collect();
+        let children: Vec<_> = platforms
+            .iter()
+            .map(|platform| self.image(repository, None, platform, json!({})))
+            .collect();
         let index = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": children});
         let index = self.contents().put_manifest(repository, Some(tag), index.to_string().into());
         (digest_of(&index), children.iter().map(digest_of).collect())
     }
 
-    fn image(&self, repository: &str, tag: Option<&str>, platform: &str) -> Value {
+    fn image(&self, repository: &str, tag: Option<&str>, platform: &str, more: Value) -> Value {
         static BUILDS: AtomicUsize = AtomicUsize::new(0);
         let (os, architecture) = platform.split_once('/').unwrap();
-        let config = json!({
+        let mut config = json!({
             "os": os,
             "architecture": architecture,
             "author": format!("build {} of {repository}", BUILDS.fetch_add(1, Ordering::Relaxed)),
             "rootfs": {"type": "layers", "diff_ids": []},
         });
+        config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         let mut contents = self.contents();
         let manifest = manifest(contents.put_blob(CONFIG, config.to_string().into()), []);
         let mut descriptor = contents.put_manifest(repository, tag, manifest.to_string().into());
@@ -90,17 +104,20 @@ impl Registry {
         let mut contents = self.contents();
         let base = image.as_str().replace(':', "-");
         let mut blob = contents.put_blob(layer.media_type, layer.bytes);
-        let (tag, list, empty, item) = if layer.media_type == BUNDLE {
+        let is_notation = matches!(layer.media_type, "application/jose+json" | "application/cose");
+        let (tag, list, empty, item) = if layer.media_type == BUNDLE || is_notation {
             let mut referrer = manifest(contents.put_blob(EMPTY, "{}".into()), [blob]);
             let size = contents.manifest(repository, image.as_str()).map_or(0, Vec::len);
-            referrer["artifactType"] = BUNDLE.into();
+            referrer["artifactType"] =
+                if is_notation { notation::ARTIFACT_TYPE } else { BUNDLE }.into();
             referrer["annotations"] = json!(layer.annotations);
             referrer["subject"] = json!({"mediaType": MANIFEST, "digest": image, "size": size});
             let mut listed = contents.put_manifest(repository, None, referrer.to_string().into());
             if contents.page.is_some() {
                 return;
             }
-            listed["artifactType"] = EMPTY.into();
+            listed["artifactType"] =
+                if is_notation { notation::ARTIFACT_TYPE } else { EMPTY }.into();
             (
                 base,
                 "manifests",

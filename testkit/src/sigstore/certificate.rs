@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::der::{self, oid, sequence};
 use super::{Identity, Instance};
+use crate::der::{self, critical, ecdsa_with_sha256, extension, oid, sequence};
 use crate::keys::Key;
 
 const FULCIO: &str = "1.3.6.1.4.1.57264.1";
@@ -15,20 +15,8 @@ pub(super) fn authority_name() -> Vec<u8> {
     name("Test CA")
 }
 
-pub(super) fn ecdsa_with_sha256() -> Vec<u8> {
-    sequence(&[&oid("1.2.840.10045.4.3.2")])
-}
-
 fn name(common: &str) -> Vec<u8> {
     sequence(&[&der::set(&[&sequence(&[&oid("2.5.4.3"), &der::utf8(common)])])])
-}
-
-fn extension(id: &str, value: &[u8]) -> Vec<u8> {
-    sequence(&[&oid(id), &der::octets(value)])
-}
-
-fn critical(id: &str, value: &[u8]) -> Vec<u8> {
-    sequence(&[&oid(id), &der::TRUE, &der::octets(value)])
 }
 
 fn for_signing() -> Vec<u8> {
@@ -60,7 +48,7 @@ fn body(
 
 impl Instance {
     fn issue(&self, body: &[u8]) -> Vec<u8> {
-        sequence(&[body, &ecdsa_with_sha256(), &der::bits(&self.authority.sign(body))])
+        der::signed(body, &self.authority)
     }
 
     pub(super) fn root_certificate(&self) -> Vec<u8> {

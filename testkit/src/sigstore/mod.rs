@@ -1,15 +1,14 @@
 //! A Sigstore instance in this process: a certificate authority, logs and a timestamp authority.
 
 mod certificate;
-mod der;
 
 use std::collections::BTreeMap;
 
-use der::{oid, sequence};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::der;
 use crate::keys::{Key, base64};
 
 const LOG_HOST: &str = "rekor.test";
@@ -144,36 +143,13 @@ impl Instance {
 
     /// An RFC 3161 response for some bytes.
     pub(crate) fn timestamp(&self, bytes: &[u8], time: Timestamp) -> Vec<u8> {
-        let sha256 = sequence(&[&oid("2.16.840.1.101.3.4.2.1"), &der::NULL]);
-        let info_type = oid("1.2.840.113549.1.9.16.1.4");
-        let info = sequence(&[
-            &der::integer(1),
-            &oid("1.3.6.1.4.1.57264.2"),
-            &sequence(&[&sha256, &der::octets(Sha256::digest(bytes))]),
-            &der::integer(1),
-            &der::generalized_time(time),
-        ]);
-        let attribute = |id, value: &[u8]| sequence(&[&oid(id), &der::set(&[value])]);
-        let attributes = [
-            attribute("1.2.840.113549.1.9.3", &info_type),
-            attribute("1.2.840.113549.1.9.4", &der::octets(Sha256::digest(&info))),
-        ]
-        .concat();
-        let signer = sequence(&[
-            &der::integer(1),
-            &sequence(&[&certificate::authority_name(), &der::integer(certificate::TSA_SERIAL)]),
-            &sha256,
-            &der::tagged(0xa0, &attributes),
-            &certificate::ecdsa_with_sha256(),
-            &der::octets(self.tsa.sign(&der::set(&[&attributes]))),
-        ]);
-        let signed_data = sequence(&[
-            &der::integer(3),
-            &der::set(&[&sha256]),
-            &sequence(&[&info_type, &der::tagged(0xa0, der::octets(&info))]),
-            &der::set(&[&signer]),
-        ]);
-        let token = sequence(&[&oid("1.2.840.113549.1.7.2"), &der::tagged(0xa0, signed_data)]);
-        sequence(&[&sequence(&[&der::integer(0)]), &token])
+        let serial = der::integer(certificate::TSA_SERIAL);
+        let authority = der::Stamper {
+            key: &self.tsa,
+            id: der::sequence(&[&certificate::authority_name(), &serial]),
+            attributes: Vec::new(),
+            certificates: Vec::new(),
+        };
+        der::granted(&authority.token(bytes, time))
     }
 }

@@ -1,4 +1,4 @@
-//! Evidence from the real Sigstore instances, and from Sigstore's conformance suite.
+//! Evidence from the real Sigstore instances, from Sigstore's conformance suite, and from Notation.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,19 +14,15 @@ use preclear_testkit::tools::shared_data;
 use serde_json::{Value, json};
 
 use super::{Trust, VerifiedSignature};
-use crate::evidence::{Claim, SIGNATURE_PREDICATE, Signed};
+use crate::der_to_pem;
+use crate::evidence::{Claim, Envelope, Format, SIGNATURE_PREDICATE, Signed};
 
 const ACTIONS: &str = "https://token.actions.githubusercontent.com";
 const BEACON: &str = "https://github.com/sigstore-conformance/extremely-dangerous-public-oidc-beacon\
     /.github/workflows/extremely-dangerous-oidc-beacon.yml@refs/heads/main";
 
-/// Whether a signer, as a policy writes it, vouches for a digest. `file` is its `trustRoot` file.
-fn vouches(
-    signer: &Value,
-    file: &str,
-    signed: &Signed,
-    digest: &Digest,
-) -> Result<VerifiedSignature, String> {
+/// A policy with one signer. `file` is its `trustRoot` file.
+fn prepared(signer: &Value, file: &str) -> Result<(Policy, Trust), String> {
     let spec = json!({"signers": {"s": signer}, "rules": [{"name": "r", "images": ["**"], "admit": "any"}]});
     let policy = json!({
         "apiVersion": "preclear.dev/v1", "kind": "ImagePolicy", "metadata": {"name": "p"}, "spec": spec,
@@ -34,9 +30,19 @@ fn vouches(
     let source = Source::new("policy", policy.to_string());
     let policy = Policy::parse(&source, &|_| Ok(file.into())).unwrap();
     let trust = Trust::of(&policy).map_err(|errors| errors[0].message.clone())?;
-    trust
-        .verify_sigstore(&policy.signers[0], signed, digest, jiff::Timestamp::now())
-        .map_err(|no| no.why)
+    Ok((policy, trust))
+}
+
+/// Whether a signer, as a policy writes it, vouches for a digest.
+fn vouches(
+    signer: &Value,
+    file: &str,
+    signed: &Signed,
+    digest: &Digest,
+) -> Result<VerifiedSignature, String> {
+    let (policy, trust) = prepared(signer, file)?;
+    let verdict = trust.verify_sigstore(&policy.signers[0], signed, digest, jiff::Timestamp::now());
+    verdict.map_err(|rejection| rejection.why)
 }
 
 fn conformance_case(case: &Path) -> Result<VerifiedSignature, String> {
@@ -168,4 +174,65 @@ fn real_legacy_signatures_pass_only_with_their_own_signer_root_and_digest() {
         let changed = Signed::from_legacy_signature(changed.into(), &annotations).unwrap();
         assert!(vouches(&signer, "", &changed, &other).is_err());
     }
+}
+
+/// Whether a signer who trusts the root of this very envelope accepts it at that time.
+fn notation_verdict(
+    envelope: &Envelope,
+    timestamp_root: Option<&str>,
+    time: &str,
+) -> Result<VerifiedSignature, String> {
+    let Envelope::Notation(inner) = envelope else { panic!() };
+    let mut notation = json!({"roots": der_to_pem(inner.chain.last().unwrap()).unwrap()});
+    if let Some(pem) = timestamp_root {
+        notation["timestampRoots"] = pem.into();
+    }
+    let (policy, trust) = prepared(&json!({"notation": notation}), "")?;
+    let verdict =
+        trust.verify(&policy.signers[0], envelope, &Digest::of(""), time.parse().unwrap());
+    verdict.map_err(|rejection| rejection.why)
+}
+
+#[test]
+fn notations_own_timestamp_counts_under_its_own_root_until_the_signature_expires() {
+    let blob = "603ff134e97a79cd7a15560b76137c2c4a10451daab11327a7c6f86dac250fee";
+    let path = format!("notation/e2e-with-timestamped-signature/blobs/sha256/{blob}");
+    let Some(path) = shared_data(&path) else { return };
+    let mut envelope =
+        Format::NotationJws.read(&fs::read(path).unwrap(), &BTreeMap::new()).unwrap();
+    // Microsoft stamped it, and the token holds the certificate of the issuing authority first.
+    let Envelope::Notation(inner) = &envelope else { panic!() };
+    let token = inner.timestamp.as_ref().unwrap();
+    let issuer = (0..token.len() - 4).find_map(|at| {
+        let length = usize::from(u16::from_be_bytes([token[at + 2], token[at + 3]]));
+        der_to_pem(token.get(at..at + 4 + length).filter(|der| der.starts_with(&[0x30, 0x82]))?)
+    });
+    let microsoft = issuer.as_deref();
+    let other =
+        der_to_pem(&fs::read(shared_data("notation/globalsignTSARoot.cer").unwrap()).unwrap());
+    let that_day = "2025-01-21T10:00:00Z";
+    let time = notation_verdict(&envelope, microsoft, that_day).unwrap().time.unwrap();
+    assert!(time.to_string().starts_with("2025-01-21T09:17:4"), "{time}");
+    let other_root = notation_verdict(&envelope, other.as_deref(), that_day);
+    assert!(other_root.unwrap_err().contains("any of `timestampRoots`"));
+    let later = notation_verdict(&envelope, microsoft, "2025-01-22T00:00:00Z");
+    assert!(later.unwrap_err().contains("the signature expired"));
+
+    let Envelope::Notation(inner) = &mut envelope else { panic!() };
+    let token = inner.timestamp.as_mut().unwrap();
+    let stated = token.windows(8).position(|bytes| bytes == b"20250121").unwrap();
+    token[stated + 7] = b'0';
+    let backdated = notation_verdict(&envelope, microsoft, that_day);
+    assert!(backdated.unwrap_err().contains("was not signed by the authority"));
+}
+
+#[test]
+fn notations_own_cose_envelope_counts_while_its_certificate_is_valid() {
+    let Some(path) = shared_data("notation/blob.cose.sig") else { return };
+    let envelope = Format::NotationCose.read(&fs::read(path).unwrap(), &BTreeMap::new()).unwrap();
+    assert_eq!(envelope.claim().unwrap().predicate_type, SIGNATURE_PREDICATE);
+    notation_verdict(&envelope, None, "2025-01-07T12:00:00Z").unwrap();
+    assert!(
+        notation_verdict(&envelope, None, "2025-01-09T00:00:00Z").unwrap_err().contains("expired")
+    );
 }

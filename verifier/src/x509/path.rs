@@ -128,6 +128,9 @@ fn explain(error: Error) -> Rejection {
         Error::CertExpired { .. } | Error::CertNotValidYet { .. } => {
             Rejection::unproven("an intermediate certificate has expired, or is not valid yet")
         }
+        Error::EndEntityUsedAsCa => {
+            Rejection::invalid("its certificate was issued by one that is no authority")
+        }
         Error::CertRevoked => Rejection::invalid("a certificate in its chain is revoked"),
         Error::UnknownRevocationStatus | Error::InvalidCrlSignatureForPublicKey => {
             Rejection::unjudged("`crls` lacks a genuine list from an authority in its chain")

@@ -10,6 +10,8 @@ use preclear_testkit::registry::{Registry, Request, Response};
 use serde_json::json;
 
 use super::Shop;
+#[cfg(unix)]
+use crate::manual::{blocks, read};
 
 const PASSWORD: &str = "hunter2-secret";
 
@@ -203,6 +205,31 @@ fn a_credential_helper_is_asked_once_for_its_host() {
     let answer = json!({"Username": "ann", "Secret": PASSWORD});
     Run::of(&mut shop.with_helper(&format!("cat >> asked; echo '{answer}'"))).exits(0);
     assert_eq!(shop.read("asked"), shop.registry.host());
+}
+
+#[cfg(unix)]
+#[test]
+fn each_config_in_the_manual_logs_in_to_its_own_registry() {
+    let shop = Shop::new();
+    shop.signed("web", "v1");
+    let user = "00000000-0000-0000-0000-000000000000";
+    ask_for_password(&shop.registry, user);
+    drop(shop.with_helper(&format!("echo '{}'", json!({"Username": user, "Secret": PASSWORD}))));
+    for name in ["ecr-login", "gcloud"] {
+        let link = shop.path(&format!("bin/docker-credential-{name}"));
+        std::os::unix::fs::symlink("docker-credential-test", link).unwrap();
+    }
+    let configs = blocks(&read("docs/registries.md"), "json");
+    assert_eq!(configs.len(), 3);
+    for config in configs {
+        let host = config.split('"').nth(3).unwrap();
+        let mut verify = shop.command();
+        verify.args(["verify", "--image=r.test/web:v1", "--plain-http", host]);
+        verify.arg(format!("--mirror=r.test={host}")).env("PATH", shop.path("bin"));
+        verify.env("HTTP_PROXY", format!("http://{}", shop.registry.host()));
+        Run::of(&mut verify).exits(3).says("There are no credentials");
+        Run::of(verify.env("DOCKER_AUTH_CONFIG", config.replace("TOKEN", PASSWORD))).exits(0);
+    }
 }
 
 #[cfg(unix)]

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use preclear_testkit::evidence::{Evidence, Format};
+use preclear_testkit::evidence::{Evidence, Format, Signer};
+use preclear_testkit::notation::{Envelope, Notation};
 use preclear_testkit::registry::{Registry, Request, Response};
 
 use super::attestations::scan;
+use super::notation::Company;
 use super::{LOCK, SIGN_OFF, Shop};
 
 type Fault = fn(Response) -> Response;
@@ -127,6 +129,32 @@ fn no_fault_gets_the_wrong_digest_locked_where_no_signature_would_catch_it() {
     });
     shop.approve("--image r.test/web:v2").exits(3).says("cannot be confirmed");
     shop.approve("--image r.test/web:v0").exits(0);
+}
+
+#[test]
+fn no_fault_loses_an_approval_by_notation_a_certificate_or_an_indexs_children() {
+    let shop = with_a_lock(Registry::with_referrers(9));
+    let leaf = Company::of(&shop).leaf;
+    let (_, children) = shop.registry.push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
+    let notarised = Notation::new(&leaf, &children[0]).layer(Envelope::Cose);
+    shop.registry.attach_layer("web", &children[0], notarised);
+    let certified = Evidence::signature(Signer::Certified(&leaf, None), &children[1]);
+    shop.registry.attach("web", &children[1], &certified, Format::Legacy);
+    let signers = [
+        "vendor: {notation: {roots: root.crt}}",
+        "company: {certificate: {roots: root.crt, subject: ci@acme.test}}",
+    ];
+    let fields = "signedBy: [vendor, company], evidenceFrom: platforms";
+    shop.require_of(&signers, &format!("{fields}, imageConfig: {{where: config.os == 'linux'}}"));
+    survives_every_fault(&shop, "--image r.test/web:v1", 0);
+}
+
+#[test]
+fn no_fault_hides_the_child_whose_config_fails() {
+    let shop = with_a_lock(Registry::start());
+    shop.registry.push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
+    shop.require("imageConfig: {where: config.architecture == 'amd64'}");
+    survives_every_fault(&shop, "--image r.test/web:v1", 1);
 }
 
 #[test]

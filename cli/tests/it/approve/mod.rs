@@ -1,20 +1,26 @@
 //! `preclear approve`, `verify` and `prune`.
 
 mod attestations;
+mod certificates;
 mod credentials;
 mod docker_registry;
 mod faults;
+mod formats;
 mod grounds;
 mod images;
+mod indexes;
 mod keyless;
 mod layouts;
+mod notation;
 mod pruning;
 mod real_cosign;
+mod real_registries;
 mod renewing;
 mod requests;
 mod sign_off;
 mod signatures;
 mod teams;
+mod unreadable;
 
 use std::ops::Deref;
 use std::process::Command;
