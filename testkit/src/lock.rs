@@ -15,7 +15,17 @@ pub const SIGN_OFF: &str = "https://preclear.dev/sign-off/v1";
 
 /// The first policy in a file.
 pub fn read_policy(path: &Path) -> Policy {
-    let source = Source::new(path.display().to_string(), std::fs::read_to_string(path).unwrap());
+    parse(path, &std::fs::read_to_string(path).unwrap())
+}
+
+/// Every policy in a file that holds nothing else.
+pub fn read_policies(path: &Path) -> Vec<Policy> {
+    let text = std::fs::read_to_string(path).unwrap();
+    text.split("\n---\n").map(|document| parse(path, document)).collect()
+}
+
+fn parse(path: &Path, text: &str) -> Policy {
+    let source = Source::new(path.display().to_string(), text);
     let beside = |name: &str| {
         std::fs::read_to_string(path.with_file_name(name)).map_err(|it| it.to_string())
     };

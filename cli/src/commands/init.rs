@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use preclear_engine::DEFAULT_POLICY_FILE;
 use preclear_engine::init::{
-    CASES, IGNORE, LIBRARY, Options, PRIVATE_KEY, PUBLIC_KEY, Template, init,
+    CASES, IGNORE, LIBRARY, OUTPUT, Options, PRIVATE_KEY, PUBLIC_KEY, Provider, Template, init,
 };
 use preclear_engine::words::shell_word;
 
@@ -16,11 +16,17 @@ use crate::ui;
 #[command(after_help = "Examples:
   preclear init
   preclear init allowed-registries
-  preclear init key-signed --key")]
+  preclear init key-signed --key --source 'apps/*/overlays/prod' --provider gke")]
 pub(crate) struct Args {
     /// A policy in the library. Leave it out to list them
     name: Option<String>,
-    /// Also make a key that signs locks off. COSIGN_PASSWORD, if it is set, encrypts it
+    /// What you deploy: manifests, overlays or charts, by path or glob. Writes a Target for `sync`
+    #[arg(long, value_name = "PATH", num_args = 1.., requires = "name")]
+    source: Vec<PathBuf>,
+    /// Leave out the system namespaces of gke, eks, aks or openshift
+    #[arg(long, value_name = "NAME", requires = "name")]
+    provider: Option<String>,
+    /// Also make a key that signs approvals off. COSIGN_PASSWORD, if it is set, encrypts it
     #[arg(long, requires = "name")]
     key: bool,
     /// Make that key and nothing else
@@ -35,6 +41,8 @@ impl Args {
     pub(crate) fn run(self) -> Result {
         let mut options = Options::default();
         options.template = self.name.as_deref().map(Template::named).transpose()?;
+        options.sources = self.source.clone();
+        options.provider = self.provider.as_deref().map(Provider::named).transpose()?;
         options.makes_key = self.key || self.key_only;
         options.password = std::env::var("COSIGN_PASSWORD").ok();
         if options.template.is_none() && !options.makes_key {
@@ -83,18 +91,26 @@ impl Args {
         steps.push(format!(
             "Edit {DEFAULT_POLICY_FILE} as its first lines say, and {CASES} to match."
         ));
-        let missing = template.key_files().filter(|name| !self.folder().join(name).exists());
-        steps.extend(missing.map(|name| match name {
-            PUBLIC_KEY => "Make the key that signs locks off: preclear init --key-only".into(),
+        let key_files = template.key_files();
+        let missing = key_files.iter().filter(|name| !self.folder().join(name).exists());
+        steps.extend(missing.map(|&name| match name {
+            PUBLIC_KEY => "Make the key that signs approvals off: preclear init --key-only".into(),
+            _ if name.ends_with(".crt") => format!("Save your authority's certificate as {name}."),
             _ => format!("Save your own public key as {name}."),
         }));
         steps.push("Run its cases: preclear test".into());
-        if template.key_files().next().is_some() {
-            steps.push(format!(
-                "Approve your images: preclear approve manifests/ --signing-key {PRIVATE_KEY}"
-            ));
+
+        let signing = format!(" --signing-key {PRIVATE_KEY}");
+        if self.source.is_empty() {
+            if !key_files.is_empty() {
+                steps.push(format!("Approve your images: preclear approve manifests/{signing}"));
+            }
+            steps.push(format!("Write the admission policy: preclear compile -o {OUTPUT}"));
+        } else {
+            let signing = if options.makes_key || !key_files.is_empty() { &signing } else { "" };
+            steps.push(format!("Approve, pin and compile: preclear sync{signing}"));
+            steps.push(format!("Install the admission policy: preclear apply {OUTPUT}"));
         }
-        steps.push("Write the admission policy: preclear compile -o cluster/policy".into());
         steps
     }
 }

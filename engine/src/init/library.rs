@@ -1,5 +1,7 @@
 //! The policies that `init` starts from, built into the program.
 
+use std::collections::BTreeSet;
+
 use preclear_model::shape::not_one_of;
 
 use crate::diagnostic::Coded;
@@ -31,13 +33,18 @@ pub const LIBRARY: &[Template] = library![
     "no-mutable-tags",
     "digests-required",
     "retired-registry",
+    "registry-per-team",
     "key-signed",
     "two-party-signed",
+    "company-ca",
+    "notation-signed",
     "github-actions-keyless",
     "gitlab-ci-keyless",
     "slsa-provenance",
     "sbom-required",
     "fresh-vulnerability-scan",
+    "non-root-images",
+    "promotion-from-staging",
     "mesh-sidecar-exception",
     "gradual-rollout",
 ];
@@ -55,11 +62,10 @@ impl Template {
         self.policy.lines().next().unwrap_or_default().trim_start_matches("# ")
     }
 
-    /// The public keys that it names. The library holds none of them.
-    pub fn key_files(&self) -> impl Iterator<Item = &'static str> {
+    /// The public keys and certificates that it names. The library holds none of them.
+    pub fn key_files(&self) -> BTreeSet<&'static str> {
         let lines = self.policy.lines().filter(|line| !line.trim_start().starts_with('#'));
-        lines
-            .filter_map(|line| line.split_once("{key: ")?.1.strip_suffix('}'))
-            .filter(|path| path.ends_with(".pub"))
+        let words = lines.flat_map(|line| line.split([' ', '}']));
+        words.filter(|word| word.starts_with("keys/")).collect()
     }
 }

@@ -1,13 +1,16 @@
 //! Starts a project from a policy of the library, and makes the key that signs approvals off.
 
 mod library;
+mod provider;
+mod text;
 
 use std::path::{Path, PathBuf};
 
-use preclear_model::policy::json_schema;
+use preclear_model::{policy, target};
 use preclear_verifier::NewKey;
 
 pub use self::library::{LIBRARY, Template};
+pub use self::provider::{PROVIDERS, Provider};
 use crate::files::{self, Secrecy};
 use crate::{Code, DEFAULT_POLICY_FILE, Diagnostic, Error, Result};
 
@@ -15,6 +18,10 @@ use crate::{Code, DEFAULT_POLICY_FILE, Diagnostic, Error, Result};
 pub const CASES: &str = "preclear.test.yaml";
 /// The file of the policy's schema, for editors.
 pub const SCHEMA: &str = "preclear.schema.json";
+/// The file of the Target's schema.
+pub const TARGET_SCHEMA: &str = "preclear-target.schema.json";
+/// The folder that a new Target has its policy compiled into.
+pub const OUTPUT: &str = "cluster/policy";
 /// The private half of the key that signs approvals off.
 pub const PRIVATE_KEY: &str = "keys/gate.key";
 /// Its public half.
@@ -28,6 +35,10 @@ pub const IGNORE: &str = "keys/.gitignore";
 pub struct Options {
     /// The policy to start from, with its cases.
     pub template: Option<&'static Template>,
+    /// What is deployed. With any, the policy keeps records and gets a Target for `sync`.
+    pub sources: Vec<PathBuf>,
+    /// Leave this provider's namespaces out of the policy.
+    pub provider: Option<&'static Provider>,
     /// Make a key that signs approvals off.
     pub makes_key: bool,
     /// Encrypts that key as a cosign.key.
@@ -40,14 +51,16 @@ pub struct Options {
 pub struct Report {
     /// The files that were made.
     pub written: Vec<PathBuf>,
-    /// [`SCHEMA`] or [`IGNORE`], where one was there already.
+    /// A schema or [`IGNORE`], where one was there already.
     pub kept: Vec<PathBuf>,
 }
 
 /// Writes into a folder. It never replaces a file, and writes nothing if one is in the way.
 pub fn init(folder: &Path, options: &Options) -> Result<Report> {
-    let policy = options.template.map(|template| policy_text(template, options));
-    let schema = format!("{:#}\n", json_schema());
+    let policy = options.template.map(|template| text::policy_file(folder, template, options));
+    let policy = policy.transpose()?;
+    let schema = format!("{:#}\n", policy::json_schema());
+    let target_schema = format!("{:#}\n", target::json_schema());
     let key = options.makes_key.then(|| NewKey::generate(options.password.as_deref())).transpose();
     let key = key
         .map_err(|why| Diagnostic::error(Code::CannotSign, format!("cannot make a key: {why}")))?;
@@ -55,6 +68,9 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
     let mut wanted = Vec::new();
     if let Some((template, policy)) = options.template.zip(policy.as_deref()) {
         wanted.extend([(DEFAULT_POLICY_FILE, policy), (CASES, template.cases), (SCHEMA, &schema)]);
+        if !options.sources.is_empty() {
+            wanted.push((TARGET_SCHEMA, &target_schema));
+        }
     }
     if let Some(key) = &key {
         wanted.extend([
@@ -69,7 +85,7 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
     for (name, _) in wanted.extract_if(.., |(name, _)| folder.join(name).symlink_metadata().is_ok())
     {
         let path = folder.join(name);
-        if [SCHEMA, IGNORE].contains(&name) {
+        if [SCHEMA, TARGET_SCHEMA, IGNORE].contains(&name) {
             report.kept.push(path);
         } else {
             let message = format!("{} already exists, so nothing was written", path.display());
@@ -84,17 +100,4 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
         report.written.push(folder.join(name));
     }
     Ok(report)
-}
-
-fn policy_text(template: &Template, options: &Options) -> String {
-    let mut text = template.policy.replace("\r\n", "\n");
-    if options.makes_key {
-        // Where the sign-off key is optional, its three lines are comments.
-        for line in ["signers:", "  gate:", "approvers:"] {
-            text = text.replace(&format!("  # {line}"), &format!("  {line}"));
-        }
-    }
-    // An editor takes the hint for one document only.
-    let hint = format!("# yaml-language-server: $schema={SCHEMA}\n");
-    format!("{hint}{}", text.replace("---\n", &format!("---\n{hint}")))
 }

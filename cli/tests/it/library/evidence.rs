@@ -3,6 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::image::Digest;
 use preclear_testkit::evidence::{Evidence, FORMATS, Signer};
+use preclear_testkit::notation::{Envelope, Notation};
+use preclear_testkit::pki::{Certified, Role};
+use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::sigstore::{Identity, Instance};
 use serde_json::{Value, json};
@@ -30,6 +33,11 @@ impl Started {
         started
     }
 
+    fn approve(&self, registry: &Registry) -> Run {
+        let image = "--image registry.example.com/web:v1 --signing-key keys/gate.key";
+        self.online(&format!("approve {image}"), registry)
+    }
+
     /// Approves a new image that has this evidence, in each format. A refusal must give `reason`.
     #[track_caller]
     fn expect<'a>(&self, reason: &str, evidence: impl Fn(&Digest) -> Vec<Evidence<'a>>) {
@@ -37,11 +45,7 @@ impl Started {
             let registry = Registry::start();
             let digest = registry.push_image("web", "v1");
             evidence(&digest).iter().for_each(|it| registry.attach("web", &digest, it, format));
-            let mirror = format!("--mirror registry.example.com={}", registry.host());
-            let run = self.project.run(&format!(
-                "approve --image registry.example.com/web:v1 --signing-key keys/gate.key {mirror}"
-            ));
-            run.exits(i32::from(reason != PASSES)).says(reason);
+            self.approve(&registry).exits(i32::from(reason != PASSES)).says(reason);
             let lock =
                 std::fs::read_to_string(self.project.path("preclear.lock")).unwrap_or_default();
             assert_eq!(lock.contains(digest.as_str()), reason == PASSES);
@@ -165,5 +169,52 @@ fn fresh_vulnerability_scan_needs_a_recent_report_with_nothing_critical() {
         it.expect(reason, |digest| {
             vec![Evidence::attestation(&it.scanner, digest, kind, predicate.clone())]
         });
+    }
+}
+
+#[test]
+fn company_ca_needs_our_pipelines_certificate_from_our_authority() {
+    let it = Started::new("company-ca");
+    let stranger = Certified::root("CN=Root");
+    for (authority, email, reason) in [
+        (&it.authority, "ci@example.com", PASSES),
+        (&it.authority, "intern@example.com", "its subject is"),
+        (&stranger, "ci@example.com", "any of `roots`"),
+    ] {
+        let holder = authority.issue(&format!("CN=builder, E={email}"), Role::CodeSigning);
+        let signer = Signer::Certified(&holder, None);
+        it.expect(reason, |digest| vec![Evidence::signature(signer, digest)]);
+    }
+}
+
+#[test]
+fn notation_signed_needs_our_subject_under_our_authority() {
+    let it = Started::new("notation-signed");
+    let stranger = Certified::root("CN=Root");
+    for (authority, company, reason) in [
+        (&it.authority, "Example", PASSES),
+        (&it.authority, "Other", "subject"),
+        (&stranger, "Example", "any of `roots`"),
+    ] {
+        let holder = authority.issue(&format!("C=US, ST=WA, O={company}"), Role::CodeSigning);
+        let registry = Registry::start();
+        let digest = registry.push_image("web", "v1");
+        registry.attach_layer("web", &digest, Notation::new(&holder, &digest).layer(Envelope::Jws));
+        it.approve(&registry).exits(i32::from(reason != PASSES)).says(reason);
+    }
+}
+
+#[test]
+fn non_root_images_needs_a_number_that_is_not_zero() {
+    let it = Started::new("non-root-images");
+    let registry = Registry::start();
+    for user in ["1000", "65532:65532"] {
+        registry.push_configured("web", "v1", json!({"config": {"User": user}}));
+        it.approve(&registry).exits(0);
+    }
+    // The last is 0 to a runtime that keeps 32 bits.
+    for user in ["", "0", "00", "0:1000", "root", "app", "4294967296"] {
+        registry.push_configured("web", "v1", json!({"config": {"User": user}}));
+        it.approve(&registry).exits(1).says("`where` is false");
     }
 }

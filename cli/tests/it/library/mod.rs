@@ -3,9 +3,12 @@
 mod evidence;
 mod init;
 mod live;
+mod sources;
 
-use preclear_model::policy::Policy;
 use preclear_testkit::keys::Key;
+use preclear_testkit::pki::Certified;
+use preclear_testkit::process::Run;
+use preclear_testkit::registry::Registry;
 use preclear_testkit::{lock, tools};
 use serde_json::Value;
 
@@ -27,12 +30,13 @@ struct Started {
     release: Key,
     security: Key,
     scanner: Key,
+    authority: Certified,
 }
 
 impl Started {
-    fn new(name: &str) -> Self {
+    fn new(arguments: &str) -> Self {
         let project = Project::new();
-        project.run(&format!("init {name}")).exits(0);
+        project.run(&format!("init {arguments}")).exits(0);
         let [gate, release, security, scanner] =
             ["gate", "release", "security", "scanner"].map(|name| {
                 let key = Key::generate();
@@ -40,7 +44,14 @@ impl Started {
                 key
             });
         project.write("keys/gate.key", gate.private_pem());
-        Self { project, gate, release, security, scanner }
+        let authority = Certified::root("CN=Root");
+        project.write("keys/ca.crt", authority.pem());
+        Self { project, gate, release, security, scanner, authority }
+    }
+
+    /// Runs a command with this registry in place of the library's.
+    fn online(&self, arguments: &str, registry: &Registry) -> Run {
+        self.project.run(&format!("{arguments} --mirror registry.example.com={}", registry.host()))
     }
 
     fn suite(&self) -> Value {
@@ -49,9 +60,11 @@ impl Started {
 
     /// Locks what its cases take as approved, and compiles it into out/.
     fn compile(&self, flags: &str) {
-        let policy: Policy = lock::read_policy(&self.project.path("preclear.yaml"));
+        let policies = lock::read_policies(&self.project.path("preclear.yaml"));
         if let Some(approved) = self.suite()["approved"].as_array() {
-            let entries = lock::entries(&policy, approved.iter().map(|it| it.as_str().unwrap()));
+            let images = || approved.iter().map(|it| it.as_str().unwrap());
+            let locks = Vec::from_iter(policies.iter().map(|it| lock::entries(it, images())));
+            let entries = locks.iter().flat_map(|lock| lock.entries()).cloned().collect();
             lock::write(&self.project.path("preclear.lock"), &entries, &self.gate);
         }
         self.project.run(&format!("compile -o out {flags}")).exits(0);

@@ -1,0 +1,18 @@
+apiVersion: preclear.dev/v1
+kind: ImagePolicyTest
+# The cases take these as approved. `preclear approve` is what checks the evidence.
+approved:
+  - registry.example.com/shop/web:v1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+cases:
+  - name: a digest that was approved for its user is admitted
+    image: registry.example.com/shop/web:v1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+    expect: admit
+  - name: any other digest is refused
+    image: registry.example.com/shop/web:v1@sha256:bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
+    expect: deny
+    message: is not approved
+  - name: a bare tag is refused
+    image: registry.example.com/shop/web:v1
+    kind: Deployment
+    expect: deny
+    message: has no digest
