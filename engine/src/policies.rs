@@ -155,9 +155,7 @@ impl Loader<'_> {
         };
         for document in yaml::documents(&source) {
             let document = document.coded(Code::InvalidPolicy)?;
-            if OTHER_KINDS.contains(&kind(&document))
-                || (in_folder && !is_meant_as_policy(&document))
-            {
+            if !is_policy(&document, in_folder) {
                 continue;
             }
             match Policy::read(&source, &document, &read_beside, Trust::of) {
@@ -181,12 +179,7 @@ impl Loader<'_> {
                 path,
             })
             .collect();
-        for [first, second] in policies.array_windows().filter(|[a, b]| a.name == b.name) {
-            let message =
-                format!("a policy named {:?} is already at {}", first.name, first.location);
-            let error = Diagnostic::error(Code::InvalidPolicy, message);
-            self.errors.push(error.at(second.location.clone()).help("rename one"));
-        }
+        self.errors.extend(policies.array_windows().filter_map(|[a, b]| name_clash(a, b)));
         Error::all(self.errors)?;
         Ok(Policies(policies))
     }
@@ -207,6 +200,20 @@ pub(crate) fn yaml_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
 
 pub(crate) fn kind(document: &Node) -> &str {
     document.get("kind").and_then(Node::as_str).unwrap_or_default()
+}
+
+/// Whether a document is to be read as a policy. A folder may hold other things too.
+pub(crate) fn is_policy(document: &Node, in_folder: bool) -> bool {
+    !OTHER_KINDS.contains(&kind(document)) && (!in_folder || is_meant_as_policy(document))
+}
+
+pub(crate) fn name_clash(first: &Policy, second: &Policy) -> Option<Diagnostic> {
+    (first.name == second.name).then(|| {
+        let message = format!("a policy named {:?} is already at {}", first.name, first.location);
+        Diagnostic::error(Code::InvalidPolicy, message)
+            .at(second.location.clone())
+            .help("rename one")
+    })
 }
 
 /// Either sign is enough, so that one typing error cannot make a policy vanish from a folder.

@@ -77,7 +77,7 @@ impl LookupArgs {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let brief = text.parse::<jiff::SignedDuration>().ok().filter(|duration| duration.is_positive());
     let parsed = brief.map_or_else(|| parse_age(text), Ok);
     parsed

@@ -1,5 +1,6 @@
 //! The commands, one file each.
 
+mod apply;
 mod approve;
 mod audit;
 mod build;
@@ -7,12 +8,15 @@ mod check;
 mod compile;
 mod completions;
 mod diff;
+mod emergency;
+mod except;
 mod import;
 mod init;
 mod krm;
 mod migrate;
 mod pin;
 mod prune;
+mod revoke;
 mod schema;
 mod sync;
 mod test;
@@ -30,6 +34,9 @@ pub(crate) enum Command {
     Approve(approve::Args),
     Verify(verify::Args),
     Compile(compile::Args),
+    Apply(apply::Args),
+    Revoke(revoke::Args),
+    Except(except::Args),
     Pin(pin::Args),
     Check(check::Args),
     Krm(krm::Args),
@@ -57,6 +64,9 @@ impl Command {
             Self::Approve(args) => args.run(context),
             Self::Verify(args) => args.run(context),
             Self::Compile(args) => args.run(context),
+            Self::Apply(args) => args.run(context),
+            Self::Revoke(args) => args.run(context),
+            Self::Except(args) => args.run(context),
             Self::Pin(args) => args.run(context),
             Self::Check(args) => args.run(context),
             Self::Krm(args) => args.run(context),

@@ -59,6 +59,17 @@ pub(crate) fn json(value: &impl Serialize) -> Result<()> {
     output(text)
 }
 
+/// A job's report as JSON, with the version of that format.
+pub(crate) fn report(report: &impl Serialize) -> Result<()> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u8,
+        #[serde(flatten)]
+        report: T,
+    }
+    json(&Versioned { version: 1, report })
+}
+
 /// Says how the work is going, on standard error.
 pub(crate) fn status(message: impl Display) {
     to_standard_error(&printable(&message.to_string()));

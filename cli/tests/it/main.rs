@@ -12,6 +12,7 @@ mod examples;
 mod formats;
 mod hidden;
 mod import;
+mod incident;
 mod library;
 mod live;
 mod locked;

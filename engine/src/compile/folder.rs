@@ -1,5 +1,6 @@
 //! The folder that `compile` writes. A file in it is ours only if it starts with our header.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use preclear_compiler::{File, HEADER, KUSTOMIZATION, Leftover, kustomization, stored};
@@ -112,6 +113,15 @@ fn yaml_names(folder: &Path) -> Result<Vec<String>, Diagnostic> {
     let paths = if is_absent { Vec::new() } else { files::list(folder)? };
     let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
     Ok(names.filter(|name| name.ends_with(".yaml")).map(Into::into).collect())
+}
+
+/// The text of each of our files in a folder, by name.
+pub(crate) fn compiled_files(folder: &Path) -> Result<BTreeMap<String, String>, Diagnostic> {
+    let mut found = BTreeMap::new();
+    for name in yaml_names(folder)? {
+        found.extend(read_ours(&folder.join(&name))?.map(|text| (name, text)));
+    }
+    Ok(found)
 }
 
 /// A file's text if it is ours, with the line ends that we wrote: Git may have converted them.

@@ -9,6 +9,7 @@ use preclear_compiler::{Apply, Compiled, Version, mutation_clashes};
 use preclear_model::lock::{Approvals, Conflict};
 use preclear_model::policy::Policy;
 
+pub(crate) use self::folder::compiled_files;
 pub use self::folder::{OldFiles, Plan};
 use crate::diagnostic::Coded;
 use crate::words::count;

@@ -1,0 +1,56 @@
+//! The flags and the output that `revoke` and `except` share.
+
+use std::path::PathBuf;
+
+use preclear_engine::emergency::{Files, Report};
+use preclear_engine::words::{printable, shell_word};
+use serde::Serialize;
+
+use crate::args::PolicyArgs;
+use crate::exit::Result;
+use crate::ui::{self, Format};
+
+#[derive(clap::Args)]
+pub(super) struct EmergencyArgs {
+    /// The compiled folder to update. Repeat it for more [default: each Target's output]
+    #[arg(short, long = "output", value_name = "DIR")]
+    outputs: Vec<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl EmergencyArgs {
+    pub(super) fn files(&self) -> Files {
+        let mut files = Files::default();
+        files.policies.clone_from(&self.policy.policies);
+        files.outputs.clone_from(&self.outputs);
+        files
+    }
+
+    /// Prints the result in the chosen format, and then what is left to do.
+    pub(super) fn finish(&self, result: &impl Serialize, text: &str, report: &Report) -> Result {
+        match self.format {
+            Format::Json => ui::report(result)?,
+            Format::Text => ui::output(printable(text))?,
+        }
+        for edit in &report.policies {
+            let state = if edit.changed { "now has it" } else { "had it already" };
+            ui::status(format_args!("Policy {:?} in {} {state}.", edit.policy, edit.file));
+        }
+        report.findings.iter().for_each(ui::diagnostic);
+        if !report.outputs.is_empty() {
+            ui::status(
+                "No cluster has changed yet. Commit this, and let GitOps install it or run:",
+            );
+        }
+        for output in &report.outputs {
+            ui::status(format_args!("  preclear apply {}", shell_word(&output.folder)));
+        }
+        if report.failure().is_some() {
+            ui::status("A compiled folder lacks the change. Mend it, and run this again.");
+        }
+        Ok(report.failure().into())
+    }
+}

@@ -1,0 +1,85 @@
+//! What `except` writes, and what it refuses to.
+
+use jiff::{SignedDuration, Timestamp};
+use preclear_testkit::api::pod;
+use serde_json::json;
+
+use super::{POLICY, break_the_lock, compiled, files};
+use crate::locked::{OURS, at, digest};
+use crate::project::documents;
+
+#[test]
+fn an_exception_has_its_namespace_and_end_and_only_a_later_end_adds_another() {
+    let project = compiled(OURS, "");
+    let command = "except r.test/web:fix -n shop --reason down -o out --format json --until";
+    let started = Timestamp::now();
+    let first = project.run(&format!("{command} 4h")).exits(0).json();
+    assert_eq!(first["findings"], json!([]));
+    let until: Timestamp = first["until"].as_str().unwrap().parse().unwrap();
+    assert!(started.duration_until(until) >= SignedDuration::from_hours(4));
+
+    let exceptions = || documents(&project.read(POLICY))[0]["spec"]["exceptions"].clone();
+    let written = json!({"images": ["r.test/web:fix"], "namespaces": ["shop"], "until": until, "reason": "down"});
+    assert_eq!(exceptions(), json!([written]));
+    project.run("compile -o out --check").exits(0);
+    for (namespace, code) in [("shop", 0), ("default", 1)] {
+        project.write("pod.json", pod(namespace, &["r.test/web:fix"]).to_string());
+        project.run("check pod.json").exits(code);
+    }
+
+    for same in ["4h", &until.to_string()] {
+        let again = project.run(&format!("{command} {same}")).exits(0).json();
+        assert_eq!((&again["until"], &again["findings"]), (&first["until"], &json!([])));
+        assert_eq!(exceptions(), json!([written]));
+    }
+    project.run(&format!("{command} 8h")).exits(0);
+    assert_eq!(exceptions().as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_broken_lock_gives_the_same_folder_and_both_sets_of_a_shard_change_get_the_exception() {
+    let command = "except busybox --ephemeral-only --until 2999-01-01 --reason debug -o out";
+    let [sound, broken] = [(); 2].map(|()| {
+        let project = compiled(OURS, "");
+        project.spec(&format!("shards: 2\n{OURS}"));
+        project.run("compile -o out --keep-old-files").exits(0);
+        project
+    });
+    break_the_lock(&broken);
+    sound.run(command).exits(0).never_says("warning");
+    broken.run(command).exits(0).says("cannot be trusted");
+
+    let folder = files(&broken, "out");
+    assert_eq!(folder, files(&sound, "out"));
+    assert_eq!(folder.values().filter(|text| text.contains("busybox")).count(), 3);
+}
+
+#[test]
+fn other_edits_that_an_exception_brings_along_are_announced() {
+    let project = compiled(OURS, "");
+    project.spec(&format!("unmatched: allow\n{OURS}"));
+    project.run("except busybox --until 1h --reason r -o out").exits(0).says("read `git diff`");
+}
+
+#[test]
+fn an_exception_that_would_be_too_wide_or_useless_is_refused() {
+    let spec = OURS.replace("}]", ", onlyIn: [shop]}]")
+        + &format!("revoked: [{{digest: '{}'}}]", digest(1));
+    let project = compiled(&spec, "");
+    let before = project.read(POLICY);
+    let except = |arguments: &str| project.run(&format!("except --reason r -o out {arguments}"));
+
+    for image in ["r.test/web:fix", "r.test/web", "**"] {
+        except(&format!("{image} --until 1h")).exits(2).says("with --namespace");
+    }
+    except(&format!("{} -n shop --until 1h", at("r.test/web", 1)))
+        .exits(1)
+        .says("no exception beats a revocation");
+    except("busybox --until 2020-01-01").exits(2).says("has passed");
+    except("busybox --until soon").exits(2).says("neither a time nor a length");
+    except("busybox --until 1000000w").exits(2).says("too far off");
+    assert_eq!(project.read(POLICY), before);
+
+    except("r.test/web:fix -n other --until 1h").exits(0);
+    except("busybox --until 1h").exits(0).says("every image of docker.io/library/busybox");
+}
