@@ -11,8 +11,9 @@ use crate::policy::{
 };
 
 pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
-    let named =
-        |policy: &Policy, name: &str| policy.signers.iter().find(|it| it.name == name).cloned();
+    let named = |policy: &Policy, name: &str| {
+        policy.signers.iter().find(|signer| signer.name == name).cloned()
+    };
     for signer in &new.signers {
         match named(old, &signer.name) {
             Some(before) if before.fingerprint() == signer.fingerprint() => continue,
@@ -23,7 +24,7 @@ pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_
         }
         .now(identity(signer));
     }
-    for signer in old.signers.iter().filter(|it| named(new, &it.name).is_none()) {
+    for signer in old.signers.iter().filter(|signer| named(new, &signer.name).is_none()) {
         changes.add(Effect::Other, "signer", &signer.name, "is removed").was(identity(signer));
     }
     for (effect, what, has, lacks) in [
@@ -83,14 +84,16 @@ fn describe_config(config: Option<&ImageConfig>) -> String {
 
 /// The repositories that an approver may sign off, and that the same signer among `others` may not.
 fn power_beyond(approver: &Approver, others: &[Approver]) -> Option<String> {
-    let same =
-        || others.iter().filter(|it| it.signer.fingerprint() == approver.signer.fingerprint());
-    if same().any(|it| it.images.is_none()) {
+    let same = || {
+        others.iter().filter(|other| other.signer.fingerprint() == approver.signer.fingerprint())
+    };
+    if same().any(|other| other.images.is_none()) {
         return None;
     }
     let Some(images) = &approver.images else { return Some("**".into()) };
-    let had: Vec<_> = same().flat_map(|it| it.images.clone()).flatten().collect();
-    Some(list(images.iter().filter(|it| !it.is_within(&had)))).filter(|text| !text.is_empty())
+    let had: Vec<_> = same().flat_map(|other| other.images.clone()).flatten().collect();
+    Some(list(images.iter().filter(|pattern| !pattern.is_within(&had))))
+        .filter(|text| !text.is_empty())
 }
 
 /// Whether whatever meets one of the `given` alternatives meets one of those `wanted`.
@@ -102,7 +105,8 @@ pub(super) fn suffices(given: &[Evidence], wanted: &[Evidence]) -> bool {
 fn implies(given: &Evidence, wanted: &Evidence) -> bool {
     let mut trusted = fingerprints(&wanted.signed_by);
     // Each signer counts once. At worst, those that `wanted` lacks are the first to sign.
-    let strangers = given.signed_by.iter().filter(|it| !trusted.remove(&it.fingerprint())).count();
+    let strangers =
+        given.signed_by.iter().filter(|signer| !trusted.remove(&signer.fingerprint())).count();
     let is_given = |wanted| given.attestations.iter().any(|given| attests(given, wanted));
     given.threshold.saturating_sub(strangers) >= wanted.threshold
         && wanted.annotations.iter().all(|(key, value)| given.annotations.get(key) == Some(value))
@@ -112,8 +116,8 @@ fn implies(given: &Evidence, wanted: &Evidence) -> bool {
 
 fn attests(given: &Attestation, wanted: &Attestation) -> bool {
     let (signers, trusted) = (fingerprints(&given.signed_by), fingerprints(&wanted.signed_by));
-    let [cel, wanted_cel] =
-        [given, wanted].map(|it| it.condition.as_ref().map(|(cel, _)| cel.trim()));
+    let [cel, wanted_cel] = [given, wanted]
+        .map(|attestation| attestation.condition.as_ref().map(|(cel, _)| cel.trim()));
     let is_fresh = wanted.max_age.is_none_or(|most| given.max_age.is_some_and(|age| age <= most));
     // The newest decides, so dropping a signer can hide the attestation that failed.
     let same_judges = if wanted_cel.is_some() {
@@ -132,27 +136,30 @@ fn fingerprints(signers: &[Arc<Signer>]) -> BTreeSet<Digest> {
 }
 
 pub(super) fn describe(alternatives: &[Evidence]) -> String {
-    let signers = |signers: &[Arc<Signer>]| list(signers.iter().map(|it| label(it)));
+    let signers = |signers: &[Arc<Signer>]| list(signers.iter().map(|signer| label(signer)));
     let each = alternatives.iter().map(|evidence| {
         let signed = (evidence.threshold > 0).then(|| {
             format!("signed by {} of {}", evidence.threshold, signers(&evidence.signed_by))
         });
         let annotations =
             evidence.annotations.iter().map(|(key, value)| format!("annotated {key}={value}"));
-        let attestations = evidence.attestations.iter().map(|it| {
+        let attestations = evidence.attestations.iter().map(|wanted| {
             let limits = [
-                it.max_age.map(|age| format!(" at most {age:#} old")),
-                it.time_from.as_ref().map(|path| format!(" timed by {}", path.join("."))),
-                it.condition.as_ref().map(|(cel, _)| format!(" where {}", cel.trim())),
+                wanted.max_age.map(|age| format!(" at most {age:#} old")),
+                wanted.time_from.as_ref().map(|path| format!(" timed by {}", path.join("."))),
+                wanted.condition.as_ref().map(|(cel, _)| format!(" where {}", cel.trim())),
             ];
             format!(
                 "{} from {}{}",
-                it.predicate_type,
-                signers(&it.signed_by),
+                wanted.predicate_type,
+                signers(&wanted.signed_by),
                 String::from_iter(limits.into_iter().flatten())
             )
         });
-        let kept = evidence.signature_repository.as_ref().map(|it| format!("kept in {it}"));
+        let kept = evidence
+            .signature_repository
+            .as_ref()
+            .map(|repository| format!("kept in {repository}"));
         Vec::from_iter(signed.into_iter().chain(annotations).chain(attestations).chain(kept))
             .join(" and ")
     });

@@ -141,7 +141,9 @@ pub struct Approver {
 
 impl Approver {
     pub fn may_approve(&self, repository: &Repository) -> bool {
-        self.images.as_ref().is_none_or(|images| images.iter().any(|it| it.matches(repository)))
+        self.images
+            .as_ref()
+            .is_none_or(|images| images.iter().any(|pattern| pattern.matches(repository)))
     }
 }
 

@@ -55,7 +55,9 @@ impl Signer {
 
         let logged = self.logged_time(signed, subject);
         let logged = if self.require_log { logged? } else { logged.unwrap_or_default() };
-        let vouched = self.stamped_time(signed).or(logged.map(Span::exactly));
+        // Anyone can have an old signature dated again, so the earliest time counts.
+        let spans = self.stamped_spans(signed).chain(logged.map(Span::exactly));
+        let vouched = spans.min_by_key(|span| span.earliest);
         // Whoever later steals an expired key can claim any date. So with no third party's word on
         // when it signed, the certificate must be valid today.
         let signed_in = vouched.unwrap_or(Span::exactly(now));
@@ -88,12 +90,11 @@ impl Signer {
     }
 
     /// A timestamp that does not verify is as good as absent.
-    fn stamped_time(&self, signed: &Signed) -> Option<Span> {
-        let roots = self.authorities.timestamp_roots.as_ref()?;
-        let spans = signed.timestamps().filter_map(|(token, stamped)| {
+    fn stamped_spans(&self, signed: &Signed) -> impl Iterator<Item = Span> {
+        signed.timestamps().filter_map(|(token, stamped)| {
+            let roots = self.authorities.timestamp_roots.as_ref()?;
             timestamp::verify(token.as_bytes(), stamped.as_bytes(), roots).ok()
-        });
-        spans.min_by_key(|span| span.earliest)
+        })
     }
 }
 

@@ -101,7 +101,7 @@ fn passes_only_as_it_is(signer: &Value, signed: &Signed, digest: &Digest, predic
         let Some(field) = changed.pointer_mut(pointer) else { continue };
         *field = value.into();
         let refusal = vouches(&changed, &Instance::with_logs().trusted_root(), signed, digest);
-        assert!(refusal.as_ref().is_err_and(|it| it.contains(why)), "{changed}: {refusal:?}");
+        assert!(refusal.as_ref().is_err_and(|said| said.contains(why)), "{changed}: {refusal:?}");
     }
 }
 

@@ -8,9 +8,9 @@ use preclear_testkit::evidence::Format;
 use preclear_testkit::registry::{Registry, Response};
 use serde_json::json;
 
-use super::Shop;
 use super::attestations::scan;
 use super::credentials::login;
+use super::{LOCK, Shop};
 
 impl Shop {
     /// Writes the file `list`, of so many signed images in repositories of their own.
@@ -86,6 +86,29 @@ fn a_setting_for_one_host_says_which_of_its_answers_means_that_there_is_no_evide
     shop.registry.intercept(|_, _| Response::new(403, ""));
     verify(&format!("--means-absent {host}=403")).exits(3);
     verify(&format!("--means-absent {host}=503")).exits(2).says("never means absent");
+}
+
+#[test]
+fn losing_all_the_evidence_of_a_registry_at_once_drops_nothing() {
+    let shop = Shop::at(Registry::with_referrers(9));
+    let digests = shop.list_signed(3, Format::Bundle);
+    shop.approve("--image-list list").exits(0);
+    let before = shop.files();
+    let reverify_hiding = |hidden: &'static str| {
+        shop.registry.intercept(move |request, usual| {
+            let is_hidden = request.target.contains(hidden);
+            if is_hidden {
+                Response::new(200, r#"{"schemaVersion":2,"manifests":[]}"#)
+            } else {
+                usual
+            }
+        });
+        shop.approve("--reverify --drop-failed")
+    };
+    reverify_hiding("/referrers/").exits(3).says("a proxy cache may be hiding");
+    assert_eq!(shop.files(), before);
+    reverify_hiding("/app0/referrers/").exits(0).says("1 dropped");
+    assert!(shop.entry(&digests[0]).is_none() && shop.entries_of(LOCK).len() == 2);
 }
 
 #[test]

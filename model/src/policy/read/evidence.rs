@@ -108,7 +108,7 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
     let attestations = list.items(not_empty(raw.attestations, &list).unwrap_or_default());
     Evidence {
         attestations: attestations
-            .map(|(it, at)| attestation(it, &at, signers, inherited))
+            .map(|(raw, at)| attestation(raw, &at, signers, inherited))
             .collect(),
         threshold: if names.is_empty() { 0 } else { threshold },
         signed_by,
