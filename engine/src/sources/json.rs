@@ -14,10 +14,19 @@ pub(super) fn items(value: &Value) -> &[Value] {
 
 /// Every string in a value, at any depth.
 pub(super) fn strings(value: &Value) -> Vec<String> {
+    leaves(value).into_iter().filter_map(Value::as_str).map(Into::into).collect()
+}
+
+/// The same, and every number as text.
+pub(super) fn scalars(value: &Value) -> Vec<String> {
+    let numbers = leaves(value).into_iter().filter(|leaf| leaf.is_number());
+    strings(value).into_iter().chain(numbers.map(Value::to_string)).collect()
+}
+
+fn leaves(value: &Value) -> Vec<&Value> {
     match value {
-        Value::String(text) => vec![text.clone()],
-        Value::Array(list) => list.iter().flat_map(strings).collect(),
-        Value::Object(map) => map.values().flat_map(strings).collect(),
-        _ => Vec::new(),
+        Value::Array(list) => list.iter().flat_map(leaves).collect(),
+        Value::Object(map) => map.values().flat_map(leaves).collect(),
+        leaf => vec![leaf],
     }
 }

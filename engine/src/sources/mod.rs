@@ -17,6 +17,7 @@ mod scratch;
 mod select;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

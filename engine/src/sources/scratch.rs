@@ -15,7 +15,11 @@ pub(super) struct Scratch<'a> {
 
 impl<'a> Scratch<'a> {
     pub(super) fn new(edits: &'a Edits) -> Result<Self, Diagnostic> {
-        let folder = tempfile::Builder::new().prefix("preclear-").tempdir();
+        let mut builder = tempfile::Builder::new();
+        // It may come to hold the values of a Secret.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("preclear-").tempdir();
         let folder =
             folder.map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
         Ok(Self { folder, edits })

@@ -1,40 +1,28 @@
-//! Turns a Target's `sources` into recipes: expands globs, and tells overlays from loose files.
+//! Turns a Target's `sources` into recipes.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use globset::GlobBuilder;
-use preclear_compiler::HEADER;
 use preclear_model::target::{ChartSource, Setting, Target, TargetSource};
-use walkdir::WalkDir;
 
 use super::Unit;
 use super::helm::{Chart, Release, Values};
 use super::kustomize::{self, Build};
 use super::render::{Recipe, Renderer};
-use super::repository::{Edits, Repository};
-use crate::files::{self, identity};
+use super::repository::Repository;
+use super::walk::GLOB_CHARACTERS;
+use crate::files::identity;
 use crate::inputs::Exclude;
 use crate::{Code, Diagnostic, Error, Result};
-
-const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
 /// What a Target says about all of its sources.
 pub(super) struct Selection {
     /// The folder of the Target's file, resolved.
-    folder: PathBuf,
-    exclude: Exclude,
+    pub folder: PathBuf,
+    pub exclude: Exclude,
     pub namespace: String,
     pub kubernetes: Option<String>,
-}
-
-/// What a folder without a kustomization holds, at any depth. The paths are resolved.
-#[derive(Default)]
-pub(super) struct Contents {
-    pub files: Vec<PathBuf>,
-    pub overlays: Vec<PathBuf>,
-    pub charts: Vec<PathBuf>,
 }
 
 impl Selection {
@@ -141,96 +129,6 @@ impl Selection {
         Ok(recipes)
     }
 
-    /// The resolved paths that a glob matches, in order of name.
-    fn expand(&self, glob: &str, repository: &Repository) -> Result<Vec<PathBuf>, Diagnostic> {
-        if !glob.contains(GLOB_CHARACTERS) || self.folder.join(glob).exists() {
-            return Ok(vec![repository.resolve(&self.folder.join(glob))?]);
-        }
-        let invalid = |message: String| Diagnostic::error(Code::InvalidTarget, message);
-        let parts: Vec<_> = glob.split('/').filter(|part| !part.is_empty()).collect();
-        let literal = parts.iter().take_while(|part| !part.contains(GLOB_CHARACTERS)).count();
-        let base = repository.resolve(&self.folder.join(parts[..literal].join("/")))?;
-        let pattern = GlobBuilder::new(&parts[literal..].join("/")).literal_separator(true).build();
-        let pattern = pattern.map_err(|error| invalid(error.to_string()))?.compile_matcher();
-        let depth = if glob.contains("**") { usize::MAX } else { parts.len() - literal };
-
-        let mut paths = Vec::new();
-        let mut walk = walker(&base).min_depth(1).max_depth(depth).into_iter();
-        while let Some(entry) = walk.next() {
-            let Some(entry) = readable(entry)? else { continue };
-            let path = entry.path();
-            let is_folder = entry.file_type().is_dir();
-            let is_left_out = self.leaves_out(path, &base, repository);
-            let is_match = pattern.is_match(path.strip_prefix(&base).unwrap_or(path));
-            if is_match && !is_left_out && (is_folder || files::is_yaml(path)) {
-                paths.push(repository.resolve(path)?);
-            }
-            if is_folder && (is_match || is_left_out) {
-                walk.skip_current_dir();
-            }
-        }
-        if paths.is_empty() {
-            return Err(invalid(format!("nothing matches {glob}")).help("correct it, or remove it"));
-        }
-        Ok(paths)
-    }
-
-    /// What is at a resolved path. Neither an overlay nor a chart is looked into for files.
-    pub(super) fn contents(
-        &self,
-        root: &Path,
-        repository: &Repository,
-    ) -> Result<Contents, Diagnostic> {
-        let mut contents = Contents::default();
-        let mut walk = walker(root).into_iter();
-        while let Some(entry) = walk.next() {
-            let Some(entry) = readable(entry)? else { continue };
-            let path = entry.path();
-            let is_folder = entry.file_type().is_dir();
-            if entry.depth() > 0 && self.leaves_out(path, root, repository) {
-                if is_folder {
-                    walk.skip_current_dir();
-                }
-            } else if is_folder {
-                let folder = repository.resolve(path)?;
-                match kustomize::file_in(&folder) {
-                    Some(file) if is_compiled(&file, repository) => {}
-                    Some(_) => contents.overlays.push(folder),
-                    None if folder.join("Chart.yaml").is_file() => contents.charts.push(folder),
-                    None => continue,
-                }
-                walk.skip_current_dir();
-            } else if entry.file_type().is_file() && (entry.depth() == 0 || files::is_yaml(path)) {
-                let file = repository.resolve(path)?;
-                let folder = files::folder_of(&file);
-                if kustomize::file_in(&folder).as_ref() == Some(&file) {
-                    contents.overlays.push(folder);
-                } else if !is_compiled(&file, repository) {
-                    contents.files.push(file);
-                }
-            }
-        }
-        Ok(contents)
-    }
-
-    pub(super) fn excludes(&self, path: &Path) -> bool {
-        // `a/**` matches what is in `a`. For an overlay, that must mean the folder too.
-        let inside = kustomize::file_in(path);
-        std::iter::once(path)
-            .chain(inside.as_deref())
-            .any(|path| self.exclude.matches(path, path.strip_prefix(&self.folder).unwrap_or(path)))
-    }
-
-    fn leaves_out(&self, path: &Path, root: &Path, repository: &Repository) -> bool {
-        let relative = path.strip_prefix(root).unwrap_or(path);
-        let is_hidden =
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        is_hidden
-            || repository.is_ours(path)
-            || self.exclude.matches(path, relative)
-            || self.excludes(path)
-    }
-
     fn release(
         &self,
         source: &ChartSource,
@@ -267,27 +165,6 @@ impl Selection {
         let parts: Vec<_> = up.chain(down).collect();
         if parts.is_empty() { ".".into() } else { parts.join("/") }
     }
-}
-
-fn walker(root: &Path) -> WalkDir {
-    WalkDir::new(root).follow_links(true).sort_by_file_name()
-}
-
-/// A loop of links is passed over, and so is a broken link that is not named as a manifest is.
-fn readable(
-    entry: walkdir::Result<walkdir::DirEntry>,
-) -> Result<Option<walkdir::DirEntry>, Diagnostic> {
-    entry.map(Some).or_else(|error| match (error.path(), error.io_error()) {
-        (Some(path), Some(cause)) if path.is_dir() || files::is_yaml(path) => {
-            Err(files::io_error("read", path, cause))
-        }
-        _ => Ok(None),
-    })
-}
-
-fn is_compiled(path: &Path, repository: &Repository) -> bool {
-    let file = repository.resolve(path).and_then(|path| repository.read(&path, &Edits::new()));
-    file.is_ok_and(|file| file.source.text().starts_with(HEADER))
 }
 
 fn at(setting: &Setting, error: Diagnostic) -> Diagnostic {

@@ -86,10 +86,14 @@ fn variables(post_build: &Value, namespace: &str, planner: &mut Planner<'_>) -> 
     post_build.as_object()?;
     let mut variables = Variables::default();
     for reference in items(&post_build["substituteFrom"]) {
-        variables.0.extend(planner.data(reference, namespace));
+        let data = planner.data(reference, namespace);
+        if reference["kind"] == "Secret" {
+            variables.secrets.extend(data.values().cloned());
+        }
+        variables.values.extend(data);
     }
     for (name, value) in post_build["substitute"].as_object().into_iter().flatten() {
-        variables.0.insert(name.clone(), text(value).into());
+        variables.values.insert(name.clone(), text(value).into());
     }
     Some(variables)
 }

@@ -12,7 +12,8 @@ use crate::sources::Unit;
 use crate::sources::kustomize::Build;
 use crate::sources::render::Recipe;
 use crate::sources::repository::Repository;
-use crate::sources::select::{Contents, Selection};
+use crate::sources::select::Selection;
+use crate::sources::walk::Contents;
 use crate::{Code, Diagnostic};
 
 pub(super) const NAME_IT: &str = "name what it deploys in the Target's `sources`, or approve its \

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::planner::{Planner, is_encrypted, not_rendered};
 use super::{flux, items, strings, text};
 use crate::sources::helm::{Chart, Parameter, Release, Values, parse_values};
+use crate::sources::json::scalars;
 use crate::sources::render::Recipe;
 use crate::{Code, Diagnostic};
 
@@ -88,18 +89,21 @@ fn values(spec: &Value, namespace: &str, release: &mut Release, planner: &mut Pl
         let key = reference["valuesKey"].as_str().unwrap_or("values.yaml");
         let Some(value) = planner.data(reference, namespace).remove(key) else { continue };
         let is_secret = reference["kind"] == "Secret";
-        let layer = if is_secret { Values::Secret } else { Values::Inline };
+        if is_secret {
+            release.secrets.push(value.clone());
+            release.secrets.extend(parse_values(&value).iter().flat_map(scalars));
+        }
         match reference["targetPath"].as_str() {
             // Other users of the machine can read a program's arguments.
             Some(path) if is_secret && !path.contains(['[', '\\']) => {
-                targeted.push(layer(
+                targeted.push(Values::Inline(
                     path.rsplit('.').fold(json!(value), |inner, key| json!({key: inner})),
                 ));
             }
             Some(path) if !is_secret => {
                 release.parameters.push(Parameter { name: path.into(), value, is_string: false });
             }
-            None if let Some(json) = parse_values(&value) => release.values.push(layer(json)),
+            None if let Some(json) = parse_values(&value) => release.values.push(Values::Inline(json)),
             _ => {
                 let message =
                     format!("the key {key:?} of {:?} was not used", text(&reference["name"]));

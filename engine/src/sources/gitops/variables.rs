@@ -15,7 +15,11 @@ static VARIABLE: LazyLock<Option<Regex>> =
 const DISABLED: &str = "kustomize.toolkit.fluxcd.io/substitute: disabled";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(in crate::sources) struct Variables(pub BTreeMap<String, String>);
+pub(in crate::sources) struct Variables {
+    pub values: BTreeMap<String, String>,
+    /// Those that came from a Secret.
+    pub secrets: Vec<String>,
+}
 
 impl Variables {
     /// A variable with no value here may have one in the cluster, so it is left as it is written.
@@ -53,7 +57,7 @@ impl Variables {
 
     /// Of the shell's functions on a variable, only defaults are known.
     fn value(&self, name: &str, function: &str) -> Option<String> {
-        let value = self.0.get(name).map(|value| value.replace('\n', ""));
+        let value = self.values.get(name).map(|value| value.replace('\n', ""));
         if function.is_empty() {
             return value;
         }

@@ -40,8 +40,6 @@ pub(super) enum Values {
         optional: bool,
     },
     Inline(Value),
-    /// As `Inline`, but no message may show it.
-    Secret(Value),
 }
 
 /// A value for helm's `--set`, which overrides every file.
@@ -69,6 +67,8 @@ pub(super) struct Release {
     pub post_renderers: Vec<Value>,
     /// The inline values that have a [`marker`], since their comments are lost by now.
     pub followed: Vec<String>,
+    /// The values that came from a Secret, which no message may show.
+    pub secrets: Vec<String>,
 }
 
 impl Chart {
@@ -103,6 +103,7 @@ impl Release {
             runs_tests: false,
             post_renderers: Vec::new(),
             followed: Vec::new(),
+            secrets: Vec::new(),
         }
     }
 
@@ -122,7 +123,7 @@ impl Release {
     ) -> Result<(), Diagnostic> {
         let scratch = Scratch::new(edits)?;
         let layers = Stage { renderer, edits, scratch: &scratch }.release(self, rendered)?;
-        let secrets = || self.secrets();
+        let secrets = || self.secrets.clone();
         let programs =
             Programs { options: &renderer.options, scratch: &scratch, secrets: &secrets };
 
@@ -144,7 +145,7 @@ impl Release {
         let scratch = Scratch::new(edits)?;
         let stage = Stage { renderer, edits, scratch: &scratch };
         let layers = stage.release(self, &mut Rendered::default())?;
-        let secrets = || self.secrets();
+        let secrets = || self.secrets.clone();
         let programs =
             Programs { options: &renderer.options, scratch: &scratch, secrets: &secrets };
 
@@ -233,14 +234,6 @@ impl Release {
             objects = programs.kustomize(folder)?;
         }
         Ok(objects + &hooks)
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        let secret = self.values.iter().filter_map(|values| match values {
-            Values::Secret(json) => Some(json),
-            _ => None,
-        });
-        secret.flat_map(json::strings).collect()
     }
 }
 

@@ -39,7 +39,7 @@ impl Stage<'_> {
             let name = format!("values-{index}.yaml");
             layers.push(match values {
                 Values::File(path) => self.scratch.copy(path, name)?,
-                Values::Inline(json) | Values::Secret(json) => {
+                Values::Inline(json) => {
                     self.scratch.write(name, json.to_string())?
                 }
                 Values::InChart { path, optional } => {

@@ -117,8 +117,8 @@ fn secrets(reads: &[PathBuf], repository: &Repository, edits: &Edits) -> Vec<Str
     while let Some(file) = files.pop() {
         for document in yaml::manifests(&file.source).flatten().map(|node| node.to_json()) {
             if document["kind"] == "Secret" {
-                secrets.extend(json::strings(&document["data"]));
-                secrets.extend(json::strings(&document["stringData"]));
+                secrets.extend(json::scalars(&document["data"]));
+                secrets.extend(json::scalars(&document["stringData"]));
             }
             let patches = [&document["patches"], &document["patchesStrategicMerge"]];
             let patches = patches.into_iter().flat_map(json::strings);

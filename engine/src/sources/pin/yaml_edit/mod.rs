@@ -255,3 +255,6 @@ fn insert(text: &str, at: usize, new: &str) -> String {
 fn splice(text: &str, span: Range<usize>, new: &str) -> String {
     [&text[..span.start], new, &text[span.end..]].concat()
 }
+
+#[cfg(test)]
+mod tests;
