@@ -23,7 +23,11 @@ pub(super) struct Contents {
 
 impl Selection {
     /// The resolved paths that a glob matches, in order of name.
-    pub(super) fn expand(&self, glob: &str, repository: &Repository) -> Result<Vec<PathBuf>, Diagnostic> {
+    pub(super) fn expand(
+        &self,
+        glob: &str,
+        repository: &Repository,
+    ) -> Result<Vec<PathBuf>, Diagnostic> {
         if !glob.contains(GLOB_CHARACTERS) || self.folder.join(glob).exists() {
             return Ok(vec![repository.resolve(&self.folder.join(glob))?]);
         }

@@ -103,7 +103,9 @@ fn values(spec: &Value, namespace: &str, release: &mut Release, planner: &mut Pl
             Some(path) if !is_secret => {
                 release.parameters.push(Parameter { name: path.into(), value, is_string: false });
             }
-            None if let Some(json) = parse_values(&value) => release.values.push(Values::Inline(json)),
+            None if let Some(json) = parse_values(&value) => {
+                release.values.push(Values::Inline(json))
+            }
             _ => {
                 let message =
                     format!("the key {key:?} of {:?} was not used", text(&reference["name"]));

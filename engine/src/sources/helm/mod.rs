@@ -35,10 +35,7 @@ pub(super) enum Chart {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Values {
     File(PathBuf),
-    InChart {
-        path: String,
-        optional: bool,
-    },
+    InChart { path: String, optional: bool },
     Inline(Value),
 }
 

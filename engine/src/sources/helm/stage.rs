@@ -39,9 +39,7 @@ impl Stage<'_> {
             let name = format!("values-{index}.yaml");
             layers.push(match values {
                 Values::File(path) => self.scratch.copy(path, name)?,
-                Values::Inline(json) => {
-                    self.scratch.write(name, json.to_string())?
-                }
+                Values::Inline(json) => self.scratch.write(name, json.to_string())?,
                 Values::InChart { path, optional } => {
                     let from = self.scratch.path(Path::new(CHART).join(normal(path.as_ref())));
                     match files::read_if_there(&from)? {
