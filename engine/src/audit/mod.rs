@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use preclear_compiler::drift;
 pub use preclear_compiler::drift::{Drift, State as DriftState};
+use preclear_model::shape::not_one_of;
 use preclear_workloads::live::DUMP_KINDS;
 
 use self::dump::Dump;
@@ -24,7 +25,7 @@ pub use self::report::{ClusterReport, Injected, Objection, Owner, Report, Runnin
 pub use self::running::State;
 use crate::cluster::Cluster;
 use crate::inputs::Exclude;
-use crate::{Code, Context, Diagnostic, Result, TrustedApprovals, compile};
+use crate::{Code, Context, Diagnostic, Result, Targets, TrustedApprovals, compile};
 
 /// Where the objects of one cluster come from.
 #[derive(Debug, Clone)]
@@ -52,6 +53,19 @@ pub struct Options {
     pub exceptions: Option<PathBuf>,
     /// When those exceptions end. Default: in 30 days.
     pub until: Option<Timestamp>,
+}
+
+/// What one Target's cluster gets: its policies, and the options that they are compiled with.
+pub fn for_target<'a>(
+    trusted: &TrustedApprovals<'a>,
+    targets: &Targets<'_>,
+    name: &str,
+) -> Result<(TrustedApprovals<'a>, compile::Options)> {
+    let Some(target) = targets.iter().find(|target| target.name == name) else {
+        let known = Vec::from_iter(targets.iter().map(|target| target.name.as_str()));
+        return Err(Diagnostic::new(Code::InvalidUsage, not_one_of("Target", name, &known)).into());
+    };
+    Ok((trusted.only(&target.policies), target.options.clone()))
 }
 
 /// Judges clusters as if every policy were enforced. They are read one at a time, and nothing is

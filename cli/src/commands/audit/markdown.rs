@@ -1,10 +1,12 @@
 //! An audit's result, as a report that can be handed to an auditor.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use preclear_engine::TrustedApprovals;
 use preclear_engine::audit::{ClusterReport, ExceptionState, ExceptionUse, Report};
+use preclear_engine::model::image::Reference;
 use preclear_engine::model::policy::{Admit, Rule};
 use preclear_engine::words::code_span;
 
@@ -46,8 +48,24 @@ pub(super) fn write(
             .map(|(digest, reason)| [cell(&policy.name), cell(digest), cell(reason)])
     });
     table(out, "## Revoked digests", ["Policy", "Digest", "Reason"], revoked)?;
-    let images = report.images.iter().map(|(image, grounds)| [cell(image), cells(grounds)]);
-    table(out, "## Images of covered workloads", ["Image", "Decision"], images)
+    let images = report
+        .images
+        .iter()
+        .map(|(image, grounds)| [cell(image), cells(grounds), approvals_of(image, trusted)]);
+    table(out, "## Images of covered workloads", ["Image", "Decision", "Approved by"], images)
+}
+
+/// Who signed off an image's digest, and when.
+fn approvals_of(image: &str, trusted: &TrustedApprovals<'_>) -> String {
+    let Ok(image) = image.parse::<Reference>() else { return String::new() };
+    let Some(digest) = image.digest() else { return String::new() };
+    let stored = trusted
+        .iter()
+        .flat_map(|(policy, _)| trusted.stored(&policy.name, image.repository(), digest));
+    let approvals = stored.map(|stored| {
+        format!("{} on {}", cell(&stored.approver), stored.entry.verified.strftime("%F"))
+    });
+    Vec::from_iter(BTreeSet::from_iter(approvals)).join(", ")
 }
 
 fn write_cluster(

@@ -8,10 +8,10 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use preclear_engine::audit::{Options, Origin, audit};
+use preclear_engine::audit::{Options, Origin, audit, for_target};
 use preclear_engine::cluster::Cluster;
 use preclear_engine::model::time::parse_time;
-use preclear_engine::{Code, Context, Diagnostic, TrustedApprovals};
+use preclear_engine::{Code, Context, Diagnostic, Targets, TrustedApprovals};
 
 use crate::args::{ClusterArgs, ExcludeArg, PolicyArgs};
 use crate::exit::{Exit, Result};
@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// A context of the kubeconfig, instead of the current one. Repeat it for more
     #[arg(long = "context", value_name = "NAME", requires = "live", conflicts_with = "inputs")]
     contexts: Vec<String>,
+    /// Use only this Target's policies, and check drift with its settings
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["kubernetes", "mutate", "server_side"])]
+    target: Option<String>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
@@ -69,9 +72,15 @@ impl Args {
         options.until = self.until;
 
         let policies = self.policy.load()?;
-        let trusted = TrustedApprovals::read(&policies, context)?;
+        let mut trusted = TrustedApprovals::read(&policies, context)?;
         let mut context = *context;
         context.now = self.at.unwrap_or(context.now);
+        if let Some(name) = &self.target {
+            let targets = Targets::load(&self.policy.policies, &policies)?;
+            let drop_stale = options.compile.drop_stale;
+            (trusted, options.compile) = for_target(&trusted, &targets, name)?;
+            options.compile.drop_stale = drop_stale;
+        }
         let origins = match self.live {
             true => Cluster::each(&self.contexts).into_iter().map(Origin::Live).collect(),
             false => vec![Origin::Dump(self.inputs, self.exclude.get()?)],
@@ -79,7 +88,7 @@ impl Args {
         let audited = audit(&trusted, &origins, &options, &context)?;
 
         print(|out| match self.format {
-            ReportFormat::Text => text::write(out, &audited, policies.iter().len() > 1),
+            ReportFormat::Text => text::write(out, &audited, trusted.iter().len() > 1),
             ReportFormat::Markdown => markdown::write(out, &audited, &trusted),
             ReportFormat::Json => json::write(out, &audited),
         })?;

@@ -78,3 +78,20 @@ fn drift_goes_by_the_target_flags_and_is_checked_when_asked() {
     audit(&project, &pod, "").exits(0).says("Drift was not checked");
     audit(&project, &pod, "--drift").exits(1).says("missing:  ValidatingAdmissionPolicy ");
 }
+
+#[test]
+fn a_target_chooses_the_policies_and_the_settings() {
+    let image = pinned("web").replace('@', ":1@");
+    let project = project("", &[&image]);
+    let mut live = compiled(&project, MUTATE);
+    live.push(object("Pod", "a", &[&image]));
+    project.add_policy("other", "", &[] as &[&str]);
+    let spec = json!({"policies": ["test"], "sources": ["k8s"], "output": "out", "mutate": true, "kubernetes": "1.34"});
+    let target = json!({"apiVersion": "preclear.dev/v1", "kind": "Target", "metadata": {"name": "prod"}, "spec": spec});
+    project.write("other.yaml", format!("{}---\n{target}\n", project.read("other.yaml")));
+
+    let run = |flags| audit(&project, &live, &format!("-p preclear.yaml -p other.yaml {flags}"));
+    run("--target prod").exits(0).says("is what `compile` would write");
+    run("").exits(1).says("leftover: Mutating").says("(policy \"other\")");
+    run("--target prd").exits(2).says("did you mean `prod`?");
+}

@@ -141,7 +141,7 @@ fn the_markdown_report_has_every_section_and_keeps_others_text_as_text() {
         .says("| `kube-system` | 1 |")
         .says("| `test` | warn | deny | `gate` | 1 |")
         .says("| all | `a \\| b @someone` | no end | active | `shop` |")
-        .says(&format!("| `{web}` | `test: meets rule ours` |"))
+        .says(&format!("| `{web}` | `test: meets rule ours` | `gate` on "))
         .says("| `lasting` | `test: the exception at preclear.yaml:");
     let headings = run.stdout.lines().filter(|line| line.starts_with('#'));
     assert_eq!(headings.count(), 9, "{}", run.stdout);

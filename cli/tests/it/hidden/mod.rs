@@ -1,9 +1,11 @@
 //! Images in places that are not a Pod's containers.
 
 use preclear_testkit::api::{pod_spec, workload};
+use preclear_testkit::evidence::Format;
+use preclear_testkit::registry::Registry;
 use serde_json::json;
 
-use crate::locked::{Locked, OURS, at};
+use crate::locked::{Locked, OURS, at, digest};
 
 const SOLVER: &str = "r.test/solver:v1";
 const HELM_RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n\
@@ -83,5 +85,47 @@ fn the_blank_image_of_an_openshift_trigger_passes_with_an_exception_for_template
     project.spec(&format!("{OURS}exceptions: [{{images: [' '], templatesOnly: true, reason: r}}]"));
     for command in ["check web.json", "pin web.json --check", "approve web.json"] {
         project.run(command).exits(0);
+    }
+}
+
+#[test]
+fn approve_and_verify_warn_of_what_is_hidden_and_do_not_fail_on_it() {
+    let project = project("");
+    project.write("k8s/release.yaml", HELM_RELEASE);
+    project.spec("rules: [{name: ours, images: ['r.test/**'], admit: pinned}]");
+    let registry = Registry::start();
+    for command in ["approve", "verify"] {
+        let run = project.run(&format!("{command} k8s --mirror=r.test={}", registry.host()));
+        let run = run.exits(0).says(SOLVER).says("r.test/driver:v1").says("was not rendered");
+        assert_eq!(entries(&run.all()).len(), 3);
+    }
+}
+
+#[test]
+fn sync_approves_and_pins_a_known_place_with_no_entry_and_warns_of_the_rest() {
+    let project = project("");
+    let registry = Registry::start();
+    let publish = |name| registry.push_signed(name, "v1", &project.gate, Format::Bundle);
+    let solver = format!("{SOLVER}@{}", publish("solver"));
+    let operator = project.read("k8s/operator.json");
+    project.write(
+        "k8s/operator.json",
+        operator.replace(digest(0).as_str(), publish("operator").as_str()),
+    );
+    project.spec(&format!("{OURS}approvals: approvals/"));
+    std::fs::remove_file(project.path("preclear.lock")).unwrap();
+    let target = "---\napiVersion: preclear.dev/v1\nkind: Target\nmetadata: {name: prod}\n\
+        spec: {sources: [k8s], output: out}\n";
+    project.write("preclear.yaml", project.read("preclear.yaml") + target);
+
+    let run =
+        project.run(&format!("sync --signing-key gate.key --mirror=r.test={}", registry.host()));
+    let run = run.exits(0).says("r.test/driver:v1");
+    assert_eq!(entries(&run.all()).len(), 1, "{}", run.all());
+    assert!(project.read("k8s/operator.json").contains(&solver));
+    for (image, code) in [(solver.as_str(), 0), (SOLVER, 1)] {
+        project
+            .write("pod.json", workload("Pod", "shop", "solver", pod_spec(&[image])).to_string());
+        project.run("check pod.json").exits(code);
     }
 }
