@@ -4,7 +4,7 @@ mod authority;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use authority::{Authorities, CertificateSigner, DistinguishedName, NotationSigner};
 use jiff::SignedDuration;
@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Location;
-use crate::image::{Pattern, Repository};
+use crate::image::{Digest, Pattern, Repository};
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -25,6 +25,8 @@ pub struct Signer {
     pub kind: SignerKind,
     pub trust_root: TrustRoot,
     pub(super) certified: Option<Certified>,
+    /// Kept, since it is needed for every image and hashes a whole trust root.
+    pub(super) fingerprint: OnceLock<Digest>,
 }
 
 /// The signers that [`SignerKind`] has no variant for.

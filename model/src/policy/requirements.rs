@@ -93,7 +93,7 @@ impl<'a> Requirements<'a> {
 impl Signer {
     /// Equal for signers that trust the same thing, whatever they are called.
     pub fn fingerprint(&self) -> Digest {
-        Digest::of(canonical(signer(self)))
+        self.fingerprint.get_or_init(|| Digest::of(canonical(signer(self)))).clone()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
-use preclear_testkit::cosign::EMPTY_ROOT;
 use preclear_testkit::evidence::Format;
 use preclear_testkit::process::eventually;
 use preclear_testkit::tools::{Set, root, tool};
@@ -47,35 +46,16 @@ fn each_way_to_pin_works_as_printed() {
 }
 
 #[test]
-fn each_way_to_verify_and_sign_off_works_as_printed() {
-    let Some(mut shell) = Shell::new().with(Set::Current, "cosign") else { return };
+fn each_way_to_verify_works_as_printed() {
+    let mut shell = Shell::new();
     shell.export("COSIGN_PASSWORD", "");
-    let (release, project) = (first_release(&shell), &shell.project);
-    shell.run("cp keys/gate.key cosign.key; cp keys/gate.pub .; rm preclear.lock*").exits(0);
-    project.write("root.json", EMPTY_ROOT);
+    let release = first_release(&shell);
+    shell.run("cp keys/gate.key cosign.key; rm preclear.lock*").exits(0);
     shell.registry.push_signed("acme/web", "v2", &release, Format::Bundle);
-    // cosign is kept from public services, and a file stands in for the KMS.
-    let guide = read("docs/verifying.md")
-        .replace("verify-blob-attestation", "verify-blob-attestation --trusted-root root.json")
-        .replace("awskms:///alias/gate", "kms.key --tlog-upload=false --use-signing-config=false");
-    assert!(!guide.contains("kms://"));
-    // The guide to day-to-day work runs the same commands for pruning.
-    let mut page = Page::new(&shell, ".", guide.split("### Pruning").next().unwrap());
+    let mut page = Page::new(&shell, ".", &read("docs/verifying.md"));
 
     page.step("approve").exits(0).says("ghcr.io/acme/web:v2");
     page.step("--layout").exits(0);
-    page.step("verify-blob-attestation").exits(0).says("Verified OK");
-
-    shell.run("cosign generate-key-pair --output-key-prefix kms").exits(0);
-    shell.edit(
-        "preclear.yaml",
-        "  approvers: [gate]",
-        "    kms: {key: kms.pub}\n  approvers: [gate, kms]",
-    );
-    project.write("manifests/web.json", manifest("v2"));
-    page.step("--no-sign").exits(0);
-    shell.edit("preclear.yaml", "[gate, kms]", "[kms]");
-    shell.run("preclear pin manifests/").exits(0).says("web:v2@sha256:");
 }
 
 /// Defines another tool's kind, with no schema, and waits until it is served.

@@ -1,7 +1,7 @@
 //! Validates signers, and resolves the names that refer to them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use regex::Regex;
 
@@ -124,7 +124,14 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
             return at.check(Err(Finding::error(message)));
         }
     };
-    Some(Signer { name: name.into(), location, kind, trust_root: trust_root?, certified })
+    Some(Signer {
+        name: name.into(),
+        location,
+        kind,
+        trust_root: trust_root?,
+        certified,
+        fingerprint: OnceLock::new(),
+    })
 }
 
 /// A program that knows only [`SignerKind`] must trust nobody in the name of a newer signer.
