@@ -4,11 +4,11 @@ mod admission;
 mod audit;
 mod commands;
 mod evidence;
+mod growth;
 mod measure;
 mod releases;
 mod site;
 mod verify;
-mod webhook;
 
 use std::path::Path;
 
@@ -18,6 +18,7 @@ const GROUPS: &[Group] = &[
     ("admission", admission::latency),
     ("oldest", admission::oldest),
     ("scale", admission::scale),
+    ("growth", growth::run),
     ("verify", verify::run),
     ("evidence", evidence::run),
     ("manifests", commands::manifests),

@@ -1,9 +1,12 @@
 //! A folder with a policy and a signed lock of a chosen size.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use preclear_model::image::Digest;
+use preclear_model::lock::Entry;
 use preclear_testkit::keys::Key;
 use preclear_testkit::lock;
 use preclear_testkit::process::Run;
@@ -11,7 +14,7 @@ use tempfile::TempDir;
 
 pub const HOST: &str = "registry.example.com";
 const TEAMS: usize = 50;
-const REPOSITORIES: usize = 500;
+pub const REPOSITORIES: usize = 500;
 
 pub struct Site {
     folder: TempDir,
@@ -45,12 +48,20 @@ impl Site {
             format!("  - {{name: team-{n}, images: ['{HOST}/team-{n}/**'], signedBy: [key], tags: {{deny: [latest]}}}}\n")
         }));
         site.write("preclear.yaml", &policy);
-        let entries = lock::entries(
-            &lock::read_policy(&site.path("preclear.yaml")),
-            (0..approvals).map(image),
-        );
-        lock::write(&site.path("preclear.lock"), &entries, &site.key);
+        site.approve(&Vec::from_iter((0..approvals).map(image)));
         site
+    }
+
+    /// Replaces the lock. Each image is approved a second after the one before it.
+    pub fn approve(&self, images: &[String]) {
+        let digests = images.iter().filter_map(|image| image.split('@').nth(1));
+        let seconds: HashMap<_, _> = digests.zip(0..).collect();
+        let entries = lock::entries(&lock::read_policy(&self.path("preclear.yaml")), images);
+        let dated = entries.entries().map(|entry| {
+            let verified = entry.verified + Duration::from_secs(seconds[entry.digest.as_str()]);
+            Entry { verified, ..entry.clone() }
+        });
+        lock::write(&self.path("preclear.lock"), &dated.collect(), &self.key);
     }
 
     pub fn root(&self) -> &Path {

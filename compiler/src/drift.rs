@@ -153,3 +153,33 @@ fn without_defaults(value: &Value) -> Value {
         _ => value.clone(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A policy with a requirement for each list of namespaces to leave out.
+    fn leaving_out(lists: &[&[&str]]) -> Value {
+        let requirement = |names| json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
+        let selector = json!({"matchExpressions": Vec::from_iter(lists.iter().map(requirement))});
+        json!({"kind": "K", "metadata": {"name": "n"}, "spec": {"matchConstraints": {"namespaceSelector": selector}}})
+    }
+
+    #[test]
+    fn only_the_exclusions_that_autopilot_adds_are_no_failure() {
+        let autopilot: &[&str] = &["kube-system", "gke-gmp-system", "gke-managed-cim"];
+        for (ours, stored, is_failure) in [
+            (&[&["kube-system"][..]][..], &[&["kube-system"], autopilot][..], false),
+            (&[], &[autopilot], false),
+            (&[&["kube-system"]], &[autopilot, &["shop"]], true),
+            (&[&["kube-system", "sandbox"]], &[autopilot], true),
+            (&[], &[&["kube-system"]], true),
+        ] {
+            let drift = between_objects(&[leaving_out(ours)], &[leaving_out(stored)]);
+            assert_eq!(drift[0].is_failure(), is_failure, "{ours:?} {stored:?}");
+            assert_eq!(drift[0].provider_exclusions.contains("gke-managed-cim"), !is_failure);
+        }
+    }
+}

@@ -96,6 +96,19 @@ impl Api {
         self.send(Method::POST, &format!("{}?dryRun=All", collection(object)), object)
     }
 
+    /// Nothing if the API server is gone.
+    pub fn try_dry_run(&self, object: &Value) -> Option<Answer> {
+        let path = format!("{}?dryRun=All", collection(object));
+        self.try_send(Method::POST, &path, Some(object.to_string())).ok()
+    }
+
+    /// Gives a stored object another spec. Nothing if the API server is gone.
+    pub fn try_replace_spec(&self, object: &Value, spec: Value) -> Option<Answer> {
+        let mut stored = self.try_send(Method::GET, &path(object), None).ok()?.body;
+        stored["spec"] = spec;
+        self.try_send(Method::PUT, &path(object), Some(stored.to_string())).ok()
+    }
+
     /// A strategic merge patch. The suffix is a subresource, a query, or empty.
     pub fn patch(&self, object: &Value, suffix: &str, patch: &Value) -> Answer {
         self.send(Method::PATCH, &format!("{}{suffix}", path(object)), patch)

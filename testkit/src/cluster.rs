@@ -19,6 +19,7 @@ const MOST_AT_ONCE: usize = 2;
 pub struct Cluster {
     pub api: Api,
     pub set: Set,
+    program: PathBuf,
     port: u16,
     etcd_port: u16,
     flags: Vec<String>,
@@ -38,8 +39,12 @@ impl Cluster {
 
     /// With more flags for the API server.
     pub fn start_with(set: Set, flags: &[&str]) -> Option<Self> {
+        Self::start_program(set, tool(set, "kube-apiserver")?, flags)
+    }
+
+    /// With another kube-apiserver than the set has.
+    pub fn start_program(set: Set, program: PathBuf, flags: &[&str]) -> Option<Self> {
         let etcd = tool(Set::Current, "etcd")?;
-        tool(set, "kube-apiserver")?;
         let (turn, folder) = (Turn::wait(), TempDir::new().unwrap());
         let key = Key::generate();
         std::fs::write(folder.path().join("accounts.key"), key.private_pem()).unwrap();
@@ -50,6 +55,7 @@ impl Cluster {
         let mut cluster = Self {
             api: Api::new(0, TOKEN),
             set,
+            program,
             port: 0,
             etcd_port,
             flags: flags.iter().map(ToString::to_string).collect(),
@@ -83,7 +89,7 @@ impl Cluster {
     }
 
     fn start_api_server(&self, port: u16) -> Result<Server, String> {
-        let mut command = Command::new(tool(self.set, "kube-apiserver").unwrap());
+        let mut command = Command::new(&self.program);
         command.current_dir(self.folder.path()).args([
             &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port),
             &format!("--secure-port={port}"),

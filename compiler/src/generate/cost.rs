@@ -17,10 +17,10 @@ const REPOSITORY_LENGTH: usize = 100;
 const NAMESPACE_LENGTH: usize = 63;
 
 /// What every image costs, whatever the policy.
-const STEPS_FOR_AN_IMAGE: usize = 200;
+const STEPS_FOR_AN_IMAGE: usize = 300;
 const STEPS_FOR_A_KEY: usize = 50;
 const STEPS_TO_MATCH_AN_ENTRY: usize = 30;
-const STEPS_TO_JUDGE_AN_ENTRY: usize = 55;
+const STEPS_TO_JUDGE_AN_ENTRY: usize = 65;
 const LOOKING_FOR_AN_APPROVAL: usize = MOST_DIGESTS * 65 / 10;
 
 /// The most that one image can cost in any one expression, and the key to blame.
@@ -29,7 +29,7 @@ pub(crate) fn costliest_image(policy: &Policy) -> Option<(usize, String)> {
     let approval = if policy.needs_approvals() { LOOKING_FOR_AN_APPROVAL } else { 0 };
     let keys: usize = indexes.iter().map(|index| STEPS_FOR_A_KEY * key_count(index)).sum();
 
-    let stages = [(approval + keys, matching as fn(&_, &_) -> _), (0, judging)];
+    let stages = [(approval + keys, matching as fn(&_, &_) -> _), (keys, judging)];
     let stages = stages.into_iter().filter_map(|(fixed, cost)| {
         let each = Vec::from_iter(indexes.iter().filter_map(|index| costliest(index, cost)));
         let entries: usize = each.iter().map(|(cost, _)| cost).sum();
@@ -73,6 +73,7 @@ fn judging(index: &Index, entry: &Entry) -> usize {
     let fields = entry.iter().map(|(field, text)| match *field {
         "allowTags" | "denyTags" => 5 + regex(text, MAX_TAG),
         "allowList" | "denyList" => glob_list(&index.tag_lists, text, MAX_TAG),
+        "rule" => text.len() / 10,
         "onlyIn" => 15 + text.len() / 10,
         "onlyInGlobs" => 5 + regex(text, NAMESPACE_LENGTH),
         _ => 0,

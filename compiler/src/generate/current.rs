@@ -150,9 +150,10 @@ impl<'a> CurrentImages<'a> {
         // Before 1.34 a map is built on every evaluation, so the search leads to a small one.
         let leaves = listed.chunk_by(|_, next| !next.starts_a_leaf).map(|leaf| {
             let lines = leaf.iter().flat_map(|spelling| self.lines(spelling, releases, shard));
-            (image.below(format!("{}:", leaf[0].name)), Expr::Rows(lines.collect()))
+            (image.below(format!("{}:", leaf[0].name)), between_comments(lines))
         });
-        let leaf = search(leaves.collect());
+        let leaves = Vec::from_iter(leaves);
+        let leaf = if leaves.is_empty() { between_comments([]) } else { search(leaves) };
         if !self.has_only_in {
             return image.is_in(leaf);
         }
@@ -177,6 +178,13 @@ impl<'a> CurrentImages<'a> {
         let last_segment = spelling.name.rsplit('/').next().unwrap_or_default();
         std::iter::once(Line::Comment(last_segment.into())).chain(entries).collect()
     }
+}
+
+/// Git sees changes to adjacent lines as a conflict. These keep a release apart from a change to
+/// the CEL around the map, such as the first revocation makes.
+fn between_comments(lines: impl IntoIterator<Item = Line>) -> Expr {
+    let comment = |text: &str| std::iter::once(Line::Comment(text.into()));
+    Expr::Rows(comment("(start)").chain(lines).chain(comment("(end)")).collect())
 }
 
 /// Nothing where the rules' `onlyIn` cannot be said in one short regex.

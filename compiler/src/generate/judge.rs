@@ -6,7 +6,7 @@ use super::index::{Index, lists_namespace};
 use super::message::{self, REFUSALS, Remedies};
 use super::table::Title;
 use super::{Body, pod, reference};
-use crate::cel::{Expr, Variables, cases, dynamic, function, name, texts};
+use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
 use crate::objects::{Action, Effect};
 
 pub(super) const RULES: Title =
@@ -27,6 +27,14 @@ pub(super) struct Facts {
     pub is_unmatched: Expr,
     /// How it breaks the first rule that it breaks, or the empty string.
     pub broken_rule: Expr,
+}
+
+/// One way to break a rule.
+struct Breach {
+    word: &'static str,
+    when: Expr,
+    what: Expr,
+    remedy: &'static str,
 }
 
 /// What to hold images to.
@@ -88,11 +96,6 @@ impl<'a> Judge<'a> {
             let names_blank =
                 exceptions.exists("g", |group| group.exists("e", |e| e.has("blank").and(lasts(e))));
 
-            let first_problem =
-                |problems: Expr| problems.filter("p", |problem| problem.is_not("")).first_text();
-            let problems = m.field("rules").map("g", |group| {
-                first_problem(group.map("e", |rule| self.broken(rule, m, &is_in_list)))
-            });
             let facts = Facts {
                 reference: reference.clone(),
                 is_excepted: if expire { in_force.clone() } else { is_covered.clone() },
@@ -100,7 +103,7 @@ impl<'a> Judge<'a> {
                     .and(image.is(BLANK_IMAGE))
                     .and(names_blank),
                 is_unmatched: m.field("rules").size().is(0).or(self.rules.is_empty()),
-                broken_rule: first_problem(problems),
+                broken_rule: self.broken_rule(m, &is_in_list),
             };
 
             let quoted = Expr::from("\"") + image.find(PRINTABLE) + "\"";
@@ -137,21 +140,36 @@ impl<'a> Judge<'a> {
         Body { conditions: Vec::new(), variables, effect }
     }
 
-    /// How a matched image breaks one rule, or the empty string.
-    fn broken(
-        &self,
-        rule: &Expr,
-        matched: &Expr,
-        is_in_list: &dyn Fn(&Expr, &Expr) -> Expr,
-    ) -> Expr {
+    /// How a matched image breaks the first rule that it breaks, or the empty string.
+    ///
+    /// The API server charges for joining text. So each rule gives only a word and its name, and
+    /// the sentence is made once.
+    fn broken_rule(&self, matched: &Expr, is_in_list: &dyn Fn(&Expr, &Expr) -> Expr) -> Expr {
+        let rule = name("e");
+        let mut breaches = self.breaches(&rule, matched, is_in_list);
+        breaches.retain(|breach| breach.when != false.into());
+
+        let marks = breaches.iter().map(|breach| (breach.when.clone(), Expr::from(breach.word) + rule.field("rule")));
+        let first = |marks: Expr| marks.filter("p", |mark| mark.is_not("")).first_text();
+        let mark = first(matched.field("rules").map("g", |group| first(group.map("e", |_| cases(marks, "")))));
+
+        let sentence = |mark: &Expr| {
+            let sentences = breaches.iter().map(|Breach { word, what, remedy, .. }| {
+                let rule = mark.call("substring", [word.len()]);
+                (mark.call("startsWith", [*word]), what.clone() + " (rule \"" + rule + format!("\"). {remedy}"))
+            });
+            cases(sentences, "")
+        };
+        list([mark]).map("b", sentence).at(0)
+    }
+
+    /// The ways to break a rule, in the order in which they are told.
+    fn breaches(&self, rule: &Expr, matched: &Expr, is_in_list: &dyn Fn(&Expr, &Expr) -> Expr) -> Vec<Breach> {
         let (tag, digest) = (matched.path("reference.tag"), matched.path("reference.digest"));
         let namespace = name("request").field("namespace");
         let admits = |level: &str| {
             let is_used = self.policy.rules.iter().any(|rule| rule.admit_as_written() == level);
             Expr::from(is_used).and(rule.field("admit").is(level))
-        };
-        let say = |what: &str, remedy: &str| {
-            Expr::from(format!("{what} (rule \"")) + rule.field("rule") + format!("\"). {remedy}")
         };
 
         let matches_glob = self.rules.when(rule, "onlyInGlobs", |regex| namespace.matches(regex));
@@ -167,22 +185,15 @@ impl<'a> Judge<'a> {
         let needs_approval = admits("approved").or(admits("approved-tag"));
 
         let remedies = Remedies::of(self.policy);
-        let wrong_place = Expr::from("is not allowed in the namespace \"")
-            + &namespace
-            + say("\"", "Use a namespace that the rule's `onlyIn` lists.");
-        let wrong_tag = Expr::from("uses the tag \"")
-            + &tag
-            + say("\", which is not allowed", "Use another tag.");
-        let problems = [
-            (admits("never"), say("is not allowed", "Use another image.")),
-            (is_misplaced, wrong_place),
-            (tag.is_not("").and(is_bad_tag), wrong_tag),
-            (needs_digest.and(digest.is("")), say("has no digest", remedies.pin)),
-            (
-                needs_approval.and(!matched.field("approved")),
-                say("is not approved", remedies.approve),
-            ),
-        ];
-        function("string", cases(problems, ""))
+        let breach = |word, when, what: Expr, remedy| Breach { word, when, what, remedy };
+        let wrong_place = Expr::from("is not allowed in the namespace \"") + &namespace + "\"";
+        let wrong_tag = Expr::from("uses the tag \"") + &tag + "\", which is not allowed";
+        vec![
+            breach("never ", admits("never"), "is not allowed".into(), "Use another image."),
+            breach("place ", is_misplaced, wrong_place, "Use a namespace that the rule's `onlyIn` lists."),
+            breach("tag ", tag.is_not("").and(is_bad_tag), wrong_tag, "Use another tag."),
+            breach("digest ", needs_digest.and(digest.is("")), "has no digest".into(), remedies.pin),
+            breach("approval ", needs_approval.and(!matched.field("approved")), "is not approved".into(), remedies.approve),
+        ]
     }
 }

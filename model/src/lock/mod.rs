@@ -5,7 +5,7 @@ mod merge;
 mod prune;
 mod release;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use approvals::{Approvals, Conflict, Stale};
@@ -65,10 +65,23 @@ pub struct Signed {
 
 type Key = (String, Repository, Digest);
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// For a policy, a repository and a tag, the digests whose entries have had that tag.
+type Holders = HashMap<(String, Repository, Tag), Vec<Digest>>;
+
+#[derive(Debug, Clone, Default)]
 pub struct Lock {
     entries: BTreeMap<Key, Entry>,
+    /// Made by the first insertion, so that moving a tag need not look at every entry.
+    holders: Option<Holders>,
 }
+
+impl PartialEq for Lock {
+    fn eq(&self, other: &Self) -> bool {
+        self.entries == other.entries
+    }
+}
+
+impl Eq for Lock {}
 
 impl Lock {
     /// In order of policy, repository and digest.
@@ -85,11 +98,20 @@ impl Lock {
         let key = key(&entry);
         let held = self.entries.get(&key).map(|old| &old.tags);
         if entry.tags.iter().any(|tag| held.is_none_or(|held| !held.contains(tag))) {
-            let beside = |(other, _): &(&Key, &mut Entry)| other.0 == key.0 && other.1 == key.1;
-            let untag =
-                |(_, it): (&Key, &mut Entry)| it.tags.retain(|tag| !entry.tags.contains(tag));
-            self.entries.range_mut(..&key).rev().take_while(beside).for_each(untag);
-            self.entries.range_mut(&key..).take_while(beside).for_each(untag);
+            let holders = self.holders.get_or_insert_with(|| holders(&self.entries));
+            let (policy, repository) = (&entry.policy, &entry.repository);
+            for tag in &entry.tags {
+                let holder = vec![entry.digest.clone()];
+                let earlier =
+                    holders.insert((policy.clone(), repository.clone(), tag.clone()), holder);
+                for digest in earlier.into_iter().flatten() {
+                    if let Some(other) =
+                        self.entries.get_mut(&(policy.clone(), repository.clone(), digest))
+                    {
+                        other.tags.remove(tag);
+                    }
+                }
+            }
         }
         self.entries.insert(key, entry);
     }
@@ -131,6 +153,17 @@ impl Lock {
     }
 }
 
+fn holders(entries: &BTreeMap<Key, Entry>) -> Holders {
+    let mut holders = Holders::new();
+    for entry in entries.values() {
+        for tag in &entry.tags {
+            let tag = (entry.policy.clone(), entry.repository.clone(), tag.clone());
+            holders.entry(tag).or_default().push(entry.digest.clone());
+        }
+    }
+    holders
+}
+
 fn key(entry: &Entry) -> Key {
     (entry.policy.clone(), entry.repository.clone(), entry.digest.clone())
 }
@@ -138,6 +171,9 @@ fn key(entry: &Entry) -> Key {
 /// Takes entries as they are, without moving tags.
 impl FromIterator<Entry> for Lock {
     fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
-        Self { entries: entries.into_iter().map(|entry| (key(&entry), entry)).collect() }
+        Self {
+            entries: entries.into_iter().map(|entry| (key(&entry), entry)).collect(),
+            holders: None,
+        }
     }
 }

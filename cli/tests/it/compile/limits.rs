@@ -82,4 +82,5 @@ fn thousands_of_rules_and_exceptions_compile_unless_every_image_would_meet_them_
         .exits(2)
         .says("cost limit")
         .says("more literal text");
+    project.run("check pod.json").exits(2).says("cost limit");
 }

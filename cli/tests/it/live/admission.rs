@@ -9,7 +9,7 @@ use preclear_testkit::process::eventually;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
-use super::{DELETE_ALL, assert_no_type_warnings, install};
+use super::{DELETE_ALL, assert_no_type_warnings, cost, install, revoking};
 use crate::locked::{Locked, NO_IMAGES, OURS, at, digest};
 
 const NS: &str = "default";
@@ -27,7 +27,7 @@ fn kubernetes_1_34_enforces_the_policy() {
 /// One cluster serves every case, because starting one takes longer than they do.
 fn enforces(set: Set) {
     let Some(mut cluster) = Cluster::start(set) else { return };
-    for case in [
+    let on_both: [fn(&Cluster); _] = [
         names_have_one_identity_and_patterns_match_whole_names,
         every_kind_and_place_is_judged,
         a_revoked_image_blocks_only_new_containers,
@@ -35,27 +35,49 @@ fn enforces(set: Set) {
         the_mode_chooses_between_denial_warning_and_silence,
         an_exception_ends_on_the_servers_clock,
         hostile_text_stays_text_and_a_huge_pod_gets_a_message,
-        the_costliest_policies_that_compile_judge_100_containers,
+        a_debug_image_is_only_for_ephemeral_containers,
         no_tag_limits_put_100_approved_containers_past_the_cost_limit,
         a_second_install_takes_effect,
-    ] {
+    ];
+    let on_one: &[fn(&Cluster)] = match set {
+        // The newer server charges for more functions.
+        Set::Current => &[
+            cost::large_policies_judge_100_containers,
+            cost::the_costliest_policies_that_compile_judge_100_containers,
+            cost::no_pod_makes_the_match_condition_fail,
+        ],
+        Set::Oldest => &[
+            revoking::a_full_object_takes_20_revocations_and_5_exceptions,
+            revoking::a_revocation_holds_after_a_merge_that_approves_its_digest,
+        ],
+    };
+    for case in on_one.iter().chain(&on_both) {
         case(&cluster);
         cluster.kubectl(&cluster.path(""), DELETE_ALL).exits(0);
         cluster.api.settle();
     }
     // Every feature at once, so that all of the CEL is checked.
+    let excluded = Vec::from_iter((0..30).map(|n| format!("*.test/team-{n}/**")));
+    let tags = Vec::from_iter((0..50).map(|n| format!("*-build{n}")));
     let spec = format!(
         "shards: 3\nunmatched: warn\npods: {{selector: {{matchLabels: {{a: b}}}}}}
+help: Ask.
+namespaces: {{exclude: ['gke-*']}}
 rules:
   - {{name: a, images: ['r.test/**'], exclude: [r.test/x], tags: {{deny: [latest], allow: ['v*']}}}}
   - {{name: b, images: ['*.test/*'], admit: pinned}}
   - {{name: c, images: [redis], admit: never}}
-exceptions: [{{images: ['a:b', c], namespaces: [d], until: 2099-01-01, templatesOnly: true, reason: e}}]
-revoked: [{{digest: '{}'}}, {{digest: '{}'}}]",
+  - {{name: d, images: [r.test/app-1], admit: approved-tag, onlyIn: [a, 'b-*']}}
+  - {{name: e, images: ['o.test/**'], exclude: {excluded:?}, tags: {{allow: {tags:?}, deny: {tags:?}}}}}
+exceptions:
+  - {{images: ['a:b', c, ' '], namespaces: [d], until: 2099-01-01, templatesOnly: true, reason: e}}
+  - {{images: [busybox], ephemeralOnly: true, reason: f}}
+  - {{images: [c], reason: g}}
+revoked: [{{digest: '{}', tags: ['r.test/app-1:v1']}}, {{digest: '{}'}}]",
         digest(1),
         digest(2),
     );
-    install(&cluster, &Locked::new(&spec, &crate::locked::many(20, 3)), "");
+    install(&cluster, &Locked::new(&spec, &crate::locked::many(200, 100)), "");
     cluster.start_controllers();
     assert_no_type_warnings(&cluster);
 }
@@ -123,6 +145,24 @@ fn every_kind_and_place_is_judged(cluster: &Cluster) {
 fn debug(api: &Api, pod: &Value, image: &str) -> Answer {
     let patch = json!({"spec": {"ephemeralContainers": [{"name": "debugger", "image": image}]}});
     api.patch(pod, "/ephemeralcontainers?dryRun=All", &patch)
+}
+
+fn a_debug_image_is_only_for_ephemeral_containers(cluster: &Cluster) {
+    let (api, good) = (&cluster.api, at("r.test/a", 1));
+    let exception = "exceptions: [{images: [busybox], ephemeralOnly: true, reason: Debugging.}]";
+    install(
+        cluster,
+        &Locked::new(&format!("{OURS}{exception}\nhelp: Ask in the chat."), &[&good]),
+        "",
+    );
+    let running = api.create(&workload("Pod", NS, "debugged", pod_spec(&[&good]))).admitted();
+
+    debug(api, &running, "busybox").admitted();
+    let refusal = debug(api, &running, "alpine").refused("alpine matches no rule");
+    assert!(refusal.message().ends_with("or an exception. Ask in the chat."), "{refusal:?}");
+    api.dry_run(&pod(NS, &["busybox"])).refused("busybox matches no rule");
+    let swap = json!({"spec": pod_spec(&["busybox"])});
+    api.patch(&running, "?dryRun=All", &swap).refused("busybox matches no rule");
 }
 
 /// A strategic merge patch of a workload's Pod or pod template.
@@ -257,34 +297,10 @@ fn hostile_text_stays_text_and_a_huge_pod_gets_a_message(cluster: &Cluster) {
     let longest =
         |n| at(&format!("r.test/team-{n}/{}-svc:{}", "a".repeat(230), "t".repeat(128)), 3);
     send(&Vec::from_iter((0..100).map(longest))).refused("container \"c0\"").refused("And 95 more");
+    let host = format!("{}.test", "h".repeat(560));
+    send(&vec![at(&format!("{host}/{}:{}", "a".repeat(255), "t".repeat(128)), 3); 9])
+        .refused("And 6 more");
     send(&vec!["é".repeat(1000); 100]).refused("is malformed").refused("And 95 more");
-}
-
-/// Each shape is grown until `compile` refuses it, and the last that it took is installed.
-fn the_costliest_policies_that_compile_judge_100_containers(cluster: &Cluster) {
-    let rule = |n, image: &str| format!("  - {{name: r{n}, images: ['{image}'], admit: pinned}}\n");
-    let expired = "  - {images: ['r.test/**'], until: 2001-01-01, reason: over}\n";
-    let shapes: [&dyn Fn(usize) -> String; 3] = [
-        &|count| String::from_iter((0..count).map(|n| rule(n, "r.test/**"))),
-        &|count| {
-            String::from_iter((1..=count).map(|n| rule(n, &format!("r.test/{}*", "a".repeat(n)))))
-        },
-        &|count| format!("{}exceptions:\n{}", rule(0, "r.test/**"), expired.repeat(count)),
-    ];
-    let name = format!("r.test/{}", "a".repeat(93));
-    for shape in shapes {
-        let project = Locked::empty();
-        let compiles = |count: &usize| {
-            project.spec(&format!("rules:\n{}", shape(*count)));
-            project.run("compile -o out").code == Some(0)
-        };
-        let most = Vec::from_iter(1..=400).partition_point(compiles);
-        assert!((20..400).contains(&most) && compiles(&most), "{most}");
-        install(cluster, &project, "");
-        let send = |image: String| cluster.api.dry_run(&pod(NS, &vec![image; 100]));
-        send(at(&name, 1)).admitted();
-        send(format!("{name}:v1")).refused("has no digest").refused("And 95 more");
-    }
 }
 
 /// The shapes have ever more wildcards in tags, and ever more repositories under other tag limits.

@@ -1,9 +1,12 @@
 //! Tests in which a real API server is the judge.
 
 mod admission;
+mod cost;
+mod crash;
 mod differential;
 mod main_job;
 mod mutation;
+mod revoking;
 mod updates;
 
 use preclear_testkit::cluster::Cluster;

@@ -37,7 +37,7 @@ fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
     assert_approved(&cluster, images.iter().step_by(997));
     cluster.kubectl(project.root(), "delete -k out").exits(0);
 
-    for (flag, roughly) in [("", 3_400), ("--server-side", 19_000)] {
+    for (flag, roughly) in [("", 3_800), ("--server-side", 21_000)] {
         let images = fullest(&project, flag, roughly);
         install(&cluster, &project, flag);
         assert_approved(&cluster, images.last());
@@ -61,7 +61,7 @@ fn fullest(project: &Locked, flag: &str, roughly: usize) -> Vec<String> {
         };
         let numbers: Vec<usize> =
             sizes.split_whitespace().filter_map(|it| it.parse().ok()).collect();
-        count -= (numbers[0] - numbers[1]).div_ceil(71);
+        count -= (numbers[0] - numbers[1]).div_ceil(65);
     }
 }
 

@@ -1,0 +1,49 @@
+//! Nothing stands in the way of a revocation, and nothing undoes it. These are cases of one test.
+
+use preclear_testkit::api::pod;
+use preclear_testkit::cluster::Cluster;
+
+use super::install;
+use crate::compile::emergency::{emergency, fullest};
+use crate::compile::merging::Repository;
+use crate::locked::{Locked, OURS, at, digest};
+
+pub(super) fn a_full_object_takes_20_revocations_and_5_exceptions(cluster: &Cluster) {
+    let images = fullest(OURS);
+    let project = Locked::new(&format!("{OURS}{}", emergency(0)), &images);
+    install(cluster, &project, "");
+
+    let send = |image: &str| cluster.api.dry_run(&pod("default", &[image]));
+    send(&images[19]).refused("is revoked (A long account");
+    send(&images[20]).admitted();
+    send(&at("registry.example.com/platform-team/hotfix", 9_004)).admitted();
+    send(&at("registry.example.com/platform-team/hotfix", 9_005)).refused("matches no rule");
+}
+
+pub(super) fn a_revocation_holds_after_a_merge_that_approves_its_digest(cluster: &Cluster) {
+    let Some(repository) = Repository::new() else { return };
+    let rules = "rules: [{name: r, images: ['r.test/**'], admit: approved-tag}]\n";
+    let (old, bad, good) = (at("r.test/a:v1", 1), at("r.test/a:v2", 2), at("r.test/a:v3", 3));
+    let commit = |spec: &str, images: &[&String]| {
+        repository.0.set(spec, images);
+        repository.0.run("compile -o out").exits(0);
+        repository.commit();
+    };
+    commit(rules, &[&old]);
+    repository.git("checkout -b release").exits(0);
+    commit(rules, &[&old, &bad, &good]);
+    repository.git("checkout main").exits(0);
+    commit(&format!("{rules}revoked: [{{digest: '{}', reason: CVE-1}}]", digest(2)), &[&old]);
+    repository.git("merge --no-edit release").exits(0);
+    assert!(repository.0.read("out/preclear-test.1-of-1.yaml").contains(&format!("'{bad}':1,")));
+
+    cluster.kubectl(repository.0.root(), "apply -k out").exits(0);
+    cluster.api.settle();
+    let send = |image: &str| cluster.api.dry_run(&pod("default", &[image]));
+    for (revoked, approved) in [(bad, good), (at("r.test/a", 2), at("r.test/a", 3))] {
+        send(&revoked).refused("is revoked (CVE-1)");
+        send(&approved).admitted();
+    }
+    send("r.test/a:v2").refused("is not approved");
+    send("r.test/a:v3").admitted();
+}
