@@ -130,7 +130,8 @@ fn add_alternative(mut alternatives: Vec<Evidence>, new: Evidence) -> Vec<Eviden
 }
 
 fn are_alike(a: &Evidence, b: &Evidence) -> bool {
-    let is_plain = |it: &Evidence| it.attestations.is_empty() && it.threshold.is_none();
+    let is_plain =
+        |evidence: &Evidence| evidence.attestations.is_empty() && evidence.threshold.is_none();
     is_plain(a) && is_plain(b) && a.annotations == b.annotations && a.repository == b.repository
 }
 
@@ -143,8 +144,8 @@ fn threshold(count: usize, parts: &[Demand]) -> Option<Evidence> {
         let [signer] = evidence.signed_by.as_slice() else { return None };
         let joined =
             joined.get_or_insert_with(|| Evidence { signed_by: Vec::new(), ..evidence.clone() });
-        if !are_alike(joined, evidence) || joined.signed_by.iter().any(|it| may_be_one(it, signer))
-        {
+        let could_count_twice = joined.signed_by.iter().any(|earlier| may_be_one(earlier, signer));
+        if could_count_twice || !are_alike(joined, evidence) {
             return None;
         }
         joined.signed_by.push(signer.clone());
@@ -159,7 +160,10 @@ fn may_be_one(a: &Signer, b: &Signer) -> bool {
             Who::Keyless { subject: Text::Exact(a), .. },
             Who::Keyless { subject: Text::Exact(b), .. },
         ) => a == b,
-        (Who::Keyless { .. }, Who::Keyless { .. }) => true,
+        (Who::Keyless { .. }, Who::Keyless { .. })
+        | (Who::Notation { .. }, Who::Notation { .. }) => true,
+        // A certificate can be for any key, or be Fulcio's.
+        (Who::Certificate { .. }, _) | (_, Who::Certificate { .. }) => true,
         _ => false,
     }
 }

@@ -26,10 +26,32 @@ pub(crate) struct Draft {
     pub scope: Scope,
     pub unmatched: Unmatched,
     pub rules: Vec<Rule>,
-    /// Exact references.
-    pub exceptions: Vec<String>,
+    pub exceptions: Vec<Exception>,
     pub revoked: Vec<Digest>,
     pub notes: Notes,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Exception {
+    /// Repository patterns and exact references.
+    pub images: Vec<String>,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    /// Absent if the policy's name says enough.
+    pub reason: Option<String>,
+}
+
+impl Exception {
+    /// `None` if there is no image.
+    pub(crate) fn everywhere(images: Vec<String>) -> Option<Self> {
+        (!images.is_empty()).then_some(Self { images, namespaces: Vec::new(), reason: None })
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct ImageConfig {
+    pub condition: Option<String>,
+    pub max_age: Option<String>,
 }
 
 #[derive(Clone)]
@@ -40,6 +62,9 @@ pub(crate) struct Rule {
     pub admit: Admit,
     pub allow_tags: Vec<String>,
     pub deny_tags: Vec<String>,
+    /// Names and globs. Empty for every namespace.
+    pub only_in: Vec<String>,
+    pub image_config: Option<ImageConfig>,
     /// Alternatives.
     pub evidence: Vec<Evidence>,
     /// It is printed with `admit: never`, and the rest as a comment.
@@ -56,10 +81,22 @@ impl Rule {
             admit,
             allow_tags: Vec::new(),
             deny_tags: Vec::new(),
+            only_in: Vec::new(),
+            image_config: None,
             evidence: Vec::new(),
             needs_editing: false,
             notes: Notes::default(),
         }
+    }
+
+    pub(crate) fn differs_only_in_images(&self, other: &Self) -> bool {
+        self.exclude == other.exclude
+            && self.admit == other.admit
+            && self.allow_tags == other.allow_tags
+            && self.deny_tags == other.deny_tags
+            && self.only_in == other.only_in
+            && self.image_config == other.image_config
+            && self.evidence == other.evidence
     }
 }
 
@@ -97,6 +134,19 @@ impl Draft {
         self.rules.extend(rules);
     }
 
+    /// The same images in several namespaces are one exception.
+    pub(crate) fn except(&mut self, new: Exception) {
+        let joins = |old: &&mut Exception| {
+            old.images == new.images
+                && old.reason == new.reason
+                && old.namespaces.is_empty() == new.namespaces.is_empty()
+        };
+        match self.exceptions.iter_mut().find(joins) {
+            Some(old) => old.namespaces.extend(new.namespaces),
+            None => self.exceptions.push(new),
+        }
+    }
+
     pub(crate) fn all_notes(&self) -> impl Iterator<Item = &Note> {
         self.notes.iter().chain(self.rules.iter().flat_map(|rule| rule.notes.iter()))
     }
@@ -106,13 +156,15 @@ impl Draft {
             && self.origin.span() == other.origin.span()
     }
 
-    /// An exception beats every rule of its policy, and any rule ends `unmatched`: so such stay apart.
+    /// An exception beats every rule of its policy, and any rule ends `unmatched`. So drafts that
+    /// differ in the first, or refuse by the second, stay apart.
     fn can_join(&self, other: &Self) -> bool {
-        let is_plain = |it: &Self| it.unmatched == Unmatched::Allow && it.exceptions.is_empty();
         self.has_origin_of(other)
-            && (self.mode, &self.scope) == (other.mode, &other.scope)
-            && is_plain(self)
-            && is_plain(other)
+            && self.mode == other.mode
+            && self.scope == other.scope
+            && self.exceptions == other.exceptions
+            && self.unmatched == Unmatched::Allow
+            && other.unmatched == Unmatched::Allow
     }
 }
 
@@ -120,7 +172,7 @@ impl Draft {
 pub(crate) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
     let mut joined: Vec<Draft> = Vec::new();
     for draft in drafts {
-        if let Some(earlier) = joined.iter_mut().find(|it| it.can_join(&draft)) {
+        if let Some(earlier) = joined.iter_mut().find(|earlier| earlier.can_join(&draft)) {
             earlier.rules.extend(draft.rules);
             earlier.revoked.extend(draft.revoked);
             earlier.notes.extend(draft.notes);
@@ -130,7 +182,7 @@ pub(crate) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
     }
     let mut policies = Names::default();
     let names = joined.iter().map(|draft| {
-        let is_split = joined.iter().filter(|it| it.has_origin_of(draft)).count() > 1;
+        let is_split = joined.iter().filter(|other| other.has_origin_of(draft)).count() > 1;
         let suffix = if is_split { &draft.suffix } else { "" };
         policies.unique(&format!("{}-{suffix}", draft.name))
     });
@@ -149,7 +201,9 @@ pub(crate) struct Names(HashSet<String>);
 impl Names {
     pub(crate) fn unique(&mut self, wanted: &str) -> String {
         let wanted = wanted.to_ascii_lowercase();
-        let words = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+        let words = wanted
+            .split(|character: char| !character.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
         let mut stem = words.collect::<Vec<_>>().join("-");
         stem.truncate(MAX_NAME);
         let stem = if stem.is_empty() { "imported" } else { stem.trim_end_matches('-') };

@@ -1,23 +1,34 @@
 //! A cursor over another tool's document. A value of the wrong type is recorded and read as absent.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use preclear_model::shape::not_one_of;
 use preclear_model::yaml::Node;
 use preclear_model::{Finding, Location};
 
+use crate::input::Input;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
     node: Option<&'a Node>,
     /// Where notes point: the field's key, or the nearest thing that exists.
     mark: &'a Node,
-    errors: &'a RefCell<Vec<Finding>>,
+    input: &'a Input,
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn root(node: &'a Node, errors: &'a RefCell<Vec<Finding>>) -> Self {
-        Self { node: Some(node), mark: node, errors }.holding(node, node)
+    pub(crate) fn root(node: &'a Node, input: &'a Input) -> Self {
+        Self { node: Some(node), mark: node, input }.holding(node, node)
+    }
+
+    /// The whole input that this is part of.
+    pub(crate) fn input(self) -> &'a Input {
+        self.input
+    }
+
+    /// A field that is not there, whose notes point here.
+    pub(crate) fn absent(self) -> Self {
+        Self { node: None, ..self }
     }
 
     fn holding(self, mark: &'a Node, node: &'a Node) -> Self {
@@ -31,7 +42,7 @@ impl<'a> Field<'a> {
 
     /// Records that the source's own tool would not accept this.
     pub(crate) fn malformed(self, finding: Finding) {
-        self.errors.borrow_mut().push(finding.at(self.location()));
+        self.input.malformed(finding.at(self.location()));
     }
 
     fn typed<T>(self, wanted: &str, read: impl FnOnce(&'a Node) -> Option<T>) -> Option<T> {
@@ -45,14 +56,15 @@ impl<'a> Field<'a> {
 
     /// As in Go, an empty string or list is the same as none.
     pub(crate) fn is_set(self) -> bool {
-        self.node
-            .is_some_and(|it| it.text() != Some("") && it.items().is_none_or(|it| !it.is_empty()))
+        self.node.is_some_and(|node| {
+            node.text() != Some("") && node.items().is_none_or(|items| !items.is_empty())
+        })
     }
 
     /// Go writes an unset struct as `{}`, so a policy read from a cluster has many.
     pub(crate) fn says_something(self) -> bool {
         if self.is_mapping() {
-            self.entries().any(|(_, it)| it.says_something())
+            self.entries().any(|(_, field)| field.says_something())
         } else {
             self.is_set()
         }
@@ -86,7 +98,7 @@ impl<'a> Field<'a> {
 
     pub(crate) fn get(self, name: &str) -> Self {
         let found = self.entries().find(|(key, _)| *key == name);
-        found.map_or(Self { node: None, ..self }, |(_, field)| field)
+        found.map_or(self.absent(), |(_, field)| field)
     }
 
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {

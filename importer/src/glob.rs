@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::field::Field;
 
-const MAX_WILDCARDS: usize = 16;
+pub(crate) const MAX_WILDCARDS: usize = 16;
 
 /// The text that a tool compares with its patterns.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,7 +105,7 @@ impl<'a> Glob<'a> {
         };
         let can_cross = rest.contains("**") || rest.contains('?');
         let is_about_tags = name.contains('/') || (name == "**" && port.is_empty());
-        if is_about_tags || !can_cross || !port.bytes().all(|it| it.is_ascii_digit()) {
+        if is_about_tags || !can_cross || !port.bytes().all(|byte| byte.is_ascii_digit()) {
             return vec![image];
         }
         let part = if rest == "**" && digest.is_none() { Part::Whole } else { Part::Other };
@@ -149,23 +149,29 @@ impl<'a> Glob<'a> {
     }
 
     fn of(at: Field<'a>, name: &str, part: Part, against: Against) -> Self {
-        let (mut certain, short) = repositories(&shorten_stars(&name.replace('?', "**"), "**"));
-        let mut possible = Vec::new();
-        let first = name.split('/').next().unwrap_or_default();
-        if against == Against::Written {
-            certain.extend(short);
-        } else if !first.starts_with('*') && !is_host(first) {
-            possible = short;
-        }
-        if name.contains('?') {
-            possible.append(&mut certain);
-        }
-        Self { certain: valid(certain), possible: valid(possible), part, ..Self::nothing(at) }
+        let (certain, possible) = patterns(name, against);
+        Self { certain, possible, part, ..Self::nothing(at) }
     }
 
     pub(crate) fn widest(&self) -> impl Iterator<Item = Pattern> {
         self.certain.iter().chain(&self.possible).cloned()
     }
+}
+
+/// What a name with our wildcards matches, as [`Glob::certain`] and [`Glob::possible`].
+pub(crate) fn patterns(name: &str, against: Against) -> (Vec<Pattern>, Vec<Pattern>) {
+    let (mut certain, short) = repositories(&shorten_stars(&name.replace('?', "**"), "**"));
+    let mut possible = Vec::new();
+    let first = name.split('/').next().unwrap_or_default();
+    if against == Against::Written {
+        certain.extend(short);
+    } else if !first.starts_with('*') && !is_host(first) {
+        possible = short;
+    }
+    if name.contains('?') {
+        possible.append(&mut certain);
+    }
+    (valid(certain), valid(possible))
 }
 
 pub(crate) fn is_tag_glob(glob: &str) -> bool {
@@ -188,7 +194,10 @@ pub(crate) fn wildcard_regex(text: &str) -> String {
 }
 
 pub(crate) fn wildcard_matches(pattern: &str, text: &str) -> bool {
-    Regex::new(&format!("^{}$", wildcard_regex(pattern))).is_ok_and(|it| it.is_match(text))
+    if !has_wildcard(pattern) {
+        return pattern == text;
+    }
+    Regex::new(&format!("^{}$", wildcard_regex(pattern))).is_ok_and(|regex| regex.is_match(text))
 }
 
 fn shorten_stars(text: &str, run: &str) -> String {
@@ -216,13 +225,15 @@ fn repositories(name: &str) -> (Vec<String>, Vec<String>) {
     if path.is_empty() {
         return (Vec::new(), vec![format!("{DOCKER_HUB}/library/{first}")]);
     }
-    let (mut hosts, mut short) = (Vec::new(), Vec::new());
+    let mut hosts = Vec::new();
+    let mut short = Vec::new();
     if is_host(first) {
         hosts.push(first.to_owned());
     } else {
         short.push(format!("{DOCKER_HUB}/{name}"));
         for (star, _) in first.match_indices('*') {
-            let (before, after) = (&first[..star], &first[star + 1..]);
+            let before = &first[..star];
+            let after = &first[star + 1..];
             hosts.extend([".", ":"].map(|mark| format!("{before}*{mark}*{after}")));
         }
     }

@@ -1,16 +1,24 @@
 //! Turns other admission tools' image policies into Preclear's.
 //!
-//! Each tool's folder reads its documents into drafts, which one printer writes out. Whatever a
-//! draft does not say exactly as its source did is a [`Note`].
+//! Each tool's folder reads its documents into drafts, which one printer writes out. A check that is
+//! written as a pattern or an expression goes through `expression`, which works out what it means,
+//! and `check`, which makes rules of that. Whatever a draft does not say exactly as its source did
+//! is a [`Note`].
 
+mod admission;
+mod check;
 mod demand;
 mod draft;
+mod expression;
 mod field;
 mod gatekeeper;
 mod glob;
+mod input;
+mod keys;
 mod kubewarden;
 mod kyverno;
 mod lists;
+mod mentions;
 mod note;
 mod policy_controller;
 mod print;
@@ -18,20 +26,22 @@ mod scope;
 mod signer;
 #[cfg(test)]
 mod tests;
-mod yaml_text;
 
-use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use preclear_model::policy::Policy;
-use preclear_model::yaml::{self, Node};
 use preclear_model::{Finding, Source};
 
 use self::draft::Draft;
-use self::field::Field;
+use self::input::Input;
 use self::note::Notes;
 pub use self::note::{Note, NoteKind};
+
+/// The CEL parser copies a chain such as `a + b + c…` recursively. This is ample for the longest
+/// expression that is read, whatever stack the caller has.
+const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -54,24 +64,42 @@ impl Import {
 /// Imports every policy in these files. `approver` is the path of the public key that may sign off
 /// a lock. It is only written down, and only where a rule needs approvals.
 pub fn import(sources: &[Arc<Source>], approver: &str) -> Result<Import, Vec<Finding>> {
-    let errors = RefCell::new(Vec::new());
-    let parsed = sources.iter().flat_map(yaml::manifests);
-    let roots: Vec<Node> =
-        parsed.filter_map(|root| root.map_err(|it| errors.borrow_mut().push(it)).ok()).collect();
-    let documents = roots.iter().flat_map(|root| unwrap_lists(Field::root(root, &errors)));
-    let mut general = Notes::default();
-    let drafts = draft::finish(drafts(documents, &mut general));
+    import_with_keys(sources, approver, &BTreeMap::new())
+}
 
-    let mut errors = errors.take();
+/// As [`import`], with the public keys that the policies name only by a URI, such as `awskms:///k`.
+/// Each is a file in PEM, under its URI.
+pub fn import_with_keys(
+    sources: &[Arc<Source>],
+    approver: &str,
+    keys: &BTreeMap<String, Arc<Source>>,
+) -> Result<Import, Vec<Finding>> {
+    std::thread::scope(|scope| {
+        let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let running = worker.spawn_scoped(scope, || convert(sources, approver, keys));
+        let running =
+            running.map_err(|why| vec![Finding::error(format!("cannot start a thread: {why}"))])?;
+        running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn convert(
+    sources: &[Arc<Source>],
+    approver: &str,
+    keys: &BTreeMap<String, Arc<Source>>,
+) -> Result<Import, Vec<Finding>> {
+    let input = Input::new(sources, keys);
+    let mut general = Notes::default();
+    let drafts = draft::finish(drafts(&input, &mut general));
+
+    let mut errors = input.errors();
     if errors.is_empty() && drafts.is_empty() {
         errors.extend(general.iter().map(Note::finding));
         errors.push(Finding::error("the input holds no image policy that can be imported").help(
-            "give it policies of policy-controller, Kyverno, Gatekeeper or Kubewarden, as YAML or JSON",
+            "give it policies of policy-controller, Kyverno, Gatekeeper or Kubewarden, or a ValidatingAdmissionPolicy, as YAML or JSON",
         ));
     }
     if !errors.is_empty() {
-        let mut seen = HashSet::new();
-        errors.retain(|error| seen.insert(error.to_string()));
         return Err(errors);
     }
 
@@ -85,37 +113,53 @@ pub fn import(sources: &[Arc<Source>], approver: &str) -> Result<Import, Vec<Fin
     })
 }
 
-/// `kubectl get -o yaml` wraps what it finds in a `List`.
-fn unwrap_lists(document: Field<'_>) -> Vec<Field<'_>> {
-    // A constraint's kind can end in the same word.
-    let is_list =
-        |it: Field<'_>| it.get("kind").text().ends_with("List") && !it.get("spec").is_set();
-    if document.is_mapping() && is_list(document) {
-        document.get("items").items().flat_map(unwrap_lists).collect()
-    } else {
-        vec![document]
-    }
-}
-
-fn drafts<'a>(documents: impl Iterator<Item = Field<'a>>, general: &mut Notes) -> Vec<Draft> {
+fn drafts(input: &Input, general: &mut Notes) -> Vec<Draft> {
     let mut cluster = policy_controller::Cluster::default();
     let mut drafts = Vec::new();
-    for document in documents {
+    // These are no policies, but a policy may read them.
+    let mut others = Vec::new();
+    for document in input.documents() {
         if !document.is_mapping() {
             general.skipped(document, "this is no Kubernetes object");
             continue;
         }
         let kind = document.get("kind");
-        match document.get("apiVersion").text().split('/').next().unwrap_or_default() {
+        let group = document.get("apiVersion").text().split('/').next().unwrap_or_default();
+        match (group, kind.text()) {
             _ if cluster.take(document) => {}
-            "kyverno.io" | "policies.kyverno.io" => drafts.extend(kyverno::read(document, general)),
-            "constraints.gatekeeper.sh" => drafts.extend(gatekeeper::read(document, general)),
-            "policies.kubewarden.io" => drafts.extend(kubewarden::read(document, general)),
-            "" if !kind.is_set() => drafts.extend(kubewarden::read_settings(document, general)),
-            _ => general.no_image_policy(kind),
+            (_, "PolicyException" | "ValidatingAdmissionPolicyBinding") => others.push(document),
+            ("kyverno.io" | "policies.kyverno.io", _) => {
+                drafts.extend(kyverno::read(document, general))
+            }
+            ("admissionregistration.k8s.io", _) => {
+                drafts.extend(admission::read(document, general))
+            }
+            ("constraints.gatekeeper.sh", _) => drafts.extend(gatekeeper::read(document, general)),
+            ("policies.kubewarden.io", _) => drafts.extend(kubewarden::read(document, general)),
+            ("", "") => drafts.extend(kubewarden::read_settings(document, general)),
+            _ => others.push(document),
         }
     }
     drafts.extend(cluster.drafts(general));
+
+    for document in others {
+        let kind = document.get("kind");
+        match (kind.text(), input.was_used(document)) {
+            ("PolicyException" | "ValidatingAdmissionPolicyBinding", true) => {}
+            (name @ ("PolicyException" | "ValidatingAdmissionPolicyBinding"), false) => {
+                let subject = document.get("metadata").get("name").text();
+                general.skipped(
+                    kind,
+                    format!("the {name} `{subject}` is for no image rule in the input"),
+                );
+            }
+            (name, true) => {
+                let subject = document.name().text();
+                general.info(kind, format!("what a policy read from the {name} `{subject}` is now written into it, and no longer follows the cluster"));
+            }
+            (_, false) => general.no_image_policy(kind),
+        }
+    }
     drafts
 }
 
@@ -136,8 +180,10 @@ fn in_input_order<'a>(notes: impl Iterator<Item = &'a Note>, sources: &[Arc<Sour
         (file, note.location.span().start)
     };
     let mut seen = HashSet::new();
-    let mut notes: Vec<_> =
-        notes.filter(|note| seen.insert((place(note), &note.message))).cloned().collect();
+    let mut notes: Vec<_> = notes
+        .filter(|note| seen.insert((place(note), discriminant(&note.kind), &note.message)))
+        .cloned()
+        .collect();
     notes.sort_by_cached_key(place);
     notes
 }

@@ -7,7 +7,7 @@ use preclear_model::image::grammar::DOCKER_HUB;
 use preclear_model::image::{Pattern, Tag};
 use preclear_model::policy::{Admit, Unmatched};
 
-use super::draft::{Draft, Rule, every_image};
+use super::draft::{Draft, Exception, Rule, every_image};
 use super::field::Field;
 use super::glob::{Glob, Part, has_wildcard, is_tag_glob};
 use super::note::Notes;
@@ -111,7 +111,9 @@ impl Exempt {
         match (&glob.part, glob.certain.as_slice()) {
             (Part::Whole | Part::AnyTag, [_, ..]) => {
                 self.repositories.extend(glob.certain.iter().cloned());
-                let open_host = |it: &&Pattern| !it.stem().contains('/') && !it.stem().is_empty();
+                let open_host = |pattern: &&Pattern| {
+                    !pattern.stem().contains('/') && !pattern.stem().is_empty()
+                };
                 if let Some(host) = glob.certain.iter().find(open_host) {
                     let stem = host.stem();
                     notes.info(glob.at, format!("`{text}` also lets through any registry whose name starts with `{stem}`, as it did before: consider naming the registry in full"));
@@ -155,16 +157,13 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
         };
         note_spellings(glob, &mut notes);
         if let Some(rule) =
-            partial.iter_mut().find(|it| it.images == glob.certain && it.admit == admit)
+            partial.iter_mut().find(|rule| rule.images == glob.certain && rule.admit == admit)
         {
             rule.allow_tags.extend(tags);
             continue;
         }
-        if partial
-            .iter()
-            .flat_map(|it| &it.images)
-            .any(|a| glob.certain.iter().any(|b| a.may_overlap(b)))
-        {
+        let mut limited = partial.iter().flat_map(|rule| &rule.images);
+        if limited.any(|earlier| glob.certain.iter().any(|pattern| earlier.may_overlap(pattern))) {
             notes.stricter(glob.at, "where two patterns limit the tags or digests of one repository, both must now be met");
         }
         partial.push(Rule {
@@ -174,12 +173,13 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
     }
     // Every rule that matches must be met, but the source's list needed only one.
     for rule in &mut partial {
-        let overlaps = |whole: &&Pattern| rule.images.iter().any(|it| it.may_overlap(whole));
+        let overlaps =
+            |whole: &&Pattern| rule.images.iter().any(|pattern| pattern.may_overlap(whole));
         rule.exclude = whole.repositories.iter().filter(overlaps).cloned().collect();
     }
     partial.insert(0, Rule::new(name, whole.repositories, Admit::Any));
     draft.unmatched = Unmatched::Deny;
-    draft.exceptions = whole.references;
+    draft.exceptions.extend(Exception::everywhere(whole.references));
     draft.add(partial, notes);
 }
 

@@ -54,7 +54,8 @@ impl Notes {
     fn add(&mut self, kind: NoteKind, at: Field<'_>, message: String, help: Option<String>) {
         let location = at.location();
         let repeats = |note: &Note| {
-            note.message == message
+            note.kind == kind
+                && note.message == message
                 && (kind != NoteKind::Unsupported || note.location.span() == location.span())
         };
         if !self.0.iter().any(repeats) {
@@ -114,12 +115,12 @@ impl Notes {
     }
 
     pub(crate) fn extend(&mut self, others: Self) {
-        let is_new = |new: &Note| {
-            !self
-                .0
-                .iter()
-                .any(|old| old.message == new.message && old.location.span() == new.location.span())
+        let is_same = |old: &Note, new: &Note| {
+            old.kind == new.kind
+                && old.message == new.message
+                && old.location.span() == new.location.span()
         };
+        let is_new = |new: &Note| !self.0.iter().any(|old| is_same(old, new));
         let new: Vec<_> = others.0.into_iter().filter(is_new).collect();
         self.0.extend(new);
     }

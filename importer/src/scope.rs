@@ -5,23 +5,44 @@ use std::collections::BTreeSet;
 use preclear_model::Finding;
 use preclear_model::policy::{Coverage, KUBE_SYSTEM, LabelRequirement, Operator, Selector};
 
+use super::check::formula::{Atom, Owner};
 use super::field::Field;
 use super::glob::{has_wildcard, wildcard_matches};
 use super::note::Notes;
 
-const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", KUBE_SYSTEM];
+/// The kinds of object that a source policy judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kinds {
+    Pods,
+    PodsAndOthers,
+    Others,
+}
+
+impl Kinds {
+    pub(crate) fn new(has_pods: bool, has_others: bool) -> Self {
+        match (has_pods, has_others) {
+            (true, false) => Self::Pods,
+            (true, true) => Self::PodsAndOthers,
+            (false, _) => Self::Others,
+        }
+    }
+}
+
+pub(crate) const TEMPLATE_LABELS: &str =
+    "a workload was chosen by its own labels, and is now chosen by those of its pod template";
 
 /// By default everything, kube-system included.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Scope {
     pub namespaces: Selector,
+    /// Names and globs.
     pub exclude: BTreeSet<String>,
     pub pods: Selector,
 }
 
 impl Scope {
     pub(crate) fn may_cover_kube_system(&self) -> bool {
-        !self.exclude.contains(KUBE_SYSTEM)
+        !self.exclude.iter().any(|glob| wildcard_matches(glob, KUBE_SYSTEM))
             && self.namespaces.covers_namespace(KUBE_SYSTEM, None) != Coverage::NotCovered
     }
 
@@ -34,6 +55,11 @@ impl Scope {
 
     pub(crate) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
         self.namespaces.match_expressions.push(LabelRequirement::of_name(Operator::In, names));
+    }
+
+    pub(crate) fn require(&mut self, owner: Owner, requirement: LabelRequirement) {
+        let selector = if owner == Owner::Pod { &mut self.pods } else { &mut self.namespaces };
+        selector.match_expressions.push(requirement);
     }
 
     /// Limits it to the namespace of a namespaced policy.
@@ -68,51 +94,99 @@ impl Scope {
 
     pub(crate) fn leave_out(&mut self, list: Field<'_>, notes: &mut Notes) {
         for item in list.items() {
-            let name = item.text();
-            if has_wildcard(name) {
-                let known = BUILT_IN_NAMESPACES.into_iter().filter(|it| wildcard_matches(name, it));
-                self.exclude.extend(known.map(Into::into));
-                notes.stricter(item, format!("`{name}` leaves out only Kubernetes' own namespaces now: list any others that it matches in `namespaces.exclude`"));
+            if item.text().chars().all(|character| character == '*') {
+                notes.stricter(item, "this left out every namespace, and is dropped: delete the policy if that was meant");
             } else {
-                self.exclude.insert(name.into());
+                self.exclude.insert(item.text().into());
             }
         }
     }
 
-    /// Limits it by the labels of the objects that the source judged, if those were Pods.
+    /// Limits it by the labels of the objects that the source judged, if Pods were among them.
     pub(crate) fn select(
         &mut self,
         labels: Field<'_>,
-        kinds: Field<'_>,
-        pods: bool,
+        at: Field<'_>,
+        kinds: Kinds,
         notes: &mut Notes,
     ) {
-        if pods {
-            return narrow(&mut self.pods, labels, notes);
+        if kinds == Kinds::Others {
+            notes.stricter(at, "Pods are not among the kinds named here, but Preclear always judges Pods, and every workload that makes them");
+            if labels.says_something() {
+                notes.stricter(labels, "these are a workload's own labels, which its Pods need not have, so every Pod is covered: if the pod templates have them too, put them in `pods.selector`");
+            }
+            return;
         }
-        notes.stricter(kinds, "Pods are not among the kinds named here, but Preclear always judges Pods, and every workload that makes them");
-        if labels.is_set() {
-            notes.stricter(labels, "these are a workload's own labels, which its Pods need not have, so every Pod is covered: if the pod templates have them too, put them in `pods.selector`");
+        if kinds == Kinds::PodsAndOthers && labels.says_something() {
+            notes.looser(labels, TEMPLATE_LABELS);
+        }
+        narrow(&mut self.pods, labels, notes);
+    }
+
+    /// Reads the fields that a webhook has, and that Kubewarden takes from it.
+    pub(crate) fn of_webhook(spec: Field<'_>, rules: Field<'_>, notes: &mut Notes) -> Self {
+        let mut scope = Self::default();
+        scope.limit(spec, rules, notes);
+        scope
+    }
+
+    /// Reads an admission policy's `matchConstraints`, or its binding's `matchResources`.
+    pub(crate) fn constrain(&mut self, constraints: Field<'_>, notes: &mut Notes) {
+        notes.only(
+            constraints,
+            "resourceRules excludeResourceRules namespaceSelector objectSelector matchPolicy",
+        );
+        self.limit(constraints, constraints.get("resourceRules"), notes);
+        if let Some(excluded) = constraints.get("excludeResourceRules").if_set() {
+            notes.stricter(excluded, "these resources are no longer left out");
         }
     }
 
-    /// Reads the fields that a webhook has, and that Kyverno and Kubewarden take from it.
-    pub(crate) fn of_webhook(spec: Field<'_>, rules: Field<'_>, notes: &mut Notes) -> Self {
-        let mut scope = Self::default();
-        narrow(&mut scope.namespaces, spec.get("namespaceSelector"), notes);
-        let mut resources = rules.items().flat_map(|rule| rule.get("resources").texts());
-        let pods = !rules.is_set() || resources.any(|it| matches!(it, "pods" | "*" | "*/*"));
-        scope.select(spec.get("objectSelector"), rules, pods, notes);
+    fn limit(&mut self, selectors: Field<'_>, rules: Field<'_>, notes: &mut Notes) {
+        narrow(&mut self.namespaces, selectors.get("namespaceSelector"), notes);
+        let resources: Vec<_> =
+            rules.items().flat_map(|rule| rule.get("resources").texts()).collect();
+        let has_pods =
+            !rules.is_set() || resources.iter().any(|name| matches!(*name, "pods" | "*" | "*/*"));
+        // A binding with no rules of its own has its policy's, which may be for anything.
+        let has_others =
+            !rules.is_set() || resources.iter().any(|name| name.split('/').next() != Some("pods"));
+        self.select(
+            selectors.get("objectSelector"),
+            rules,
+            Kinds::new(has_pods, has_others),
+            notes,
+        );
         for rule in rules.items() {
             live_object(rule.get("resourceNames"), notes);
             note_operations(rule.get("operations"), notes);
         }
-        scope
     }
 }
 
+/// Everything that a label selector asks. `None` if a policy cannot ask it.
+pub(crate) fn requirements(labels: Field<'_>) -> Option<Vec<LabelRequirement>> {
+    let mut selector = Selector::default();
+    let mut problems = Notes::default();
+    narrow(&mut selector, labels, &mut problems);
+    (!problems.any_unsupported()).then(|| selector.requirements().collect())
+}
+
+/// Drops "the label is there" where another literal gives that label's value.
+pub(crate) fn without_implied(literals: Vec<(&Atom, bool)>) -> Vec<(&Atom, bool)> {
+    let has_value = |owner: &Owner, key: &str| {
+        literals.iter().any(|literal| {
+            matches!(literal, (Atom::Label(own, label), true) if own == owner && label.key == key && label.operator == Operator::In)
+        })
+    };
+    let is_implied = |literal: &(&Atom, bool)| matches!(literal, (Atom::Label(owner, label), true) if label.operator == Operator::Exists && has_value(owner, &label.key));
+    literals.iter().copied().filter(|literal| !is_implied(literal)).collect()
+}
+
 pub(crate) fn note_operations(operations: Field<'_>, notes: &mut Notes) {
-    if operations.is_set() && !operations.texts().any(|it| matches!(it, "CREATE" | "*")) {
+    if operations.is_set()
+        && !operations.texts().any(|operation| matches!(operation, "CREATE" | "*"))
+    {
         notes.stricter(operations, "new objects are now judged too");
     }
 }

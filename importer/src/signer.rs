@@ -1,20 +1,22 @@
-//! Keys and keyless identities, as other tools write them.
+//! Signers and their trust roots, as other tools write them.
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use preclear_model::image::Repository;
 use preclear_model::policy::Claim;
 use regex::Regex;
 
+use super::demand::Attestation;
 use super::field::Field;
 use super::glob::{has_wildcard, wildcard_regex};
+use super::keys::{Key, certificates};
 use super::note::Notes;
 
 pub(crate) const PUBLIC_REKOR: &str = "https://rekor.sigstore.dev";
 pub(crate) const LOGS_ARE_CHECKED: &str =
     "a keyless signature of the public instance must now have its log entry and its SCT";
+
+pub(crate) const NO_SCT: &str = "a certificate from your own authority no longer needs an SCT";
 
 #[derive(Clone)]
 pub(crate) struct Signer {
@@ -32,15 +34,24 @@ impl PartialEq for Signer {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Who {
-    Key { key: Key, require_log: bool },
-    Keyless { issuer: Text, subject: Text, claims: BTreeMap<Claim, String> },
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) enum Key {
-    Der(Vec<u8>),
-    /// A person has to fetch it. This is the place that names it, which tells two such keys apart.
-    Missing(String),
+    Key {
+        key: Key,
+        require_log: bool,
+    },
+    Keyless {
+        issuer: Text,
+        subject: Text,
+        claims: BTreeMap<Claim, String>,
+    },
+    /// cosign, with any certificate that these, in DER, lead to.
+    Certificate {
+        roots: Vec<Vec<u8>>,
+        require_log: bool,
+    },
+    Notation {
+        roots: Vec<Vec<u8>>,
+        timestamp_roots: Vec<Vec<u8>>,
+    },
 }
 
 #[derive(Clone, PartialEq)]
@@ -59,71 +70,64 @@ pub(crate) enum Root {
     Missing,
 }
 
-impl Key {
-    /// Reports a key that the policy does not hold.
-    pub(crate) fn missing(at: Field<'_>, message: &str, help: &str, notes: &mut Notes) -> Self {
-        notes.unsupported(at, message, format!("{help}, and give the file as the signer's `key`"));
-        Self::Missing(at.location().to_string())
-    }
-
-    pub(crate) fn in_kms(at: Field<'_>, notes: &mut Notes) -> Self {
-        let help = "save its public half with `cosign public-key --key URI`";
-        Self::missing(at, "this key is held in a KMS", help, notes)
-    }
-
-    pub(crate) fn in_secret(at: Field<'_>, notes: &mut Notes) -> Self {
-        Self::missing(
-            at,
-            "this key is held in a Secret",
-            "save the public key from the Secret",
-            notes,
-        )
-    }
-
-    pub(crate) fn in_variable(at: Field<'_>, notes: &mut Notes) -> Self {
-        let message = "this key comes from a variable, which is known only in the cluster";
-        Self::missing(at, message, "save the public key that it stands for", notes)
-    }
-
-    pub(crate) fn certificate(at: Field<'_>, notes: &mut Notes) -> Self {
-        let help = "to trust one certificate's key, save it with `openssl x509 -pubkey -noout`";
-        Self::missing(
-            at,
-            "Preclear does not verify signatures against X.509 certificates",
-            help,
-            notes,
-        )
-    }
-
-    pub(crate) fn notary(at: Field<'_>, notes: &mut Notes) -> Self {
-        let help = "sign the images with cosign as well";
-        Self::missing(at, "Preclear does not verify Notary signatures", help, notes)
-    }
-
-    /// One or more keys in PEM, or one that is reported as missing.
-    pub(crate) fn inline(at: Field<'_>, notes: &mut Notes) -> Vec<Self> {
-        let text = at.text().trim();
-        let key = match pem_blocks(text, "PUBLIC KEY") {
-            Some(keys) => return keys.into_iter().map(Self::Der).collect(),
-            None if text.starts_with("k8s://") => Self::in_secret(at, notes),
-            None if text.contains("{{") => Self::in_variable(at, notes),
-            None if text.contains("://") => Self::in_kms(at, notes),
-            None => {
-                Self::missing(at, "this is not a public key in PEM", "save the public key", notes)
+impl Who {
+    /// What cosign trusts when it is given a certificate, a chain, or both.
+    pub(crate) fn certified(
+        at: Field<'_>,
+        certificate: &str,
+        chain: &str,
+        require_log: bool,
+        notes: &mut Notes,
+    ) -> Self {
+        if !certificate.is_empty() {
+            if !chain.is_empty() {
+                notes.looser(
+                    at,
+                    "the certificate's key is now trusted without a check of its chain",
+                );
             }
+            return Self::Key { key: Key::of_certificate(at, certificate, notes), require_log };
+        }
+        let Some(roots) = certificates(chain) else {
+            return Self::Key { key: Key::no_certificate(at, "this chain", notes), require_log };
         };
-        vec![key]
+        notes.info(at, "any certificate from this authority is trusted, as it was before: consider naming a `subject`");
+        Self::Certificate { roots, require_log }
+    }
+
+    pub(crate) fn notation(
+        at: Field<'_>,
+        roots: &str,
+        timestamp_roots: &str,
+        notes: &mut Notes,
+    ) -> Self {
+        let timestamp_roots = if timestamp_roots.is_empty() {
+            Some(Vec::new())
+        } else {
+            certificates(timestamp_roots)
+        };
+        let (Some(roots), Some(timestamp_roots)) = (certificates(roots), timestamp_roots) else {
+            let key = Key::no_certificate(at, "what this Notary attestor trusts", notes);
+            return Self::Key { key, require_log: false };
+        };
+        notes.looser(at, "a Notary certificate is no longer checked for revocation online: give the signer `crls`");
+        Self::Notation { roots, timestamp_roots }
     }
 }
 
-/// The contents of a text that is nothing but PEM blocks with this label.
-pub(crate) fn pem_blocks(text: &str, label: &str) -> Option<Vec<Vec<u8>>> {
-    let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
-    let blocks = text.trim().strip_suffix(&end)?.split(&end).map(|block| {
-        let body: String = block.trim().strip_prefix(&begin)?.split_whitespace().collect();
-        STANDARD.decode(body).ok().filter(|der| !der.is_empty())
-    });
-    blocks.collect()
+pub(crate) fn no_notary_attestation(
+    at: Field<'_>,
+    attestation: Option<&Attestation>,
+    notes: &mut Notes,
+) {
+    if attestation.is_some() {
+        let help = "attach it with `cosign attest`, or demand only the image's signature";
+        notes.unsupported(
+            at,
+            "Preclear verifies Notary signatures on images, but not on their referrers",
+            help,
+        );
+    }
 }
 
 /// Reports a hash that cosign does not use unless it is told to.
@@ -152,7 +156,7 @@ impl Root {
         notes: &mut Notes,
     ) -> Self {
         let other = url.if_set().filter(|url| url.text().trim_end_matches('/') != public);
-        match own.iter().find_map(|it| it.if_set()).or(other) {
+        match own.iter().find_map(|field| field.if_set()).or(other) {
             Some(at) => Self::missing(
                 at,
                 "this is part of a private Sigstore instance, whose whole trust root is needed",
@@ -174,12 +178,12 @@ impl Text {
     }
 
     /// A regex that may match anywhere in the text, as Go's `MatchString` has it.
-    pub(crate) fn unanchored(at: Field<'_>, notes: &mut Notes) -> Self {
-        let regex = at.text();
+    pub(crate) fn unanchored(at: Field<'_>, regex: &str, notes: &mut Notes) -> Self {
         let whole = if regex.contains('|') || regex.contains("(?") {
             format!(".*(?:{regex}).*")
         } else {
-            let ends_in = |end: &str| regex.strip_suffix(end).is_some_and(|it| !it.ends_with('\\'));
+            let ends_in =
+                |end: &str| regex.strip_suffix(end).is_some_and(|rest| !rest.ends_with('\\'));
             let before = if regex.starts_with('^') || regex.starts_with(".*") { "" } else { ".*" };
             let after = if ends_in("$") || ends_in(".*") { "" } else { ".*" };
             if !before.is_empty() || !after.is_empty() {
@@ -211,7 +215,7 @@ pub(crate) fn identities(keyless: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     let list = keyless.get("identities");
     let mut identities: Vec<_> = list.items().collect();
     if identities.is_empty() {
-        identities.push(keyless.get("no identity"));
+        identities.push(keyless.absent());
     }
     let each = identities.into_iter().map(|identity| {
         notes.only(identity, "issuer issuerRegExp subject subjectRegExp");
@@ -219,7 +223,7 @@ pub(crate) fn identities(keyless: Field<'_>, notes: &mut Notes) -> Vec<Who> {
             identity.get(&format!("{name}RegExp")).if_set(),
             identity.get(name).if_set(),
         ) {
-            (Some(regex), _) => Text::unanchored(regex, notes),
+            (Some(regex), _) => Text::unanchored(regex, regex.text(), notes),
             (None, Some(exact)) => Text::Exact(exact.text().into()),
             (None, None) => Text::anything(identity, name, notes),
         };

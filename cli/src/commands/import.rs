@@ -29,6 +29,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KEY", default_value = "keys/gate.pub")]
     approver: String,
 
+    /// The public half of a key that a policy names by its URI, such as one in a KMS
+    #[arg(long = "key", value_name = "URI=FILE", value_parser = uri_and_file)]
+    keys: Vec<(String, PathBuf)>,
+
     /// With json, print one object that holds the policy's text and the notes
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -36,7 +40,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result {
-        let report = import(&inputs::read(&self.inputs, &Exclude::default())?, &self.approver)?;
+        let inputs = inputs::read(&self.inputs, &Exclude::default())?;
+        let report = import(&inputs, &self.approver, &self.keys)?;
         let imported = &report.imported;
         if self.format == Format::Json {
             ui::json(&to_json(imported))?;
@@ -54,6 +59,16 @@ impl Args {
             }
         }
         Ok(Exit::refused_if(imported.needs_editing()))
+    }
+}
+
+/// A URI can have a `=` of its own, so the last one counts.
+fn uri_and_file(text: &str) -> std::result::Result<(String, PathBuf), &'static str> {
+    match text.rsplit_once('=') {
+        Some((uri, file)) if uri.contains("://") && !file.is_empty() => {
+            Ok((uri.into(), file.into()))
+        }
+        _ => Err("write the key's URI, `=` and a file, such as awskms:///alias/ci=keys/ci.pub"),
     }
 }
 

@@ -1,29 +1,30 @@
 //! Gatekeeper: the image constraints of its library. They compare the image as it is written.
 
 use preclear_model::policy::{Admit, Mode};
+use regex::regex;
 
-use super::draft::{Draft, Rule, every_image};
+use super::draft::{Draft, Exception, Rule, every_image};
 use super::field::Field;
 use super::glob::Glob;
-use super::lists;
 use super::note::Notes;
-use super::scope::{self, Scope};
+use super::scope::{self, Kinds, Scope};
+use super::{lists, mentions};
 
 const ACTIONS: [(&str, Mode); 3] =
     [("deny", Mode::Enforce), ("warn", Mode::Warn), ("dryrun", Mode::Audit)];
 const ADMISSION_POINTS: [&str; 3] = ["*", "validation.gatekeeper.sh", "vap.k8s.io"];
-/// Words in a constraint's kind that show it to be about images.
-const IMAGE_WORDS: [&str; 9] =
-    ["Image", "Repo", "Registr", "Tag", "Digest", "Cosign", "Sign", "Verif", "Ratify"];
-/// The same for its parameters. `exemptImages` is none: most of the library has it.
+/// Parameters that show a constraint to be about images. `exemptImages` is none: most of the
+/// library has it.
 const IMAGE_PARAMETERS: [&str; 5] =
     ["repos", "repositories", "registries", "images", "allowedImages"];
 
-pub(super) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
-    let (kind, spec) = (document.get("kind"), document.get("spec"));
+pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
+    let kind = document.get("kind");
+    let spec = document.get("spec");
     let parameters = spec.get("parameters");
     let lists_images = IMAGE_PARAMETERS.iter().any(|name| parameters.get(name).is_set());
-    if !lists_images && !IMAGE_WORDS.iter().any(|word| kind.text().contains(word)) {
+    if !lists_images && !mentions::name_suggests_images(kind.text()) && !template_reads_images(kind)
+    {
         general.no_image_policy(kind);
         return None;
     }
@@ -87,6 +88,20 @@ pub(super) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
     Some(draft)
 }
 
+/// Whether the input has the constraint's template, and its own Rego reads an image. The library of
+/// `exemptImages` is not part of that.
+fn template_reads_images(kind: Field<'_>) -> bool {
+    let specs = kind.input().of_kind("ConstraintTemplate").map(|template| template.get("spec"));
+    let own = specs
+        .filter(|spec| spec.get("crd").get("spec").get("names").get("kind").text() == kind.text());
+    own.flat_map(|spec| spec.get("targets").items()).any(|target| {
+        let engines = target.get("code").items().map(|code| code.get("source").get("rego"));
+        engines
+            .chain([target.get("rego")])
+            .any(|rego| regex!(r#"\.image\b|"image""#).is_match(rego.text()))
+    })
+}
+
 fn mode(spec: Field<'_>) -> Mode {
     let action = spec.get("enforcementAction");
     if action.text() != "scoped" {
@@ -96,7 +111,10 @@ fn mode(spec: Field<'_>) -> Mode {
         let mut points = scoped.get("enforcementPoints").items();
         points.any(|point| ADMISSION_POINTS.contains(&point.get("name").text()))
     });
-    at_admission.filter_map(|it| it.required("action").word(&ACTIONS)).max().unwrap_or(Mode::Audit)
+    at_admission
+        .filter_map(|scoped| scoped.required("action").word(&ACTIONS))
+        .max()
+        .unwrap_or(Mode::Audit)
 }
 
 fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
@@ -111,14 +129,16 @@ fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
     scope::live_object(matcher.get("name"), notes);
 
     let has = |list: Field<'_>, wanted| {
-        !list.is_set() || list.texts().any(|it| it == wanted || it == "*")
+        !list.is_set() || list.texts().any(|name| name == wanted || name == "*")
     };
     let kinds = matcher.get("kinds");
     let has_pod = |item: Field<'_>| has(item.get("kinds"), "Pod") && has(item.get("apiGroups"), "");
-    let pods = (!kinds.is_set() || kinds.items().any(has_pod))
+    let has_pods = (!kinds.is_set() || kinds.items().any(has_pod))
         && matcher.get("scope").text() != "Cluster"
         && matcher.get("source").text() != "Generated";
-    scope.select(matcher.get("labelSelector"), kinds, pods, notes);
+    let has_others =
+        kinds.items().flat_map(|item| item.get("kinds").texts()).any(|kind| kind != "Pod");
+    scope.select(matcher.get("labelSelector"), kinds, Kinds::new(has_pods, has_others), notes);
     scope
 }
 
@@ -147,6 +167,6 @@ fn disallowed_tags(list: Field<'_>, notes: &mut Notes) -> Rule {
 
 fn add_with_exemptions(draft: &mut Draft, rule: Rule, parameters: Field<'_>, mut notes: Notes) {
     let exempt = lists::exempt(&starred(parameters.get("exemptImages")), &mut notes);
-    draft.exceptions = exempt.references;
+    draft.exceptions.extend(Exception::everywhere(exempt.references));
     draft.add(vec![Rule { exclude: exempt.repositories, ..rule }], notes);
 }

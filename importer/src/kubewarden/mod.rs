@@ -1,5 +1,4 @@
-//! Kubewarden: the settings of its trusted-repos and verify-image-signatures policies, in a policy
-//! object or on their own.
+//! Kubewarden: the settings of its trusted-repos, verify-image-signatures and cel-policy modules.
 
 mod signatures;
 mod trusted_repos;
@@ -7,9 +6,11 @@ mod trusted_repos;
 use preclear_model::policy::Mode;
 
 use super::draft::Draft;
+use super::expression::cel::Cel;
 use super::field::Field;
 use super::note::Notes;
 use super::scope::{self, Scope};
+use super::{admission, mentions};
 
 const TRUSTED_REPOS: &str = "trusted-repos";
 const SIGNATURES: &str = "verify-image-signatures";
@@ -17,21 +18,49 @@ const SPEC: &str = "module settings mode rules namespaceSelector objectSelector 
     matchPolicy mutating policyServer failurePolicy sideEffects timeoutSeconds timeoutEvalSeconds \
     backgroundAudit contextAwareResources message policies expression allowInsideAdmissionControllerNamespace";
 
-pub(super) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
-    let (kind, spec) = (document.get("kind"), document.get("spec"));
-    let module = spec.get("module");
-    let mut members = spec.get("policies").entries().map(|(_, member)| member.get("module"));
-    let in_group = members.find(|module| known_module(module.text()).is_some());
-    let known = known_module(module.text());
-    if known.is_none() && in_group.is_none() {
-        general.no_image_policy(module.or(kind));
+#[derive(Clone, Copy, PartialEq)]
+enum Module {
+    TrustedRepos,
+    Signatures,
+    Cel,
+    /// It seems to be about images, but its meaning is in its code.
+    Unknown,
+}
+
+impl Module {
+    /// `None` if it has nothing to do with images. It goes by name only, because clusters often pull
+    /// modules from a mirror.
+    fn of(policy: Field<'_>) -> Option<Self> {
+        let file = policy.get("module").text().rsplit('/').next().unwrap_or_default();
+        let name = file.split([':', '@']).next().unwrap_or_default();
+        let reads_images = mentions::reads_images(policy.get("settings"));
+        if name.starts_with(TRUSTED_REPOS) {
+            Some(Self::TrustedRepos)
+        } else if name.starts_with(SIGNATURES) {
+            Some(Self::Signatures)
+        } else if name.starts_with("cel-policy") {
+            (reads_images || mentions::reads_images(policy.get("matchConditions")))
+                .then_some(Self::Cel)
+        } else {
+            (reads_images || mentions::name_suggests_images(name)).then_some(Self::Unknown)
+        }
+    }
+}
+
+pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
+    let kind = document.get("kind");
+    let spec = document.get("spec");
+    let module = Module::of(spec);
+    let has_image_member =
+        spec.get("policies").entries().any(|(_, member)| Module::of(member).is_some());
+    if module.is_none() && !has_image_member {
+        general.no_image_policy(spec.get("module").or(kind));
         return Vec::new();
     }
 
     let mut notes = Notes::default();
     notes.only(spec, SPEC);
     let mut scope = Scope::of_webhook(spec, spec.get("rules"), &mut notes);
-    scope::live_object(spec.get("matchConditions"), &mut notes);
     if !kind.text().starts_with("Cluster") {
         scope.only_beside(document, &mut notes);
     }
@@ -39,23 +68,38 @@ pub(super) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let name = document.name();
     let mut draft = Draft::new(name.text(), name, mode.unwrap_or_default(), scope);
     draft.scope.note_kube_system(name, "Kubewarden", &mut draft.notes);
-    match known {
-        Some(TRUSTED_REPOS) => trusted_repos::read(spec.get("settings"), &draft, notes),
-        Some(_) => vec![signatures::read(spec.get("settings"), draft, notes)],
-        None => {
-            notes.unsupported(
-                spec.get("expression"),
-                "a policy group joins its members with an expression of its own",
-                "import each member's settings alone: every Preclear policy must be met",
-            );
-            draft.add(Vec::new(), notes);
-            vec![draft]
-        }
+
+    let settings = spec.get("settings");
+    let conditions = spec.get("matchConditions");
+    if module != Some(Module::Cel) {
+        scope::live_object(conditions, &mut notes);
     }
+    match module {
+        Some(Module::TrustedRepos) => return trusted_repos::read(settings, &draft, notes),
+        Some(Module::Signatures) => return vec![signatures::read(settings, draft, notes)],
+        Some(Module::Cel) => {
+            notes.only(settings, "variables validations paramKind paramRef failurePolicy");
+            let mut cel = Cel::new(document.input());
+            cel.variables.set("params", admission::parameters(settings.get("paramKind"), settings.get("paramRef")));
+            return admission::checked(&[draft], name.text(), cel, conditions, settings, notes);
+        }
+        Some(Module::Unknown) => notes.unsupported(
+            spec.get("module"),
+            "this module seems to be about images, but its meaning is in its code",
+            "write it as a rule, with a signed scan under `attestations` for vulnerabilities, or delete this policy if it stays in Kubewarden",
+        ),
+        None => notes.unsupported(
+            spec.get("expression"),
+            "a policy group joins its members with an expression of its own",
+            "import each member's settings alone: every Preclear policy must be met",
+        ),
+    }
+    draft.add(Vec::new(), notes);
+    vec![draft]
 }
 
 /// A file of settings, as `kwctl run --settings-path` takes it.
-pub(super) fn read_settings(settings: Field<'_>, general: &mut Notes) -> Vec<Draft> {
+pub(crate) fn read_settings(settings: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let draft = |name| {
         let mut draft = Draft::new(name, settings, Mode::Enforce, Scope::default());
         draft.scope.note_kube_system(settings, "Kubewarden", &mut draft.notes);
@@ -70,14 +114,20 @@ pub(super) fn read_settings(settings: Field<'_>, general: &mut Notes) -> Vec<Dra
         vec![signatures::read(settings, draft(SIGNATURES), Notes::default())]
     } else if settings.entries().any(has_filter) {
         trusted_repos::read(settings, &draft(TRUSTED_REPOS), Notes::default())
+    } else if mentions::reads_images(settings.get("validations"))
+        || mentions::reads_images(settings.get("variables"))
+    {
+        let cel = Cel::new(settings.input());
+        admission::checked(
+            &[draft("cel-policy")],
+            "cel-policy",
+            cel,
+            settings.absent(),
+            settings,
+            Notes::default(),
+        )
     } else {
         general.skipped(settings, "this is no Kubernetes object");
         Vec::new()
     }
-}
-
-/// By name only, because clusters often pull modules from a mirror.
-fn known_module(url: &str) -> Option<&'static str> {
-    let name = url.rsplit('/').next().unwrap_or_default();
-    [TRUSTED_REPOS, SIGNATURES].into_iter().find(|known| name.starts_with(known))
 }

@@ -9,9 +9,10 @@ use crate::demand::{Demand, Evidence};
 use crate::draft::Draft;
 use crate::field::Field;
 use crate::glob::{Against, Glob};
+use crate::keys::Key;
 use crate::lists;
 use crate::note::Notes;
-use crate::signer::{Key, Root, Signer, Text, Who};
+use crate::signer::{Root, Signer, Text, Who};
 
 const GITHUB_ISSUER: &str = "https://token.actions.githubusercontent.com";
 
@@ -46,11 +47,24 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
 fn signers(entry: Field<'_>, notes: &mut Notes) -> Vec<(&'static str, Who)> {
     let mut keys = Vec::new();
     for pem in entry.get("pubKeys").items() {
-        keys.extend(Key::inline(pem, notes));
+        keys.extend(Key::read(pem, pem.text(), notes));
     }
-    keys.extend(entry.get("certificates").items().map(|at| Key::certificate(at, notes)));
+
     let keys = keys.into_iter().map(|key| ("signing-key", Who::Key { key, require_log: false }));
     let mut signers: Vec<_> = keys.collect();
+
+    let require_log = entry.get("requireRekorBundle").flag() == Some(true);
+    let chain: String = entry.get("certificateChain").texts().collect();
+    for certificate in entry.get("certificates").items() {
+        notes.looser(
+            certificate,
+            "the certificate's key is now trusted whatever the certificate's dates",
+        );
+        signers.push((
+            "certificate",
+            Who::certified(certificate, certificate.text(), &chain, require_log, notes),
+        ));
+    }
 
     let identity = |at: Field<'_>, subject| {
         let issuer = Text::Exact(at.required("issuer").text().into());

@@ -25,7 +25,8 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
         ("tags", "reject"),
     ] {
         let Some(list) = settings.get(filter).get(action).if_set() else { continue };
-        let (name, mut notes) = (format!("{action}-{filter}"), shared.clone());
+        let name = format!("{action}-{filter}");
+        let mut notes = shared.clone();
         let mut draft = Draft { suffix: name.clone(), ..blank.clone() };
         if filter == "tags" {
             draft.add(vec![rejected_tags(&name, list, &mut notes)], notes);

@@ -1,193 +1,130 @@
-//! An attestation's conditions, from JMESPath over the predicate to CEL.
-//!
-//! Kyverno converts between types where CEL does not. So each comparison is written to be false, or
-//! an error, on a value of another type: never true.
+//! Kyverno's conditions: a key, an operator and a value, in `all` and `any` blocks.
 
-use preclear_model::time::parse_age;
+use std::cmp::Ordering::{Greater, Less};
+
 use regex::regex;
-use serde_json::Value;
 
-use crate::demand::Attestation;
+use crate::check::formula::Atom;
+use crate::check::{Read, Unreadable};
+use crate::expression::jmespath::JmesPath;
+use crate::expression::operations::{compare, equals, matches_any};
+use crate::expression::text::Subject;
+use crate::expression::truth::Truth;
+use crate::expression::value::Value;
 use crate::field::Field;
-use crate::glob::{has_wildcard, wildcard_regex};
-use crate::note::Notes;
+use crate::glob::has_wildcard;
 
-/// The variables that Kyverno has beside the predicate's fields.
-const BUILT_IN: [&str; 7] = [
-    "request",
-    "image",
-    "images",
-    "element",
-    "target",
-    "serviceAccountName",
-    "serviceAccountNamespace",
-];
-const RESERVED: &str = "as break const continue else false for function if import in let loop \
-    namespace null package return true var void while";
+const AMOUNTS: &str = "this now compares text, where Kyverno takes `1` and `1.0` as equal";
+const NUMBERS: &str = "text such as `1.25` is now compared as text, where for Kyverno it was a number, and neither equal nor unequal to a word";
 
-pub(super) fn read(
-    blocks: Field<'_>,
-    context: Field<'_>,
-    attestation: &mut Attestation,
-    notes: &mut Notes,
-) {
-    let variables = context.items().map(|it| it.get("name").text()).chain(BUILT_IN);
-    let reader = Reader { variables: variables.collect() };
-    for block in blocks.items() {
-        notes.only(block, "all any");
-        notes.looser(
-            blocks,
-            "every attestation of this type had to meet the conditions, but now the newest decides",
-        );
-        for condition in block.get("all").items() {
-            match reader.age(condition).filter(|_| attestation.max_age.is_none()) {
-                Some(age) => {
-                    notes.looser(condition, "the age is now checked on approval, not at each admission: run `preclear verify` on a schedule");
-                    attestation.max_age = Some(age);
-                }
-                None => attestation.conditions.push(reader.cel(condition, notes)),
+/// An empty block holds.
+pub(super) fn block(variables: &JmesPath, block: Field<'_>) -> Read<Truth> {
+    let each = |list: Field<'_>| {
+        list.items().map(|item| condition(variables, item)).collect::<Read<Vec<_>>>()
+    };
+    if !block.is_mapping() {
+        // The older form is a bare list.
+        return Ok(Truth::all(each(block)?));
+    }
+    if let Some((name, _)) = block.entries().find(|(name, _)| !["all", "any"].contains(name)) {
+        return Err(Unreadable::because(format!("`{name}` is neither `all` nor `any`")));
+    }
+    let mut parts = each(block.get("all"))?;
+    if block.get("any").to_json().is_array() {
+        parts.push(Truth::any(each(block.get("any"))?));
+    }
+    Ok(Truth::all(parts))
+}
+
+pub(super) fn condition(variables: &JmesPath, condition: Field<'_>) -> Read<Truth> {
+    let key = variables.fill(&condition.get("key").to_json())?;
+    let value = variables.fill(&condition.get("value").to_json())?;
+    let operator = condition.get("operator").text().to_ascii_lowercase();
+    let operator = operator.trim_start_matches("duration");
+    key.map_with(&value, &mut |key, value| Ok(apply(key, operator, &value)?.into()))?.truth()
+}
+
+fn apply(key: Value, operator: &str, value: &Value) -> Read<Truth> {
+    match operator {
+        "equal" | "equals" => equality(key, value, true),
+        "notequal" | "notequals" => equality(key, value, false),
+        "lessthan" => compare(key, Less, value)?.truth(),
+        "greaterthan" => compare(key, Greater, value)?.truth(),
+        "lessthanorequals" => Ok(!compare(key, Greater, value)?.truth()?),
+        "greaterthanorequals" => Ok(!compare(key, Less, value)?.truth()?),
+        "anyin" => membership(key, value, Value::any),
+        "allin" => membership(key, value, Value::all),
+        "allnotin" => Ok(!membership(key, value, Value::any)?),
+        "anynotin" => Ok(!membership(key, value, Value::all)?),
+        "in" | "notin" => {
+            // These older two take no wildcard when the key is a list, and no value that is text.
+            let is_list = matches!(key, Value::List(_) | Value::Each(_));
+            let has_globs = globs(value)?.iter().any(|glob| has_wildcard(glob));
+            if (is_list && has_globs) || !matches!(value, Value::List(_)) {
+                return Err(Unreadable::because(
+                    "`In` and `NotIn` do not mean here what they seem to",
+                ));
             }
+            let is_in = membership(key, value, Value::all)?;
+            Ok(if operator == "in" { is_in } else { !is_in })
         }
-        let any: Vec<_> = block.get("any").items().map(|it| reader.cel(it, notes)).collect();
-        if !any.is_empty() {
-            attestation.conditions.push(format!("({})", any.join(" || ")));
-        }
+        _ => Err(Unreadable::because(format!("`{operator}` is no operator that Preclear knows"))),
     }
 }
 
-struct Reader<'a> {
-    variables: Vec<&'a str>,
-}
-
-impl Reader<'_> {
-    fn cel(&self, condition: Field<'_>, notes: &mut Notes) -> String {
-        notes.only(condition, "key operator value message");
-        let is_amount = |text: &str| regex!(r"^[+-]?(\d*\.?\d+[A-Za-z]*)+$").is_match(text);
-        if condition.get("operator").text().to_ascii_lowercase().starts_with("notequal")
-            && condition.get("value").to_json().as_str().is_some_and(is_amount)
-        {
-            notes.looser(
-                condition,
-                "this now compares text, where Kyverno takes `1` and `1.0` as equal",
-            );
-        }
-        self.comparison(condition).unwrap_or_else(|| {
-            notes.unsupported(
-                condition,
-                "this condition is more than a comparison of one field of the predicate with a constant",
-                "write it in CEL as the attestation's `where`, such as `predicate.findings.all(f, f.severity != \"CRITICAL\")`",
-            );
-            Attestation::UNWRITTEN.into()
-        })
+/// `Equals` if `wanted`, and `NotEquals` if not. A value that is text is a pattern.
+fn equality(key: Value, value: &Value, wanted: bool) -> Read<Truth> {
+    let oriented = |is_equal: Truth| if wanted { is_equal } else { !is_equal };
+    let Value::Text(glob) = value else { return Ok(oriented(equals(key, value)?.truth()?)) };
+    let can_be_number = matches!(key, Value::Subject(Subject::Tag) | Value::Data(_));
+    let outcome = oriented(matches_any(key, std::slice::from_ref(glob))?);
+    if !can_be_number || glob.chars().all(|character| "*?".contains(character)) {
+        return Ok(outcome);
     }
 
-    /// `time_since('', '{{ field }}', '')`, at most some time.
-    fn age(&self, condition: Field<'_>) -> Option<(String, String)> {
-        let since = regex!(r"^time_since\(\s*''\s*,\s*(?:'\{\{(.*)\}\}'|([^']*?))\s*,\s*''\s*\)$");
-        let key = expression(condition)?;
-        let found = since.captures(&key)?;
-        let field =
-            self.path(found.get(1).or(found.get(2))?.as_str()).filter(|it| !it.contains('['))?;
-        let operator = condition.get("operator").text().trim_start_matches("Duration");
-        let age = condition.get("value").to_json().as_str()?.to_owned();
-        (matches!(operator, "LessThan" | "LessThanOrEquals") && parse_age(&age).is_ok())
-            .then_some((age, field))
-    }
+    // Kyverno reads a key such as `1.25` as a quantity. Both operators are then false, unless the
+    // value is a quantity too.
 
-    fn comparison(&self, condition: Field<'_>) -> Option<String> {
-        let (key, value) = (expression(condition)?, condition.get("value").to_json());
-        let operator = condition.get("operator").text().to_ascii_lowercase();
-        let is_equals = matches!(operator.as_str(), "equal" | "equals");
-        let is_not_equals = matches!(operator.as_str(), "notequal" | "notequals");
-        let search = regex!(r"^regex_match\(\s*'([^']*)'\s*,\s*(?:'\{\{(.*)\}\}'|([^']*?))\s*\)$");
-        if let Some(found) = search.captures(&key) {
-            let field = self.path(found.get(2).or(found.get(3))?.as_str())?;
-            let is_plain = !found[1].contains("{{")
-                && !found[1].contains(r"\\")
-                && regex::Regex::new(&found[1]).is_ok();
-            let not = if value.as_bool()? == is_equals { "" } else { "!" };
-            return (is_plain && (is_equals || is_not_equals))
-                .then(|| format!("{not}{field}.matches({})", string(&found[1])));
-        }
-        let length = regex!(r"^(?:length\((.*)\)|(.*)\|\s*length\(@\))$").captures(&key);
-        let field = match length {
-            Some(found) => format!("size({})", self.path(found.get(1).or(found.get(2))?.as_str())?),
-            None => self.path(&key)?,
-        };
-        match (operator.as_str(), &value) {
-            (_, Value::Bool(flag)) if is_equals || is_not_equals => {
-                Some(format!("{field} == {}", *flag == is_equals))
-            }
-            (_, Value::Number(number)) if is_equals => Some(format!("{field} == {number}")),
-            (_, Value::Number(number)) if is_not_equals => {
-                Some(format!("({field} < {number} || {field} > {number})"))
-            }
-            ("lessthan", Value::Number(number)) => Some(format!("{field} < {number}")),
-            ("lessthanorequals", Value::Number(number)) => Some(format!("{field} <= {number}")),
-            ("greaterthan", Value::Number(number)) => Some(format!("{field} > {number}")),
-            ("greaterthanorequals", Value::Number(number)) => Some(format!("{field} >= {number}")),
-            (_, Value::String(_)) if is_equals || is_not_equals => {
-                one_of(&field, std::slice::from_ref(&value), is_equals)
-            }
-            ("in" | "anyin" | "allin", Value::Array(values)) => one_of(&field, values, true),
-            ("notin" | "anynotin" | "allnotin", Value::Array(values)) => {
-                one_of(&field, values, false)
-            }
-            _ => None,
-        }
+    if regex!(r"^[+-]?(\d*\.?\d+[A-Za-z]*)+$").is_match(glob) {
+        let is_equal = Truth::any([oriented(outcome), Atom::Lost(AMOUNTS).into()]);
+        return Ok(oriented(is_equal));
     }
-
-    /// A chain of field names, each perhaps with an index.
-    fn path(&self, jmespath: &str) -> Option<String> {
-        let step = regex!(r#"^\.(?:([A-Za-z_][A-Za-z0-9_]*)|"([^"\\]*)")((?:\[[0-9]{1,9}\])*)"#);
-        let dotted = format!(".{}", jmespath.trim());
-        let (mut rest, mut cel) = (dotted.as_str(), String::from("predicate"));
-        while !rest.is_empty() {
-            let found = step.captures(rest)?;
-            let name = found.get(1).or(found.get(2))?.as_str();
-            if rest.len() == dotted.len() && self.variables.contains(&name) {
-                return None;
-            }
-            let is_identifier =
-                found.get(1).is_some() && !RESERVED.split_whitespace().any(|it| it == name);
-            cel += &if is_identifier { format!(".{name}") } else { format!("[{}]", string(name)) };
-            cel += &found[3];
-            rest = &rest[found[0].len()..];
-        }
-        // Kyverno parses the text of a custom attestation as JSON, which CEL cannot.
-        (!cel.starts_with("predicate.Data.") && !cel.starts_with("predicate.Data[")).then_some(cel)
+    let can_match_number =
+        glob.starts_with(|first: char| first.is_ascii_digit() || "*?".contains(first));
+    if wanted && !can_match_number {
+        return Ok(outcome);
     }
+    Ok(Truth::all([outcome, !Truth::from(Atom::Lost(NUMBERS))]))
 }
 
-/// What is inside a key that is one `{{ variable }}`.
-fn expression(condition: Field<'_>) -> Option<String> {
-    let key = condition.get("key").to_json();
-    Some(key.as_str()?.trim().strip_prefix("{{")?.strip_suffix("}}")?.trim().into())
+type Quantifier = fn(Value, &mut dyn FnMut(Value) -> Read<Truth>) -> Read<Truth>;
+
+/// Whether any or all of the key's items are among the value's. Either side may hold the patterns.
+fn membership(key: Value, value: &Value, quantifier: Quantifier) -> Read<Truth> {
+    let keys = match key {
+        Value::List(_) | Value::Each(_) => key,
+        _ => Value::List(vec![key]),
+    };
+    if let Value::Each(_) = value {
+        return quantifier(keys, &mut |key| {
+            let glob = [key.text()?.to_owned()];
+            value.clone().any(&mut |item| matches_any(item, &glob))
+        });
+    }
+    let globs = globs(value)?;
+    quantifier(keys, &mut |key| matches_any(key, &globs))
 }
 
-fn one_of(field: &str, values: &[Value], wanted: bool) -> Option<String> {
-    let texts = values.iter().map(|value| value.as_str().filter(|text| !text.contains("{{")));
-    let texts: Vec<_> = texts.collect::<Option<_>>().filter(|texts: &Vec<_>| !texts.is_empty())?;
-    Some(match texts.as_slice() {
-        _ if !wanted || texts.iter().any(|text| has_wildcard(text)) => {
-            let choices: Vec<_> = texts.iter().map(|text| wildcard_regex(text)).collect();
-            let regex = string(&format!("^(?s:{})$", choices.join("|")));
-            format!("{}{field}.matches({regex})", if wanted { "" } else { "!" })
+/// A list of patterns, one pattern, or a list in JSON as a ConfigMap holds it.
+fn globs(value: &Value) -> Read<Vec<String>> {
+    match value {
+        Value::List(items) => items.iter().map(|item| Ok(item.text()?.to_owned())).collect(),
+        _ => {
+            let text = value.text()?;
+            if regex!(r"^[+-]?[\d.]+[A-Za-z]*-[+-]?[\d.]+[A-Za-z]*$").is_match(text) {
+                return Err(Unreadable::because(format!("`{text}` is a range of numbers")));
+            }
+            Ok(serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()]))
         }
-        [one] => format!("{field} == {}", string(one)),
-        _ => format!(
-            "{field} in [{}]",
-            texts.iter().map(|it| string(it)).collect::<Vec<_>>().join(", ")
-        ),
-    })
-}
-
-/// A CEL string literal, all in printable ASCII.
-fn string(text: &str) -> String {
-    let escaped = text.chars().map(|character| match character {
-        '\'' | '\\' => format!("\\{character}"),
-        ' '..='~' => character.to_string(),
-        _ => format!("\\U{:08x}", u32::from(character)),
-    });
-    format!("'{}'", escaped.collect::<String>())
+    }
 }

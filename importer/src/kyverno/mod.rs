@@ -1,45 +1,51 @@
-//! Kyverno: `verifyImages` rules, and ImageValidatingPolicy. An image that no rule matches is admitted.
+//! Kyverno: ClusterPolicy and Policy, ValidatingPolicy and ImageValidatingPolicy.
 
+mod attestations;
 mod attestors;
 mod conditions;
+mod context;
+mod exceptions;
+mod identity;
+mod image_attestors;
+mod image_validating;
 mod matching;
-mod validating;
+mod modes;
+mod patterns;
+mod validate;
+mod verify_images;
 
-use preclear_model::policy::{Admit, Mode};
+use preclear_model::policy::Mode;
 
-use super::draft::{Draft, Rule};
-use super::field::Field;
-use super::glob::{Against, Glob};
-use super::lists;
-use super::note::Notes;
+use crate::check::formula::Formula;
+use crate::draft::Draft;
+use crate::expression::cel::Cel;
+use crate::expression::jmespath::JmesPath;
+use crate::expression::truth::Truth;
+use crate::field::Field;
+use crate::note::Notes;
+use crate::scope::Scope;
+use crate::{admission, check, mentions};
 
 const SPEC: &str = "rules applyRules validationFailureAction validationFailureActionOverrides \
     emitWarning admission background failurePolicy schemaValidation webhookTimeoutSeconds \
     webhookConfiguration useServerSideApply generateExisting generateExistingOnPolicyUpdate \
     mutateExistingOnPolicyUpdate";
 const RULE: &str = "name match exclude context preconditions celPreconditions verifyImages \
-    skipBackgroundRequests reportProperties";
-const ENTRY: &str = "image imageReferences skipImageReferences type attestors attestations key \
-    subject issuer roots additionalExtensions annotations repository mutateDigest verifyDigest \
-    required failureAction imageRegistryCredentials useCache cosignOCI11 validate";
+    validate mutate skipBackgroundRequests reportProperties";
+const VALIDATING_SPEC: &str = "matchConstraints matchConditions variables validations \
+    validationActions evaluation webhookConfiguration failurePolicy auditAnnotations autogen";
 
-pub(super) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
+pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let kind = document.get("kind");
-    match kind.text() {
+    let spec = document.get("spec");
+    match kind.text().trim_start_matches("Namespaced") {
         "ClusterPolicy" | "Policy" => {
             let rules = document.required("spec").required("rules").items();
             rules.flat_map(|rule| read_rule(document, rule, general)).collect()
         }
-        "ImageValidatingPolicy" | "NamespacedImageValidatingPolicy" => {
-            vec![validating::read(document)]
-        }
-        "ValidatingPolicy" | "NamespacedValidatingPolicy" if names_images(document.get("spec")) => {
-            vec![validating::unreadable(document)]
-        }
-        "PolicyException" => {
-            general.stricter(kind, "a PolicyException is not imported: if it is for an image rule, write it under `exceptions`");
-            Vec::new()
-        }
+        "ImageValidatingPolicy" => image_validating::read(document),
+        "ValidatingPolicy" if mentions::reads_images(spec) => validating_policy(document),
+        "MutatingPolicy" if mentions::writes_images(spec) => vec![admission::mutating(document)],
         _ => {
             general.no_image_policy(kind);
             Vec::new()
@@ -47,105 +53,112 @@ pub(super) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     }
 }
 
-/// Whether a rule that is written in patterns or CEL looks at images.
-fn names_images(at: Field<'_>) -> bool {
-    let text = at.to_json().to_string();
-    let words = || text.split(|c: char| !c.is_ascii_alphanumeric());
-    words().any(|word| matches!(word, "image" | "images"))
+/// One rule of a ClusterPolicy or Policy, with what all kinds of rule share.
+struct Rule<'a> {
+    field: Field<'a>,
+    name: &'a str,
+    variables: JmesPath,
+    /// Where its preconditions hold.
+    applies: Truth,
+    /// An empty draft for each scope and mode.
+    blanks: Vec<Draft>,
 }
 
-fn hand_written(at: Field<'_>, notes: &mut Notes) {
-    notes.unsupported(
-        at,
-        "this checks images with a pattern or an expression on the live object",
-        "write it as a rule with `images`, `tags` and `admit`, or delete this rule if it stays in Kyverno",
-    );
-}
-
-fn read_rule(document: Field<'_>, rule: Field<'_>, general: &mut Notes) -> Vec<Draft> {
-    let (spec, name, validate) =
-        (document.get("spec"), rule.required("name"), rule.get("validate"));
-    let entries = rule.get("verifyImages");
-    if !entries.is_set() && !names_images(validate) {
+fn read_rule(document: Field<'_>, field: Field<'_>, general: &mut Notes) -> Vec<Draft> {
+    let name = field.required("name");
+    let verifies = field.get("verifyImages").is_set();
+    let validate = field.get("validate");
+    let reads_images = ["validate", "context", "preconditions", "celPreconditions"]
+        .into_iter()
+        .any(|part| mentions::reads_images(field.get(part)));
+    let mutate = field.get("mutate");
+    // A mutation that cannot reach the registry fails, and that refuses the Pod.
+    let mutates = mentions::writes_images(mutate)
+        || (mutate.says_something() && field.to_json().to_string().contains("\"imageRegistry\""));
+    // An empty `deny` refuses whatever meets the preconditions.
+    let validates = validate.says_something() || validate.get("deny").is_set();
+    if !(verifies || mutates || (validates && reads_images)) {
         general.skipped(name, format!("the rule `{}` does not verify images", name.text()));
         return Vec::new();
     }
-    let mut shared = Notes::default();
-    shared.only(spec, SPEC);
+
+    let spec = document.get("spec");
+    let mut notes = Notes::default();
+    notes.only(spec, SPEC);
+    notes.only(field, RULE);
     if spec.get("applyRules").text() == "One" {
-        shared.stricter(
-            spec.get("applyRules"),
-            "every rule that matches must now be met, not only the first",
-        );
+        let message = "every rule that matches must now be met, not only the first";
+        notes.stricter(spec.get("applyRules"), message);
     }
-    let scopes = matching::scopes(document, rule, &mut shared);
+    let scopes = matching::scopes(document, field, &mut notes);
+    let mut blanks = blanks(document, name.text(), modes::split(&scopes, spec, field, &mut notes));
+    exceptions::of_rule(document, name.text(), &mut blanks, &mut notes);
+    if mutates {
+        admission::report_mutation(mutate, &mut notes);
+        return check::drafts(&blanks, name.text(), &Formula::FALSE, mutate, notes);
+    }
 
-    let mut drafts = Vec::new();
-    let mut add =
-        |entry: Field<'_>, rules: Vec<Rule>, exceptions: Vec<String>, mut notes: Notes| {
-            let targets = matching::with_modes(&scopes, spec, entry, &mut notes);
-            let modes_differ = targets.iter().any(|(mode, _)| *mode != targets[0].0);
-            for (mode, scope) in targets {
-                let mut draft = Draft::new(document.name().text(), document.name(), mode, scope);
-                let is_milder = modes_differ && mode != Mode::Enforce;
-                draft.suffix =
-                    if is_milder { format!("{}-{mode}", name.text()) } else { name.text().into() };
-                draft.scope.note_kube_system(document.name(), "Kyverno", &mut draft.notes);
-                draft.exceptions.clone_from(&exceptions);
-                draft.add(rules.clone(), notes.clone());
-                drafts.push(draft);
-            }
-        };
-    if entries.is_set() {
-        shared.only(rule, RULE);
-    } else {
-        hand_written(validate, &mut shared);
-        add(validate, Vec::new(), Vec::new(), shared.clone());
-    }
-    for entry in entries.items() {
-        let mut notes = shared.clone();
-        let skipped = lists::exempt(&globs(entry.get("skipImageReferences").items()), &mut notes);
-        let mut rules = read_entry(rule, entry, &mut notes);
-        rules.iter_mut().for_each(|rule| rule.exclude.clone_from(&skipped.repositories));
-        add(entry, rules, skipped.references, notes);
-    }
-    drafts
+    let variables = context::load(&context::built_in(), field.get("context"));
+    let applies = preconditions(field, &variables, &mut notes);
+    let rule = Rule { field, name: name.text(), variables, applies, blanks };
+    if verifies { verify_images::read(&rule, notes) } else { validate::read(&rule, notes) }
 }
 
-fn globs<'a>(patterns: impl Iterator<Item = Field<'a>>) -> Vec<Glob<'a>> {
-    patterns.flat_map(|it| Glob::crossing(it, it.text(), Against::Qualified)).collect()
+fn blanks(document: Field<'_>, rule: &str, targets: Vec<(Mode, Scope)>) -> Vec<Draft> {
+    let name = document.name();
+    let modes_differ = targets.iter().any(|(mode, _)| *mode != targets[0].0);
+    let each = targets.into_iter().map(|(mode, scope)| {
+        let mut draft = Draft::new(name.text(), name, mode, scope);
+        let is_milder = modes_differ && mode != Mode::Enforce;
+        draft.suffix = if is_milder { format!("{rule}-{mode}") } else { rule.into() };
+        draft.scope.note_kube_system(name, "Kyverno", &mut draft.notes);
+        draft
+    });
+    each.collect()
 }
 
-fn read_entry(rule: Field<'_>, entry: Field<'_>, notes: &mut Notes) -> Vec<Rule> {
-    notes.only(entry, ENTRY);
-    let older = entry.get("image").if_set();
-    let list = if older.is_some() {
-        entry.get("imageReferences")
-    } else {
-        entry.required("imageReferences")
-    };
-    let images = lists::demanded(&globs(older.into_iter().chain(list.items())), notes);
-    let demand = attestors::demand(rule, entry, notes);
-    if let Some(deny) = entry.get("validate").get("deny").if_set() {
-        let help = "put each condition in the `where` of the attestation that it reads";
-        notes.unsupported(deny, "these conditions can read several attestations at once", help);
-    }
-
-    let is_on = |name| entry.get(name).flag().unwrap_or(true);
-    if demand.is_nothing() && is_on("required") {
-        notes.unsupported(
-            entry.get("required"),
-            "with no attestors, `required` demands that some other rule has verified the image",
-            "list the images that other rules verify under `exclude` and keep `admit: never`, or restore the rule to ask only for a digest",
-        );
-    }
-    let has_digest = is_on("verifyDigest") || is_on("mutateDigest");
-    if is_on("mutateDigest") || (!has_digest && !demand.is_nothing()) {
-        notes.stricter(entry.get("mutateDigest"), lists::NEEDS_DIGEST);
-    }
-    demand.rules(
-        rule.get("name").text(),
-        images,
-        if has_digest { Admit::Pinned } else { Admit::Any },
+fn preconditions(rule: Field<'_>, variables: &JmesPath, notes: &mut Notes) -> Truth {
+    let in_jmespath = rule.get("preconditions");
+    let in_cel = rule.get("celPreconditions");
+    let each = [
+        (in_jmespath, conditions::block(variables, in_jmespath)),
+        (in_cel, Cel::new(rule.input()).all(in_cel)),
+    ];
+    Truth::all(
+        each.map(|(at, read)| read.unwrap_or_else(|why| why.report_condition(at, notes).into())),
     )
+}
+
+fn validating_policy(document: Field<'_>) -> Vec<Draft> {
+    let spec = document.required("spec");
+    let mut notes = Notes::default();
+    notes.only(spec, VALIDATING_SPEC);
+    let mut blanks = [cel_blank(document, &mut notes)];
+    let mut cel = Cel::new(document.input());
+    let allowed = exceptions::of_cel_policy(document, &mut blanks, &mut notes);
+    cel.variables.set("exceptions", Ok(allowed));
+    admission::checked(
+        &blanks,
+        document.name().text(),
+        cel,
+        spec.get("matchConditions"),
+        spec,
+        notes,
+    )
+}
+
+/// An empty draft with the scope and mode of one of the kinds that are written in CEL.
+fn cel_blank(document: Field<'_>, notes: &mut Notes) -> Draft {
+    let name = document.name();
+    let spec = document.required("spec");
+    let mut scope = Scope::default();
+    scope.constrain(spec.get("matchConstraints"), notes);
+    if document.get("kind").text().starts_with("Namespaced") {
+        scope.only_beside(document, notes);
+    }
+    let at_admission = spec.get("evaluation").get("admission").get("enabled").flag() != Some(false);
+    let mode = if at_admission { admission::mode(spec) } else { Mode::Audit };
+    let mut draft = Draft::new(name.text(), name, mode, scope);
+    draft.scope.note_kube_system(name, "Kyverno", &mut draft.notes);
+    draft
 }

@@ -4,11 +4,12 @@ use preclear_model::Finding;
 use preclear_model::image::Repository;
 use preclear_model::policy::predicate_type;
 
-use super::trust_root;
+use super::{CONFIG, trust_root};
 use crate::demand::{Attestation, Demand, Evidence};
 use crate::field::Field;
+use crate::keys::{Entry, Key};
 use crate::note::Notes;
-use crate::signer::{self, Key, Signer, Who};
+use crate::signer::{self, Signer, Who};
 
 pub(super) fn read(
     authority: Field<'_>,
@@ -27,14 +28,15 @@ pub(super) fn read(
     }
     // policy-controller makes up `authority-0` for one that has no name.
     let name = Some(authority.get("name").text())
-        .filter(|it| !it.is_empty() && !it.starts_with("authority-"));
+        .filter(|name| !name.is_empty() && !name.starts_with("authority-"));
     let signers = who(authority, notes);
     let root = trust_root::of(authority, roots, notes);
     let named = |who| Signer { name: name.unwrap_or(policy).into(), who, root: root.clone() };
     let signers: Vec<_> = signers.into_iter().map(named).collect();
 
     let attestations = authority.get("attestations").items();
-    let attestations: Vec<_> = attestations.map(|it| attestation(it, &signers, notes)).collect();
+    let attestations: Vec<_> =
+        attestations.map(|item| attestation(item, &signers, notes)).collect();
     Demand::from(Evidence {
         signed_by: if attestations.is_empty() { signers } else { Vec::new() },
         attestations,
@@ -45,7 +47,8 @@ pub(super) fn read(
 
 /// Any one of these will do.
 fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
-    let (key, keyless) = (authority.get("key"), authority.get("keyless"));
+    let key = authority.get("key");
+    let keyless = authority.get("keyless");
     if key.is_set() == keyless.is_set() {
         authority
             .malformed(Finding::error("an authority has one of `key`, `keyless` and `static`"));
@@ -57,13 +60,28 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     notes.only(key, "data kms secretRef hashAlgorithm");
     signer::default_hash(key.get("hashAlgorithm"), notes);
     let keys = match (key.get("kms").if_set(), key.get("secretRef").if_set()) {
-        (Some(kms), _) => vec![Key::in_kms(kms, notes)],
-        (_, Some(secret)) => vec![Key::in_secret(secret, notes)],
-        _ => Key::inline(key.get("data"), notes),
+        (Some(kms), _) => Key::read(kms, kms.text(), notes),
+        (_, Some(secret)) => Key::in_secret(
+            secret,
+            own_namespace(secret),
+            secret.get("name").text(),
+            Entry::Only,
+            notes,
+        ),
+        _ => Key::read(key.get("data"), key.get("data").text(), notes),
     };
     // Despite its name, `ctlog` is Rekor.
     let require_log = authority.get("ctlog").is_set();
     keys.into_iter().map(|key| Who::Key { key, require_log }).collect()
+}
+
+/// policy-controller reads Secrets only where it is installed, which is where its ConfigMap is.
+fn own_namespace(at: Field<'_>) -> &str {
+    let mut config_maps = at.input().of_kind("ConfigMap").map(|document| document.get("metadata"));
+    let config = config_maps.find(|metadata| metadata.get("name").text() == CONFIG);
+    config
+        .and_then(|metadata| metadata.get("namespace").if_set())
+        .map_or("cosign-system", Field::text)
 }
 
 fn repository(sources: Field<'_>, notes: &mut Notes) -> Option<Repository> {
@@ -90,7 +108,7 @@ fn attestation(at: Field<'_>, signers: &[Signer], notes: &mut Notes) -> Attestat
     let mut conditions = Vec::new();
     if let Some(policy) = at.get("policy").if_set() {
         let lines =
-            policy.get("data").text().lines().filter(|it| !it.trim_start().starts_with("//"));
+            policy.get("data").text().lines().filter(|line| !line.trim_start().starts_with("//"));
         let code: String = lines.flat_map(str::split_whitespace).collect();
         if policy.get("type").text() == "cue" && code == format!("predicateType:\"{uri}\"") {
             notes.info(

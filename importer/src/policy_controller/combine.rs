@@ -16,7 +16,7 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
     let no_match = base.unmatched;
     let blank = Draft { unmatched: Unmatched::Allow, notes: Notes::default(), ..base.clone() };
     let for_all_pods = policies.iter().filter(|policy| policy.selectors.is_empty());
-    let always_matched: Vec<_> = for_all_pods.flat_map(|it| it.certain.clone()).collect();
+    let always_matched: Vec<_> = for_all_pods.flat_map(|policy| policy.certain.clone()).collect();
 
     let mut others = Vec::new();
     if no_match != Unmatched::Allow {
@@ -31,15 +31,10 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
                 }
                 done.push(pattern.clone());
                 let rules = vec![unselected_rule(pattern, policy, &policies, &mut notes)];
-                others.extend(
-                    unselected_pods(pattern, policy, &policies, &mut notes).into_iter().map(
-                        |labels| Draft {
-                            mode,
-                            rules: rules.clone(),
-                            ..for_pods(&blank, "unselected", labels)
-                        },
-                    ),
-                );
+                for labels in unselected_pods(pattern, policy, &policies, &mut notes) {
+                    let draft = for_pods(&blank, "unselected", labels);
+                    others.push(Draft { mode, rules: rules.clone(), ..draft });
+                }
             }
             policies[index].notes.extend(notes);
         }
@@ -80,7 +75,9 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
 /// A wider rule is usually stricter. But here it also takes images away from the no-match setting.
 fn widening(policy: &Imported<'_>, always_matched: &[Pattern], no_match: Unmatched) -> Notes {
     let mut notes = Notes::default();
-    let is_new = |it: &&Pattern| !it.is_within(always_matched) && !it.is_within(&policy.certain);
+    let is_new = |pattern: &&Pattern| {
+        !pattern.is_within(always_matched) && !pattern.is_within(&policy.certain)
+    };
     for (at, patterns) in &policy.widened {
         let Some(pattern) = patterns.iter().find(is_new) else { continue };
         if no_match == Unmatched::Warn {
@@ -129,7 +126,9 @@ fn unselected_pods(
     let mut choices = vec![Vec::new()];
     for selector in matching.flat_map(|policy| &policy.selectors) {
         let extended = |choice: Vec<_>| {
-            selector.requirements().map(move |it| [choice.clone(), vec![it.negated()]].concat())
+            selector
+                .requirements()
+                .map(move |label| [choice.clone(), vec![label.negated()]].concat())
         };
         choices = choices.into_iter().flat_map(extended).collect();
         if choices.len() > MAX_COMPLEMENTS {

@@ -14,9 +14,10 @@ use super::field::Field;
 use super::glob::{Against, Glob, Part};
 use super::lists;
 use super::note::Notes;
-use super::scope::{self, Scope};
+use super::scope::{self, Kinds, Scope};
 
 const WEBHOOK: &str = "policy.sigstore.dev";
+const CONFIG: &str = "config-policy-controller";
 const OPT_IN_LABEL: &str = "policy.sigstore.dev/include";
 const DOCKER_HUB: &str = "index.docker.io/";
 
@@ -51,7 +52,7 @@ impl<'a> Cluster<'a> {
         match document.get("kind").text() {
             "ClusterImagePolicy" if is_ours => self.policies.push(document),
             "TrustRoot" if is_ours => self.trust_roots.push(document),
-            "ConfigMap" if is_named("config-policy-controller") => self.config = Some(document),
+            "ConfigMap" if is_named(CONFIG) => self.config = Some(document),
             "ValidatingWebhookConfiguration" if is_named(WEBHOOK) => {
                 self.webhook = document.get("webhooks").items().next();
             }
@@ -73,10 +74,12 @@ impl<'a> Cluster<'a> {
                 base.scope = Scope::of_webhook(webhook, webhook.get("rules"), &mut base.notes)
             }
             None => {
-                drop(base.scope.namespaces.match_labels.insert(OPT_IN_LABEL.into(), "true".into()))
+                base.scope.namespaces.match_labels.insert(OPT_IN_LABEL.into(), "true".into());
             }
         }
-        if let Some(conditions) = self.webhook.and_then(|it| it.get("matchConditions").if_set()) {
+        if let Some(conditions) =
+            self.webhook.and_then(|webhook| webhook.get("matchConditions").if_set())
+        {
             base.notes
                 .stricter(conditions, "the webhook's conditions no longer leave any request out");
         }
@@ -86,22 +89,25 @@ impl<'a> Cluster<'a> {
         base.notes.stricter(first, lists::NEEDS_DIGEST);
         let meanings =
             [("deny", Unmatched::Deny), ("warn", Unmatched::Warn), ("allow", Unmatched::Allow)];
-        let no_match =
-            self.config.and_then(|it| it.get("data").get("no-match-policy").word(&meanings));
+        let no_match = self
+            .config
+            .and_then(|config| config.get("data").get("no-match-policy").word(&meanings));
         base.unmatched = no_match.unwrap_or_default();
         let policies = self.policies.iter().map(|policy| self.policy(*policy, base.unmatched));
         combine::drafts(base.clone(), policies.collect())
     }
 
     fn policy(&self, document: Field<'a>, no_match: Unmatched) -> Imported<'a> {
-        let (name, spec) = (document.name(), document.required("spec"));
+        let name = document.name();
+        let spec = document.required("spec");
         let mut notes = Notes::default();
         notes.only(spec, "images authorities mode match policy");
         let globs: Vec<_> =
-            spec.required("images").items().flat_map(|it| glob(it, &mut notes)).collect();
+            spec.required("images").items().flat_map(|image| glob(image, &mut notes)).collect();
         let images = lists::demanded(&globs, &mut notes);
 
-        let (mut certain, mut widened) = (Vec::new(), Vec::new());
+        let mut certain = Vec::new();
+        let mut widened = Vec::new();
         for glob in &globs {
             if glob.possible.is_empty() && matches!(glob.part, Part::Whole | Part::AnyTag) {
                 certain.extend(glob.certain.iter().cloned());
@@ -127,7 +133,7 @@ impl<'a> Cluster<'a> {
         let authorities = spec.get("authorities");
         let each = authorities
             .items()
-            .map(|it| authority::read(it, name.text(), &self.trust_roots, &mut notes));
+            .map(|item| authority::read(item, name.text(), &self.trust_roots, &mut notes));
         let each: Vec<_> = each.collect();
         if each.is_empty() {
             let help = "write `admit: pinned` if any image with a digest will do";
@@ -172,7 +178,8 @@ fn selectors(matches: Field<'_>, notes: &mut Notes) -> Option<Vec<Selector>> {
         notes.only(item, "resource version group selector");
         let mut selector = Selector::default();
         scope::narrow(&mut selector, item.get("selector"), notes);
-        let (version, group) = (item.get("version").text(), item.get("group").text());
+        let version = item.get("version").text();
+        let group = item.get("group").text();
         if item.get("resource").text() == "pods"
             && group.is_empty()
             && matches!(version, "v1" | "*" | "")
@@ -189,8 +196,11 @@ fn selectors(matches: Field<'_>, notes: &mut Notes) -> Option<Vec<Selector>> {
         return Some(Vec::new());
     }
     if let Some((item, _)) = of_workloads.iter().find(|(_, selector)| !of_pods.contains(selector)) {
-        Scope::default().select(item.get("selector"), *item, false, notes);
+        Scope::default().select(item.get("selector"), *item, Kinds::Others, notes);
         return None;
+    }
+    if let Some((item, _)) = of_workloads.first() {
+        notes.looser(item.get("selector"), scope::TEMPLATE_LABELS);
     }
     Some(of_pods)
 }

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::field::Field;
+use crate::keys::pem_blocks;
 use crate::note::Notes;
-use crate::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key, pem_blocks};
+use crate::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key};
 
 const PUBLIC_FULCIO: &str = "https://fulcio.sigstore.dev";
 const MIRRORS: [(&str, Root); 3] = [
@@ -33,8 +34,9 @@ enum Instance<'a> {
 }
 
 pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -> Root {
-    let [keyless, log, stamps] =
-        ["keyless", "ctlog", "rfc3161timestamp"].map(|it| authority.get(it));
+    let keyless = authority.get("keyless");
+    let log = authority.get("ctlog");
+    let stamps = authority.get("rfc3161timestamp");
     notes.only(log, "url trustRootRef");
     notes.only(stamps, "trustRootRef");
     if !keyless.is_set() {
@@ -44,23 +46,22 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
         |user, public| Field::if_set(user).map(|user| instance(user, public, roots, notes));
     let found = [find(keyless, PUBLIC_FULCIO), find(log, PUBLIC_REKOR), find(stamps, "")];
     let ignores_sct = keyless.get("insecureIgnoreSCT");
-    let mut named = found.iter().flatten().filter_map(|it| match it {
+    let mut named = found.iter().flatten().filter_map(|instance| match instance {
         Instance::Named(root) => Some(root),
         Instance::Keys(_) => None,
     });
     let Some(root) = named.next() else {
-        let [ca, log, stamps] = found.map(|it| match it {
+        let [ca, log, stamps] = found.map(|instance| match instance {
             Some(Instance::Keys(keys)) => Some(keys),
             _ => None,
         });
         return inline(ca, log, stamps, ignores_sct.flag() == Some(true), notes);
     };
-    let is =
-        |wanted: &Root, it: &Instance<'_>| matches!(it, Instance::Named(root) if root == wanted);
-    if found.iter().flatten().any(|it| is(&Root::Missing, it)) {
+    let is = |wanted: &Root, instance: &Instance<'_>| matches!(instance, Instance::Named(root) if root == wanted);
+    if found.iter().flatten().any(|instance| is(&Root::Missing, instance)) {
         return Root::Missing;
     }
-    if !found.iter().flatten().all(|it| is(root, it)) {
+    if !found.iter().flatten().all(|instance| is(root, instance)) {
         return Root::missing(
             authority,
             "this authority mixes parts of two Sigstore instances",
@@ -96,6 +97,16 @@ fn instance<'a>(
     if let Some(keys) = spec.get("sigstoreKeys").if_set() {
         return Instance::Keys(keys);
     }
+    // One TUF repository can hold several roots: GitHub's has one for each GHE.com tenant.
+    let target = spec.get("remote").get("trustedRootTarget");
+    if !["", "trusted_root.json"].contains(&target.text()) {
+        notes.unsupported(
+            target,
+            format!("this trusts `{}`, which is not the repository's usual root, but a tenant's", target.text()),
+            "give that root as the signer's `trustRoot`: for GHE.com, it is among those that `gh attestation trusted-root --hostname TENANT.ghe.com` prints",
+        );
+        return Instance::Named(Root::Missing);
+    }
     let mirror = spec.get("remote").get("mirror").text().trim_end_matches('/');
     let known = MIRRORS.into_iter().find(|(url, _)| *url == mirror).map(|(_, root)| root);
     Instance::Named(known.unwrap_or_else(|| {
@@ -127,7 +138,7 @@ fn inline(
         |keys: Option<Field<'_>>, name: &str, read: fn(Field<'_>, &mut Notes) -> Value| {
             keys.iter()
                 .flat_map(|keys| keys.get(name).items())
-                .map(|it| read(it, notes))
+                .map(|item| read(item, notes))
                 .collect::<Value>()
         };
     Root::Inline(json!({
@@ -154,7 +165,7 @@ fn transparency_log(at: Field<'_>, notes: &mut Notes) -> Value {
     let key = at.required("publicKey");
     let der = encoded_pem(key, "PUBLIC KEY").into_iter().next().unwrap_or_default();
     let details =
-        LOG_KEYS.iter().find(|(id, _)| der.windows(id.len()).take(16).any(|it| it == *id));
+        LOG_KEYS.iter().find(|(id, _)| der.windows(id.len()).take(16).any(|bytes| bytes == *id));
     if details.is_none() {
         Root::missing(key, "this log's key is not P-256, P-384 or Ed25519", notes);
     }

@@ -95,8 +95,8 @@ fn the_match_becomes_the_scope_and_kube_system_stays_covered() {
     constraint("K8sImageDigests", "match: {excludedNamespaces: ['kube-*', dev]}")
         .admits(POD.inside("kube-system"), "nginx")
         .admits(POD.inside("dev"), "nginx")
-        .denies(POD.inside("kube-flannel"), "nginx")
-        .notes(Stricter, "`kube-*`");
+        .admits(POD.inside("kube-flannel"), "nginx")
+        .denies(POD.inside("kubeflow"), "nginx");
     let prod = Pod { namespace_labels: "env=prod", ..POD };
     constraint("K8sImageDigests", "match: {namespaceSelector: {matchLabels: {env: prod}}, labelSelector: {matchLabels: {tier: web}}}")
         .denies(prod.labelled("tier=web"), "nginx")

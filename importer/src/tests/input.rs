@@ -82,7 +82,11 @@ fn user_text_stays_text_in_values_and_comments() {
         let import = imported(&entry("'*'"));
         let evidence = &import.is_complete().policies[0].rules[0].evidence[0];
         let SignerKind::Keyless(identity) = &evidence.signed_by[0].kind else { panic!() };
-        assert!(matches!(&identity.subject, TextMatch::Exact(it) if it == text), "{}", import.yaml);
+        assert!(
+            matches!(&identity.subject, TextMatch::Exact(subject) if subject == text),
+            "{}",
+            import.yaml
+        );
         assert_eq!(evidence.annotations[text], text);
         // The pattern is quoted in a note, and the signer is commented out.
         imported(&entry(&format!("'{{{{ a }}}}', {quoted}"))).denies(POD, "nginx@D");

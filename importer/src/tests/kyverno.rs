@@ -5,11 +5,11 @@ use preclear_model::policy::{Mode, SignerKind, Verdict};
 use super::NoteKind::{Looser, Skipped, Stricter, Unsupported};
 use super::{Import, POD, Pod, imported};
 
-const PODS: &str = "match: {any: [{resources: {kinds: [Pod]}}]}";
-const SIGNED: &str = r#"verifyImages: [{imageReferences: ['*'], attestors: [{entries: [{keys: {publicKeys: "KEY_A"}}]}]}]"#;
-const ENFORCE: &str = "validationFailureAction: Enforce";
+pub(super) const PODS: &str = "match: {any: [{resources: {kinds: [Pod]}}]}";
+pub(super) const SIGNED: &str = r#"verifyImages: [{imageReferences: ['*'], attestors: [{entries: [{keys: {publicKeys: "KEY_A"}}]}]}]"#;
+pub(super) const ENFORCE: &str = "validationFailureAction: Enforce";
 
-fn policy(spec: &str, rule: &str) -> String {
+pub(super) fn policy(spec: &str, rule: &str) -> String {
     format!(
         "apiVersion: kyverno.io/v1\nkind: ClusterPolicy\nmetadata: {{name: p}}\nspec: {{{spec}, rules: [{{name: r, {rule}}}]}}"
     )
@@ -224,7 +224,7 @@ fn a_check_on_the_live_object_refuses() {
     }
     imported(&policy(
         ENFORCE,
-        &format!("{PODS}, validate: {{pattern: {{spec: {{containers: [{{image: 'a.io/*'}}]}}}}}}"),
+        &format!("{PODS}, validate: {{pattern: {{spec: {{containers: [{{image: 'a.io/*', name: web}}]}}}}}}"),
     ))
     .notes(Unsupported, "write it as a rule")
     .denies(POD, "nginx@D");

@@ -21,7 +21,7 @@ pub(super) fn holds(import: &Import, predicate: &serde_json::Value) -> bool {
     let mut context = Context::default();
     context.add_variable("predicate", predicate).unwrap();
     let (cel, _) = attestation(import).condition.as_ref().unwrap();
-    Program::compile(cel).unwrap().execute(&context).is_ok_and(|it| it == Value::Bool(true))
+    Program::compile(cel).unwrap().execute(&context).is_ok_and(|value| value == Value::Bool(true))
 }
 
 #[test]
@@ -41,6 +41,7 @@ fn each_operator_passes_and_fails_as_it_does_in_kyverno() {
             json!({"x-y": {"in": 3}}),
             json!({"x-y": {"in": 2}}),
         ),
+        ("{{ a.b || 'none' }}", "NotEquals", "none", json!({"b": "x"}), json!({"b": null})),
         ("{{ a }}", "AnyIn", "[x, 'y']", json!("y"), json!("z")),
         ("{{ a }}", "AllNotIn", "[x, 'y']", json!("z"), json!(["x"])),
         ("{{ length(a) }}", "Equals", "0", json!([]), json!([1])),
@@ -85,7 +86,6 @@ fn any_other_condition_refuses_and_names_where() {
         ("{{ findings[?severity=='HIGH'] | length(@) }}", "Equals", "0"),
         ("{{ request.namespace }}", "Equals", "pay"),
         ("{{ a }}", "Equals", "'{{ request.namespace }}'"),
-        ("{{ Data.a }}", "Equals", "x"),
         ("{{ a }}-{{ b }}", "Equals", "x"),
         ("{{ a }}", "GreaterThan", "1.2.3"),
         ("{{ time_since('','{{a}}','') }}", "GreaterThan", "1h"),

@@ -29,12 +29,32 @@ fn a_count_of_signatures_is_demanded_of_matching_images() {
         .admits(POD.with("A"), "a.io/x/y@D")
         .admits(POD.with("i|two"), "b.io/x@D")
         .denies(POD.with("B i|ss"), "a.io/x@D b.io/x@D")
-        .admits(POD, "nginx")
         .notes(Stricter, "init containers");
     policy("(images.containers + images.initContainers).all(i, verifyImageSignatures(i, [attestors.a, attestors['b']]) >= 2)", "")
         .admits(POD.with("A i|s"), "a.io/x@D")
         .denies(POD.with("i|s i|two"), "a.io/x@D");
     policy(SIGNED, "validationActions: [Audit, Warn]").gives(Verdict::Warn, POD, "a.io/x@D");
+}
+
+#[test]
+fn an_image_that_is_not_matched_has_no_signatures_unless_the_expression_passes_it_over() {
+    policy(SIGNED, "").denies(POD.with("A"), "nginx@D c.io/x@D").notes(Stricter, "Kyverno 1.18");
+    policy(&SIGNED.replace(".map(", ".filter(i, i.startsWith('a.io/')).map("), "")
+        .is_complete()
+        .admits(POD, "nginx b.io/x")
+        .admits(POD.with("A"), "a.io/x@D")
+        .denies(POD, "a.io/x@D");
+}
+
+#[test]
+fn variables_and_a_choice_between_counts_are_followed() {
+    let expression = "variables.all.all(i, 1 <= verifyImageSignatures(i, [attestors.a]) || verifyImageSignatures(i, [attestors.b]) != 0)";
+    policy(
+        expression,
+        "variables: [{name: all, expression: 'images.containers + images.initContainers'}]",
+    )
+    .admits(POD.with("i|s"), "a.io/x@D")
+    .denies(POD.with("B"), "a.io/x@D");
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! Imports policies, and asks the result for its verdicts.
 
+mod admission;
+mod checks;
 mod gatekeeper;
 mod globs;
 mod input;
+mod keys;
 mod kubewarden;
 mod kyverno;
 mod kyverno_conditions;
@@ -75,19 +78,22 @@ impl<'a> Pod<'a> {
         let all = self
             .evidence
             .split_whitespace()
-            .map(|it| it.split_once('=').map_or((None, it), |(a, b)| (Some(a), b)));
+            .map(|word| word.split_once('=').map_or((None, word), |(kind, who)| (Some(kind), who)));
         all.filter(|(kind, _)| *kind == predicate_type).any(|(_, who)| match &signer.kind {
             SignerKind::Key { pem, .. } => pem.lines().nth(1) == Some(&STANDARD.encode(who)),
-            SignerKind::Keyless(it) => who
-                .split_once('|')
-                .is_some_and(|(a, b)| it.issuer.matches(a) && it.subject.matches(b)),
+            SignerKind::Keyless(identity) => {
+                who.split_once('|').is_some_and(|(issuer, subject)| {
+                    identity.issuer.matches(issuer) && identity.subject.matches(subject)
+                })
+            }
         })
     }
 
     fn meets(self, evidence: &Evidence) -> bool {
-        evidence.signed_by.iter().filter(|it| self.has(it, None)).count() >= evidence.threshold
+        evidence.signed_by.iter().filter(|signer| self.has(signer, None)).count()
+            >= evidence.threshold
             && evidence.attestations.iter().all(|wanted| {
-                wanted.signed_by.iter().any(|it| self.has(it, Some(&wanted.predicate_type)))
+                wanted.signed_by.iter().any(|signer| self.has(signer, Some(&wanted.predicate_type)))
             })
     }
 
@@ -109,7 +115,8 @@ impl<'a> Pod<'a> {
             let rules = policy.rules_for(image.parse::<Reference>().unwrap().repository());
             let is_met = |rule: &&Rule| {
                 rule.admit != Admit::Never
-                    && (rule.evidence.is_empty() || rule.evidence.iter().any(|it| self.meets(it)))
+                    && (rule.evidence.is_empty()
+                        || rule.evidence.iter().any(|evidence| self.meets(evidence)))
             };
             if rules.iter().all(is_met) {
                 return Verdict::Admit;
@@ -146,9 +153,13 @@ impl Import {
 
     #[track_caller]
     fn notes(&self, kind: NoteKind, text: &str) -> &Self {
-        let is_it =
+        let is_wanted =
             |note: &super::Note| note.kind == kind && note.finding().to_string().contains(text);
-        assert!(self.notes.iter().any(is_it), "no {kind:?} note with {text:?} in\n{}", self.yaml);
+        assert!(
+            self.notes.iter().any(is_wanted),
+            "no {kind:?} note with {text:?} in\n{}",
+            self.yaml
+        );
         self
     }
 

@@ -197,6 +197,11 @@ fn a_trust_root_is_found_by_name() {
     imported(&(text.clone() + &root("https://tuf.example")))
         .notes(Unsupported, "TUF")
         .denies(OPTED_IN.with("i|s"), "nginx@D");
+    let of_tenant =
+        root("https://tuf-repo.github.com/', trustedRootTarget: 'acme.trusted_root.json");
+    imported(&(text.clone() + &of_tenant))
+        .notes(Unsupported, "GHE.com")
+        .denies(OPTED_IN.with("i|s"), "nginx@D");
     imported(&text).notes(Unsupported, "TrustRoot `r` is not in the input");
 }
 

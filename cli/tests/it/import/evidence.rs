@@ -36,6 +36,26 @@ fn an_imported_key_approves_what_it_signed_and_nothing_else() {
 }
 
 #[test]
+fn a_key_in_a_kms_is_given_by_its_uri() {
+    let (project, registry, key) = (Project::new(), Registry::start(), Key::generate());
+    registry.push_signed("web", "signed", &key, Format::Bundle);
+    registry.push_signed("web", "strange", &Key::generate(), Format::Bundle);
+    project
+        .write("old.yaml", cluster_image_policy("key: {kms: 'awskms:///k?v=1'}"))
+        .new_key("keys/gate");
+    project.write("kms.pub", key.public_pem()).write("kms.key", key.private_pem());
+    let import = |key: &str| project.run(&format!("import old.yaml --key {key}"));
+    project.write("preclear.yaml", import("awskms:///k?v=1=kms.pub").exits(0).stdout);
+    run(&project, &registry, "verify", "signed").exits(0);
+    run(&project, &registry, "verify", "strange").exits(1).says("ours");
+
+    import("awskms:///k?v=1=kms.key").exits(2).says("not a public key").never_says("BEGIN");
+    import("awskms:///other=kms.pub").exits(2).says("no policy in the input names");
+    import("awskms:///k?v=1=gone.pub").exits(2).says("cannot read");
+    import("kms.pub").exits(2).says("write the key's URI");
+}
+
+#[test]
 fn the_commented_rule_works_once_its_key_is_saved() {
     let (project, registry, key) = (Project::new(), Registry::start(), Key::generate());
     registry.push_signed("web", "signed", &key, Format::Bundle);

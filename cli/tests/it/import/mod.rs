@@ -1,6 +1,8 @@
 //! `preclear import`, and what `check` and `verify` then say.
 
 mod evidence;
+mod guide;
+mod kyverno;
 mod peers;
 
 use preclear_testkit::keys::Key;

@@ -23,7 +23,7 @@ const CASES: [Case; 23] = [
     ("gatekeeper/imagedigests", &[], "nginx@D", "nginx:1"),
     ("kyverno/require-vulnerability-scan", &[], "nginx ghcr.io/myorg/myrepo@D", "ghcr.io/myorg/myrepo:1"),
     ("kyverno/verify-flux-images", &[], "ghcr.io/fluxcd/flux-cli fluxcd/helm-controller@D", "fluxcd/helm-controller:v1"),
-    ("kyverno/verify-image-ivpol", &[35], "nginx", "ghcr.io/kyverno/test-verify-image@D"),
+    ("kyverno/verify-image-ivpol", &[], "ghcr.io/kyverno/test-verify-image@D", "ghcr.io/kyverno/test-verify-image:1 nginx"),
     ("kyverno/verify-image-slsa", &[], "myreg.org/path/repo2 myreg.org/path/repo@D", "myreg.org/path/repo"),
     ("kyverno/verify-image-with-multi-keys", &[43, 45], "nginx", "ghcr.io/myorg/myimage-2/x@D"),
     ("kyverno/verify-image", &[], "nginx ghcr.io/kyverno/test-verify-image@D", "ghcr.io/kyverno/test-verify-image/x:1"),

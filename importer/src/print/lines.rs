@@ -8,29 +8,29 @@ use preclear_model::yaml;
 const WIDTH: usize = 92;
 
 #[derive(Default)]
-pub(crate) struct Lines(Vec<String>);
+pub(super) struct Lines(Vec<String>);
 
 impl Lines {
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Text of our own, as it is.
-    pub(crate) fn raw(&mut self, line: impl Into<String>) {
+    pub(super) fn raw(&mut self, line: impl Into<String>) {
         self.0.push(line.into());
     }
 
-    pub(crate) fn text(&mut self, key: &str, value: impl Display) {
+    pub(super) fn text(&mut self, key: &str, value: impl Display) {
         self.raw(format!("{}: {}", scalar(key), scalar(&value.to_string())));
     }
 
-    pub(crate) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
+    pub(super) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
         self.raw(format!("{key}: |"));
         self.0.extend(lines.into_iter().map(|line| format!("  {line}")));
     }
 
     /// A list without its repeats, on one line if it is short. An empty one is left out.
-    pub(crate) fn list(&mut self, key: &str, items: impl IntoIterator<Item = impl Display>) {
+    pub(super) fn list(&mut self, key: &str, items: impl IntoIterator<Item = impl Display>) {
         let mut seen = HashSet::new();
         let items = items.into_iter().map(|item| scalar(&item.to_string()));
         let items: Vec<_> = items.filter(|item| seen.insert(item.clone())).collect();
@@ -44,7 +44,7 @@ impl Lines {
     }
 
     /// A nested block. An empty one is left out, and the key of one that is all comments is one too.
-    pub(crate) fn block(&mut self, key: &str, inner: Self) {
+    pub(super) fn block(&mut self, key: &str, inner: Self) {
         if !inner.is_empty() {
             let is_live = inner.0.iter().any(|line| !line.trim_start().starts_with('#'));
             self.raw(format!("{}{key}:", if is_live { "" } else { "# " }));
@@ -52,33 +52,36 @@ impl Lines {
         }
     }
 
-    pub(crate) fn item(&mut self, inner: Self) {
+    pub(super) fn item(&mut self, inner: Self) {
         let marks = std::iter::once("- ").chain(std::iter::repeat("  "));
         self.0.extend(marks.zip(inner.0).map(|(mark, line)| format!("{mark}{line}")));
     }
 
-    pub(crate) fn append(&mut self, more: Self) {
+    pub(super) fn append(&mut self, more: Self) {
         self.0.extend(more.0);
     }
 
-    pub(crate) fn prefixed(self, prefix: &str) -> Self {
+    pub(super) fn prefixed(self, prefix: &str) -> Self {
         Self(self.0.into_iter().map(|line| format!("{prefix}{line}")).collect())
     }
 
     /// Wrapped, and with nothing left in it that some reader takes for a line break.
-    pub(crate) fn comment(&mut self, text: &str) {
+    pub(super) fn comment(&mut self, text: &str) {
         let mut line = String::from("#");
         for word in text.split_whitespace() {
             if line.len() + word.len() >= WIDTH && line.len() > 3 {
                 self.raw(std::mem::replace(&mut line, "#  ".into()));
             }
             line.push(' ');
-            line.extend(word.chars().map(|c| if is_printable(c) { c } else { '\u{fffd}' }));
+            line.extend(
+                word.chars()
+                    .map(|character| if is_printable(character) { character } else { '\u{fffd}' }),
+            );
         }
         self.raw(line);
     }
 
-    pub(crate) fn into_text(self) -> String {
+    pub(super) fn into_text(self) -> String {
         self.0.into_iter().map(|line| line + "\n").collect()
     }
 }
@@ -88,9 +91,11 @@ fn is_printable(character: char) -> bool {
 }
 
 /// One line, which means the same in a block, in a `[list]`, and when a `#` is taken off again.
-pub(crate) fn scalar(text: &str) -> String {
-    let is_simple = text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
+pub(super) fn scalar(text: &str) -> String {
+    let is_simple = text.starts_with(|character: char| character.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "-_./:@".contains(character));
     if is_simple && yaml::to_string(&text).is_ok_and(|plain| plain.trim_end() == text) {
         return text.into();
     }

@@ -43,3 +43,30 @@ spec:
   module: registry://ghcr.io/kubewarden/policies/trusted-repos:v2.0.0
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}]
   settings: {registries: {allow: [ghcr.io]}}
+---
+apiVersion: policies.kyverno.io/v1beta1
+kind: ValidatingPolicy
+metadata: {name: no-quay}
+spec:
+  validationActions: [Deny]
+  validations: [{expression: "object.spec.containers.all(c, !c.image.startsWith('quay.io/'))"}]
+---
+apiVersion: kyverno.io/v1beta1
+kind: PolicyException
+metadata: {name: sandbox, namespace: cosign-system}
+spec:
+  exceptions: [{policyName: digests, ruleNames: [digests]}]
+  match: {any: [{resources: {namespaces: [sandbox]}}]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: not-other}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]
+  validations: [{expression: "object.spec.containers.all(c, !c.image.contains('/other/'))"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: not-other}
+spec: {policyName: not-other, validationActions: [Deny]}

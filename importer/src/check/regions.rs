@@ -1,0 +1,96 @@
+//! Divides the repositories into regions, in each of which a formula no longer depends on the name.
+
+use preclear_model::image::Pattern;
+
+use super::formula::{Atom, Formula};
+use super::{Read, Unreadable, overlap};
+use crate::draft::every_image;
+
+const MAX_REGIONS: usize = 4096;
+
+pub(crate) struct Region {
+    pub images: Pattern,
+    pub exclude: Vec<Pattern>,
+    /// What is left of the formula there. It is never plainly false.
+    pub formula: Formula,
+}
+
+pub(crate) fn of(formula: &Formula) -> Read<Vec<Region>> {
+    let whole = |images| Region { images, exclude: Vec::new(), formula: formula.clone() };
+    let mut pending: Vec<Region> = every_image().into_iter().map(whole).collect();
+    let mut regions = Vec::new();
+    let mut visited = 0;
+    while let Some(mut region) = pending.pop() {
+        region.formula = region.formula.given(|atom| region.decides(atom));
+        let mut inner = Vec::new();
+        while let Some(pattern) = first_pattern(&region.formula) {
+            inner.extend(region.cut_out(&pattern)?);
+            if visited + inner.len() > MAX_REGIONS {
+                return Err(too_many());
+            }
+        }
+        visited += inner.len();
+        pending.extend(inner.into_iter().rev());
+        if region.formula != Formula::FALSE {
+            regions.push(region);
+        }
+    }
+    Ok(regions)
+}
+
+impl Region {
+    /// The one repository that it holds, if that is all.
+    pub(crate) fn repository(&self) -> Option<&Pattern> {
+        self.images.is_exact().then_some(&self.images)
+    }
+
+    fn decides(&self, atom: &Atom) -> Option<bool> {
+        match atom {
+            Atom::Repository(pattern) if pattern.covers(&self.images) => Some(true),
+            Atom::Repository(pattern) if !pattern.may_overlap(&self.images) => Some(false),
+            _ => None,
+        }
+    }
+
+    /// Takes what a pattern matches out of this region, and returns it as regions of its own.
+    fn cut_out(&mut self, pattern: &Pattern) -> Read<Vec<Self>> {
+        let assuming = |value| {
+            self.formula.given(|atom| match atom {
+                Atom::Repository(other) if other == pattern => Some(value),
+                _ => None,
+            })
+        };
+        let inside = assuming(true);
+        let outside = assuming(false);
+        let mut shared = overlap::of_repositories(&self.images, pattern).ok_or_else(too_many)?;
+        shared.retain(|images| !images.is_within(&self.exclude));
+
+        let region = |images: &Pattern| Self {
+            images: images.clone(),
+            exclude: self
+                .exclude
+                .iter()
+                .filter(|other| other.may_overlap(images))
+                .cloned()
+                .collect(),
+            formula: inside.clone(),
+        };
+        let regions: Vec<_> = shared.iter().map(region).collect();
+        if !regions.is_empty() {
+            self.exclude.push(pattern.clone());
+        }
+        self.formula = outside;
+        Ok(regions)
+    }
+}
+
+fn first_pattern(formula: &Formula) -> Option<Pattern> {
+    formula.literals().into_iter().find_map(|(atom, _)| match atom {
+        Atom::Repository(pattern) => Some(pattern.clone()),
+        _ => None,
+    })
+}
+
+fn too_many() -> Unreadable {
+    Unreadable::because("its patterns overlap in too many ways")
+}

@@ -1,0 +1,122 @@
+//! A value inside an image's config or an attestation. It is known only at approval, so what is
+//! done with it is written down as CEL.
+
+use serde_json::Number;
+
+use super::truth::Truth;
+use crate::check::formula::{Atom, Document, Formula};
+use crate::glob::{has_wildcard, wildcard_regex};
+
+const RESERVED: &str = "as break const continue else false for function if import in let loop \
+    namespace null package return true var void while";
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Data {
+    pub document: Document,
+    pub cel: String,
+    /// CEL that holds if the value is there and is not null.
+    guards: Vec<String>,
+}
+
+impl Data {
+    pub(crate) fn new(document: Document, cel: impl Into<String>) -> Self {
+        Self { document, cel: cel.into(), guards: Vec::new() }
+    }
+
+    /// Another value that is computed from the same document.
+    pub(crate) fn derived(&self, cel: String) -> Self {
+        Self::new(self.document.clone(), cel)
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Self {
+        let parent = &self.cel;
+        let (cel, is_there) = if is_identifier(name) {
+            (format!("{parent}.{name}"), format!("has({parent}.{name})"))
+        } else {
+            (format!("{parent}[{}]", quoted(name)), format!("{} in {parent}", quoted(name)))
+        };
+        self.step(cel, is_there)
+    }
+
+    pub(crate) fn index(&self, index: usize) -> Self {
+        self.step(format!("{}[{index}]", self.cel), format!("size({}) > {index}", self.cel))
+    }
+
+    fn step(&self, cel: String, is_there: String) -> Self {
+        let mut guards = self.guards.clone();
+        guards.push(format!("{is_there} && {cel} != null"));
+        Self { document: self.document.clone(), cel, guards }
+    }
+
+    pub(crate) fn is_there(&self) -> Formula {
+        if self.guards.is_empty() {
+            Formula::TRUE
+        } else {
+            self.condition(self.guards.join(" && "))
+        }
+    }
+
+    pub(crate) fn condition(&self, cel: String) -> Formula {
+        Atom::Condition(self.document.clone(), cel).into()
+    }
+
+    /// Takes the value itself for a condition.
+    pub(crate) fn truth(&self) -> Truth {
+        self.either(self.cel.clone(), format!("!{}", self.cel))
+    }
+
+    fn either(&self, holds: String, fails: String) -> Truth {
+        Truth { holds: self.condition(holds), fails: self.condition(fails) }
+    }
+
+    // Kyverno converts between types where CEL does not. So both outcomes of each comparison below
+    // are written to be false, or an error, on a value of another type: never true.
+
+    pub(crate) fn matches_any(&self, globs: &[String]) -> Truth {
+        let cel = &self.cel;
+        let choices: Vec<_> = globs.iter().map(|glob| wildcard_regex(glob)).collect();
+        let matches =
+            format!("{cel}.matches({})", quoted(&format!("^(?s:{})$", choices.join("|"))));
+        let texts: Vec<_> = globs.iter().map(|glob| quoted(glob)).collect();
+        let holds = match texts.as_slice() {
+            [] => return false.into(),
+            _ if globs.iter().any(|glob| has_wildcard(glob)) => matches.clone(),
+            [text] => format!("{cel} == {text}"),
+            _ => format!("{cel} in [{}]", texts.join(", ")),
+        };
+        self.either(holds, format!("!{matches}"))
+    }
+
+    pub(crate) fn equals_flag(&self, flag: bool) -> Truth {
+        self.either(format!("{} == {flag}", self.cel), format!("{} == {}", self.cel, !flag))
+    }
+
+    pub(crate) fn equals_number(&self, number: &Number) -> Truth {
+        let cel = &self.cel;
+        self.either(format!("{cel} == {number}"), format!("({cel} < {number} || {cel} > {number})"))
+    }
+
+    pub(crate) fn is_less(&self, number: &Number) -> Truth {
+        self.either(format!("{} < {number}", self.cel), format!("{} >= {number}", self.cel))
+    }
+
+    pub(crate) fn is_more(&self, number: &Number) -> Truth {
+        self.either(format!("{} > {number}", self.cel), format!("{} <= {number}", self.cel))
+    }
+}
+
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|character: char| !character.is_ascii_digit())
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+        && !RESERVED.split_whitespace().any(|word| word == name)
+}
+
+/// A CEL string literal, all in printable ASCII.
+pub(crate) fn quoted(text: &str) -> String {
+    let escaped = text.chars().map(|character| match character {
+        '\'' | '\\' => format!("\\{character}"),
+        ' '..='~' => character.to_string(),
+        _ => format!("\\U{:08x}", u32::from(character)),
+    });
+    format!("'{}'", escaped.collect::<String>())
+}

@@ -1,0 +1,204 @@
+//! The operations that CEL and JMESPath share.
+
+use std::cmp::Ordering;
+
+use preclear_model::time::parse_age;
+use serde_json::Number;
+
+use super::data::{Data, quoted};
+use super::regexes;
+use super::text::{End, Subject, literal};
+use super::truth::Truth;
+use super::value::{Each, Value};
+use crate::check::formula::{Atom, Formula};
+use crate::check::{Read, Unreadable};
+use crate::glob::wildcard_matches;
+
+fn unknown(operation: &str) -> Unreadable {
+    Unreadable::because(format!("Preclear cannot follow this use of `{operation}`"))
+}
+
+/// Whether text matches any of these wildcard patterns.
+pub(crate) fn matches_any(text: Value, globs: &[String]) -> Read<Truth> {
+    let each = text.map(&mut |text| match text {
+        Value::Text(text) => Ok(globs.iter().any(|glob| wildcard_matches(glob, &text)).into()),
+        Value::Subject(subject) => {
+            let each = globs.iter().map(|glob| subject.matches(glob));
+            Ok(Formula::any(each.collect::<Read<Vec<_>>>()?).into())
+        }
+        Value::Data(data) => Ok(data.matches_any(globs).into()),
+        _ => Err(Unreadable::because("it compares something other than text with a pattern")),
+    });
+    each?.truth()
+}
+
+/// Whether text has a plain part at its start, at its end or anywhere: `before` and `after` are `*`
+/// where more text may be.
+pub(crate) fn has_part(text: Value, before: &str, part: &Value, after: &str) -> Read<Value> {
+    text.map_with(part, &mut |text, part| {
+        let globs = Vec::from_iter(literal(before, part.text()?, after));
+        if globs.is_empty() && !matches!(text, Value::Subject(_)) {
+            return Err(Unreadable::because("it looks for a `*` or `?` as plain text"));
+        }
+        Ok(matches_any(text, &globs)?.into())
+    })
+}
+
+pub(crate) fn matches_regex(text: Value, regex: &str) -> Read<Value> {
+    let compiled =
+        regex::Regex::new(regex).map_err(|_| Unreadable::because("a regex is not plain RE2"))?;
+    text.map(&mut |text| match text {
+        Value::Text(text) => Ok(compiled.is_match(&text).into()),
+        Value::Subject(subject) => Ok(regexes::matches(&subject, regex)?.into()),
+        Value::Data(data) => {
+            Ok(data.derived(format!("{}.matches({})", data.cel, quoted(regex))).truth().into())
+        }
+        _ => Err(unknown("matches")),
+    })
+}
+
+pub(crate) fn equals(left: Value, right: &Value) -> Read<Value> {
+    left.map_with(right, &mut |left, right| match (left, right) {
+        (Value::Text(a), Value::Text(b)) => Ok((a == b).into()),
+        (Value::Number(a), Value::Number(b)) => Ok((a.as_f64() == b.as_f64()).into()),
+        (Value::Null, Value::Null) => Ok(true.into()),
+        (Value::Data(data), Value::Null) | (Value::Null, Value::Data(data)) => {
+            Ok((!data.is_there()).into())
+        }
+        (Value::Null, _) | (_, Value::Null) => Ok(false.into()),
+        (text @ Value::Text(_), other) | (other, text @ Value::Text(_)) => {
+            has_part(other, "", &text, "")
+        }
+        (Value::Data(data), Value::Bool(flag)) if flag == true.into() || flag == false.into() => {
+            Ok(data.equals_flag(flag == true.into()).into())
+        }
+        (Value::Bool(a), Value::Bool(b)) => {
+            let both = Truth::all([a.clone(), b.clone()]);
+            Ok(Truth::any([both, Truth::all([!a, !b])]).into())
+        }
+        (Value::Data(data), Value::Number(number)) => Ok(data.equals_number(&number).into()),
+        (count, number @ Value::Number(_)) | (number @ Value::Number(_), count) => {
+            let is_less = compare(count.clone(), Ordering::Less, &number)?.truth()?;
+            let is_more = compare(count, Ordering::Greater, &number)?.truth()?;
+            Ok(Truth::all([!is_less, !is_more]).into())
+        }
+        _ => Err(unknown("==")),
+    })
+}
+
+/// Whether the left is less than the right, or greater.
+pub(crate) fn compare(left: Value, wanted: Ordering, right: &Value) -> Read<Value> {
+    left.map_with(right, &mut |left, right| {
+        let (value, wanted, limit) = match (left, right) {
+            (limit @ (Value::Number(_) | Value::Text(_) | Value::Ago(_)), value) => {
+                (value, wanted.reverse(), limit)
+            }
+            (value, limit) => (value, wanted, limit),
+        };
+        let is_less = wanted == Ordering::Less;
+        let truth: Truth = match (value, limit) {
+            (Value::Number(a), Value::Number(b)) => {
+                (a.as_f64().partial_cmp(&b.as_f64()) == Some(wanted)).into()
+            }
+            (Value::Data(data), Value::Number(limit)) if is_less => data.is_less(&limit),
+            (Value::Data(data), Value::Number(limit)) => data.is_more(&limit),
+            // The instant at which an age equals its limit makes no difference.
+            (Value::Age(data), Value::Text(age)) if is_less => !older_than(&data, age)?,
+            (Value::Age(data), Value::Text(age)) => older_than(&data, age)?,
+            (Value::Data(data), Value::Ago(age)) if is_less => older_than(&data, age)?,
+            (Value::Data(data), Value::Ago(age)) => !older_than(&data, age)?,
+            (count, Value::Number(limit)) if is_less => (!at_least(count, &limit, 0)?).into(),
+            (count, Value::Number(limit)) => at_least(count, &limit, 1)?.into(),
+            _ => return Err(unknown("<")),
+        };
+        Ok(truth.into())
+    })
+}
+
+fn older_than(time: &Data, age: String) -> Read<Truth> {
+    parse_age(&age).map_err(|_| Unreadable::because(format!("`{age}` is not an age")))?;
+    Ok(Atom::OlderThan { document: time.document.clone(), field: time.cel.clone(), age }.into())
+}
+
+/// Whether a count reaches a limit and so many more.
+fn at_least(count: Value, limit: &Number, more: usize) -> Read<Formula> {
+    let limit =
+        limit.as_u64().and_then(|limit| usize::try_from(limit).ok()).ok_or_else(|| unknown("<"))?;
+    match (count, limit.saturating_add(more)) {
+        (Value::Count(..) | Value::Signatures { .. }, 0) => Ok(Formula::TRUE),
+        (Value::Count(lists, filter), 1) => Ok(Formula::some_image(lists, filter)),
+        (Value::Signatures { attestors, .. }, count) if count > attestors.len() => {
+            Ok(Formula::FALSE)
+        }
+        (Value::Signatures { attestation, attestors }, count) => {
+            Ok(Atom::Signed { attestation, attestors, count }.into())
+        }
+        _ => Err(Unreadable::because("it counts something that a rule cannot")),
+    }
+}
+
+pub(crate) fn size(value: Value) -> Read<Value> {
+    value.map(&mut |value| match value {
+        Value::Text(text) => Ok(Value::Number(text.chars().count().into())),
+        Value::List(items) if items.iter().all(|item| item.is_there() == Formula::TRUE) => {
+            Ok(Value::Number(items.len().into()))
+        }
+        Value::Map(entries) => Ok(Value::Number(entries.len().into())),
+        Value::Each(each) => Ok(Value::Count(each.lists, each.filter)),
+        Value::Pieces(subject, separator) => Ok(Value::PieceCount(subject, separator)),
+        Value::Data(data) => Ok(Value::Data(data.derived(format!("size({})", data.cel)))),
+        _ => Err(unknown("size")),
+    })
+}
+
+/// Joins two lists, or two texts.
+pub(crate) fn join(left: Value, right: &Value) -> Read<Value> {
+    left.map_with(right, &mut |left, right| match (left, right) {
+        (Value::Text(a), Value::Text(b)) => Ok(Value::Text(a + &b)),
+        (Value::List(a), Value::List(b)) => Ok(Value::List([a, b].concat())),
+        (Value::List(none), each @ Value::Each(_)) | (each @ Value::Each(_), Value::List(none))
+            if none.is_empty() =>
+        {
+            Ok(each)
+        }
+        (Value::Each(a), Value::Each(b)) if a.filter == b.filter && a.item == b.item => {
+            Ok(Value::Each(Each { lists: a.lists.with(b.lists), ..a }))
+        }
+        _ => Err(unknown("+")),
+    })
+}
+
+pub(crate) fn split(text: Value, separator: &str) -> Read<Value> {
+    text.map(&mut |text| match (text, separator.parse()) {
+        (Value::Text(text), _) if !separator.is_empty() => {
+            Ok(Value::List(text.split(separator).map(|piece| Value::Text(piece.into())).collect()))
+        }
+        (Value::Subject(subject), Ok(separator @ ('/' | ':' | '@'))) => {
+            Ok(Value::Pieces(subject, separator))
+        }
+        _ => Err(unknown("split")),
+    })
+}
+
+/// An item of a list. JMESPath counts a negative index from the end.
+pub(crate) fn item(list: Value, index: i64) -> Read<Value> {
+    let piece = |subject, separator, end| {
+        Ok(Value::Subject(Subject::Piece { of: Box::new(subject), separator, end }))
+    };
+    list.map(&mut |list| match (list, usize::try_from(index)) {
+        (Value::List(items), Ok(index)) => {
+            Ok(items.into_iter().nth(index).unwrap_or(Value::Missing))
+        }
+        (Value::Data(data), Ok(index)) => Ok(Value::Data(data.index(index))),
+        (Value::Pieces(subject, separator), Ok(0)) => piece(subject, separator, End::First),
+        (Value::Pieces(subject, separator), _) if index == -1 => {
+            piece(subject, separator, End::Last)
+        }
+        _ => Err(Unreadable::because("it picks a container, or a piece of text, by its position")),
+    })
+}
+
+/// Whether a list has an item.
+pub(crate) fn has_item(list: Value, wanted: &Value) -> Read<Value> {
+    Ok(list.any(&mut |item| equals(item, wanted)?.truth())?.into())
+}

@@ -1,0 +1,102 @@
+//! The parts of an admission request that a policy of ours can see too.
+
+use super::data::Data;
+use super::reference::has_tag;
+use super::text::Subject;
+use super::value::{Each, Value};
+use crate::check::formula::{Atom, Document, Formula, Lists, Owner};
+
+const LISTS: [(&str, Lists); 3] = [
+    ("containers", Lists::CONTAINERS),
+    ("initContainers", Lists::INIT),
+    ("ephemeralContainers", Lists::EPHEMERAL),
+];
+
+/// The three lists of containers, each with this item, and each absent if the Pod has none.
+fn lists(item: &Value, shape: fn(Each) -> Value) -> Vec<(&'static str, Value)> {
+    let each = LISTS.map(|(name, lists)| {
+        let list = shape(Each { lists, filter: Formula::TRUE, item: Box::new(item.clone()) });
+        let is_there = Formula::from(Atom::HasList(lists)).or(lists == Lists::CONTAINERS);
+        (name, list.only_if(is_there))
+    });
+    each.into()
+}
+
+/// A Pod, or a workload with a pod template.
+pub(crate) fn object() -> Value {
+    let container = Value::Object(vec![
+        ("image", Value::Subject(Subject::Image)),
+        ("name", Value::Subject(Subject::ContainerName)),
+    ]);
+    let with_spec = |fields| Value::Object(vec![("spec", Value::Object(fields))]);
+    let mut spec = lists(&container, Value::Each);
+    let template = ("template", with_spec(spec.clone()));
+    spec.push(("jobTemplate", with_spec(vec![template.clone()])));
+    spec.push(template);
+
+    let metadata = vec![
+        ("namespace", Value::Subject(Subject::Namespace)),
+        ("labels", Value::Labels(Owner::Pod)),
+    ];
+    Value::Object(vec![
+        ("kind", Value::Subject(Subject::Kind)),
+        ("metadata", Value::Object(metadata)),
+        ("spec", Value::Object(spec)),
+    ])
+}
+
+pub(crate) fn request() -> Value {
+    Value::Object(vec![
+        ("object", object()),
+        ("kind", Value::Object(vec![("kind", Value::Subject(Subject::Kind))])),
+        ("namespace", Value::Subject(Subject::Namespace)),
+        ("operation", Value::Subject(Subject::Operation)),
+    ])
+}
+
+pub(crate) fn namespace_object() -> Value {
+    let metadata = vec![
+        ("name", Value::Subject(Subject::Namespace)),
+        ("labels", Value::Labels(Owner::Namespace)),
+    ];
+    Value::Object(vec![("metadata", Value::Object(metadata))])
+}
+
+/// Kyverno's `images` in JMESPath: each image in parts, under its container's name.
+pub(crate) fn parsed_images() -> Value {
+    let has_digest = Formula::from(Atom::HasDigest);
+    let parts = Value::Object(vec![
+        ("registry", Value::Subject(Subject::Registry)),
+        ("path", Value::Subject(Subject::Path)),
+        ("name", Value::Subject(Subject::Name)),
+        ("tag", Value::Subject(Subject::Tag).only_if(has_tag().or(!has_digest.clone()))),
+        ("digest", Value::Subject(Subject::Digest).only_if(has_digest)),
+        ("reference", Value::Subject(Subject::Reference)),
+        ("referenceWithTag", Value::Subject(Subject::ReferenceWithTag)),
+    ]);
+    let entries = lists(&parts, Value::ByName).into_iter().map(|(name, list)| (name.into(), list));
+    Value::Map(entries.collect())
+}
+
+/// An ImageValidatingPolicy's `images`: three lists of text, which are never absent.
+pub(crate) fn image_lists() -> Value {
+    let each = lists(&Value::Subject(Subject::Image), Value::Each).into_iter();
+    Value::Object(each.map(|(name, list)| (name, list.or(&Value::EMPTY))).collect())
+}
+
+/// The digest if there is one, and the tag if not.
+pub(crate) fn identifier() -> Value {
+    let digest = Value::Subject(Subject::Digest);
+    Value::choice(Atom::HasDigest.into(), digest, Value::Subject(Subject::Tag))
+}
+
+/// What Kyverno fetches from the registry. The config's name differs between its two languages.
+pub(crate) fn image_data(config: &'static str) -> Value {
+    Value::Object(vec![
+        (config, Value::Data(Data::new(Document::Config, "config"))),
+        ("manifest", Value::Data(Data::new(Document::Config, "manifest"))),
+        ("registry", Value::Subject(Subject::Registry)),
+        ("repository", Value::Subject(Subject::Path)),
+        ("identifier", identifier()),
+    ])
+}

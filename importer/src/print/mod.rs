@@ -1,0 +1,201 @@
+//! Writes a draft as an ImagePolicy, with no field that only repeats a default.
+
+mod lines;
+mod signers;
+
+use std::collections::BTreeSet;
+
+use preclear_model::policy::{Admit, KUBE_SYSTEM, Mode, Selector, Unmatched};
+
+use self::lines::Lines;
+use self::signers::Signers;
+use crate::demand::{Attestation, Evidence};
+use crate::draft::{Draft, Rule};
+use crate::note::{NoteKind, Notes};
+use crate::scope::Scope;
+
+pub(crate) fn preamble(general: &Notes) -> String {
+    notes(general).into_text()
+}
+
+pub(crate) fn policy(draft: &Draft, approver: &str) -> String {
+    let mut spec = Lines::default();
+    if draft.mode != Mode::Enforce {
+        spec.text("mode", draft.mode);
+    }
+    spec.append(scope(&draft.scope));
+    spec.text("unmatched", draft.unmatched);
+    if draft.unmatched == Unmatched::Deny && draft.rules.is_empty() && draft.exceptions.is_empty() {
+        spec.comment("With no rule, every image is refused.");
+    }
+    let signers = Signers::of(draft);
+    spec.append(signers.lines(draft, approver));
+    let mut rules = Lines::default();
+    for each in &draft.rules {
+        rules.append(notes(&each.notes));
+        rules.item(rule(each, &signers));
+    }
+    spec.block("rules", rules);
+
+    spec.append(exceptions_and_revocations(draft));
+
+    let mut all = notes(&draft.notes);
+    let mut metadata = Lines::default();
+    metadata.text("name", &draft.name);
+    all.raw("apiVersion: preclear.dev/v1");
+    all.raw("kind: ImagePolicy");
+    all.block("metadata", metadata);
+    all.block("spec", spec);
+    all.into_text()
+}
+
+fn exceptions_and_revocations(draft: &Draft) -> Lines {
+    let reason = format!("Imported from {}.", draft.name);
+    let mut exceptions = Lines::default();
+    for exception in &draft.exceptions {
+        let mut item = Lines::default();
+        item.list("images", &exception.images);
+        item.list("namespaces", &exception.namespaces);
+        item.text("reason", exception.reason.as_ref().unwrap_or(&reason));
+        exceptions.item(item);
+    }
+    let mut revoked = Lines::default();
+    for digest in BTreeSet::from_iter(&draft.revoked) {
+        let mut item = Lines::default();
+        item.text("digest", digest);
+        item.text("reason", &reason);
+        revoked.item(item);
+    }
+    let mut lines = Lines::default();
+    lines.block("exceptions", exceptions);
+    lines.block("revoked", revoked);
+    lines
+}
+
+fn notes(notes: &Notes) -> Lines {
+    let mut lines = Lines::default();
+    for note in notes.iter() {
+        let label = match note.kind {
+            NoteKind::Unsupported => "NOT IMPORTED",
+            NoteKind::Looser => "Looser",
+            NoteKind::Stricter => "Stricter",
+            NoteKind::Skipped => "Skipped",
+            NoteKind::Info => "Note",
+        };
+        let file = note.location.file().rsplit(['/', '\\']).next().unwrap_or_default();
+        let help = note.help.as_ref().map(|help| format!(" To do: {help}.")).unwrap_or_default();
+        lines.comment(&format!(
+            "{label} ({file}:{}): {}.{help}",
+            note.location.line(),
+            note.message
+        ));
+    }
+    lines
+}
+
+fn scope(scope: &Scope) -> Lines {
+    let mut namespaces = Lines::default();
+    namespaces.block("selector", selector(&scope.namespaces));
+    namespaces.list("exclude", scope.exclude.iter().filter(|name| *name != KUBE_SYSTEM));
+    if scope.may_cover_kube_system() {
+        namespaces.raw("includeKubeSystem: true");
+    }
+    let mut pods = Lines::default();
+    pods.block("selector", selector(&scope.pods));
+
+    let mut lines = Lines::default();
+    lines.block("namespaces", namespaces);
+    lines.block("pods", pods);
+    lines
+}
+
+fn selector(selector: &Selector) -> Lines {
+    let mut expressions = Lines::default();
+    for requirement in &selector.match_expressions {
+        let mut item = Lines::default();
+        item.text("key", &requirement.key);
+        item.text("operator", requirement.operator);
+        item.list("values", &requirement.values);
+        expressions.item(item);
+    }
+    let mut lines = Lines::default();
+    lines.block("matchLabels", mapping(&selector.match_labels));
+    lines.block("matchExpressions", expressions);
+    lines
+}
+
+fn mapping<'a, K: ToString + 'a>(entries: impl IntoIterator<Item = (&'a K, &'a String)>) -> Lines {
+    let mut lines = Lines::default();
+    entries.into_iter().for_each(|(key, value)| lines.text(&key.to_string(), value));
+    lines
+}
+
+fn rule(rule: &Rule, signers: &Signers<'_>) -> Lines {
+    let mut lines = Lines::default();
+    lines.text("name", &rule.name);
+    lines.list("images", &rule.images);
+    lines.list("exclude", &rule.exclude);
+
+    let mut demands = Lines::default();
+    if rule.admit != Admit::Approved {
+        demands.text("admit", rule.admit);
+    }
+    demands.list("onlyIn", &rule.only_in);
+    let mut tags = Lines::default();
+    tags.list("allow", &rule.allow_tags);
+    tags.list("deny", &rule.deny_tags);
+    demands.block("tags", tags);
+    if let Some(config) = &rule.image_config {
+        let mut fields = Lines::default();
+        config.condition.iter().for_each(|cel| fields.text("where", cel));
+        config.max_age.iter().for_each(|age| fields.text("maxAge", age));
+        demands.block("imageConfig", fields);
+    }
+    if let [only] = rule.evidence.as_slice() {
+        demands.append(evidence(only, signers));
+    } else {
+        let mut any_of = Lines::default();
+        rule.evidence.iter().for_each(|each| any_of.item(evidence(each, signers)));
+        demands.block("anyOf", any_of);
+    }
+    if !rule.needs_editing {
+        lines.append(demands);
+        return lines;
+    }
+    lines.raw("admit: never  # until what was NOT IMPORTED is settled");
+    if rule.admit != Admit::Never {
+        lines.comment("The rest of the rule, to take the place of that line:");
+        lines.append(demands.prefixed("# "));
+    }
+    lines
+}
+
+fn evidence(evidence: &Evidence, signers: &Signers<'_>) -> Lines {
+    let mut lines = Lines::default();
+    lines.list("signedBy", signers.names(&evidence.signed_by));
+    if let Some(threshold) = evidence.threshold {
+        lines.raw(format!("threshold: {threshold}"));
+    }
+    lines.block("annotations", mapping(&evidence.annotations));
+    let mut attestations = Lines::default();
+    evidence.attestations.iter().for_each(|each| attestations.item(attestation(each, signers)));
+    lines.block("attestations", attestations);
+    if let Some(repository) = &evidence.repository {
+        lines.text("signatureRepository", repository);
+    }
+    lines
+}
+
+fn attestation(attestation: &Attestation, signers: &Signers<'_>) -> Lines {
+    let mut lines = Lines::default();
+    lines.text("type", &attestation.predicate_type);
+    lines.list("signedBy", signers.names(&attestation.signed_by));
+    if let Some((age, field)) = &attestation.max_age {
+        lines.text("maxAge", age);
+        lines.text("timeFrom", field);
+    }
+    if !attestation.conditions.is_empty() {
+        lines.text("where", attestation.conditions.join(" && "));
+    }
+    lines
+}

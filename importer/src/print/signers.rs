@@ -1,0 +1,142 @@
+//! Writes a policy's signers, each once, and its approver.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use preclear_model::policy::Admit;
+
+use super::lines::{Lines, scalar};
+use super::mapping;
+use crate::draft::{Draft, Names};
+use crate::keys::Key;
+use crate::signer::{Root, Signer, Text, Who};
+
+const APPROVER: &str = "gate";
+const PEM_LINE_BYTES: usize = 48;
+
+pub(super) struct Signers<'a>(Vec<Named<'a>>);
+
+struct Named<'a> {
+    name: String,
+    signer: &'a Signer,
+    /// False if only rules that need editing use it. It is then a comment, as they are.
+    is_live: bool,
+}
+
+impl<'a> Signers<'a> {
+    pub(super) fn of(draft: &'a Draft) -> Self {
+        let mut named: Vec<Named<'a>> = Vec::new();
+        let mut names = Names::default();
+        names.unique(APPROVER);
+        for rule in &draft.rules {
+            let used = rule.evidence.iter().flat_map(|evidence| {
+                let attesting =
+                    evidence.attestations.iter().flat_map(|attestation| &attestation.signed_by);
+                evidence.signed_by.iter().chain(attesting)
+            });
+            for signer in used {
+                let is_live = !rule.needs_editing;
+                match named.iter_mut().find(|known| known.signer == signer) {
+                    Some(known) => known.is_live |= is_live,
+                    None => named.push(Named { name: names.unique(&signer.name), signer, is_live }),
+                }
+            }
+        }
+        Self(named)
+    }
+
+    pub(super) fn names(&self, signers: &[Signer]) -> impl Iterator<Item = &String> {
+        let named =
+            signers.iter().filter_map(|signer| self.0.iter().find(|known| known.signer == signer));
+        named.map(|known| &known.name)
+    }
+
+    pub(super) fn lines(&self, draft: &Draft, approver: &str) -> Lines {
+        let mut lines = Lines::default();
+        let approved: Vec<_> =
+            draft.rules.iter().filter(|rule| rule.admit == Admit::Approved).collect();
+        if approved.is_empty() {
+            return lines;
+        }
+        let mut signers = Lines::default();
+        for named in &self.0 {
+            signers.append(entry(&named.name, signer(named), named.is_live));
+        }
+
+        let is_live = approved.iter().any(|rule| !rule.needs_editing);
+        let mut gate = Lines::default();
+        gate.comment("Signs off the lock. `preclear init --key-only` makes such a key.");
+        gate.text("key", approver);
+        signers.append(entry(APPROVER, gate, is_live));
+        lines.block("signers", signers);
+        lines.raw(format!("{}approvers: [{APPROVER}]", mark(is_live)));
+        lines
+    }
+}
+
+fn mark(is_live: bool) -> &'static str {
+    if is_live { "" } else { "# " }
+}
+
+fn entry(name: &str, fields: Lines, is_live: bool) -> Lines {
+    let mut entry = Lines::default();
+    entry.raw(format!("{}:", scalar(name)));
+    entry.append(fields.prefixed("  "));
+    entry.prefixed(mark(is_live))
+}
+
+fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
+    let mut lines = Lines::default();
+    let mut fields = Lines::default();
+    match &signer.who {
+        Who::Key { key: Key::Der(der), .. } => lines.literal("key", pem("PUBLIC KEY", der)),
+        Who::Key { key: Key::Missing(_), .. } => lines.text("key", format!("keys/{name}.pub")),
+        Who::Keyless { issuer, subject, claims } => {
+            for (field, text) in [("issuer", issuer), ("subject", subject)] {
+                match text {
+                    Text::Exact(exact) => fields.text(field, exact),
+                    Text::Regex(regex) => fields.text(&format!("{field}Regex"), regex),
+                }
+            }
+            fields.block("claims", mapping(claims));
+            lines.block("keyless", fields);
+        }
+        Who::Certificate { roots, .. } => {
+            fields.literal("roots", certificates(roots));
+            fields.text("subjectRegex", ".*");
+            lines.block("certificate", fields);
+        }
+        Who::Notation { roots, timestamp_roots } => {
+            fields.literal("roots", certificates(roots));
+            if !timestamp_roots.is_empty() {
+                fields.literal("timestampRoots", certificates(timestamp_roots));
+            }
+            lines.block("notation", fields);
+        }
+    }
+    // A trust root matters only to a signer that needs a log or Fulcio.
+    match signer.who {
+        Who::Keyless { .. } => {}
+        Who::Key { require_log: true, .. } | Who::Certificate { require_log: true, .. } => {
+            lines.raw("requireLog: true");
+        }
+        _ => return lines,
+    }
+    match &signer.root {
+        Root::PublicGood => {}
+        Root::GitHub => lines.raw("trustRoot: github"),
+        Root::Inline(root) => lines.text("trustRoot", root),
+        Root::Missing => lines.raw("trustRoot: trusted_root.json"),
+    }
+    lines
+}
+
+fn certificates(all: &[Vec<u8>]) -> impl Iterator<Item = String> {
+    all.iter().flat_map(|der| pem("CERTIFICATE", der))
+}
+
+fn pem(label: &str, der: &[u8]) -> Vec<String> {
+    let mut lines = vec![format!("-----BEGIN {label}-----")];
+    lines.extend(der.chunks(PEM_LINE_BYTES).map(|line| STANDARD.encode(line)));
+    lines.push(format!("-----END {label}-----"));
+    lines
+}
