@@ -13,7 +13,7 @@ use preclear_engine::{DEFAULT_POLICY_FILE, Manifests, Policies, Signing};
 
 pub(crate) use self::cluster::{ClusterArgs, OldFilesArg};
 pub(crate) use self::images::ImageArgs;
-pub(crate) use self::registry::{LookupArgs, duration};
+pub(crate) use self::registry::{LookupArgs, RegistryArgs, duration};
 use crate::exit::Result;
 
 #[derive(clap::Args)]

@@ -17,6 +17,13 @@ pub(crate) struct LookupArgs {
     /// Verify approved images too, and add all that is read to this OCI layout, for --layout
     #[arg(long, value_name = "DIR")]
     save_evidence: Option<PathBuf>,
+    #[command(flatten)]
+    registries: RegistryArgs,
+}
+
+/// Where evidence is read from.
+#[derive(clap::Args)]
+pub(crate) struct RegistryArgs {
     /// Count the Sigstore bundles in this file too, such as `gh attestation download` saves
     #[arg(long, value_name = "FILE")]
     bundle: Vec<PathBuf>,
@@ -56,17 +63,19 @@ impl LookupArgs {
     pub(crate) fn get(&self) -> Lookup {
         let mut lookup = Lookup::default();
         lookup.platform.clone_from(&self.platform);
-        lookup.access = self.access();
+        lookup.access = self.registries.get();
+        lookup.access.save_evidence.clone_from(&self.save_evidence);
         lookup
     }
+}
 
-    fn access(&self) -> Access {
+impl RegistryArgs {
+    pub(crate) fn get(&self) -> Access {
         let mut access = Access::default();
         access.mirrors.clone_from(&self.mirror);
         access.layouts.clone_from(&self.layout);
         access.plain_http.clone_from(&self.plain_http);
         access.certificate_authorities.clone_from(&self.registry_ca);
-        access.save_evidence.clone_from(&self.save_evidence);
         access.bundles.clone_from(&self.bundle);
         access.means_absent.clone_from(&self.means_absent);
         access.timeout = self.timeout;

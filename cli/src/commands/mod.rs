@@ -10,6 +10,8 @@ mod completions;
 mod diff;
 mod emergency;
 mod except;
+mod explain;
+mod find;
 mod import;
 mod init;
 mod krm;
@@ -37,6 +39,8 @@ pub(crate) enum Command {
     Apply(apply::Args),
     Revoke(revoke::Args),
     Except(except::Args),
+    Explain(explain::Args),
+    Find(find::Args),
     Pin(pin::Args),
     Check(check::Args),
     Krm(krm::Args),
@@ -67,6 +71,8 @@ impl Command {
             Self::Apply(args) => args.run(context),
             Self::Revoke(args) => args.run(context),
             Self::Except(args) => args.run(context),
+            Self::Explain(args) => args.run(context),
+            Self::Find(args) => args.run(context),
             Self::Pin(args) => args.run(context),
             Self::Check(args) => args.run(context),
             Self::Krm(args) => args.run(context),

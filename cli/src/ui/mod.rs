@@ -7,6 +7,7 @@ pub(crate) mod sarif;
 mod secrets;
 mod snippet;
 mod terminal;
+pub(crate) mod uses;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -50,6 +51,11 @@ pub(crate) fn output(bytes: impl AsRef<[u8]>) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Each stays one line, whatever a manifest or an attestation has put in it.
+pub(crate) fn lines(lines: &[String]) -> Result<()> {
+    output(String::from_iter(lines.iter().map(|line| printable(&line.replace('\n', " ")) + "\n")))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {

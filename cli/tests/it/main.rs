@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
 
+mod answers;
 mod approve;
 mod audit;
 mod cases;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use preclear_model::image::Reference;
 use preclear_model::lock::Approvals;
-use preclear_model::policy::{Decision, Policy, Refusal, Rule, Setting};
+use preclear_model::policy::{Admit, Decision, Policy, Refusal, Rule, Setting};
 use preclear_model::workload::Place;
 use serde::Serialize;
 
@@ -31,45 +31,56 @@ impl Explanation {
         approvals: &Approvals,
         setting: Option<Setting<'_>>,
     ) -> Self {
-        let reason = match setting.map(|setting| policy.decide(image, setting, approvals)) {
-            None => "is in a namespace or Pod that is not covered".into(),
-            Some(Decision::Malformed(why)) => format!("is malformed: {why}"),
-            Some(Decision::Revoked { reason }) => format!("is revoked ({reason:?})"),
-            Some(Decision::Excepted(exception)) => {
-                let until =
-                    exception.until.map(|until| format!(" until {until}")).unwrap_or_default();
-                format!("is excepted{until} at {} ({:?})", exception.location, exception.reason)
-            }
-            Some(Decision::Unmatched) => {
-                format!("matches no rule, and `unmatched` is {}", policy.unmatched)
-            }
-            Some(Decision::Refused(rule, refusal)) => {
-                let how = match refusal {
-                    Refusal::Never => "which admits nothing",
-                    Refusal::Tag => "which does not allow its tag",
-                    Refusal::NoDigest => "which needs a digest",
-                    Refusal::NotApproved => "because no lock approves it",
-                };
-                format!("breaks {}, {how}", name(rule))
-            }
-            Some(Decision::Met(rules)) => {
-                let parsed = image.parse::<Reference>().ok();
-                let lock = parsed.and_then(|image| {
-                    approvals.approving_lock(image.repository(), image.digest()?)
-                });
-                let approval = lock.map(|lock| format!(", approved in {lock}")).unwrap_or_default();
-                format!(
-                    "meets {}{approval}",
-                    Vec::from_iter(rules.into_iter().map(name)).join(" and ")
-                )
-            }
-        };
+        let reason = reason(image, policy, approvals, setting);
         Self { place: place.to_string(), image: image.into(), policy: policy.name.clone(), reason }
     }
 }
 
+/// The rest of a sentence that starts with the image.
+pub(crate) fn reason(
+    image: &str,
+    policy: &Policy,
+    approvals: &Approvals,
+    setting: Option<Setting<'_>>,
+) -> String {
+    match setting.map(|setting| policy.decide(image, setting, approvals)) {
+        None => "is in a namespace or Pod that is not covered".into(),
+        Some(Decision::Malformed(why)) => format!("is malformed: {why}"),
+        Some(Decision::Revoked { reason }) => format!("is revoked ({reason:?})"),
+        Some(Decision::Excepted(exception)) => {
+            let until = exception.until.map(|until| format!(" until {until}")).unwrap_or_default();
+            format!("is excepted{until} at {} ({:?})", exception.location, exception.reason)
+        }
+        Some(Decision::Unmatched) => {
+            format!("matches no rule, and `unmatched` is {}", policy.unmatched)
+        }
+        Some(Decision::Refused(rule, refusal)) => {
+            let how = match refusal {
+                Refusal::Never if rule.admit != Admit::Never => {
+                    "whose `onlyIn` leaves this namespace out"
+                }
+                Refusal::Never => "which admits nothing",
+                Refusal::Tag => "which does not allow its tag",
+                Refusal::NoDigest => "which needs a digest",
+                Refusal::NotApproved if policy.approvals.is_some() => {
+                    "because no record approves it"
+                }
+                Refusal::NotApproved => "because no lock approves it",
+            };
+            format!("breaks {}, {how}", name(rule))
+        }
+        Some(Decision::Met(rules)) => {
+            let parsed = image.parse::<Reference>().ok();
+            let lock = parsed
+                .and_then(|image| approvals.approving_lock(image.repository(), image.digest()?));
+            let approval = lock.map(|lock| format!(", approved in {lock}")).unwrap_or_default();
+            format!("meets {}{approval}", Vec::from_iter(rules.into_iter().map(name)).join(" and "))
+        }
+    }
+}
+
 fn name(rule: &Rule) -> String {
-    format!("rule {:?} (admit: {}, at {})", rule.name, rule.admit, rule.location)
+    format!("rule {:?} (admit: {}, at {})", rule.name, rule.admit_as_written(), rule.location)
 }
 
 impl fmt::Display for Explanation {

@@ -8,6 +8,7 @@ use preclear_model::policy::Verdict;
 use serde::Serialize;
 
 pub use self::explain::Explanation;
+pub(crate) use self::explain::reason;
 pub(crate) use self::judge::Judge;
 use crate::diagnostic::Coded;
 use crate::words::count;

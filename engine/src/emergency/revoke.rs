@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::output::Change;
 use super::standing::Standing;
 use super::{Files, Report};
+use crate::store::releases_and_stale;
 use crate::words::one_line;
 use crate::{Code, Context, Diagnostic, Policies, Result};
 
@@ -83,30 +84,20 @@ pub fn revoke(revocation: &Revocation, files: &Files, context: &Context<'_>) -> 
 fn affected(standing: &Standing<'_>, revoked: &BTreeSet<Digest>) -> Vec<Affected> {
     let mut known = BTreeMap::<_, (BTreeSet<Tag>, BTreeSet<Digest>)>::new();
     for policy in standing.files.policies.iter().map(|draft| &draft.before) {
-        for approvals in standing.approvals_of(policy) {
-            let releases = approvals.releases().iter().flat_map(|(repository, releases)| {
-                releases
-                    .iter()
-                    .map(move |release| (repository, &release.digest, &release.tags, &release.via))
-            });
-            // A stale approval counts again as soon as the policy is changed back.
-            let stale = approvals.stale().iter().map(|stale| &stale.entry);
-            let stale =
-                stale.map(|entry| (&entry.repository, &entry.digest, &entry.tags, &entry.via));
-            for (repository, digest, tags, via) in releases.chain(stale) {
-                if revoked.contains(digest) || !revoked.is_disjoint(via) {
-                    let (all_tags, all_via) =
-                        known.entry((&policy.name, repository, digest)).or_default();
-                    all_tags.extend(tags.iter().cloned());
-                    all_via.extend(via.iter().cloned());
-                }
+        let accounts = standing.approvals_of(policy).into_iter();
+        for (repository, release) in accounts.flat_map(releases_and_stale) {
+            if revoked.contains(&release.digest) || !revoked.is_disjoint(&release.via) {
+                let key = (&policy.name, repository, release.digest.clone());
+                let (tags, via) = known.entry(key).or_default();
+                tags.extend(release.tags.iter().cloned());
+                via.extend(release.via.iter().cloned());
             }
         }
     }
     let each = known.into_iter().map(|((policy, repository, digest), (tags, via))| Affected {
         policy: policy.clone(),
         repository: repository.clone(),
-        digest: digest.clone(),
+        digest,
         tags,
         via,
     });
@@ -178,19 +169,12 @@ fn limits(
         }
     }
 
-    let accounts = Vec::from_iter(policies.iter().flat_map(|policy| standing.approvals_of(policy)));
-    for approval in affected {
-        let holders = approval.via.difference(revoked).filter(|index| {
-            accounts.iter().any(|approvals| approvals.approves(&approval.repository, index))
-        });
-        findings.extend(holders.map(|index| {
-            let message = format!(
-                "{}@{index} is an approved index that holds {}, so a node can still run that \
-                 through it",
-                approval.repository, approval.digest
-            );
-            incomplete(message).help(format!("run `preclear revoke {index}` too"))
-        }));
+    for (repository, index, child) in holders(standing, revoked, affected) {
+        let message = format!(
+            "{repository}@{index} is an approved index that holds {child}, so a node can still \
+             run that through it"
+        );
+        findings.push(incomplete(message).help(format!("revoke {index} too")));
     }
 
     for digest in revoked {
@@ -207,6 +191,28 @@ fn limits(
             ));
         }
     }
-    findings.dedup_by(|a, b| a.message == b.message);
     findings
+}
+
+/// Each index that stays approved, with its repository before it and a revoked child after it.
+fn holders<'a>(
+    standing: &'a Standing<'_>,
+    revoked: &'a BTreeSet<Digest>,
+    affected: &'a [Affected],
+) -> BTreeSet<(&'a Repository, &'a Digest, &'a Digest)> {
+    let policies = standing.files.policies.iter().map(|draft| &draft.before);
+    let accounts = Vec::from_iter(policies.flat_map(|policy| standing.approvals_of(policy)));
+    let mut holders = BTreeSet::new();
+    for Affected { repository, digest, via, .. } in affected {
+        let is_approved = |index: &&Digest| {
+            accounts.iter().any(|approvals| approvals.approves(repository, index))
+        };
+        holders.extend(via.iter().filter(is_approved).map(|index| (repository, index, digest)));
+    }
+    for child in revoked {
+        let in_records = standing.trusted.iter().flat_map(|trusted| trusted.indexes_holding(child));
+        holders.extend(in_records.map(|(repository, index)| (repository, index, child)));
+    }
+    holders.retain(|(_, index, _)| !revoked.contains(*index));
+    holders
 }

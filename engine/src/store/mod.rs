@@ -19,6 +19,7 @@ pub(crate) use self::locks::{LockFile, has_approvals};
 pub(crate) use self::records::{Record, Records};
 use self::signing::Signatory;
 pub use self::signing::Signing;
+pub(crate) use self::trusted::releases_and_stale;
 pub use self::trusted::{StoredApproval, TrustedApprovals};
 use crate::policies::PolicyId;
 use crate::{Context, Diagnostic, Error, LoadedPolicy, Policies, Result};

@@ -1,10 +1,11 @@
 //! Policies, each with the approvals that an approver has signed off.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use preclear_model::image::{Digest, Reference, Repository, Tag};
-use preclear_model::lock::{Approvals, Entry};
+use preclear_model::lock::{Approvals, Entry, Release};
 use preclear_model::policy::{ImagePath, Policy};
 use preclear_model::{Location, Severity};
 
@@ -75,6 +76,23 @@ impl<'a> TrustedApprovals<'a> {
         found.map(|(store, policy)| store.stored(policy, repository, digest)).unwrap_or_default()
     }
 
+    /// The approved indexes whose records show that they hold this child. A record does so only
+    /// where the child's own evidence counted.
+    pub(crate) fn indexes_holding(&self, child: &Digest) -> Vec<(&Repository, &Digest)> {
+        let mut indexes = Vec::new();
+        for (policy, approvals) in self.loaded() {
+            let records = self.store.as_ref().and_then(|store| store.records(policy.id));
+            for stored in records.into_iter().flat_map(|records| records.stored()) {
+                let Entry { repository, digest, .. } = &stored.record.entry;
+                let mut children = stored.record.grounds.iter().flat_map(|ground| &ground.child);
+                if children.any(|known| known == child) && approvals.approves(repository, digest) {
+                    indexes.push((repository, digest));
+                }
+            }
+        }
+        indexes
+    }
+
     /// A warning if a reference's digest was approved under other tags than its own.
     pub(crate) fn tag_mismatch(
         &self,
@@ -125,6 +143,22 @@ impl<'a> TrustedApprovals<'a> {
             context.remark(warning.help("run `preclear approve --reverify`"));
         }
     }
+}
+
+/// The approvals that a cluster may have: those that stand, and the stale ones, which may have been
+/// compiled before the policy changed.
+pub(crate) fn releases_and_stale(
+    approvals: &Approvals,
+) -> impl Iterator<Item = (&Repository, Cow<'_, Release>)> {
+    let standing = approvals.releases().iter().flat_map(|(repository, releases)| {
+        releases.iter().map(move |release| (repository, Cow::Borrowed(release)))
+    });
+    standing.chain(approvals.stale().iter().map(|stale| {
+        let mut release = Release::new(stale.entry.digest.clone());
+        release.tags.clone_from(&stale.entry.tags);
+        release.via.clone_from(&stale.entry.via);
+        (&stale.entry.repository, Cow::Owned(release))
+    }))
 }
 
 impl Store<'_> {

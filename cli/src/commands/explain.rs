@@ -1,0 +1,92 @@
+//! `preclear explain`.
+
+use preclear_engine::explain::{Approval, Judgement, State, explain};
+use preclear_engine::model::image::{Digest, Reference};
+use preclear_engine::{Context, Targets, TrustedApprovals};
+
+use crate::args::{PolicyArgs, namespace};
+use crate::exit::Result;
+use crate::ui::{self, Format, uses};
+
+/// Say why an image is admitted or refused, who approved it, and where it is used, with no network
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  preclear explain ghcr.io/acme/web:v1 --namespace shop")]
+pub(crate) struct Args {
+    /// As a Pod has it: a repository with a tag, a digest or both
+    #[arg(value_parser = image)]
+    image: Reference,
+    /// The namespace of the Pod
+    #[arg(short, long, value_name = "NS", default_value = "default", value_parser = namespace)]
+    namespace: String,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+impl Args {
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
+        let policies = self.policy.load()?;
+        let targets = Targets::load(&self.policy.policies, &policies)?;
+        let trusted = TrustedApprovals::read(&policies, context)?;
+        let report = explain(&self.image, &self.namespace, &trusted, &targets, context);
+
+        if self.format == Format::Json {
+            ui::report(&report)?;
+        } else {
+            let mut lines = vec![format!("{} in namespace {}", report.image, report.namespace)];
+            lines.extend(report.policies.iter().flat_map(judgement));
+            lines.extend(report.sources.iter().map(uses::in_source));
+            if report.sources.is_empty() && targets.iter().len() > 0 {
+                lines.push("No source that was searched uses it.".into());
+            }
+            ui::lines(&lines)?;
+        }
+        report.findings.iter().for_each(ui::diagnostic);
+        Ok(report.failure().into())
+    }
+}
+
+fn judgement(judgement: &Judgement) -> Vec<String> {
+    let Judgement { policy, verdict, reason, .. } = judgement;
+    let mut lines = vec![format!("Policy {policy:?}: {verdict}. It {reason}.")];
+    if let Some((digest, verdict)) = judgement.digest.as_ref().zip(judgement.pinned_verdict) {
+        lines.push(format!("  The tag was approved as {digest}. With that digest: {verdict}."));
+    }
+    lines.extend(judgement.approvals.iter().flat_map(approval));
+    lines
+}
+
+fn approval(approval: &Approval) -> Vec<String> {
+    let Approval { approver, time, file, .. } = approval;
+    let state = match approval.state {
+        State::Stale => ", and now stale",
+        State::Revoked => ", and now revoked",
+        _ => "",
+    };
+    let mut lines = vec![format!("  Approved by {approver} at {time} in {file}{state}")];
+    lines.extend(approval.tags.iter().map(|tag| format!("    as the tag {tag}")));
+    lines.extend(approval.via.iter().map(|index| format!("    through the index {index}")));
+    lines.extend(approval.evidence.iter().map(|evidence| {
+        let subject = evidence.subject.as_ref().map(|subject| format!(" ({subject})"));
+        format!(
+            "    {} signed by {}{}",
+            evidence.signed,
+            evidence.signer,
+            subject.unwrap_or_default()
+        )
+    }));
+    if approval.evidence.is_empty() {
+        lines.push("    on no signature or attestation".into());
+    }
+    lines
+}
+
+/// A digest alone would otherwise read as a tag of Docker Hub's `sha256`.
+fn image(text: &str) -> std::result::Result<Reference, String> {
+    if text.parse::<Digest>().is_ok() {
+        return Err("write the repository too, as in ghcr.io/acme/web@sha256:…".into());
+    }
+    text.parse().map_err(|why| format!("{why}"))
+}

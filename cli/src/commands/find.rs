@@ -1,0 +1,142 @@
+//! `preclear find`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use preclear_engine::cluster::Cluster;
+use preclear_engine::find::{Found, Options, Question, Report, Status, find};
+use preclear_engine::words::{count, shell_word};
+use preclear_engine::{Context, DEFAULT_POLICY_FILE, Targets, TrustedApprovals};
+use serde::Serialize;
+
+use crate::args::{PolicyArgs, RegistryArgs};
+use crate::exit::Result;
+use crate::ui::{self, Format, uses};
+
+/// Find the approved images that hold a package or a vulnerability, from their signed SBOMs and scans
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("question").required(true))]
+#[command(after_help = "Examples:
+  preclear find --package xz-utils@5.6.1
+  preclear find --vulnerability CVE-2021-44228 --live
+
+It exits 1 if an image holds it, and otherwise 3 if that is unknown for some image.")]
+pub(crate) struct Args {
+    /// A package, in any version or in this one
+    #[arg(long, value_name = "NAME[@VERSION]", group = "question")]
+    package: Option<String>,
+    /// A CVE's or an advisory's ID
+    #[arg(long, value_name = "ID", group = "question")]
+    vulnerability: Option<String>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// Also show which workloads of the cluster use each image, through kubectl
+    #[arg(long)]
+    live: bool,
+    /// A context of the kubeconfig, instead of the current one. Repeat it for more
+    #[arg(long = "context", value_name = "NAME", requires = "live")]
+    contexts: Vec<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    registries: RegistryArgs,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    revoke: Option<String>,
+}
+
+impl Args {
+    pub(crate) fn run(self, context: &Context<'_>) -> Result {
+        let question = match &self.package {
+            Some(package) => Question::package(package)?,
+            None => Question::vulnerability(self.vulnerability.as_deref().unwrap_or_default())?,
+        };
+        let mut options = Options::default();
+        options.access = self.registries.get();
+        if self.live {
+            options.clusters = Cluster::each(&self.contexts);
+        }
+
+        let policies = self.policy.load()?;
+        let targets = Targets::load(&self.policy.policies, &policies)?;
+        let trusted = TrustedApprovals::require(&policies, context)?;
+        let report = find(&question, &trusted, &targets, &options, context)?;
+
+        let revoke = self.revoke_command(&question, &report);
+        if self.format == Format::Json {
+            ui::report(&Json { report: &report, revoke })?;
+        } else {
+            let listed = [Status::Unknown, Status::Found]
+                .into_iter()
+                .flat_map(|status| report.with_status(status));
+            let mut lines = Vec::from_iter(listed.flat_map(result));
+            lines.extend(summary(&question, &report));
+            lines.extend(
+                revoke.into_iter().flat_map(|command| {
+                    ["To refuse what was found:".into(), format!("  {command}")]
+                }),
+            );
+            ui::lines(&lines)?;
+        }
+        report.findings.iter().for_each(ui::diagnostic);
+        Ok(report.failure().into())
+    }
+
+    fn revoke_command(&self, question: &Question, report: &Report) -> Option<String> {
+        let digests = BTreeSet::from_iter(
+            report.with_status(Status::Found).map(|found| found.digest.as_str()),
+        );
+        let paths = &self.policy.policies;
+        let named = paths.iter().filter(|_| *paths != [Path::new(DEFAULT_POLICY_FILE)]);
+        let flags = String::from_iter(named.map(|path| format!(" --policy={}", shell_word(path))));
+        let reason = shell_word(format!("Holds {question}"));
+        (!digests.is_empty()).then(|| {
+            format!(
+                "preclear revoke {} --reason {reason}{flags}",
+                Vec::from_iter(digests).join(" ")
+            )
+        })
+    }
+}
+
+fn result(found: &Found) -> Vec<String> {
+    let status = if found.status == Status::Found { "found" } else { "unknown" };
+    let tags = String::from_iter(found.tags.iter().map(|tag| format!(" {tag}")));
+    let mut details = Vec::from_iter(found.reason.clone());
+    details.extend(found.matches.iter().map(|item| {
+        let package = item.package.as_deref().unwrap_or("a package");
+        let version = item.version.as_deref().unwrap_or("of no stated version");
+        format!(
+            "{package} {version}{}",
+            if item.suppressed { ", which the scan was told to ignore" } else { "" }
+        )
+    }));
+    details.extend(found.sources.iter().map(uses::in_source));
+    details.extend(found.live.iter().map(uses::in_cluster));
+
+    let heading = format!("{status}: {}@{}{tags}", found.repository, found.digest);
+    std::iter::once(heading).chain(details.iter().map(|detail| format!("  {detail}"))).collect()
+}
+
+fn summary(question: &Question, report: &Report) -> Vec<String> {
+    let [found, absent, unknown] = [Status::Found, Status::Absent, Status::Unknown]
+        .map(|status| report.with_status(status).count());
+    let images = count(report.results.len(), "approved image");
+    let mut lines =
+        vec![format!("{question} in {images}: {found} found, {absent} absent, {unknown} unknown.")];
+
+    let last_scans = report
+        .with_status(Status::Absent)
+        .filter_map(|result| result.attestations.iter().filter_map(|scan| scan.time).max());
+    if let (Question::Vulnerability(_), Some(oldest)) = (question, last_scans.min()) {
+        lines.push(format!(
+            "A scan knows only what was published before it, and the oldest of these is from {oldest:.0}. \
+             For a newer vulnerability, use --package."
+        ));
+    }
+    lines
+}
