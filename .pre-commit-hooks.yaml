@@ -1,5 +1,11 @@
 # Hooks for pre-commit. They take their paths from `args`, because a change to the policy or a lock
 # affects manifests that did not change. They run the `preclear` on PATH.
+- id: preclear-sync
+  name: Check that approvals, pins and the admission policy are up to date
+  entry: preclear sync --check
+  language: system
+  pass_filenames: false
+  always_run: true
 - id: preclear-pin
   name: Pin images from the lock
   entry: preclear pin --write

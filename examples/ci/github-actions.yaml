@@ -1,16 +1,14 @@
-# Save as .github/workflows/preclear.yaml, in a repository with preclear.yaml, manifests/ and
-# cluster/policy/. Pin the actions by commit, and log in first to any private registry.
+# Save as .github/workflows/preclear.yaml, in a repository that `preclear init --source` has set up.
+# Pin the actions by commit, and log in first to any private registry.
 name: Preclear
 
 on:
   pull_request:
+  merge_group:
+  pull_request_target:
+    branches: [main]
   schedule:
     - cron: "17 3 * * *"
-  workflow_dispatch:
-    inputs:
-      image:
-        description: The image to approve
-        required: true
 
 permissions:
   contents: read
@@ -23,58 +21,69 @@ defaults:
   run:
     shell: bash
 
+# Each job installs before it checks out, because cargo obeys files in the current folder.
 jobs:
-  # It gets no secret, since a pull request can change anything that it reads.
+  # Require this one. It judges the result of the merge, and gets no secret.
   check:
-    if: github.event_name == 'pull_request'
+    if: github.event_name == 'pull_request' || github.event_name == 'merge_group'
     runs-on: ubuntu-latest
     steps:
+      - name: Install
+        run: cargo install --locked --git "$PRECLEAR_GIT" --rev "$PRECLEAR_REV" preclear
       - uses: actions/checkout@v5
         with: {fetch-depth: 0, persist-credentials: false}
-      - name: Install
-        run: cargo install --locked --git "$PRECLEAR_GIT" --rev "$PRECLEAR_REV" preclear
       - name: Check
-        run: |
-          preclear check manifests/ --format github
-          preclear compile -o cluster/policy --check
+        run: preclear sync --check
       - name: Summarise for the reviewer
         run: |
-          git worktree add --detach "$RUNNER_TEMP/base" "origin/$GITHUB_BASE_REF"
+          git worktree add --detach "$RUNNER_TEMP/base" origin/main
           preclear diff "$RUNNER_TEMP/base/preclear.yaml" preclear.yaml --format markdown >> "$GITHUB_STEP_SUMMARY"
 
-  # Limit this environment to the default branch, so that the key signs only under a reviewed policy.
-  approve:
-    if: github.event_name == 'workflow_dispatch'
+  # Adds the approvals and pins to a pull request, such as a bump bot's. `pull_request_target` runs
+  # this file as main has it, and the pull request is only read. Add no step that runs its files.
+  # Limit the environment to main, so that no other branch's workflow can have the key.
+  sync:
+    if: github.event_name == 'pull_request_target' && github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     environment: sign-off
-    permissions:
-      contents: write
     steps:
-      - uses: actions/checkout@v5
       - name: Install
         run: cargo install --locked --git "$PRECLEAR_GIT" --rev "$PRECLEAR_REV" preclear
-      - name: Approve
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.head.sha }}
+          fetch-depth: 0
+          persist-credentials: false
+      # List here every file that the policy names.
+      - name: Sign only under the reviewed policy
+        run: |
+          if ! git diff --quiet origin/main HEAD -- preclear.yaml keys; then
+            echo "This branch's policy or keys are not main's. Merge main into it, or change the policy on its own."
+            exit 1
+          fi
+      - name: Sync
         env:
-          IMAGE: ${{ inputs.image }}
           SIGN_OFF_KEY: ${{ secrets.SIGN_OFF_KEY }}
           COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
+        run: preclear sync --signing-key env://SIGN_OFF_KEY --format markdown >> "$GITHUB_STEP_SUMMARY"
+      # PUSH_URL is this repository's address with an app's token. GITHUB_TOKEN's pushes start no check.
+      - name: Push
+        env:
+          BRANCH: ${{ github.head_ref }}
+          PUSH_URL: ${{ secrets.PUSH_URL }}
         run: |
-          preclear approve --image="$IMAGE" --signing-key env://SIGN_OFF_KEY
-          preclear compile -o cluster/policy
-      - name: Push a branch to merge
-        run: |
-          git add preclear.lock preclear.lock.sigstore.json cluster/policy
+          git add --all
           if git diff --cached --quiet; then exit 0; fi
-          git -c user.name=CI -c user.email=ci@example.com commit -m "Approve an image"
-          git push origin "HEAD:refs/heads/approve-$GITHUB_RUN_ID"
+          git -c user.name=CI -c user.email=ci@example.com commit -m "Approve and pin"
+          git push "$PUSH_URL" "HEAD:refs/heads/$BRANCH"
 
   verify:
     if: github.event_name == 'schedule'
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
-        with: {persist-credentials: false}
       - name: Install
         run: cargo install --locked --git "$PRECLEAR_GIT" --rev "$PRECLEAR_REV" preclear
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
       - name: Verify
         run: preclear verify

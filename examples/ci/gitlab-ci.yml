@@ -1,38 +1,64 @@
-# Include from .gitlab-ci.yml, in a repository with preclear.yaml, manifests/ and cluster/policy/.
+# Include from .gitlab-ci.yml, in a repository that `preclear init --source` has set up:
+#
+#   include:
+#     - local: ci/preclear.yml
+#       inputs: {image: registry.example.com/tools/preclear:1}
+spec:
+  inputs:
+    image:
+      description: An image with bash, git and preclear, and with kustomize and helm if your sources need them
+    stage:
+      default: test
+    branches:
+      description: What the names of your bump bot's branches start with
+      default: renovate/
+      regex: ^[\w./-]+$
+---
 .preclear:
-  image: rust:1.95
-  variables:
-    PRECLEAR_GIT: https://git.example.com/your/preclear.git
-    PRECLEAR_REV: replace-with-a-commit
-  before_script:
-    - cargo install --locked --git "$PRECLEAR_GIT" --rev "$PRECLEAR_REV" preclear
+  image: $[[ inputs.image ]]
+  stage: $[[ inputs.stage ]]
 
+# Turn on merged results pipelines, so that this judges the result of the merge. It gets no secret.
 check:
   extends: .preclear
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - preclear check manifests/
-    - preclear compile -o cluster/policy --check
+    - preclear sync --check
 
-# Run a pipeline on the default branch with IMAGE set, and merge the branch that it pushes.
-# Make these protected variables, so that a merge request cannot read them: SIGN_OFF_KEY (of type
-# File), COSIGN_PASSWORD, and PUSH_URL (this repository's address, with a token that may write).
-approve:
+# Adds the approvals and pins to the bot's branches. A merge request can change its own pipeline, so
+# this runs from the default branch, and only reads theirs. Schedule it for every few minutes, with
+# the description "sync". Make these protected variables: SIGN_OFF_KEY (of type File),
+# COSIGN_PASSWORD, and PUSH_URL (this repository's address, with a token that may write).
+sync:
   extends: .preclear
   rules:
-    - if: $IMAGE && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_PIPELINE_SCHEDULE_DESCRIPTION == "sync" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  resource_group: preclear-sync
   script:
-    - preclear approve --image="$IMAGE" --signing-key "$SIGN_OFF_KEY"
-    - preclear compile -o cluster/policy
-    - git add preclear.lock preclear.lock.sigstore.json cluster/policy
-    - if git diff --cached --quiet; then exit 0; fi
-    - git -c user.name=CI -c user.email=ci@example.com commit -m "Approve an image"
-    - git push "$PUSH_URL" "HEAD:refs/heads/approve-$CI_PIPELINE_ID"
+    - git fetch --prune origin "+refs/heads/$[[ inputs.branches ]]*:refs/bumps/$[[ inputs.branches ]]*"
+    - |
+      failed=0
+      for branch in $(git for-each-ref --format='%(refname:lstrip=2)' refs/bumps/); do
+        git checkout --force --detach "refs/bumps/$branch"
+        git clean -d --force
+        # Sign only under the reviewed policy. List here every file that it names.
+        if ! git diff --quiet "$CI_COMMIT_SHA" HEAD -- preclear.yaml keys; then
+          echo "The policy or keys of $branch are not the default branch's."
+          failed=1
+        elif ! env -u PUSH_URL preclear sync --signing-key "$SIGN_OFF_KEY"; then
+          failed=1
+        elif git add --all && ! git diff --cached --quiet; then
+          git -c user.name=CI -c user.email=ci@example.com commit -m "Approve and pin"
+          git push "$PUSH_URL" "HEAD:refs/heads/$branch" || failed=1
+        fi
+      done
+      exit "$failed"
 
+# Schedule it nightly, with the description "verify".
 verify:
   extends: .preclear
   rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule"
+    - if: $CI_PIPELINE_SCHEDULE_DESCRIPTION == "verify"
   script:
     - preclear verify

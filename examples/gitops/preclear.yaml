@@ -3,9 +3,11 @@ kind: ImagePolicy
 metadata:
   name: production
 spec:
+  help: "Ask in #platform."
+  approvals: approvals/production/
+  retention: {keep: 3}
   namespaces:
     selector: {matchLabels: {env: prod}}
-  locks: [locks/]
   signers:
     release: {key: keys/release.pub}
     web-team: {key: teams/web/keys/gate.pub}
@@ -19,3 +21,11 @@ spec:
       signedBy: [release]
     - name: databases
       images: [redis]
+---
+apiVersion: preclear.dev/v1
+kind: Target
+metadata:
+  name: prod
+spec:
+  sources: [apps/prod]
+  output: cluster/policy

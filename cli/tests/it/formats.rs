@@ -1,9 +1,10 @@
-//! A policy, lock and sign-off that a release stored open in every later one.
+//! A policy, lock, record and sign-off that a release stored open in every later one.
 
 use preclear_model::Source;
 use preclear_model::lock::Lock;
 use preclear_testkit::api::pod;
 use preclear_testkit::keys::Key;
+use walkdir::WalkDir;
 
 use crate::locked::at;
 use crate::project::Project;
@@ -11,8 +12,11 @@ use crate::project::Project;
 fn stored(version: &str) -> Project {
     let project = Project::new();
     let folder = format!("{}/tests/formats/{version}", env!("CARGO_MANIFEST_DIR"));
-    for entry in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
-        project.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
+    for entry in WalkDir::new(&folder).into_iter().map(Result::unwrap) {
+        if entry.file_type().is_file() {
+            let name = entry.path().strip_prefix(&folder).unwrap().to_str().unwrap();
+            project.write(name, std::fs::read(entry.path()).unwrap());
+        }
     }
     project
 }
@@ -43,6 +47,25 @@ fn version_1_opens_whole_and_keeps_its_names() {
 fn version_1_is_still_bound_to_its_keys() {
     for (key, reason) in [("release.pub", "is stale"), ("gate.pub", "sign-off")] {
         let project = stored("v1");
+        project.write(key, Key::generate().public_pem());
+        project.run("compile -o out").exits(1).says(reason);
+    }
+}
+
+#[test]
+fn version_1_of_records_opens_whole_and_needs_no_rewriting() {
+    let project = stored("records-v1");
+    project.run("compile -o out").exits(0).says("3 approvals");
+    project.run("check apps").exits(0).says("2 admitted");
+    let synced = project.run("sync --format json").exits(0).json();
+    assert_eq!(synced["changed"], serde_json::json!([]), "{synced}");
+    assert_eq!(synced["releases"], serde_json::json!([]), "pins.txt is read");
+}
+
+#[test]
+fn version_1_of_records_is_still_bound_to_its_keys() {
+    for (key, reason) in [("release.pub", "is stale"), ("web.pub", "sign-off")] {
+        let project = stored("records-v1");
         project.write(key, Key::generate().public_pem());
         project.run("compile -o out").exits(1).says(reason);
     }

@@ -16,7 +16,7 @@ use crate::project::{BINARY, Project};
 const WRAPPER: &str = r#"#!/bin/sh
 case "$*" in
   *--layout*) ;;
-  approve* | verify* | build* | find*) exec "$PRECLEAR" "$@" $MIRRORS ;;
+  approve* | verify* | build* | sync* | find*) exec "$PRECLEAR" "$@" $MIRRORS ;;
 esac
 exec "$PRECLEAR" "$@"
 "#;

@@ -18,7 +18,7 @@ spec:
   syncPolicy:
     automated: {prune: true, selfHeal: true}
     syncOptions: [PruneLast=true]
-    # The API server can take longer to load a policy than Argo CD waits between waves.
+    # For an API server that loads the policy later than health-check.yaml supposes.
     retry:
       limit: 5
       backoff: {duration: 5s, factor: 2, maxDuration: 1m}

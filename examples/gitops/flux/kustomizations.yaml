@@ -10,6 +10,12 @@ spec:
   path: ./cluster/policy
   interval: 10m
   prune: true # a leftover policy keeps refusing
+  # The controller manager reports a generation some seconds after the API server has put it in force.
+  wait: true
+  healthCheckExprs:
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingAdmissionPolicy
+      current: has(status.observedGeneration) && status.observedGeneration == metadata.generation
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
@@ -17,10 +23,10 @@ metadata:
   name: shop
   namespace: flux-system
 spec:
-  # With the same source, Flux waits until the policy of this very commit is applied.
+  # With the same source, Flux waits until the policy of this very commit is ready.
   dependsOn: [{name: image-policy}]
   sourceRef: {kind: GitRepository, name: flux-system}
-  path: ./cluster/workloads
+  path: ./apps/prod
   interval: 10m
-  retryInterval: 15s # the API server may not have loaded that policy yet
+  retryInterval: 15s # for an API server that is slower than that
   prune: true

@@ -7,11 +7,12 @@ use preclear_testkit::process::Run;
 use preclear_testkit::tools::{Set, root, tool};
 use serde_json::Value;
 
-use super::{first_release, manifest};
+use super::{first_release, first_sync, manifest};
 use crate::manual::{Shell, read};
 use crate::project::{Project, documents};
 
 const WORKFLOW: &str = "examples/ci/github-actions.yaml";
+const BRANCH: &str = "renovate/web";
 
 fn load(path: &str) -> Value {
     documents(&read(path)).remove(0)
@@ -28,12 +29,12 @@ fn actionlint_accepts_the_workflow_and_not_a_broken_copy() {
         Run::with_input(Command::new(&actionlint).current_dir(root()).arg("-"), text.as_bytes())
     };
     lint(read(WORKFLOW)).exits(0);
-    lint(read(WORKFLOW).replace("inputs.image", "inputs.other")).exits(1).says("\"other\"");
+    lint(read(WORKFLOW).replace("github.head_ref", "github.other")).exits(1).says("\"other\"");
 }
 
-/// Takes a release through the three jobs. `script` gives a job's shell lines.
+/// Takes a bot's bump through the three jobs. `script` gives a job's shell lines.
 fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&Shell) -> String) {
-    let (release, remote) = (first_release(&shell), Project::new());
+    let (release, remote) = (first_sync(&shell), Project::new());
     shell.export("PUSH_URL", remote.root());
     shell.export("SIGN_OFF_KEY", key(&shell));
     let publish =
@@ -42,18 +43,28 @@ fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&S
     let digest = shell.registry.push_signed("acme/web", "v2", &release, Format::Legacy);
     shell.registry.push_image("acme/web", "unsigned");
 
-    shell.project.write("manifests/web.json", manifest(&format!("v2@{digest}")));
-    shell.run(&script("check")).exits(1).says("is not approved");
-    let approve =
-        |tag: &str| shell.run(&format!("IMAGE=ghcr.io/acme/web:{tag}\n{}", script("approve")));
-    approve("unsigned").exits(1).says("it is unsigned");
-    approve("v1").exits(0).never_says("new branch");
-    approve("v2").exits(0);
-    shell
-        .run("git fetch; git show origin/approve-7:preclear.lock")
-        .exits(0)
-        .says(&digest.to_string());
+    let bump = |tag: &str, more: &str| {
+        shell.run("git checkout --force --detach main").exits(0);
+        shell.edit("manifests/web.json", ":v1@", &format!(":{tag}@"));
+        let push = format!("git push --force origin HEAD:refs/heads/{BRANCH}");
+        shell.run(&format!("{more}\ngit commit -am Bump; {push}")).exits(0);
+    };
+    let sync = || shell.run(&format!("CI_COMMIT_SHA=$(git rev-parse main)\n{}", script("sync")));
+    let pushed = || shell.run(&format!("git -C \"$PUSH_URL\" show {BRANCH}")).exits(0);
+
+    bump("unsigned", "");
+    sync().exits(1).says("it is unsigned");
+    bump("unsigned", r"sed -i 's/, signedBy: \[release\]//' preclear.yaml");
+    sync().exits(1).says("policy or keys");
+    pushed().says("Bump").never_says("Approve and pin");
+
+    bump("v2", "");
+    shell.run(&script("check")).exits(1).says("web:v2");
+    sync().exits(0);
+    let approved = pushed().says("Approve and pin").says(&format!("web:v2@{digest}")).stdout;
     shell.run(&script("check")).exits(0);
+    sync().exits(0);
+    assert_eq!(pushed().stdout, approved, "its own push must not start it again for ever");
 
     shell.run(&script("verify")).exits(0);
     shell.registry.delete("acme/web", &format!("{}.sig", digest.to_string().replace(':', "-")));
@@ -61,45 +72,51 @@ fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&S
 }
 
 #[test]
-fn the_github_jobs_take_a_release_from_refused_to_admitted() {
+fn the_github_jobs_take_a_bots_release_from_refused_to_admitted() {
     let (workflow, mut shell, runner) = (load(WORKFLOW), Shell::new(), Project::new());
     shell.export("RUNNER_TEMP", runner.root());
     shell.export("GITHUB_STEP_SUMMARY", runner.path("summary.md"));
-    shell.export("GITHUB_BASE_REF", "main");
-    shell.export("GITHUB_RUN_ID", "7");
+    shell.export("BRANCH", BRANCH);
     let script = |job: &str| {
         let steps = workflow["jobs"][job]["steps"].as_array().unwrap().iter();
         let runs = steps.filter(|it| it["name"] != "Install").filter_map(|it| it["run"].as_str());
         Vec::from_iter(runs).join("\n")
     };
     release_through(shell, script, |shell| shell.project.read("keys/gate.key"));
-    assert!(runner.read("summary.md").contains("Newly admitted"));
+    let summary = runner.read("summary.md");
+    assert!(summary.contains("Newly admitted") && summary.contains("### Releases (1)"));
 }
 
 #[test]
-fn the_gitlab_jobs_take_a_release_from_refused_to_admitted() {
-    let (pipeline, mut shell) = (load("examples/ci/gitlab-ci.yml"), Shell::new());
-    shell.export("CI_PIPELINE_ID", "7");
-    let script = |job: &str| texts(&pipeline[job]["script"]).join("\n");
-    release_through(shell, script, |_| "keys/gate.key".into());
+fn the_gitlab_jobs_take_a_bots_release_from_refused_to_admitted() {
+    let [header, pipeline] = documents(&read("examples/ci/gitlab-ci.yml")).try_into().unwrap();
+    let branches = header["spec"]["inputs"]["branches"]["default"].as_str().unwrap();
+    let script = |job: &str| {
+        texts(&pipeline[job]["script"]).join("\n").replace("$[[ inputs.branches ]]", branches)
+    };
+    release_through(Shell::new(), script, |_| "keys/gate.key".into());
 }
 
 #[test]
 fn the_pre_commit_hooks_pin_what_is_approved_and_stop_the_rest() {
     let (defined, config) =
         (load(".pre-commit-hooks.yaml"), load("examples/ci/pre-commit-config.yaml"));
-    let shell = Shell::new();
     let find = |hooks: &Value, id: &str| {
         hooks.as_array().unwrap().iter().find(|it| it["id"] == id).unwrap().clone()
     };
-    let hook = |id: &str| {
+    let run_hook = |shell: &Shell, id: &str| {
         let (hook, used) = (find(&defined, id), find(&config["repos"][0]["hooks"], id));
-        shell.run(&format!(
-            "{} {}",
-            hook["entry"].as_str().unwrap(),
-            texts(&used["args"]).join(" ")
-        ))
+        let arguments = used.get("args").map(texts).unwrap_or_default().join(" ");
+        shell.run(&format!("{} {arguments}", hook["entry"].as_str().unwrap()))
     };
+    let shell = Shell::new();
+    first_sync(&shell);
+    run_hook(&shell, "preclear-sync").exits(0);
+    shell.edit("manifests/web.json", ":v1@", ":v2@");
+    run_hook(&shell, "preclear-sync").exits(1).says("web:v2");
+
+    let shell = Shell::new();
+    let hook = |id: &str| run_hook(&shell, id);
     first_release(&shell);
     shell.project.write("manifests/web.json", manifest("v1"));
     hook("preclear-check").exits(1).says("has no digest");

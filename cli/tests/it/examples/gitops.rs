@@ -3,7 +3,7 @@
 use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::clone;
 use crate::manual::{Page, blocks, read};
@@ -16,26 +16,43 @@ fn file(name: &str) -> String {
 }
 
 #[test]
-fn each_team_signs_only_its_own_lock() {
+fn each_team_signs_only_for_its_own_images() {
     let Some(shell) = clone().with(Set::Current, "kustomize") else { return };
     let mut page = Page::new(&shell, FOLDER, &file("README.md"));
     let checked = page.step("--check");
     assert_eq!(checked.code, Some(0), "run `scripts/make-examples output`:\n{}", checked.all());
     page.step("init").exits(0).says("Keep teams/web/keys/gate.key");
-    page.step("approve -").exits(0).says("cluster/policy is up to date");
-    page.step("locks/data.lock").exits(1).says("may not approve docker.io/library/redis");
-    let sign_off = "locks/data.lock.sigstore.json";
-    assert_eq!(shell.project.read(&format!("{FOLDER}/{sign_off}")), file(sign_off));
+    page.step("sync").exits(0).says("approved ghcr.io/acme/web:v1").never_says("approved redis");
+    page.step("docker.io").exits(1).says("may not approve docker.io/library/redis");
 }
 
 #[test]
-fn the_checks_catch_an_edit_to_the_output_and_a_tag_that_nobody_approved() {
-    let checks = format!("cd {FOLDER}\n{}", blocks(&file("README.md"), "sh")[0]);
-    let Some(shell) = clone().with(Set::Current, "kustomize") else { return };
-    shell.edit(&format!("{FOLDER}/apps/prod/kustomization.yaml"), "newTag: v1", "newTag: v2");
-    shell.run(&checks).exits(1).says("cannot pin ghcr.io/acme/web:v2");
-    shell.edit(&format!("{FOLDER}/cluster/policy/preclear-production.1-of-1.yaml"), "Deny", "Warn");
-    shell.run(&checks).exits(1).says("cluster/policy is out of date");
+fn the_check_catches_an_edit_to_the_output_and_a_tag_that_nobody_approved() {
+    let check = format!("cd {FOLDER}\n{}", blocks(&file("README.md"), "sh")[0]);
+    for (name, from, to, said) in [
+        ("apps/prod/kustomization.yaml", "newTag: v1", "newTag: v2", "ghcr.io/acme/web:v2"),
+        ("cluster/policy/preclear-production.1-of-1.yaml", "Deny", "Warn", "1-of-1.yaml"),
+    ] {
+        let Some(shell) = clone().with(Set::Current, "kustomize") else { return };
+        shell.edit(&format!("{FOLDER}/{name}"), from, to);
+        shell.run(&check).exits(1).says(said);
+    }
+}
+
+#[test]
+fn flux_takes_a_policy_as_ready_only_when_its_newest_generation_has_been_seen() {
+    let check = &documents(&file("flux/kustomizations.yaml"))[0]["spec"]["healthCheckExprs"][0];
+    let program = cel::Program::compile(check["current"].as_str().unwrap()).unwrap();
+    for (status, is_ready) in [
+        (json!({}), false),
+        (json!({"observedGeneration": 1}), false),
+        (json!({"observedGeneration": 2}), true),
+    ] {
+        let mut context = cel::Context::default();
+        context.add_variable("metadata", json!({"generation": 2})).unwrap();
+        context.add_variable("status", status).unwrap();
+        assert_eq!(program.execute(&context).unwrap(), is_ready.into());
+    }
 }
 
 #[test]
@@ -50,7 +67,7 @@ fn argo_cd_gets_the_policy_in_an_earlier_wave_than_the_workloads() {
         Vec::from_iter(built.iter().filter(|it| wave_of(it) == wave).map(|it| it["kind"].clone()))
     };
     assert_eq!(
-        in_wave("-1".into()),
+        in_wave("-100".into()),
         ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
     );
     assert_eq!(in_wave(Value::Null), ["Namespace", "Deployment", "Deployment"]);

@@ -16,6 +16,7 @@ use preclear_testkit::process::Run;
 use preclear_testkit::tools::root;
 
 use crate::manual::Shell;
+use crate::project::policy_text;
 
 /// The files that a clone would have.
 fn tracked() -> Vec<String> {
@@ -42,25 +43,42 @@ signers:
 approvers: [gate]
 rules: [{name: ours, images: ['ghcr.io/acme/**'], signedBy: [release]}]
 ";
+const TARGET: &str = "\
+apiVersion: preclear.dev/v1
+kind: Target
+metadata: {name: prod}
+spec: {sources: [manifests], output: cluster/policy}
+---
+";
 
 fn manifest(tag: &str) -> String {
     let spec = pod_spec(&[format!("ghcr.io/acme/web:{tag}")]);
     workload("Deployment", "shop", "web", spec).to_string()
 }
 
-/// Makes a Git repository in which `web:v1` has been released, and gives the key that signs images.
+/// Makes a Git repository in which `web:v1` is in a lock, and gives the key that signs images.
 fn first_release(shell: &Shell) -> Key {
+    let commands = "preclear approve manifests/ --signing-key keys/gate.key
+        preclear pin manifests/ --write
+        preclear compile -o cluster/policy";
+    start(shell, &policy_text("production", POLICY), commands)
+}
+
+/// The same with records and a Target.
+fn first_sync(shell: &Shell) -> Key {
+    let spec = format!("approvals: approvals/\nretention: {{keep: 3}}\n{POLICY}");
+    let file = TARGET.to_owned() + &policy_text("production", &spec);
+    start(shell, &file, "preclear sync --signing-key keys/gate.key")
+}
+
+fn start(shell: &Shell, policy: &str, commands: &str) -> Key {
     let release = Key::generate();
     shell.registry.push_signed("acme/web", "v1", &release, Format::Bundle);
-    shell.project.write("preclear.yaml", crate::project::policy_text("production", POLICY));
+    shell.project.write("preclear.yaml", policy);
     shell.project.write("keys/release.pub", release.public_pem());
     shell.project.write("manifests/web.json", manifest("v1"));
-    let script = "preclear init --key-only
-        preclear approve manifests/ --signing-key keys/gate.key
-        preclear pin manifests/ --write
-        preclear compile -o cluster/policy
-        git init -b main; git add .; git commit -m First";
-    shell.run(script).exits(0);
+    let commit = "git init -b main; git add .; git commit -m First";
+    shell.run(&format!("preclear init --key-only\n{commands}\n{commit}")).exits(0);
     release
 }
 

@@ -7,8 +7,8 @@ use preclear_testkit::keys::Key;
 use preclear_testkit::tools::Set;
 use serde_json::json;
 
-use super::{first_release, gitops, manifest};
-use crate::manual::{Page, Shell, blocks, read};
+use super::{first_sync, gitops};
+use crate::manual::{Page, Shell, read};
 
 const POLICY: &str = "preclear.yaml";
 const WEB: &str = "ghcr.io/acme/web";
@@ -19,14 +19,13 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     let shell = Shell::new().with_cluster(&cluster);
     let (api, project, registry) = (&cluster.api, &shell.project, &shell.registry);
     let guide = read("docs/operations.md");
-    let (mut page, snippets) = (Page::new(&shell, ".", &guide), blocks(&guide, "yaml"));
-    let add_to_policy = |text: String| project.write(POLICY, project.read(POLICY) + &text);
+    let mut page = Page::new(&shell, ".", &guide);
     let running =
         || first_image(&api.get("/apis/apps/v1/namespaces/shop/deployments/web")).to_owned();
     let in_shop = |image: &str| pod("shop", &[image]);
 
     api.namespace("shop", json!({}));
-    let release = first_release(&shell);
+    let release = first_sync(&shell);
     shell.run("kubectl apply -k cluster/policy; kubectl apply -f manifests").exits(0);
     api.settle();
     let v1 = running();
@@ -34,29 +33,16 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     // Release, and roll back.
     let digest = registry.push_signed("acme/web", "v2", &release, Format::Bundle);
     let v2 = format!("{WEB}:v2@{digest}");
-    project.write("manifests/web.json", manifest("v2"));
+    shell.edit("manifests/web.json", ":v1@", ":v2@");
     page.step("git commit").exits(0);
     api.dry_run(&in_shop(&v2)).refused("is not approved");
-    page.step("apply -k").exits(0);
-    api.settle();
-    page.step("apply -R").exits(0);
+    page.step("apply").exits(0);
     assert_eq!(running(), v2);
     page.step("git restore").exits(0);
     assert_eq!(running(), v1);
-
-    // Revoke what is running, and leave it.
-    add_to_policy(snippets[0].replace("sha256:…", v1.split_once('@').unwrap().1));
-    page.step("compile").exits(0);
-    api.until_refused(&in_shop(&v1), "revoked");
-    page.step("audit").exits(1).says("revoked");
-    shell.run("git restore manifests; kubectl apply -f manifests").exits(0);
-
-    let hotfix = format!("{WEB}:hotfix");
-    api.dry_run(&in_shop(&hotfix)).refused("has no digest");
-    add_to_policy(snippets[1].replace("until: 2027", "until: 2127"));
-    page.step("compile").exits(0);
-    api.until_admitted(&in_shop(&hotfix));
-    api.dry_run(&pod("default", &[&hotfix])).refused("has no digest");
+    shell
+        .run("preclear sync --check; git restore --source HEAD~1 manifests; preclear sync")
+        .exits(0);
 
     // Rotate the sign-off key.
     page.step("init").exits(0);
@@ -68,7 +54,7 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     page.step("--reverify").exits(0);
     shell.edit(POLICY, "[gate, next]", "[next]");
     shell.edit(POLICY, "    gate: {key: keys/gate.pub}\n", "");
-    shell.run("preclear compile -o cluster/policy --check").exits(0);
+    shell.run("preclear sync --check").exits(0);
 
     // Rotate the key that signs images. Only v2 is signed again.
     let v3 = registry.push_signed("acme/web", "v3", &release, Format::Bundle).to_string();
@@ -79,18 +65,16 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     project.write("keys/successor.pub", successor.public_pem());
     shell.edit(POLICY, "  signers:\n", "  signers:\n    successor: {key: keys/successor.pub}\n");
     shell.edit(POLICY, "[release]", "[release, successor]");
-    shell.run("preclear compile -o cluster/policy").exits(1).says("is stale");
-    shell.run("preclear approve --reverify --signing-key next/keys/gate.key").exits(0);
+    shell.run("preclear sync").exits(0);
     registry.attach("acme/web", &digest, &Evidence::signature(&successor, &digest), Format::Legacy);
     shell.edit(POLICY, "[release, successor]", "[successor]");
+    shell.run("preclear sync --check").exits(1).says("stale");
     page.step("--drop-failed").exits(0).says(&v3);
-    assert!(!project.read("preclear.lock").contains(&v3));
 
     page.step("verify").exits(0);
     page.step("prune").exits(0);
-    assert!(project.read("preclear.lock").contains(&digest.to_string()));
 
-    // Change the shard count by hand, and then as Argo CD or Flux would.
+    // Change the shard count with `apply`, and then as Argo CD or Flux would.
     let enforces = |policies: usize| {
         api.settle();
         let names =
@@ -99,20 +83,18 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
         api.dry_run(&in_shop(&v2)).admitted();
         api.dry_run(&in_shop(&format!("{WEB}@{v3}"))).refused("is not approved");
     };
-    add_to_policy("  shards: 2\n".into());
-    page.step("compile").exits(0).says("preclear.dev/policy=production,preclear.dev/shards=1");
-    enforces(1 + 2);
-    page.step("delete").exits(0);
+    shell.edit(POLICY, "  approvals:", "  shards: 2\n  approvals:");
+    page.step("apply").exits(0).says("Deleted");
     enforces(2);
     let sync = "kubectl apply -k cluster/policy --prune -l preclear.dev/policy \
         --prune-allowlist admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy \
         --prune-allowlist admissionregistration.k8s.io/v1/ValidatingAdmissionPolicyBinding";
     shell.edit(POLICY, "shards: 2", "shards: 3");
-    page.step("--keep-stale").exits(0);
-    shell.run("preclear compile -o cluster/policy --check --keep-stale").exits(0);
+    page.step("--keep-old-files").exits(0);
+    shell.run("preclear sync --check --keep-old-files").exits(0);
     shell.run(sync).exits(0);
     enforces(2 + 3);
-    page.step("compile").exits(0);
+    page.step("sync").exits(0);
     shell.run(sync).exits(0);
     enforces(3);
 

@@ -35,9 +35,10 @@ fn a_new_user_gets_from_an_empty_folder_to_the_printed_refusal() {
         workload("Deployment", "default", "web", spec)
     };
     shell.project.write("manifests/web.json", web("v1").to_string());
-    page.step("build").exits(0).says("deployment.apps/web created");
+    page.step("sync").exits(0).says("1 admitted");
+    page.step("apply").exits(0).says("is in force").says("deployment.apps/web created");
     let refusal = section.lines().find(|line| line.starts_with("container ")).unwrap();
-    cluster.api.until_refused(&web("v2"), refusal);
+    cluster.api.dry_run(&web("v2")).refused(refusal);
 }
 
 #[test]

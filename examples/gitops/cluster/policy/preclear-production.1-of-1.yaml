@@ -83,7 +83,7 @@ spec:
       size(dyn(variables).pending) == 0 || size(dyn(variables).refusals) == 0
     messageExpression: |-
       size(dyn(variables).pending) == 0 ? '' : string(dyn(variables).message)
-    message: An image breaks the policy production. Run `preclear check` to see which.
+    message: "An image breaks the policy production. Run `preclear check` to see which. Ask in #platform."
     reason: Forbidden
   variables:
   # Each repository's approved SHA-256 digests.
@@ -229,11 +229,10 @@ spec:
                 (g.map(e,
                     string(
                       e.admit == 'approved' && m.reference.digest == ''
-                        ? 'has no digest (rule "' + e.rule
-                          + '"). Run `preclear approve`, then `preclear pin`.'
+                        ? 'has no digest (rule "' + e.rule + '"). Run `preclear sync`.'
                       : e.admit == 'approved' && !m.approved
                         ? 'is not approved (rule "' + e.rule
-                          + '"). Run `preclear approve`, then compile and apply the policy.'
+                          + '"). Run `preclear sync`, then apply the policy.'
                       : ''))
                     .filter(p, p != '') + [''])[0])
                 .filter(p, p != '') + [''])[0])
@@ -255,7 +254,7 @@ spec:
         .join(' ')
       + (size(dyn(variables).refusals) <= int(dyn(variables).shown) ? ''
         : ' And ' + string(size(dyn(variables).refusals) - int(dyn(variables).shown))
-          + ' more: `preclear check` lists them all.')
+          + ' more: `preclear check` lists them all.') + ' Ask in #platform.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
