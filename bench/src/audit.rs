@@ -19,7 +19,10 @@ const LOAD: &str = "import json\njson.load(open('cluster.json'))\n";
 pub fn cluster(binary: &Path) {
     let site = Site::new(binary, "default", 50, APPROVALS);
     site.write("load.py", LOAD);
-    let python = site.command(&system_tool("python3", "python3").expect("Python"), "load.py");
+    let python = site.command(
+        &system_tool("python3", "python3").expect("Python"),
+        "load.py",
+    );
     let audit = site.preclear("audit cluster.json");
     let mut python_speed = 0.0;
     for (pods, most_megabytes) in [(FOR_PYTHON, 100.0), (150_000, 300.0)] {
@@ -35,7 +38,10 @@ pub fn cluster(binary: &Path) {
         let speed = megabytes / ours.seconds;
         let is_met = ours.megabytes < most_megabytes && speed >= python_speed;
         row(
-            &format!("`audit` {},000 Pods, a dump of {megabytes:.0} MB", pods / 1000),
+            &format!(
+                "`audit` {},000 Pods, a dump of {megabytes:.0} MB",
+                pods / 1000
+            ),
             format!("{ours} ({speed:.0} MB/s)"),
             format!("Python's `json.load` {python_speed:.0} MB/s"),
             Some((&format!("as fast, under {most_megabytes} MB"), is_met)),
@@ -70,8 +76,11 @@ fn write_dump(path: &Path, pods: usize) -> f64 {
     write!(file, "{{\n    \"apiVersion\": \"v1\",\n    \"items\": [").unwrap();
     for number in 0..pods {
         let workload = number / REPLICAS;
-        let approval =
-            if workload % 100 == 99 { APPROVALS + workload } else { workload % APPROVALS };
+        let approval = if workload % 100 == 99 {
+            APPROVALS + workload
+        } else {
+            workload % APPROVALS
+        };
         write!(file, "{}", if number == 0 { "" } else { "," }).unwrap();
         for line in format!("{:#}", pod(number, &image(approval))).lines() {
             // kubectl indents by four spaces, and serde_json by two.

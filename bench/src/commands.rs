@@ -80,17 +80,27 @@ pub fn manifests(binary: &Path) {
 
     // One is refused, so that the exit code shows that each tool really judged.
     let stranger = deployments(1, |_| image(APPROVALS));
-    site.write("pinned.yaml", &(deployments(DEPLOYMENTS - 1, |image| image) + &stranger));
+    site.write(
+        "pinned.yaml",
+        &(deployments(DEPLOYMENTS - 1, |image| image) + &stranger),
+    );
     site.write("policy/main.rego", REGO);
     site.write(
         "data/approved.yaml",
-        &lines("approved:\n", |[name, _, digest]| format!("  {name}@{digest}: true\n")),
+        &lines("approved:\n", |[name, _, digest]| {
+            format!("  {name}@{digest}: true\n")
+        }),
     );
-    let (check, conftest) =
-        (site.preclear("check pinned.yaml"), peer("conftest", "test --data data pinned.yaml"));
+    let (check, conftest) = (
+        site.preclear("check pinned.yaml"),
+        peer("conftest", "test --data data pinned.yaml"),
+    );
     let [ours, theirs] = Usage::compare(5, [&|| Usage::of(&check, 1), &|| Usage::of(&conftest, 1)]);
     let faster = theirs.seconds / ours.seconds;
-    let target = Some(("5× faster, under 150 MB", faster >= 5.0 && ours.megabytes < 150.0));
+    let target = Some((
+        "5× faster, under 150 MB",
+        faster >= 5.0 && ours.megabytes < 150.0,
+    ));
     row(
         "`check` 10,000 Deployments",
         format!("{ours} ({faster:.1}× faster)"),
@@ -104,7 +114,10 @@ pub fn manifests(binary: &Path) {
     let entry = |[name, tag, digest]: [&str; 3]| {
         format!("- {{name: {name}, newTag: {tag}, digest: '{digest}'}}\n")
     };
-    site.write("base/kustomization.yaml", &lines("resources: [some.yaml]\nimages:\n", entry));
+    site.write(
+        "base/kustomization.yaml",
+        &lines("resources: [some.yaml]\nimages:\n", entry),
+    );
     let (some, all, kustomize) = (
         site.preclear("pin base/some.yaml"),
         site.preclear("pin all.yaml"),
@@ -112,7 +125,9 @@ pub fn manifests(binary: &Path) {
     );
     let [ours, all, theirs] = Usage::compare(
         3,
-        [&|| Usage::of(&some, 0), &|| Usage::of(&all, 0), &|| Usage::of(&kustomize, 0)],
+        [&|| Usage::of(&some, 0), &|| Usage::of(&all, 0), &|| {
+            Usage::of(&kustomize, 0)
+        }],
     );
     let faster = theirs.seconds / ours.seconds;
     row(
@@ -121,7 +136,12 @@ pub fn manifests(binary: &Path) {
         format!("kustomize {theirs}"),
         Some(("10× faster", faster >= 10.0)),
     );
-    row("`pin` 10,000 Deployments", all.to_string(), String::new(), None);
+    row(
+        "`pin` 10,000 Deployments",
+        all.to_string(),
+        String::new(),
+        None,
+    );
 }
 
 pub fn compile(binary: &Path) {
@@ -134,7 +154,10 @@ pub fn compile(binary: &Path) {
         }
     });
     let [small, large] = Usage::compare(7, [&small, &large]);
-    let (time, memory) = (large.seconds / small.seconds, large.megabytes / small.megabytes);
+    let (time, memory) = (
+        large.seconds / small.seconds,
+        large.megabytes / small.megabytes,
+    );
     let target = Some(("at most 12× each", time <= 12.0 && memory <= 12.0));
     row(
         "`compile` 50,000 approvals",

@@ -42,11 +42,18 @@ fn verify(
     let registry = Registry::with_referrers(1000);
     let mut list = String::new();
     for repository in (0..images).map(|number| format!("service-{number}")) {
-        attach(&registry, &repository, &registry.push_image(&repository, "v1"));
+        attach(
+            &registry,
+            &repository,
+            &registry.push_image(&repository, "v1"),
+        );
         list.push_str(&format!("{HOST}/{repository}:v1\n"));
     }
     site.write("list", &list);
-    let command = format!("verify --image-list list --mirror {HOST}={}", registry.host());
+    let command = format!(
+        "verify --image-list list --mirror {HOST}={}",
+        registry.host()
+    );
     let usage = Usage::of(&site.preclear(&command), 0);
     (usage, registry.take_requests().len() as f64 / images as f64)
 }
@@ -65,7 +72,12 @@ fn memory(site: &Site, scans: i64) {
         }
     });
     let work = format!("`verify` 8 images with {scans} scans of 1 MB each");
-    row(&work, usage.to_string(), String::new(), Some(("under 100 MB", usage.megabytes < 100.0)));
+    row(
+        &work,
+        usage.to_string(),
+        String::new(),
+        Some(("under 100 MB", usage.megabytes < 100.0)),
+    );
 }
 
 fn requests(site: &Site, vendor: &Certified) {
@@ -85,10 +97,18 @@ fn requests(site: &Site, vendor: &Certified) {
     for (what, fields) in [
         ("cosign", "signedBy: [key]"),
         ("Notation", "signedBy: [vendor]"),
-        ("cosign and `imageConfig`", "signedBy: [key], imageConfig: {where: has(config.os)}"),
+        (
+            "cosign and `imageConfig`",
+            "signedBy: [key], imageConfig: {where: has(config.os)}",
+        ),
     ] {
         let (usage, requests) = verify(site, fields, 200, with_both);
         let work = format!("`verify` 200 images that both tools signed, under a rule for {what}");
-        row(&work, format!("{usage}, {requests:.2} requests each"), String::new(), None);
+        row(
+            &work,
+            format!("{usage}, {requests:.2} requests each"),
+            String::new(),
+            None,
+        );
     }
 }

@@ -17,17 +17,26 @@ pub fn run(binary: &Path) {
         5_000,
         |count| {
             let site = Site::new(binary, "default", count, 0);
-            site.approve(&Vec::from_iter((0..count).map(|n| at(format!("team-{n}/app:v1"), n))));
+            site.approve(&Vec::from_iter(
+                (0..count).map(|n| at(format!("team-{n}/app:v1"), n)),
+            ));
             site
         },
     );
 
     let mutating = "compile -o out --server-side --mutate --kubernetes 1.34";
-    compare("`compile --mutate` 10,000 tags of one repository", mutating, 10_000, |count| {
-        let site = Site::new(binary, "default", 1, 0);
-        site.approve(&Vec::from_iter((0..count).map(|n| at(format!("team-0/app:v{n}"), n))));
-        site
-    });
+    compare(
+        "`compile --mutate` 10,000 tags of one repository",
+        mutating,
+        10_000,
+        |count| {
+            let site = Site::new(binary, "default", 1, 0);
+            site.approve(&Vec::from_iter(
+                (0..count).map(|n| at(format!("team-0/app:v{n}"), n)),
+            ));
+            site
+        },
+    );
 
     compare(
         "`check` 10,000 Deployments under 10,000 approvals in 100 shards",
@@ -40,8 +49,14 @@ pub fn run(binary: &Path) {
                 "preclear.yaml",
                 &policy.replace("shards: 1\n", &format!("shards: {}\n", count / 100)),
             );
-            let deployment =
-                |n| workload("Deployment", "default", &format!("app-{n}"), pod_spec(&[image(n)]));
+            let deployment = |n| {
+                workload(
+                    "Deployment",
+                    "default",
+                    &format!("app-{n}"),
+                    pod_spec(&[image(n)]),
+                )
+            };
             site.write(
                 "all.json",
                 &String::from_iter((0..count).map(|n| format!("{}\n", deployment(n)))),
@@ -54,7 +69,9 @@ pub fn run(binary: &Path) {
 /// Runs a command on a site of this size, and on one of a tenth of it.
 fn compare(work: &str, arguments: &str, size: usize, site: impl Fn(usize) -> Site) {
     let sites = [size / 10, size].map(site);
-    let [small, large] = sites.each_ref().map(|site| || Usage::of(&site.preclear(arguments), 0));
+    let [small, large] = sites
+        .each_ref()
+        .map(|site| || Usage::of(&site.preclear(arguments), 0));
     let [small, large] = Usage::compare(5, [&small, &large]);
     let growth = large.seconds / small.seconds;
     row(

@@ -32,13 +32,19 @@ const GROUPS: &[Group] = &[
 ];
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let arguments: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|it| !it.starts_with('-'))
+        .collect();
     let Some((binary, chosen)) = arguments.split_first() else {
         return eprintln!("Run scripts/bench to measure.");
     };
     let binary = std::path::absolute(binary).unwrap();
     for name in chosen {
-        assert!(GROUPS.iter().any(|(known, _)| known == name), "there is no group {name:?}");
+        assert!(
+            GROUPS.iter().any(|(known, _)| known == name),
+            "there is no group {name:?}"
+        );
     }
     println!("| Work | Preclear | Baseline | Target | Met |\n|---|---|---|---|---|");
     for (name, run) in GROUPS {

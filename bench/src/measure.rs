@@ -64,13 +64,27 @@ impl Usage {
             .arg(command.get_program())
             .args(command.get_args())
             .env_clear();
-        timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        timed.envs(
+            command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         timed.current_dir(command.get_current_dir().unwrap());
         let start = Instant::now();
         let run = Run::of(&mut timed);
         let seconds = start.elapsed().as_secs_f64();
-        let kibibytes: f64 = run.exits(code).stderr.lines().last().unwrap().parse().unwrap();
-        Self { seconds, megabytes: kibibytes * 1024.0 / 1e6 }
+        let kibibytes: f64 = run
+            .exits(code)
+            .stderr
+            .lines()
+            .last()
+            .unwrap()
+            .parse()
+            .unwrap();
+        Self {
+            seconds,
+            megabytes: kibibytes * 1024.0 / 1e6,
+        }
     }
 
     /// The median of each of several measurements, over interleaved rounds.
@@ -78,7 +92,10 @@ impl Usage {
         let samples = interleave(N, rounds, |variant, _| variants[variant]());
         std::array::from_fn(|variant| {
             let of = |part: fn(&Self) -> f64| median(samples[variant].iter().map(part).collect());
-            Self { seconds: of(|it| it.seconds), megabytes: of(|it| it.megabytes) }
+            Self {
+                seconds: of(|it| it.seconds),
+                megabytes: of(|it| it.megabytes),
+            }
         })
     }
 }

@@ -33,15 +33,22 @@ impl Project {
         let target = "apiVersion: preclear.dev/v1\nkind: Target\nmetadata: {name: prod}\nspec: {sources: ['apps/*'], output: out}\n";
         site.write(
             "preclear.yaml",
-            &format!("{}  retention: {{keep: 3}}\n---\n{target}", read(&site, "preclear.yaml")),
+            &format!(
+                "{}  retention: {{keep: 3}}\n---\n{target}",
+                read(&site, "preclear.yaml")
+            ),
         );
-        Self { site, registry: Registry::start() }
+        Self {
+            site,
+            registry: Registry::start(),
+        }
     }
 
     /// Signs a new tag of an app, and gives the image's name.
     fn publish(&self, app: usize, tag: &str) -> String {
         let repository = format!("team-{}/service-{app}", app % 50);
-        self.registry.push_signed(&repository, tag, &self.site.key, Format::Bundle);
+        self.registry
+            .push_signed(&repository, tag, &self.site.key, Format::Bundle);
         format!("{HOST}/{repository}")
     }
 
@@ -50,7 +57,10 @@ impl Project {
             "sync --signing-key key.key --mirror {HOST}={}",
             self.registry.host()
         ));
-        sync.env("PATH", tool(Set::Current, "kustomize").unwrap().parent().unwrap());
+        sync.env(
+            "PATH",
+            tool(Set::Current, "kustomize").unwrap().parent().unwrap(),
+        );
         Usage::of(&sync, 0)
     }
 }
@@ -67,14 +77,25 @@ fn use_records(site: &Site) {
 }
 
 fn deployment(app: usize, image: &str) -> String {
-    format!("{:#}\n", workload("Deployment", "default", &format!("app-{app}"), pod_spec(&[image])))
+    format!(
+        "{:#}\n",
+        workload(
+            "Deployment",
+            "default",
+            &format!("app-{app}"),
+            pod_spec(&[image])
+        )
+    )
 }
 
 pub fn month(binary: &Path) {
     let [first, last] = [(); 2].map(|()| Project::new(binary));
     let release = |project: &Project, app: usize, tag: &str| {
         let image = format!("{}:{tag}", project.publish(app, tag));
-        project.site.write(&format!("apps/app-{app}/app.json"), &deployment(app, &image));
+        project.site.write(
+            &format!("apps/app-{app}/app.json"),
+            &deployment(app, &image),
+        );
     };
     for project in [&first, &last] {
         (0..REPOSITORIES).for_each(|app| release(project, app, "v0"));
@@ -103,7 +124,11 @@ pub fn month(binary: &Path) {
     let [early, late] = times.map(median);
     row(
         "`sync` of one release after 30 days of 300, over 400 repositories",
-        format!("{late:.2} s ({:.2}×); one object, at most {} KB", late / early, largest / 1000),
+        format!(
+            "{late:.2} s ({:.2}×); one object, at most {} KB",
+            late / early,
+            largest / 1000
+        ),
         format!("on the first day {early:.2} s"),
         Some(("one object, at most 1.2×", late / early <= 1.2)),
     );
@@ -115,7 +140,10 @@ pub fn overlays(binary: &Path) {
     let release = |app: usize, tag: &str| {
         let name = project.publish(app, tag);
         site.write(&format!("base/app-{app}/app.json"), &deployment(app, &name));
-        site.write(&format!("base/app-{app}/kustomization.yaml"), "resources: [app.json]\n");
+        site.write(
+            &format!("base/app-{app}/kustomization.yaml"),
+            "resources: [app.json]\n",
+        );
         let overlay = format!(
             "resources: [../../base/app-{app}]\nimages:\n  - name: {name}\n    newTag: {tag}\n"
         );
@@ -151,7 +179,10 @@ pub fn overlays(binary: &Path) {
             ours / theirs
         ),
         format!("kustomize on each in turn: {theirs:.2} s"),
-        Some(("at most 1.5×, and no such request", ours / theirs <= 1.5 && stray_requests == 0)),
+        Some((
+            "at most 1.5×, and no such request",
+            ours / theirs <= 1.5 && stray_requests == 0,
+        )),
     );
 }
 
@@ -167,7 +198,12 @@ pub fn records(binary: &Path) {
         Run::of(&mut site.preclear("migrate --signing-key key.key")).exits(0);
         site
     };
-    let sites = [site(10_000), migrated(10_000), migrated(50_000), migrated(10_000)];
+    let sites = [
+        site(10_000),
+        migrated(10_000),
+        migrated(50_000),
+        migrated(10_000),
+    ];
     sign_each_alone(&sites[3]);
     let [lock, small, large, separate] = sites.each_ref().map(|site| {
         move || {
@@ -176,7 +212,10 @@ pub fn records(binary: &Path) {
         }
     });
     let [lock, small, large, separate] = Usage::compare(5, [&lock, &small, &large, &separate]);
-    for (work, usage) in [("under one sign-off", small), ("with a sign-off each", separate)] {
+    for (work, usage) in [
+        ("under one sign-off", small),
+        ("with a sign-off each", separate),
+    ] {
         let ratio = usage.seconds / lock.seconds;
         let work = format!("`compile` from 10,000 records {work}");
         row(
@@ -214,7 +253,8 @@ fn sign_each_alone(site: &Site) {
             let made = path.with_added_extension("sigstore.json");
             std::fs::rename(
                 &made,
-                site.path("approvals/_sign-offs").join(made.file_name().unwrap()),
+                site.path("approvals/_sign-offs")
+                    .join(made.file_name().unwrap()),
             )
             .unwrap();
         }
@@ -239,16 +279,19 @@ pub fn locks(binary: &Path) {
             signers += &format!("a{number}: {{key: locks/{number}.pub}}, ");
             approvers += &format!("a{number}, ");
         }
-        let policy = read(&site, "preclear.yaml")
-            .replace("signers: {", &format!("locks: [locks/]\n  signers: {{{signers}"));
+        let policy = read(&site, "preclear.yaml").replace(
+            "signers: {",
+            &format!("locks: [locks/]\n  signers: {{{signers}"),
+        );
         site.write(
             "preclear.yaml",
             &policy.replace("approvers: [", &format!("approvers: [{approvers}")),
         );
         site
     });
-    let [small, large] =
-        sites.each_ref().map(|site| move || Usage::of(&site.preclear("compile -o out"), 0));
+    let [small, large] = sites
+        .each_ref()
+        .map(|site| move || Usage::of(&site.preclear("compile -o out"), 0));
     let [small, large] = Usage::compare(5, [&small, &large]);
     let ratio = large.seconds / small.seconds;
     row(

@@ -25,15 +25,21 @@ pub struct Site {
 /// The nth approval, as `name:tag@digest`.
 pub fn image(n: usize) -> String {
     let (team, repository) = (n % TEAMS, n % REPOSITORIES);
-    format!("{HOST}/team-{team}/service-{repository}:v1.{n}@{}", Digest::of(n.to_string()))
+    format!(
+        "{HOST}/team-{team}/service-{repository}:v1.{n}@{}",
+        Digest::of(n.to_string())
+    )
 }
 
 impl Site {
     /// Its policy covers the namespace of the same name. Each rule is for one team, asks for a
     /// signature, and denies `latest`.
     pub fn new(binary: &Path, name: &str, rules: usize, approvals: usize) -> Self {
-        let site =
-            Self { folder: TempDir::new().unwrap(), binary: binary.into(), key: Key::generate() };
+        let site = Self {
+            folder: TempDir::new().unwrap(),
+            binary: binary.into(),
+            key: Key::generate(),
+        };
         site.write("key.pub", &site.key.public_pem());
         site.write("key.key", &site.key.private_pem());
         let mut policy = format!(
@@ -59,7 +65,10 @@ impl Site {
         let entries = lock::entries(&lock::read_policy(&self.path("preclear.yaml")), images);
         let dated = entries.entries().map(|entry| {
             let verified = entry.verified + Duration::from_secs(seconds[entry.digest.as_str()]);
-            Entry { verified, ..entry.clone() }
+            Entry {
+                verified,
+                ..entry.clone()
+            }
         });
         lock::write(&self.path("preclear.lock"), &dated.collect(), &self.key);
     }
@@ -99,11 +108,17 @@ impl Site {
         if first.code == Some(0) {
             return 1;
         }
-        let count =
-            first.stderr.split("set `shards: ").nth(1).and_then(|rest| rest.split('`').next());
+        let count = first
+            .stderr
+            .split("set `shards: ")
+            .nth(1)
+            .and_then(|rest| rest.split('`').next());
         let count = count.unwrap_or_else(|| panic!("{}", first.stderr));
         let policy = std::fs::read_to_string(self.path("preclear.yaml")).unwrap();
-        self.write("preclear.yaml", &policy.replace("shards: 1\n", &format!("shards: {count}\n")));
+        self.write(
+            "preclear.yaml",
+            &policy.replace("shards: 1\n", &format!("shards: {count}\n")),
+        );
         compile().exits(0);
         count.parse().unwrap()
     }

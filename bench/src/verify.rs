@@ -20,15 +20,22 @@ pub fn run(binary: &Path) {
     let (site, registry) = (Site::new(binary, "default", 1, 0), Registry::start());
     let cosign = Cosign::find(Set::Current).expect("the tools of scripts/install-tools");
     let paths: Vec<_> = (0..IMAGES).map(|n| format!("team-0/service-{n}")).collect();
-    let digests =
-        paths.iter().map(|path| registry.push_signed(path, "v1", &site.key, Format::Bundle));
+    let digests = paths
+        .iter()
+        .map(|path| registry.push_signed(path, "v1", &site.key, Format::Bundle));
     site.write(
         "digests",
         &String::from_iter(
-            paths.iter().zip(digests).map(|(path, it)| format!("{HOST}/{path}@{it}\n")),
+            paths
+                .iter()
+                .zip(digests)
+                .map(|(path, it)| format!("{HOST}/{path}@{it}\n")),
         ),
     );
-    site.write("tags", &String::from_iter(paths.iter().map(|path| format!("{HOST}/{path}:v1\n"))));
+    site.write(
+        "tags",
+        &String::from_iter(paths.iter().map(|path| format!("{HOST}/{path}:v1\n"))),
+    );
     let preclear = |arguments: &str| {
         site.preclear(&format!("{arguments} --mirror {HOST}={}", registry.host()))
     };
@@ -50,7 +57,10 @@ pub fn run(binary: &Path) {
         let all = || {
             std::thread::scope(|scope| (0..COSIGNS_AT_ONCE).for_each(|_| drop(scope.spawn(worker))))
         };
-        Usage { seconds: seconds(all), megabytes: 0.0 }
+        Usage {
+            seconds: seconds(all),
+            megabytes: 0.0,
+        }
     };
     for (place, delay, factor) in [("on loopback", 0, 10.0), ("with 50 ms a request", 50, 5.0)] {
         registry.set_delay(Duration::from_millis(delay));

@@ -33,7 +33,10 @@ Exit codes:
 
 fn main() -> ExitCode {
     let Cli { verbose, command } = match Command::implied() {
-        Some(command) => Cli { verbose: false, command },
+        Some(command) => Cli {
+            verbose: false,
+            command,
+        },
         None => Cli::try_parse().unwrap_or_else(|error| exit_on_usage(&error)),
     };
     if verbose {
@@ -52,7 +55,11 @@ fn main() -> ExitCode {
 fn exit_on_usage(error: &clap::Error) -> ! {
     if error.use_stderr() {
         let text = error.render().to_string();
-        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let message = text
+            .split("\n\n")
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
         ui::errors_for_machines(&[Diagnostic::error(Code::InvalidUsage, message)]);
     }
     error.exit()

@@ -23,7 +23,9 @@ pub fn mutation_clashes(all: &[(&Policy, &Approvals)]) -> Vec<Finding> {
                 Finding::error(format!(
                     "policies {one:?} and {other:?} would pin {at}:{tag} to different digests"
                 ))
-                .help(format!("run `preclear approve --image {at}:{tag}` with both policies"))
+                .help(format!(
+                    "run `preclear approve --image {at}:{tag}` with both policies"
+                ))
             }));
         }
     }

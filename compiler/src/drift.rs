@@ -22,7 +22,10 @@ pub struct Drift {
     /// Where a changed object differs.
     pub fields: Vec<String>,
     /// The namespaces of its own that GKE Autopilot has left out of the stored policy.
-    #[serde(rename = "providerExclusions", skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(
+        rename = "providerExclusions",
+        skip_serializing_if = "BTreeSet::is_empty"
+    )]
     pub provider_exclusions: BTreeSet<String>,
 }
 
@@ -47,7 +50,10 @@ pub fn is_compared(group: &str, kind: &str) -> bool {
 }
 
 pub fn between(compiled: &[Compiled], live: &[Value]) -> Vec<Drift> {
-    between_objects(&Vec::from_iter(compiled.iter().flat_map(Compiled::objects)), live)
+    between_objects(
+        &Vec::from_iter(compiled.iter().flat_map(Compiled::objects)),
+        live,
+    )
 }
 
 pub(crate) fn between_objects(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
@@ -60,16 +66,21 @@ pub(crate) fn between_objects(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
         fields,
         provider_exclusions: BTreeSet::new(),
     };
-    let behind = wanted.iter().filter_map(|(key, wanted)| match live.get(key) {
-        None => Some(drift(key, State::Missing, Vec::new())),
-        Some(live) => {
-            let (mut wanted, mut live) = ((*wanted).clone(), (*live).clone());
-            let provider_exclusions = take_provider_exclusions(&mut wanted, &mut live);
-            let fields = differences(&wanted, &live);
-            let differs = !fields.is_empty() || !provider_exclusions.is_empty();
-            differs.then(|| Drift { provider_exclusions, ..drift(key, State::Changed, fields) })
-        }
-    });
+    let behind = wanted
+        .iter()
+        .filter_map(|(key, wanted)| match live.get(key) {
+            None => Some(drift(key, State::Missing, Vec::new())),
+            Some(live) => {
+                let (mut wanted, mut live) = ((*wanted).clone(), (*live).clone());
+                let provider_exclusions = take_provider_exclusions(&mut wanted, &mut live);
+                let fields = differences(&wanted, &live);
+                let differs = !fields.is_empty() || !provider_exclusions.is_empty();
+                differs.then(|| Drift {
+                    provider_exclusions,
+                    ..drift(key, State::Changed, fields)
+                })
+            }
+        });
     // Somebody's own binding of one of our policies enforces it too.
     let is_ours = |(kind, _): &(&str, &str), object: &Value| {
         let bound = (
@@ -78,13 +89,18 @@ pub(crate) fn between_objects(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
         );
         object["metadata"]["labels"][POLICY_LABEL].is_string() || wanted.contains_key(&bound)
     };
-    let leftover =
-        live.iter().filter(|(key, object)| !wanted.contains_key(key) && is_ours(key, object));
-    behind.chain(leftover.map(|(key, _)| drift(key, State::Leftover, Vec::new()))).collect()
+    let leftover = live
+        .iter()
+        .filter(|(key, object)| !wanted.contains_key(key) && is_ours(key, object));
+    behind
+        .chain(leftover.map(|(key, _)| drift(key, State::Leftover, Vec::new())))
+        .collect()
 }
 
 fn key(object: &Value) -> (&str, &str) {
-    [&object["kind"], &object["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default()).into()
+    [&object["kind"], &object["metadata"]["name"]]
+        .map(|it| it.as_str().unwrap_or_default())
+        .into()
 }
 
 /// If the two differ in the namespaces that they leave out only by those that GKE Autopilot adds,
@@ -95,12 +111,19 @@ fn take_provider_exclusions(wanted: &mut Value, live: &mut Value) -> BTreeSet<St
         requirement["key"] == "kubernetes.io/metadata.name" && requirement["operator"] == "NotIn"
     };
     let excluded = |object: &Value| -> BTreeSet<String> {
-        let requirements =
-            object.pointer(REQUIREMENTS).and_then(Value::as_array).into_iter().flatten();
+        let requirements = object
+            .pointer(REQUIREMENTS)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
         let lists = requirements
             .filter(|requirement| is_exclusion(requirement))
             .filter_map(|requirement| requirement["values"].as_array());
-        lists.flatten().filter_map(Value::as_str).map(String::from).collect()
+        lists
+            .flatten()
+            .filter_map(Value::as_str)
+            .map(String::from)
+            .collect()
     };
     let (ours, theirs) = (excluded(wanted), excluded(live));
     let added = &theirs - &ours;
@@ -113,7 +136,10 @@ fn take_provider_exclusions(wanted: &mut Value, live: &mut Value) -> BTreeSet<St
         return BTreeSet::new();
     }
     for object in [wanted, live] {
-        if let Some(requirements) = object.pointer_mut(REQUIREMENTS).and_then(Value::as_array_mut) {
+        if let Some(requirements) = object
+            .pointer_mut(REQUIREMENTS)
+            .and_then(Value::as_array_mut)
+        {
             requirements.retain(|requirement| !is_exclusion(requirement));
         }
     }
@@ -123,12 +149,20 @@ fn take_provider_exclusions(wanted: &mut Value, live: &mut Value) -> BTreeSet<St
 /// The whole spec counts, since one added selector can switch a policy off. Of the metadata only
 /// our labels do: GitOps tools add their own.
 fn differences(wanted: &Value, live: &Value) -> Vec<String> {
-    let labels = wanted["metadata"]["labels"].as_object().into_iter().flatten();
+    let labels = wanted["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten();
     let labels = labels.filter(|(key, value)| live["metadata"]["labels"][key] != **value);
     let specs = [wanted, live].map(|it| without_defaults(&it["spec"]));
-    let fields: BTreeSet<_> =
-        specs.iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
-    let fields = fields.into_iter().filter(|field| specs[0][field] != specs[1][field]);
+    let fields: BTreeSet<_> = specs
+        .iter()
+        .filter_map(Value::as_object)
+        .flat_map(|it| it.keys())
+        .collect();
+    let fields = fields
+        .into_iter()
+        .filter(|field| specs[0][field] != specs[1][field]);
     labels
         .map(|(key, _)| format!("label {key}"))
         .chain(fields.map(|field| format!("spec.{field}")))
@@ -171,7 +205,11 @@ mod tests {
     fn only_the_exclusions_that_autopilot_adds_are_no_failure() {
         let autopilot: &[&str] = &["kube-system", "gke-gmp-system", "gke-managed-cim"];
         for (ours, stored, is_failure) in [
-            (&[&["kube-system"][..]][..], &[&["kube-system"], autopilot][..], false),
+            (
+                &[&["kube-system"][..]][..],
+                &[&["kube-system"], autopilot][..],
+                false,
+            ),
             (&[], &[autopilot], false),
             (&[&["kube-system"]], &[autopilot, &["shop"]], true),
             (&[&["kube-system", "sandbox"]], &[autopilot], true),
@@ -179,7 +217,10 @@ mod tests {
         ] {
             let drift = between_objects(&[leaving_out(ours)], &[leaving_out(stored)]);
             assert_eq!(drift[0].is_failure(), is_failure, "{ours:?} {stored:?}");
-            assert_eq!(drift[0].provider_exclusions.contains("gke-managed-cim"), !is_failure);
+            assert_eq!(
+                drift[0].provider_exclusions.contains("gke-managed-cim"),
+                !is_failure
+            );
         }
     }
 }

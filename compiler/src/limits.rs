@@ -60,9 +60,12 @@ pub(crate) fn check_revocations(
     if size <= limit {
         return Ok(());
     }
-    let finding =
-        Finding::error(format!("{name} would have {size} bytes, and the limit is {limit}"));
-    Err(finding.at(policy.location.clone()).help("raise `shards`, or shorten the reasons"))
+    let finding = Finding::error(format!(
+        "{name} would have {size} bytes, and the limit is {limit}"
+    ));
+    Err(finding
+        .at(policy.location.clone())
+        .help("raise `shards`, or shorten the reasons"))
 }
 
 /// A warning if an object is nearly full, or an error if the API server would refuse one.
@@ -95,15 +98,22 @@ pub(crate) fn check_size(
     let no_count =
         || format!("move some rules or exceptions to a policy for other namespaces{server_side}");
     if size <= limit {
-        let help =
-            roomy().map_or_else(no_count, |count| format!("set `shards: {count}`{server_side}"));
-        let message = format!("{name} is {}% full: {size} of {limit} bytes", size * 100 / limit);
+        let help = roomy().map_or_else(no_count, |count| {
+            format!("set `shards: {count}`{server_side}")
+        });
+        let message = format!(
+            "{name} is {}% full: {size} of {limit} bytes",
+            size * 100 / limit
+        );
         return Ok(Some(at_policy(Finding::warning(message).help(help))));
     }
     let help = fewest().map_or_else(no_count, |count| {
         let roomy = roomy().filter(|roomy| *roomy > count);
         let roomy = roomy.map(|roomy| format!(" ({roomy} would leave room to grow)"));
-        format!("set `shards: {count}`{}{server_side}", roomy.unwrap_or_default())
+        format!(
+            "set `shards: {count}`{}{server_side}",
+            roomy.unwrap_or_default()
+        )
     });
     let message = format!("{name} would have {size} bytes, and the limit is {limit}");
     Err(at_policy(Finding::error(message).help(help)))
@@ -153,7 +163,9 @@ fn lengths(admission: &Admission) -> Result<(), Finding> {
 
 /// The size of the largest object as kubectl writes it, and its name.
 fn largest(admissions: &[Admission], apply: Apply) -> (usize, String) {
-    let each = admissions.iter().map(|admission| (admission.size(apply), admission.name.clone()));
+    let each = admissions
+        .iter()
+        .map(|admission| (admission.size(apply), admission.name.clone()));
     each.max().unwrap_or_default()
 }
 
@@ -164,7 +176,10 @@ fn smallest(
     options: &Options,
     shards: u32,
 ) -> (usize, String) {
-    largest(&generate::admissions(policy, approvals, options, shards, Fit::Smallest), options.apply)
+    largest(
+        &generate::admissions(policy, approvals, options, shards, Fit::Smallest),
+        options.apply,
+    )
 }
 
 /// A count with which every object is under a limit. Each guess is this percentage of the count

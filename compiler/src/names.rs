@@ -34,7 +34,11 @@ impl Part {
             Self::Pin(shard) => (PIN, shard),
             Self::Unmatched => return format!("{PREFIX}{policy}.unmatched"),
         };
-        format!("{PREFIX}{policy}.{role}{}{OF}{}", shard.number(), shard.count())
+        format!(
+            "{PREFIX}{policy}.{role}{}{OF}{}",
+            shard.number(),
+            shard.count()
+        )
     }
 
     pub(crate) fn shards(self) -> Option<u32> {
@@ -64,20 +68,32 @@ pub struct Leftover<'a> {
 impl<'a> Leftover<'a> {
     pub fn of_file(file: &'a str) -> Self {
         let name = file.strip_suffix(EXTENSION).unwrap_or(file);
-        let (policy, part) =
-            name.strip_prefix(PREFIX).and_then(|it| it.split_once('.')).unwrap_or_default();
+        let (policy, part) = name
+            .strip_prefix(PREFIX)
+            .and_then(|it| it.split_once('.'))
+            .unwrap_or_default();
         let resources = if part.starts_with(PIN) {
             "mutatingadmissionpolicybinding,mutatingadmissionpolicy"
         } else {
             "validatingadmissionpolicybinding,validatingadmissionpolicy"
         };
-        let shards = part.rsplit_once(OF).and_then(|(_, count)| count.parse().ok());
-        Self { name, policy, shards, resources }
+        let shards = part
+            .rsplit_once(OF)
+            .and_then(|(_, count)| count.parse().ok());
+        Self {
+            name,
+            policy,
+            shards,
+            resources,
+        }
     }
 
     /// The label selector for every shard of its set.
     pub fn set_selector(&self) -> Option<String> {
-        Some(format!("{POLICY_LABEL}={},{SHARDS_LABEL}={}", self.policy, self.shards?))
+        Some(format!(
+            "{POLICY_LABEL}={},{SHARDS_LABEL}={}",
+            self.policy, self.shards?
+        ))
     }
 }
 

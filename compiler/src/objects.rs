@@ -33,8 +33,15 @@ pub(crate) struct Admission {
 
 #[derive(Debug)]
 pub(crate) enum Effect {
-    Validate { expression: String, message: String, action: Action },
-    Mutate { api_version: &'static str, patch: String },
+    Validate {
+        expression: String,
+        message: String,
+        action: Action,
+    },
+    Mutate {
+        api_version: &'static str,
+        patch: String,
+    },
 }
 
 /// What the API server does when a validation fails.
@@ -63,7 +70,10 @@ struct Metadata<'a> {
 
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-#[expect(clippy::large_enum_variant, reason = "one of each is made, printed and dropped")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "one of each is made, printed and dropped"
+)]
 enum Spec<'a> {
     Policy {
         failure_policy: &'static str,
@@ -149,7 +159,11 @@ impl Admission {
         let (mut validations, mut mutations) = (None, None);
         // Validation comes first, so that a tag is never pinned to a digest that is still unknown.
         let (kind, version, wave, validation_actions): (_, _, _, &[_]) = match &self.effect {
-            Effect::Validate { expression, message, action } => {
+            Effect::Validate {
+                expression,
+                message,
+                action,
+            } => {
                 validations = Some([Validation {
                     expression: literal(expression),
                     message_expression: literal(message),
@@ -166,16 +180,22 @@ impl Admission {
             }
             Effect::Mutate { api_version, patch } => {
                 let json_patch = [("expression", literal(patch))].into();
-                mutations = Some([Mutation { patch_type: "JSONPatch", json_patch }]);
+                mutations = Some([Mutation {
+                    patch_type: "JSONPatch",
+                    json_patch,
+                }]);
                 ("MutatingAdmissionPolicy", *api_version, "-99", &[])
             }
         };
-        let rules = self.resources.iter().map(|(group, resources)| ResourceRule {
-            api_groups: [group],
-            api_versions: ["v1"],
-            operations: ["CREATE", "UPDATE"],
-            resources,
-        });
+        let rules = self
+            .resources
+            .iter()
+            .map(|(group, resources)| ResourceRule {
+                api_groups: [group],
+                api_versions: ["v1"],
+                operations: ["CREATE", "UPDATE"],
+                resources,
+            });
         let policy = Spec::Policy {
             failure_policy: "Fail",
             reinvocation_policy: mutations.as_ref().map(|_| "IfNeeded"),
@@ -188,7 +208,10 @@ impl Admission {
             mutations,
             variables: named(&self.variables),
         };
-        let binding = Spec::Binding { policy_name: &self.name, validation_actions };
+        let binding = Spec::Binding {
+            policy_name: &self.name,
+            validation_actions,
+        };
         [("", policy), ("Binding", binding)].map(|(suffix, spec)| Object {
             api_version: format!("{GROUP}/{version}"),
             kind: format!("{kind}{suffix}"),
@@ -199,13 +222,24 @@ impl Admission {
 
     fn metadata(&self, wave: &'static str, apply: Apply) -> Metadata<'_> {
         let mut labels = BTreeMap::from([(POLICY_LABEL, self.policy.clone())]);
-        labels.extend(self.part.shards().map(|count| (SHARDS_LABEL, count.to_string())));
+        labels.extend(
+            self.part
+                .shards()
+                .map(|count| (SHARDS_LABEL, count.to_string())),
+        );
         let options = match apply {
             Apply::ClientSide => "PruneLast=true",
             Apply::ServerSide => SERVER_SIDE_OPTIONS,
         };
-        let annotations = [(SYNC_OPTIONS, options), ("argocd.argoproj.io/sync-wave", wave)];
-        Metadata { name: &self.name, labels, annotations: annotations.into() }
+        let annotations = [
+            (SYNC_OPTIONS, options),
+            ("argocd.argoproj.io/sync-wave", wave),
+        ];
+        Metadata {
+            name: &self.name,
+            labels,
+            annotations: annotations.into(),
+        }
     }
 }
 
@@ -222,6 +256,9 @@ fn literal(cel: &str) -> Literal {
 fn named(expressions: &[cel::Named]) -> Vec<Named<'_>> {
     expressions
         .iter()
-        .map(|named| Named { name: &named.name, expression: literal(&named.cel) })
+        .map(|named| Named {
+            name: &named.name,
+            expression: literal(&named.cel),
+        })
         .collect()
 }

@@ -38,9 +38,19 @@ pub fn compile(
     let admissions = generate::admissions(policy, approvals, options, policy.shards, Fit::Best);
     limits::check_expressions(policy, &admissions)?;
     let warning = limits::check_size(policy, approvals, options, &admissions)?;
-    let notes =
-        if policy.needs_approvals() { stored::notes::write(approvals) } else { String::new() };
-    Ok((Compiled { admissions, apply: options.apply, notes }, warning))
+    let notes = if policy.needs_approvals() {
+        stored::notes::write(approvals)
+    } else {
+        String::new()
+    };
+    Ok((
+        Compiled {
+            admissions,
+            apply: options.apply,
+            notes,
+        },
+        warning,
+    ))
 }
 
 /// Objects that refuse what is revoked and nothing else. They can be added to output that must
@@ -52,7 +62,11 @@ pub fn compile_revocations(
 ) -> Result<Compiled, Finding> {
     let admissions = generate::revocations(policy, approvals, options);
     limits::check_revocations(policy, options, &admissions)?;
-    Ok(Compiled { admissions, apply: options.apply, notes: String::new() })
+    Ok(Compiled {
+        admissions,
+        apply: options.apply,
+        notes: String::new(),
+    })
 }
 
 impl Compiled {
@@ -66,15 +80,25 @@ impl Compiled {
             let [policy, binding] = admission.objects(self.apply).map(|it| yaml::to_string(&it));
             let is_first = matches!(admission.part, Part::Gate(shard) if shard.number() == 1);
             let notes = if is_first { self.notes.as_str() } else { "" };
-            let text =
-                format!("{HEADER}\n{}---\n{}{notes}", commented(&policy?, admission), binding?);
-            Ok(File { name: names::file_name(&admission.name), text })
+            let text = format!(
+                "{HEADER}\n{}---\n{}{notes}",
+                commented(&policy?, admission),
+                binding?
+            );
+            Ok(File {
+                name: names::file_name(&admission.name),
+                text,
+            })
         })
     }
 
     /// The same objects as [`Self::all_files`] writes.
     pub(crate) fn objects(&self) -> Vec<Value> {
-        self.admissions.iter().flat_map(|it| it.objects(self.apply)).map(|it| json!(it)).collect()
+        self.admissions
+            .iter()
+            .flat_map(|it| it.objects(self.apply))
+            .map(|it| json!(it))
+            .collect()
     }
 }
 
@@ -84,7 +108,11 @@ fn commented(yaml: &str, admission: &Admission) -> String {
     let mut named = admission.conditions.iter().chain(&admission.variables);
     let mut text = String::with_capacity(yaml.len());
     for line in yaml.split_inclusive('\n') {
-        if let Some(next) = line.starts_with("  - name: ").then(|| named.next()).flatten() {
+        if let Some(next) = line
+            .starts_with("  - name: ")
+            .then(|| named.next())
+            .flatten()
+        {
             text.extend(["  # ", next.comment, "\n"]);
         }
         text.push_str(line);
@@ -100,5 +128,8 @@ pub fn kustomization(files: &[&str]) -> Result<File, Finding> {
         "sortOptions": {"order": "fifo"},
         "resources": files,
     }))?;
-    Ok(File { name: KUSTOMIZATION.into(), text: format!("{HEADER}\n{body}") })
+    Ok(File {
+        name: KUSTOMIZATION.into(),
+        text: format!("{HEADER}\n{body}"),
+    })
 }

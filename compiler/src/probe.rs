@@ -31,7 +31,10 @@ impl Probe {
     pub fn new(options: &Options, unique: &str) -> Self {
         let hash = Digest::of(unique);
         let hex = hash.sha256_hex().unwrap_or_default();
-        Self { name: format!("preclear-probe-{}", &hex[..16]), mutation: options.mutation }
+        Self {
+            name: format!("preclear-probe-{}", &hex[..16]),
+            mutation: options.mutation,
+        }
     }
 
     /// The marker, as a `List`. Mutating policies are loaded apart, so they have their own.

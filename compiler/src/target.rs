@@ -17,13 +17,20 @@ pub struct Options {
 impl Options {
     pub fn new(kubernetes: Version, mutate: bool, apply: Apply) -> Result<Self, Finding> {
         let mutation = mutate.then(|| kubernetes.mutation_api()).transpose()?;
-        Ok(Self { mutation, apply, is_emergency: false })
+        Ok(Self {
+            mutation,
+            apply,
+            is_emergency: false,
+        })
     }
 
     /// The same output, but an object may use the room that is kept for a few more exceptions.
     #[must_use]
     pub fn in_an_emergency(self) -> Self {
-        Self { is_emergency: true, ..self }
+        Self {
+            is_emergency: true,
+            ..self
+        }
     }
 
     pub fn apply(&self) -> Apply {
@@ -84,9 +91,10 @@ impl FromStr for Version {
         let minor = minor.and_then(|rest| rest.split(['.', '+']).next()?.parse().ok());
         match minor.map(|minor| Self { minor }) {
             Some(version) if version >= Self::OLDEST => Ok(version),
-            Some(_) => {
-                Err(Finding::error(format!("Kubernetes {} or later is needed", Self::OLDEST)))
-            }
+            Some(_) => Err(Finding::error(format!(
+                "Kubernetes {} or later is needed",
+                Self::OLDEST
+            ))),
             None => Err(Finding::error("write a version such as 1.34")),
         }
     }

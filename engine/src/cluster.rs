@@ -36,8 +36,14 @@ impl Cluster {
     pub fn each(contexts: &[String]) -> Vec<Self> {
         let mut seen = HashSet::new();
         let distinct = contexts.iter().filter(|context| seen.insert(*context));
-        let clusters = Vec::from_iter(distinct.map(|name| Self { context: Some(name.clone()) }));
-        if clusters.is_empty() { vec![Self::default()] } else { clusters }
+        let clusters = Vec::from_iter(distinct.map(|name| Self {
+            context: Some(name.clone()),
+        }));
+        if clusters.is_empty() {
+            vec![Self::default()]
+        } else {
+            clusters
+        }
     }
 
     /// Absent for kubectl's current context.
@@ -66,13 +72,22 @@ impl Cluster {
             let owner = inventory.owner(workload);
             for container in workload.containers() {
                 let running = container.image_id.as_deref().and_then(manifest_digest);
-                let count = counts.entry((owner, &container.image, running)).or_insert(0);
+                let count = counts
+                    .entry((owner, &container.image, running))
+                    .or_insert(0);
                 *count += usize::from(workload.is_present_pod());
             }
         }
-        let uses = counts.into_iter().filter_map(|((owner, image, running), containers)| {
-            Some(ImageUse { owner: owner.clone(), image: image.parse().ok()?, running, containers })
-        });
+        let uses = counts
+            .into_iter()
+            .filter_map(|((owner, image, running), containers)| {
+                Some(ImageUse {
+                    owner: owner.clone(),
+                    image: image.parse().ok()?,
+                    running,
+                    containers,
+                })
+            });
         Ok(uses.collect())
     }
 
@@ -88,7 +103,11 @@ impl Cluster {
             each(object)
         })?;
         // Every cluster has namespaces, so this is no answer, and must not read as "nothing runs".
-        if is_empty { Err(self.unreadable("kubectl printed no object")) } else { Ok(()) }
+        if is_empty {
+            Err(self.unreadable("kubectl printed no object"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Hands over each object of these kinds, in every namespace. Any failure is

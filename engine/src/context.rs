@@ -41,7 +41,10 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// A job at this time that reports nothing as it goes.
     pub fn at(now: Timestamp) -> Self {
-        Self { now, progress: &Silent }
+        Self {
+            now,
+            progress: &Silent,
+        }
     }
 
     /// The same, reporting here.

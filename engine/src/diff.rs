@@ -20,7 +20,9 @@ pub struct Report {
 impl Report {
     /// Whether anything loosens a policy. A new approval alone does not.
     pub fn loosens(&self) -> bool {
-        self.changes.iter().any(|change| change.effect == Effect::Loosens)
+        self.changes
+            .iter()
+            .any(|change| change.effect == Effect::Loosens)
     }
 }
 
@@ -35,8 +37,11 @@ pub fn diff(old: &Path, new: &Path, context: &Context<'_>) -> Result<Report> {
     let before = TrustedApprovals::read(&old_policies, context)?;
     let new_policies = Policies::load(&[new.into()])?;
     let after = TrustedApprovals::read(&new_policies, context)?;
-    let names: BTreeSet<_> =
-        before.policies().chain(after.policies()).map(|policy| &policy.name).collect();
+    let names: BTreeSet<_> = before
+        .policies()
+        .chain(after.policies())
+        .map(|policy| &policy.name)
+        .collect();
     Ok(Report {
         changes: compare(&versions(&before), &versions(&after)),
         has_several_policies: names.len() > 1,
@@ -44,5 +49,8 @@ pub fn diff(old: &Path, new: &Path, context: &Context<'_>) -> Result<Report> {
 }
 
 fn versions<'a>(trusted: &'a TrustedApprovals<'_>) -> Vec<Version<'a>> {
-    trusted.iter().map(|(policy, approvals)| Version { policy, approvals }).collect()
+    trusted
+        .iter()
+        .map(|(policy, approvals)| Version { policy, approvals })
+        .collect()
 }

@@ -34,7 +34,10 @@ pub struct Error {
 impl Error {
     /// A failure of this kind, for these reasons.
     pub fn new(failure: Failure, diagnostics: impl IntoIterator<Item = Diagnostic>) -> Self {
-        Self { failure, diagnostics: diagnostics.into_iter().collect() }
+        Self {
+            failure,
+            diagnostics: diagnostics.into_iter().collect(),
+        }
     }
 
     pub(crate) fn refused(diagnostics: impl IntoIterator<Item = Diagnostic>) -> Self {
@@ -47,17 +50,22 @@ impl Error {
 
     /// Bad input, for which a lower crate has these findings.
     pub(crate) fn invalid(code: Code, findings: impl IntoIterator<Item = Finding>) -> Self {
-        let diagnostics = findings.into_iter().map(|finding| Diagnostic::new(code, finding));
+        let diagnostics = findings
+            .into_iter()
+            .map(|finding| Diagnostic::new(code, finding));
         Self::new(Failure::Invalid, diagnostics)
     }
 
     /// One error that reports all of these, or success if there are none.
     pub(crate) fn all(errors: impl IntoIterator<Item = impl Into<Self>>) -> Result<()> {
-        let merged = errors.into_iter().map(Into::into).reduce(|mut merged: Self, next| {
-            merged.failure = merged.failure.min(next.failure);
-            merged.diagnostics.extend(next.diagnostics);
-            merged
-        });
+        let merged = errors
+            .into_iter()
+            .map(Into::into)
+            .reduce(|mut merged: Self, next| {
+                merged.failure = merged.failure.min(next.failure);
+                merged.diagnostics.extend(next.diagnostics);
+                merged
+            });
         merged.map_or(Ok(()), Err)
     }
 }

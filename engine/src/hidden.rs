@@ -24,7 +24,9 @@ impl Places {
         object: &Object,
         declared: impl Iterator<Item = &'a ImagePath>,
     ) -> Result<Vec<Image>, Diagnostic> {
-        object.images(declared.chain(self.known())).coded(Code::InvalidInput)
+        object
+            .images(declared.chain(self.known()))
+            .coded(Code::InvalidInput)
     }
 
     /// What [`Self::images`] passes over, and a Pod may yet run.
@@ -47,6 +49,10 @@ impl Places {
     }
 
     fn known<'a>(self) -> &'a [ImagePath] {
-        if self == Self::AlsoKnown { known_places() } else { &[] }
+        if self == Self::AlsoKnown {
+            known_places()
+        } else {
+            &[]
+        }
     }
 }

@@ -25,19 +25,30 @@ pub fn import(inputs: &[Input], approver: &str, keys: &[(String, PathBuf)]) -> R
     let mut texts = key.iter().map(|key| key.text()).chain([approver]);
     if texts.any(|text| text.contains("PRIVATE KEY")) {
         let error = Diagnostic::error(Code::InvalidUsage, "--approver is a private key");
-        return Err(error.help("give the public key, such as keys/gate.pub").into());
+        return Err(error
+            .help("give the public key, such as keys/gate.pub")
+            .into());
     }
     let sources: Vec<_> = inputs.iter().map(|input| input.source.clone()).collect();
     let mut key_files = BTreeMap::new();
     for (uri, path) in keys {
-        if key_files.insert(uri.clone(), files::read_source(path)?).is_some() {
+        if key_files
+            .insert(uri.clone(), files::read_source(path)?)
+            .is_some()
+        {
             let error = Diagnostic::error(Code::InvalidUsage, format!("--key names `{uri}` twice"));
             return Err(error.help("give one file for each URI").into());
         }
     }
     let imported = preclear_importer::import_with_keys(&sources, approver, &key_files)
         .map_err(|findings| Error::invalid(Code::InvalidImport, findings))?;
-    let lacks_approver =
-        key.is_none() && imported.policies.iter().any(|policy| policy.needs_approvals());
-    Ok(Report { imported, lacks_approver })
+    let lacks_approver = key.is_none()
+        && imported
+            .policies
+            .iter()
+            .any(|policy| policy.needs_approvals());
+    Ok(Report {
+        imported,
+        lacks_approver,
+    })
 }

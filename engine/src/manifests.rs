@@ -23,7 +23,11 @@ pub struct Manifests {
 impl Manifests {
     /// These files, for the namespace `default`.
     pub fn new(inputs: Vec<Input>) -> Self {
-        Self { inputs, namespace: "default".into(), namespace_labels: None }
+        Self {
+            inputs,
+            namespace: "default".into(),
+            namespace_labels: None,
+        }
     }
 
     pub(crate) fn scope<'a>(&'a self, policies: impl IntoIterator<Item = &'a Policy>) -> Scope {

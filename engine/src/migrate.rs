@@ -29,8 +29,10 @@ pub struct Report {
 /// Turns each entry whose policy has `approvals` into a record with the same fields, stale and
 /// revoked entries too. A lock that ends up empty is deleted, unless a policy still needs it.
 pub fn migrate(policies: &Policies, options: &Options, context: &Context<'_>) -> Result<Report> {
-    if let Some(policy) =
-        policies.iter().next().filter(|_| policies.iter().all(|policy| policy.approvals.is_none()))
+    if let Some(policy) = policies
+        .iter()
+        .next()
+        .filter(|_| policies.iter().all(|policy| policy.approvals.is_none()))
     {
         let error = Diagnostic::error(Code::InvalidPolicy, "no policy has a folder for records");
         let help = format!("add `approvals: approvals/{}/` under `spec`", policy.name);
@@ -40,17 +42,26 @@ pub fn migrate(policies: &Policies, options: &Options, context: &Context<'_>) ->
     let mut report = Report::default();
     for id in store.drafts.locks.chosen(options.lock.as_deref())? {
         for entry in store.drafts.get(id).cloned().unwrap_or_default().entries() {
-            let Some(policy) = store.drafts.locks[id].reader(&entry.policy) else { continue };
-            let approver =
-                store.drafts.locks[id].approver(policy, &entry.repository).unwrap_or_default();
-            let Some(records) = store.records_mut(policy.id) else { continue };
+            let Some(policy) = store.drafts.locks[id].reader(&entry.policy) else {
+                continue;
+            };
+            let approver = store.drafts.locks[id]
+                .approver(policy, &entry.repository)
+                .unwrap_or_default();
+            let Some(records) = store.records_mut(policy.id) else {
+                continue;
+            };
             // A run that was cut off may have written it already.
             if !records
                 .stored_for(&entry.repository, &entry.digest)
                 .any(|stored| stored.record.entry == *entry)
             {
                 records.restate(
-                    Record { entry: entry.clone(), approver, grounds: BTreeSet::new() },
+                    Record {
+                        entry: entry.clone(),
+                        approver,
+                        grounds: BTreeSet::new(),
+                    },
                     None,
                 );
             }

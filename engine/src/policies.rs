@@ -43,7 +43,10 @@ impl LoadedPolicy {
     pub(crate) fn unstarted_place(&self) -> Option<PathBuf> {
         let locks = self.locks.iter().map(|lock| self.beside(lock));
         let places: Vec<_> = self.records_folder().into_iter().chain(locks).collect();
-        places.first().filter(|_| !places.iter().any(|place| place.exists())).cloned()
+        places
+            .first()
+            .filter(|_| !places.iter().any(|place| place.exists()))
+            .cloned()
     }
 
     pub(crate) fn records_folder(&self) -> Option<PathBuf> {
@@ -72,13 +75,19 @@ impl Policies {
     }
 
     pub(crate) fn load_with(paths: &[PathBuf], stand_in: StandIn<'_>) -> Result<Self> {
-        let mut loader = Loader { stand_in, found: Vec::new(), errors: Vec::new() };
+        let mut loader = Loader {
+            stand_in,
+            found: Vec::new(),
+            errors: Vec::new(),
+        };
         for path in paths {
             let before = loader.outcomes();
             loader.path(path)?;
             if loader.outcomes() == before {
                 let message = format!("{} holds no ImagePolicy", path.display());
-                loader.errors.push(Diagnostic::error(Code::InvalidPolicy, message));
+                loader
+                    .errors
+                    .push(Diagnostic::error(Code::InvalidPolicy, message));
             }
         }
         loader.finish()
@@ -86,7 +95,11 @@ impl Policies {
 
     /// The policies at a path that need not have any yet.
     pub(crate) fn load_if_any(path: &Path) -> Result<Self> {
-        let mut loader = Loader { stand_in: &|_| None, found: Vec::new(), errors: Vec::new() };
+        let mut loader = Loader {
+            stand_in: &|_| None,
+            found: Vec::new(),
+            errors: Vec::new(),
+        };
         // A folder that is missing too is more likely a slip than a project without a policy.
         if path.exists() || !files::folder_of(path).is_dir() {
             loader.path(path)?;
@@ -161,7 +174,8 @@ impl Loader<'_> {
             match Policy::read(&source, &document, &read_beside, Trust::of) {
                 Ok((policy, trust)) => self.found.push((policy, trust, path.into())),
                 Err(findings) => {
-                    self.errors.extend(Error::invalid(Code::InvalidPolicy, findings).diagnostics);
+                    self.errors
+                        .extend(Error::invalid(Code::InvalidPolicy, findings).diagnostics);
                 }
             }
         }
@@ -179,7 +193,11 @@ impl Loader<'_> {
                 path,
             })
             .collect();
-        self.errors.extend(policies.array_windows().filter_map(|[a, b]| name_clash(a, b)));
+        self.errors.extend(
+            policies
+                .array_windows()
+                .filter_map(|[a, b]| name_clash(a, b)),
+        );
         Error::all(self.errors)?;
         Ok(Policies(policies))
     }
@@ -195,11 +213,17 @@ pub(crate) fn yaml_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    Ok(files::list(path)?.into_iter().filter(|file| files::is_yaml(file)).collect())
+    Ok(files::list(path)?
+        .into_iter()
+        .filter(|file| files::is_yaml(file))
+        .collect())
 }
 
 pub(crate) fn kind(document: &Node) -> &str {
-    document.get("kind").and_then(Node::as_str).unwrap_or_default()
+    document
+        .get("kind")
+        .and_then(Node::as_str)
+        .unwrap_or_default()
 }
 
 /// Whether a document is to be read as a policy. A folder may hold other things too.
@@ -209,7 +233,10 @@ pub(crate) fn is_policy(document: &Node, in_folder: bool) -> bool {
 
 pub(crate) fn name_clash(first: &Policy, second: &Policy) -> Option<Diagnostic> {
     (first.name == second.name).then(|| {
-        let message = format!("a policy named {:?} is already at {}", first.name, first.location);
+        let message = format!(
+            "a policy named {:?} is already at {}",
+            first.name, first.location
+        );
         Diagnostic::error(Code::InvalidPolicy, message)
             .at(second.location.clone())
             .help("rename one")
@@ -218,6 +245,9 @@ pub(crate) fn name_clash(first: &Policy, second: &Policy) -> Option<Diagnostic> 
 
 /// Either sign is enough, so that one typing error cannot make a policy vanish from a folder.
 fn is_meant_as_policy(document: &Node) -> bool {
-    let version = document.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
+    let version = document
+        .get("apiVersion")
+        .and_then(Node::as_str)
+        .unwrap_or_default();
     version.starts_with("preclear.dev/") || kind(document) == POLICY_KIND
 }

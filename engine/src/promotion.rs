@@ -15,7 +15,10 @@ use crate::{Code, Diagnostic, Error, LoadedPolicy, Policies, Result, TrustedAppr
 pub(crate) const PROMOTION: &str = "promotion";
 
 pub(crate) fn required<'a>(requirements: &Requirements<'a>) -> impl Iterator<Item = &'a Promotion> {
-    requirements.rules().iter().filter_map(|rule| rule.promoted_from.as_ref())
+    requirements
+        .rules()
+        .iter()
+        .filter_map(|rule| rule.promoted_from.as_ref())
 }
 
 /// What a policy demands of a repository's digests.
@@ -39,8 +42,10 @@ pub(crate) fn as_evidence(promotion: &Promotion) -> Signed {
 /// pruning the other policy's approval does not undo it.
 pub(crate) fn is_recorded(promotion: &Promotion, entry: &Entry) -> bool {
     entry.evidence.iter().any(|evidence| {
-        let after =
-            evidence.subject.as_ref().and_then(|after| after.parse::<SignedDuration>().ok());
+        let after = evidence
+            .subject
+            .as_ref()
+            .and_then(|after| after.parse::<SignedDuration>().ok());
         evidence.signed == PROMOTION
             && evidence.signer == promotion.policy
             && after >= Some(promotion.after)
@@ -59,11 +64,17 @@ pub(crate) fn in_order(policies: &Policies) -> Result<Vec<Vec<&LoadedPolicy>>> {
             .iter()
             .partition(|policy| promotions(policy).any(|promotion| is_waiting(&promotion)));
         if ready.is_empty() {
-            let in_circle = blocked.iter().flat_map(|policy| promotions(policy)).filter(is_waiting);
+            let in_circle = blocked
+                .iter()
+                .flat_map(|policy| promotions(policy))
+                .filter(is_waiting);
             Error::all(in_circle.map(|promotion| {
-                Diagnostic::error(Code::InvalidPolicy, "`promotedFrom` leads round in a circle")
-                    .at(promotion.location.clone())
-                    .help("one policy must take its images from the registry")
+                Diagnostic::error(
+                    Code::InvalidPolicy,
+                    "`promotedFrom` leads round in a circle",
+                )
+                .at(promotion.location.clone())
+                .help("one policy must take its images from the registry")
             }))?;
         }
         groups.push(ready);
@@ -73,7 +84,10 @@ pub(crate) fn in_order(policies: &Policies) -> Result<Vec<Vec<&LoadedPolicy>>> {
 }
 
 fn promotions(policy: &Policy) -> impl Iterator<Item = &Promotion> {
-    policy.rules.iter().filter_map(|rule| rule.promoted_from.as_ref())
+    policy
+        .rules
+        .iter()
+        .filter_map(|rule| rule.promoted_from.as_ref())
 }
 
 /// The policy that a promotion takes from, which the run must have been given.
@@ -86,9 +100,15 @@ pub(crate) fn source<'a>(
         let finding = not_one_of("policy", &promotion.policy, &names);
         let help = format!(
             "{}. If it is in another file, pass that too with --policy",
-            finding.help.as_deref().unwrap_or_default().trim_end_matches('?')
+            finding
+                .help
+                .as_deref()
+                .unwrap_or_default()
+                .trim_end_matches('?')
         );
-        Diagnostic::new(Code::InvalidPolicy, finding).at(promotion.location.clone()).help(help)
+        Diagnostic::new(Code::InvalidPolicy, finding)
+            .at(promotion.location.clone())
+            .help(help)
     })
 }
 
@@ -122,11 +142,17 @@ impl Gate<'_, '_> {
             ));
         }
         let stored = self.store.stored(source, repository, digest);
-        let since = stored.iter().map(|approval| approval.entry.verified).min().unwrap_or(self.now);
+        let since = stored
+            .iter()
+            .map(|approval| approval.entry.verified)
+            .min()
+            .unwrap_or(self.now);
         if promotion.after.is_zero() || self.now.duration_since(since) >= promotion.after {
             return Ok(None);
         }
-        let ready = since.saturating_add(promotion.after).unwrap_or(Timestamp::MAX);
+        let ready = since
+            .saturating_add(promotion.after)
+            .unwrap_or(Timestamp::MAX);
         refused(format!(
             "it cannot be promoted before {ready:.0}, when it will have stood approved under policy {name:?} for {:#}",
             promotion.after

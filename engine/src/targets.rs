@@ -27,7 +27,10 @@ impl LoadedTarget<'_> {
     }
 
     pub(crate) fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        self.path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."))
     }
 }
 
@@ -63,7 +66,11 @@ impl<'a> Targets<'a> {
             }
         }
         targets.sort_by(|a, b| a.name.cmp(&b.name));
-        Error::all(errors.into_iter().chain(clashes(&targets).into_iter().map(Error::from)))?;
+        Error::all(
+            errors
+                .into_iter()
+                .chain(clashes(&targets).into_iter().map(Error::from)),
+        )?;
         Ok(Self(targets))
     }
 
@@ -90,8 +97,11 @@ fn resolve<'a>(target: Target, path: &Path, all: &'a Policies) -> Result<LoadedT
         let known: Vec<_> = all.iter().map(|policy| policy.name.as_str()).collect();
         let unknown = named.iter().filter(|name| all.named(&name.text).is_none());
         Error::all(unknown.map(|name| {
-            Diagnostic::new(Code::InvalidTarget, not_one_of("policy", &name.text, &known))
-                .at(name.location.clone())
+            Diagnostic::new(
+                Code::InvalidTarget,
+                not_one_of("policy", &name.text, &known),
+            )
+            .at(name.location.clone())
         }))?;
         policies.retain(|policy| named.iter().any(|name| name.text == policy.name));
     }
@@ -115,18 +125,27 @@ fn resolve<'a>(target: Target, path: &Path, all: &'a Policies) -> Result<LoadedT
         );
         return Err(error.at(target.location.clone()).help(help).into());
     }
-    Ok(LoadedTarget { target, path: path.into(), policies, options })
+    Ok(LoadedTarget {
+        target,
+        path: path.into(),
+        policies,
+        options,
+    })
 }
 
 fn clashes(targets: &[LoadedTarget<'_>]) -> Vec<Diagnostic> {
-    let outputs: Vec<_> =
-        targets.iter().map(|target| files::identity(&target.output_folder())).collect();
+    let outputs: Vec<_> = targets
+        .iter()
+        .map(|target| files::identity(&target.output_folder()))
+        .collect();
     let mut errors = Vec::new();
     for (position, (target, output)) in targets.iter().zip(&outputs).enumerate() {
         for (earlier, earlier_output) in targets.iter().zip(&outputs).take(position) {
             if earlier.name == target.name {
-                let message =
-                    format!("a Target named {:?} is already at {}", target.name, earlier.location);
+                let message = format!(
+                    "a Target named {:?} is already at {}",
+                    target.name, earlier.location
+                );
                 errors.push(
                     Diagnostic::error(Code::InvalidTarget, message)
                         .at(target.location.clone())

@@ -14,8 +14,14 @@ const MOST_QUOTED: usize = 2_000;
 pub(crate) fn spawn(command: &mut Command) -> Result<Child, Diagnostic> {
     let program = program(command);
     // The arguments are left out, since a key's URI may hold a PIN.
-    tracing::debug!("running {program} {:?}", command.get_args().next().unwrap_or_default());
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    tracing::debug!(
+        "running {program} {:?}",
+        command.get_args().next().unwrap_or_default()
+    );
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command.spawn().map_err(|error| match error.kind() {
         ErrorKind::NotFound => {
             Diagnostic::error(Code::ToolMissing, format!("{program} is not installed"))
@@ -38,15 +44,24 @@ pub(crate) fn run(command: &mut Command, input: &[u8]) -> Result<Output, Diagnos
     });
     let program = program(command);
     let output = output.map_err(|error| {
-        Diagnostic::error(Code::ToolFailed, format!("cannot wait for {program}: {error}"))
+        Diagnostic::error(
+            Code::ToolFailed,
+            format!("cannot wait for {program}: {error}"),
+        )
     })?;
-    tracing::debug!("{program} ended with {} after {:.0?}", output.status, started.elapsed());
+    tracing::debug!(
+        "{program} ended with {} after {:.0?}",
+        output.status,
+        started.elapsed()
+    );
     Ok(output)
 }
 
 /// The end of what a program wrote to standard error, fit to be quoted.
 pub(crate) fn complaint(stderr: &[u8]) -> String {
-    let text = String::from_utf8_lossy(stderr).replace('\t', " ").replace('\r', "");
+    let text = String::from_utf8_lossy(stderr)
+        .replace('\t', " ")
+        .replace('\r', "");
     let text = text.trim();
     printable(&text[text.ceil_char_boundary(text.len().saturating_sub(MOST_QUOTED))..])
 }

@@ -14,8 +14,11 @@ use crate::note::Notes;
 use crate::scope::Scope;
 
 const SPEC: &str = "matchConstraints matchConditions variables validations paramKind failurePolicy auditAnnotations";
-const ACTIONS: [(&str, Mode); 3] =
-    [("Deny", Mode::Enforce), ("Warn", Mode::Warn), ("Audit", Mode::Audit)];
+const ACTIONS: [(&str, Mode); 3] = [
+    ("Deny", Mode::Enforce),
+    ("Warn", Mode::Warn),
+    ("Audit", Mode::Audit),
+];
 /// The label on what Preclear itself compiles.
 const OUR_LABEL: &str = "preclear.dev/policy";
 
@@ -23,8 +26,16 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let kind = document.get("kind");
     let spec = document.get("spec");
     match kind.text() {
-        _ if document.get("metadata").get("labels").get(OUR_LABEL).is_set() => {
-            general.info(kind, "Preclear compiled this object, so its ImagePolicy exists already");
+        _ if document
+            .get("metadata")
+            .get("labels")
+            .get(OUR_LABEL)
+            .is_set() =>
+        {
+            general.info(
+                kind,
+                "Preclear compiled this object, so its ImagePolicy exists already",
+            );
             Vec::new()
         }
         "ValidatingAdmissionPolicy" if mentions::reads_images(spec) => validating(document),
@@ -48,7 +59,9 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
         .of_kind("ValidatingAdmissionPolicyBinding")
         .filter(|binding| binding.get("spec").get("policyName").text() == name.text())
         .collect();
-    bindings.iter().for_each(|binding| input.mark_used(*binding));
+    bindings
+        .iter()
+        .for_each(|binding| input.mark_used(*binding));
     if bindings.is_empty() {
         shared.stricter(
             name,
@@ -61,7 +74,10 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
     for binding in bindings {
         let mut notes = shared.clone();
         let bound = binding.get("spec");
-        notes.only(bound, "policyName matchResources paramRef validationActions");
+        notes.only(
+            bound,
+            "policyName matchResources paramRef validationActions",
+        );
         let mut scope = Scope::default();
         scope.constrain(spec.get("matchConstraints"), &mut notes);
         scope.constrain(bound.get("matchResources"), &mut notes);
@@ -69,7 +85,10 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
         blank.suffix = binding.get("metadata").get("name").text().into();
 
         let mut cel = Cel::new(input);
-        cel.variables.set("params", parameters(spec.get("paramKind"), bound.get("paramRef")));
+        cel.variables.set(
+            "params",
+            parameters(spec.get("paramKind"), bound.get("paramRef")),
+        );
         let conditions = spec.get("matchConditions");
         drafts.extend(checked(&[blank], name.text(), cel, conditions, spec, notes));
     }
@@ -79,7 +98,10 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
 /// The gravest of the `validationActions`.
 pub(crate) fn mode(spec: Field<'_>) -> Mode {
     let actions = spec.get("validationActions").items();
-    actions.filter_map(|action| action.word(&ACTIONS)).max().unwrap_or_default()
+    actions
+        .filter_map(|action| action.word(&ACTIONS))
+        .max()
+        .unwrap_or_default()
 }
 
 /// The object that `params` stands for, if it is in the input.
@@ -90,7 +112,11 @@ pub(crate) fn parameters(kind: Field<'_>, reference: Field<'_>) -> Read<Value> {
             "its parameters are not one object that is chosen by name",
         ));
     }
-    kind.input().constant(kind.get("kind").text(), reference.get("namespace").text(), name.text())
+    kind.input().constant(
+        kind.get("kind").text(),
+        reference.get("namespace").text(),
+        name.text(),
+    )
 }
 
 /// Fills the blanks from the `variables` and `validations` of `spec`.

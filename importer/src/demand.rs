@@ -105,7 +105,10 @@ impl Demand {
         if self.0.iter().any(Vec::is_empty) {
             return vec![Rule::new(name, images, Admit::Never)];
         }
-        let rule = |evidence| Rule { evidence, ..Rule::new(name, images.clone(), Admit::Approved) };
+        let rule = |evidence| Rule {
+            evidence,
+            ..Rule::new(name, images.clone(), Admit::Approved)
+        };
         self.0.into_iter().map(rule).collect()
     }
 
@@ -113,7 +116,10 @@ impl Demand {
         if self.0.len() * other.0.len() > MAX_RULES {
             return None;
         }
-        let pairs = self.0.iter().flat_map(|a| other.0.iter().map(move |b| (a, b)));
+        let pairs = self
+            .0
+            .iter()
+            .flat_map(|a| other.0.iter().map(move |b| (a, b)));
         let joined = pairs.map(|(a, b)| b.iter().cloned().fold(a.clone(), add_alternative));
         Some(Self(joined.collect()))
     }
@@ -139,26 +145,46 @@ fn are_alike(a: &Evidence, b: &Evidence) -> bool {
 fn threshold(count: usize, parts: &[Demand]) -> Option<Evidence> {
     let mut joined: Option<Evidence> = None;
     for part in parts {
-        let [rule] = part.0.as_slice() else { return None };
-        let [evidence] = rule.as_slice() else { return None };
-        let [signer] = evidence.signed_by.as_slice() else { return None };
-        let joined =
-            joined.get_or_insert_with(|| Evidence { signed_by: Vec::new(), ..evidence.clone() });
-        let could_count_twice = joined.signed_by.iter().any(|earlier| may_be_one(earlier, signer));
+        let [rule] = part.0.as_slice() else {
+            return None;
+        };
+        let [evidence] = rule.as_slice() else {
+            return None;
+        };
+        let [signer] = evidence.signed_by.as_slice() else {
+            return None;
+        };
+        let joined = joined.get_or_insert_with(|| Evidence {
+            signed_by: Vec::new(),
+            ..evidence.clone()
+        });
+        let could_count_twice = joined
+            .signed_by
+            .iter()
+            .any(|earlier| may_be_one(earlier, signer));
         if could_count_twice || !are_alike(joined, evidence) {
             return None;
         }
         joined.signed_by.push(signer.clone());
     }
-    joined.filter(|_| count > 1).map(|joined| Evidence { threshold: Some(count), ..joined })
+    joined.filter(|_| count > 1).map(|joined| Evidence {
+        threshold: Some(count),
+        ..joined
+    })
 }
 
 fn may_be_one(a: &Signer, b: &Signer) -> bool {
     match (&a.who, &b.who) {
         (Who::Key { key: a, .. }, Who::Key { key: b, .. }) => a == b,
         (
-            Who::Keyless { subject: Text::Exact(a), .. },
-            Who::Keyless { subject: Text::Exact(b), .. },
+            Who::Keyless {
+                subject: Text::Exact(a),
+                ..
+            },
+            Who::Keyless {
+                subject: Text::Exact(b),
+                ..
+            },
         ) => a == b,
         (Who::Keyless { .. }, Who::Keyless { .. })
         | (Who::Notation { .. }, Who::Notation { .. }) => true,
@@ -177,7 +203,11 @@ fn spell_out(count: usize, parts: &[Demand]) -> Option<Demand> {
         for n in (1..=count).rev() {
             let rules = [at_least[n - 1].0.clone(), at_least[n].either(part)?.0].concat();
             let is_impossible = rules.iter().any(Vec::is_empty);
-            at_least[n] = if is_impossible { Demand::impossible() } else { Demand(rules) };
+            at_least[n] = if is_impossible {
+                Demand::impossible()
+            } else {
+                Demand(rules)
+            };
         }
     }
     at_least.pop().map(|demand| Demand::all([demand]))

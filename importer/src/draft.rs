@@ -44,7 +44,11 @@ pub(crate) struct Exception {
 impl Exception {
     /// `None` if there is no image.
     pub(crate) fn everywhere(images: Vec<String>) -> Option<Self> {
-        (!images.is_empty()).then_some(Self { images, namespaces: Vec::new(), reason: None })
+        (!images.is_empty()).then_some(Self {
+            images,
+            namespaces: Vec::new(),
+            reason: None,
+        })
     }
 }
 
@@ -130,7 +134,10 @@ impl Draft {
             }
             rules.iter_mut().for_each(|rule| rule.needs_editing = true);
         }
-        rules.first_mut().map_or(&mut self.notes, |rule| &mut rule.notes).extend(notes);
+        rules
+            .first_mut()
+            .map_or(&mut self.notes, |rule| &mut rule.notes)
+            .extend(notes);
         self.rules.extend(rules);
     }
 
@@ -148,7 +155,9 @@ impl Draft {
     }
 
     pub(crate) fn all_notes(&self) -> impl Iterator<Item = &Note> {
-        self.notes.iter().chain(self.rules.iter().flat_map(|rule| rule.notes.iter()))
+        self.notes
+            .iter()
+            .chain(self.rules.iter().flat_map(|rule| rule.notes.iter()))
     }
 
     fn has_origin_of(&self, other: &Self) -> bool {
@@ -182,14 +191,21 @@ pub(crate) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
     }
     let mut policies = Names::default();
     let names = joined.iter().map(|draft| {
-        let is_split = joined.iter().filter(|other| other.has_origin_of(draft)).count() > 1;
+        let is_split = joined
+            .iter()
+            .filter(|other| other.has_origin_of(draft))
+            .count()
+            > 1;
         let suffix = if is_split { &draft.suffix } else { "" };
         policies.unique(&format!("{}-{suffix}", draft.name))
     });
     for (name, draft) in names.collect::<Vec<_>>().into_iter().zip(&mut joined) {
         draft.name = name;
         let mut rules = Names::default();
-        draft.rules.iter_mut().for_each(|rule| rule.name = rules.unique(&rule.name));
+        draft
+            .rules
+            .iter_mut()
+            .for_each(|rule| rule.name = rules.unique(&rule.name));
     }
     joined
 }
@@ -206,9 +222,15 @@ impl Names {
             .filter(|word| !word.is_empty());
         let mut stem = words.collect::<Vec<_>>().join("-");
         stem.truncate(MAX_NAME);
-        let stem = if stem.is_empty() { "imported" } else { stem.trim_end_matches('-') };
+        let stem = if stem.is_empty() {
+            "imported"
+        } else {
+            stem.trim_end_matches('-')
+        };
         let numbered = (2..).map(|number| format!("{stem}-{number}"));
         let mut names = std::iter::once(stem.to_owned()).chain(numbered);
-        names.find(|name| self.0.insert(name.clone())).unwrap_or_default()
+        names
+            .find(|name| self.0.insert(name.clone()))
+            .unwrap_or_default()
     }
 }

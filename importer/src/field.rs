@@ -18,7 +18,12 @@ pub(crate) struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(crate) fn root(node: &'a Node, input: &'a Input) -> Self {
-        Self { node: Some(node), mark: node, input }.holding(node, node)
+        Self {
+            node: Some(node),
+            mark: node,
+            input,
+        }
+        .holding(node, node)
     }
 
     /// The whole input that this is part of.
@@ -32,8 +37,15 @@ impl<'a> Field<'a> {
     }
 
     fn holding(self, mark: &'a Node, node: &'a Node) -> Self {
-        let mark = mark.entries().and_then(<[_]>::first).map_or(mark, |(key, _)| key);
-        Self { node: Some(node).filter(|node| !node.is_null()), mark, ..self }
+        let mark = mark
+            .entries()
+            .and_then(<[_]>::first)
+            .map_or(mark, |(key, _)| key);
+        Self {
+            node: Some(node).filter(|node| !node.is_null()),
+            mark,
+            ..self
+        }
     }
 
     pub(crate) fn location(self) -> Location {
@@ -49,7 +61,10 @@ impl<'a> Field<'a> {
         let node = self.node?;
         let value = read(node);
         if value.is_none() {
-            self.malformed(Finding::error(format!("expected {wanted}, not {}", node.describe())));
+            self.malformed(Finding::error(format!(
+                "expected {wanted}, not {}",
+                node.describe()
+            )));
         }
         value
     }
@@ -92,7 +107,10 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
-        let entries = self.typed("a mapping", Node::entries).unwrap_or_default().iter();
+        let entries = self
+            .typed("a mapping", Node::entries)
+            .unwrap_or_default()
+            .iter();
         entries.map(move |(key, value)| (key.text().unwrap_or_default(), self.holding(key, value)))
     }
 
@@ -116,7 +134,9 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn text_map(self) -> BTreeMap<String, String> {
-        self.entries().map(|(key, value)| (key.into(), value.text().into())).collect()
+        self.entries()
+            .map(|(key, value)| (key.into(), value.text().into()))
+            .collect()
     }
 
     pub(crate) fn flag(self) -> Option<bool> {
@@ -130,7 +150,9 @@ impl<'a> Field<'a> {
     /// The meaning of one of a few words, in any case.
     pub(crate) fn word<T: Copy>(self, meanings: &[(&str, T)]) -> Option<T> {
         let text = self.if_set()?.text();
-        let found = meanings.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        let found = meanings
+            .iter()
+            .find(|(word, _)| word.eq_ignore_ascii_case(text));
         if found.is_none() {
             let words: Vec<_> = meanings.iter().map(|(word, _)| *word).collect();
             self.malformed(not_one_of("value", text, &words));

@@ -95,7 +95,10 @@ impl<'a> Glob<'a> {
             || text.len() > MAX_REFERENCE
             || wildcards > MAX_WILDCARDS
         {
-            return vec![Self { unreadable: true, ..Self::nothing(at) }];
+            return vec![Self {
+                unreadable: true,
+                ..Self::nothing(at)
+            }];
         }
         let (name, tag, digest) = split(text);
         let image = Self::image(at, name, tag, digest, against);
@@ -108,9 +111,17 @@ impl<'a> Glob<'a> {
         if is_about_tags || !can_cross || !port.bytes().all(|byte| byte.is_ascii_digit()) {
             return vec![image];
         }
-        let part = if rest == "**" && digest.is_none() { Part::Whole } else { Part::Other };
+        let part = if rest == "**" && digest.is_none() {
+            Part::Whole
+        } else {
+            Part::Other
+        };
         let registry = Self::of(at, &format!("{name}:{port}*/**"), part, against);
-        if is_host(name) && !has_wildcard(name) { vec![registry] } else { vec![image, registry] }
+        if is_host(name) && !has_wildcard(name) {
+            vec![registry]
+        } else {
+            vec![image, registry]
+        }
     }
 
     fn image(
@@ -145,12 +156,20 @@ impl<'a> Glob<'a> {
             (_, Some(digest)) => digest.parse().map_or(Part::Other, Part::Digest),
         };
         let reaches_tags = tag.is_none() && last.trim_end_matches('*').contains('*');
-        Self { reaches_tags, ..Self::of(at, name, part, against) }
+        Self {
+            reaches_tags,
+            ..Self::of(at, name, part, against)
+        }
     }
 
     fn of(at: Field<'a>, name: &str, part: Part, against: Against) -> Self {
         let (certain, possible) = patterns(name, against);
-        Self { certain, possible, part, ..Self::nothing(at) }
+        Self {
+            certain,
+            possible,
+            part,
+            ..Self::nothing(at)
+        }
     }
 
     pub(crate) fn widest(&self) -> impl Iterator<Item = Pattern> {
@@ -239,7 +258,11 @@ fn repositories(name: &str) -> (Vec<String>, Vec<String>) {
     }
     if first.contains('*') {
         let special = ["localhost"].into_iter().chain(DOCKER_HUB_ALIASES);
-        hosts.extend(special.filter(|host| wildcard_matches(first, host)).map(Into::into));
+        hosts.extend(
+            special
+                .filter(|host| wildcard_matches(first, host))
+                .map(Into::into),
+        );
     }
     (hosts.into_iter().map(|host| host + path).collect(), short)
 }

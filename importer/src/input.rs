@@ -53,7 +53,10 @@ impl Input {
     }
 
     pub(crate) fn documents(&self) -> Vec<Field<'_>> {
-        self.roots.iter().flat_map(|root| unwrap_lists(Field::root(root, self))).collect()
+        self.roots
+            .iter()
+            .flat_map(|root| unwrap_lists(Field::root(root, self)))
+            .collect()
     }
 
     pub(crate) fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = Field<'a>> {
@@ -70,7 +73,11 @@ impl Input {
     /// Each error once. A key that nothing names is one, since its URI is probably misspelt.
     pub(crate) fn errors(&self) -> Vec<Finding> {
         let mut errors = self.errors.take();
-        for uri in self.keys.keys().filter(|uri| !self.used_keys.borrow().contains(*uri)) {
+        for uri in self
+            .keys
+            .keys()
+            .filter(|uri| !self.used_keys.borrow().contains(*uri))
+        {
             let error = Finding::error(format!("no policy in the input names the key `{uri}`"));
             errors.push(error.help("write the URI exactly as the policy has it"));
         }
@@ -85,11 +92,15 @@ impl Input {
     }
 
     pub(crate) fn mark_used(&self, document: Field<'_>) {
-        self.used_documents.borrow_mut().insert(document.location().to_string());
+        self.used_documents
+            .borrow_mut()
+            .insert(document.location().to_string());
     }
 
     pub(crate) fn was_used(&self, document: Field<'_>) -> bool {
-        self.used_documents.borrow().contains(&document.location().to_string())
+        self.used_documents
+            .borrow()
+            .contains(&document.location().to_string())
     }
 
     /// The one object that a policy could mean. One in another namespace never counts: whoever can
@@ -123,9 +134,16 @@ impl Input {
             return Err(Unreadable::because("it reads a Secret"));
         }
         let absent = || {
-            Unreadable::because(format!("the input does not hold the {kind} `{name}` exactly once"))
+            Unreadable::because(format!(
+                "the input does not hold the {kind} `{name}` exactly once"
+            ))
         };
-        Ok(Value::constant(&self.object(kind, namespace, name).ok_or_else(absent)?.to_json()))
+        Ok(Value::constant(
+            &self
+                .object(kind, namespace, name)
+                .ok_or_else(absent)?
+                .to_json(),
+        ))
     }
 }
 
@@ -136,7 +154,11 @@ fn unwrap_lists(document: Field<'_>) -> Vec<Field<'_>> {
         && document.get("kind").text().ends_with("List")
         && !document.get("spec").is_set();
     if is_list {
-        document.get("items").items().flat_map(unwrap_lists).collect()
+        document
+            .get("items")
+            .items()
+            .flat_map(unwrap_lists)
+            .collect()
     } else {
         vec![document]
     }

@@ -71,7 +71,10 @@ impl Key {
         entry: Entry,
         notes: &mut Notes,
     ) -> Vec<Self> {
-        let given = at.input().key(&format!("k8s://{namespace}/{name}")).map(<[_]>::to_vec);
+        let given = at
+            .input()
+            .key(&format!("k8s://{namespace}/{name}"))
+            .map(<[_]>::to_vec);
         let keys = given.or_else(|| {
             let entries = at.input().secret(namespace, name)?;
             let text = match entry {
@@ -103,14 +106,22 @@ impl Key {
 
     pub(crate) fn no_certificate(at: Field<'_>, what: &str, notes: &mut Notes) -> Self {
         let message = format!("{what} is not an X.509 certificate in PEM");
-        Self::missing(at, &message, "write the certificate here, and import again", notes)
+        Self::missing(
+            at,
+            &message,
+            "write the certificate here, and import again",
+            notes,
+        )
     }
 }
 
 /// The certificates of a text that is nothing but valid ones, in DER.
 pub(crate) fn certificates(text: &str) -> Option<Vec<Vec<u8>>> {
     let blocks = pem_blocks(text, "CERTIFICATE")?;
-    blocks.iter().all(|der| Certificate::from_der(der).is_ok()).then_some(blocks)
+    blocks
+        .iter()
+        .all(|der| Certificate::from_der(der).is_ok())
+        .then_some(blocks)
 }
 
 /// The contents of a text that is nothing but PEM blocks with this label. So no private key that
@@ -119,7 +130,11 @@ pub(crate) fn pem_blocks(text: &str, label: &str) -> Option<Vec<Vec<u8>>> {
     let begin = format!("-----BEGIN {label}-----");
     let end = format!("-----END {label}-----");
     let blocks = text.trim().strip_suffix(&end)?.split(&end).map(|block| {
-        let body: String = block.trim().strip_prefix(&begin)?.split_whitespace().collect();
+        let body: String = block
+            .trim()
+            .strip_prefix(&begin)?
+            .split_whitespace()
+            .collect();
         STANDARD.decode(body).ok().filter(|der| !der.is_empty())
     });
     blocks.collect()

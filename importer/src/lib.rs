@@ -57,7 +57,9 @@ pub struct Import {
 impl Import {
     /// Whether some rule refuses until a person has edited it.
     pub fn needs_editing(&self) -> bool {
-        self.notes.iter().any(|note| note.kind == NoteKind::Unsupported)
+        self.notes
+            .iter()
+            .any(|note| note.kind == NoteKind::Unsupported)
     }
 }
 
@@ -79,7 +81,9 @@ pub fn import_with_keys(
         let running = worker.spawn_scoped(scope, || convert(sources, approver, keys));
         let running =
             running.map_err(|why| vec![Finding::error(format!("cannot start a thread: {why}"))])?;
-        running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        running
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
@@ -103,9 +107,17 @@ fn convert(
         return Err(errors);
     }
 
-    let texts: Vec<_> = drafts.iter().map(|draft| print::policy(draft, approver)).collect();
-    let policies = drafts.iter().zip(&texts).map(|(draft, text)| read_back(draft, text));
-    let notes = general.iter().chain(drafts.iter().flat_map(Draft::all_notes));
+    let texts: Vec<_> = drafts
+        .iter()
+        .map(|draft| print::policy(draft, approver))
+        .collect();
+    let policies = drafts
+        .iter()
+        .zip(&texts)
+        .map(|(draft, text)| read_back(draft, text));
+    let notes = general
+        .iter()
+        .chain(drafts.iter().flat_map(Draft::all_notes));
     Ok(Import {
         policies: policies.collect::<Result<_, _>>()?,
         yaml: print::preamble(&general) + &texts.join("---\n"),
@@ -124,7 +136,12 @@ fn drafts(input: &Input, general: &mut Notes) -> Vec<Draft> {
             continue;
         }
         let kind = document.get("kind");
-        let group = document.get("apiVersion").text().split('/').next().unwrap_or_default();
+        let group = document
+            .get("apiVersion")
+            .text()
+            .split('/')
+            .next()
+            .unwrap_or_default();
         match (group, kind.text()) {
             _ if cluster.take(document) => {}
             (_, "PolicyException" | "ValidatingAdmissionPolicyBinding") => others.push(document),
@@ -176,7 +193,9 @@ fn read_back(draft: &Draft, text: &str) -> Result<Policy, Vec<Finding>> {
 /// One source rule can be in several policies, but each of its notes is reported once.
 fn in_input_order<'a>(notes: impl Iterator<Item = &'a Note>, sources: &[Arc<Source>]) -> Vec<Note> {
     let place = |note: &Note| {
-        let file = sources.iter().position(|source| Arc::ptr_eq(source, note.location.source()));
+        let file = sources
+            .iter()
+            .position(|source| Arc::ptr_eq(source, note.location.source()));
         (file, note.location.span().start)
     };
     let mut seen = HashSet::new();

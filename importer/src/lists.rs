@@ -46,7 +46,10 @@ pub(crate) fn demanded(globs: &[Glob<'_>], notes: &mut Notes) -> Vec<Pattern> {
 fn widened(glob: &Glob<'_>, notes: &mut Notes) -> Vec<Pattern> {
     let text = glob.at.text();
     if let Some(wider) = glob.possible.first() {
-        notes.stricter(glob.at, format!("`{text}` is read as `{wider}`, which matches more"));
+        notes.stricter(
+            glob.at,
+            format!("`{text}` is read as `{wider}`, which matches more"),
+        );
     }
     if glob.reaches_tags {
         notes.looser(
@@ -67,7 +70,10 @@ fn is_usable(glob: &Glob<'_>, notes: &mut Notes) -> bool {
             "list the repositories, with `*` inside a path segment and `**` across segments",
         );
     } else if !matches_something {
-        notes.info(glob.at, format!("`{text}` can match no image, and is left out"));
+        notes.info(
+            glob.at,
+            format!("`{text}` can match no image, and is left out"),
+        );
     }
     matches_something
 }
@@ -156,14 +162,19 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
             }
         };
         note_spellings(glob, &mut notes);
-        if let Some(rule) =
-            partial.iter_mut().find(|rule| rule.images == glob.certain && rule.admit == admit)
+        if let Some(rule) = partial
+            .iter_mut()
+            .find(|rule| rule.images == glob.certain && rule.admit == admit)
         {
             rule.allow_tags.extend(tags);
             continue;
         }
         let mut limited = partial.iter().flat_map(|rule| &rule.images);
-        if limited.any(|earlier| glob.certain.iter().any(|pattern| earlier.may_overlap(pattern))) {
+        if limited.any(|earlier| {
+            glob.certain
+                .iter()
+                .any(|pattern| earlier.may_overlap(pattern))
+        }) {
             notes.stricter(glob.at, "where two patterns limit the tags or digests of one repository, both must now be met");
         }
         partial.push(Rule {
@@ -175,11 +186,18 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
     for rule in &mut partial {
         let overlaps =
             |whole: &&Pattern| rule.images.iter().any(|pattern| pattern.may_overlap(whole));
-        rule.exclude = whole.repositories.iter().filter(overlaps).cloned().collect();
+        rule.exclude = whole
+            .repositories
+            .iter()
+            .filter(overlaps)
+            .cloned()
+            .collect();
     }
     partial.insert(0, Rule::new(name, whole.repositories, Admit::Any));
     draft.unmatched = Unmatched::Deny;
-    draft.exceptions.extend(Exception::everywhere(whole.references));
+    draft
+        .exceptions
+        .extend(Exception::everywhere(whole.references));
     draft.add(partial, notes);
 }
 
@@ -192,7 +210,10 @@ pub(crate) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut note
             Part::Tag(tag) => tag.to_string(),
             Part::Tags(tags) => tags.clone(),
             Part::Digest(digest) => {
-                notes.stricter(glob.at, "a refused digest is now revoked, in every repository");
+                notes.stricter(
+                    glob.at,
+                    "a refused digest is now revoked, in every repository",
+                );
                 draft.revoked.push(digest.clone());
                 continue;
             }
@@ -205,13 +226,23 @@ pub(crate) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut note
             notes.stricter(glob.at, TAG_BESIDE_DIGEST);
         }
         if is_usable(glob, &mut notes) {
-            by_tag.entry(tag).or_default().extend(widened(glob, &mut notes));
+            by_tag
+                .entry(tag)
+                .or_default()
+                .extend(widened(glob, &mut notes));
         }
     }
-    let by_tag = by_tag
-        .into_iter()
-        .map(|(tag, images)| Rule { deny_tags: vec![tag], ..Rule::new(name, images, Admit::Any) });
-    draft.add([Rule::new(name, whole, Admit::Never)].into_iter().chain(by_tag).collect(), notes);
+    let by_tag = by_tag.into_iter().map(|(tag, images)| Rule {
+        deny_tags: vec![tag],
+        ..Rule::new(name, images, Admit::Any)
+    });
+    draft.add(
+        [Rule::new(name, whole, Admit::Never)]
+            .into_iter()
+            .chain(by_tag)
+            .collect(),
+        notes,
+    );
 }
 
 /// How a tool reads a list of tags.

@@ -42,7 +42,10 @@ impl Note {
             NoteKind::Info => (Severity::Note, ""),
         };
         let finding = Finding::new(severity, format!("{label}{}", self.message));
-        Finding { help: self.help.clone(), ..finding.at(self.location.clone()) }
+        Finding {
+            help: self.help.clone(),
+            ..finding.at(self.location.clone())
+        }
     }
 }
 
@@ -59,7 +62,12 @@ impl Notes {
                 && (kind != NoteKind::Unsupported || note.location.span() == location.span())
         };
         if !self.0.iter().any(repeats) {
-            self.0.push(Note { kind, message, help, location });
+            self.0.push(Note {
+                kind,
+                message,
+                help,
+                location,
+            });
         }
     }
 
@@ -89,7 +97,10 @@ impl Notes {
     }
 
     pub(crate) fn no_image_policy(&mut self, kind: Field<'_>) {
-        self.skipped(kind, format!("`{}` is no image policy that Preclear knows", kind.text()));
+        self.skipped(
+            kind,
+            format!("`{}` is no image policy that Preclear knows", kind.text()),
+        );
     }
 
     /// Any other field might be a demand, so none is passed over. `known` is split at spaces.

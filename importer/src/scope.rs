@@ -42,7 +42,10 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn may_cover_kube_system(&self) -> bool {
-        !self.exclude.iter().any(|glob| wildcard_matches(glob, KUBE_SYSTEM))
+        !self
+            .exclude
+            .iter()
+            .any(|glob| wildcard_matches(glob, KUBE_SYSTEM))
             && self.namespaces.covers_namespace(KUBE_SYSTEM, None) != Coverage::NotCovered
     }
 
@@ -54,11 +57,17 @@ impl Scope {
     }
 
     pub(crate) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
-        self.namespaces.match_expressions.push(LabelRequirement::of_name(Operator::In, names));
+        self.namespaces
+            .match_expressions
+            .push(LabelRequirement::of_name(Operator::In, names));
     }
 
     pub(crate) fn require(&mut self, owner: Owner, requirement: LabelRequirement) {
-        let selector = if owner == Owner::Pod { &mut self.pods } else { &mut self.namespaces };
+        let selector = if owner == Owner::Pod {
+            &mut self.pods
+        } else {
+            &mut self.namespaces
+        };
         selector.match_expressions.push(requirement);
     }
 
@@ -143,14 +152,24 @@ impl Scope {
     }
 
     fn limit(&mut self, selectors: Field<'_>, rules: Field<'_>, notes: &mut Notes) {
-        narrow(&mut self.namespaces, selectors.get("namespaceSelector"), notes);
-        let resources: Vec<_> =
-            rules.items().flat_map(|rule| rule.get("resources").texts()).collect();
-        let has_pods =
-            !rules.is_set() || resources.iter().any(|name| matches!(*name, "pods" | "*" | "*/*"));
+        narrow(
+            &mut self.namespaces,
+            selectors.get("namespaceSelector"),
+            notes,
+        );
+        let resources: Vec<_> = rules
+            .items()
+            .flat_map(|rule| rule.get("resources").texts())
+            .collect();
+        let has_pods = !rules.is_set()
+            || resources
+                .iter()
+                .any(|name| matches!(*name, "pods" | "*" | "*/*"));
         // A binding with no rules of its own has its policy's, which may be for anything.
-        let has_others =
-            !rules.is_set() || resources.iter().any(|name| name.split('/').next() != Some("pods"));
+        let has_others = !rules.is_set()
+            || resources
+                .iter()
+                .any(|name| name.split('/').next() != Some("pods"));
         self.select(
             selectors.get("objectSelector"),
             rules,
@@ -180,12 +199,18 @@ pub(crate) fn without_implied(literals: Vec<(&Atom, bool)>) -> Vec<(&Atom, bool)
         })
     };
     let is_implied = |literal: &(&Atom, bool)| matches!(literal, (Atom::Label(owner, label), true) if label.operator == Operator::Exists && has_value(owner, &label.key));
-    literals.iter().copied().filter(|literal| !is_implied(literal)).collect()
+    literals
+        .iter()
+        .copied()
+        .filter(|literal| !is_implied(literal))
+        .collect()
 }
 
 pub(crate) fn note_operations(operations: Field<'_>, notes: &mut Notes) {
     if operations.is_set()
-        && !operations.texts().any(|operation| matches!(operation, "CREATE" | "*"))
+        && !operations
+            .texts()
+            .any(|operation| matches!(operation, "CREATE" | "*"))
     {
         notes.stricter(operations, "new objects are now judged too");
     }
@@ -220,13 +245,20 @@ pub(crate) fn narrow(selector: &mut Selector, more: Field<'_>, notes: &mut Notes
             let message = "the API server cannot select labels by a wildcard";
             notes.unsupported(more, message, "list the values in `matchExpressions`");
             continue;
-        } else if *selector.match_labels.entry(key.clone()).or_insert_with(|| value.clone())
+        } else if *selector
+            .match_labels
+            .entry(key.clone())
+            .or_insert_with(|| value.clone())
             == value
         {
             continue;
         } else {
             (Operator::In, vec![value])
         };
-        selector.match_expressions.push(LabelRequirement { key, operator, values });
+        selector.match_expressions.push(LabelRequirement {
+            key,
+            operator,
+            values,
+        });
     }
 }

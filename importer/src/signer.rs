@@ -86,10 +86,16 @@ impl Who {
                     "the certificate's key is now trusted without a check of its chain",
                 );
             }
-            return Self::Key { key: Key::of_certificate(at, certificate, notes), require_log };
+            return Self::Key {
+                key: Key::of_certificate(at, certificate, notes),
+                require_log,
+            };
         }
         let Some(roots) = certificates(chain) else {
-            return Self::Key { key: Key::no_certificate(at, "this chain", notes), require_log };
+            return Self::Key {
+                key: Key::no_certificate(at, "this chain", notes),
+                require_log,
+            };
         };
         notes.info(at, "any certificate from this authority is trusted, as it was before: consider naming a `subject`");
         Self::Certificate { roots, require_log }
@@ -108,10 +114,16 @@ impl Who {
         };
         let (Some(roots), Some(timestamp_roots)) = (certificates(roots), timestamp_roots) else {
             let key = Key::no_certificate(at, "what this Notary attestor trusts", notes);
-            return Self::Key { key, require_log: false };
+            return Self::Key {
+                key,
+                require_log: false,
+            };
         };
         notes.looser(at, "a Notary certificate is no longer checked for revocation online: give the signer `crls`");
-        Self::Notation { roots, timestamp_roots }
+        Self::Notation {
+            roots,
+            timestamp_roots,
+        }
     }
 }
 
@@ -155,7 +167,9 @@ impl Root {
         own: &[Field<'_>],
         notes: &mut Notes,
     ) -> Self {
-        let other = url.if_set().filter(|url| url.text().trim_end_matches('/') != public);
+        let other = url
+            .if_set()
+            .filter(|url| url.text().trim_end_matches('/') != public);
         match own.iter().find_map(|field| field.if_set()).or(other) {
             Some(at) => Self::missing(
                 at,
@@ -182,10 +196,21 @@ impl Text {
         let whole = if regex.contains('|') || regex.contains("(?") {
             format!(".*(?:{regex}).*")
         } else {
-            let ends_in =
-                |end: &str| regex.strip_suffix(end).is_some_and(|rest| !rest.ends_with('\\'));
-            let before = if regex.starts_with('^') || regex.starts_with(".*") { "" } else { ".*" };
-            let after = if ends_in("$") || ends_in(".*") { "" } else { ".*" };
+            let ends_in = |end: &str| {
+                regex
+                    .strip_suffix(end)
+                    .is_some_and(|rest| !rest.ends_with('\\'))
+            };
+            let before = if regex.starts_with('^') || regex.starts_with(".*") {
+                ""
+            } else {
+                ".*"
+            };
+            let after = if ends_in("$") || ends_in(".*") {
+                ""
+            } else {
+                ".*"
+            };
             if !before.is_empty() || !after.is_empty() {
                 notes.info(at, "this regex was not anchored, so `.*` is added to keep its meaning: consider removing that");
             }
@@ -227,7 +252,11 @@ pub(crate) fn identities(keyless: Field<'_>, notes: &mut Notes) -> Vec<Who> {
             (None, Some(exact)) => Text::Exact(exact.text().into()),
             (None, None) => Text::anything(identity, name, notes),
         };
-        Who::Keyless { issuer: text("issuer"), subject: text("subject"), claims: BTreeMap::new() }
+        Who::Keyless {
+            issuer: text("issuer"),
+            subject: text("subject"),
+            claims: BTreeMap::new(),
+        }
     });
     each.collect()
 }
@@ -260,6 +289,10 @@ pub(crate) fn no_timestamp_for_key(at: Field<'_>, notes: &mut Notes) {
 pub(crate) fn no_annotations(of_attestation: Field<'_>, notes: &mut Notes) {
     if of_attestation.says_something() {
         let help = "check a field of the predicate with `where`";
-        notes.unsupported(of_attestation, "an attestation's annotations are not signed", help);
+        notes.unsupported(
+            of_attestation,
+            "an attestation's annotations are not signed",
+            help,
+        );
     }
 }

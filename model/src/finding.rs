@@ -22,7 +22,12 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), help: None, location: None }
+        Self {
+            severity,
+            message: message.into(),
+            help: None,
+            location: None,
+        }
     }
 
     pub fn error(message: impl Into<String>) -> Self {
@@ -72,7 +77,12 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let typed = typed.to_lowercase();
     known
         .into_iter()
-        .map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name))
+        .map(|name| {
+            (
+                strsim::damerau_levenshtein(&typed, &name.to_lowercase()),
+                name,
+            )
+        })
         .filter(|(distance, name)| *distance <= name.len().max(typed.len()).div_ceil(3))
         .min()
         .map(|(_, name)| name)
@@ -84,7 +94,10 @@ mod tests {
 
     #[test]
     fn a_near_name_is_suggested_and_a_far_one_is_not() {
-        assert_eq!(nearest("signedby", ["images", "signedBy"]), Some("signedBy"));
+        assert_eq!(
+            nearest("signedby", ["images", "signedBy"]),
+            Some("signedBy")
+        );
         assert_eq!(nearest("relase", ["release", "gate"]), Some("release"));
         assert_eq!(nearest("colour", ["images", "signedBy"]), None);
     }

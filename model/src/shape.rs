@@ -16,7 +16,10 @@ use crate::{Finding, Location, Source, nearest};
 
 pub fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 // The `apiVersion` of each of our documents. A doc comment here would join their schemas.
@@ -47,11 +50,21 @@ pub struct Place<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(source: &'a Arc<Source>, root: &'a Node) -> Self {
-        Self { source, root, findings: RefCell::default(), blanked: RefCell::default() }
+        Self {
+            source,
+            root,
+            findings: RefCell::default(),
+            blanked: RefCell::default(),
+        }
     }
 
     pub fn root(&'a self) -> Place<'a> {
-        Place { reader: self, node: self.root, mark: self.root, path: String::new() }
+        Place {
+            reader: self,
+            node: self.root,
+            mark: self.root,
+            path: String::new(),
+        }
     }
 
     /// Reads the document and passes it to `validate`. Any finding makes the result an error.
@@ -75,27 +88,45 @@ impl<'a> Place<'a> {
         let entries = self.node.entries().unwrap_or_default();
         match entries.iter().find(|(key, _)| key.text() == Some(name)) {
             Some((key, value)) => self.entry(name, key, value),
-            None => Self { path: format!("{}/{name}", self.path), ..self.clone() },
+            None => Self {
+                path: format!("{}/{name}", self.path),
+                ..self.clone()
+            },
         }
     }
 
     fn entry(&self, name: &str, key: &'a Node, node: &'a Node) -> Self {
         let mark = if node.text().is_some() { node } else { key };
-        Self { reader: self.reader, node, mark, path: format!("{}/{name}", self.path) }
+        Self {
+            reader: self.reader,
+            node,
+            mark,
+            path: format!("{}/{name}", self.path),
+        }
     }
 
     #[must_use]
     pub fn item(&self, index: usize) -> Self {
         let path = format!("{}/{index}", self.path);
         match self.node.items().and_then(|items| items.get(index)) {
-            Some(node) => Self { reader: self.reader, node, mark: node, path },
-            None => Self { path, ..self.clone() },
+            Some(node) => Self {
+                reader: self.reader,
+                node,
+                mark: node,
+                path,
+            },
+            None => Self {
+                path,
+                ..self.clone()
+            },
         }
     }
 
     /// Pairs each element of a list with its place.
     pub fn items<T>(&self, list: impl IntoIterator<Item = T>) -> impl Iterator<Item = (T, Self)> {
-        list.into_iter().enumerate().map(|(index, item)| (item, self.item(index)))
+        list.into_iter()
+            .enumerate()
+            .map(|(index, item)| (item, self.item(index)))
     }
 
     pub fn node(&self) -> &'a Node {
@@ -103,7 +134,11 @@ impl<'a> Place<'a> {
     }
 
     pub fn location(&self) -> Location {
-        let first_key = self.mark.entries().and_then(<[_]>::first).map(|(key, _)| key);
+        let first_key = self
+            .mark
+            .entries()
+            .and_then(<[_]>::first)
+            .map(|(key, _)| key);
         self.reader.source.at(first_key.unwrap_or(self.mark).span())
     }
 
@@ -119,7 +154,10 @@ impl<'a> Place<'a> {
 
     pub fn error(&self, finding: Finding) {
         if !self.has_error() {
-            self.reader.findings.borrow_mut().push(finding.at(self.location()));
+            self.reader
+                .findings
+                .borrow_mut()
+                .push(finding.at(self.location()));
         }
     }
 
@@ -145,20 +183,29 @@ impl<'a> Place<'a> {
         if !words.is_empty() {
             return match node.text() {
                 Some(word) if words.contains(&word) => word.into(),
-                word => self.blank(schema, not_one_of("value", word.unwrap_or_default(), &words)),
+                word => self.blank(
+                    schema,
+                    not_one_of("value", word.unwrap_or_default(), &words),
+                ),
             };
         }
         if let Some(forms) = schema["anyOf"].as_array() {
             let is_map = |form: &&Value| type_of(form) == "object";
-            let form = forms.iter().find(|form| is_map(form) == node.entries().is_some());
-            let form = form.filter(|form| type_of(form) != "null").or(forms.first());
+            let form = forms
+                .iter()
+                .find(|form| is_map(form) == node.entries().is_some());
+            let form = form
+                .filter(|form| type_of(form) != "null")
+                .or(forms.first());
             return self.conform(form.unwrap_or(&Value::Null));
         }
         let (value, wanted) = match type_of(schema) {
             "object" if node.is_null() || node.entries().is_some() => return self.object(schema),
             "array" if node.is_null() || node.items().is_some() => {
                 let items = self.items(node.items().unwrap_or_default());
-                return items.map(|(_, item)| item.conform(&schema["items"])).collect();
+                return items
+                    .map(|(_, item)| item.conform(&schema["items"]))
+                    .collect();
             }
             "object" => (None, "a map"),
             "array" => (None, "a list"),
@@ -183,12 +230,17 @@ impl<'a> Place<'a> {
 
     fn object(&self, schema: &Value) -> Value {
         let fields = schema["properties"].as_object();
-        let known: Vec<&str> = fields.into_iter().flat_map(Map::keys).map(String::as_str).collect();
+        let known: Vec<&str> = fields
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(String::as_str)
+            .collect();
         let mut object = Map::new();
         for (key, node) in self.node.entries().unwrap_or_default() {
             let mut name = key.text().unwrap_or_default();
             if schema["additionalProperties"] == false && !known.contains(&name) {
-                self.entry(name, key, key).error(not_one_of("field", name, &known));
+                self.entry(name, key, key)
+                    .error(not_one_of("field", name, &known));
                 // Reading it as what was probably meant avoids errors that only follow from this.
                 match nearest(name, known.iter().copied()) {
                     Some(meant) if self.node.get(meant).is_none() => name = meant,
@@ -222,28 +274,46 @@ pub fn not_one_of(what: &str, typed: &str, known: &[&str]) -> Finding {
 
 fn type_of(schema: &Value) -> &str {
     // An optional field's type is a list, with "null" last.
-    schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or_default()
+    schema["type"]
+        .as_str()
+        .or(schema["type"][0].as_str())
+        .unwrap_or_default()
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// The values of an enum.
 fn words(schema: &Value) -> Vec<&str> {
-    let listed = schema["enum"].as_array().into_iter().flatten().chain(schema.get("const"));
-    let described = schema["oneOf"].as_array().into_iter().flatten().flat_map(words);
+    let listed = schema["enum"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(schema.get("const"));
+    let described = schema["oneOf"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(words);
     listed.filter_map(Value::as_str).chain(described).collect()
 }
 
 fn blank(schema: &Value) -> Value {
-    if let Some(word) = schema["default"].as_str().or(words(schema).first().copied()) {
+    if let Some(word) = schema["default"]
+        .as_str()
+        .or(words(schema).first().copied())
+    {
         return word.into();
     }
     match type_of(schema) {
-        "object" => {
-            required(schema).map(|name| (name, blank(&schema["properties"][name]))).collect()
-        }
+        "object" => required(schema)
+            .map(|name| (name, blank(&schema["properties"][name])))
+            .collect(),
         "array" => json!([]),
         "string" => json!(""),
         "boolean" => json!(false),

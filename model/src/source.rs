@@ -54,7 +54,10 @@ impl Source {
     pub fn at(self: &Arc<Self>, span: Range<usize>) -> Location {
         let end = self.text.ceil_char_boundary(span.end);
         let start = self.text.floor_char_boundary(span.start.min(end));
-        Location { source: Arc::clone(self), span: start..end }
+        Location {
+            source: Arc::clone(self),
+            span: start..end,
+        }
     }
 
     /// The line that holds a byte, counted from 1, and the offset at which that line starts.
@@ -66,7 +69,9 @@ impl Source {
                 b'\r' => bytes.get(at + 1) != Some(&b'\n'),
                 _ => false,
             };
-            std::iter::once(0).chain((0..bytes.len()).filter(ends_line).map(|at| at + 1)).collect()
+            std::iter::once(0)
+                .chain((0..bytes.len()).filter(ends_line).map(|at| at + 1))
+                .collect()
         });
         let line = starts.partition_point(|start| *start <= offset);
         (line, starts[line - 1])

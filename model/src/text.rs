@@ -45,13 +45,19 @@ pub fn decode(
     let name = name.into();
     let bytes = bytes.into();
     if bytes.len() > MAX_BYTES {
-        return Err(Finding::error(format!("{name} is larger than {} MiB", MAX_BYTES >> 20))
-            .help("split it into smaller files"));
+        return Err(
+            Finding::error(format!("{name} is larger than {} MiB", MAX_BYTES >> 20))
+                .help("split it into smaller files"),
+        );
     }
     // A byte-order mark, if there is one, chooses the encoding.
     let (text, used, is_malformed) = UTF_8.decode(&bytes);
     // A NUL is no part of any text, and is what other encodings look like when read as these.
-    let bad_characters: &[char] = if is_malformed { &['\0', '\u{fffd}'] } else { &['\0'] };
+    let bad_characters: &[char] = if is_malformed {
+        &['\0', '\u{fffd}']
+    } else {
+        &['\0']
+    };
     if is_malformed || text.contains('\0') {
         let good = text.split(bad_characters).next().unwrap_or_default();
         let line = 1 + good.matches('\n').count();
@@ -73,7 +79,12 @@ mod tests {
 
     #[test]
     fn every_encoding_round_trips() {
-        for encoding in [Encoding::Utf8, Encoding::Utf8Bom, Encoding::Utf16Le, Encoding::Utf16Be] {
+        for encoding in [
+            Encoding::Utf8,
+            Encoding::Utf8Bom,
+            Encoding::Utf16Le,
+            Encoding::Utf16Be,
+        ] {
             for text in ["", "a: é 🦀\r\n"] {
                 let (source, found) = decode("f", encoding.encode(text)).unwrap();
                 assert_eq!((source.text(), found), (text, encoding));
@@ -84,7 +95,10 @@ mod tests {
     #[test]
     fn bytes_that_are_not_text_are_refused_with_the_cause() {
         for (bytes, cause) in [
-            (&b"a: 1\nb: caf\xe9\n"[..], "f is not UTF-8 text, from line 2 on"),
+            (
+                &b"a: 1\nb: caf\xe9\n"[..],
+                "f is not UTF-8 text, from line 2 on",
+            ),
             (b"a\0:\0 \0", "not UTF-8 text"),
             (b"\xff\xfea\0:", "not UTF-16LE text"),
             (b"\xff\xfe\x00\xd8a\0", "not UTF-16LE text"),

@@ -8,7 +8,11 @@ use crate::Finding;
 /// API server's clock has whole seconds.
 pub fn parse_time(text: &str) -> Result<Timestamp, Finding> {
     let date = || format!("{text}T00:00:00Z").parse().ok();
-    let time = text.parse::<Timestamp>().ok().or_else(date).filter(|time| time.as_second() >= 0);
+    let time = text
+        .parse::<Timestamp>()
+        .ok()
+        .or_else(date)
+        .filter(|time| time.as_second() >= 0);
     time.and_then(|time| {
         Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0)).ok()
     })
@@ -43,9 +47,14 @@ mod tests {
         ] {
             assert_eq!(parse_time(text).unwrap().to_string(), utc);
         }
-        for text in
-            ["2027-03-01T10:00:00", "01/03/2027", "tomorrow", "", "1969-12-31", "9999-12-31"]
-        {
+        for text in [
+            "2027-03-01T10:00:00",
+            "01/03/2027",
+            "tomorrow",
+            "",
+            "1969-12-31",
+            "9999-12-31",
+        ] {
             assert!(parse_time(text).is_err(), "{text}");
         }
     }

@@ -18,19 +18,54 @@ pub const JOB: &str = "Job";
 pub const CRON_JOB: &str = "CronJob";
 
 pub static KINDS: [Kind; 8] = [
-    Kind { group: "", name: POD, resource: "pods", top_level: false },
+    Kind {
+        group: "",
+        name: POD,
+        resource: "pods",
+        top_level: false,
+    },
     Kind {
         group: "",
         name: "ReplicationController",
         resource: "replicationcontrollers",
         top_level: false,
     },
-    Kind { group: "apps", name: "DaemonSet", resource: "daemonsets", top_level: true },
-    Kind { group: "apps", name: "Deployment", resource: "deployments", top_level: true },
-    Kind { group: "apps", name: "ReplicaSet", resource: "replicasets", top_level: false },
-    Kind { group: "apps", name: "StatefulSet", resource: "statefulsets", top_level: true },
-    Kind { group: "batch", name: CRON_JOB, resource: "cronjobs", top_level: true },
-    Kind { group: "batch", name: JOB, resource: "jobs", top_level: true },
+    Kind {
+        group: "apps",
+        name: "DaemonSet",
+        resource: "daemonsets",
+        top_level: true,
+    },
+    Kind {
+        group: "apps",
+        name: "Deployment",
+        resource: "deployments",
+        top_level: true,
+    },
+    Kind {
+        group: "apps",
+        name: "ReplicaSet",
+        resource: "replicasets",
+        top_level: false,
+    },
+    Kind {
+        group: "apps",
+        name: "StatefulSet",
+        resource: "statefulsets",
+        top_level: true,
+    },
+    Kind {
+        group: "batch",
+        name: CRON_JOB,
+        resource: "cronjobs",
+        top_level: true,
+    },
+    Kind {
+        group: "batch",
+        name: JOB,
+        resource: "jobs",
+        top_level: true,
+    },
 ];
 
 impl Kind {
@@ -43,7 +78,11 @@ impl Kind {
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { "v1".into() } else { format!("{}/v1", self.group) }
+        if self.group.is_empty() {
+            "v1".into()
+        } else {
+            format!("{}/v1", self.group)
+        }
     }
 }
 
@@ -54,7 +93,11 @@ pub fn api_group(api_version: &str) -> &str {
 
 /// The fields that lead from a workload to its pod template.
 pub fn template_path(kind: &str) -> &'static str {
-    if kind == CRON_JOB { "spec.jobTemplate.spec.template" } else { "spec.template" }
+    if kind == CRON_JOB {
+        "spec.jobTemplate.spec.template"
+    } else {
+        "spec.template"
+    }
 }
 
 /// Where a Pod has an image. It prints as a refusal names it: `container "web"`.

@@ -38,9 +38,15 @@ pub struct Answer {
 impl Api {
     pub(crate) fn new(port: u16, token: &'static str) -> Self {
         // The server makes its own certificate, and is on loopback.
-        let client =
-            Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).http1_only();
-        Self { client: client.build().unwrap(), port, token }
+        let client = Client::builder()
+            .no_proxy()
+            .tls_danger_accept_invalid_certs(true)
+            .http1_only();
+        Self {
+            client: client.build().unwrap(),
+            port,
+            token,
+        }
     }
 
     fn try_send(
@@ -49,10 +55,17 @@ impl Api {
         path: &str,
         body: Option<String>,
     ) -> reqwest::Result<Answer> {
-        let form = if method == Method::PATCH { "strategic-merge-patch+json" } else { "json" };
-        let request = self.client.request(method, format!("https://127.0.0.1:{}{path}", self.port));
-        let request =
-            request.bearer_auth(self.token).header("content-type", format!("application/{form}"));
+        let form = if method == Method::PATCH {
+            "strategic-merge-patch+json"
+        } else {
+            "json"
+        };
+        let request = self
+            .client
+            .request(method, format!("https://127.0.0.1:{}{path}", self.port));
+        let request = request
+            .bearer_auth(self.token)
+            .header("content-type", format!("application/{form}"));
         let start = Instant::now();
         let response = request.body(body.unwrap_or_default()).send()?;
         let warnings = response.headers().get_all("warning").iter().map(|header| {
@@ -70,11 +83,13 @@ impl Api {
     }
 
     pub fn send(&self, method: Method, path: &str, body: &Value) -> Answer {
-        self.try_send(method, path, (!body.is_null()).then(|| body.to_string())).unwrap()
+        self.try_send(method, path, (!body.is_null()).then(|| body.to_string()))
+            .unwrap()
     }
 
     pub(crate) fn answers(&self, path: &str) -> bool {
-        self.try_send(Method::GET, path, None).is_ok_and(|answer| answer.status == 200)
+        self.try_send(Method::GET, path, None)
+            .is_ok_and(|answer| answer.status == 200)
     }
 
     #[track_caller]
@@ -85,7 +100,10 @@ impl Api {
     /// The stored objects of a kind in a namespace.
     pub fn list(&self, kind: &str, namespace: &str) -> Vec<Value> {
         let like = json!({"apiVersion": api_version(kind), "kind": kind, "metadata": {"namespace": namespace}});
-        self.get(&collection(&like))["items"].as_array().unwrap().clone()
+        self.get(&collection(&like))["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn create(&self, object: &Value) -> Answer {
@@ -93,20 +111,26 @@ impl Api {
     }
 
     pub fn dry_run(&self, object: &Value) -> Answer {
-        self.send(Method::POST, &format!("{}?dryRun=All", collection(object)), object)
+        self.send(
+            Method::POST,
+            &format!("{}?dryRun=All", collection(object)),
+            object,
+        )
     }
 
     /// Nothing if the API server is gone.
     pub fn try_dry_run(&self, object: &Value) -> Option<Answer> {
         let path = format!("{}?dryRun=All", collection(object));
-        self.try_send(Method::POST, &path, Some(object.to_string())).ok()
+        self.try_send(Method::POST, &path, Some(object.to_string()))
+            .ok()
     }
 
     /// Gives a stored object another spec. Nothing if the API server is gone.
     pub fn try_replace_spec(&self, object: &Value, spec: Value) -> Option<Answer> {
         let mut stored = self.try_send(Method::GET, &path(object), None).ok()?.body;
         stored["spec"] = spec;
-        self.try_send(Method::PUT, &path(object), Some(stored.to_string())).ok()
+        self.try_send(Method::PUT, &path(object), Some(stored.to_string()))
+            .ok()
     }
 
     /// A strategic merge patch. The suffix is a subresource, a query, or empty.
@@ -130,11 +154,18 @@ impl Api {
 
     /// Waits until a policy that was just applied refuses this object, for this reason.
     pub fn until_refused(&self, object: &Value, reason: &str) {
-        eventually(reason, || self.dry_run(object).message().contains(reason).then_some(()));
+        eventually(reason, || {
+            self.dry_run(object)
+                .message()
+                .contains(reason)
+                .then_some(())
+        });
     }
 
     pub fn until_admitted(&self, object: &Value) {
-        eventually("an object to be admitted", || self.dry_run(object).is_admitted().then_some(()));
+        eventually("an object to be admitted", || {
+            self.dry_run(object).is_admitted().then_some(())
+        });
     }
 
     /// Waits until every admission policy written so far is in force.
@@ -161,9 +192,13 @@ impl Api {
             ),
         ];
         let probe = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "marker", "namespace": "default"}});
-        marker.iter().for_each(|it| drop(self.create(it).admitted()));
+        marker
+            .iter()
+            .for_each(|it| drop(self.create(it).admitted()));
         self.until_refused(&probe, "marked");
-        marker.iter().for_each(|it| drop(self.delete(it).admitted()));
+        marker
+            .iter()
+            .for_each(|it| drop(self.delete(it).admitted()));
         self.until_admitted(&probe);
     }
 }
@@ -208,17 +243,27 @@ fn api_version(kind: &str) -> &'static str {
 }
 
 fn collection(object: &Value) -> String {
-    let (version, kind) =
-        (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let (version, kind) = (
+        object["apiVersion"].as_str().unwrap(),
+        object["kind"].as_str().unwrap(),
+    );
     let root = if version.contains('/') { "apis" } else { "api" };
-    let namespace =
-        object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/"));
+    let namespace = object["metadata"]["namespace"]
+        .as_str()
+        .map(|name| format!("namespaces/{name}/"));
     let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
-    format!("/{root}/{version}/{}{plural}", namespace.unwrap_or_default())
+    format!(
+        "/{root}/{version}/{}{plural}",
+        namespace.unwrap_or_default()
+    )
 }
 
 pub fn path(object: &Value) -> String {
-    format!("{}/{}", collection(object), object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        collection(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }
 
 /// A Pod's spec, with containers named `c0`, `c1` and so on.

@@ -49,8 +49,11 @@ impl Cluster {
         let key = Key::generate();
         std::fs::write(folder.path().join("accounts.key"), key.private_pem()).unwrap();
         std::fs::write(folder.path().join("accounts.pub"), key.public_pem()).unwrap();
-        std::fs::write(folder.path().join("tokens"), format!("{TOKEN},admin,1,system:masters"))
-            .unwrap();
+        std::fs::write(
+            folder.path().join("tokens"),
+            format!("{TOKEN},admin,1,system:masters"),
+        )
+        .unwrap();
         let (etcd, etcd_port) = on_free_port(|port| start_etcd(&etcd, folder.path(), port));
         let mut cluster = Self {
             api: Api::new(0, TOKEN),
@@ -144,13 +147,20 @@ impl Cluster {
 
     pub fn kubectl_command(&self) -> Command {
         let mut command = Command::new(tool(Set::Current, "kubectl").unwrap());
-        command.env_clear().env("HOME", self.folder.path()).env("KUBECONFIG", self.kubeconfig());
+        command
+            .env_clear()
+            .env("HOME", self.folder.path())
+            .env("KUBECONFIG", self.kubeconfig());
         command
     }
 
     /// Runs kubectl in a folder, with arguments that are split at spaces.
     pub fn kubectl(&self, folder: &Path, arguments: &str) -> Run {
-        Run::of(self.kubectl_command().current_dir(folder).args(arguments.split_whitespace()))
+        Run::of(
+            self.kubectl_command()
+                .current_dir(folder)
+                .args(arguments.split_whitespace()),
+        )
     }
 }
 
@@ -168,8 +178,11 @@ fn start_etcd(program: &Path, folder: &Path, port: u16) -> Result<Server, String
     ]);
     let log = folder.join("etcd.log");
     let mut server = Server::start(&mut command, &log);
-    server
-        .wait_ready(|| std::fs::read_to_string(&log).unwrap().contains("ready to serve client"))?;
+    server.wait_ready(|| {
+        std::fs::read_to_string(&log)
+            .unwrap()
+            .contains("ready to serve client")
+    })?;
     Ok(server)
 }
 
@@ -179,7 +192,10 @@ fn on_free_port(start: impl Fn(u16) -> Result<Server, String>) -> (Server, u16) 
         let port = free_port();
         start(port).map(|server| (server, port))
     };
-    attempt().or_else(|_| attempt()).or_else(|_| attempt()).unwrap_or_else(|log| panic!("{log}"))
+    attempt()
+        .or_else(|_| attempt())
+        .or_else(|_| attempt())
+        .unwrap_or_else(|log| panic!("{log}"))
 }
 
 static RUNNING: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
@@ -190,7 +206,9 @@ impl Turn {
     fn wait() -> Self {
         *RUNNING
             .1
-            .wait_while(RUNNING.0.lock().unwrap(), |running| *running >= MOST_AT_ONCE)
+            .wait_while(RUNNING.0.lock().unwrap(), |running| {
+                *running >= MOST_AT_ONCE
+            })
             .unwrap() += 1;
         Self
     }

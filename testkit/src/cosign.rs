@@ -23,19 +23,29 @@ pub struct Cosign {
 impl Cosign {
     /// cosign 3 for [`Set::Current`], and cosign 2 for [`Set::Oldest`]. Skips as [`tool`] does.
     pub fn find(set: Set) -> Option<Self> {
-        let cosign = Self { program: tool(set, "cosign")?, set, home: TempDir::new().unwrap() };
+        let cosign = Self {
+            program: tool(set, "cosign")?,
+            set,
+            home: TempDir::new().unwrap(),
+        };
         std::fs::write(cosign.empty_root(), EMPTY_ROOT).unwrap();
         Some(cosign)
     }
 
     /// Both versions, as far as they are installed.
     pub fn both() -> impl Iterator<Item = Self> {
-        [Set::Oldest, Set::Current].into_iter().filter_map(Self::find)
+        [Set::Oldest, Set::Current]
+            .into_iter()
+            .filter_map(Self::find)
     }
 
     /// The format that this version writes unless it is told otherwise.
     pub fn usual_format(&self) -> Format {
-        if self.set == Set::Oldest { Format::Legacy } else { Format::Bundle }
+        if self.set == Set::Oldest {
+            Format::Legacy
+        } else {
+            Format::Bundle
+        }
     }
 
     fn empty_root(&self) -> PathBuf {
@@ -44,20 +54,30 @@ impl Cosign {
 
     pub fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.env_clear().env("HOME", self.home.path()).env("COSIGN_PASSWORD", PASSWORD);
+        command
+            .env_clear()
+            .env("HOME", self.home.path())
+            .env("COSIGN_PASSWORD", PASSWORD);
         command.arg(subcommand);
         command
     }
 
     /// Writes PREFIX.key and PREFIX.pub.
     pub fn generate_key(&self, prefix: &Path) {
-        Run::of(self.command("generate-key-pair").arg("--output-key-prefix").arg(prefix)).exits(0);
+        Run::of(
+            self.command("generate-key-pair")
+                .arg("--output-key-prefix")
+                .arg(prefix),
+        )
+        .exits(0);
     }
 
     /// `sign`, `attest` or `attest-blob` with a key and no log. Add what to sign.
     pub fn signing(&self, subcommand: &str, key: &Path, format: Format) -> Command {
         let mut command = self.command(subcommand);
-        command.args(["--yes", "--tlog-upload=false", "--key"]).arg(key);
+        command
+            .args(["--yes", "--tlog-upload=false", "--key"])
+            .arg(key);
         command.arg(format!("--new-bundle-format={}", format == Format::Bundle));
         command.args((self.set == Set::Current).then_some("--use-signing-config=false"));
         command

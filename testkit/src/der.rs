@@ -54,7 +54,10 @@ pub(crate) fn oid(dotted: &str) -> Vec<u8> {
     let arcs: Vec<u32> = dotted.split('.').map(|arc| arc.parse().unwrap()).collect();
     let mut bytes = Vec::new();
     for arc in [arcs[0] * 40 + arcs[1]].iter().chain(&arcs[2..]) {
-        let higher = (1..5).rev().map(|group| arc >> (7 * group)).filter(|rest| *rest > 0);
+        let higher = (1..5)
+            .rev()
+            .map(|group| arc >> (7 * group))
+            .filter(|rest| *rest > 0);
         bytes.extend(higher.map(|rest| rest as u8 | 0x80));
         bytes.push(*arc as u8 & 0x7f);
     }

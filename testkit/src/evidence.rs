@@ -104,12 +104,18 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn stamped(self, authority: &'a Certified, issuer: &'a Certified) -> Self {
-        Self { stamper: Some((authority, issuer)), ..self }
+        Self {
+            stamper: Some((authority, issuer)),
+            ..self
+        }
     }
 
     /// With a log entry of the kind `intoto/0.0.1`, as cosign wrote before 2.2.
     pub fn logged_as_intoto(self) -> Self {
-        Self { logged_as_intoto: true, ..self }
+        Self {
+            logged_as_intoto: true,
+            ..self
+        }
     }
 
     pub fn layer(&self, format: Format) -> Layer {
@@ -117,8 +123,11 @@ impl<'a> Evidence<'a> {
             Format::Bundle => Layer {
                 media_type: BUNDLE,
                 bytes: self.bundle().to_string().into(),
-                annotations: [("dev.sigstore.bundle.predicateType", self.predicate_type.clone())]
-                    .into(),
+                annotations: [(
+                    "dev.sigstore.bundle.predicateType",
+                    self.predicate_type.clone(),
+                )]
+                .into(),
             },
             Format::Legacy => self.legacy(),
         }
@@ -141,32 +150,56 @@ impl<'a> Evidence<'a> {
 
     fn legacy(&self) -> Layer {
         let is_signature = self.predicate_type == SIGNATURE;
-        let payload = if is_signature { self.simple_signing() } else { self.statement() };
+        let payload = if is_signature {
+            self.simple_signing()
+        } else {
+            self.statement()
+        };
         let made = self.make(&payload, !is_signature);
         let (media_type, bytes, signature) = match &made.envelope {
-            None => {
-                ("application/vnd.dev.cosign.simplesigning.v1+json", payload, &made.signature[..])
-            }
-            Some(envelope) => {
-                ("application/vnd.dsse.envelope.v1+json", envelope.to_string(), &[][..])
-            }
+            None => (
+                "application/vnd.dev.cosign.simplesigning.v1+json",
+                payload,
+                &made.signature[..],
+            ),
+            Some(envelope) => (
+                "application/vnd.dsse.envelope.v1+json",
+                envelope.to_string(),
+                &[][..],
+            ),
         };
-        let stamp = self.timestamp(if is_signature { signature } else { bytes.as_bytes() });
+        let stamp = self.timestamp(if is_signature {
+            signature
+        } else {
+            bytes.as_bytes()
+        });
         let annotations = [
-            ("dev.cosignproject.cosign/signature", Some(base64(signature))),
+            (
+                "dev.cosignproject.cosign/signature",
+                Some(base64(signature)),
+            ),
             (
                 "dev.sigstore.cosign/certificate",
                 made.certificate.map(|der| to_pem("CERTIFICATE", &der)),
             ),
             ("dev.sigstore.cosign/chain", self.issuers()),
-            ("dev.sigstore.cosign/bundle", made.log.map(|(_, promise)| promise.to_string())),
+            (
+                "dev.sigstore.cosign/bundle",
+                made.log.map(|(_, promise)| promise.to_string()),
+            ),
             (
                 "dev.sigstore.cosign/rfc3161timestamp",
                 stamp.map(|token| json!({"SignedRFC3161Timestamp": token}).to_string()),
             ),
         ];
-        let annotations = annotations.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        Layer { media_type, bytes: bytes.into(), annotations: annotations.collect() }
+        let annotations = annotations
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)));
+        Layer {
+            media_type,
+            bytes: bytes.into(),
+            annotations: annotations.collect(),
+        }
     }
 
     fn statement(&self) -> String {
@@ -201,13 +234,22 @@ impl<'a> Evidence<'a> {
     }
 
     fn issuers(&self) -> Option<String> {
-        let Signer::Certified(holder, _) = self.signer else { return None };
-        Some(holder.chain[1..].iter().map(|der| to_pem("CERTIFICATE", der)).collect())
+        let Signer::Certified(holder, _) = self.signer else {
+            return None;
+        };
+        Some(
+            holder.chain[1..]
+                .iter()
+                .map(|der| to_pem("CERTIFICATE", der))
+                .collect(),
+        )
     }
 
     fn timestamp(&self, bytes: &[u8]) -> Option<String> {
         if let Some((authority, issuer)) = self.stamper {
-            return Some(base64(der::granted(&authority.timestamp(issuer, bytes, self.time))));
+            return Some(base64(der::granted(
+                &authority.timestamp(issuer, bytes, self.time),
+            )));
         }
         let instance = self.instance().filter(|instance| !instance.has_logs)?;
         Some(base64(instance.timestamp(bytes, self.time)))
@@ -220,27 +262,40 @@ impl<'a> Evidence<'a> {
             Signer::Certified(holder, _) => (&holder.key, Some(holder.chain[0].clone())),
             Signer::Keyless(instance, identity) => {
                 ephemeral = Key::generate();
-                (&ephemeral, Some(instance.certify(&ephemeral, identity, self.time)))
+                (
+                    &ephemeral,
+                    Some(instance.certify(&ephemeral, identity, self.time)),
+                )
             }
         };
         let (envelope, signature) = match in_envelope.then(|| key.envelope(payload)) {
             Some((envelope, signature)) => (Some(envelope), signature),
             None => (None, key.sign(payload.as_bytes())),
         };
-        let log = self.instance().filter(|instance| instance.has_logs).map(|instance| {
-            let pem =
-                certificate.as_ref().map_or(key.public_pem(), |der| to_pem("CERTIFICATE", der));
-            let mut body = log_body(payload, envelope.as_ref(), &signature, &pem);
-            if self.logged_as_intoto {
-                let spec = &body["spec"];
-                let content =
-                    json!({"hash": spec["envelopeHash"], "payloadHash": spec["payloadHash"]});
-                body["spec"] = json!({"content": content, "publicKey": base64(&pem)});
-                body["kind"] = "intoto".into();
-            }
-            instance.record(body, self.time)
-        });
-        Made { signature, envelope, key_id: key.id(), certificate, log }
+        let log = self
+            .instance()
+            .filter(|instance| instance.has_logs)
+            .map(|instance| {
+                let pem = certificate
+                    .as_ref()
+                    .map_or(key.public_pem(), |der| to_pem("CERTIFICATE", der));
+                let mut body = log_body(payload, envelope.as_ref(), &signature, &pem);
+                if self.logged_as_intoto {
+                    let spec = &body["spec"];
+                    let content =
+                        json!({"hash": spec["envelopeHash"], "payloadHash": spec["payloadHash"]});
+                    body["spec"] = json!({"content": content, "publicKey": base64(&pem)});
+                    body["kind"] = "intoto".into();
+                }
+                instance.record(body, self.time)
+            });
+        Made {
+            signature,
+            envelope,
+            key_id: key.id(),
+            certificate,
+            log,
+        }
     }
 }
 

@@ -39,14 +39,22 @@ impl Key {
     }
 
     pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
-        self.0.sign(&SystemRandom::new(), message).unwrap().as_ref().to_vec()
+        self.0
+            .sign(&SystemRandom::new(), message)
+            .unwrap()
+            .as_ref()
+            .to_vec()
     }
 
     /// A signature as JWS and COSE write it: two numbers, with no DER around them.
     pub(crate) fn sign_raw(&self, message: &[u8]) -> Vec<u8> {
         let pkcs8 = self.0.to_pkcs8v1().unwrap();
         let pair = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, pkcs8.as_ref());
-        pair.unwrap().sign(&SystemRandom::new(), message).unwrap().as_ref().to_vec()
+        pair.unwrap()
+            .sign(&SystemRandom::new(), message)
+            .unwrap()
+            .as_ref()
+            .to_vec()
     }
 
     /// A DSSE envelope around an in-toto statement, and its signature.
@@ -63,7 +71,11 @@ impl Key {
 
 /// What a DSSE signature is over.
 pub(crate) fn pae(statement: &str) -> String {
-    format!("DSSEv1 {} {IN_TOTO} {} {statement}", IN_TOTO.len(), statement.len())
+    format!(
+        "DSSEv1 {} {IN_TOTO} {} {statement}",
+        IN_TOTO.len(),
+        statement.len()
+    )
 }
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {

@@ -21,7 +21,9 @@ pub fn read_policy(path: &Path) -> Policy {
 /// Every policy in a file that holds nothing else.
 pub fn read_policies(path: &Path) -> Vec<Policy> {
     let text = std::fs::read_to_string(path).unwrap();
-    text.split("\n---\n").map(|document| parse(path, document)).collect()
+    text.split("\n---\n")
+        .map(|document| parse(path, document))
+        .collect()
 }
 
 fn parse(path: &Path, text: &str) -> Policy {
@@ -40,12 +42,20 @@ pub fn entries(policy: &Policy, images: impl IntoIterator<Item = impl AsRef<str>
         let image: Reference = image.as_ref().parse().unwrap();
         let (repository, digest) = (image.repository(), image.digest().expect("a digest"));
         let hash =
-            hashes.entry(repository.clone()).or_insert_with(|| match policy.need(repository) {
-                Need::Lock(requirements) => Some(requirements.hash()),
-                _ => None,
-            });
-        let Some(requirements) = hash.clone() else { continue };
-        tags.extend(image.tag().map(|tag| ((repository.clone(), tag.clone()), digest.clone())));
+            hashes
+                .entry(repository.clone())
+                .or_insert_with(|| match policy.need(repository) {
+                    Need::Lock(requirements) => Some(requirements.hash()),
+                    _ => None,
+                });
+        let Some(requirements) = hash.clone() else {
+            continue;
+        };
+        tags.extend(
+            image
+                .tag()
+                .map(|tag| ((repository.clone(), tag.clone()), digest.clone())),
+        );
         entries.insert(
             (repository.clone(), digest.clone()),
             Entry {
@@ -62,7 +72,11 @@ pub fn entries(policy: &Policy, images: impl IntoIterator<Item = impl AsRef<str>
         );
     }
     for ((repository, tag), digest) in tags {
-        entries.get_mut(&(repository, digest)).unwrap().tags.insert(tag);
+        entries
+            .get_mut(&(repository, digest))
+            .unwrap()
+            .tags
+            .insert(tag);
     }
     entries.into_values().collect()
 }
@@ -88,5 +102,9 @@ pub fn sign_off(path: &Path, key: &Key, predicate_type: &str) {
         "verificationMaterial": {"publicKey": {"hint": base64(key.id())}},
         "dsseEnvelope": key.envelope(&statement.to_string()).0,
     });
-    std::fs::write(path.with_added_extension("sigstore.json"), bundle.to_string()).unwrap();
+    std::fs::write(
+        path.with_added_extension("sigstore.json"),
+        bundle.to_string(),
+    )
+    .unwrap();
 }

@@ -56,8 +56,10 @@ fn payload(subject: &Digest) -> String {
 impl<'a> Notation<'a> {
     /// Its metadata is `env=prod`.
     pub fn new(signer: &'a Certified, subject: &Digest) -> Self {
-        let attributes =
-            [(SCHEME, "notary.x509".into()), (SIGNING_TIME, Timestamp::now().to_string())];
+        let attributes = [
+            (SCHEME, "notary.x509".into()),
+            (SIGNING_TIME, Timestamp::now().to_string()),
+        ];
         Self {
             signer,
             chain: signer.chain.clone(),
@@ -80,7 +82,10 @@ impl<'a> Notation<'a> {
     }
 
     pub fn stamped(self, authority: &'a Certified, issuer: &'a Certified, time: Timestamp) -> Self {
-        Self { stamp: Some((authority, issuer, time)), ..self }
+        Self {
+            stamp: Some((authority, issuer, time)),
+            ..self
+        }
     }
 
     /// Names another digest once it has been signed.
@@ -94,15 +99,23 @@ impl<'a> Notation<'a> {
             Envelope::Jws => ("application/jose+json", self.jws()),
             Envelope::Cose => ("application/cose", self.cose()),
         };
-        Layer { media_type, bytes, annotations: BTreeMap::new() }
+        Layer {
+            media_type,
+            bytes,
+            annotations: BTreeMap::new(),
+        }
     }
 
     fn critical_names(&self) -> impl Iterator<Item = &str> {
-        self.attributes.keys().copied().filter(|name| *name != SIGNING_TIME)
+        self.attributes
+            .keys()
+            .copied()
+            .filter(|name| *name != SIGNING_TIME)
     }
 
     fn token(&self, signature: &[u8]) -> Option<Vec<u8>> {
-        self.stamp.map(|(authority, issuer, time)| authority.timestamp(issuer, signature, time))
+        self.stamp
+            .map(|(authority, issuer, time)| authority.timestamp(issuer, signature, time))
     }
 
     fn jws(&self) -> Vec<u8> {
@@ -111,9 +124,14 @@ impl<'a> Notation<'a> {
         protected["cty"] = PAYLOAD_TYPE.into();
         protected["crit"] = self.critical_names().collect();
         let protected = BASE64_URL_SAFE_NO_PAD.encode(protected.to_string());
-        let [signed, held] =
-            self.payloads.each_ref().map(|text| BASE64_URL_SAFE_NO_PAD.encode(text));
-        let signature = self.signer.key.sign_raw(format!("{protected}.{signed}").as_bytes());
+        let [signed, held] = self
+            .payloads
+            .each_ref()
+            .map(|text| BASE64_URL_SAFE_NO_PAD.encode(text));
+        let signature = self
+            .signer
+            .key
+            .sign_raw(format!("{protected}.{signed}").as_bytes());
         let mut header = json!({"x5c": Vec::from_iter(self.chain.iter().map(base64))});
         if let Some(token) = self.token(&signature) {
             header[TIMESTAMP] = base64(token).into();

@@ -58,12 +58,17 @@ impl Certified {
         static SERIALS: AtomicU8 = AtomicU8::new(0);
         let serial = SERIALS.fetch_add(1, Ordering::Relaxed) % 127 + 1;
         let key = Key::generate();
-        let parts = subject.split(", ").map(|part| part.split_once('=').unwrap());
+        let parts = subject
+            .split(", ")
+            .map(|part| part.split_once('=').unwrap());
         let (emails, attributes): (Vec<_>, Vec<_>) = parts.partition(|(name, _)| *name == "E");
         let name = distinguished_name(&attributes);
         let mut extensions = extensions_of(role);
         for (_, email) in emails {
-            extensions.push(extension("2.5.29.17", &sequence(&[&der::tagged(0x81, email)])));
+            extensions.push(extension(
+                "2.5.29.17",
+                &sequence(&[&der::tagged(0x81, email)]),
+            ));
         }
         let life = [days.start, days.end].map(|day| der::utc_time(in_days(day)));
         let body = sequence(&[
@@ -76,9 +81,17 @@ impl Certified {
             &key.public_der(),
             &der::tagged(0xa3, sequence(&[&extensions.concat()])),
         ]);
-        let mut chain = vec![der::signed(&body, issuer.map_or(&key, |issuer| &issuer.key))];
+        let mut chain = vec![der::signed(
+            &body,
+            issuer.map_or(&key, |issuer| &issuer.key),
+        )];
         chain.extend(issuer.into_iter().flat_map(|issuer| issuer.chain.clone()));
-        Self { key, name, serial, chain }
+        Self {
+            key,
+            name,
+            serial,
+            chain,
+        }
     }
 
     pub fn pem(&self) -> String {
@@ -87,7 +100,10 @@ impl Certified {
 
     /// Its own certificate and all those above.
     pub fn chain_pem(&self) -> String {
-        self.chain.iter().map(|der| to_pem("CERTIFICATE", der)).collect()
+        self.chain
+            .iter()
+            .map(|der| to_pem("CERTIFICATE", der))
+            .collect()
     }
 
     /// This authority's revocation list in PEM, whose next update is due in so many days.
@@ -101,7 +117,11 @@ impl Certified {
             &self.name,
             &issued,
             &der::utc_time(in_days(days)),
-            &if entries.is_empty() { Vec::new() } else { sequence(&[&entries]) },
+            &if entries.is_empty() {
+                Vec::new()
+            } else {
+                sequence(&[&entries])
+            },
             &der::tagged(0xa0, sequence(&[&extension("2.5.29.20", &der::integer(1))])),
         ]);
         to_pem("X509 CRL", &der::signed(&body, &self.key))
@@ -127,8 +147,14 @@ impl Certified {
 fn distinguished_name(attributes: &[(&str, &str)]) -> Vec<u8> {
     let arcs = [("CN", 3), ("C", 6), ("ST", 8), ("O", 10), ("OU", 11)];
     let attribute = |(name, value): &(&str, &str)| {
-        let (_, arc) = arcs.iter().find(|(known, _)| known == name).expect("a known attribute");
-        der::set(&[&sequence(&[&oid(&format!("2.5.4.{arc}")), &der::utf8(value)])])
+        let (_, arc) = arcs
+            .iter()
+            .find(|(known, _)| known == name)
+            .expect("a known attribute");
+        der::set(&[&sequence(&[
+            &oid(&format!("2.5.4.{arc}")),
+            &der::utf8(value),
+        ])])
     };
     sequence(&[&Vec::from_iter(attributes.iter().flat_map(attribute))])
 }
@@ -144,7 +170,10 @@ fn extensions_of(role: Role) -> Vec<Vec<u8>> {
         Role::CodeSigning => vec![signs, extension(PURPOSES, &purposes(&[CODE_SIGNING]))],
         Role::WebServer => vec![signs, extension(PURPOSES, &purposes(&[SERVER]))],
         Role::CodeSigningAndWebServer => {
-            vec![signs, extension(PURPOSES, &purposes(&[CODE_SIGNING, SERVER]))]
+            vec![
+                signs,
+                extension(PURPOSES, &purposes(&[CODE_SIGNING, SERVER])),
+            ]
         }
         Role::Timestamping => vec![signs, critical(PURPOSES, &purposes(&["1.3.6.1.5.5.7.3.8"]))],
     }

@@ -16,8 +16,14 @@ pub struct Server {
 impl Server {
     pub fn start(command: &mut Command, log: &Path) -> Self {
         let file = File::create(log).unwrap();
-        let command = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
-        Self { child: command.spawn().unwrap(), log: log.into() }
+        let command = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file);
+        Self {
+            child: command.spawn().unwrap(),
+            log: log.into(),
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -26,9 +32,11 @@ impl Server {
 
     /// Waits until it is ready. If it exits first, the error is its log.
     pub fn wait_ready(&mut self, mut ready: impl FnMut() -> bool) -> Result<(), String> {
-        eventually("a server to be ready", || match self.child.try_wait().unwrap() {
-            Some(_) => Some(Err(std::fs::read_to_string(&self.log).unwrap())),
-            None => ready().then_some(Ok(())),
+        eventually("a server to be ready", || {
+            match self.child.try_wait().unwrap() {
+                Some(_) => Some(Err(std::fs::read_to_string(&self.log).unwrap())),
+                None => ready().then_some(Ok(())),
+            }
         })
     }
 }
@@ -43,7 +51,11 @@ impl Drop for Server {
 
 /// A loopback port that was free a moment ago.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 /// Polls until there is a value. The deadline only stops a hang: it measures nothing.
@@ -73,7 +85,10 @@ impl Run {
     }
 
     pub fn with_input(command: &mut Command, input: &[u8]) -> Self {
-        let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let command = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
         let output = std::thread::scope(|scope| {
@@ -98,13 +113,21 @@ impl Run {
     /// Asserts that either stream holds this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.all().contains(text), "expected {text:?} in:\n{}", self.all());
+        assert!(
+            self.all().contains(text),
+            "expected {text:?} in:\n{}",
+            self.all()
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.all().contains(text), "did not expect {text:?} in:\n{}", self.all());
+        assert!(
+            !self.all().contains(text),
+            "did not expect {text:?} in:\n{}",
+            self.all()
+        );
         self
     }
 

@@ -24,13 +24,19 @@ pub fn tool(set: Set, name: &str) -> Option<PathBuf> {
         Set::Oldest => "oldest",
     };
     let path = root().join(".tools").join(folder).join("bin").join(name);
-    required(path.exists().then_some(path), name, "run scripts/install-tools")
+    required(
+        path.exists().then_some(path),
+        name,
+        "run scripts/install-tools",
+    )
 }
 
 /// A program on PATH, from this Debian package. Skips or fails as [`tool`] does.
 pub fn system_tool(name: &str, package: &str) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::split_paths(&folders).map(|it| it.join(name)).find(|it| it.exists());
+    let path = std::env::split_paths(&folders)
+        .map(|it| it.join(name))
+        .find(|it| it.exists());
     required(path, name, &format!("install Debian's {package}"))
 }
 
@@ -39,7 +45,11 @@ pub fn system_tool(name: &str, package: &str) -> Option<PathBuf> {
 pub fn shared_data(path: &str) -> Option<PathBuf> {
     let found = root().join("../shared/data").join(path);
     let name = format!("../shared/data/{path}");
-    required(found.exists().then_some(found), &name, "put the public test data beside the checkout")
+    required(
+        found.exists().then_some(found),
+        &name,
+        "put the public test data beside the checkout",
+    )
 }
 
 fn required(found: Option<PathBuf>, name: &str, remedy: &str) -> Option<PathBuf> {
@@ -54,5 +64,7 @@ fn required(found: Option<PathBuf>, name: &str, remedy: &str) -> Option<PathBuf>
 /// Writes past the test runner's capture, so that a skipped test cannot pass in silence.
 fn skip(why: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    std::io::stderr().write_all(format!("SKIPPED {test}: {why}\n").as_bytes()).unwrap();
+    std::io::stderr()
+        .write_all(format!("SKIPPED {test}: {why}\n").as_bytes())
+        .unwrap();
 }

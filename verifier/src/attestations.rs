@@ -40,8 +40,19 @@ pub(crate) async fn stream(
     predicate_types: &[&str],
     deliver: &dyn Fn(TrustedAttestation),
 ) -> Result<(), Problem> {
-    let Candidate { repository, digest, via, demands } = candidate;
-    let reader = Reader { run, candidate, predicate_types, deliver, delivered: RefCell::default() };
+    let Candidate {
+        repository,
+        digest,
+        via,
+        demands,
+    } = candidate;
+    let reader = Reader {
+        run,
+        candidate,
+        predicate_types,
+        deliver,
+        delivered: RefCell::default(),
+    };
     let search = Search {
         store: &run.images.store,
         memory: &run.memory,
@@ -58,10 +69,17 @@ pub(crate) async fn stream(
     let mut wholes = vec![image.digest.clone()];
     for index in via {
         let index = run.images.get(repository, Name::Digest(index)).await?;
-        let is_listed = index.children.iter().any(|child| child.digest == digest.as_str());
+        let is_listed = index
+            .children
+            .iter()
+            .any(|child| child.digest == digest.as_str());
         wholes.extend(is_listed.then(|| index.digest.clone()));
     }
-    let children = if image.is_index() { image.runnable_children()? } else { Vec::new() };
+    let children = if image.is_index() {
+        image.runnable_children()?
+    } else {
+        Vec::new()
+    };
     let mut attested = BTreeSet::new();
     let mut problems = Vec::new();
     for subject in wholes.iter().chain(&children) {
@@ -72,7 +90,9 @@ pub(crate) async fn stream(
             }
             problems.extend(found.gap_in(&Place::OF_ATTESTATIONS).map(Problem::unknown));
             if kept_in != repository && search.store.lacks_credentials(kept_in) {
-                problems.push(Problem::unknown(format!("{kept_in} was asked without credentials")));
+                problems.push(Problem::unknown(format!(
+                    "{kept_in} was asked without credentials"
+                )));
             }
             for fate in found.assessments {
                 match fate {
@@ -85,13 +105,19 @@ pub(crate) async fn stream(
     // What some platforms hold says nothing of the rest.
     if !attested.is_empty() && !wholes.iter().any(|whole| attested.contains(whole)) {
         for child in children.iter().filter(|child| !attested.contains(child)) {
-            problems.push(Problem::doubtful(format!("{} has none", image.name_of(child))));
+            problems.push(Problem::doubtful(format!(
+                "{} has none",
+                image.name_of(child)
+            )));
         }
     }
     if problems.is_empty() {
         return Ok(());
     }
-    Err(Problem::of_all("some of its attestations cannot be read", problems))
+    Err(Problem::of_all(
+        "some of its attestations cannot be read",
+        problems,
+    ))
 }
 
 struct Reader<'a> {
@@ -118,7 +144,10 @@ impl Reader<'_> {
         let mut doubt = None;
         for demand in &self.candidate.demands {
             for signer in demand.signers() {
-                match demand.trust.verify(signer, &evidence.envelope, subject, self.run.now()) {
+                match demand
+                    .trust
+                    .verify(signer, &evidence.envelope, subject, self.run.now())
+                {
                     Ok(signature) => {
                         let payload = evidence.envelope.payload();
                         let statement = match Statement::parse(payload) {
@@ -139,8 +168,10 @@ impl Reader<'_> {
                         return Some(Fate::Delivered);
                     }
                     Err(rejection) if rejection.certainty >= Certainty::Unproven => {
-                        doubt =
-                            Some(Fate::Withheld(format!("{}: {}", evidence.label, rejection.why)));
+                        doubt = Some(Fate::Withheld(format!(
+                            "{}: {}",
+                            evidence.label, rejection.why
+                        )));
                     }
                     Err(_) => {}
                 }

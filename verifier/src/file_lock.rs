@@ -43,5 +43,9 @@ fn handle(folder: &Path) -> io::Result<File> {
 fn handle(folder: &Path) -> io::Result<File> {
     let name = sigstore_crypto::sha256(folder.canonicalize()?.as_os_str().as_encoded_bytes());
     let path = std::env::temp_dir().join(format!("preclear-{}.lock", name.to_hex()));
-    File::options().create(true).truncate(false).write(true).open(path)
+    File::options()
+        .create(true)
+        .truncate(false)
+        .write(true)
+        .open(path)
 }

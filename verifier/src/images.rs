@@ -30,7 +30,10 @@ pub(crate) struct Images {
 
 impl Images {
     pub(crate) fn new(store: Store) -> Self {
-        Self { store, seen: Mutex::default() }
+        Self {
+            store,
+            seen: Mutex::default(),
+        }
     }
 
     pub(crate) async fn get(&self, at: &Repository, name: Name<'_>) -> Result<Arc<Image>, Problem> {
@@ -64,7 +67,11 @@ impl Images {
 impl Image {
     pub(crate) fn new(digest: Digest, manifest: &Manifest) -> Self {
         let is_ambiguous = !manifest.manifests.is_empty() && !manifest.is_index();
-        Self { digest, children: manifest.manifests.clone(), is_ambiguous }
+        Self {
+            digest,
+            children: manifest.manifests.clone(),
+            is_ambiguous,
+        }
     }
 
     pub(crate) fn is_index(&self) -> bool {
@@ -80,19 +87,24 @@ impl Image {
         let runs = |child: &&Descriptor| child.platform.as_ref().is_none_or(Platform::runs);
         let digests = self.children.iter().filter(runs).map(Descriptor::sha256);
         match digests.collect::<Option<Vec<_>>>() {
-            None => Err(Problem::refused("one of its children has no SHA-256 digest")),
+            None => Err(Problem::refused(
+                "one of its children has no SHA-256 digest",
+            )),
             // "Every child passes" must not be true of an index for having none.
             Some(none) if none.is_empty() => Err(Problem::refused("it has no child that can run")),
-            Some(many) if many.len() > MAX_CHILDREN => {
-                Err(Problem::refused(format!("it has over {MAX_CHILDREN} children")))
-            }
+            Some(many) if many.len() > MAX_CHILDREN => Err(Problem::refused(format!(
+                "it has over {MAX_CHILDREN} children"
+            ))),
             Some(children) => Ok(children),
         }
     }
 
     /// What a message calls one of its children.
     pub(crate) fn name_of(&self, child: &Digest) -> String {
-        let listed = self.children.iter().find(|listed| listed.digest == child.as_str());
+        let listed = self
+            .children
+            .iter()
+            .find(|listed| listed.digest == child.as_str());
         match listed.and_then(|listed| listed.platform.as_ref()) {
             Some(platform) => format!("its {} child {child}", shown(platform)),
             None => format!("its child {child}"),
@@ -101,7 +113,9 @@ impl Image {
 
     /// The children that fit a platform. A runtime would choose the first.
     pub(crate) fn children_for(&self, wanted: &Platform) -> Vec<(&Platform, Digest)> {
-        self.platforms().filter(|(offered, _)| offered.fits(wanted)).collect()
+        self.platforms()
+            .filter(|(offered, _)| offered.fits(wanted))
+            .collect()
     }
 
     pub(crate) fn platforms(&self) -> impl Iterator<Item = (&Platform, Digest)> {

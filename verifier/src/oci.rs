@@ -29,7 +29,11 @@ pub(crate) struct Descriptor {
     pub(crate) size: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) artifact_type: Option<String>,
-    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub(crate) annotations: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) platform: Option<Platform>,
@@ -37,7 +41,10 @@ pub(crate) struct Descriptor {
 
 impl Descriptor {
     pub(crate) fn sha256(&self) -> Option<Digest> {
-        self.digest.parse().ok().filter(|digest: &Digest| digest.sha256_hex().is_some())
+        self.digest
+            .parse()
+            .ok()
+            .filter(|digest: &Digest| digest.sha256_hex().is_some())
     }
 
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
@@ -77,8 +84,14 @@ impl Manifest {
 
     /// Its artifact type. Before OCI 1.1, the media type of the config stood for that.
     pub(crate) fn kind(&self) -> &str {
-        let of_config = self.config.as_ref().map(|config| config.media_type.as_str());
-        self.artifact_type.as_deref().or(of_config).unwrap_or_default()
+        let of_config = self
+            .config
+            .as_ref()
+            .map(|config| config.media_type.as_str());
+        self.artifact_type
+            .as_deref()
+            .or(of_config)
+            .unwrap_or_default()
     }
 
     pub(crate) fn descriptor(&self, digest: &Digest, size: usize) -> Descriptor {
@@ -146,7 +159,10 @@ impl FromStr for Platform {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let word = |part: &&str| {
-            !part.is_empty() && part.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'.'))
+            !part.is_empty()
+                && part
+                    .bytes()
+                    .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'.'))
         };
         let (text, os_version) = match text.split_once(':') {
             Some((text, version)) => (text, Some(version)),
@@ -175,8 +191,12 @@ impl FromStr for Platform {
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.os, self.architecture)?;
-        self.variant.iter().try_for_each(|variant| write!(f, "/{variant}"))?;
-        self.os_version.iter().try_for_each(|version| write!(f, ":{version}"))
+        self.variant
+            .iter()
+            .try_for_each(|variant| write!(f, "/{variant}"))?;
+        self.os_version
+            .iter()
+            .try_for_each(|version| write!(f, ":{version}"))
     }
 }
 
@@ -190,7 +210,13 @@ mod tests {
         assert!(is("linux/arm64", "linux/arm64/v8"));
         assert!(!is("linux/amd64", "linux/amd64/v3"));
         assert!(!is("linux/arm", "linux/arm/v6"));
-        for bad in ["linux", "linux/", "a/b/c/d", "unknown/unknown", "linux/amd64,linux/arm64"] {
+        for bad in [
+            "linux",
+            "linux/",
+            "a/b/c/d",
+            "unknown/unknown",
+            "linux/amd64,linux/arm64",
+        ] {
             assert!(bad.parse::<Platform>().is_err(), "{bad}");
         }
     }
@@ -198,6 +224,10 @@ mod tests {
     #[test]
     fn json_that_is_no_manifest_is_not_read_as_an_empty_one() {
         assert!(Manifest::parse(b"{}").is_err());
-        assert!(Manifest::parse(br#"{"schemaVersion":2,"manifests":null}"#).unwrap().is_index());
+        assert!(
+            Manifest::parse(br#"{"schemaVersion":2,"manifests":null}"#)
+                .unwrap()
+                .is_index()
+        );
     }
 }

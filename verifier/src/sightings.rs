@@ -16,7 +16,9 @@ pub(crate) struct Sightings(Mutex<HashMap<(String, String), bool>>);
 
 impl Sightings {
     pub(crate) fn note(&self, repository: &Repository, signed: &str, is_there: bool) {
-        *locked(&self.0).entry((repository.host().into(), signed.into())).or_default() |= is_there;
+        *locked(&self.0)
+            .entry((repository.host().into(), signed.into()))
+            .or_default() |= is_there;
     }
 
     /// Whether this was looked for at the repository's registry, and no image there had any.

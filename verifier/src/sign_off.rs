@@ -36,7 +36,10 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(name: impl Into<String>, contents: &[u8]) -> Self {
-        Self { name: name.into(), digest: Digest::of(contents) }
+        Self {
+            name: name.into(),
+            digest: Digest::of(contents),
+        }
     }
 }
 
@@ -81,7 +84,9 @@ pub fn approvers_with_key<'a>(
     policy: &'a Policy,
     trust: &Trust,
 ) -> Vec<&'a Approver> {
-    let Ok(public) = key.public() else { return Vec::new() };
+    let Ok(public) = key.public() else {
+        return Vec::new();
+    };
     let has_key = |approver: &&Approver| trust.has_key(&approver.signer, public.fingerprint());
     policy.approvers.iter().filter(has_key).collect()
 }
@@ -99,8 +104,15 @@ impl SignOff {
     pub fn read(bundle: &[u8], lock: &[u8]) -> Result<Self, Invalid> {
         let sign_off = Self::parse(bundle)?;
         let digest = Digest::of(lock);
-        let is_covered = sign_off.subjects.iter().any(|subject| subject.digest == digest);
-        if is_covered { Ok(sign_off) } else { Err(Invalid::Edited) }
+        let is_covered = sign_off
+            .subjects
+            .iter()
+            .any(|subject| subject.digest == digest);
+        if is_covered {
+            Ok(sign_off)
+        } else {
+            Err(Invalid::Edited)
+        }
     }
 
     /// Reads a bundle, whatever it covers. No signature is checked yet.
@@ -112,11 +124,16 @@ impl SignOff {
             return Err(Invalid::OtherStatement(shown(&claim.predicate_type)));
         }
         let subjects = claim.subjects.into_iter().filter_map(|subject| {
-            Some(Subject { digest: subject.digest.parse().ok()?, name: subject.name })
+            Some(Subject {
+                digest: subject.digest.parse().ok()?,
+                name: subject.name,
+            })
         });
         let subjects: Vec<_> = subjects.collect();
         if subjects.is_empty() {
-            return Err(Invalid::Malformed("it names no file by a SHA-256 digest".into()));
+            return Err(Invalid::Malformed(
+                "it names no file by a SHA-256 digest".into(),
+            ));
         }
         Ok(Self { signed, subjects })
     }
@@ -137,7 +154,8 @@ impl SignOff {
         // signature check however many approvers there are.
         let hint = self.signed.key_hint();
         let is_hinted = |approver: &&Approver| {
-            hint.as_ref().is_some_and(|hint| trust.has_key(&approver.signer, hint))
+            hint.as_ref()
+                .is_some_and(|hint| trust.has_key(&approver.signer, hint))
         };
         self.signers_among(policy.approvers.iter().filter(is_hinted), trust)
             .or_else(|_| self.signers_among(policy.approvers.iter(), trust))
@@ -161,7 +179,11 @@ impl SignOff {
                 }
             }
         }
-        if approvers.is_empty() { Err(reasons) } else { Ok(approvers) }
+        if approvers.is_empty() {
+            Err(reasons)
+        } else {
+            Ok(approvers)
+        }
     }
 
     pub fn is_by(&self, key: &SigningKey) -> bool {

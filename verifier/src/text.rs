@@ -9,7 +9,13 @@ pub(crate) fn shown(text: impl ToString) -> String {
         .trim()
         .chars()
         .take(MAX_SHOWN)
-        .map(|c| if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}') { ' ' } else { c })
+        .map(|c| {
+            if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}') {
+                ' '
+            } else {
+                c
+            }
+        })
         .collect();
     if text.trim().chars().nth(MAX_SHOWN).is_some() {
         line.push('…');

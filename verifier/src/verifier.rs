@@ -68,8 +68,10 @@ impl Verifier {
     /// `repositories` are those of all the tags that will be resolved. No request is made yet.
     pub fn open(access: &Access, repositories: &[&Repository]) -> Result<Self, SetupError> {
         // Verifying runs on the caller's thread. The workers keep connections moving meanwhile.
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build();
         Ok(Self {
             runtime: runtime
                 .map_err(|cause| SetupError(format!("cannot start threads: {cause}")))?,
@@ -79,7 +81,9 @@ impl Verifier {
                 sightings: Sightings::default(),
                 fixed_time: access.now,
             },
-            deadline: access.deadline.and_then(|deadline| Instant::now().checked_add(deadline)),
+            deadline: access
+                .deadline
+                .and_then(|deadline| Instant::now().checked_add(deadline)),
             images_at_once: usize::from(access.concurrency.max(1)) * IMAGES_PER_SLOT,
             warnings: Mutex::default(),
             incomplete: AtomicBool::new(false),
@@ -109,13 +113,15 @@ impl Verifier {
         done: &dyn Fn(),
     ) -> Vec<Vec<Result<Verified, Problem>>> {
         self.note_warnings(candidates);
-        let answers =
-            self.each(candidates, done, async |candidate| examine(&self.run, candidate).await);
+        let answers = self.each(candidates, done, async |candidate| {
+            examine(&self.run, candidate).await
+        });
         let spread = |(answer, candidate): (Result<_, Problem>, &Candidate<'_>)| {
             let each = answer.unwrap_or_else(|problem| vec![Err(problem); candidate.demands.len()]);
             for answer in &each {
-                let outcome =
-                    answer.as_ref().map_or_else(|problem| &*problem.summary, |_| "verified");
+                let outcome = answer
+                    .as_ref()
+                    .map_or_else(|problem| &*problem.summary, |_| "verified");
                 tracing::debug!("{}@{}: {outcome}", candidate.repository, candidate.digest);
             }
             each
@@ -157,7 +163,10 @@ impl Verifier {
     ) -> Problem {
         let is_gone =
             |evidence: &&lock::Signed| self.run.sightings.is_gone(repository, &evidence.signed);
-        let Some(gone) = held.iter().find(is_gone).filter(|_| problem.kind != ProblemKind::Unknown)
+        let Some(gone) = held
+            .iter()
+            .find(is_gone)
+            .filter(|_| problem.kind != ProblemKind::Unknown)
         else {
             return problem;
         };
@@ -175,7 +184,9 @@ impl Verifier {
     fn note_warnings(&self, candidates: &[Candidate<'_>]) {
         let mut seen = BTreeSet::new();
         for demand in candidates.iter().flat_map(|candidate| &candidate.demands) {
-            for signer in demand.signers().filter(|signer| seen.insert(std::ptr::from_ref(*signer)))
+            for signer in demand
+                .signers()
+                .filter(|signer| seen.insert(std::ptr::from_ref(*signer)))
             {
                 locked(&self.warnings).extend(demand.trust.warnings(signer, self.run.now()));
             }
@@ -207,17 +218,18 @@ impl Verifier {
             let late = || Err(Problem::unknown("the deadline passed"));
             let answer = match self.deadline {
                 Some(deadline) if Instant::now() >= deadline => late(),
-                Some(deadline) => {
-                    tokio::time::timeout_at(deadline, work(item)).await.unwrap_or_else(|_| late())
-                }
+                Some(deadline) => tokio::time::timeout_at(deadline, work(item))
+                    .await
+                    .unwrap_or_else(|_| late()),
                 None => work(item).await,
             };
             done();
             (index, answer)
         };
         let all = stream::iter(items.iter().enumerate()).map(in_time);
-        let answers: BTreeMap<usize, _> =
-            self.runtime.block_on(all.buffer_unordered(self.images_at_once).collect());
+        let answers: BTreeMap<usize, _> = self
+            .runtime
+            .block_on(all.buffer_unordered(self.images_at_once).collect());
         answers.into_values().collect()
     }
 
@@ -241,7 +253,10 @@ impl Verifier {
         match query.platform.as_ref().filter(|_| image.is_index()) {
             Some(platform) => {
                 let child = self.child_for(&query.image, &image, platform)?;
-                Ok(Resolved::Found { digest: child, via: Some(digest) })
+                Ok(Resolved::Found {
+                    digest: child,
+                    via: Some(digest),
+                })
             }
             None => Ok(Resolved::Found { digest, via: None }),
         }
@@ -259,7 +274,9 @@ impl Verifier {
             let offered =
                 Vec::from_iter(index.platforms().map(|(platform, _)| platform.to_string()));
             let offered = shown(offered.join(", "));
-            return Err(Problem::refused(format!("it has no {wanted} image, only [{offered}]")));
+            return Err(Problem::refused(format!(
+                "it has no {wanted} image, only [{offered}]"
+            )));
         };
         if let Some((other, _)) = fitting.iter().find(|(other, _)| !other.fits(chosen)) {
             locked(&self.warnings).insert(format!(

@@ -19,10 +19,14 @@ pub(crate) fn find(declared: &ImagePath, object: &Found) -> Result<Vec<Image>, F
         };
         for (index, item) in items.iter().enumerate() {
             let previous = items[..index].last().and_then(Node::as_str);
-            images.extend(in_value(declared, item, previous, || found.child(index, item))?);
+            images.extend(in_value(declared, item, previous, || {
+                found.child(index, item)
+            })?);
         }
     }
-    images.iter_mut().for_each(|image| image.may_pin = declared.may_pin());
+    images
+        .iter_mut()
+        .for_each(|image| image.may_pin = declared.may_pin());
     Ok(images)
 }
 
@@ -37,11 +41,17 @@ fn in_value(
     let name = || declared.path.to_string();
     if declared.joins() {
         let joined = declared.joined(&holder());
-        return Ok(Vec::from_iter(joined.and_then(|joined| Image::joined(joined, &name()))));
+        return Ok(Vec::from_iter(
+            joined.and_then(|joined| Image::joined(joined, &name())),
+        ));
     }
     let Some(text) = value.as_str() else {
         if matches!(declared.within, Within::Whole) || value.entries().is_some() {
-            let message = format!("`{}` leads to {}, not to a string", name(), value.describe());
+            let message = format!(
+                "`{}` leads to {}, not to a string",
+                name(),
+                value.describe()
+            );
             let help = "correct the path in the policy's `imagePaths`";
             return Err(Finding::error(message).at(value.location()).help(help));
         }
@@ -73,7 +83,9 @@ impl Ignored {
         for entry in entries.iter().filter(|entry| entry.ignores()) {
             if entry.within == Within::Whole {
                 let values = entry.path.select(object)?;
-                ignored.values.extend(values.into_iter().map(|value| value.position));
+                ignored
+                    .values
+                    .extend(values.into_iter().map(|value| value.position));
             } else {
                 ignored.texts.extend(find(entry, object)?);
             }
@@ -82,7 +94,9 @@ impl Ignored {
     }
 
     pub(crate) fn has_value(&self, value: &Found) -> bool {
-        self.values.iter().any(|above| value.position.starts_with(above))
+        self.values
+            .iter()
+            .any(|above| value.position.starts_with(above))
     }
 
     pub(crate) fn has(&self, image: &Image) -> bool {
@@ -115,7 +129,11 @@ fn after_flag(flag: &str, text: &str) -> Vec<Range<usize>> {
 /// digest would have its image pinned again on every run.
 fn captured(regex: &Regex, text: &str) -> Vec<Range<usize>> {
     let is_in_reference = |c: char| c.is_ascii_alphanumeric() || "._-:/@".contains(c);
-    let groups = regex.captures_iter(text).filter_map(|captures| captures.get(1));
+    let groups = regex
+        .captures_iter(text)
+        .filter_map(|captures| captures.get(1));
     let run_on = |end: usize| text.len() - text[end..].trim_start_matches(is_in_reference).len();
-    groups.map(|group| group.start()..run_on(group.end())).collect()
+    groups
+        .map(|group| group.start()..run_on(group.end()))
+        .collect()
 }

@@ -59,7 +59,10 @@ impl Image {
     pub(crate) fn joined(joined: Joined, name: &str) -> Option<Self> {
         let range = 0..joined.last_field.node.text()?.len();
         let last_field = Self::part(joined.last_field, range, Role::Declared, name)?;
-        Some(Self { joined: Some(joined.text), ..last_field })
+        Some(Self {
+            joined: Some(joined.text),
+            ..last_field
+        })
     }
 
     pub fn text(&self) -> &str {
@@ -106,7 +109,8 @@ impl Image {
 
     pub fn location(&self) -> Location {
         let holder = self.holder.node.location();
-        self.literal_span().map_or_else(|| holder.clone(), |span| holder.source().at(span))
+        self.literal_span()
+            .map_or_else(|| holder.clone(), |span| holder.source().at(span))
     }
 
     /// The parsed image, or an error that says it is a placeholder or how it is malformed.
@@ -116,8 +120,13 @@ impl Image {
             if !is_placeholder(text) {
                 Finding::error(format!("{text:?} is not an image reference: {why}"))
             } else {
-                Finding::error(format!("{text:?} is a template placeholder, not an image"))
-                    .help(if self.is_helm_action() { RENDER_CHART } else { "fill it in first" })
+                Finding::error(format!("{text:?} is a template placeholder, not an image")).help(
+                    if self.is_helm_action() {
+                        RENDER_CHART
+                    } else {
+                        "fill it in first"
+                    },
+                )
             }
             .at(self.location())
         })
@@ -151,7 +160,10 @@ impl Image {
 /// Whether text waits for a tool to fill it in: `{{ .image }}`, `$(params.image)`, `${IMAGE}`,
 /// `<image>`, `%IMAGE%` or `ko://…`. None of these is a well-formed reference.
 pub fn is_placeholder(text: &str) -> bool {
-    let is_between = |open, close| text.split_once(open).is_some_and(|(_, r)| r.contains(close));
+    let is_between = |open, close| {
+        text.split_once(open)
+            .is_some_and(|(_, r)| r.contains(close))
+    };
     text.contains('$')
         || text.contains("{{")
         || text.starts_with("ko://")

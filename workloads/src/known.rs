@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use preclear_model::policy::ImagePath;
 use preclear_model::{Finding, Source, yaml};
 
-#[expect(clippy::expect_used, reason = "the file is part of the program, and tests read it")]
+#[expect(
+    clippy::expect_used,
+    reason = "the file is part of the program, and tests read it"
+)]
 static KNOWN: LazyLock<Vec<ImagePath>> = LazyLock::new(|| read().expect("known.yaml is valid"));
 
 /// Entries in the form of a policy's `imagePaths`. Pass them to

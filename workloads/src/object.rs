@@ -27,7 +27,12 @@ impl Object {
         api_version: &str,
         kind: &str,
     ) -> Result<Self, Finding> {
-        let object = Self { document, found, api_version: api_version.into(), kind: kind.into() };
+        let object = Self {
+            document,
+            found,
+            api_version: api_version.into(),
+            kind: kind.into(),
+        };
         // Reading `namespace: 123` as no namespace would choose the wrong policy.
         if let Some(value) = object.metadata("namespace")
             && !value.is_null()
@@ -53,14 +58,21 @@ impl Object {
         {
             return None;
         }
-        let message = format!("Kubernetes has no kind {:?} in {:?}", self.kind, self.api_version);
+        let message = format!(
+            "Kubernetes has no kind {:?} in {:?}",
+            self.kind, self.api_version
+        );
         let finding = Finding::error(message).at(self.location());
-        Some(match nearest(&self.kind, KINDS.iter().map(|it| it.name)).and_then(Kind::named) {
-            Some(meant) => {
-                finding.help(format!("did you mean `{}` in `{}`?", meant.name, meant.api_version()))
-            }
-            None => finding,
-        })
+        Some(
+            match nearest(&self.kind, KINDS.iter().map(|it| it.name)).and_then(Kind::named) {
+                Some(meant) => finding.help(format!(
+                    "did you mean `{}` in `{}`?",
+                    meant.name,
+                    meant.api_version()
+                )),
+                None => finding,
+            },
+        )
     }
 
     /// Empty for the core group.
@@ -82,7 +94,9 @@ impl Object {
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        self.metadata("namespace")?.as_str().filter(|name| !name.is_empty())
+        self.metadata("namespace")?
+            .as_str()
+            .filter(|name| !name.is_empty())
     }
 
     pub fn location(&self) -> Location {
@@ -106,7 +120,9 @@ impl Object {
     /// The entry of `ownerReferences` that has `controller: true`.
     pub fn controller(&self) -> Option<&Node> {
         let owners = self.metadata("ownerReferences")?.items()?;
-        owners.iter().find(|owner| owner.get("controller").and_then(Node::as_bool) == Some(true))
+        owners
+            .iter()
+            .find(|owner| owner.get("controller").and_then(Node::as_bool) == Some(true))
     }
 
     /// Whether this is a Pod, or one of Kubernetes' own kinds that hold a Pod template.
@@ -201,5 +217,8 @@ impl fmt::Display for Object {
 fn strings(mapping: Option<&Node>) -> Labels {
     let text = |node: &Node| node.text().unwrap_or_default().to_owned();
     let entries = mapping.and_then(Node::entries).unwrap_or_default();
-    entries.iter().map(|(key, value)| (text(key), text(value))).collect()
+    entries
+        .iter()
+        .map(|(key, value)| (text(key), text(value)))
+        .collect()
 }

@@ -16,16 +16,25 @@ pub(crate) fn is_set_by_trigger(object: &Object, image: &Image) -> bool {
 fn container_name<'a>(object: &'a Object, image: &Image) -> Option<&'a str> {
     let pod_spec = object.node().at("spec.template.spec")?;
     let lists = ["containers", "initContainers"].into_iter();
-    let mut containers = lists.filter_map(|list| pod_spec.get(list)?.items()).flatten();
+    let mut containers = lists
+        .filter_map(|list| pod_spec.get(list)?.items())
+        .flatten();
     let holds_it = |container: &&Node| {
-        container.get("image").is_some_and(|value| value.span() == image.holder.node.span())
+        container
+            .get("image")
+            .is_some_and(|value| value.span() == image.holder.node.span())
     };
     containers.find(holds_it)?.get("name")?.text()
 }
 
 fn has_trigger_for(object: &Object, container: &str) -> bool {
-    let triggers = object.node().at("spec.triggers").and_then(Node::items).unwrap_or_default();
-    let names =
-        triggers.iter().filter_map(|one| one.at("imageChangeParams.containerNames")?.items());
+    let triggers = object
+        .node()
+        .at("spec.triggers")
+        .and_then(Node::items)
+        .unwrap_or_default();
+    let names = triggers
+        .iter()
+        .filter_map(|one| one.at("imageChangeParams.containerNames")?.items());
     names.flatten().any(|name| name.text() == Some(container))
 }

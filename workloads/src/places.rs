@@ -96,7 +96,10 @@ fn parts(shape: Shape) -> &'static [(&'static str, Shape)] {
         Shape::PodSpec => &[
             ("containers[*]", CONTAINER),
             INIT,
-            ("ephemeralContainers[*]", Shape::Container(Role::EphemeralContainer)),
+            (
+                "ephemeralContainers[*]",
+                Shape::Container(Role::EphemeralContainer),
+            ),
             VOLUMES,
         ],
         Shape::Container(_) | Shape::Volume => &[],
@@ -133,9 +136,11 @@ fn parts(shape: Shape) -> &'static [(&'static str, Shape)] {
             ("finally[*]", Shape::TektonSpec),
         ],
         Shape::StepAction => &[("spec", CONTAINER)],
-        Shape::Monitoring => {
-            &[("spec", CONTAINER), ("spec.thanos", CONTAINER), ("spec", Shape::PodSpec)]
-        }
+        Shape::Monitoring => &[
+            ("spec", CONTAINER),
+            ("spec.thanos", CONTAINER),
+            ("spec", Shape::PodSpec),
+        ],
     }
 }
 

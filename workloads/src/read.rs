@@ -38,14 +38,16 @@ fn documents<'a>(
     source: &'a Arc<Source>,
     list: Option<(&'a str, &'a str)>,
 ) -> impl Iterator<Item = Result<Object, Finding>> {
-    yaml::manifests(source).enumerate().flat_map(move |(index, document)| {
-        let mut objects = Vec::new();
-        match document {
-            Ok(node) => collect(index, Found::root(node), list, &mut objects),
-            Err(finding) => objects.push(Err(explain_template(source, finding))),
-        }
-        objects
-    })
+    yaml::manifests(source)
+        .enumerate()
+        .flat_map(move |(index, document)| {
+            let mut objects = Vec::new();
+            match document {
+                Ok(node) => collect(index, Found::root(node), list, &mut objects),
+                Err(finding) => objects.push(Err(explain_template(source, finding))),
+            }
+            objects
+        })
 }
 
 /// `list` is the apiVersion and kind of the list that holds `found`.
@@ -63,7 +65,10 @@ fn collect(
         }
         _ => return objects.extend(untyped(&found.node, list.is_some()).map(Err)),
     };
-    if NEVER_APPLIED.iter().any(|group| api_version.starts_with(group)) {
+    if NEVER_APPLIED
+        .iter()
+        .any(|group| api_version.starts_with(group))
+    {
         return;
     }
     // kubectl unwraps whatever has `items`, whatever its kind. Other tools go by the kind.
@@ -81,10 +86,14 @@ fn collect(
         let error = Finding::error(format!("this {kind} is only one page of a longer list"));
         objects.push(Err(error.at(found.node.location()).help(DUMP_AGAIN)));
     }
-    let Some(items) = found.get("items") else { return };
+    let Some(items) = found.get("items") else {
+        return;
+    };
     if is_list && items.node.items().is_none() {
-        let message =
-            format!("the items of a {kind} must be a list, not {}", items.node.describe());
+        let message = format!(
+            "the items of a {kind} must be a list, not {}",
+            items.node.describe()
+        );
         objects.push(Err(Finding::error(message).at(items.node.location())));
     }
     for item in items.items().filter(|item| is_list || is_mapping(item)) {
@@ -97,7 +106,11 @@ fn is_mapping(found: &Found) -> bool {
 }
 
 fn type_of(node: &Node) -> (Option<&str>, Option<&str>) {
-    let field = |key| node.get(key).and_then(Node::as_str).filter(|text| !text.is_empty());
+    let field = |key| {
+        node.get(key)
+            .and_then(Node::as_str)
+            .filter(|text| !text.is_empty())
+    };
     (field("apiVersion"), field("kind"))
 }
 
@@ -111,8 +124,11 @@ fn untyped(node: &Node, in_list: bool) -> Option<Finding> {
             .help("make them the `items` of a `kind: List`, or separate documents")
     } else if is_cut_off_list(node) {
         let file = node.location();
-        Finding::error(format!("{} is cut off: this list has no `kind`", file.file()))
-            .help(DUMP_AGAIN)
+        Finding::error(format!(
+            "{} is cut off: this list has no `kind`",
+            file.file()
+        ))
+        .help(DUMP_AGAIN)
     } else if in_list && !node.is_null() || has_body && has_a_type_in_any_case(node) {
         let missing = if kind.is_none() { "kind" } else { "apiVersion" };
         Finding::error(format!("this object has no `{missing}`"))
@@ -138,8 +154,16 @@ fn is_cut_off_list(node: &Node) -> bool {
 }
 
 fn has_a_type_in_any_case(node: &Node) -> bool {
-    let mut keys = node.entries().into_iter().flatten().filter_map(|(key, _)| key.text());
-    keys.any(|key| ["apiVersion", "kind"].iter().any(|it| key.eq_ignore_ascii_case(it)))
+    let mut keys = node
+        .entries()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, _)| key.text());
+    keys.any(|key| {
+        ["apiVersion", "kind"]
+            .iter()
+            .any(|it| key.eq_ignore_ascii_case(it))
+    })
 }
 
 /// Says so when the reason that a file is not YAML is that it is a template.
@@ -150,7 +174,10 @@ fn explain_template(source: &Arc<Source>, finding: Finding) -> Finding {
             .at(source.at(action))
             .help(RENDER_CHART);
     }
-    let line = finding.location.as_ref().and_then(|at| line_around(text, at.span().start));
+    let line = finding
+        .location
+        .as_ref()
+        .and_then(|at| line_around(text, at.span().start));
     if line.is_some_and(|line| line.contains("{{") || line.contains("{%")) {
         let message = format!("this line has a template placeholder ({})", finding.message);
         return Finding { message, ..finding }.help("render the template first");
@@ -159,7 +186,10 @@ fn explain_template(source: &Arc<Source>, finding: Finding) -> Finding {
 }
 
 fn line_around(text: &str, offset: usize) -> Option<&str> {
-    let start = text.get(..offset)?.rfind('\n').map_or(0, |line_end| line_end + 1);
+    let start = text
+        .get(..offset)?
+        .rfind('\n')
+        .map_or(0, |line_end| line_end + 1);
     text[start..].lines().next()
 }
 

@@ -26,11 +26,17 @@ impl Scope {
         let selects = |policy: &Policy| policy.namespaces.selector.requirements().next().is_some();
         let needs_labels = policies.into_iter().any(selects);
         let default_namespace = default_namespace.into();
-        let mut scope = Self { default_namespace, labels: Arc::default(), other_labels: None };
+        let mut scope = Self {
+            default_namespace,
+            labels: Arc::default(),
+            other_labels: None,
+        };
         // A Namespace may come after its workloads, so this is a pass of its own.
         for source in sources {
             if needs_labels && source.text().contains("Namespace") {
-                objects(source).flatten().for_each(|object| scope.learn(&object));
+                objects(source)
+                    .flatten()
+                    .for_each(|object| scope.learn(&object));
             }
         }
         scope
@@ -61,7 +67,10 @@ impl Scope {
     }
 
     pub fn labels(&self, namespace: &str) -> Option<&Labels> {
-        self.labels.get(namespace).unwrap_or(&self.other_labels).as_ref()
+        self.labels
+            .get(namespace)
+            .unwrap_or(&self.other_labels)
+            .as_ref()
     }
 
     /// A namespace whose labels are not known counts as covered.

@@ -46,7 +46,11 @@ pub struct Field {
 
 impl Splice {
     pub fn new(source: &Arc<Source>) -> Self {
-        Self { source: Arc::clone(source), edits: BTreeMap::new(), expected: BTreeMap::new() }
+        Self {
+            source: Arc::clone(source),
+            edits: BTreeMap::new(),
+            expected: BTreeMap::new(),
+        }
     }
 
     /// Plans to replace an image of an object of this file.
@@ -62,15 +66,27 @@ impl Splice {
             let help = "admit its repository with `admit: approved-tag`";
             return Err(Finding::error(message).at(image.location()).help(help));
         };
-        let span = image.literal_span().or_else(|| self.inside_quotes(image)).ok_or_else(|| {
-            Finding::error(format!("cannot pin {}: it is written with an escape", image.text()))
+        let span = image
+            .literal_span()
+            .or_else(|| self.inside_quotes(image))
+            .ok_or_else(|| {
+                Finding::error(format!(
+                    "cannot pin {}: it is written with an escape",
+                    image.text()
+                ))
                 .at(image.location())
                 .help("write the image out plainly")
-        })?;
-        self.edits.entry(span.start).or_insert_with(|| Edit { span, text: by.to_string() });
+            })?;
+        self.edits.entry(span.start).or_insert_with(|| Edit {
+            span,
+            text: by.to_string(),
+        });
         let key = (object.document, image.holder.position.clone());
         let Rewrite(parts) = self.expected.entry(key).or_default();
-        parts.push(Edit { span: image.range.clone(), text: by.to_string() });
+        parts.push(Edit {
+            span: image.range.clone(),
+            text: by.to_string(),
+        });
         parts.sort_by_key(|part| part.span.start);
         Ok(())
     }
@@ -86,17 +102,25 @@ impl Splice {
     /// The strings of an object that the replacements so far change.
     pub fn fields(&self, object: &Object) -> Vec<Field> {
         let root = &object.found.position;
-        let below =
-            self.expected.range((object.document, root.clone())..).map_while(|(key, to)| {
+        let below = self
+            .expected
+            .range((object.document, root.clone())..)
+            .map_while(|(key, to)| {
                 Some((
-                    key.1.strip_prefix(root.as_slice()).filter(|_| key.0 == object.document)?,
+                    key.1
+                        .strip_prefix(root.as_slice())
+                        .filter(|_| key.0 == object.document)?,
                     to,
                 ))
             });
         let field = |(position, rewrite): (&[usize], &Rewrite)| {
             let (pointer, node) = follow(object.node(), position)?;
             let old = node.text()?;
-            Some(Field { pointer, old: old.into(), new: rewrite.apply(old) })
+            Some(Field {
+                pointer,
+                old: old.into(),
+                new: rewrite.apply(old),
+            })
         };
         below.filter_map(field).collect()
     }
@@ -107,21 +131,36 @@ impl Splice {
         if self.edits.is_empty() {
             return Ok(None);
         }
-        let result =
-            Source::new(self.source.name(), apply(self.source.text(), self.edits.values()));
+        let result = Source::new(
+            self.source.name(),
+            apply(self.source.text(), self.edits.values()),
+        );
         let mut strays = BTreeMap::new();
         let mut after = yaml::manifests(&result);
         for (document, old) in yaml::manifests(&self.source).enumerate() {
             let (Ok(old), Some(Ok(new))) = (old, after.next()) else {
                 let message = format!("cannot pin {}: the result would not parse", result.name());
-                return Err(vec![Finding::error(message).help("put its images in quotes")]);
+                return Err(vec![
+                    Finding::error(message).help("put its images in quotes"),
+                ]);
             };
-            self.compare(&old, &new, &mut (document, Vec::new()), &mut |position, node| {
-                strays.entry(node.span().start).or_insert_with(|| stray(&old, position, node));
-            });
+            self.compare(
+                &old,
+                &new,
+                &mut (document, Vec::new()),
+                &mut |position, node| {
+                    strays
+                        .entry(node.span().start)
+                        .or_insert_with(|| stray(&old, position, node));
+                },
+            );
         }
         drop(after);
-        if strays.is_empty() { Ok(Some(result)) } else { Err(strays.into_values().collect()) }
+        if strays.is_empty() {
+            Ok(Some(result))
+        } else {
+            Err(strays.into_values().collect())
+        }
     }
 
     fn compare(
@@ -139,7 +178,10 @@ impl Splice {
         if let (Some(old), Some(new)) = (old.items(), new.items())
             && old.len() == new.len()
         {
-            old.iter().zip(new).enumerate().for_each(|(i, (old, new))| child(i, old, new, differs));
+            old.iter()
+                .zip(new)
+                .enumerate()
+                .for_each(|(i, (old, new))| child(i, old, new, differs));
         } else if let (Some(old), Some(new)) = (old.entries(), new.entries())
             && keys(old).eq(keys(new))
         {
@@ -177,19 +219,27 @@ fn apply<'a>(text: &str, edits: impl IntoIterator<Item = &'a Edit>) -> String {
 
 /// The node at a position, and its JSON pointer.
 fn follow<'a>(root: &'a Node, position: &[usize]) -> Option<(String, &'a Node)> {
-    position.iter().try_fold((String::new(), root), |(pointer, node), index| match node.items() {
-        Some(items) => Some((format!("{pointer}/{index}"), items.get(*index)?)),
-        None => {
-            let (key, value) = node.entries()?.get(*index)?;
-            let key = key.text()?.replace('~', "~0").replace('/', "~1");
-            Some((format!("{pointer}/{key}"), value))
-        }
-    })
+    position
+        .iter()
+        .try_fold((String::new(), root), |(pointer, node), index| {
+            match node.items() {
+                Some(items) => Some((format!("{pointer}/{index}"), items.get(*index)?)),
+                None => {
+                    let (key, value) = node.entries()?.get(*index)?;
+                    let key = key.text()?.replace('~', "~0").replace('/', "~1");
+                    Some((format!("{pointer}/{key}"), value))
+                }
+            }
+        })
 }
 
 fn stray(document: &Node, position: &[usize], node: &Node) -> Finding {
-    let pointer = follow(document, position).map(|(pointer, _)| pointer).unwrap_or_default();
-    Finding::error(format!("cannot pin this image without also changing {pointer}"))
-        .at(node.location())
-        .help("if they share an anchor, write one of them out in place of the alias")
+    let pointer = follow(document, position)
+        .map(|(pointer, _)| pointer)
+        .unwrap_or_default();
+    Finding::error(format!(
+        "cannot pin this image without also changing {pointer}"
+    ))
+    .at(node.location())
+    .help("if they share an anchor, write one of them out in place of the alias")
 }

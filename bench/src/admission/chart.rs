@@ -27,7 +27,11 @@ pub(super) fn draw(bars: &mut [(&str, f64)]) {
         let top = TOP + ROW * position;
         let baseline = top + 15;
         let length = (LONGEST_BAR * (ratio - 1.0) / most).max(0.0) as usize;
-        let colour = if label.starts_with("Preclear") { "#1f6feb" } else { "#8c959f" };
+        let colour = if label.starts_with("Preclear") {
+            "#1f6feb"
+        } else {
+            "#8c959f"
+        };
         let (label_end, value_start) = (LABELS - 8, LABELS + length + 6);
         let percent = 100.0 * (ratio - 1.0);
         svg += &format!(

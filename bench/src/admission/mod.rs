@@ -41,19 +41,24 @@ fn medians<const N: usize>(cluster: &Cluster, variants: [(&str, Request); N]) ->
 fn under_load<const N: usize>(cluster: &Cluster, namespaces: [&str; N]) -> [[f64; 2]; N] {
     let turn = |variant: usize, _| {
         let start = Instant::now();
-        let create = |connection: usize| {
-            let rounds = (connection..).step_by(CONNECTIONS).take_while(|_| start.elapsed() < TURN);
-            Vec::from_iter(
-                rounds.map(|round| {
+        let create =
+            |connection: usize| {
+                let rounds = (connection..)
+                    .step_by(CONNECTIONS)
+                    .take_while(|_| start.elapsed() < TURN);
+                Vec::from_iter(rounds.map(|round| {
                     Request::Create(MANY).send(&cluster.api, namespaces[variant], round)
-                }),
-            )
-        };
+                }))
+            };
         let times = std::thread::scope(|scope| {
             let threads = Vec::from_iter(
                 (0..CONNECTIONS).map(|connection| scope.spawn(move || create(connection))),
             );
-            Vec::from_iter(threads.into_iter().flat_map(|thread| thread.join().unwrap()))
+            Vec::from_iter(
+                threads
+                    .into_iter()
+                    .flat_map(|thread| thread.join().unwrap()),
+            )
         });
         (times, start.elapsed().as_secs_f64())
     };
@@ -68,16 +73,27 @@ fn under_load<const N: usize>(cluster: &Cluster, namespaces: [&str; N]) -> [[f64
 
 /// On a new API server: the medians, and the figures under load.
 fn measure_once(ours: &[Ours], hook: &Value) -> ([f64; 15], [[f64; 2]; 3]) {
-    let namespaces = ["none", "says-true", "webhook", "pair", "one", "sharded", "large"];
+    let namespaces = [
+        "none",
+        "says-true",
+        "webhook",
+        "pair",
+        "one",
+        "sharded",
+        "large",
+    ];
     let cluster = server::start(Set::Current, &namespaces);
     server::add_policy_that_says_true(&cluster, "says-true");
-    for (namespace, kind) in
-        [("webhook", "Validating"), ("pair", "Validating"), ("pair", "Mutating")]
-    {
+    for (namespace, kind) in [
+        ("webhook", "Validating"),
+        ("pair", "Validating"),
+        ("pair", "Mutating"),
+    ] {
         server::add_webhook(&cluster, namespace, kind, hook);
     }
     ours.iter().for_each(|policy| policy.apply(&cluster));
-    ours.iter().for_each(|policy| policy.wait_in_force(&cluster));
+    ours.iter()
+        .for_each(|policy| policy.wait_in_force(&cluster));
 
     let create = Request::Create(MANY);
     let variants = [
@@ -97,7 +113,10 @@ fn measure_once(ours: &[Ours], hook: &Value) -> ([f64; 15], [[f64; 2]; 3]) {
         ("says-true", Request::Label),
         ("one", Request::Label),
     ];
-    (medians(&cluster, variants), under_load(&cluster, ["none", "webhook", "one"]))
+    (
+        medians(&cluster, variants),
+        under_load(&cluster, ["none", "webhook", "one"]),
+    )
 }
 
 fn beside(none: f64, milliseconds: f64) -> String {
@@ -106,34 +125,70 @@ fn beside(none: f64, milliseconds: f64) -> String {
 
 pub fn latency(binary: &Path) {
     let hook = webhook::start();
-    let ours = [("one", MANY, SERVER_SIDE), ("sharded", MANY, ""), ("large", MOST, SERVER_SIDE)];
+    let ours = [
+        ("one", MANY, SERVER_SIDE),
+        ("sharded", MANY, ""),
+        ("large", MOST, SERVER_SIDE),
+    ];
     let ours =
         ours.map(|(namespace, approvals, flag)| Ours::compile(binary, namespace, approvals, flag));
     assert_eq!(ours[0].shards, 1);
 
     let runs: [_; SERVERS] = std::array::from_fn(|_| measure_once(&ours, &hook));
     let mean = |variant: usize| {
-        runs.iter().map(|(medians, _)| medians[variant]).sum::<f64>() / SERVERS as f64
+        runs.iter()
+            .map(|(medians, _)| medians[variant])
+            .sum::<f64>()
+            / SERVERS as f64
     };
-    let [none, says_true, webhook, pair, one, sharded, large, rollback, unusual] =
-        std::array::from_fn(mean);
+    let [
+        none,
+        says_true,
+        webhook,
+        pair,
+        one,
+        sharded,
+        large,
+        rollback,
+        unusual,
+    ] = std::array::from_fn(mean);
     let show = |milliseconds| beside(none, milliseconds);
 
-    let baselines =
-        format!("no policy {none:.3} ms; `true` {}; webhook {}", show(says_true), show(webhook));
+    let baselines = format!(
+        "no policy {none:.3} ms; `true` {}; webhook {}",
+        show(says_true),
+        show(webhook)
+    );
     let work = "Create a current Pod: 50 rules, 10,000 approvals, one object";
-    row(work, show(one), baselines, Some(("no more than `true`", one <= says_true)));
-    for (work, first) in
-        [("The same for a Deployment's update", 9), ("The same for a Pod's label change", 12)]
-    {
+    row(
+        work,
+        show(one),
+        baselines,
+        Some(("no more than `true`", one <= says_true)),
+    );
+    for (work, first) in [
+        ("The same for a Deployment's update", 9),
+        ("The same for a Pod's label change", 12),
+    ] {
         let [none, says_true, one] = [first, first + 1, first + 2].map(mean);
         let baselines = format!("no policy {none:.3} ms; `true` {}", beside(none, says_true));
-        row(work, beside(none, one), baselines, Some(("no more than `true`", one <= says_true)));
+        row(
+            work,
+            beside(none, one),
+            baselines,
+            Some(("no more than `true`", one <= says_true)),
+        );
     }
     for (work, time) in [
-        (format!("Create it under {} client-side shards", ours[1].shards), sharded),
         (
-            format!("Create it under 50,000 approvals in {} server-side shards", ours[2].shards),
+            format!("Create it under {} client-side shards", ours[1].shards),
+            sharded,
+        ),
+        (
+            format!(
+                "Create it under 50,000 approvals in {} server-side shards",
+                ours[2].shards
+            ),
             large,
         ),
     ] {
@@ -145,7 +200,12 @@ pub fn latency(binary: &Path) {
         );
     }
     let target = Some(("at most 1.40×", rollback <= 1.4 * none));
-    row("Create a Pod with older approved images", show(rollback), String::new(), target);
+    row(
+        "Create a Pod with older approved images",
+        show(rollback),
+        String::new(),
+        target,
+    );
     row(
         "Create one whose three images need the full judgement",
         show(unusual),
@@ -155,7 +215,10 @@ pub fn latency(binary: &Path) {
 
     let loaded = |variant: usize| {
         [0, 1].map(|figure| {
-            runs.iter().map(|(_, load)| load[variant][figure]).sum::<f64>() / SERVERS as f64
+            runs.iter()
+                .map(|(_, load)| load[variant][figure])
+                .sum::<f64>()
+                / SERVERS as f64
         })
     };
     let [unguarded, hooked, guarded] = std::array::from_fn(loaded);
@@ -164,7 +227,10 @@ pub fn latency(binary: &Path) {
         "Create current Pods from 16 connections: rate, and 99th percentile",
         rate(guarded),
         format!("no policy {}; webhook {}", rate(unguarded), rate(hooked)),
-        Some(("better than the webhook in both", guarded[0] > hooked[0] && guarded[1] < hooked[1])),
+        Some((
+            "better than the webhook in both",
+            guarded[0] > hooked[0] && guarded[1] < hooked[1],
+        )),
     );
 
     chart::draw(&mut [
@@ -186,12 +252,21 @@ pub fn oldest(binary: &Path) {
     ours.wait_in_force(&cluster);
 
     let create = Request::Create(MANY);
-    let variants =
-        [("none", create), ("says-true", create), ("one", create), ("one", Request::RollBack)];
+    let variants = [
+        ("none", create),
+        ("says-true", create),
+        ("one", create),
+        ("one", Request::RollBack),
+    ];
     let [none, says_true, current, rollback] = medians(&cluster, variants);
     let baselines = format!("no policy {none:.3} ms; `true` {}", beside(none, says_true));
     let target = Some(("at most 1.35×", current <= 1.35 * none));
-    row("Create a current Pod on Kubernetes 1.30", beside(none, current), baselines, target);
+    row(
+        "Create a current Pod on Kubernetes 1.30",
+        beside(none, current),
+        baselines,
+        target,
+    );
     let target = Some(("at most 2×", rollback <= 2.0 * none));
     row(
         "Create one with older approved images there",
@@ -208,14 +283,23 @@ pub fn scale(binary: &Path) {
         medians(&cluster, [("none", Request::Create(MOST))]);
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", cluster.api_server_id())).unwrap();
-        let kibibytes = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
+        let kibibytes = status
+            .split("VmRSS:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap();
         kibibytes.parse::<f64>().unwrap() * 1024.0 / 1e6
     };
 
     let before = resident();
     let apply = seconds(|| ours.apply(&cluster));
     let in_force = seconds(|| ours.wait_in_force(&cluster));
-    let work = format!("Install 50,000 approvals in {} server-side shards", ours.shards);
+    let work = format!(
+        "Install 50,000 approvals in {} server-side shards",
+        ours.shards
+    );
     row(
         &work,
         format!("applied in {apply:.1} s, in force {in_force:.1} s later"),

@@ -32,8 +32,12 @@ impl Request {
                 create(newest(MANY, round).map(|image| image.replacen('r', "R", 1)))
             }
             Self::Release => {
-                let deployment =
-                    workload("Deployment", namespace, "stored", spec(newest(MANY, round + 1)));
+                let deployment = workload(
+                    "Deployment",
+                    namespace,
+                    "stored",
+                    spec(newest(MANY, round + 1)),
+                );
                 api.replace(&deployment, "?dryRun=All")
             }
             Self::Label => {
@@ -53,7 +57,8 @@ impl Request {
 /// Creates what [`Request::Release`] and [`Request::Label`] update.
 pub(super) fn store(api: &Api, namespace: &str) {
     for kind in ["Pod", "Deployment"] {
-        api.create(&workload(kind, namespace, "stored", spec(newest(MANY, 0)))).admitted();
+        api.create(&workload(kind, namespace, "stored", spec(newest(MANY, 0))))
+            .admitted();
     }
 }
 

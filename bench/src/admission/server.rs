@@ -29,11 +29,18 @@ impl Ours {
         flag: &'static str,
     ) -> Self {
         let site = Site::new(binary, namespace, 50, approvals);
-        Self { namespace, shards: site.compile(flag), flag, site }
+        Self {
+            namespace,
+            shards: site.compile(flag),
+            flag,
+            site,
+        }
     }
 
     pub(super) fn apply(&self, cluster: &Cluster) {
-        cluster.kubectl(self.site.root(), &format!("apply {} -k out", self.flag)).exits(0);
+        cluster
+            .kubectl(self.site.root(), &format!("apply {} -k out", self.flag))
+            .exits(0);
     }
 
     /// Until a shard is in force, an unapproved digest in its range is admitted.
@@ -59,8 +66,20 @@ pub(super) fn add_policy_that_says_true(cluster: &Cluster, namespace: &str) {
     let constraints = json!({"resourceRules": rules(), "namespaceSelector": selector(namespace)});
     let policy = json!({"matchConstraints": constraints, "validations": [{"expression": "true"}]});
     let binding = json!({"policyName": namespace, "validationActions": ["Deny"]});
-    create(cluster, "ValidatingAdmissionPolicy", namespace, "spec", policy);
-    create(cluster, "ValidatingAdmissionPolicyBinding", namespace, "spec", binding);
+    create(
+        cluster,
+        "ValidatingAdmissionPolicy",
+        namespace,
+        "spec",
+        policy,
+    );
+    create(
+        cluster,
+        "ValidatingAdmissionPolicyBinding",
+        namespace,
+        "spec",
+        binding,
+    );
 }
 
 /// `kind` is `Validating` or `Mutating`.
@@ -73,7 +92,13 @@ pub(super) fn add_webhook(cluster: &Cluster, namespace: &str, kind: &str, client
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     }]);
-    create(cluster, &format!("{kind}WebhookConfiguration"), namespace, "webhooks", webhooks);
+    create(
+        cluster,
+        &format!("{kind}WebhookConfiguration"),
+        namespace,
+        "webhooks",
+        webhooks,
+    );
 }
 
 fn create(cluster: &Cluster, kind: &str, name: &str, field: &str, value: Value) {

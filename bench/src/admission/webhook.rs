@@ -16,9 +16,15 @@ pub fn start() -> Value {
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
     let config =
         ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config =
-        Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let config = Arc::new(
+        config
+            .with_single_cert(vec![identity.cert.der().clone()], key.into())
+            .unwrap(),
+    );
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -32,12 +38,17 @@ pub fn start() -> Value {
 
 fn converse(connection: TcpStream, config: Arc<ServerConfig>) -> io::Result<()> {
     connection.set_nodelay(true)?;
-    let mut stream =
-        BufReader::new(StreamOwned::new(ServerConnection::new(config).unwrap(), connection));
+    let mut stream = BufReader::new(StreamOwned::new(
+        ServerConnection::new(config).unwrap(),
+        connection,
+    ));
     loop {
         let body = String::from_utf8(Request::read(&mut stream)?.body).unwrap();
         // It does not even parse the review: the request's is the first `uid` in it.
-        let uid = body.split("\"uid\":\"").nth(1).and_then(|rest| rest.split('"').next());
+        let uid = body
+            .split("\"uid\":\"")
+            .nth(1)
+            .and_then(|rest| rest.split('"').next());
         let review = json!({
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",

@@ -43,6 +43,10 @@ pub(crate) struct OldFilesArg {
 
 impl OldFilesArg {
     pub(crate) fn get(&self) -> OldFiles {
-        if self.keep_old_files { OldFiles::Keep } else { OldFiles::Remove }
+        if self.keep_old_files {
+            OldFiles::Keep
+        } else {
+            OldFiles::Remove
+        }
     }
 }

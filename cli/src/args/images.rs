@@ -48,15 +48,22 @@ impl ImageArgs {
     ) -> Result<Images> {
         let mut images = Images::default();
         images.manifests.inputs = read(&self.inputs, self.manifests.exclude.get()?)?;
-        images.manifests.namespace.clone_from(&self.manifests.namespace);
+        images
+            .manifests
+            .namespace
+            .clone_from(&self.manifests.namespace);
         images.skip.clone_from(&self.skip);
         images.update = self.update;
-        images.named.extend(self.image.iter().cloned().map(NamedImage::from));
+        images
+            .named
+            .extend(self.image.iter().cloned().map(NamedImage::from));
         for path in &self.image_list {
             let listed = NamedImage::read_list(path)?;
             if listed.is_empty() {
-                let message =
-                    format!("{} lists no image, so nothing was checked from it", path.display());
+                let message = format!(
+                    "{} lists no image, so nothing was checked from it",
+                    path.display()
+                );
                 let warning = Diagnostic::warning(Code::NothingChecked, message);
                 ui::diagnostic(&warning.help("check the command that wrote it"));
             }

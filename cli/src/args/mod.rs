@@ -26,7 +26,9 @@ pub(crate) struct PolicyArgs {
 impl PolicyArgs {
     pub(crate) fn load(&self) -> Result<Policies> {
         let policies = Policies::load(&self.policies)?;
-        policies.warnings().for_each(|warning| crate::ui::diagnostic(&warning));
+        policies
+            .warnings()
+            .for_each(|warning| crate::ui::diagnostic(&warning));
         Ok(policies)
     }
 }
@@ -101,7 +103,11 @@ pub(crate) struct SigningArgs {
 
 impl SigningArgs {
     pub(crate) fn get(&self) -> Signing {
-        if self.no_sign { Signing::Later } else { self.key.get() }
+        if self.no_sign {
+            Signing::Later
+        } else {
+            self.key.get()
+        }
     }
 }
 

@@ -87,7 +87,10 @@ impl RegistryArgs {
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    let brief = text.parse::<jiff::SignedDuration>().ok().filter(|duration| duration.is_positive());
+    let brief = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .filter(|duration| duration.is_positive());
     let parsed = brief.map_or_else(|| parse_age(text), Ok);
     parsed
         .map(|duration| duration.unsigned_abs())

@@ -40,7 +40,9 @@ impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         if self.images.is_empty() && !self.reverify {
             let error = Diagnostic::error(Code::InvalidUsage, "there is nothing to approve");
-            return Err(error.help("give manifests, --image, --image-list or --reverify").into());
+            return Err(error
+                .help("give manifests, --image, --image-list or --reverify")
+                .into());
         }
         let mut reverify = Reverify::default();
         reverify.drop_failed = self.drop_failed;

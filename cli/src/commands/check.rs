@@ -65,8 +65,9 @@ impl Args {
         let mut context = *context;
         context.now = self.at.unwrap_or(context.now);
         let mut manifests = self.manifests.read(&self.inputs)?;
-        manifests.namespace_labels =
-            self.namespace_labels.map(|labels| labels.into_iter().flatten().collect());
+        manifests.namespace_labels = self
+            .namespace_labels
+            .map(|labels| labels.into_iter().flatten().collect());
         let report = check(&trusted, &manifests, &options, &context)?;
 
         let print = |render: fn(&Diagnostic) -> String| {
@@ -95,7 +96,11 @@ pub(super) fn print_json(report: &Report) -> Result<()> {
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
         findings: &'a [Diagnostic],
     }
-    ui::json(&Json { version: 1, results: &report.results, findings: &report.remarks })
+    ui::json(&Json {
+        version: 1,
+        results: &report.results,
+        findings: &report.remarks,
+    })
 }
 
 /// The empty string is no label, so that a namespace can be said to have none.

@@ -55,13 +55,18 @@ impl Args {
         if plan.is_up_to_date() {
             ui::status(format_args!("{folder} is up to date."));
         } else if self.check {
-            let message =
-                format!("{folder} is out of date: {}", [changed, removed].concat().join(", "));
+            let message = format!(
+                "{folder} is out of date: {}",
+                [changed, removed].concat().join(", ")
+            );
             let help = "run the same command without --check, and commit the result";
             ui::diagnostic(&Diagnostic::error(Code::OutOfDate, message).help(help));
             return Ok(Exit::Refused);
         } else {
-            let approvals = trusted.iter().map(|(_, approvals)| approvals.approved().count()).sum();
+            let approvals = trusted
+                .iter()
+                .map(|(_, approvals)| approvals.approved().count())
+                .sum();
             ui::status(format_args!(
                 "Compiled {} with {} into {folder}.",
                 count(policies.iter().len(), "policy"),

@@ -63,10 +63,12 @@ const MARKDOWN: Style = Style {
 
 impl Style {
     fn render(&self, changes: &[Change], names_policy: bool) -> String {
-        let sections = changes.chunk_by(|a, b| a.effect == b.effect).map(|section| {
-            let lines = section.iter().map(|change| self.line(change, names_policy));
-            (self.heading)(title(section[0].effect), section.len()) + &String::from_iter(lines)
-        });
+        let sections = changes
+            .chunk_by(|a, b| a.effect == b.effect)
+            .map(|section| {
+                let lines = section.iter().map(|change| self.line(change, names_policy));
+                (self.heading)(title(section[0].effect), section.len()) + &String::from_iter(lines)
+            });
         let opening = match changes.first().map(|change| change.effect) {
             None => Some("Nothing changes.\n".into()),
             Some(Effect::Loosens) => None,
@@ -79,8 +81,13 @@ impl Style {
         let Self { bullet, quote, .. } = self;
         let whose = (names_policy && change.noun != "policy")
             .then(|| format!("{}: ", quote(&change.policy)));
-        let values =
-            Vec::from_iter(change.before.iter().chain(&change.after).map(|value| quote(value)));
+        let values = Vec::from_iter(
+            change
+                .before
+                .iter()
+                .chain(&change.after)
+                .map(|value| quote(value)),
+        );
         let colon = if values.is_empty() { "" } else { ": " };
         let (noun, subject, what) = (change.noun, quote(&change.subject), change.what);
         format!(

@@ -36,8 +36,15 @@ impl EmergencyArgs {
             Format::Text => ui::output(printable(text))?,
         }
         for edit in &report.policies {
-            let state = if edit.changed { "now has it" } else { "had it already" };
-            ui::status(format_args!("Policy {:?} in {} {state}.", edit.policy, edit.file));
+            let state = if edit.changed {
+                "now has it"
+            } else {
+                "had it already"
+            };
+            ui::status(format_args!(
+                "Policy {:?} in {} {state}.",
+                edit.policy, edit.file
+            ));
         }
         report.findings.iter().for_each(ui::diagnostic);
         if !report.outputs.is_empty() {
@@ -46,7 +53,10 @@ impl EmergencyArgs {
             );
         }
         for output in &report.outputs {
-            ui::status(format_args!("  preclear apply {}", shell_word(&output.folder)));
+            ui::status(format_args!(
+                "  preclear apply {}",
+                shell_word(&output.folder)
+            ));
         }
         if report.failure().is_some() {
             ui::status("A compiled folder lacks the change. Mend it, and run this again.");

@@ -38,7 +38,11 @@ impl Args {
             Excepted::Repositories(pattern) => format!("every image of {pattern}"),
             exact => exact.to_string(),
         };
-        let containers = if self.ephemeral_only { " for `kubectl debug`" } else { "" };
+        let containers = if self.ephemeral_only {
+            " for `kubectl debug`"
+        } else {
+            ""
+        };
         let place = match &self.namespaces[..] {
             [] => "every namespace".into(),
             names => names.join(", "),
@@ -49,7 +53,10 @@ impl Args {
         exception.ephemeral_only = self.ephemeral_only;
         let excepted = except(&exception, &self.emergency.files(), context)?;
 
-        let text = format!("Excepted {what}{containers} in {place}, until {}.\n", excepted.until);
+        let text = format!(
+            "Excepted {what}{containers} in {place}, until {}.\n",
+            excepted.until
+        );
         self.emergency.finish(&excepted, &text, &excepted.report)
     }
 }

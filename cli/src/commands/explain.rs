@@ -35,7 +35,10 @@ impl Args {
         if self.format == Format::Json {
             ui::report(&report)?;
         } else {
-            let mut lines = vec![format!("{} in namespace {}", report.image, report.namespace)];
+            let mut lines = vec![format!(
+                "{} in namespace {}",
+                report.image, report.namespace
+            )];
             lines.extend(report.policies.iter().flat_map(judgement));
             lines.extend(report.sources.iter().map(uses::in_source));
             if report.sources.is_empty() && targets.iter().len() > 0 {
@@ -49,27 +52,54 @@ impl Args {
 }
 
 fn judgement(judgement: &Judgement) -> Vec<String> {
-    let Judgement { policy, verdict, reason, .. } = judgement;
+    let Judgement {
+        policy,
+        verdict,
+        reason,
+        ..
+    } = judgement;
     let mut lines = vec![format!("Policy {policy:?}: {verdict}. It {reason}.")];
     if let Some((digest, verdict)) = judgement.digest.as_ref().zip(judgement.pinned_verdict) {
-        lines.push(format!("  The tag was approved as {digest}. With that digest: {verdict}."));
+        lines.push(format!(
+            "  The tag was approved as {digest}. With that digest: {verdict}."
+        ));
     }
     lines.extend(judgement.approvals.iter().flat_map(approval));
     lines
 }
 
 fn approval(approval: &Approval) -> Vec<String> {
-    let Approval { approver, time, file, .. } = approval;
+    let Approval {
+        approver,
+        time,
+        file,
+        ..
+    } = approval;
     let state = match approval.state {
         State::Stale => ", and now stale",
         State::Revoked => ", and now revoked",
         _ => "",
     };
-    let mut lines = vec![format!("  Approved by {approver} at {time} in {file}{state}")];
-    lines.extend(approval.tags.iter().map(|tag| format!("    as the tag {tag}")));
-    lines.extend(approval.via.iter().map(|index| format!("    through the index {index}")));
+    let mut lines = vec![format!(
+        "  Approved by {approver} at {time} in {file}{state}"
+    )];
+    lines.extend(
+        approval
+            .tags
+            .iter()
+            .map(|tag| format!("    as the tag {tag}")),
+    );
+    lines.extend(
+        approval
+            .via
+            .iter()
+            .map(|index| format!("    through the index {index}")),
+    );
     lines.extend(approval.evidence.iter().map(|evidence| {
-        let subject = evidence.subject.as_ref().map(|subject| format!(" ({subject})"));
+        let subject = evidence
+            .subject
+            .as_ref()
+            .map(|subject| format!(" ({subject})"));
         format!(
             "    {} signed by {}{}",
             evidence.signed,

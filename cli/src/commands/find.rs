@@ -68,7 +68,10 @@ impl Args {
 
         let revoke = self.revoke_command(&question, &report);
         if self.format == Format::Json {
-            ui::report(&Json { report: &report, revoke })?;
+            ui::report(&Json {
+                report: &report,
+                revoke,
+            })?;
         } else {
             let listed = [Status::Unknown, Status::Found]
                 .into_iter()
@@ -88,10 +91,14 @@ impl Args {
 
     fn revoke_command(&self, question: &Question, report: &Report) -> Option<String> {
         let digests = BTreeSet::from_iter(
-            report.with_status(Status::Found).map(|found| found.digest.as_str()),
+            report
+                .with_status(Status::Found)
+                .map(|found| found.digest.as_str()),
         );
         let paths = &self.policy.policies;
-        let named = paths.iter().filter(|_| *paths != [Path::new(DEFAULT_POLICY_FILE)]);
+        let named = paths
+            .iter()
+            .filter(|_| *paths != [Path::new(DEFAULT_POLICY_FILE)]);
         let flags = String::from_iter(named.map(|path| format!(" --policy={}", shell_word(path))));
         let reason = shell_word(format!("Holds {question}"));
         (!digests.is_empty()).then(|| {
@@ -104,7 +111,11 @@ impl Args {
 }
 
 fn result(found: &Found) -> Vec<String> {
-    let status = if found.status == Status::Found { "found" } else { "unknown" };
+    let status = if found.status == Status::Found {
+        "found"
+    } else {
+        "unknown"
+    };
     let tags = String::from_iter(found.tags.iter().map(|tag| format!(" {tag}")));
     let mut details = Vec::from_iter(found.reason.clone());
     details.extend(found.matches.iter().map(|item| {
@@ -112,26 +123,37 @@ fn result(found: &Found) -> Vec<String> {
         let version = item.version.as_deref().unwrap_or("of no stated version");
         format!(
             "{package} {version}{}",
-            if item.suppressed { ", which the scan was told to ignore" } else { "" }
+            if item.suppressed {
+                ", which the scan was told to ignore"
+            } else {
+                ""
+            }
         )
     }));
     details.extend(found.sources.iter().map(uses::in_source));
     details.extend(found.live.iter().map(uses::in_cluster));
 
     let heading = format!("{status}: {}@{}{tags}", found.repository, found.digest);
-    std::iter::once(heading).chain(details.iter().map(|detail| format!("  {detail}"))).collect()
+    std::iter::once(heading)
+        .chain(details.iter().map(|detail| format!("  {detail}")))
+        .collect()
 }
 
 fn summary(question: &Question, report: &Report) -> Vec<String> {
     let [found, absent, unknown] = [Status::Found, Status::Absent, Status::Unknown]
         .map(|status| report.with_status(status).count());
     let images = count(report.results.len(), "approved image");
-    let mut lines =
-        vec![format!("{question} in {images}: {found} found, {absent} absent, {unknown} unknown.")];
+    let mut lines = vec![format!(
+        "{question} in {images}: {found} found, {absent} absent, {unknown} unknown."
+    )];
 
-    let last_scans = report
-        .with_status(Status::Absent)
-        .filter_map(|result| result.attestations.iter().filter_map(|scan| scan.time).max());
+    let last_scans = report.with_status(Status::Absent).filter_map(|result| {
+        result
+            .attestations
+            .iter()
+            .filter_map(|scan| scan.time)
+            .max()
+    });
     if let (Question::Vulnerability(_), Some(oldest)) = (question, last_scans.min()) {
         lines.push(format!(
             "A scan knows only what was published before it, and the oldest of these is from {oldest:.0}. \

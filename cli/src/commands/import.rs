@@ -73,7 +73,13 @@ fn uri_and_file(text: &str) -> std::result::Result<(String, PathBuf), &'static s
 }
 
 fn summary(imported: &Import) -> String {
-    let notes = |kind| imported.notes.iter().filter(|note| note.kind == kind).count();
+    let notes = |kind| {
+        imported
+            .notes
+            .iter()
+            .filter(|note| note.kind == kind)
+            .count()
+    };
     let summary = format!(
         "Wrote {}. Differences from the source: {} stricter, {} looser, {} not imported.",
         count(imported.policies.len(), "policy"),

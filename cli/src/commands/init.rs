@@ -79,7 +79,10 @@ impl Args {
                 None => "It is not encrypted: set COSIGN_PASSWORD first for a key that is",
             };
             let key = self.folder().join(PRIVATE_KEY);
-            steps.push(format!("Keep {} with your CI's secrets. {protection}.", key.display()));
+            steps.push(format!(
+                "Keep {} with your CI's secrets. {protection}.",
+                key.display()
+            ));
         }
         let Some(template) = options.template else {
             steps.push(format!(
@@ -87,12 +90,18 @@ impl Args {
             ));
             return steps;
         };
-        steps.extend(self.output.iter().map(|folder| format!("cd {}", shell_word(folder))));
+        steps.extend(
+            self.output
+                .iter()
+                .map(|folder| format!("cd {}", shell_word(folder))),
+        );
         steps.push(format!(
             "Edit {DEFAULT_POLICY_FILE} as its first lines say, and {CASES} to match."
         ));
         let key_files = template.key_files();
-        let missing = key_files.iter().filter(|name| !self.folder().join(name).exists());
+        let missing = key_files
+            .iter()
+            .filter(|name| !self.folder().join(name).exists());
         steps.extend(missing.map(|&name| match name {
             PUBLIC_KEY => "Make the key that signs approvals off: preclear init --key-only".into(),
             _ if name.ends_with(".crt") => format!("Save your authority's certificate as {name}."),
@@ -103,20 +112,34 @@ impl Args {
         let signing = format!(" --signing-key {PRIVATE_KEY}");
         if self.source.is_empty() {
             if !key_files.is_empty() {
-                steps.push(format!("Approve your images: preclear approve manifests/{signing}"));
+                steps.push(format!(
+                    "Approve your images: preclear approve manifests/{signing}"
+                ));
             }
-            steps.push(format!("Write the admission policy: preclear compile -o {OUTPUT}"));
+            steps.push(format!(
+                "Write the admission policy: preclear compile -o {OUTPUT}"
+            ));
         } else {
-            let signing = if options.makes_key || !key_files.is_empty() { &signing } else { "" };
+            let signing = if options.makes_key || !key_files.is_empty() {
+                &signing
+            } else {
+                ""
+            };
             steps.push(format!("Approve, pin and compile: preclear sync{signing}"));
-            steps.push(format!("Install the admission policy: preclear apply {OUTPUT}"));
+            steps.push(format!(
+                "Install the admission policy: preclear apply {OUTPUT}"
+            ));
         }
         steps
     }
 }
 
 fn list() -> Result {
-    let width = LIBRARY.iter().map(|template| template.name.len()).max().unwrap_or_default();
+    let width = LIBRARY
+        .iter()
+        .map(|template| template.name.len())
+        .max()
+        .unwrap_or_default();
     let rows = LIBRARY
         .iter()
         .map(|template| format!("{:width$}  {}\n", template.name, template.description()));

@@ -30,7 +30,10 @@ impl Args {
         if pinned.has_errors() {
             return Ok(Exit::Refused);
         }
-        pinned.files.iter().try_for_each(|file| ui::output(file.text()))?;
+        pinned
+            .files
+            .iter()
+            .try_for_each(|file| ui::output(file.text()))?;
         Ok(Exit::Fine)
     }
 }
@@ -43,7 +46,12 @@ pub(crate) fn is_implied() -> bool {
     }
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
-        sender.send(std::io::stdin().lock().fill_buf().is_ok_and(|bytes| !bytes.is_empty()))
+        sender.send(
+            std::io::stdin()
+                .lock()
+                .fill_buf()
+                .is_ok_and(|bytes| !bytes.is_empty()),
+        )
     });
     receiver.recv_timeout(PATIENCE).unwrap_or(false)
 }

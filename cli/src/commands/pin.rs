@@ -48,10 +48,17 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        if self.write && self.inputs.iter().any(|input| input == Path::new(STANDARD_INPUT)) {
+        if self.write
+            && self
+                .inputs
+                .iter()
+                .any(|input| input == Path::new(STANDARD_INPUT))
+        {
             let error =
                 Diagnostic::error(Code::InvalidUsage, "--write cannot change standard input");
-            return Err(error.help("leave --write out, and redirect the output").into());
+            return Err(error
+                .help("leave --write out, and redirect the output")
+                .into());
         }
         let mut options = Options::default();
         options.update = self.update;
@@ -68,7 +75,9 @@ impl Args {
                 let error = Diagnostic::error(Code::NothingChecked, EMPTY);
                 return Err(error.help("check the command that renders it").into());
             }
-            pinned.diagnostics.push(Diagnostic::warning(Code::NothingChecked, EMPTY));
+            pinned
+                .diagnostics
+                .push(Diagnostic::warning(Code::NothingChecked, EMPTY));
         }
         if self.format == Format::Text {
             pinned.diagnostics.iter().for_each(ui::diagnostic);
@@ -134,7 +143,11 @@ impl Args {
 fn diff(update: &Update) -> String {
     let name = update.path.display().to_string();
     let diff = TextDiff::from_lines(&update.old, &update.new);
-    let diff = diff.unified_diff().context_radius(0).header(&name, &name).to_string();
+    let diff = diff
+        .unified_diff()
+        .context_radius(0)
+        .header(&name, &name)
+        .to_string();
     // Minified JSON has every object on the line that changed.
     let shown = |line: &str| match line.get(..1) {
         Some(sign) if line.contains("\"Secret\"") || line.contains("kind: Secret") => {

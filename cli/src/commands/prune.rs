@@ -74,15 +74,24 @@ impl Args {
 
         let removed = report.removed.iter();
         if self.format == Format::Json {
-            let removed: Value =
-                removed.map(|(lock, entry)| json!({"lock": lock, "entry": entry})).collect();
+            let removed: Value = removed
+                .map(|(lock, entry)| json!({"lock": lock, "entry": entry}))
+                .collect();
             ui::json(&json!({"version": 1, "removed": removed, "written": report.written}))?;
         } else {
-            let lines: String =
-                removed.map(|(lock, entry)| format!("{lock}: {}\n", entry.image())).collect();
+            let lines: String = removed
+                .map(|(lock, entry)| format!("{lock}: {}\n", entry.image()))
+                .collect();
             ui::output(printable(&lines))?;
-            let did = if self.dry_run { "Would remove" } else { "Removed" };
-            ui::status(format_args!("{did} {}.", count(report.removed.len(), "entry")));
+            let did = if self.dry_run {
+                "Would remove"
+            } else {
+                "Removed"
+            };
+            ui::status(format_args!(
+                "{did} {}.",
+                count(report.removed.len(), "entry")
+            ));
         }
         Ok(Exit::Fine)
     }

@@ -40,9 +40,20 @@ impl Args {
 
 fn line(approval: &Affected) -> String {
     let tags = approval.tags.iter().map(|tag| format!(" {tag}"));
-    let indexes = approval.via.iter().map(|index| format!(" (child of {index})"));
-    let Affected { policy, repository, digest, .. } = approval;
-    format!("{policy}: {repository}@{digest}{}\n", String::from_iter(tags.chain(indexes)))
+    let indexes = approval
+        .via
+        .iter()
+        .map(|index| format!(" (child of {index})"));
+    let Affected {
+        policy,
+        repository,
+        digest,
+        ..
+    } = approval;
+    format!(
+        "{policy}: {repository}@{digest}{}\n",
+        String::from_iter(tags.chain(indexes))
+    )
 }
 
 fn digest(text: &str) -> std::result::Result<Digest, String> {

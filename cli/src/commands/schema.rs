@@ -16,7 +16,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result {
-        ui::json(&if self.target { target::json_schema() } else { policy::json_schema() })?;
+        ui::json(&if self.target {
+            target::json_schema()
+        } else {
+            policy::json_schema()
+        })?;
         Ok(Exit::Fine)
     }
 }

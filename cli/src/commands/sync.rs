@@ -53,7 +53,9 @@ impl Args {
         let targets = Targets::load(&self.policy.policies, &policies)?;
         let report = sync(&policies, &targets, &options, context)?;
 
-        report.diagnostics().for_each(|diagnostic| ui::diagnostic(&diagnostic));
+        report
+            .diagnostics()
+            .for_each(|diagnostic| ui::diagnostic(&diagnostic));
         match self.format {
             ReportFormat::Text => ui::output(self.text(&report))?,
             ReportFormat::Markdown => ui::output(self.markdown(&report))?,
@@ -63,10 +65,14 @@ impl Args {
     }
 
     fn text(&self, report: &Report) -> String {
-        let approvals =
-            report.approvals.results.iter().filter(|result| result.outcome == Outcome::Approved);
-        let mut lines: Vec<_> =
-            approvals.filter_map(|result| ui::approvals::line(&report.approvals, result)).collect();
+        let approvals = report
+            .approvals
+            .results
+            .iter()
+            .filter(|result| result.outcome == Outcome::Approved);
+        let mut lines: Vec<_> = approvals
+            .filter_map(|result| ui::approvals::line(&report.approvals, result))
+            .collect();
         lines.extend(
             report
                 .releases
@@ -74,14 +80,20 @@ impl Args {
                 .map(|release| format!("{:<8} {}\n", "release", describe(release, one_line))),
         );
         lines.extend(
-            report.removed.iter().map(|(_, entry)| format!("{:<8} {}\n", "removed", entry.image())),
+            report
+                .removed
+                .iter()
+                .map(|(_, entry)| format!("{:<8} {}\n", "removed", entry.image())),
         );
         lines.concat() + &self.summary(report) + "\n"
     }
 
     fn markdown(&self, report: &Report) -> String {
-        let approvals =
-            report.approvals.results.iter().filter(|result| result.outcome == Outcome::Approved);
+        let approvals = report
+            .approvals
+            .results
+            .iter()
+            .filter(|result| result.outcome == Outcome::Approved);
         let approvals = approvals.map(|result| {
             format!(
                 "{}: {}",
@@ -90,12 +102,21 @@ impl Args {
             )
         });
         let findings = report.diagnostics().map(|finding| {
-            format!("{} `{}`: {}", finding.level(), finding.code, code_span(&finding.to_string()))
+            format!(
+                "{} `{}`: {}",
+                finding.level(),
+                finding.code,
+                code_span(&finding.to_string())
+            )
         });
         let sections: [(&str, Vec<String>); 4] = [
             (
                 "Releases",
-                report.releases.iter().map(|release| describe(release, code_span)).collect(),
+                report
+                    .releases
+                    .iter()
+                    .map(|release| describe(release, code_span))
+                    .collect(),
             ),
             ("Approved", approvals.collect()),
             (
@@ -110,7 +131,11 @@ impl Args {
         ];
         let mut text = self.summary(report) + "\n";
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
-            text += &format!("\n### {title} ({})\n\n- {}\n", lines.len(), lines.join("\n- "));
+            text += &format!(
+                "\n### {title} ({})\n\n- {}\n",
+                lines.len(),
+                lines.join("\n- ")
+            );
         }
         text
     }
@@ -128,8 +153,10 @@ impl Args {
 
 /// `quote` keeps text from a repository from being taken as markup.
 fn describe(release: &Release, quote: fn(&str) -> String) -> String {
-    let previous =
-        release.previous.as_ref().map(|previous| format!(", after {}", quote(&version(previous))));
+    let previous = release
+        .previous
+        .as_ref()
+        .map(|previous| format!(", after {}", quote(&version(previous))));
     let image = format!("{}:{}", release.image.repository(), version(&release.image));
     let image = image.replace(":@", "@");
     format!(
@@ -144,9 +171,12 @@ fn describe(release: &Release, quote: fn(&str) -> String) -> String {
 /// `v2@sha256:` and the start of the digest.
 fn version(image: &Reference) -> String {
     let tag = image.tag().map(ToString::to_string).unwrap_or_default();
-    let digest = image
-        .digest()
-        .map(|digest| format!("@{digest:.length$}", length = "sha256:".len() + SHORT_DIGEST));
+    let digest = image.digest().map(|digest| {
+        format!(
+            "@{digest:.length$}",
+            length = "sha256:".len() + SHORT_DIGEST
+        )
+    });
     tag + &digest.unwrap_or_default()
 }
 
@@ -159,8 +189,9 @@ fn to_json(report: &Report) -> Value {
             "previous": release.previous.as_ref().map(ToString::to_string),
         })
     });
-    let (errors, findings): (Vec<_>, Vec<_>) =
-        report.diagnostics().partition(|diagnostic| diagnostic.is_error());
+    let (errors, findings): (Vec<_>, Vec<_>) = report
+        .diagnostics()
+        .partition(|diagnostic| diagnostic.is_error());
     json!({
         "version": 1,
         "results": ui::approvals::to_json(&report.approvals)["results"],

@@ -27,7 +27,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         let policies = self.policy.load()?;
-        let images = (!self.images.is_empty()).then(|| self.images.read()).transpose()?;
+        let images = (!self.images.is_empty())
+            .then(|| self.images.read())
+            .transpose()?;
         let report = verify(&policies, images.as_ref(), &self.lookup.get(), context)?;
         ui::approvals::print(&report, self.format)
     }

@@ -14,7 +14,10 @@ pub(crate) fn print(report: &Report, format: Format) -> Result {
     match format {
         Format::Json => super::json(&to_json(report))?,
         Format::Text => {
-            let lines = report.results.iter().filter_map(|result| line(report, result));
+            let lines = report
+                .results
+                .iter()
+                .filter_map(|result| line(report, result));
             super::output(lines.collect::<String>())?;
             explain(report);
         }
@@ -24,7 +27,9 @@ pub(crate) fn print(report: &Report, format: Format) -> Result {
 
 /// Prints the problems and a summary to standard error.
 pub(crate) fn explain(report: &Report) {
-    report.diagnostics().for_each(|diagnostic| super::diagnostic(&diagnostic));
+    report
+        .diagnostics()
+        .for_each(|diagnostic| super::diagnostic(&diagnostic));
     let mut counts = BTreeMap::<_, usize>::new();
     for result in &report.results {
         *counts.entry(result.outcome).or_default() += 1;
@@ -54,7 +59,11 @@ pub(crate) fn line(report: &Report, result: &ImageResult) -> Option<String> {
         Outcome::Dropped => String::new(),
         _ => return None,
     };
-    Some(format!("{:<8} {}\n", result.outcome.name(), one_line(&(report.title(result) + &note))))
+    Some(format!(
+        "{:<8} {}\n",
+        result.outcome.name(),
+        one_line(&(report.title(result) + &note))
+    ))
 }
 
 pub(crate) fn to_json(report: &Report) -> Value {

@@ -22,5 +22,10 @@ pub(crate) fn annotation(diagnostic: &Diagnostic) -> String {
 
 /// A line break would let text from a manifest start a command of its own.
 fn escape(text: &str) -> String {
-    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A"))
+    printable(
+        &text
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A"),
+    )
 }

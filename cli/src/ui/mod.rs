@@ -44,18 +44,26 @@ pub(crate) enum ReportFormat {
 /// exit code still gives the verdict.
 pub(crate) fn output(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Diagnostic::error(Code::FileError, format!("cannot write the output: {error}"))
-                .into())
-        }
+    match stdout
+        .write_all(bytes.as_ref())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Diagnostic::error(
+            Code::FileError,
+            format!("cannot write the output: {error}"),
+        )
+        .into()),
         _ => Ok(()),
     }
 }
 
 /// Each stays one line, whatever a manifest or an attestation has put in it.
 pub(crate) fn lines(lines: &[String]) -> Result<()> {
-    output(String::from_iter(lines.iter().map(|line| printable(&line.replace('\n', " ")) + "\n")))
+    output(String::from_iter(
+        lines
+            .iter()
+            .map(|line| printable(&line.replace('\n', " ")) + "\n"),
+    ))
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
@@ -84,7 +92,10 @@ pub(crate) fn status(message: impl Display) {
 /// The steps of `build` may each find the same thing, and it is said once.
 pub(crate) fn diagnostic(diagnostic: &Diagnostic) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    if SAID.lock().is_ok_and(|mut said| !said.insert(diagnostic.to_string())) {
+    if SAID
+        .lock()
+        .is_ok_and(|mut said| !said.insert(diagnostic.to_string()))
+    {
         return;
     }
     to_standard_error(&(render(diagnostic, AutoStream::choice(&std::io::stderr())) + "\n"));
@@ -103,12 +114,15 @@ pub(crate) fn annotated(diagnostic: &Diagnostic) -> String {
 /// Gives a program that reads standard output the errors of a failed run, in the format that it
 /// asked for. That is read from the arguments themselves, which may be what is wrong.
 pub(crate) fn errors_for_machines(errors: &[Diagnostic]) {
-    let arguments: Vec<_> =
-        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let format = arguments.array_windows().find_map(|[before, word]| match before.as_str() {
-        "--format" => Some(word.as_str()),
-        _ => word.strip_prefix("--format="),
-    });
+    let arguments: Vec<_> = std::env::args_os()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let format = arguments
+        .array_windows()
+        .find_map(|[before, word]| match before.as_str() {
+            "--format" => Some(word.as_str()),
+            _ => word.strip_prefix("--format="),
+        });
     // The run has failed already, and standard error has said why.
     let _ = match format {
         Some("json") => json(&json!({"version": 1, "errors": errors})),

@@ -51,7 +51,11 @@ fn rule(code: Code) -> Value {
 
 fn result(diagnostic: &Diagnostic) -> Value {
     // It follows a finding from one commit to the next, so the line's number is no part of it.
-    let file = diagnostic.location.as_ref().map(Location::file).unwrap_or_default();
+    let file = diagnostic
+        .location
+        .as_ref()
+        .map(Location::file)
+        .unwrap_or_default();
     let fingerprint = Digest::of(format!("{file}\n{}", diagnostic.message));
     json!({
         "ruleId": diagnostic.code,
@@ -68,7 +72,11 @@ fn notification(diagnostic: &Diagnostic) -> Value {
 
 fn message(diagnostic: &Diagnostic) -> Value {
     // A message reads `[text](target)` as a link.
-    let text = diagnostic.text().replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    let text = diagnostic
+        .text()
+        .replace('\\', r"\\")
+        .replace('[', r"\[")
+        .replace(']', r"\]");
     json!({"text": printable(&text)})
 }
 

@@ -23,12 +23,22 @@ fn secret_ranges(text: &str) -> Vec<Range<usize>> {
     // A Secret holds at most 1 MiB, which is more than that in base64.
     const REACH: usize = 2 << 20;
     let separators: Vec<_> = text.match_indices("\n---").map(|(at, _)| at).collect();
-    let is_kind = |at: usize| text[..at].trim_end_matches([' ', '"', '\'', ':']).ends_with("kind");
+    let is_kind = |at: usize| {
+        text[..at]
+            .trim_end_matches([' ', '"', '\'', ':'])
+            .ends_with("kind")
+    };
     let kinds = text.match_indices("Secret").filter(|(at, _)| is_kind(*at));
     let around = |(at, _): (usize, &str)| {
         let (before, after) = separators.split_at(separators.partition_point(|it| *it < at));
-        let (start, end) = (*before.last().unwrap_or(&0), *after.first().unwrap_or(&usize::MAX));
+        let (start, end) = (
+            *before.last().unwrap_or(&0),
+            *after.first().unwrap_or(&usize::MAX),
+        );
         start.max(at.saturating_sub(REACH))..end.min(at + REACH)
     };
-    kinds.chain(text.match_indices("PRIVATE KEY")).map(around).collect()
+    kinds
+        .chain(text.match_indices("PRIVATE KEY"))
+        .map(around)
+        .collect()
 }

@@ -22,14 +22,28 @@ pub(super) fn render(finding: &Diagnostic, colour: anstream::ColorChoice) -> Str
     if let Some(at) = &finding.location {
         group = match snippet(at) {
             Some(snippet) => group.element(snippet),
-            None => group.element(Origin::path(at.file()).line(at.line()).char_column(at.column())),
+            None => group.element(
+                Origin::path(at.file())
+                    .line(at.line())
+                    .char_column(at.column()),
+            ),
         };
     }
-    let group = group
-        .elements(finding.finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+    let group = group.elements(
+        finding
+            .finding
+            .help
+            .iter()
+            .map(|help| Level::HELP.message(printable(help))),
+    );
     let group = group.element(Level::NOTE.with_name("code").message(finding.code.name()));
     let plain = colour == anstream::ColorChoice::Never;
-    if plain { Renderer::plain() } else { Renderer::styled() }.render(&[group])
+    if plain {
+        Renderer::plain()
+    } else {
+        Renderer::styled()
+    }
+    .render(&[group])
 }
 
 /// The line that a finding starts on, unless it is very long or could hold a secret.
@@ -74,7 +88,10 @@ mod tests {
             "\nkey: \"-----BEGIN PRIVATE KEY----- hunter2\"",
         ] {
             let shown = shown(text);
-            assert!(shown.contains("f.yaml:2:") && !shown.contains("hunter2"), "{shown}");
+            assert!(
+                shown.contains("f.yaml:2:") && !shown.contains("hunter2"),
+                "{shown}"
+            );
         }
     }
 }

@@ -28,8 +28,12 @@ impl Progress for Terminal {
             return;
         }
         let style = ProgressStyle::with_template("{msg} {pos}/{len} [{bar:30}] {elapsed}");
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
-        let bar = ProgressBar::new(items as u64).with_style(style).with_message(step.to_owned());
+        let style = style
+            .unwrap_or_else(|_| ProgressStyle::default_bar())
+            .progress_chars("=> ");
+        let bar = ProgressBar::new(items as u64)
+            .with_style(style)
+            .with_message(step.to_owned());
         if !bar.is_hidden() {
             bar.tick();
             bar.enable_steady_tick(Duration::from_millis(200));
@@ -46,7 +50,10 @@ impl Progress for Terminal {
     }
 
     fn wait_for(&self, folder: &Path) {
-        super::status(format_args!("Waiting for another run that is using {}.", folder.display()));
+        super::status(format_args!(
+            "Waiting for another run that is using {}.",
+            folder.display()
+        ));
     }
 
     fn remark(&self, diagnostic: &Diagnostic) {

@@ -24,7 +24,10 @@ impl Versions {
     fn write(&self, folder: &str, spec: &str, images: &[&str]) -> &Project {
         let Self(project, gate) = self;
         project.write(&format!("{folder}/gate.pub"), gate.public_pem());
-        project.write(&format!("{folder}/preclear.yaml"), policy_text("prod", spec));
+        project.write(
+            &format!("{folder}/preclear.yaml"),
+            policy_text("prod", spec),
+        );
         let policy = lock::read_policy(&project.path(&format!("{folder}/preclear.yaml")));
         let images = images.iter().map(|it| it.split_once('=').unwrap());
         let images = images.map(|(name, content)| format!("r.test/{name}@{}", Digest::of(content)));
@@ -51,10 +54,22 @@ fn it_says_what_loosens_first_then_what_is_admitted_refused_moved_and_revoked() 
          Moved tags (1):\n  tag r.test/web:v1 moves: {one} → {two}\n\n\
          Revoked (1):\n  digest {bad} is revoked: CVE-1\n"
     );
-    assert_eq!(project.run("diff old new/preclear.yaml").exits(0).stdout, expected);
-    let json = project.run("diff old new --format json --fail-on-loosening").exits(1).json();
-    assert_eq!([&json["changes"][0]["effect"], &json["changes"][0]["after"]], ["loosens", "warn"]);
-    project.run("diff old old --fail-on-loosening").exits(0).says("Nothing changes.");
+    assert_eq!(
+        project.run("diff old new/preclear.yaml").exits(0).stdout,
+        expected
+    );
+    let json = project
+        .run("diff old new --format json --fail-on-loosening")
+        .exits(1)
+        .json();
+    assert_eq!(
+        [&json["changes"][0]["effect"], &json["changes"][0]["after"]],
+        ["loosens", "warn"]
+    );
+    project
+        .run("diff old old --fail-on-loosening")
+        .exits(0)
+        .says("Nothing changes.");
 }
 
 #[test]
@@ -78,7 +93,9 @@ fn another_key_under_the_same_name_loosens_and_leaves_approvals_stale() {
     project.write("new/other.pub", Key::generate().public_pem());
     project.write(
         "new/preclear.yaml",
-        project.read("new/preclear.yaml").replace("../release", "other"),
+        project
+            .read("new/preclear.yaml")
+            .replace("../release", "other"),
     );
     project
         .run("diff old new --fail-on-loosening")
@@ -90,10 +107,18 @@ fn another_key_under_the_same_name_loosens_and_leaves_approvals_stale() {
 #[test]
 fn a_removed_policy_loosens_and_an_added_one_does_not() {
     let versions = Versions::new();
-    versions.write("old", BASE, &[]).write("old/more.yaml", policy_text("more", "mode: enforce"));
+    versions
+        .write("old", BASE, &[])
+        .write("old/more.yaml", policy_text("more", "mode: enforce"));
     let project = versions.write("new", BASE, &[]);
-    project.run("diff old new --fail-on-loosening").exits(1).says("policy more is removed");
-    project.run("diff new old --fail-on-loosening").exits(0).says("policy more is added");
+    project
+        .run("diff old new --fail-on-loosening")
+        .exits(1)
+        .says("policy more is removed");
+    project
+        .run("diff new old --fail-on-loosening")
+        .exits(0)
+        .says("policy more is added");
 }
 
 #[test]
@@ -101,9 +126,19 @@ fn an_edited_lock_on_either_side_is_refused() {
     let versions = Versions::new();
     versions.write("old", BASE, &["web:v1=1"]);
     let project = versions.write("new", BASE, &["web:v1=1"]);
-    project.write("new/preclear.lock", project.read("new/preclear.lock").replace("web", "cart"));
+    project.write(
+        "new/preclear.lock",
+        project.read("new/preclear.lock").replace("web", "cart"),
+    );
     for command in ["diff old new", "diff new old"] {
-        assert_eq!(project.run(command).exits(1).says("new/preclear.lock").stdout, "");
+        assert_eq!(
+            project
+                .run(command)
+                .exits(1)
+                .says("new/preclear.lock")
+                .stdout,
+            ""
+        );
     }
 }
 
@@ -115,7 +150,10 @@ fn a_users_words_stay_inside_a_code_span_in_markdown() {
         r#"exceptions: [{images: ["r.test/**"], reason: "`` @team <!--\n### Nothing loosens"}]"#;
     let project = versions.write("new", &format!("{BASE}{exception}"), &[]);
     assert_eq!(
-        project.run("diff old new --format markdown").exits(0).stdout,
+        project
+            .run("diff old new --format markdown")
+            .exits(0)
+            .stdout,
         "### Loosens the policy (1)\n\n- exception for `r.test/**` is added: \
          ``` in every namespace with no end (`` @team <!-- ### Nothing loosens) ```\n"
     );

@@ -14,7 +14,12 @@ fn stored(version: &str) -> Project {
     let folder = format!("{}/tests/formats/{version}", env!("CARGO_MANIFEST_DIR"));
     for entry in WalkDir::new(&folder).into_iter().map(Result::unwrap) {
         if entry.file_type().is_file() {
-            let name = entry.path().strip_prefix(&folder).unwrap().to_str().unwrap();
+            let name = entry
+                .path()
+                .strip_prefix(&folder)
+                .unwrap()
+                .to_str()
+                .unwrap();
             project.write(name, std::fs::read(entry.path()).unwrap());
         }
     }
@@ -24,12 +29,19 @@ fn stored(version: &str) -> Project {
 #[test]
 fn version_1_opens_whole_and_keeps_its_names() {
     let project = stored("v1");
-    let compiled = project.run("compile -o out --mutate --kubernetes 1.34 --format json").exits(0);
+    let compiled = project
+        .run("compile -o out --mutate --kubernetes 1.34 --format json")
+        .exits(0);
     let parts = ["1-of-2", "2-of-2", "pin-1-of-2", "pin-2-of-2"];
     let names = parts.map(|part| format!("preclear-stored.{part}.yaml"));
     assert_eq!(compiled.json()["changed"].as_array().unwrap()[..4], names);
 
-    let tags = ["ghcr.io/acme/web:v1", "quay.io/partner/api:2", "redis:7", "postgres:17"];
+    let tags = [
+        "ghcr.io/acme/web:v1",
+        "quay.io/partner/api:2",
+        "redis:7",
+        "postgres:17",
+    ];
     project.write("pod.json", pod("shop", &tags).to_string());
     project.run("pin pod.json --write").exits(0);
     for (number, tag) in tags.into_iter().enumerate() {
@@ -40,7 +52,13 @@ fn version_1_opens_whole_and_keeps_its_names() {
     project.run("check child.json").exits(1).says("is revoked");
 
     let text = project.read("preclear.lock");
-    assert_eq!(Lock::parse(&Source::new("lock", &text)).unwrap().to_text().unwrap(), text);
+    assert_eq!(
+        Lock::parse(&Source::new("lock", &text))
+            .unwrap()
+            .to_text()
+            .unwrap(),
+        text
+    );
 }
 
 #[test]
@@ -59,7 +77,11 @@ fn version_1_of_records_opens_whole_and_needs_no_rewriting() {
     project.run("check apps").exits(0).says("2 admitted");
     let synced = project.run("sync --format json").exits(0).json();
     assert_eq!(synced["changed"], serde_json::json!([]), "{synced}");
-    assert_eq!(synced["releases"], serde_json::json!([]), "pins.txt is read");
+    assert_eq!(
+        synced["releases"],
+        serde_json::json!([]),
+        "pins.txt is read"
+    );
 }
 
 #[test]

@@ -36,7 +36,11 @@ impl Locked {
     /// Replaces the policy and its lock.
     pub(crate) fn set(&self, spec: &str, images: &[impl AsRef<str>]) {
         self.spec(spec);
-        self.lock("preclear.lock", &lock::read_policy(&self.path("preclear.yaml")), images);
+        self.lock(
+            "preclear.lock",
+            &lock::read_policy(&self.path("preclear.yaml")),
+            images,
+        );
     }
 
     /// Replaces the policy, and leaves the lock as it is.
@@ -47,7 +51,10 @@ impl Locked {
     /// Writes NAME.yaml, a policy with a lock of its own.
     pub(crate) fn add_policy(&self, name: &str, spec: &str, images: &[impl AsRef<str>]) -> Policy {
         let file = format!("{name}.yaml");
-        self.write(&file, policy_text(name, &format!("{GATE}locks: [{name}.lock]\n{spec}")));
+        self.write(
+            &file,
+            policy_text(name, &format!("{GATE}locks: [{name}.lock]\n{spec}")),
+        );
         let policy = lock::read_policy(&self.path(&file));
         self.lock(&format!("{name}.lock"), &policy, images);
         policy
@@ -77,5 +84,7 @@ pub(crate) fn at(name: &str, number: usize) -> String {
 
 /// So many approvals under `r.test`, spread over so many repositories.
 pub(crate) fn many(count: usize, repositories: usize) -> Vec<String> {
-    (0..count).map(|n| at(&format!("r.test/app-{}:v{n}", n % repositories), n)).collect()
+    (0..count)
+        .map(|n| at(&format!("r.test/app-{}:v{n}", n % repositories), n))
+        .collect()
 }

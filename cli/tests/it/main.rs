@@ -1,6 +1,10 @@
 //! Tests of the `preclear` binary as people run it, one module a topic.
 
-#![expect(clippy::unwrap_used, clippy::panic, reason = "a helper that fails should fail its test")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a helper that fails should fail its test"
+)]
 
 mod answers;
 mod approve;

@@ -35,10 +35,18 @@ impl Shell {
     pub(crate) fn new() -> Self {
         let home = Project::new();
         home.write("bin/preclear", WRAPPER);
-        home.write(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+        home.write(
+            ".gitconfig",
+            "[user]\nname = Test\nemail = test@example.com\n",
+        );
         std::fs::set_permissions(home.path("bin/preclear"), PermissionsExt::from_mode(0o755))
             .unwrap();
-        Self { project: Project::new(), registry: Registry::start(), home, variables: Vec::new() }
+        Self {
+            project: Project::new(),
+            registry: Registry::start(),
+            home,
+            variables: Vec::new(),
+        }
     }
 
     /// Puts a real program on PATH. Nothing if it is not installed.
@@ -60,12 +68,24 @@ impl Shell {
     pub(crate) fn run(&self, script: &str) -> Run {
         let host = self.registry.host();
         let mut bash = Command::new("bash");
-        bash.current_dir(self.project.root()).env_clear().env("HOME", self.home.root());
+        bash.current_dir(self.project.root())
+            .env_clear()
+            .env("HOME", self.home.root());
         let path = std::env::var("PATH").unwrap();
-        bash.env("PATH", format!("{}:{path}", self.home.path("bin").display()));
-        bash.env("PRECLEAR", BINARY).env("HTTPS_PROXY", format!("http://{host}"));
-        bash.env("MIRRORS", MIRRORED.map(|it| format!("--mirror={it}={host}")).join(" "));
-        Run::of(bash.envs(self.variables.clone()).args(["-euo", "pipefail", "-c", script]))
+        bash.env(
+            "PATH",
+            format!("{}:{path}", self.home.path("bin").display()),
+        );
+        bash.env("PRECLEAR", BINARY)
+            .env("HTTPS_PROXY", format!("http://{host}"));
+        bash.env(
+            "MIRRORS",
+            MIRRORED.map(|it| format!("--mirror={it}={host}")).join(" "),
+        );
+        Run::of(
+            bash.envs(self.variables.clone())
+                .args(["-euo", "pipefail", "-c", script]),
+        )
     }
 
     pub(crate) fn edit(&self, name: &str, from: &str, to: &str) {
@@ -83,7 +103,11 @@ pub(crate) fn read(path: &str) -> String {
 /// The fenced blocks of one language in some Markdown.
 pub(crate) fn blocks(markdown: &str, language: &str) -> VecDeque<String> {
     let fence = format!("```{language}\n");
-    markdown.split(&fence).skip(1).map(|it| it.split("```").next().unwrap().into()).collect()
+    markdown
+        .split(&fence)
+        .skip(1)
+        .map(|it| it.split("```").next().unwrap().into())
+        .collect()
 }
 
 /// A page's commands, in order. Dropping it with some left over fails the test.
@@ -96,20 +120,31 @@ pub(crate) struct Page<'a> {
 impl<'a> Page<'a> {
     /// Its commands run in this folder of the shell's project.
     pub(crate) fn new(shell: &'a Shell, folder: &'a str, markdown: &str) -> Self {
-        Self { shell, folder, left: blocks(markdown, "sh") }
+        Self {
+            shell,
+            folder,
+            left: blocks(markdown, "sh"),
+        }
     }
 
     /// Runs the next block, which must hold this text.
     #[track_caller]
     pub(crate) fn step(&mut self, text: &str) -> Run {
         let block = self.left.pop_front().unwrap();
-        assert!(block.contains(text), "expected {text:?} in the next block:\n{block}");
+        assert!(
+            block.contains(text),
+            "expected {text:?} in the next block:\n{block}"
+        );
         self.shell.run(&format!("cd {}\n{block}", self.folder))
     }
 }
 
 impl Drop for Page<'_> {
     fn drop(&mut self) {
-        assert!(self.left.is_empty() || std::thread::panicking(), "not run: {:?}", self.left);
+        assert!(
+            self.left.is_empty() || std::thread::panicking(),
+            "not run: {:?}",
+            self.left
+        );
     }
 }

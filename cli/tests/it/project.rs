@@ -58,7 +58,10 @@ impl Project {
     /// The binary, with none of the developer's credentials, proxies or settings.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(BINARY);
-        command.current_dir(self.root()).env_clear().env("HOME", self.root());
+        command
+            .current_dir(self.root())
+            .env_clear()
+            .env("HOME", self.root());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         command
     }
@@ -78,5 +81,7 @@ pub(crate) fn policy_text(name: &str, spec: &str) -> String {
 }
 
 pub(crate) fn documents(text: &str) -> Vec<Value> {
-    yaml::documents(&Source::new("test", text)).map(|it| it.unwrap().to_json()).collect()
+    yaml::documents(&Source::new("test", text))
+        .map(|it| it.unwrap().to_json())
+        .collect()
 }

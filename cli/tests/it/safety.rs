@@ -31,7 +31,9 @@ fn an_exception_that_has_ended_excuses_no_unsigned_image() {
             "{SIGNED}exceptions: [{{images: [r.test/web], until: {until}, reason: r}}]"
         ));
         for command in ["verify pod.json", "approve pod.json"] {
-            online(&project, &registry, command).exits(code).says("r.test/web:v1@");
+            online(&project, &registry, command)
+                .exits(code)
+                .says("r.test/web:v1@");
         }
     }
 }
@@ -106,7 +108,11 @@ fn a_run_that_had_nothing_to_check_says_so() {
         "verify config.json",
         "verify",
     ] {
-        project.run(command).exits(0).says("warning").says("nothing was checked");
+        project
+            .run(command)
+            .exits(0)
+            .says("warning")
+            .says("nothing was checked");
     }
 }
 
@@ -126,7 +132,9 @@ fn a_name_cannot_drive_the_terminal_or_start_a_line_and_a_path_is_quoted() {
         let output = project.run(command).exits(1).all();
         assert!(!output.contains('\u{1b}'), "{command}: {output}");
         assert!(
-            output.lines().all(|line| !line.trim_start().starts_with("::error::b")),
+            output
+                .lines()
+                .all(|line| !line.trim_start().starts_with("::error::b")),
             "{command}: {output}"
         );
     }
@@ -134,17 +142,24 @@ fn a_name_cannot_drive_the_terminal_or_start_a_line_and_a_path_is_quoted() {
     let registry = Registry::start();
     registry.push_image("web", "v1");
     project.spec(&format!("locks: ['my team.lock']\n{OURS}"));
-    online(&project, &registry, "approve --image r.test/web:v1 --no-sign")
-        .exits(0)
-        .says("--bundle 'my team.lock.sigstore.json' 'my team.lock'");
+    online(
+        &project,
+        &registry,
+        "approve --image r.test/web:v1 --no-sign",
+    )
+    .exits(0)
+    .says("--bundle 'my team.lock.sigstore.json' 'my team.lock'");
 }
 
 #[test]
 fn a_rewritten_file_keeps_its_owner_and_what_a_killed_run_left_is_swept_up() {
     let project = Locked::new(OURS, &[at("r.test/web:v1", 1)]);
     project.write("app/pod.json", pod("shop", &["r.test/web:v1"]).to_string());
-    let [left, in_use, other] =
-        ["app/.preclear-AbC123", "app/.preclear-dEf456", "app/.preclear-files"];
+    let [left, in_use, other] = [
+        "app/.preclear-AbC123",
+        "app/.preclear-dEf456",
+        "app/.preclear-files",
+    ];
     for name in [left, in_use, other] {
         project.write(name, "x");
     }
@@ -152,23 +167,45 @@ fn a_rewritten_file_keeps_its_owner_and_what_a_killed_run_left_is_swept_up() {
     held.lock().unwrap();
     // Only root can give a file away. For anyone else the owner is their own either way.
     let _ = chown(project.path("app/pod.json"), Some(1234), Some(5678));
-    let owner =
-        || project.path("app/pod.json").metadata().map(|file| (file.uid(), file.gid())).unwrap();
+    let owner = || {
+        project
+            .path("app/pod.json")
+            .metadata()
+            .map(|file| (file.uid(), file.gid()))
+            .unwrap()
+    };
     let before = owner();
 
-    project.run("pin app --write").exits(0).says("Pinned 1 image");
+    project
+        .run("pin app --write")
+        .exits(0)
+        .says("Pinned 1 image");
     assert_eq!(owner(), before);
-    assert_eq!([left, in_use, other].map(|name| project.path(name).exists()), [false, true, true]);
+    assert_eq!(
+        [left, in_use, other].map(|name| project.path(name).exists()),
+        [false, true, true]
+    );
 }
 
 #[test]
 fn files_that_are_no_manifests_can_be_left_out() {
     let project = Locked::new(OURS, &[at("r.test/web:v1", 1)]);
-    project.write("app/pod.json", pod("shop", &[at("r.test/web:v1", 1)]).to_string());
+    project.write(
+        "app/pod.json",
+        pod("shop", &[at("r.test/web:v1", 1)]).to_string(),
+    );
     project.write("app/x/testdata/broken.yaml", "kind: [");
-    for command in ["check app", "pin app", "approve app", "prune app --keep 1", "audit app"] {
+    for command in [
+        "check app",
+        "pin app",
+        "approve app",
+        "prune app --keep 1",
+        "audit app",
+    ] {
         project.run(command).exits(2).says("broken.yaml");
-        project.run(&format!("{command} --exclude **/testdata/**")).exits(0);
+        project
+            .run(&format!("{command} --exclude **/testdata/**"))
+            .exits(0);
     }
 }
 
@@ -205,13 +242,28 @@ fn verbose_shows_requests_and_files_and_no_secret() {
     let registry = Registry::start();
     registry.push_image("web", "v1");
     let mut command = project.command();
-    command.env("KEY", project.gate.private_pem()).env("COSIGN_PASSWORD", "hunter2");
-    command.args(["approve", "-v", "--image", "r.test/web:v1", "--signing-key", "env://KEY"]);
+    command
+        .env("KEY", project.gate.private_pem())
+        .env("COSIGN_PASSWORD", "hunter2");
+    command.args([
+        "approve",
+        "-v",
+        "--image",
+        "r.test/web:v1",
+        "--signing-key",
+        "env://KEY",
+    ]);
     let run = Run::of(command.arg(format!("--mirror=r.test={}", registry.host()))).exits(0);
-    let run =
-        run.says("/v2/web/manifests/v1").says("200").says("read \"preclear.yaml\"").says("wrote ");
-    run.never_says("hunter2").never_says(project.gate.private_pem().lines().nth(1).unwrap());
-    online(&project, &registry, "verify").exits(0).never_says("/v2/");
+    let run = run
+        .says("/v2/web/manifests/v1")
+        .says("200")
+        .says("read \"preclear.yaml\"")
+        .says("wrote ");
+    run.never_says("hunter2")
+        .never_says(project.gate.private_pem().lines().nth(1).unwrap());
+    online(&project, &registry, "verify")
+        .exits(0)
+        .never_says("/v2/");
 }
 
 #[test]
@@ -225,14 +277,20 @@ fn diff_takes_a_base_with_no_policy_yet_but_not_a_mistyped_folder() {
             .says("has no policy yet")
             .says("policy test is added");
     }
-    project.run("diff bsae/preclear.yaml").exits(2).says("there is no policy at");
+    project
+        .run("diff bsae/preclear.yaml")
+        .exits(2)
+        .says("there is no policy at");
 }
 
 #[test]
 fn build_shows_the_warnings_of_its_pin_step() {
     let project = Locked::new(OURS, crate::locked::NO_IMAGES);
     project.write("m/task.yaml", "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {name: t}\nspec: {steps: [{name: s, image: $(params.image)}]}\n");
-    project.run("build m -o dist").exits(0).says("template placeholder, left as it is");
+    project
+        .run("build m -o dist")
+        .exits(0)
+        .says("template placeholder, left as it is");
 }
 
 /// With `INSTA_UPDATE=always`, it writes the table instead.

@@ -11,15 +11,28 @@ use crate::project::Project;
 #[test]
 fn every_command_has_an_example_in_its_help_and_is_completed() {
     let project = Project::new();
-    let help = project.run("--help").exits(0).says("could not find out").stdout;
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let help = project
+        .run("--help")
+        .exits(0)
+        .says("could not find out")
+        .stdout;
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .split("\n\n")
+        .next()
+        .unwrap();
     let commands = listed.lines().filter(|line| !line.starts_with("   "));
     let commands = commands.filter_map(|line| line.split_whitespace().next());
     let script = project.run("completions bash").exits(0).stdout;
     for command in commands.filter(|command| *command != "help") {
         let help = project.run(&format!("{command} --help")).exits(0).stdout;
         let example = help.split("\nExample").nth(1).unwrap_or_default();
-        assert!(example.contains(&format!("preclear {command}")), "{command} has no example");
+        assert!(
+            example.contains(&format!("preclear {command}")),
+            "{command} has no example"
+        );
         assert!(script.contains(command));
     }
 }
@@ -67,10 +80,22 @@ fn a_closed_pipe_changes_neither_the_exit_code_nor_the_messages() {
         assert!(!open.stdout.is_empty(), "`{arguments}` prints nothing");
         let closed = || Stdio::from(std::io::pipe().unwrap().1);
         let mut command = project.command();
-        let run = command.args(arguments.split(' ')).stdout(closed()).output().unwrap();
+        let run = command
+            .args(arguments.split(' '))
+            .stdout(closed())
+            .output()
+            .unwrap();
         let messages = String::from_utf8(run.stderr).unwrap();
-        assert_eq!((run.status.code(), messages), (Some(code), open.stderr), "{arguments}");
-        assert_eq!(command.stderr(closed()).status().unwrap().code(), Some(code), "{arguments}");
+        assert_eq!(
+            (run.status.code(), messages),
+            (Some(code), open.stderr),
+            "{arguments}"
+        );
+        assert_eq!(
+            command.stderr(closed()).status().unwrap().code(),
+            Some(code),
+            "{arguments}"
+        );
     }
 }
 
@@ -78,10 +103,17 @@ fn a_closed_pipe_changes_neither_the_exit_code_nor_the_messages() {
 fn colour_appears_only_when_asked_for_and_no_color_wins() {
     let project = refusing();
     // Help, a usage error, a finding on standard output, and one on standard error.
-    for arguments in ["--help", "no-such-command", "check tagged.json", "check missing.yaml"] {
+    for arguments in [
+        "--help",
+        "no-such-command",
+        "check tagged.json",
+        "check missing.yaml",
+    ] {
         let is_coloured = |variables: &[&str]| {
             let mut command = project.command();
-            command.args(arguments.split(' ')).envs(variables.iter().map(|name| (name, "1")));
+            command
+                .args(arguments.split(' '))
+                .envs(variables.iter().map(|name| (name, "1")));
             Run::of(&mut command).all().contains('\x1b')
         };
         assert!(!is_coloured(&[]), "{arguments}");

@@ -66,17 +66,30 @@ pub(crate) const EMPTY: Expr = Expr::List(Vec::new());
 
 /// Kubernetes demands that its values all have one type.
 pub(crate) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Expr)>) -> Expr {
-    Expr::Map(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    Expr::Map(
+        fields
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect(),
+    )
 }
 
 /// A record of strings, of which the type checker may know some only as `dyn`.
 pub(crate) fn texts(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
-    record(fields.into_iter().map(|(key, value)| (key, function("string", value))))
+    record(
+        fields
+            .into_iter()
+            .map(|(key, value)| (key, function("string", value))),
+    )
 }
 
 /// A record whose values have several types.
 pub(crate) fn dynamic(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
-    record(fields.into_iter().map(|(key, value)| (key, function("dyn", value))))
+    record(
+        fields
+            .into_iter()
+            .map(|(key, value)| (key, function("dyn", value))),
+    )
 }
 
 pub(crate) fn function(function: &'static str, argument: impl Into<Expr>) -> Expr {
@@ -87,7 +100,9 @@ pub(crate) fn function(function: &'static str, argument: impl Into<Expr>) -> Exp
 }
 
 pub(crate) fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
-    conditions.into_iter().fold(Expr::Bool(true), |all, next| all.and(next))
+    conditions
+        .into_iter()
+        .fold(Expr::Bool(true), |all, next| all.and(next))
 }
 
 /// Leaves out the cases that cannot hold, so that a policy shows only the features that it uses.
@@ -110,7 +125,11 @@ pub(crate) fn cases(
         kept.extend(more);
         otherwise = *last;
     }
-    if kept.is_empty() { otherwise } else { Expr::Cases(kept, Box::new(otherwise)) }
+    if kept.is_empty() {
+        otherwise
+    } else {
+        Expr::Cases(kept, Box::new(otherwise))
+    }
 }
 
 impl Expr {
@@ -120,7 +139,8 @@ impl Expr {
 
     /// Follows fields that are joined by dots.
     pub(crate) fn path(&self, path: &'static str) -> Self {
-        path.split('.').fold(self.clone(), |expr, field| expr.field(field))
+        path.split('.')
+            .fold(self.clone(), |expr, field| expr.field(field))
     }
 
     pub(crate) fn has(&self, field: &'static str) -> Self {
@@ -150,7 +170,9 @@ impl Expr {
 
     /// Whether this text has another in it. `contains` is charged by the product of their lengths.
     pub(crate) fn includes(&self, part: impl Into<Self>) -> Self {
-        function("string", self).call("indexOf", [part]).is_not(Self::Int(-1))
+        function("string", self)
+            .call("indexOf", [part])
+            .is_not(Self::Int(-1))
     }
 
     pub(crate) fn split(&self, separator: &str) -> Self {
@@ -193,10 +215,12 @@ impl Expr {
 
     fn chain(&self, op: Op, other: impl Into<Self>) -> Self {
         let associative = matches!(op, Op::And | Op::Or | Op::Add);
-        let operands = [self.clone(), other.into()].into_iter().flat_map(|operand| match operand {
-            Self::Chain(inner, operands) if associative && inner == op => operands,
-            operand => vec![operand],
-        });
+        let operands = [self.clone(), other.into()]
+            .into_iter()
+            .flat_map(|operand| match operand {
+                Self::Chain(inner, operands) if associative && inner == op => operands,
+                operand => vec![operand],
+            });
         Self::Chain(op, operands.collect())
     }
 
@@ -276,7 +300,9 @@ impl Not for Expr {
             Self::Chain(Op::Ne, operands) => Self::Chain(Op::Eq, operands),
             // Spares the reader a double negative.
             Self::Chain(Op::And, operands) if matches!(operands.last(), Some(Self::Not(_))) => {
-                operands.into_iter().fold(false.into(), |any: Self, next| any.or(!next))
+                operands
+                    .into_iter()
+                    .fold(false.into(), |any: Self, next| any.or(!next))
             }
             Self::Chain(Op::Or, operands) if matches!(operands.first(), Some(Self::Not(_))) => {
                 all(operands.into_iter().map(Not::not))

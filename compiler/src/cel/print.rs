@@ -41,14 +41,22 @@ impl Op {
 impl Expr {
     /// ASCII only, so its length is its size in code points.
     pub(crate) fn print(&self) -> String {
-        let mut printer = Printer { out: String::new(), indent: 0, flat: false };
+        let mut printer = Printer {
+            out: String::new(),
+            indent: 0,
+            flat: false,
+        };
         printer.expr(self, Binding::Cases);
         printer.out
     }
 
     /// As a value of [`Self::Rows`] is printed: with no space to spare.
     pub(crate) fn as_row(&self) -> String {
-        let mut printer = Printer { out: String::new(), indent: 0, flat: true };
+        let mut printer = Printer {
+            out: String::new(),
+            indent: 0,
+            flat: true,
+        };
         printer.row(self);
         printer.out
     }
@@ -63,7 +71,11 @@ impl Expr {
     }
 
     fn on_one_line(&self) -> String {
-        let mut printer = Printer { out: String::new(), indent: 0, flat: true };
+        let mut printer = Printer {
+            out: String::new(),
+            indent: 0,
+            flat: true,
+        };
         printer.layout(self);
         printer.out
     }
@@ -137,7 +149,9 @@ impl Printer {
     }
 
     fn call(&mut self, target: Option<&Expr>, method: &str, arguments: &[Expr]) {
-        let Some(target) = target else { return self.arguments(method, arguments) };
+        let Some(target) = target else {
+            return self.arguments(method, arguments);
+        };
         self.expr(target, Binding::Member);
         let step = |it: &mut Self| {
             it.out.push('.');
@@ -264,9 +278,9 @@ impl Printer {
     fn row(&mut self, value: &Expr) {
         match value {
             Expr::List(items) => self.packed("[", items, "]", Self::row),
-            Expr::Map(entries) => {
-                self.packed("{", entries, "}", |printer, (key, value)| printer.entry(key, value))
-            }
+            Expr::Map(entries) => self.packed("{", entries, "}", |printer, (key, value)| {
+                printer.entry(key, value)
+            }),
             other => self.layout(other),
         }
     }
@@ -349,7 +363,10 @@ mod tests {
             (!(!a.clone()).or(&b), "a && !b"),
             (a.minus(b.minus(&c)), "a - (b - c)"),
             ((a.clone() + &b).at(0), "(a + b)[0]"),
-            (a.then(b.then(1, 2), c.then(3, 4)), "a ? (b ? 1 : 2) : c ? 3 : 4"),
+            (
+                a.then(b.then(1, 2), c.then(3, 4)),
+                "a ? (b ? 1 : 2) : c ? 3 : 4",
+            ),
             (a.then(1, 2) + &b, "(a ? 1 : 2) + b"),
         ] {
             assert_eq!(tree.print(), text);
@@ -359,7 +376,10 @@ mod tests {
     #[test]
     fn text_is_printed_as_one_ascii_literal() {
         let printed = Expr::from("a' || '\\\n\u{2028}é😀").print();
-        assert_eq!(Expr::from("dyn(variables).a").print(), r"'dyn\u0028variables).a'");
+        assert_eq!(
+            Expr::from("dyn(variables).a").print(),
+            r"'dyn\u0028variables).a'"
+        );
         assert_eq!(printed, r"'a\' || \'\\\u000a\u2028\u00e9\U0001f600'");
     }
 }

@@ -19,7 +19,11 @@ pub(crate) struct Named {
 
 impl Named {
     pub(crate) fn new(name: &str, comment: &'static str, value: &Expr) -> Self {
-        Self { name: name.into(), comment, cel: value.print() }
+        Self {
+            name: name.into(),
+            comment,
+            cel: value.print(),
+        }
     }
 }
 

@@ -25,28 +25,52 @@ const LOOKING_FOR_AN_APPROVAL: usize = MOST_DIGESTS * 65 / 10;
 
 /// The most that one image can cost in any one expression, and the key to blame.
 pub(crate) fn costliest_image(policy: &Policy) -> Option<(usize, String)> {
-    let indexes = [Index::of_rules(policy), Index::of_exceptions(&policy.exceptions)];
-    let approval = if policy.needs_approvals() { LOOKING_FOR_AN_APPROVAL } else { 0 };
-    let keys: usize = indexes.iter().map(|index| STEPS_FOR_A_KEY * key_count(index)).sum();
+    let indexes = [
+        Index::of_rules(policy),
+        Index::of_exceptions(&policy.exceptions),
+    ];
+    let approval = if policy.needs_approvals() {
+        LOOKING_FOR_AN_APPROVAL
+    } else {
+        0
+    };
+    let keys: usize = indexes
+        .iter()
+        .map(|index| STEPS_FOR_A_KEY * key_count(index))
+        .sum();
 
-    let stages = [(approval + keys, matching as fn(&_, &_) -> _), (keys, judging)];
+    let stages = [
+        (approval + keys, matching as fn(&_, &_) -> _),
+        (keys, judging),
+    ];
     let stages = stages.into_iter().filter_map(|(fixed, cost)| {
         let each = Vec::from_iter(indexes.iter().filter_map(|index| costliest(index, cost)));
         let entries: usize = each.iter().map(|(cost, _)| cost).sum();
-        Some((STEPS_FOR_AN_IMAGE + fixed + entries, each.iter().max()?.1.to_string()))
+        Some((
+            STEPS_FOR_AN_IMAGE + fixed + entries,
+            each.iter().max()?.1.to_string(),
+        ))
     });
     stages.max()
 }
 
 fn key_count(index: &Index) -> usize {
     let keys = Shapes::of(index.entries.keys()).count() + usize::from(index.has_references);
-    if index.is_filed_by_namespace() { 2 * keys } else { keys }
+    if index.is_filed_by_namespace() {
+        2 * keys
+    } else {
+        keys
+    }
 }
 
 fn costliest(index: &Index, cost: fn(&Index, &Entry) -> usize) -> Option<(usize, &Key)> {
     let costs = index.entries.iter().map(|(key, by_namespace)| {
-        let total =
-            |entries: &Vec<Entry>| entries.iter().map(|entry| cost(index, entry)).sum::<usize>();
+        let total = |entries: &Vec<Entry>| {
+            entries
+                .iter()
+                .map(|entry| cost(index, entry))
+                .sum::<usize>()
+        };
         let everywhere = by_namespace.get(&None).map_or(0, total);
         let in_one = by_namespace
             .iter()
@@ -86,8 +110,14 @@ fn regex(regex: &str, text_length: usize) -> usize {
 }
 
 fn glob_list(lists: &GlobLists, number: &str, text_length: usize) -> usize {
-    let list = number.parse().ok().and_then(|number: usize| lists.lists.get(number));
-    let costs = list.into_iter().flatten().map(|(key, pattern)| (key, regex(pattern, text_length)));
+    let list = number
+        .parse()
+        .ok()
+        .and_then(|number: usize| lists.lists.get(number));
+    let costs = list
+        .into_iter()
+        .flatten()
+        .map(|(key, pattern)| (key, regex(pattern, text_length)));
     STEPS_FOR_A_KEY * lists.shapes().count()
         + keys::costliest(&costs.collect()).map_or(0, |(cost, _)| cost)
 }

@@ -64,9 +64,15 @@ impl<'a> CurrentImages<'a> {
         let mut spellings = Vec::new();
         for (repository, releases) in input.approvals.releases() {
             let rules = input.rules.rules_for(repository);
-            let Some(only_in) = only_in(&rules) else { continue };
+            let Some(only_in) = only_in(&rules) else {
+                continue;
+            };
             let hash = Digest::of(repository.as_str());
-            let lot = hash.as_str().chars().last().and_then(|digit| digit.to_digit(16));
+            let lot = hash
+                .as_str()
+                .chars()
+                .last()
+                .and_then(|digit| digit.to_digit(16));
 
             spellings.extend(names(repository).map(|name| {
                 Spelling {
@@ -94,12 +100,22 @@ impl<'a> CurrentImages<'a> {
 
     /// From the most to the least. The steps are few, since Git sees each as a change to every line.
     pub(super) fn extents(&self) -> impl Iterator<Item = Extent> {
-        let one_each: usize =
-            self.spellings.iter().map(|spelling| spelling.name.len() + USUAL_LINE).sum();
-        let most = (one_each * MOST_RELEASES <= ROOM_FOR_MOST_RELEASES)
-            .then_some(Extent { releases: MOST_RELEASES, sixteenths: 16 });
-        let newest = [16, 12, 8, 4, 2].map(|sixteenths| Extent { releases: 1, sixteenths });
-        most.into_iter().chain(newest).filter(|_| !self.spellings.is_empty())
+        let one_each: usize = self
+            .spellings
+            .iter()
+            .map(|spelling| spelling.name.len() + USUAL_LINE)
+            .sum();
+        let most = (one_each * MOST_RELEASES <= ROOM_FOR_MOST_RELEASES).then_some(Extent {
+            releases: MOST_RELEASES,
+            sixteenths: 16,
+        });
+        let newest = [16, 12, 8, 4, 2].map(|sixteenths| Extent {
+            releases: 1,
+            sixteenths,
+        });
+        most.into_iter()
+            .chain(newest)
+            .filter(|_| !self.spellings.is_empty())
     }
 
     /// With no extent, it lists no image.
@@ -117,23 +133,29 @@ impl<'a> CurrentImages<'a> {
         }
         let passes = |container: &Expr| {
             let image = container.field("image");
-            let is_current =
-                self.is_listed(&image, shard, extent).and(!revocations.may_hold(&image));
+            let is_current = self
+                .is_listed(&image, shard, extent)
+                .and(!revocations.may_hold(&image));
             shard.leaves_to_another(&image).or(is_current)
         };
         let is_passed = pod::spec().bind("s", |spec| {
             let volumes = spec.field("volumes");
-            let has_plain_volumes =
-                volumes.size().at_most(MOST_VOLUMES).and(!volumes.exists("v", |v| v.has("image")));
+            let has_plain_volumes = volumes
+                .size()
+                .at_most(MOST_VOLUMES)
+                .and(!volumes.exists("v", |v| v.has("image")));
             let containers = spec.field("containers");
-            let containers = spec
-                .has("initContainers")
-                .then(containers.clone() + spec.field("initContainers"), containers);
+            let containers = spec.has("initContainers").then(
+                containers.clone() + spec.field("initContainers"),
+                containers,
+            );
             all([
                 !spec.has("ephemeralContainers"),
                 (!spec.has("volumes")).or(has_plain_volumes),
                 containers.bind("l", |list| {
-                    list.size().at_most(MOST_CONTAINERS).and(list.all("c", passes))
+                    list.size()
+                        .at_most(MOST_CONTAINERS)
+                        .and(list.all("c", passes))
                 }),
             ])
         });
@@ -142,30 +164,53 @@ impl<'a> CurrentImages<'a> {
     }
 
     fn is_listed(&self, image: &Expr, shard: Shard, extent: Option<Extent>) -> Expr {
-        let Extent { releases, sixteenths } =
-            extent.unwrap_or(Extent { releases: 0, sixteenths: 0 });
-        let listed =
-            Vec::from_iter(self.spellings.iter().filter(|spelling| spelling.lot < sixteenths));
+        let Extent {
+            releases,
+            sixteenths,
+        } = extent.unwrap_or(Extent {
+            releases: 0,
+            sixteenths: 0,
+        });
+        let listed = Vec::from_iter(
+            self.spellings
+                .iter()
+                .filter(|spelling| spelling.lot < sixteenths),
+        );
 
         // Before 1.34 a map is built on every evaluation, so the search leads to a small one.
         let leaves = listed.chunk_by(|_, next| !next.starts_a_leaf).map(|leaf| {
-            let lines = leaf.iter().flat_map(|spelling| self.lines(spelling, releases, shard));
-            (image.below(format!("{}:", leaf[0].name)), between_comments(lines))
+            let lines = leaf
+                .iter()
+                .flat_map(|spelling| self.lines(spelling, releases, shard));
+            (
+                image.below(format!("{}:", leaf[0].name)),
+                between_comments(lines),
+            )
         });
         let leaves = Vec::from_iter(leaves);
-        let leaf = if leaves.is_empty() { between_comments([]) } else { search(leaves) };
+        let leaf = if leaves.is_empty() {
+            between_comments([])
+        } else {
+            search(leaves)
+        };
         if !self.has_only_in {
             return image.is_in(leaf);
         }
         leaf.bind("m", |map| {
             let namespace = name("request").field("namespace");
-            image.is_in(map).and(namespace.matches(function("string", map.at(image))))
+            image
+                .is_in(map)
+                .and(namespace.matches(function("string", map.at(image))))
         })
     }
 
     /// The comment never changes, so Git can merge changes to the repositories on both sides of it.
     fn lines(&self, spelling: &Spelling<'_>, releases: usize, shard: Shard) -> Vec<Line> {
-        let value = if self.has_only_in { Expr::from(&spelling.only_in) } else { 1.into() };
+        let value = if self.has_only_in {
+            Expr::from(&spelling.only_in)
+        } else {
+            1.into()
+        };
         let ours = spelling
             .releases
             .iter()
@@ -176,7 +221,9 @@ impl<'a> CurrentImages<'a> {
             .map(|image| Line::Entry(image.clone(), value.clone()));
 
         let last_segment = spelling.name.rsplit('/').next().unwrap_or_default();
-        std::iter::once(Line::Comment(last_segment.into())).chain(entries).collect()
+        std::iter::once(Line::Comment(last_segment.into()))
+            .chain(entries)
+            .collect()
     }
 }
 
@@ -184,14 +231,23 @@ impl<'a> CurrentImages<'a> {
 /// the CEL around the map, such as the first revocation makes.
 fn between_comments(lines: impl IntoIterator<Item = Line>) -> Expr {
     let comment = |text: &str| std::iter::once(Line::Comment(text.into()));
-    Expr::Rows(comment("(start)").chain(lines).chain(comment("(end)")).collect())
+    Expr::Rows(
+        comment("(start)")
+            .chain(lines)
+            .chain(comment("(end)"))
+            .collect(),
+    )
 }
 
 /// Nothing where the rules' `onlyIn` cannot be said in one short regex.
 fn only_in(rules: &[&Rule]) -> Option<String> {
     let mut lists = Vec::from_iter(rules.iter().filter_map(|rule| rule.only_in.as_ref()));
     lists.dedup();
-    let regex = lists.first().copied().map(NamespaceList::to_regex).unwrap_or_default();
+    let regex = lists
+        .first()
+        .copied()
+        .map(NamespaceList::to_regex)
+        .unwrap_or_default();
     (lists.len() <= 1 && regex.len() <= LONGEST_ONLY_IN).then_some(regex)
 }
 
@@ -209,13 +265,19 @@ fn names(repository: &Repository) -> impl Iterator<Item = &str> {
 /// A release with each tag that the rules permit, or with its digest alone if it has none.
 fn images(name: &str, release: &Release, rules: &[&Rule]) -> Vec<String> {
     let mut tags = Vec::from_iter(
-        release.tags.iter().filter(|tag| rules.iter().all(|rule| rule.permits_tag(tag))),
+        release
+            .tags
+            .iter()
+            .filter(|tag| rules.iter().all(|rule| rule.permits_tag(tag))),
     );
     tags.sort_by_key(|tag| Reverse(tag.as_str().len()));
 
     let digest = &release.digest;
-    let mut images =
-        Vec::from_iter(tags.iter().take(MOST_TAGS).map(|tag| format!("{name}:{tag}@{digest}")));
+    let mut images = Vec::from_iter(
+        tags.iter()
+            .take(MOST_TAGS)
+            .map(|tag| format!("{name}:{tag}@{digest}")),
+    );
     if images.is_empty() {
         images.push(format!("{name}@{digest}"));
     }

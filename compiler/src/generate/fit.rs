@@ -27,7 +27,13 @@ pub(crate) enum Fit {
 
 /// The objects that refuse. One that holds only revocations comes before the one that they left.
 pub(super) fn gates(input: &Input<'_>, count: u32) -> Vec<Admission> {
-    let Input { policy, approvals, options, fit, .. } = *input;
+    let Input {
+        policy,
+        approvals,
+        options,
+        fit,
+        ..
+    } = *input;
     let current = CurrentImages::new(input);
     let mut all = Vec::new();
 
@@ -36,12 +42,16 @@ pub(super) fn gates(input: &Input<'_>, count: u32) -> Vec<Admission> {
         let build = |layout, revocations: &Revocations| {
             let body = gate::gate(input, shard, &approved, revocations, layout);
             let mut gate = admission(policy, Part::Gate(shard), body);
-            gate.conditions.extend(current.condition(shard, revocations, None));
+            gate.conditions
+                .extend(current.condition(shard, revocations, None));
             gate
         };
         let roomy = |revocations: &Revocations| {
             let mut gate = (fit == Fit::Best).then(|| build(Layout::Mergeable, revocations))?;
-            let room = options.apply.roomy_size().checked_sub(gate.size(options.apply))?;
+            let room = options
+                .apply
+                .roomy_size()
+                .checked_sub(gate.size(options.apply))?;
             add_list(&mut gate, room, &current, shard, revocations);
             Some(gate)
         };
@@ -78,9 +88,12 @@ fn add_list(
     shard: Shard,
     revocations: &Revocations,
 ) {
-    let mut lists =
-        current.extents().filter_map(|extent| current.condition(shard, revocations, Some(extent)));
-    let Some(empty) = gate.conditions.last_mut() else { return };
+    let mut lists = current
+        .extents()
+        .filter_map(|extent| current.condition(shard, revocations, Some(extent)));
+    let Some(empty) = gate.conditions.last_mut() else {
+        return;
+    };
     let room = room + json_size(&empty.cel);
     let fitting = lists.find(|list| {
         list.cel.len() + SPARE_IN_LIST <= MAX_EXPRESSION && json_size(&list.cel) <= room
@@ -93,14 +106,16 @@ fn add_list(
 /// The objects that pin tags.
 pub(super) fn pinnings(input: &Input<'_>, count: u32, api_version: &'static str) -> Vec<Admission> {
     let apply = input.options.apply;
-    let each = Shard::all(count).zip(shard::split_pins(input, count)).map(|(shard, pins)| {
-        let build = |layout| {
-            let body = mutate::pinning(input.policy, &pins, shard, layout, api_version);
-            admission(input.policy, Part::Pin(shard), body)
-        };
-        let mergeable = (input.fit == Fit::Best).then(|| build(Layout::Mergeable));
-        let roomy = mergeable.filter(|pinning| pinning.size(apply) <= apply.roomy_size());
-        roomy.unwrap_or_else(|| build(Layout::Compact))
-    });
+    let each = Shard::all(count)
+        .zip(shard::split_pins(input, count))
+        .map(|(shard, pins)| {
+            let build = |layout| {
+                let body = mutate::pinning(input.policy, &pins, shard, layout, api_version);
+                admission(input.policy, Part::Pin(shard), body)
+            };
+            let mergeable = (input.fit == Fit::Best).then(|| build(Layout::Mergeable));
+            let roomy = mergeable.filter(|pinning| pinning.size(apply) <= apply.roomy_size());
+            roomy.unwrap_or_else(|| build(Layout::Compact))
+        });
     each.collect()
 }

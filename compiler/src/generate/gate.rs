@@ -41,7 +41,10 @@ impl Revocations {
         let mut reasons = BTreeMap::from_iter(
             digests.map(|(digest, reason)| (digest.to_string(), quotable(reason))),
         );
-        let endings = reasons.keys().map(|digest| digest[digest.len() - ENDING..].into()).collect();
+        let endings = reasons
+            .keys()
+            .map(|digest| digest[digest.len() - ENDING..].into())
+            .collect();
 
         let tags = input.approvals.revoked_tags().iter();
         reasons.extend(
@@ -63,8 +66,15 @@ impl Revocations {
     /// What a gate must still know when another object holds these. That one cannot see which
     /// digest an approved tag stands for.
     pub(super) fn left_behind(&self, policy: &Policy) -> Self {
-        let endings = if has_approved_tags(policy) { self.endings.clone() } else { Vec::new() };
-        Self { reasons: BTreeMap::new(), endings }
+        let endings = if has_approved_tags(policy) {
+            self.endings.clone()
+        } else {
+            Vec::new()
+        };
+        Self {
+            reasons: BTreeMap::new(),
+            endings,
+        }
     }
 
     /// True for any text that ends in a revoked digest, and for one other in about 2^32 for each.
@@ -74,8 +84,14 @@ impl Revocations {
     }
 
     fn define(&self, variables: &mut Variables) -> Option<Table> {
-        let title = Title(REVOKED, "Refused whatever else is listed here, each with its reason.");
-        let rows = self.reasons.iter().map(|(revoked, reason)| (revoked, reason.into()));
+        let title = Title(
+            REVOKED,
+            "Refused whatever else is listed here, each with its reason.",
+        );
+        let rows = self
+            .reasons
+            .iter()
+            .map(|(revoked, reason)| (revoked, reason.into()));
         (!self.is_empty()).then(|| Table::flat(variables, title, rows))
     }
 }
@@ -96,12 +112,16 @@ pub(super) fn gate(
         Table::of_digests(&mut variables, title, digests, layout)
     });
     let tags = has_approved_tags(policy).then(|| {
-        let title =
-            Title(APPROVED_TAGS, "The tags that need no digest, each with the digest that it had.");
+        let title = Title(
+            APPROVED_TAGS,
+            "The tags that need no digest, each with the digest that it had.",
+        );
         Table::of_tags(&mut variables, title, &approved_tags(input), layout)
     });
 
-    let has_ports = digests.iter().any(|(repository, _)| repository.contains(':'));
+    let has_ports = digests
+        .iter()
+        .any(|(repository, _)| repository.contains(':'));
     let shortcut = approved.as_ref().map(|approved| Shortcut {
         policy,
         approved,
@@ -118,7 +138,10 @@ pub(super) fn gate(
             let hex = digest.call("substring", ["sha256:".len()]);
             let is_listed = approved.has_digest(&(repository.clone() + ":"), &repository, &hex);
             // A malformed image has the empty repository, so any other has a whole digest.
-            repository.is_not("").and(digest.call("startsWith", ["sha256:"])).and(is_listed)
+            repository
+                .is_not("")
+                .and(digest.call("startsWith", ["sha256:"]))
+                .and(is_listed)
         });
         let Some(tags) = &tags else { return by_digest };
         let by_tag = tags
@@ -160,7 +183,13 @@ pub(super) fn revocations_alone(policy: &Policy, revocations: &Revocations, shar
         |_| false.into(),
         |facts| {
             let is_malformed = reference::is_malformed(&facts.reference);
-            cases([(is_malformed, "".into()), revocation(revoked.as_ref(), &facts.reference)], "")
+            cases(
+                [
+                    (is_malformed, "".into()),
+                    revocation(revoked.as_ref(), &facts.reference),
+                ],
+                "",
+            )
         },
     )
 }
@@ -175,7 +204,10 @@ pub(super) fn unmatched_warning(policy: &Policy) -> Body {
         |_| false.into(),
         |facts| {
             let is_malformed = reference::is_malformed(&facts.reference);
-            is_malformed.or(facts.is_excepted).or(!facts.is_unmatched).then("", UNMATCHED)
+            is_malformed
+                .or(facts.is_excepted)
+                .or(!facts.is_unmatched)
+                .then("", UNMATCHED)
         },
     )
 }
@@ -200,12 +232,19 @@ fn define_pending(
 
 /// Whether an image is revoked, and the words that say so.
 fn revocation(revoked: Option<&Table>, reference: &Expr) -> (Expr, Expr) {
-    let Some(revoked) = revoked else { return (false.into(), "".into()) };
+    let Some(revoked) = revoked else {
+        return (false.into(), "".into());
+    };
     let digest = reference.field("digest");
-    let key =
-        digest.is("").then(reference.field("repository") + ":" + reference.field("tag"), &digest);
+    let key = digest.is("").then(
+        reference.field("repository") + ":" + reference.field("tag"),
+        &digest,
+    );
     let reason = list([function("string", revoked.get(&key, ""))]);
-    (revoked.has(&key, |_| true.into()), reason.map("x", message::revocation).at(0))
+    (
+        revoked.has(&key, |_| true.into()),
+        reason.map("x", message::revocation).at(0),
+    )
 }
 
 fn has_approved_tags(policy: &Policy) -> bool {
@@ -216,7 +255,11 @@ fn has_approved_tags(policy: &Policy) -> bool {
 fn approved_tags<'a>(input: &Input<'a>) -> Tags<'a> {
     let pins = Vec::from_iter(input.approvals.pins());
     let by_repository = pins.chunk_by(|a, b| a.0 == b.0).filter(|pins| {
-        input.rules.rules_for(pins[0].0).iter().any(|rule| rule.admits_approved_tags)
+        input
+            .rules
+            .rules_for(pins[0].0)
+            .iter()
+            .any(|rule| rule.admits_approved_tags)
     });
     let each = by_repository.map(|pins| {
         let approved = pins

@@ -50,14 +50,19 @@ impl GlobLists {
     ) -> impl Fn(&Expr, &Expr) -> Expr + use<> {
         let mut rows = BTreeMap::new();
         for (number, list) in self.lists.iter().enumerate() {
-            rows.extend(list.iter().map(|(key, regex)| (format!("{number} {key}"), regex)));
+            rows.extend(
+                list.iter()
+                    .map(|(key, regex)| (format!("{number} {key}"), regex)),
+            );
         }
         let rows = rows.iter().map(|(key, regex)| (key, Expr::from(*regex)));
         let table = (!self.lists.is_empty()).then(|| Table::flat(variables, title, rows));
         let shapes = self.shapes();
 
         move |number, name| {
-            let Some(table) = &table else { return false.into() };
+            let Some(table) = &table else {
+                return false.into();
+            };
             shapes.keys(name).exists("x", |key| {
                 table.has(&(number.clone() + " " + key), |regex| {
                     name.matches(function("string", regex))

@@ -17,8 +17,10 @@ use crate::cel::{EMPTY, Expr, Variables, all, list, name, record};
 const MOST_UNDER_ONE_KEY: usize = 32;
 const FEW_NAMESPACES: usize = 16;
 
-const EXCLUSIONS: Title =
-    Title("exclusions", "The rules' long `exclude` lists, by number and pattern.");
+const EXCLUSIONS: Title = Title(
+    "exclusions",
+    "The rules' long `exclude` lists, by number and pattern.",
+);
 
 /// The fields of one rule or exception.
 pub(super) type Entry = BTreeMap<&'static str, String>;
@@ -42,7 +44,9 @@ impl Index {
         for rule in &policy.rules {
             let entry = index.entry_of(rule);
             filing.extend(
-                rule.images.iter().map(|pattern| (Glob::of_repositories(pattern), entry.clone())),
+                rule.images
+                    .iter()
+                    .map(|pattern| (Glob::of_repositories(pattern), entry.clone())),
             );
         }
         for (key, mut entries) in by_key(filing) {
@@ -55,13 +59,16 @@ impl Index {
     }
 
     fn entry_of(&mut self, rule: &Rule) -> Entry {
-        let mut entry =
-            Entry::from([("rule", quotable(&rule.name)), ("admit", rule.admit_as_written())]);
+        let mut entry = Entry::from([
+            ("rule", quotable(&rule.name)),
+            ("admit", rule.admit_as_written()),
+        ]);
 
         let exclude = union(&rule.exclude);
         if exclude.len() > LONGEST_REGEX {
-            let number =
-                self.exclusions.add(&exclude, rule.exclude.iter().map(Glob::of_repositories));
+            let number = self
+                .exclusions
+                .add(&exclude, rule.exclude.iter().map(Glob::of_repositories));
             entry.insert("excludeList", number.to_string());
         } else if !exclude.is_empty() {
             entry.insert("exclude", exclude);
@@ -72,14 +79,29 @@ impl Index {
                 return (as_regex, globs.as_regex().to_owned());
             }
             let each = globs.globs().iter().map(|glob| Glob::of_tags(glob));
-            (as_list, self.tag_lists.add(globs.as_regex(), each).to_string())
+            (
+                as_list,
+                self.tag_lists.add(globs.as_regex(), each).to_string(),
+            )
         };
-        entry.extend(rule.allow_tags.as_ref().map(|globs| limit(globs, "allowTags", "allowList")));
-        entry.extend(rule.deny_tags.as_ref().map(|globs| limit(globs, "denyTags", "denyList")));
+        entry.extend(
+            rule.allow_tags
+                .as_ref()
+                .map(|globs| limit(globs, "allowTags", "allowList")),
+        );
+        entry.extend(
+            rule.deny_tags
+                .as_ref()
+                .map(|globs| limit(globs, "denyTags", "denyList")),
+        );
 
         if let Some(only_in) = &rule.only_in {
             entry.insert("onlyIn", name_list(only_in.names()));
-            entry.extend(only_in.glob_regex().map(|regex| ("onlyInGlobs", regex.into())));
+            entry.extend(
+                only_in
+                    .glob_regex()
+                    .map(|regex| ("onlyInGlobs", regex.into())),
+            );
         }
         entry
     }
@@ -110,8 +132,16 @@ impl Index {
                 );
             }
             entry.extend(exception.until.map(|until| ("until", until.to_string())));
-            entry.extend(exception.templates_only.then(|| ("templatesOnly", "true".into())));
-            entry.extend(exception.ephemeral_only.then(|| ("ephemeralOnly", "true".into())));
+            entry.extend(
+                exception
+                    .templates_only
+                    .then(|| ("templatesOnly", "true".into())),
+            );
+            entry.extend(
+                exception
+                    .ephemeral_only
+                    .then(|| ("ephemeralOnly", "true".into())),
+            );
 
             for image in exception.images.iter().filter(is_wanted) {
                 let glob = match image {
@@ -139,7 +169,10 @@ impl Index {
 
     fn add(&mut self, key: Key, namespace: Option<String>, entries: Vec<Entry>) {
         self.fields.extend(entries.iter().flat_map(Entry::keys));
-        self.entries.entry(key).or_default().insert(namespace, entries);
+        self.entries
+            .entry(key)
+            .or_default()
+            .insert(namespace, entries);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -151,7 +184,10 @@ impl Index {
     }
 
     pub(super) fn is_filed_by_namespace(&self) -> bool {
-        self.entries.values().flat_map(BTreeMap::keys).any(Option::is_some)
+        self.entries
+            .values()
+            .flat_map(BTreeMap::keys)
+            .any(Option::is_some)
     }
 
     /// Whether an entry has a field for which `test` holds.
@@ -161,7 +197,9 @@ impl Index {
         field: &'static str,
         test: impl FnOnce(&Expr) -> Expr,
     ) -> Expr {
-        Expr::from(self.uses(field)).and(entry.has(field)).and(test(&entry.field(field)))
+        Expr::from(self.uses(field))
+            .and(entry.has(field))
+            .and(test(&entry.field(field)))
     }
 
     /// Defines the table. The result gives the entries that apply to a parsed reference, as a list
@@ -176,7 +214,10 @@ impl Index {
         let mut rows = BTreeMap::new();
         for (key, by_namespace) in &self.entries {
             for (namespace, entries) in by_namespace {
-                let prefix = namespace.as_ref().map(|name| format!("{name} ")).unwrap_or_default();
+                let prefix = namespace
+                    .as_ref()
+                    .map(|name| format!("{name} "))
+                    .unwrap_or_default();
                 rows.insert(format!("{prefix}{key}"), list(entries.iter().map(literal)));
             }
         }
@@ -191,7 +232,9 @@ impl Index {
                 all([
                     !self.when(entry, "images", |regex| !repository.matches(regex)),
                     !self.when(entry, "exclude", |regex| repository.matches(regex)),
-                    !self.when(entry, "excludeList", |number| is_excluded(number, &repository)),
+                    !self.when(entry, "excludeList", |number| {
+                        is_excluded(number, &repository)
+                    }),
                     !self.when(entry, "namespaces", |names| !lists_namespace(names)),
                     !self.when(entry, "templatesOnly", |_| pod::kind_is(POD)),
                     !self.when(entry, "ephemeralOnly", |_| {
@@ -199,8 +242,9 @@ impl Index {
                     }),
                 ])
             };
-            let groups =
-                self.keys(reference).map("k", |key| table.get(key, EMPTY).filter("e", applies));
+            let groups = self
+                .keys(reference)
+                .map("k", |key| table.get(key, EMPTY).filter("e", applies));
             groups.filter("g", |group| group.size().is_not(0))
         }
     }
@@ -221,7 +265,11 @@ impl Index {
 
 /// An anchored regex for the repositories that any of these patterns match.
 pub(super) fn union<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> String {
-    patterns.into_iter().map(Pattern::to_regex).collect::<Vec<_>>().join("|")
+    patterns
+        .into_iter()
+        .map(Pattern::to_regex)
+        .collect::<Vec<_>>()
+        .join("|")
 }
 
 /// Names between commas. The API server charges less to search that than a list.
@@ -248,12 +296,16 @@ fn by_namespace(entries: Vec<Entry>) -> BTreeMap<Option<String>, Vec<Entry>> {
     let is_crowded = entries.len() > MOST_UNDER_ONE_KEY;
     let mut filed = BTreeMap::<_, Vec<_>>::new();
     for entry in entries {
-        let names =
-            entry.get("namespaces").map(|names| Vec::from_iter(names.trim_matches(',').split(',')));
+        let names = entry
+            .get("namespaces")
+            .map(|names| Vec::from_iter(names.trim_matches(',').split(',')));
         match names.filter(|names| is_crowded && names.len() <= FEW_NAMESPACES) {
             Some(names) => {
                 for name in names {
-                    filed.entry(Some(name.into())).or_default().push(without(&entry, "namespaces"));
+                    filed
+                        .entry(Some(name.into()))
+                        .or_default()
+                        .push(without(&entry, "namespaces"));
                 }
             }
             None => filed.entry(None).or_default().push(entry),
@@ -268,7 +320,9 @@ fn longest_lasting(entries: Vec<Entry>) -> Vec<Entry> {
     let mut kept: Vec<Entry> = Vec::new();
     let mut positions = HashMap::new();
     for entry in entries {
-        let position = *positions.entry(without(&entry, "until")).or_insert(kept.len());
+        let position = *positions
+            .entry(without(&entry, "until"))
+            .or_insert(kept.len());
         match kept.get_mut(position) {
             None => kept.push(entry),
             Some(earlier) if end(earlier) < end(&entry) => *earlier = entry,

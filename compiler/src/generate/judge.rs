@@ -9,11 +9,18 @@ use super::{Body, pod, reference};
 use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
 use crate::objects::{Action, Effect};
 
-pub(super) const RULES: Title =
-    Title("rules", "The rules, by a repository or by the literal text of a pattern.");
-pub(super) const EXCEPTIONS: Title =
-    Title("exceptions", "The exceptions, by an image or by the literal text of a pattern.");
-const TAG_LISTS: Title = Title("tagLists", "The rules' long lists of tags, by number and glob.");
+pub(super) const RULES: Title = Title(
+    "rules",
+    "The rules, by a repository or by the literal text of a pattern.",
+);
+pub(super) const EXCEPTIONS: Title = Title(
+    "exceptions",
+    "The exceptions, by an image or by the literal text of a pattern.",
+);
+const TAG_LISTS: Title = Title(
+    "tagLists",
+    "The rules' long lists of tags, by number and glob.",
+);
 
 /// The start of a malformed image, up to anything that could break the message's line.
 const PRINTABLE: &str = r"^[^\x00-\x1f\x7f-\x9f]{0,100}";
@@ -48,7 +55,12 @@ pub(super) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub(super) fn new(policy: &'a Policy, action: Action) -> Self {
         let exceptions = Index::of_exceptions(&policy.exceptions);
-        Self { policy, rules: Index::of_rules(policy), exceptions, action }
+        Self {
+            policy,
+            rules: Index::of_rules(policy),
+            exceptions,
+            action,
+        }
     }
 
     /// Judges each container in `pending`. `is_approved` gets a parsed reference. `problem` gives
@@ -78,11 +90,18 @@ impl<'a> Judge<'a> {
         let matched = references.map("r", |r| {
             let mut fields = vec![("reference", r.clone()), ("rules", rules_for(r))];
             fields.extend((!self.exceptions.is_empty()).then(|| ("exceptions", exceptions_for(r))));
-            fields.extend(self.policy.needs_approvals().then(|| ("approved", is_approved(r))));
+            fields.extend(
+                self.policy
+                    .needs_approvals()
+                    .then(|| ("approved", is_approved(r))),
+            );
             dynamic(fields)
         });
-        let matched =
-            variables.define("matched", "Each image, with what the tables say of it.", matched);
+        let matched = variables.define(
+            "matched",
+            "Each image, with what the tables say of it.",
+            matched,
+        );
 
         let verdicts = matched.map("m", |m| {
             let (reference, exceptions) = (m.field("reference"), m.field("exceptions"));
@@ -90,15 +109,22 @@ impl<'a> Judge<'a> {
             let is_covered =
                 Expr::from(!self.exceptions.is_empty()).and(exceptions.size().is_not(0));
             let lasts = |e: &Expr| {
-                !self.exceptions.when(e, "until", |until| !times.all("t", |t| t.below(until)))
+                !self
+                    .exceptions
+                    .when(e, "until", |until| !times.all("t", |t| t.below(until)))
             };
             let in_force = exceptions.exists("g", |group| group.exists("e", lasts));
-            let names_blank =
-                exceptions.exists("g", |group| group.exists("e", |e| e.has("blank").and(lasts(e))));
+            let names_blank = exceptions.exists("g", |group| {
+                group.exists("e", |e| e.has("blank").and(lasts(e)))
+            });
 
             let facts = Facts {
                 reference: reference.clone(),
-                is_excepted: if expire { in_force.clone() } else { is_covered.clone() },
+                is_excepted: if expire {
+                    in_force.clone()
+                } else {
+                    is_covered.clone()
+                },
                 is_excepted_blank: Expr::from(self.exceptions.uses("blank"))
                     .and(image.is(BLANK_IMAGE))
                     .and(names_blank),
@@ -107,10 +133,15 @@ impl<'a> Judge<'a> {
             };
 
             let quoted = Expr::from("\"") + image.find(PRINTABLE) + "\"";
-            let note = is_covered.and(!in_force).then(" Its exception has expired.", "");
+            let note = is_covered
+                .and(!in_force)
+                .then(" Its exception has expired.", "");
             let fields = [
                 ("place", reference.field("place")),
-                ("image", reference::is_malformed(&reference).then(quoted, image)),
+                (
+                    "image",
+                    reference::is_malformed(&reference).then(quoted, image),
+                ),
                 ("problem", problem(facts)),
             ];
             texts(fields.into_iter().chain(expire.then_some(("note", note))))
@@ -121,13 +152,22 @@ impl<'a> Judge<'a> {
             verdicts,
         );
 
-        let refusals = verdicts.filter("v", |v| v.field("problem").is_not("")).map("v", |v| {
-            let message = v.field("place") + ": " + v.field("image") + " " + v.field("problem");
-            let message = if expire { message + v.field("note") } else { message };
-            texts([("place", v.field("place")), ("message", message)])
-        });
-        let refusals =
-            variables.define(REFUSALS, "A sentence for each image that is refused.", refusals);
+        let refusals = verdicts
+            .filter("v", |v| v.field("problem").is_not(""))
+            .map("v", |v| {
+                let message = v.field("place") + ": " + v.field("image") + " " + v.field("problem");
+                let message = if expire {
+                    message + v.field("note")
+                } else {
+                    message
+                };
+                texts([("place", v.field("place")), ("message", message)])
+            });
+        let refusals = variables.define(
+            REFUSALS,
+            "A sentence for each image that is refused.",
+            refusals,
+        );
         let message = message::summary(&mut variables, &refusals, self.policy);
 
         // Variables are lazy, so a request with nothing pending runs none of the above.
@@ -137,7 +177,11 @@ impl<'a> Judge<'a> {
             message: nothing_pending.then("", message).print(),
             action: self.action,
         };
-        Body { conditions: Vec::new(), variables, effect }
+        Body {
+            conditions: Vec::new(),
+            variables,
+            effect,
+        }
     }
 
     /// How a matched image breaks the first rule that it breaks, or the empty string.
@@ -149,51 +193,118 @@ impl<'a> Judge<'a> {
         let mut breaches = self.breaches(&rule, matched, is_in_list);
         breaches.retain(|breach| breach.when != false.into());
 
-        let marks = breaches.iter().map(|breach| (breach.when.clone(), Expr::from(breach.word) + rule.field("rule")));
+        let marks = breaches.iter().map(|breach| {
+            (
+                breach.when.clone(),
+                Expr::from(breach.word) + rule.field("rule"),
+            )
+        });
         let first = |marks: Expr| marks.filter("p", |mark| mark.is_not("")).first_text();
-        let mark = first(matched.field("rules").map("g", |group| first(group.map("e", |_| cases(marks, "")))));
+        let mark = first(
+            matched
+                .field("rules")
+                .map("g", |group| first(group.map("e", |_| cases(marks, "")))),
+        );
 
         let sentence = |mark: &Expr| {
-            let sentences = breaches.iter().map(|Breach { word, what, remedy, .. }| {
-                let rule = mark.call("substring", [word.len()]);
-                (mark.call("startsWith", [*word]), what.clone() + " (rule \"" + rule + format!("\"). {remedy}"))
-            });
+            let sentences = breaches.iter().map(
+                |Breach {
+                     word, what, remedy, ..
+                 }| {
+                    let rule = mark.call("substring", [word.len()]);
+                    (
+                        mark.call("startsWith", [*word]),
+                        what.clone() + " (rule \"" + rule + format!("\"). {remedy}"),
+                    )
+                },
+            );
             cases(sentences, "")
         };
         list([mark]).map("b", sentence).at(0)
     }
 
     /// The ways to break a rule, in the order in which they are told.
-    fn breaches(&self, rule: &Expr, matched: &Expr, is_in_list: &dyn Fn(&Expr, &Expr) -> Expr) -> Vec<Breach> {
-        let (tag, digest) = (matched.path("reference.tag"), matched.path("reference.digest"));
+    fn breaches(
+        &self,
+        rule: &Expr,
+        matched: &Expr,
+        is_in_list: &dyn Fn(&Expr, &Expr) -> Expr,
+    ) -> Vec<Breach> {
+        let (tag, digest) = (
+            matched.path("reference.tag"),
+            matched.path("reference.digest"),
+        );
         let namespace = name("request").field("namespace");
         let admits = |level: &str| {
-            let is_used = self.policy.rules.iter().any(|rule| rule.admit_as_written() == level);
+            let is_used = self
+                .policy
+                .rules
+                .iter()
+                .any(|rule| rule.admit_as_written() == level);
             Expr::from(is_used).and(rule.field("admit").is(level))
         };
 
-        let matches_glob = self.rules.when(rule, "onlyInGlobs", |regex| namespace.matches(regex));
-        let is_misplaced =
-            self.rules.when(rule, "onlyIn", |names| !lists_namespace(names).or(matches_glob));
+        let matches_glob = self
+            .rules
+            .when(rule, "onlyInGlobs", |regex| namespace.matches(regex));
+        let is_misplaced = self.rules.when(rule, "onlyIn", |names| {
+            !lists_namespace(names).or(matches_glob)
+        });
         let is_bad_tag = self
             .rules
             .when(rule, "denyTags", |denied| tag.matches(denied))
-            .or(self.rules.when(rule, "denyList", |denied| is_in_list(denied, &tag)))
-            .or(self.rules.when(rule, "allowTags", |allowed| !tag.matches(allowed)))
-            .or(self.rules.when(rule, "allowList", |allowed| !is_in_list(allowed, &tag)));
+            .or(self
+                .rules
+                .when(rule, "denyList", |denied| is_in_list(denied, &tag)))
+            .or(self
+                .rules
+                .when(rule, "allowTags", |allowed| !tag.matches(allowed)))
+            .or(self
+                .rules
+                .when(rule, "allowList", |allowed| !is_in_list(allowed, &tag)));
         let needs_digest = admits("approved").or(admits("pinned"));
         let needs_approval = admits("approved").or(admits("approved-tag"));
 
         let remedies = Remedies::of(self.policy);
-        let breach = |word, when, what: Expr, remedy| Breach { word, when, what, remedy };
+        let breach = |word, when, what: Expr, remedy| Breach {
+            word,
+            when,
+            what,
+            remedy,
+        };
         let wrong_place = Expr::from("is not allowed in the namespace \"") + &namespace + "\"";
         let wrong_tag = Expr::from("uses the tag \"") + &tag + "\", which is not allowed";
         vec![
-            breach("never ", admits("never"), "is not allowed".into(), "Use another image."),
-            breach("place ", is_misplaced, wrong_place, "Use a namespace that the rule's `onlyIn` lists."),
-            breach("tag ", tag.is_not("").and(is_bad_tag), wrong_tag, "Use another tag."),
-            breach("digest ", needs_digest.and(digest.is("")), "has no digest".into(), remedies.pin),
-            breach("approval ", needs_approval.and(!matched.field("approved")), "is not approved".into(), remedies.approve),
+            breach(
+                "never ",
+                admits("never"),
+                "is not allowed".into(),
+                "Use another image.",
+            ),
+            breach(
+                "place ",
+                is_misplaced,
+                wrong_place,
+                "Use a namespace that the rule's `onlyIn` lists.",
+            ),
+            breach(
+                "tag ",
+                tag.is_not("").and(is_bad_tag),
+                wrong_tag,
+                "Use another tag.",
+            ),
+            breach(
+                "digest ",
+                needs_digest.and(digest.is("")),
+                "has no digest".into(),
+                remedies.pin,
+            ),
+            breach(
+                "approval ",
+                needs_approval.and(!matched.field("approved")),
+                "is not approved".into(),
+                remedies.approve,
+            ),
         ]
     }
 }

@@ -46,7 +46,13 @@ pub(super) struct Glob {
 
 impl Glob {
     pub(super) fn exact(text: String) -> Self {
-        Self { usual: Filed { key: Key::Whole(text), regex: None }, if_crowded: None }
+        Self {
+            usual: Filed {
+                key: Key::Whole(text),
+                regex: None,
+            },
+            if_crowded: None,
+        }
     }
 
     pub(super) fn of_repositories(pattern: &Pattern) -> Self {
@@ -56,15 +62,25 @@ impl Glob {
         }
         let regex = (text != format!("{stem}**")).then(|| pattern.to_regex());
         // `*` stays inside the host, so the pattern's first slash is the repository's.
-        let around_slash = text.split_once('/').filter(|(host, _)| !host.contains("**")).and_then(
-            |(host, path)| {
+        let around_slash = text
+            .split_once('/')
+            .filter(|(host, _)| !host.contains("**"))
+            .and_then(|(host, path)| {
                 let (_, before) = host.rsplit_once('*')?;
-                Some(Key::AroundSlash(before.into(), path.split('*').next()?.into()))
-            },
-        );
+                Some(Key::AroundSlash(
+                    before.into(),
+                    path.split('*').next()?.into(),
+                ))
+            });
         Self {
-            usual: Filed { key: Key::Start(stem.into()), regex },
-            if_crowded: around_slash.map(|key| Filed { key, regex: Some(pattern.to_regex()) }),
+            usual: Filed {
+                key: Key::Start(stem.into()),
+                regex,
+            },
+            if_crowded: around_slash.map(|key| Filed {
+                key,
+                regex: Some(pattern.to_regex()),
+            }),
         }
     }
 
@@ -76,8 +92,14 @@ impl Glob {
             return Self::exact(glob.into());
         };
         let filed = |key: Key| {
-            let regex = glob.replace('.', "[.]").replace('?', ".").replace('*', ".*");
-            Filed { regex: (key.to_string() != glob).then(|| format!("^{regex}$")), key }
+            let regex = glob
+                .replace('.', "[.]")
+                .replace('?', ".")
+                .replace('*', ".*");
+            Filed {
+                regex: (key.to_string() != glob).then(|| format!("^{regex}$")),
+                key,
+            }
         };
         Self {
             usual: filed(Key::Start(start.into())),
@@ -89,13 +111,17 @@ impl Glob {
 /// Files each glob under the less crowded of its keys.
 pub(super) fn file(globs: Vec<Glob>) -> Vec<Filed> {
     let mut crowds = HashMap::<Key, usize>::new();
-    for filed in globs.iter().flat_map(|glob| std::iter::once(&glob.usual).chain(&glob.if_crowded))
+    for filed in globs
+        .iter()
+        .flat_map(|glob| std::iter::once(&glob.usual).chain(&glob.if_crowded))
     {
         *crowds.entry(filed.key.clone()).or_default() += 1;
     }
     let each = globs.into_iter().map(|Glob { usual, if_crowded }| {
         let crowd = crowds[&usual.key];
-        if_crowded.filter(|other| crowd > UNCROWDED && crowds[&other.key] < crowd).unwrap_or(usual)
+        if_crowded
+            .filter(|other| crowd > UNCROWDED && crowds[&other.key] < crowd)
+            .unwrap_or(usual)
     });
     each.collect()
 }
@@ -142,18 +168,21 @@ impl Shapes {
         }
         if !self.ends.is_empty() {
             keys = keys
-                + fitting(&self.ends)
-                    .map("n", |n| Expr::from("*") + part(name.size().minus(n), name.size()));
+                + fitting(&self.ends).map("n", |n| {
+                    Expr::from("*") + part(name.size().minus(n), name.size())
+                });
         }
         if !self.around_slash.is_empty() {
             let slash = function("string", name).call("indexOf", ["/"]);
             let last = |sides: &Expr| slash.clone() + sides.at(1);
             let sides = list(self.around_slash.iter().map(|sides| list(*sides)));
-            let sides =
-                sides.filter("w", |w| w.at(0).at_most(&slash).and(last(w).below(name.size())));
+            let sides = sides.filter("w", |w| {
+                w.at(0).at_most(&slash).and(last(w).below(name.size()))
+            });
             keys = keys
-                + sides
-                    .map("w", |w| Expr::from("*") + part(slash.minus(w.at(0)), last(w) + 1) + "*");
+                + sides.map("w", |w| {
+                    Expr::from("*") + part(slash.minus(w.at(0)), last(w) + 1) + "*"
+                });
         }
         keys
     }
@@ -169,9 +198,14 @@ pub(super) fn costliest<'a>(costs: &BTreeMap<&'a Key, usize>) -> Option<(usize, 
         let shape = match key {
             Key::Whole(text) | Key::Start(text) => {
                 let starts = start_lengths.iter().map_while(|length| text.get(..*length));
-                let starts: usize =
-                    starts.filter_map(|start| costs.get(&Key::Start(start.into()))).sum();
-                let whole = if matches!(key, Key::Whole(_)) { *cost } else { 0 };
+                let starts: usize = starts
+                    .filter_map(|start| costs.get(&Key::Start(start.into())))
+                    .sum();
+                let whole = if matches!(key, Key::Whole(_)) {
+                    *cost
+                } else {
+                    0
+                };
                 by_start = by_start.max(whole + starts);
                 continue;
             }

@@ -46,8 +46,9 @@ pub(super) fn revocation(reason: &Expr) -> Expr {
 
 /// The first few refusals on one line, how many more there are, and the policy's `help`.
 pub(super) fn summary(variables: &mut Variables, refusals: &Expr, policy: &Policy) -> Expr {
-    let has_long =
-        refusals.exists("r", |r| Expr::from(LONGEST_USUAL).below(r.field("message").size()));
+    let has_long = refusals.exists("r", |r| {
+        Expr::from(LONGEST_USUAL).below(r.field("message").size())
+    });
     let comment = "How many refusals fit in a message.";
     let most = function(
         "int",
@@ -62,7 +63,10 @@ pub(super) fn summary(variables: &mut Variables, refusals: &Expr, policy: &Polic
     if let Some(help) = &policy.help {
         message = message + format!(" {help}");
     }
-    function("string", variables.define("message", "What the client is told.", message))
+    function(
+        "string",
+        variables.define("message", "What the client is told.", message),
+    )
 }
 
 /// User text as a message can quote it: the API server drops a message that has a line break or is
@@ -71,7 +75,10 @@ pub(super) fn quotable(text: &str) -> String {
     const LONGEST: usize = 200;
     const CUT: &str = "...";
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let line = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ");
     // A reason that is read back from the output has been cut already.
     if line.strip_suffix(CUT).unwrap_or(&line).len() <= LONGEST {
         return line;

@@ -49,12 +49,22 @@ pub(crate) fn admissions(
     shards: u32,
     fit: Fit,
 ) -> Vec<Admission> {
-    let input = Input { policy, approvals, rules: RuleIndex::new(policy), options, fit };
+    let input = Input {
+        policy,
+        approvals,
+        rules: RuleIndex::new(policy),
+        options,
+        fit,
+    };
 
     let mut all = fit::gates(&input, shards);
     // A binding has one action for all of its validations, so a warning needs its own.
     if (policy.mode, policy.unmatched) == (Mode::Enforce, Unmatched::Warn) {
-        all.push(admission(policy, Part::Unmatched, gate::unmatched_warning(policy)));
+        all.push(admission(
+            policy,
+            Part::Unmatched,
+            gate::unmatched_warning(policy),
+        ));
     }
     if let Some(api_version) = options.mutation {
         all.extend(fit::pinnings(&input, shards, api_version));
@@ -68,7 +78,13 @@ pub(crate) fn revocations(
     approvals: &Approvals,
     options: &Options,
 ) -> Vec<Admission> {
-    let input = Input { policy, approvals, rules: RuleIndex::new(policy), options, fit: Fit::Best };
+    let input = Input {
+        policy,
+        approvals,
+        rules: RuleIndex::new(policy),
+        options,
+        fit: Fit::Best,
+    };
     let each = Shard::all(policy.shards).filter_map(|shard| {
         let revocations = gate::Revocations::of(&input, shard);
         (!revocations.is_empty()).then(|| {

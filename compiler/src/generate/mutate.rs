@@ -21,13 +21,21 @@ pub(super) fn pinning(
     api_version: &'static str,
 ) -> Body {
     let mut variables = Variables::default();
-    let title = Title(PINS, "Each repository's tags, with the SHA-256 digest to pin each to.");
+    let title = Title(
+        PINS,
+        "Each repository's tags, with the SHA-256 digest to pin each to.",
+    );
     let pins = Table::of_tags(&mut variables, title, pins, layout);
     let rules = Index::of_rules(policy);
     let rules_for = rules.define(&mut variables, RULES);
 
     // A template has no ephemeral containers.
-    let for_templates = || policy.exceptions.iter().filter(|exception| !exception.ephemeral_only);
+    let for_templates = || {
+        policy
+            .exceptions
+            .iter()
+            .filter(|exception| !exception.ephemeral_only)
+    };
     // Mutation cannot see the clock. An image whose exception will end is pinned, so that it can.
     let exceptions =
         Index::of_exceptions(for_templates().filter(|exception| exception.until.is_none()));
@@ -38,7 +46,10 @@ pub(super) fn pinning(
         Index::of_tag_exceptions(for_templates().filter(|exception| exception.until.is_some()));
     let ending_for = ending.define(
         &mut variables,
-        Title("endingExceptions", "The exceptions for a tag that will end."),
+        Title(
+            "endingExceptions",
+            "The exceptions for a tag that will end.",
+        ),
     );
 
     let tagged = tagged_places(&mut variables);
@@ -63,7 +74,11 @@ pub(super) fn pinning(
         dynamic([("reference", r.clone()), ("hex", hex)])
     });
     let changes = variables
-        .define("resolved", "The tags of this shard, each with its digest if it has one.", resolved)
+        .define(
+            "resolved",
+            "The tags of this shard, each with its digest if it has one.",
+            resolved,
+        )
         .map("p", |p| {
             let (r, hex) = (p.field("reference"), p.field("hex"));
             let locking = list(["approved", "approved-tag", "pinned"]);
@@ -80,7 +95,10 @@ pub(super) fn pinning(
                         Expr::from(!exceptions.is_empty()).and(exceptions_for(&r).size().is_not(0)),
                         "".into(),
                     ),
-                    (hex.is_not(""), reference::with_tag(&r.field("image")) + "@sha256:" + &hex),
+                    (
+                        hex.is_not(""),
+                        reference::with_tag(&r.field("image")) + "@sha256:" + &hex,
+                    ),
                     (
                         Expr::from(!ending.is_empty()).and(ending_for(&r).size().is_not(0)),
                         "".into(),
@@ -97,7 +115,11 @@ pub(super) fn pinning(
             texts([("pointer", r.field("pointer")), ("image", image)])
         });
     let changes = variables
-        .define("changes", "The new text of each, which is empty if it stays as it is.", changes)
+        .define(
+            "changes",
+            "The new text of each, which is empty if it stays as it is.",
+            changes,
+        )
         .filter("c", |c| c.field("image").is_not(""));
     let patch = changes.map("c", |c| {
         let path = spec_pointer() + c.field("pointer");
@@ -113,12 +135,18 @@ pub(super) fn pinning(
     Body {
         conditions: conditions(policy),
         variables,
-        effect: Effect::Mutate { api_version, patch: patch.print() },
+        effect: Effect::Mutate {
+            api_version,
+            patch: patch.print(),
+        },
     }
 }
 
 fn conditions(policy: &Policy) -> Vec<Named> {
-    let (metadata, template) = (pod::object().field("metadata"), pod::template(&pod::object()));
+    let (metadata, template) = (
+        pod::object().field("metadata"),
+        pod::template(&pod::object()),
+    );
     let is_controller = |owner: &Expr| owner.has("controller").and(owner.field("controller"));
     let is_owned = metadata
         .has("ownerReferences")
@@ -140,8 +168,12 @@ fn conditions(policy: &Policy) -> Vec<Named> {
             pod::selects(&policy.pods, &template),
         ),
     ];
-    let needed = conditions.into_iter().filter(|(_, _, condition)| *condition != true.into());
-    needed.map(|(name, comment, condition)| Named::new(name, comment, &condition)).collect()
+    let needed = conditions
+        .into_iter()
+        .filter(|(_, _, condition)| *condition != true.into());
+    needed
+        .map(|(name, comment, condition)| Named::new(name, comment, &condition))
+        .collect()
 }
 
 /// Each image that has no digest, with a JSON pointer to it from the Pod's spec.
@@ -166,17 +198,35 @@ fn tagged_places(variables: &mut Variables) -> Expr {
             names,
         );
         let is_volume = field == "volumes";
-        let image = if is_volume { "image.reference" } else { "image" };
-        let with_image =
-            items.filter("c", |c| if is_volume { pod::is_image_volume(c) } else { c.has("image") });
+        let image = if is_volume {
+            "image.reference"
+        } else {
+            "image"
+        };
+        let with_image = items.filter("c", |c| {
+            if is_volume {
+                pod::is_image_volume(c)
+            } else {
+                c.has("image")
+            }
+        });
         with_image.map("c", |c| {
-            let index =
-                function("string", names.call("indexOf", [function("string", c.field("name"))]));
+            let index = function(
+                "string",
+                names.call("indexOf", [function("string", c.field("name"))]),
+            );
             let pointer =
                 Expr::from(format!("/{field}/")) + index + format!("/{}", image.replace('.', "/"));
-            let fields =
-                [("pointer", pointer), ("name", c.field("name")), ("image", c.path(image))];
-            texts(fields.into_iter().chain(is_volume.then(|| ("volume", c.field("name")))))
+            let fields = [
+                ("pointer", pointer),
+                ("name", c.field("name")),
+                ("image", c.path(image)),
+            ];
+            texts(
+                fields
+                    .into_iter()
+                    .chain(is_volume.then(|| ("volume", c.field("name")))),
+            )
         })
     });
     let [containers, init_containers, volumes] = lists;
@@ -199,7 +249,9 @@ fn kept(old: &Expr, place: &Expr) -> Expr {
         let starts = |name: Expr| o.field("image").call("startsWith", [name + "@"]);
         pod::same_place(o, place).and(starts(image.clone()).or(starts(reference::with_tag(&image))))
     });
-    pinned.map("o", |o| function("string", o.field("image"))).first_text()
+    pinned
+        .map("o", |o| function("string", o.field("image")))
+        .first_text()
 }
 
 fn spec_pointer() -> Expr {

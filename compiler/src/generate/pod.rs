@@ -23,7 +23,10 @@ pub(super) fn is_create() -> Expr {
 }
 
 pub(super) fn template(workload: &Expr) -> Expr {
-    kind_is(CRON_JOB).then(workload.path(template_path(CRON_JOB)), workload.path(template_path("")))
+    kind_is(CRON_JOB).then(
+        workload.path(template_path(CRON_JOB)),
+        workload.path(template_path("")),
+    )
 }
 
 fn pod_or_template(object: &Expr) -> Expr {
@@ -37,16 +40,25 @@ pub(super) fn spec() -> Expr {
 
 /// Whether a volume is an image. A template may leave the reference out.
 pub(super) fn is_image_volume(volume: &Expr) -> Expr {
-    volume.has("image").and(volume.field("image").has("reference"))
+    volume
+        .has("image")
+        .and(volume.field("image").has("reference"))
 }
 
 /// Every container, and every image volume in the shape of one, marked by a `volume` key.
 pub(super) fn containers(spec: &Expr) -> Expr {
     let optional = |field| spec.has(field).then(spec.field(field), EMPTY);
-    let volumes = spec.field("volumes").filter("v", is_image_volume).map("v", |v| {
-        let name = v.field("name");
-        record([("volume", name.clone()), ("name", name), ("image", v.path("image.reference"))])
-    });
+    let volumes = spec
+        .field("volumes")
+        .filter("v", is_image_volume)
+        .map("v", |v| {
+            let name = v.field("name");
+            record([
+                ("volume", name.clone()),
+                ("name", name),
+                ("image", v.path("image.reference")),
+            ])
+        });
     spec.field("containers")
         + optional("initContainers")
         + optional("ephemeralContainers")
@@ -55,7 +67,9 @@ pub(super) fn containers(spec: &Expr) -> Expr {
 
 /// Whether two entries of [`containers`] are the same place.
 pub(super) fn same_place(a: &Expr, b: &Expr) -> Expr {
-    a.field("name").is(b.field("name")).and(a.has("volume").is(b.has("volume")))
+    a.field("name")
+        .is(b.field("name"))
+        .and(a.has("volume").is(b.has("volume")))
 }
 
 /// How a refusal names one of the [`containers`].
@@ -67,7 +81,8 @@ pub(super) fn place(container: &Expr) -> Expr {
 pub(super) fn is_ephemeral(named: &Expr) -> Expr {
     let spec = object().field("spec");
     let is_named = |container: &Expr| place(container).is(named);
-    spec.has("ephemeralContainers").and(spec.field("ephemeralContainers").exists("d", is_named))
+    spec.has("ephemeralContainers")
+        .and(spec.field("ephemeralContainers").exists("d", is_named))
 }
 
 /// The containers whose images this request must answer for.
@@ -95,10 +110,15 @@ pub(super) fn define_changed(variables: &mut Variables, pods: &Selector) -> Expr
         "Its containers and image volumes.",
         containers(&old_pod.field("spec")),
     );
-    let kept =
-        |c: &Expr| old.exists("o", |o| same_place(o, c).and(o.field("image").is(c.field("image"))));
+    let kept = |c: &Expr| {
+        old.exists("o", |o| {
+            same_place(o, c).and(o.field("image").is(c.field("image")))
+        })
+    };
     // Dropping the label in the same edit must not free a Pod to change its image.
-    let was_selected = (!is_create()).and(kind_is(POD)).and(selects(pods, &old_pod));
+    let was_selected = (!is_create())
+        .and(kind_is(POD))
+        .and(selects(pods, &old_pod));
     let changed = cases(
         [
             (!selects(pods, &pod).or(was_selected), EMPTY),
@@ -119,7 +139,10 @@ pub(super) fn selects(selector: &Selector, pod: &Expr) -> Expr {
     let (metadata, labels) = (pod.field("metadata"), pod.path("metadata.labels"));
     all(selector.requirements().map(|requirement| {
         let key = Expr::from(requirement.key);
-        let present = pod.has("metadata").and(metadata.has("labels")).and(key.is_in(&labels));
+        let present = pod
+            .has("metadata")
+            .and(metadata.has("labels"))
+            .and(key.is_in(&labels));
         let listed = || present.and(labels.at(&key).is_in(list(&requirement.values)));
         match requirement.operator {
             Operator::In => listed(),
@@ -134,8 +157,12 @@ pub(super) fn selects(selector: &Selector, pod: &Expr) -> Expr {
 /// the second, so they sort as text.
 pub(super) fn server_times() -> Expr {
     let metadata = object().field("metadata");
-    let writes = metadata.field("managedFields").filter("f", |f| f.has("time"));
+    let writes = metadata
+        .field("managedFields")
+        .filter("f", |f| f.has("time"));
     let writes = writes.map("f", |f| f.field("time"));
     list([metadata.field("creationTimestamp")])
-        + is_create().or(!metadata.has("managedFields")).then(EMPTY, writes)
+        + is_create()
+            .or(!metadata.has("managedFields"))
+            .then(EMPTY, writes)
 }

@@ -22,16 +22,26 @@ pub(super) fn parse(
     let parts = items.map("c", |c| {
         let image = c.field("image");
         let host = image.find(HOST);
-        texts(extra(c).into_iter().chain([
-            ("image", image.clone()),
-            ("host", host.call::<Expr>("lowerAscii", []).call("replace", [":443/", "/"])),
-            ("path", image.find(NAME).call("substring", [host.size()])),
-            ("tag", image.split("@").at(0).find(TAG).call("replace", [":", ""])),
-            ("digest", (image + "@").split("@").at(1)),
-        ]))
+        texts(
+            extra(c).into_iter().chain([
+                ("image", image.clone()),
+                (
+                    "host",
+                    host.call::<Expr>("lowerAscii", [])
+                        .call("replace", [":443/", "/"]),
+                ),
+                ("path", image.find(NAME).call("substring", [host.size()])),
+                (
+                    "tag",
+                    image.split("@").at(0).find(TAG).call("replace", [":", ""]),
+                ),
+                ("digest", (image + "@").split("@").at(1)),
+            ]),
+        )
     });
-    let references =
-        variables.define("parts", "Each image, cut into its parts.", parts).map("p", |p| {
+    let references = variables
+        .define("parts", "Each image, cut into its parts.", parts)
+        .map("p", |p| {
             let (tag, digest) = (p.field("tag"), p.field("digest"));
             let carried = extra(p).into_iter().map(|(key, _)| key).chain(["image"]);
             texts(carried.map(|key| (key, p.field(key))).chain([
@@ -49,7 +59,11 @@ pub(super) fn parse(
 
 /// The normal spelling, or the empty string when the grammar refuses the image.
 fn repository(parts: &Expr) -> Expr {
-    let (image, host, path) = (parts.field("image"), parts.field("host"), parts.field("path"));
+    let (image, host, path) = (
+        parts.field("image"),
+        parts.field("host"),
+        parts.field("path"),
+    );
     let grammatical = all([
         image.size().at_most(MAX_REFERENCE),
         !image.matches(IMAGE_ID),
@@ -81,7 +95,10 @@ pub(super) fn is_malformed(reference: &Expr) -> Expr {
 /// What a runtime goes by: `@` and the digest, or else `:` and the tag.
 pub(super) fn version(reference: &Expr) -> Expr {
     let digest = reference.field("digest");
-    digest.is("").then(Expr::from(":") + reference.field("tag"), Expr::from("@") + &digest)
+    digest.is("").then(
+        Expr::from(":") + reference.field("tag"),
+        Expr::from("@") + &digest,
+    )
 }
 
 /// An image with no digest, as written but with an implied `latest` written out.

@@ -77,14 +77,26 @@ impl Shard {
         if self.count == 1 {
             return true.into();
         }
-        let weights = Expr::Map(ALPHABET.chars().map(|c| (c.into(), weight(c).into())).collect());
-        let each = (repository.clone() + tag).split("").map("x", |x| weights.at(x));
-        each.call::<Expr>("sum", []).modulo(self.count as usize).is(self.index as usize)
+        let weights = Expr::Map(
+            ALPHABET
+                .chars()
+                .map(|c| (c.into(), weight(c).into()))
+                .collect(),
+        );
+        let each = (repository.clone() + tag)
+            .split("")
+            .map("x", |x| weights.at(x));
+        each.call::<Expr>("sum", [])
+            .modulo(self.count as usize)
+            .is(self.index as usize)
     }
 }
 
 fn digest_index(digest: &Digest, count: u32) -> usize {
-    let start = digest.as_str().split_once(':').and_then(|(_, hex)| hex.get(..DIGITS));
+    let start = digest
+        .as_str()
+        .split_once(':')
+        .and_then(|(_, hex)| hex.get(..DIGITS));
     (u32::from_str_radix(start.unwrap_or_default(), 16).unwrap_or_default() * count / ENDINGS)
         as usize
 }
@@ -128,8 +140,12 @@ pub(super) fn split_pins<'a>(input: &Input<'a>, count: u32) -> Vec<Tags<'a>> {
         }
         let mut tags = vec![Vec::new(); count as usize];
         for (_, tag, digest) in permitted {
-            let sum: usize =
-                repository.as_str().chars().chain(tag.as_str().chars()).map(weight).sum();
+            let sum: usize = repository
+                .as_str()
+                .chars()
+                .chain(tag.as_str().chars())
+                .map(weight)
+                .sum();
             tags[sum % count as usize].extend(digest.sha256_hex().map(|hex| (tag.as_str(), hex)));
         }
         shards

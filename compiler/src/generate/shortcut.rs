@@ -44,16 +44,22 @@ impl Shortcut<'_> {
     pub(super) fn passes(&self, image: &Expr) -> Expr {
         let name = if self.has_ports { NAME } else { PORTLESS_NAME };
         let repository = image.find(name);
-        let hex = image.call("split", [Expr::from(BEFORE_HEX), 2.into()]).at(1);
+        let hex = image
+            .call("split", [Expr::from(BEFORE_HEX), 2.into()])
+            .at(1);
         let digest = Expr::from("sha256:") + &hex;
         all([
             image.size().at_most(LONGEST_IMAGE),
             // The table vouches for the name. It would also find a part of a digest.
-            image.matches(format!("{name}(:{TAG_OF_ANY_LENGTH})?{BEFORE_HEX}[0-9a-f]*$")),
+            image.matches(format!(
+                "{name}(:{TAG_OF_ANY_LENGTH})?{BEFORE_HEX}[0-9a-f]*$"
+            )),
             hex.size().is(HEX_LENGTH),
             meets_limits(self.policy, image, &repository),
             self.approved.has_digest(image, &repository, &hex),
-            !self.revoked.map_or(false.into(), |revoked| revoked.has(&digest, |_| true.into())),
+            !self.revoked.map_or(false.into(), |revoked| {
+                revoked.has(&digest, |_| true.into())
+            }),
         ])
     }
 }
@@ -68,36 +74,51 @@ enum Limit {
 fn meets_limits(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
     let mut limits = BTreeMap::<(Limit, &str), (&TagGlobs, Vec<&Pattern>)>::new();
     for rule in &policy.rules {
-        for (limit, globs) in [(Limit::Allow, &rule.allow_tags), (Limit::Deny, &rule.deny_tags)] {
+        for (limit, globs) in [
+            (Limit::Allow, &rule.allow_tags),
+            (Limit::Deny, &rule.deny_tags),
+        ] {
             if let Some(globs) = globs {
-                let (_, patterns) =
-                    limits.entry((limit, globs.as_regex())).or_insert((globs, Vec::new()));
+                let (_, patterns) = limits
+                    .entry((limit, globs.as_regex()))
+                    .or_insert((globs, Vec::new()));
                 patterns.extend(&rule.images);
             }
         }
     }
     let placed = union(
-        policy.rules.iter().filter(|rule| rule.only_in.is_some()).flat_map(|rule| &rule.images),
+        policy
+            .rules
+            .iter()
+            .filter(|rule| rule.only_in.is_some())
+            .flat_map(|rule| &rule.images),
     );
-    let size =
-        placed.len() + limits.values().map(|(globs, _)| tag_regex(globs).len()).sum::<usize>();
+    let size = placed.len()
+        + limits
+            .values()
+            .map(|(globs, _)| tag_regex(globs).len())
+            .sum::<usize>();
     if limits.len() > MOST_TAG_LIMITS || size > REGEX_BUDGET {
         return false.into();
     }
     let mut budget = REGEX_BUDGET - size;
     let may_run_anywhere = Expr::from(placed.is_empty()).or(!repository.matches(placed));
-    may_run_anywhere.and(all(limits.into_iter().map(|((limit, _), (globs, patterns))| {
-        let passes = match limit {
-            Limit::Deny => !has_tag(image, globs),
-            // A digest alone meets every limit.
-            Limit::Allow => has_tag(image, globs).or(!image.matches(":[^/]*@")),
-        };
-        // Where there is no room to say which repositories it is for, it holds for all.
-        let limited = union(patterns);
-        let Some(left) = budget.checked_sub(limited.len()) else { return passes };
-        budget = left;
-        passes.or(!repository.matches(limited))
-    })))
+    may_run_anywhere.and(all(limits.into_iter().map(
+        |((limit, _), (globs, patterns))| {
+            let passes = match limit {
+                Limit::Deny => !has_tag(image, globs),
+                // A digest alone meets every limit.
+                Limit::Allow => has_tag(image, globs).or(!image.matches(":[^/]*@")),
+            };
+            // Where there is no room to say which repositories it is for, it holds for all.
+            let limited = union(patterns);
+            let Some(left) = budget.checked_sub(limited.len()) else {
+                return passes;
+            };
+            budget = left;
+            passes.or(!repository.matches(limited))
+        },
+    )))
 }
 
 /// Exact for a well-formed image with a tag. Without one, a port and a path may be taken for it.

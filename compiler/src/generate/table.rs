@@ -66,8 +66,14 @@ impl Table {
         title: Title,
         rows: impl IntoIterator<Item = (&'a String, Expr)>,
     ) -> Self {
-        let rows = Vec::from_iter(rows.into_iter().map(|(key, value)| Row::new(key, None, value)));
-        Self { leaves: define(variables, title, &rows, Layout::Compact), is_by_repository: false }
+        let rows = Vec::from_iter(
+            rows.into_iter()
+                .map(|(key, value)| Row::new(key, None, value)),
+        );
+        Self {
+            leaves: define(variables, title, &rows, Layout::Compact),
+            is_by_repository: false,
+        }
     }
 
     pub(super) fn of_digests(
@@ -96,15 +102,19 @@ impl Table {
         layout: Layout,
     ) -> Self {
         let is_short = |tags: &[(&str, &str)]| {
-            tags.iter().map(|(tag, hex)| tag.len() + hex.len() + ROW_OVERHEAD).sum::<usize>()
+            tags.iter()
+                .map(|(tag, hex)| tag.len() + hex.len() + ROW_OVERHEAD)
+                .sum::<usize>()
                 <= MOST_TAG_TEXT
         };
         let value = |tags: &[(&str, &str)]| {
             let entries = tags.iter().map(|(tag, hex)| (*tag, Expr::from(*hex)));
             match layout {
-                Layout::Mergeable => {
-                    Expr::Rows(entries.map(|(tag, hex)| Line::Entry(tag.into(), hex)).collect())
-                }
+                Layout::Mergeable => Expr::Rows(
+                    entries
+                        .map(|(tag, hex)| Line::Entry(tag.into(), hex))
+                        .collect(),
+                ),
                 Layout::Compact => record(entries),
             }
         };
@@ -123,7 +133,10 @@ impl Table {
         layout: Layout,
     ) -> Self {
         rows.sort_by_cached_key(|row| format!("{}{END}", row.key));
-        Self { leaves: define(variables, title, &rows, layout), is_by_repository: true }
+        Self {
+            leaves: define(variables, title, &rows, layout),
+            is_by_repository: true,
+        }
     }
 
     /// Whether a flat table has this key, and its value passes a test.
@@ -148,15 +161,29 @@ impl Table {
         let leaf = self.leaf(&(repository.clone() + END), [repository, tag]);
         let hex = |leaf: &Expr| {
             let tags = leaf.at(repository);
-            function("string", repository.is_in(leaf).and(tag.is_in(&tags)).then(tags.at(tag), ""))
+            function(
+                "string",
+                repository
+                    .is_in(leaf)
+                    .and(tag.is_in(&tags))
+                    .then(tags.at(tag), ""),
+            )
         };
-        if self.leaves.len() == 1 { hex(&leaf) } else { Expr::List(vec![leaf]).map("t", hex).at(0) }
+        if self.leaves.len() == 1 {
+            hex(&leaf)
+        } else {
+            Expr::List(vec![leaf]).map("t", hex).at(0)
+        }
     }
 
     fn test(&self, order: &Expr, keys: [&Expr; 2], test: impl FnOnce(Expr) -> Expr) -> Expr {
         let leaf = self.leaf(order, keys);
         let holds = |leaf: &Expr| keys[0].is_in(leaf).and(test(leaf.at(keys[0])));
-        if self.leaves.len() == 1 { holds(&leaf) } else { leaf.bind("t", holds) }
+        if self.leaves.len() == 1 {
+            holds(&leaf)
+        } else {
+            leaf.bind("t", holds)
+        }
     }
 
     /// The variable whose range has these keys.
@@ -167,8 +194,9 @@ impl Table {
                 Some(first) => key.is(&leaf.first_key).and(inner.below(first)),
                 None => false.into(),
             };
-            let is_before =
-                order.below(format!("{}{end}", leaf.first_key)).or(is_earlier_in_repository);
+            let is_before = order
+                .below(format!("{}{end}", leaf.first_key))
+                .or(is_earlier_in_repository);
             (is_before, leaf.variable.clone())
         });
         search(leaves.collect())
@@ -194,7 +222,13 @@ impl<'a> Row<'a> {
     fn new(key: &'a str, continues_at: Option<&'a str>, value: Expr) -> Self {
         let size = key.len() + value.as_row().len() + ROW_OVERHEAD;
         let hash = Digest::of(format!("{key}{}", continues_at.unwrap_or_default()));
-        Self { key, continues_at, value, size, hash }
+        Self {
+            key,
+            continues_at,
+            value,
+            size,
+            hash,
+        }
     }
 }
 
@@ -207,7 +241,9 @@ fn rows<'a, T: Copy>(
     value: &dyn Fn(&[T]) -> Expr,
 ) -> Vec<Row<'a>> {
     // A shard keeps a place for a repository of which it has nothing, so that a release adds none.
-    let kept = all.iter().filter(|(_, items)| layout == Layout::Mergeable || !items.is_empty());
+    let kept = all
+        .iter()
+        .filter(|(_, items)| layout == Layout::Mergeable || !items.is_empty());
     let mut rows = Vec::new();
     for (repository, items) in kept {
         let pieces = split(items, is_short, &|items| {
@@ -216,7 +252,11 @@ fn rows<'a, T: Copy>(
             middle.min_by_key(|at| Digest::of(name(items[*at])))
         });
         for (position, piece) in pieces.into_iter().enumerate() {
-            rows.push(Row::new(repository, (position > 0).then(|| name(piece[0])), value(piece)));
+            rows.push(Row::new(
+                repository,
+                (position > 0).then(|| name(piece[0])),
+                value(piece),
+            ));
         }
     }
     rows
@@ -244,14 +284,19 @@ fn define(
     let leaves = ranges.into_iter().enumerate().map(|(position, rows)| {
         let first = rows.first();
         // Named by what it starts with, so that a new leaf renames no other.
-        let (name, comment) =
-            match first.and_then(|row| row.hash.sha256_hex()).filter(|_| position > 0) {
-                Some(hash) => {
-                    (format!("{name}_{}", &hash[hash.len() - 12..]), "The table above goes on.")
-                }
-                None => (name.to_owned(), comment),
-            };
-        let lines = rows.iter().map(|row| Line::Entry(row.key.into(), row.value.clone()));
+        let (name, comment) = match first
+            .and_then(|row| row.hash.sha256_hex())
+            .filter(|_| position > 0)
+        {
+            Some(hash) => (
+                format!("{name}_{}", &hash[hash.len() - 12..]),
+                "The table above goes on.",
+            ),
+            None => (name.to_owned(), comment),
+        };
+        let lines = rows
+            .iter()
+            .map(|row| Line::Entry(row.key.into(), row.value.clone()));
         Leaf {
             variable: variables.define(&name, comment, Expr::Rows(lines.collect())),
             first_key: first.map(|row| row.key.into()).unwrap_or_default(),
@@ -267,7 +312,13 @@ fn split<'a, T>(
     is_short: &dyn Fn(&[T]) -> bool,
     cut: &dyn Fn(&[T]) -> Option<usize>,
 ) -> Vec<&'a [T]> {
-    let at = (items.len() > 1 && !is_short(items)).then(|| cut(items)).flatten();
+    let at = (items.len() > 1 && !is_short(items))
+        .then(|| cut(items))
+        .flatten();
     let Some(at) = at else { return vec![items] };
-    [split(&items[..at], is_short, cut), split(&items[at..], is_short, cut)].concat()
+    [
+        split(&items[..at], is_short, cut),
+        split(&items[at..], is_short, cut),
+    ]
+    .concat()
 }

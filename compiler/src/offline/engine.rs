@@ -27,7 +27,10 @@ impl Program {
     pub(super) fn parse(cel: &str) -> Result<Self, String> {
         // Here each variable is a name of its own, so that reading one copies no other.
         let cel = cel.replace(VARIABLES, "variables");
-        PrattParser::new().parse(&cel).map(Self).map_err(|error| error.to_string())
+        PrattParser::new()
+            .parse(&cel)
+            .map(Self)
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -81,9 +84,9 @@ fn from_json(json: &Json) -> Box<dyn Val> {
             None => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
         },
         Json::String(text) => Box::new(CelString::from(text.clone())),
-        Json::Array(items) => {
-            Box::new(CelList::from(items.iter().map(from_json).collect::<Vec<_>>()))
-        }
+        Json::Array(items) => Box::new(CelList::from(
+            items.iter().map(from_json).collect::<Vec<_>>(),
+        )),
         Json::Object(fields) => {
             let present = fields.iter().filter(|(_, value)| !value.is_null());
             let fields = present.map(|(key, value)| (key.clone().into(), from_json(value)));
@@ -117,9 +120,13 @@ fn environment() -> Result<Env, DeclarationError> {
 
     env.add_overload("dyn", "dyn", vec![DYN_TYPE], |mut args| Ok(args.remove(0)))?;
     env.add_overload("int", "int", vec![INT_TYPE], |mut args| Ok(args.remove(0)))?;
-    env.add_overload("string", "string_text", vec![STRING_TYPE], |mut args| Ok(args.remove(0)))?;
+    env.add_overload("string", "string_text", vec![STRING_TYPE], |mut args| {
+        Ok(args.remove(0))
+    })?;
     env.add_overload("string", "string_int", vec![INT_TYPE], |args| {
-        Ok(CowVal::owned(CelString::from(get::<CelInt>(&args[0])?.inner().to_string())))
+        Ok(CowVal::owned(CelString::from(
+            get::<CelInt>(&args[0])?.inner().to_string(),
+        )))
     })?;
     env.add_overload("size", "size_text", vec![STRING_TYPE], |args| {
         int(get::<CelString>(&args[0])?.chars().count() as i64)
@@ -130,25 +137,43 @@ fn environment() -> Result<Env, DeclarationError> {
 
     let mut on_text =
         |name, op| env.add_member_overload(name, name, STRING_TYPE, vec![STRING_TYPE], op);
-    on_text("contains", |args| test(&args, |text, part| Ok(text.contains(part))))?;
-    on_text("startsWith", |args| test(&args, |text, start| Ok(text.starts_with(start))))?;
+    on_text("contains", |args| {
+        test(&args, |text, part| Ok(text.contains(part)))
+    })?;
+    on_text("startsWith", |args| {
+        test(&args, |text, start| Ok(text.starts_with(start)))
+    })?;
     on_text("matches", |args| {
-        test(&args, |text, regex| with_regex(regex, |it| it.is_match(text)))
+        test(&args, |text, regex| {
+            with_regex(regex, |it| it.is_match(text))
+        })
     })?;
     on_text("find", |args| {
         let (text, regex) = (get::<CelString>(&args[0])?, get::<CelString>(&args[1])?);
-        let found =
-            with_regex(regex, |it| it.find(text).map_or("", |found| found.as_str()).to_owned())?;
+        let found = with_regex(regex, |it| {
+            it.find(text).map_or("", |found| found.as_str()).to_owned()
+        })?;
         Ok(CowVal::owned(CelString::from(found)))
     })?;
 
-    env.add_member_overload("indexOf", "list_index_of", LIST_TYPE, vec![STRING_TYPE], |args| {
-        let position = get::<CelList>(&args[0])?.iter().position(|item| item.equals(&*args[1]));
-        int(position.map_or(-1, |position| position as i64))
-    })?;
+    env.add_member_overload(
+        "indexOf",
+        "list_index_of",
+        LIST_TYPE,
+        vec![STRING_TYPE],
+        |args| {
+            let position = get::<CelList>(&args[0])?
+                .iter()
+                .position(|item| item.equals(&*args[1]));
+            int(position.map_or(-1, |position| position as i64))
+        },
+    )?;
     env.add_member_overload("sum", "list_sum", LIST_TYPE, vec![], |args| {
         let items = get::<CelList>(&args[0])?.iter();
-        int(items.filter_map(|item| item.downcast_ref::<CelInt>()).map(CelInt::inner).sum())
+        int(items
+            .filter_map(|item| item.downcast_ref::<CelInt>())
+            .map(CelInt::inner)
+            .sum())
     })?;
     Ok(env)
 }
@@ -196,7 +221,9 @@ impl StructType for JsonPatch {
         &self,
         fields: BTreeMap<String, CowVal<'_, 'v>>,
     ) -> Result<Box<dyn Val + 'v>, ExecutionError> {
-        let fields = fields.into_iter().map(|(key, value)| (key.into(), value.into_owned()));
+        let fields = fields
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into_owned()));
         Ok(Box::new(CelMap::from(fields.collect::<HashMap<_, _>>())))
     }
 }

@@ -71,7 +71,11 @@ impl Refusal {
         describe: impl Fn(&T) -> (Place, &str),
     ) -> Option<&'a T> {
         // A custom resource may give two containers one name.
-        let named = || images.iter().filter(|it| describe(it).0.to_string() == self.place);
+        let named = || {
+            images
+                .iter()
+                .filter(|it| describe(it).0.to_string() == self.place)
+        };
         named()
             .find(|it| self.message.contains(&format!(" {} ", describe(it).1)))
             .or(named().next())
@@ -80,7 +84,11 @@ impl Refusal {
 
 impl Response {
     pub fn verdict(&self) -> Verdict {
-        self.objections.iter().map(|it| it.action.verdict()).max().unwrap_or(Verdict::Admit)
+        self.objections
+            .iter()
+            .map(|it| it.action.verdict())
+            .max()
+            .unwrap_or(Verdict::Admit)
     }
 }
 
@@ -108,7 +116,10 @@ impl Cluster {
             limits::check_expressions(policy, &objects)?;
             admissions.extend(objects);
         }
-        let policies = admissions.into_iter().map(Installed::new).collect::<Result<Vec<_>, _>>();
+        let policies = admissions
+            .into_iter()
+            .map(Installed::new)
+            .collect::<Result<Vec<_>, _>>();
         let mut policies = policies.map_err(|why| {
             Finding::error(format!("the generated CEL does not load: {why}"))
                 .help("this is a bug in Preclear")
@@ -125,8 +136,10 @@ impl Cluster {
             let mut images = None;
             for policy in &self.policies {
                 let admission = &policy.admission;
-                let sees =
-                    admission.resources.get(group).is_some_and(|all| all.contains(&resource));
+                let sees = admission
+                    .resources
+                    .get(group)
+                    .is_some_and(|all| all.contains(&resource));
                 match admission
                     .namespaces
                     .covers_namespace(request.namespace, request.namespace_labels)
@@ -181,16 +194,25 @@ impl Installed {
                 variables.push((name, program));
             }
         }
-        let conditions =
-            admission.conditions.iter().map(|condition| Program::parse(&condition.cel));
+        let conditions = admission
+            .conditions
+            .iter()
+            .map(|condition| Program::parse(&condition.cel));
         let refusals = format!("variables.{REFUSALS}");
         let effect = match &admission.effect {
-            Effect::Validate { expression, message, .. } => vec![expression, message, &refusals],
+            Effect::Validate {
+                expression,
+                message,
+                ..
+            } => vec![expression, message, &refusals],
             Effect::Mutate { patch, .. } => vec![patch],
         };
         Ok(Self {
             conditions: conditions.collect::<Result<_, _>>()?,
-            effect: effect.into_iter().map(|cel| Program::parse(cel)).collect::<Result<_, _>>()?,
+            effect: effect
+                .into_iter()
+                .map(|cel| Program::parse(cel))
+                .collect::<Result<_, _>>()?,
             admission,
             constants,
             variables,
@@ -202,7 +224,10 @@ impl Installed {
         let mut scope = self.constants.inner();
         scope.set("request", &request.attributes());
         scope.set("object", &request.object);
-        scope.set("oldObject", request.old_object.as_ref().unwrap_or(&Value::Null));
+        scope.set(
+            "oldObject",
+            request.old_object.as_ref().unwrap_or(&Value::Null),
+        );
         for condition in &self.conditions {
             if scope.evaluate(condition)? == false {
                 return Ok(None);
@@ -217,7 +242,9 @@ impl Installed {
     }
 
     fn run(&self, request: &mut Request<'_>) -> Result<Option<Objection>, String> {
-        let Some(scope) = self.scope(request)? else { return Ok(None) };
+        let Some(scope) = self.scope(request)? else {
+            return Ok(None);
+        };
         let result = scope.evaluate(&self.effect[0])?;
         let [_, message, refusals] = &self.effect[..] else {
             return patch(&mut request.object, &result).map(|()| None);
@@ -233,7 +260,9 @@ impl Installed {
         let mut refusals: Vec<Refusal> =
             serde_json::from_value(scope.evaluate(refusals)?).map_err(|it| it.to_string())?;
         for refusal in &mut refusals {
-            refusal.message = self.admission.with_help(std::mem::take(&mut refusal.message));
+            refusal.message = self
+                .admission
+                .with_help(std::mem::take(&mut refusal.message));
         }
         Ok(Some(self.objection(message, refusals)))
     }
@@ -243,14 +272,21 @@ impl Installed {
             Effect::Validate { action, .. } => action,
             Effect::Mutate { .. } => Action::Deny,
         };
-        Objection { policy: self.admission.policy.clone(), action, message, refusals }
+        Objection {
+            policy: self.admission.policy.clone(),
+            action,
+            message,
+            refusals,
+        }
     }
 }
 
 /// Applies a JSON patch. Ours only replace.
 fn patch(object: &mut Value, operations: &Value) -> Result<(), String> {
     for operation in operations.as_array().into_iter().flatten() {
-        let pointer = operation["path"].as_str().filter(|_| operation["op"] == "replace");
+        let pointer = operation["path"]
+            .as_str()
+            .filter(|_| operation["op"] == "replace");
         let target = pointer.and_then(|pointer| object.pointer_mut(pointer));
         *target.ok_or_else(|| format!("cannot apply {operation}"))? = operation["value"].clone();
     }

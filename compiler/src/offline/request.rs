@@ -29,21 +29,40 @@ impl Request<'_> {
     pub(super) fn resource(&self) -> Option<(&'static str, &'static str)> {
         let kind = Kind::in_group(api_group(self.object["apiVersion"].as_str()?), self.kind())?;
         let ephemeral = |object: &'_ Value| object["spec"]["ephemeralContainers"].clone();
-        let debugs =
-            self.old_object.as_ref().is_some_and(|old| ephemeral(old) != ephemeral(&self.object));
-        Some((kind.group, if debugs { EPHEMERAL_CONTAINERS } else { kind.resource }))
+        let debugs = self
+            .old_object
+            .as_ref()
+            .is_some_and(|old| ephemeral(old) != ephemeral(&self.object));
+        Some((
+            kind.group,
+            if debugs {
+                EPHEMERAL_CONTAINERS
+            } else {
+                kind.resource
+            },
+        ))
     }
 
     /// The `request` variable.
     pub(super) fn attributes(&self) -> Value {
-        let operation = if self.old_object.is_some() { "UPDATE" } else { "CREATE" };
+        let operation = if self.old_object.is_some() {
+            "UPDATE"
+        } else {
+            "CREATE"
+        };
         json!({"kind": {"kind": self.kind()}, "operation": operation, "namespace": self.namespace})
     }
 
     /// Fills in what the API server does: its own times, and zero values for missing fields.
     pub(super) fn decode(&mut self) {
-        let (kind, now) = (self.kind().to_owned(), self.now.strftime("%FT%TZ").to_string());
-        for object in [Some(&mut self.object), self.old_object.as_mut()].into_iter().flatten() {
+        let (kind, now) = (
+            self.kind().to_owned(),
+            self.now.strftime("%FT%TZ").to_string(),
+        );
+        for object in [Some(&mut self.object), self.old_object.as_mut()]
+            .into_iter()
+            .flatten()
+        {
             let metadata = field(object, "metadata");
             *field(metadata, "creationTimestamp") = now.as_str().into();
             *field(metadata, "managedFields") = Value::Null;
@@ -56,7 +75,12 @@ impl Request<'_> {
 fn decode_spec(spec: &mut Value) {
     default(field(spec, "containers"), json!([]));
     for list in LISTS {
-        for item in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+        for item in spec
+            .get_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
             default(field(item, "name"), json!(""));
             if list != "volumes" {
                 default(field(item, "image"), json!(""));

@@ -17,8 +17,11 @@ fn cluster(spec: &str, approved: &[String]) -> Cluster {
     let source = Source::new("policy", text);
     let policy = Policy::parse(&source, &|_| Ok(String::new())).unwrap();
     let approved: Vec<Reference> = approved.iter().map(|it| it.parse().unwrap()).collect();
-    Cluster::new([(&policy, &Approvals::assuming(&policy, &approved))], &Options::default())
-        .unwrap()
+    Cluster::new(
+        [(&policy, &Approvals::assuming(&policy, &approved))],
+        &Options::default(),
+    )
+    .unwrap()
 }
 
 fn pod(image: &str) -> Request<'static> {
@@ -43,17 +46,22 @@ enum Path {
 /// The path that an image takes through each object.
 fn paths(cluster: &Cluster, image: &str) -> Vec<Path> {
     let is_pending = Program::parse("size(variables.pending) != 0").unwrap();
-    let each = cluster.policies.iter().map(|policy| match policy.scope(&pod(image)).unwrap() {
-        None => Path::Skipped,
-        Some(scope) if scope.evaluate(&is_pending).unwrap() == true => Path::FullJudgement,
-        Some(_) => Path::Shortcut,
-    });
+    let each = cluster
+        .policies
+        .iter()
+        .map(|policy| match policy.scope(&pod(image)).unwrap() {
+            None => Path::Skipped,
+            Some(scope) if scope.evaluate(&is_pending).unwrap() == true => Path::FullJudgement,
+            Some(_) => Path::Shortcut,
+        });
     each.collect()
 }
 
 /// For each object that runs at all, whether the image gets the full judgement.
 fn doubts(cluster: &Cluster, image: &str) -> Vec<bool> {
-    let running = paths(cluster, image).into_iter().filter(|path| *path != Path::Skipped);
+    let running = paths(cluster, image)
+        .into_iter()
+        .filter(|path| *path != Path::Skipped);
     running.map(|path| path == Path::FullJudgement).collect()
 }
 
@@ -75,18 +83,31 @@ fn both_paths_find_every_repository_of_a_split_table_though_each_name_starts_ano
     let approved = names
         .iter()
         .flat_map(|name| (0..40).map(move |number| at(&format!("{name}:n{number}"), number)));
-    let cluster = cluster("rules: [{name: r, images: ['**']}]", &Vec::from_iter(approved));
+    let cluster = cluster(
+        "rules: [{name: r, images: ['**']}]",
+        &Vec::from_iter(approved),
+    );
     for name in &names {
         for (written, is_doubted) in [
             (name.clone(), false),
             (format!("{name}:v1"), false),
             (name.replacen('r', "R", 1), true),
         ] {
-            assert_eq!(doubts(&cluster, &at(&written, 7)), [is_doubted], "{written}");
-            assert_eq!(cluster.admit(pod(&at(&written, 7))).verdict(), Verdict::Admit, "{written}");
+            assert_eq!(
+                doubts(&cluster, &at(&written, 7)),
+                [is_doubted],
+                "{written}"
+            );
+            assert_eq!(
+                cluster.admit(pod(&at(&written, 7))).verdict(),
+                Verdict::Admit,
+                "{written}"
+            );
         }
         assert!(
-            cluster.admit(pod(&at(name, 40))).objections[0].message.contains("is not approved")
+            cluster.admit(pod(&at(name, 40))).objections[0]
+                .message
+                .contains("is not approved")
         );
     }
 }
@@ -94,12 +115,23 @@ fn both_paths_find_every_repository_of_a_split_table_though_each_name_starts_ano
 #[test]
 fn the_shortcut_takes_the_tags_that_are_allowed_and_a_digest_alone() {
     for repository in ["r.test/a", "r.test:5000/a"] {
-        for tags in ["deny: [dev]", "deny: ['d?v', '5*a']", "allow: ['v*', '5*']", "allow: [v1]"] {
+        for tags in [
+            "deny: [dev]",
+            "deny: ['d?v', '5*a']",
+            "allow: ['v*', '5*']",
+            "allow: [v1]",
+        ] {
             let rules = format!("rules: [{{name: r, images: ['**'], tags: {{{tags}}}}}]");
-            let cluster = cluster(&rules, &[at(&format!("{repository}:v1"), 1), at(repository, 2)]);
+            let cluster = cluster(
+                &rules,
+                &[at(&format!("{repository}:v1"), 1), at(repository, 2)],
+            );
             let doubts = |tag: &str| doubts(&cluster, &at(&format!("{repository}{tag}"), 1));
             assert_eq!(doubts(":dev"), [true], "{repository} {tags}");
-            assert_eq!(paths(&cluster, &at(&format!("{repository}:v1"), 2)), [Path::Shortcut]);
+            assert_eq!(
+                paths(&cluster, &at(&format!("{repository}:v1"), 2)),
+                [Path::Shortcut]
+            );
             // A port and a path can look like a tag that is denied, which costs only time.
             let looks_denied = repository.contains(':') && tags.contains("5*a");
             assert_eq!(doubts(""), [looks_denied], "{repository} {tags}");
@@ -122,9 +154,18 @@ fn of_many_shards_exactly_one_runs_for_any_image() {
     approved
         .iter()
         .for_each(|image| assert_eq!(doubts(&cluster, &image.replace('@', ":v1@")), [false]));
-    for image in
-        ["", "a", ":", "a:5", "a:z", "a:é", "a:1\n", "a:5000/b", "a@b:c:d", &at("r.test/a", 100)]
-    {
+    for image in [
+        "",
+        "a",
+        ":",
+        "a:5",
+        "a:z",
+        "a:é",
+        "a:1\n",
+        "a:5000/b",
+        "a@b:c:d",
+        &at("r.test/a", 100),
+    ] {
         assert_eq!(doubts(&cluster, image), [true], "{image:?}");
     }
 }
@@ -143,15 +184,26 @@ fn an_image_stays_in_its_shard_from_one_release_to_the_next() {
         ("nginx:latest".into(), 4),
     ] {
         let runs = |it: &Installed| it.scope(&pod(&image)).unwrap().is_some();
-        assert_eq!(cluster.policies.iter().position(runs), Some(shard - 1), "{image}");
-        assert_eq!(Shard::all(4).position(|shard| shard.judges_text(&image)), Some(shard - 1));
+        assert_eq!(
+            cluster.policies.iter().position(runs),
+            Some(shard - 1),
+            "{image}"
+        );
+        assert_eq!(
+            Shard::all(4).position(|shard| shard.judges_text(&image)),
+            Some(shard - 1)
+        );
     }
 }
 
 #[test]
 fn a_current_image_skips_the_policy_in_each_spelling_that_is_listed() {
-    let approved =
-        [at("redis:7", 1), at("acme/web:v1", 2), at("docker.io/a.b/c:v1", 3), at("r.test/a", 4)];
+    let approved = [
+        at("redis:7", 1),
+        at("acme/web:v1", 2),
+        at("docker.io/a.b/c:v1", 3),
+        at("r.test/a", 4),
+    ];
     let cluster = cluster("rules: [{name: r, images: ['**']}]", &approved);
     for image in approved.iter().chain([&at("docker.io/library/redis:7", 1)]) {
         assert_eq!(paths(&cluster, image), [Path::Skipped], "{image}");
@@ -167,9 +219,15 @@ fn the_list_passes_no_forbidden_tag_and_nothing_outside_only_in() {
     let rules = "rules: [{name: all, images: ['**'], tags: {deny: [latest]}}, \
                  {name: here, images: [r.test/here], onlyIn: ['n*']}, \
                  {name: there, images: [r.test/there], onlyIn: [other]}]";
-    let approved = [at("r.test/a:latest", 1), at("r.test/here:v1", 2), at("r.test/there:v1", 3)];
+    let approved = [
+        at("r.test/a:latest", 1),
+        at("r.test/here:v1", 2),
+        at("r.test/there:v1", 3),
+    ];
     let cluster = cluster(rules, &approved);
-    let verdicts = approved.each_ref().map(|image| cluster.admit(pod(image)).verdict());
+    let verdicts = approved
+        .each_ref()
+        .map(|image| cluster.admit(pod(image)).verdict());
     assert_eq!(verdicts, [Verdict::Deny, Verdict::Admit, Verdict::Deny]);
     assert_eq!(paths(&cluster, &approved[1]), [Path::Skipped]);
 }
@@ -182,8 +240,17 @@ fn a_part_of_an_approved_digest_or_two_of_them_are_not_approved() {
     hexes.sort_unstable();
     let [first, second] = hexes;
     let across = format!("{}\n{}", &first[32..], &second[..31]);
-    for hex in ["", &first[..63], &first[1..], &format!("{first}\n{second}"), &across] {
+    for hex in [
+        "",
+        &first[..63],
+        &first[1..],
+        &format!("{first}\n{second}"),
+        &across,
+    ] {
         let response = cluster.admit(pod(&format!("r.test/a@sha256:{hex}")));
-        assert!(response.objections[0].message.contains("is malformed"), "{hex:?}");
+        assert!(
+            response.objections[0].message.contains("is malformed"),
+            "{hex:?}"
+        );
     }
 }

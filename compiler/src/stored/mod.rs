@@ -35,7 +35,10 @@ impl Folder {
     /// Takes every file of the folder. Those that Preclear did not write are passed over.
     pub fn read(files: impl IntoIterator<Item = Arc<Source>>) -> Result<Self, Finding> {
         let mut objects = Vec::new();
-        for file in files.into_iter().filter(|file| file.text().starts_with(HEADER)) {
+        for file in files
+            .into_iter()
+            .filter(|file| file.text().starts_with(HEADER))
+        {
             // Inside an expression, a conflict marker could otherwise pass for the end of the text.
             if let Some(at) = file.text().find("\n<<<<<<< ") {
                 let finding = Finding::error("this compiled file has a merge conflict");
@@ -70,16 +73,26 @@ impl Folder {
     pub fn options(&self) -> Options {
         let is_server_side =
             |object: &Value| object["metadata"]["annotations"][SYNC_OPTIONS] == SERVER_SIDE_OPTIONS;
-        let apply =
-            if self.objects().any(is_server_side) { Apply::ServerSide } else { Apply::ClientSide };
+        let apply = if self.objects().any(is_server_side) {
+            Apply::ServerSide
+        } else {
+            Apply::ClientSide
+        };
 
-        let mutating = self.objects().find(|object| object["kind"] == "MutatingAdmissionPolicy");
+        let mutating = self
+            .objects()
+            .find(|object| object["kind"] == "MutatingAdmissionPolicy");
         let mutation = mutating.map(|object| {
-            let is_beta =
-                object["apiVersion"].as_str().is_some_and(|version| version.ends_with("/v1beta1"));
+            let is_beta = object["apiVersion"]
+                .as_str()
+                .is_some_and(|version| version.ends_with("/v1beta1"));
             if is_beta { "v1beta1" } else { "v1" }
         });
-        Options { mutation, apply, is_emergency: false }
+        Options {
+            mutation,
+            apply,
+            is_emergency: false,
+        }
     }
 
     /// The approvals that were compiled for the policy of this name, less what it now revokes.
@@ -94,7 +107,9 @@ impl Folder {
         let count = shard_count(ours.iter().map(|(object, _)| object), policy)?;
         let mut gate_files = Vec::new();
         for name in Shard::all(count).map(|shard| Part::Gate(shard).name(&policy.name)) {
-            let gate = ours.iter().find(|(object, _)| object["metadata"]["name"] == name);
+            let gate = ours
+                .iter()
+                .find(|(object, _)| object["metadata"]["name"] == name);
             let missing =
                 || Finding::error(format!("the compiled folder lacks {name}")).help(RESTORE);
             gate_files.push(&gate.ok_or_else(missing)?.1);
@@ -121,14 +136,19 @@ pub fn revocations<'a>(
 ) -> Result<BTreeMap<String, BTreeSet<String>>, Finding> {
     let mut all = BTreeMap::<_, BTreeSet<_>>::new();
     for object in objects {
-        let Some(policy) = policy_of(object) else { continue };
+        let Some(policy) = policy_of(object) else {
+            continue;
+        };
         let mut snapshot = Snapshot::default();
         tables::read_revocations(object, &mut snapshot)?;
 
         let revoked = all.entry(policy.to_owned()).or_default();
         revoked.extend(snapshot.revoked.keys().map(ToString::to_string));
         revoked.extend(
-            snapshot.revoked_tags.keys().map(|(repository, tag)| format!("{repository}:{tag}")),
+            snapshot
+                .revoked_tags
+                .keys()
+                .map(|(repository, tag)| format!("{repository}:{tag}")),
         );
     }
     Ok(all)
@@ -156,10 +176,10 @@ fn shard_count<'a>(
     match counts[..] {
         [count] => Ok(count),
         _ if counts.contains(&policy.shards) => Ok(policy.shards),
-        [] => {
-            Err(Finding::error(format!("the compiled folder has nothing of the policy {name:?}"))
-                .help(RESTORE))
-        }
+        [] => Err(Finding::error(format!(
+            "the compiled folder has nothing of the policy {name:?}"
+        ))
+        .help(RESTORE)),
         _ => Err(Finding::error(format!(
             "the compiled folder has several sets of shards for the policy {name:?}"
         ))

@@ -25,7 +25,10 @@ pub(crate) fn write(approvals: &Approvals) -> String {
         lines.push(format!("{BEFORE_REPOSITORY}{repository}"));
         for release in releases {
             let tags = release.tags.iter().map(|tag| format!(" {tag}"));
-            let indexes = release.via.iter().map(|index| format!(" {BEFORE_INDEX}{index}"));
+            let indexes = release
+                .via
+                .iter()
+                .map(|index| format!(" {BEFORE_INDEX}{index}"));
             lines.push(format!(
                 "{BEFORE_RELEASE}{}{}",
                 short(release),
@@ -38,7 +41,11 @@ pub(crate) fn write(approvals: &Approvals) -> String {
 
 /// Orders the releases and fills them in. Gives whether the notes said all that there is to say.
 pub(super) fn read(file: &str, all: &mut BTreeMap<Repository, Vec<Release>>) -> bool {
-    let mut lines = file.lines().skip_while(|line| *line != HEADING).skip(1).peekable();
+    let mut lines = file
+        .lines()
+        .skip_while(|line| *line != HEADING)
+        .skip(1)
+        .peekable();
     let mut is_complete = lines.next_if_eq(&LACKS_LINKS).is_none();
 
     let mut notes = HashMap::new();

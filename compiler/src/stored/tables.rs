@@ -16,8 +16,17 @@ pub(super) fn read_approvals(object: &Value, snapshot: &mut Snapshot) -> Result<
     for (repository, digests) in rows(object, APPROVED)? {
         let repository: Repository = repository.parse().map_err(malformed)?;
         // The first release wrote a map with a key for each digest.
-        let keys = digests.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-        for hex in digests.as_str().unwrap_or_default().split_whitespace().chain(keys) {
+        let keys = digests
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(String::as_str);
+        for hex in digests
+            .as_str()
+            .unwrap_or_default()
+            .split_whitespace()
+            .chain(keys)
+        {
             snapshot
                 .releases
                 .entry(repository.clone())
@@ -29,7 +38,9 @@ pub(super) fn read_approvals(object: &Value, snapshot: &mut Snapshot) -> Result<
         let repository: Repository = repository.parse().map_err(malformed)?;
         for (tag, hex) in tags.as_object().into_iter().flatten() {
             let key = (repository.clone(), tag.parse().map_err(malformed)?);
-            snapshot.pins.insert(key, digest(hex.as_str().unwrap_or_default())?);
+            snapshot
+                .pins
+                .insert(key, digest(hex.as_str().unwrap_or_default())?);
         }
     }
     Ok(())
@@ -53,10 +64,14 @@ pub(super) fn read_revocations(object: &Value, snapshot: &mut Snapshot) -> Resul
 
 /// The first release wrote the whole sentence.
 fn reason(text: &str) -> &str {
-    let inner =
-        text.strip_prefix("is revoked").and_then(|rest| rest.strip_suffix(". Use another digest."));
+    let inner = text
+        .strip_prefix("is revoked")
+        .and_then(|rest| rest.strip_suffix(". Use another digest."));
     inner.map_or(text, |inner| {
-        inner.strip_prefix(" (").and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner)
+        inner
+            .strip_prefix(" (")
+            .and_then(|rest| rest.strip_suffix(')'))
+            .unwrap_or(inner)
     })
 }
 
@@ -64,7 +79,11 @@ fn reason(text: &str) -> &str {
 fn rows(object: &Value, table: &str) -> Result<Vec<(String, Value)>, Finding> {
     let mut rows = Vec::new();
     for variable in object["spec"]["variables"].as_array().into_iter().flatten() {
-        if variable["name"].as_str().and_then(|name| name.split('_').next()) != Some(table) {
+        if variable["name"]
+            .as_str()
+            .and_then(|name| name.split('_').next())
+            != Some(table)
+        {
             continue;
         }
         match offline::constant(variable["expression"].as_str().unwrap_or_default()) {
@@ -77,5 +96,7 @@ fn rows(object: &Value, table: &str) -> Result<Vec<(String, Value)>, Finding> {
 
 fn damaged(object: &Value, why: &str) -> Finding {
     let name = &object["metadata"]["name"];
-    Finding::error(format!("the admission policy {name} is not as Preclear wrote it: {why}"))
+    Finding::error(format!(
+        "the admission policy {name} is not as Preclear wrote it: {why}"
+    ))
 }

@@ -30,13 +30,18 @@ fn locked(policy: &Policy) -> Approvals {
         let name =
             ["r.test/a", "r.test/b", "redis", "o.test/kafka", "p.test/x"][number as usize / 2 % 5];
         let image: Reference = format!("{name}:v{number}").parse().unwrap();
-        let Need::Lock(requirements) = policy.need(image.repository()) else { panic!() };
+        let Need::Lock(requirements) = policy.need(image.repository()) else {
+            panic!()
+        };
         Entry {
             policy: "p".into(),
             repository: image.repository().clone(),
             digest: digest(number),
             tags: image.tag().into_iter().cloned().collect(),
-            via: (number % 10 == 1).then(|| digest(number - 1)).into_iter().collect(),
+            via: (number % 10 == 1)
+                .then(|| digest(number - 1))
+                .into_iter()
+                .collect(),
             platform: None,
             evidence: [].into(),
             verified: Timestamp::from_second(number).unwrap(),
@@ -51,7 +56,11 @@ fn files(policy: &Policy, approvals: &Approvals, options: &Options) -> Vec<File>
 }
 
 fn read(files: &[File]) -> Result<Folder, Finding> {
-    Folder::read(files.iter().map(|file| Source::new(file.name.clone(), file.text.clone())))
+    Folder::read(
+        files
+            .iter()
+            .map(|file| Source::new(file.name.clone(), file.text.clone())),
+    )
 }
 
 #[test]
@@ -64,11 +73,19 @@ fn an_edit_compiles_from_the_output_as_it_would_from_the_lock() {
         let before = policy(&format!("shards: {shards}, revoked: [{}]", revoked[0]));
         let output = files(&before, &locked(&before), &options);
         let folder = read(&output).unwrap();
-        assert!(files(&before, &folder.approvals(&before).unwrap(), &folder.options()) == output);
+        assert!(
+            files(
+                &before,
+                &folder.approvals(&before).unwrap(),
+                &folder.options()
+            ) == output
+        );
 
         let exceptions = "exceptions: [{images: [busybox], reason: r}]";
-        let after =
-            policy(&format!("shards: {shards}, {exceptions}, revoked: [{}]", revoked.join(",")));
+        let after = policy(&format!(
+            "shards: {shards}, {exceptions}, revoked: [{}]",
+            revoked.join(",")
+        ));
         let restored = folder.approvals(&after).unwrap();
         assert!(restored.revoked().contains_key(&digest(191)) && !restored.lacks_links());
         assert!(
@@ -79,14 +96,26 @@ fn an_edit_compiles_from_the_output_as_it_would_from_the_lock() {
 
 #[test]
 fn no_revocation_of_the_output_is_lifted() {
-    let before =
-        policy(&format!("revoked: [{{digest: '{}', tags: ['o.test/kafka:v6']}}]", digest(0)));
+    let before = policy(&format!(
+        "revoked: [{{digest: '{}', tags: ['o.test/kafka:v6']}}]",
+        digest(0)
+    ));
     let folder = read(&files(&before, &locked(&before), &Options::default())).unwrap();
-    let expected = [digest(0).to_string(), digest(1).to_string(), "o.test/kafka:v6".into()];
-    assert_eq!(revocations(folder.objects()).unwrap()["p"], BTreeSet::from(expected));
+    let expected = [
+        digest(0).to_string(),
+        digest(1).to_string(),
+        "o.test/kafka:v6".into(),
+    ];
+    assert_eq!(
+        revocations(folder.objects()).unwrap()["p"],
+        BTreeSet::from(expected)
+    );
 
     let restored = folder.approvals(&policy("")).unwrap();
-    assert_eq!((restored.revoked().len(), restored.revoked_tags().len()), (2, 1));
+    assert_eq!(
+        (restored.revoked().len(), restored.revoked_tags().len()),
+        (2, 1)
+    );
 }
 
 #[test]
@@ -116,7 +145,10 @@ spec:
         kept.sha256_hex().unwrap()
     );
     let policy = policy("");
-    let restored = Folder::read([Source::new("old", text)]).unwrap().approvals(&policy).unwrap();
+    let restored = Folder::read([Source::new("old", text)])
+        .unwrap()
+        .approvals(&policy)
+        .unwrap();
     assert!(restored.approves(&"r.test/a".parse().unwrap(), &kept) && restored.lacks_links());
     assert_eq!(restored.revoked()[&revoked], "CVE-1");
 
@@ -131,6 +163,13 @@ fn a_missing_shard_or_a_conflict_is_an_error_and_not_fewer_approvals() {
     let error = read(&output[..1]).unwrap().approvals(&policy).unwrap_err();
     assert!(error.message.contains("lacks preclear-p.2-of-2"), "{error}");
 
-    output[1].text = output[1].text.replacen("\n  variables:", "\n<<<<<<< HEAD\n  variables:", 1);
-    assert!(read(&output).unwrap_err().message.contains("merge conflict"));
+    output[1].text = output[1]
+        .text
+        .replacen("\n  variables:", "\n<<<<<<< HEAD\n  variables:", 1);
+    assert!(
+        read(&output)
+            .unwrap_err()
+            .message
+            .contains("merge conflict")
+    );
 }

@@ -19,30 +19,43 @@ pub(super) fn read(path: &Path) -> Result<Folder, Diagnostic> {
     };
     let files = compiled_files(path)?;
     let source = |name: &str| {
-        let text =
-            files.get(name).ok_or_else(|| damaged(format!("has no {name} that Preclear wrote")))?;
+        let text = files
+            .get(name)
+            .ok_or_else(|| damaged(format!("has no {name} that Preclear wrote")))?;
         Ok::<_, Diagnostic>(Source::new(path.join(name).display().to_string(), text))
     };
 
-    let kustomization =
-        yaml::documents(&source(KUSTOMIZATION)?).next().transpose().coded(Code::InvalidInput)?;
-    let listed =
-        kustomization.iter().filter_map(|document| document.get("resources")?.items()).flatten();
+    let kustomization = yaml::documents(&source(KUSTOMIZATION)?)
+        .next()
+        .transpose()
+        .coded(Code::InvalidInput)?;
+    let listed = kustomization
+        .iter()
+        .filter_map(|document| document.get("resources")?.items())
+        .flatten();
     let names = Vec::from_iter(listed.map(|name| name.as_str().unwrap_or_default()));
     if names.is_empty() {
         return Err(damaged("holds no admission policy".into()));
     }
-    if let Some(name) =
-        files.keys().find(|name| *name != KUSTOMIZATION && !names.contains(&name.as_str()))
+    if let Some(name) = files
+        .keys()
+        .find(|name| *name != KUSTOMIZATION && !names.contains(&name.as_str()))
     {
-        return Err(damaged(format!("has {name}, which its {KUSTOMIZATION} does not list")));
+        return Err(damaged(format!(
+            "has {name}, which its {KUSTOMIZATION} does not list"
+        )));
     }
 
-    let sources: Vec<_> = names.iter().map(|name| source(name)).collect::<Result<_, _>>()?;
+    let sources: Vec<_> = names
+        .iter()
+        .map(|name| source(name))
+        .collect::<Result<_, _>>()?;
     let folder = Folder::read(sources).coded(Code::InvalidInput)?;
     for name in names {
         let object_name = name.trim_end_matches(".yaml");
-        let is_bound = folder.objects().any(|object| object["spec"]["policyName"] == object_name);
+        let is_bound = folder
+            .objects()
+            .any(|object| object["spec"]["policyName"] == object_name);
         if !is_bound {
             return Err(damaged(format!("has only a part of {name}")));
         }

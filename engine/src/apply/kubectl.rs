@@ -51,13 +51,22 @@ impl<'a> Kubectl<'a> {
     }
 
     pub(super) fn create(&self, object: &Value) -> Result<()> {
-        self.run(&["create", "--filename=-", "--validate=false"], Some(object)).map(drop)
+        self.run(
+            &["create", "--filename=-", "--validate=false"],
+            Some(object),
+        )
+        .map(drop)
     }
 
     /// The object that the API server would store, and its warnings.
     pub(super) fn dry_run(&self, object: &Value) -> Result<String> {
-        let arguments =
-            ["create", "--filename=-", "--validate=false", "--dry-run=server", "--output=json"];
+        let arguments = [
+            "create",
+            "--filename=-",
+            "--validate=false",
+            "--dry-run=server",
+            "--output=json",
+        ];
         let printed = self.run(&arguments, Some(object))?;
         Ok(printed.output + &printed.warnings)
     }
@@ -66,7 +75,12 @@ impl<'a> Kubectl<'a> {
         let items = Vec::from_iter(objects);
         if !items.is_empty() {
             self.run(
-                &["delete", "--filename=-", "--ignore-not-found", "--wait=false"],
+                &[
+                    "delete",
+                    "--filename=-",
+                    "--ignore-not-found",
+                    "--wait=false",
+                ],
                 Some(&list(items)),
             )?;
         }
@@ -75,7 +89,9 @@ impl<'a> Kubectl<'a> {
 
     fn run(&self, arguments: &[&str], input: Option<&Value>) -> Result<Printed> {
         let mut command = Command::new("kubectl");
-        command.args(arguments).args(self.context.map(|name| format!("--context={name}")));
+        command
+            .args(arguments)
+            .args(self.context.map(|name| format!("--context={name}")));
         let input = input.map(Value::to_string).unwrap_or_default();
         let ran =
             tool::run(&mut command, input.as_bytes()).map_err(|error| Error::unknown([error]))?;
@@ -87,7 +103,10 @@ impl<'a> Kubectl<'a> {
             )));
         }
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ok(Printed { output: text(&ran.stdout), warnings: text(&ran.stderr) })
+        Ok(Printed {
+            output: text(&ran.stdout),
+            warnings: text(&ran.stderr),
+        })
     }
 }
 

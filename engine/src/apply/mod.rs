@@ -39,7 +39,11 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { context: None, lift_revocations: false, timeout: Duration::from_secs(120) }
+        Self {
+            context: None,
+            lift_revocations: false,
+            timeout: Duration::from_secs(120),
+        }
     }
 }
 
@@ -89,10 +93,14 @@ pub fn apply(path: &Path, options: &Options, context: &Context<'_>) -> Result<Re
     wait()?;
 
     let applied = Vec::from_iter(folder.objects().map(id));
-    let mut leftovers =
-        Vec::from_iter(ours.into_iter().filter(|object| !applied.contains(&id(object))));
+    let mut leftovers = Vec::from_iter(
+        ours.into_iter()
+            .filter(|object| !applied.contains(&id(object))),
+    );
     leftovers.sort_by_key(|object| !object["spec"]["policyName"].is_string());
-    let dead_markers = live.iter().filter(|object| wait::is_dead_marker(object, context.now));
+    let dead_markers = live
+        .iter()
+        .filter(|object| wait::is_dead_marker(object, context.now));
     kubectl.delete(leftovers.iter().copied().chain(dead_markers))?;
     // Until they are unloaded, the old objects go on refusing what only the new ones know.
     if !leftovers.is_empty() {
@@ -103,7 +111,11 @@ pub fn apply(path: &Path, options: &Options, context: &Context<'_>) -> Result<Re
         applied,
         deleted: leftovers.into_iter().map(id).collect(),
         lifted,
-        others: others.into_iter().filter_map(policy_of).map(Into::into).collect(),
+        others: others
+            .into_iter()
+            .filter_map(policy_of)
+            .map(Into::into)
+            .collect(),
     })
 }
 
@@ -142,7 +154,10 @@ fn lifted(
 /// `kubectl apply` keeps a field that somebody else has added, and one selector can switch a policy
 /// off.
 fn check_stored(folder: &Folder, stored: &[Value]) -> Result<()> {
-    let drift = folder.drift(stored).into_iter().filter(|drift| drift.is_failure());
+    let drift = folder
+        .drift(stored)
+        .into_iter()
+        .filter(|drift| drift.is_failure());
     let errors = Vec::from_iter(drift.map(|drift| {
         let (kind, name) = (&drift.kind, &drift.name);
         let message = format!(
@@ -152,7 +167,11 @@ fn check_stored(folder: &Folder, stored: &[Value]) -> Result<()> {
         let help = "remove what was added to it with `kubectl edit`, and apply again";
         Diagnostic::error(Code::NotInForce, message).help(help)
     }));
-    if errors.is_empty() { Ok(()) } else { Err(Error::unknown(errors)) }
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::unknown(errors))
+    }
 }
 
 fn holds_revocations(object: &Value) -> bool {

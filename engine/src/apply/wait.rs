@@ -22,7 +22,10 @@ pub(super) fn until_in_force(
     timeout: Duration,
     context: &Context<'_>,
 ) -> Result<()> {
-    let probe = Probe::new(options, &format!("{} {}", Timestamp::now(), std::process::id()));
+    let probe = Probe::new(
+        options,
+        &format!("{} {}", Timestamp::now(), std::process::id()),
+    );
     let marker = probe.objects();
     let started = Instant::now();
 
@@ -31,7 +34,9 @@ pub(super) fn until_in_force(
             let ask = || Ok(is_so(&probe, &kubectl.dry_run(&probe.request())?));
             in_a_row(ask, || started.elapsed() > timeout).inspect(|()| done())
         };
-        let loaded = kubectl.create(&marker).and_then(|()| until(Probe::is_loaded));
+        let loaded = kubectl
+            .create(&marker)
+            .and_then(|()| until(Probe::is_loaded));
         let deleted = kubectl.delete(marker["items"].as_array().into_iter().flatten());
         loaded.and(deleted).and_then(|()| until(Probe::is_gone))
     })
@@ -47,7 +52,11 @@ fn in_a_row(mut ask: impl FnMut() -> Result<bool>, is_late: impl Fn() -> bool) -
         if streak == 0 && is_late() {
             let message = "the policy was applied, and dry runs have not shown it in force in time";
             let help = "apply again, with a longer --timeout if the cluster is slow";
-            return Err(Error::unknown([Diagnostic::error(Code::NotInForce, message).help(help)]));
+            return Err(Error::unknown([Diagnostic::error(
+                Code::NotInForce,
+                message,
+            )
+            .help(help)]));
         }
         std::thread::sleep(PAUSE);
     }
@@ -56,8 +65,9 @@ fn in_a_row(mut ask: impl FnMut() -> Result<bool>, is_late: impl Fn() -> bool) -
 /// Whether this is a marker of a run that was killed.
 pub(super) fn is_dead_marker(object: &Value, now: Timestamp) -> bool {
     let metadata = &object["metadata"];
-    let created =
-        metadata["creationTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let created = metadata["creationTimestamp"]
+        .as_str()
+        .and_then(|time| time.parse::<Timestamp>().ok());
     metadata["labels"][probe::LABEL].is_string()
         && created.is_some_and(|created| created.duration_until(now) > MARKER_LIFE)
 }

@@ -154,12 +154,14 @@ impl<'a> Decider<'a, '_> {
 
     /// What a tag pointed to when it was approved.
     fn known_answers(&self, request: &ImageRequest<'_>) -> Vec<Digest> {
-        let pin =
-            self.pin(request.policy, &request.image).filter(|_| !self.run.verifies_approved());
+        let pin = self
+            .pin(request.policy, &request.image)
+            .filter(|_| !self.run.verifies_approved());
         let platform = request.platform.as_ref().map(ToString::to_string);
-        let entries = pin
-            .into_iter()
-            .flat_map(|pin| self.store.entries(request.policy, request.image.repository(), pin));
+        let entries = pin.into_iter().flat_map(|pin| {
+            self.store
+                .entries(request.policy, request.image.repository(), pin)
+        });
         let alike = entries.filter(|entry| entry.platform == platform);
         match platform {
             Some(_) => alike.flat_map(|entry| entry.via.iter().cloned()).collect(),
@@ -169,7 +171,9 @@ impl<'a> Decider<'a, '_> {
 
     /// Where a policy's approvals say that an image's tag points.
     fn pin(&self, policy: &LoadedPolicy, image: &Reference) -> Option<&Digest> {
-        self.trusted.of(policy)?.resolve(image.repository(), image.tag()?)
+        self.trusted
+            .of(policy)?
+            .resolve(image.repository(), image.tag()?)
     }
 
     fn first_step(
@@ -186,8 +190,11 @@ impl<'a> Decider<'a, '_> {
             .filter(|_| promotions.is_empty() || image.digest().is_some());
         let mut found = match (answer, promotions.first(), image.digest()) {
             (Some(Ok(Resolved::Found { digest, via })), ..) => {
-                let platform =
-                    request.platform.as_ref().filter(|_| via.is_some()).map(ToString::to_string);
+                let platform = request
+                    .platform
+                    .as_ref()
+                    .filter(|_| via.is_some())
+                    .map(ToString::to_string);
                 Found {
                     digest: digest.clone(),
                     tag: image.tag().cloned(),
@@ -196,7 +203,10 @@ impl<'a> Decider<'a, '_> {
                 }
             }
             (Some(Ok(Resolved::Unchanged)), ..) => {
-                return Ok(Step::Settled(self.pin(policy, image).cloned(), Status::Unchanged));
+                return Ok(Step::Settled(
+                    self.pin(policy, image).cloned(),
+                    Status::Unchanged,
+                ));
             }
             (Some(Err(problem)), ..) => return failed(problem.clone()),
             (None, Some(promotion), _) => {
@@ -215,21 +225,29 @@ impl<'a> Decider<'a, '_> {
                     }
                 }
             }
-            (None, None, Some(digest)) => {
-                Found { digest: digest.clone(), tag: None, via: BTreeSet::new(), platform: None }
-            }
+            (None, None, Some(digest)) => Found {
+                digest: digest.clone(),
+                tag: None,
+                via: BTreeSet::new(),
+                platform: None,
+            },
             (None, None, None) => return failed(Problem::unknown("it was not looked up")),
         };
         // A tag that cannot be looked up says nothing against the digest, which is what runs.
-        if let Some(tag) = request.claimed_tag.as_ref().filter(|_| promotions.is_empty())
+        if let Some(tag) = request
+            .claimed_tag
+            .as_ref()
+            .filter(|_| promotions.is_empty())
             && let Some(Ok(Resolved::Found { digest, via })) =
                 answers.get(&self.claimed_name(request, tag))
         {
             if *digest == found.digest {
                 found.tag = Some(tag.clone());
                 found.via.extend(via.clone());
-                found.platform =
-                    via.as_ref().and(self.run.lookup.platform.as_ref()).map(ToString::to_string);
+                found.platform = via
+                    .as_ref()
+                    .and(self.run.lookup.platform.as_ref())
+                    .map(ToString::to_string);
             } else {
                 let message = format!(
                     "{}:{tag} points to {digest}, not to the {} that is written",
@@ -252,7 +270,12 @@ impl<'a> Decider<'a, '_> {
     /// A tag takes the digest that it has under the policy that it is promoted from, whatever the
     /// registry says now. Once that policy has pruned it, the digest that was promoted stays.
     fn promoted(&self, request: &ImageRequest<'_>, source: &LoadedPolicy) -> Option<Found> {
-        let ImageRequest { policy, image, claimed_tag, .. } = request;
+        let ImageRequest {
+            policy,
+            image,
+            claimed_tag,
+            ..
+        } = request;
         let repository = image.repository();
         let digest = image
             .digest()
@@ -262,8 +285,14 @@ impl<'a> Decider<'a, '_> {
         let entries = self.store.entries(source, repository, digest);
         Some(Found {
             digest: digest.clone(),
-            tag: image.tag().cloned().or_else(|| claimed_tag.clone().filter(is_known)),
-            via: entries.iter().flat_map(|entry| entry.via.iter().cloned()).collect(),
+            tag: image
+                .tag()
+                .cloned()
+                .or_else(|| claimed_tag.clone().filter(is_known)),
+            via: entries
+                .iter()
+                .flat_map(|entry| entry.via.iter().cloned())
+                .collect(),
             platform: entries.iter().find_map(|entry| entry.platform.clone()),
         })
     }
@@ -275,7 +304,10 @@ impl<'a> Decider<'a, '_> {
         let settled = |status| Ok(Step::Settled(Some(digest.clone()), status));
         let revoked = |digest| self.trusted.of(policy)?.revoked().get(digest);
         if let Some(reason) = found.via.iter().chain([digest]).find_map(revoked) {
-            return settled(failure(request, Problem::refused(format!("it is revoked: {reason}"))));
+            return settled(failure(
+                request,
+                Problem::refused(format!("it is revoked: {reason}")),
+            ));
         }
         let requirements = match policy.need(repository) {
             Need::Lock(requirements)
@@ -285,7 +317,10 @@ impl<'a> Decider<'a, '_> {
             }
             _ => return settled(Status::Skipped),
         };
-        let pin = self.pin(policy, &Reference::new(repository.clone(), found.tag.clone(), None));
+        let pin = self.pin(
+            policy,
+            &Reference::new(repository.clone(), found.tag.clone(), None),
+        );
         if let Some(pin) = pin.filter(|pin| {
             *pin != digest && self.run.purpose == Purpose::Verify && admits_tags(policy, repository)
         }) {
@@ -300,24 +335,44 @@ impl<'a> Decider<'a, '_> {
         let is_approved = entries.iter().any(|entry| entry.requirements == hash);
         let is_recorded = is_approved
             && (found.tag.is_none() || pin == Some(digest))
-            && found.via.iter().all(|index| entries.iter().any(|entry| entry.via.contains(index)));
+            && found
+                .via
+                .iter()
+                .all(|index| entries.iter().any(|entry| entry.via.contains(index)));
         if is_recorded && !self.run.verifies_approved() {
             return settled(Status::Unchanged);
         }
-        let gate = Gate { store: self.store, trusted: &self.trusted, now: self.run.context.now };
+        let gate = Gate {
+            store: self.store,
+            trusted: &self.trusted,
+            now: self.run.context.now,
+        };
         for promotion in promotion::required(&requirements).filter(|_| !is_approved) {
             if let Some(problem) = gate.objection(promotion, repository, digest)? {
                 return settled(not_promoted(request, problem));
             }
         }
 
-        let destination = self.destinations.get(&policy.id).and_then(|place| place.as_ref().ok());
-        let own_entry = destination
-            .and_then(|place| self.store.contents(*place)?.get(&policy.name, repository, digest));
-        let inherited =
-            if is_recorded || destination.is_none() { entries } else { Vec::from_iter(own_entry) };
-        let via =
-            inherited.iter().flat_map(|entry| &entry.via).chain(&found.via).cloned().collect();
+        let destination = self
+            .destinations
+            .get(&policy.id)
+            .and_then(|place| place.as_ref().ok());
+        let own_entry = destination.and_then(|place| {
+            self.store
+                .contents(*place)?
+                .get(&policy.name, repository, digest)
+        });
+        let inherited = if is_recorded || destination.is_none() {
+            entries
+        } else {
+            Vec::from_iter(own_entry)
+        };
+        let via = inherited
+            .iter()
+            .flat_map(|entry| &entry.via)
+            .chain(&found.via)
+            .cloned()
+            .collect();
         let is_lock = matches!(destination, Some(Place::Lock(_)));
         let vouched_for = own_entry
             .filter(|entry| is_lock && entry.requirements == hash && !self.run.verifies_approved());
@@ -358,9 +413,17 @@ fn name(request: &ImageRequest<'_>) -> Name {
 }
 
 fn failure(request: &ImageRequest<'_>, problem: Problem) -> Status {
-    if request.is_optional { Status::Warned(problem) } else { Status::Failed(problem) }
+    if request.is_optional {
+        Status::Warned(problem)
+    } else {
+        Status::Failed(problem)
+    }
 }
 
 fn not_promoted(request: &ImageRequest<'_>, problem: Problem) -> Status {
-    if request.is_optional { Status::Warned(problem) } else { Status::NotPromoted(problem) }
+    if request.is_optional {
+        Status::Warned(problem)
+    } else {
+        Status::NotPromoted(problem)
+    }
 }

@@ -32,7 +32,10 @@ pub struct NamedImage {
 
 impl From<Reference> for NamedImage {
     fn from(image: Reference) -> Self {
-        Self { image, location: None }
+        Self {
+            image,
+            location: None,
+        }
     }
 }
 
@@ -52,7 +55,10 @@ impl NamedImage {
                 let location = input.source.at(start..start + line.trim_end().len());
                 start += line.len();
                 match text.parse() {
-                    Ok(image) => images.push(Self { image, location: Some(location) }),
+                    Ok(image) => images.push(Self {
+                        image,
+                        location: Some(location),
+                    }),
                     Err(_) if text.is_empty() => {}
                     Err(why) => {
                         let message = format!("this is not an image: {why}");

@@ -51,12 +51,20 @@ impl<'a> Registries<'a> {
     ) -> BTreeMap<Name, Result<Resolved, Problem>> {
         let queries: Vec<_> = names
             .into_iter()
-            .map(|((image, platform), known)| Query { image, platform, known })
+            .map(|((image, platform), known)| Query {
+                image,
+                platform,
+                known,
+            })
             .collect();
-        let answers = self
-            .context
-            .step("Resolving", queries.len(), |done| self.verifier.resolve(&queries, done));
-        queries.into_iter().map(|query| (query.image, query.platform)).zip(answers).collect()
+        let answers = self.context.step("Resolving", queries.len(), |done| {
+            self.verifier.resolve(&queries, done)
+        });
+        queries
+            .into_iter()
+            .map(|query| (query.image, query.platform))
+            .zip(answers)
+            .collect()
     }
 
     /// Answers in order. Cases with one digest share the evidence that is fetched for it.
@@ -81,9 +89,9 @@ impl<'a> Registries<'a> {
                 demands: demands.collect(),
             });
         }
-        let answers = self
-            .context
-            .step("Verifying", candidates.len(), |done| self.verifier.verify(&candidates, done));
+        let answers = self.context.step("Verifying", candidates.len(), |done| {
+            self.verifier.verify(&candidates, done)
+        });
         let positions = groups.values().flatten().map(|(position, _)| position);
         let in_order: BTreeMap<_, _> = positions.zip(answers.into_iter().flatten()).collect();
         in_order.into_values().collect()
@@ -91,8 +99,12 @@ impl<'a> Registries<'a> {
 
     /// A refusal of a standing approval, unless its kind of evidence is gone from the whole registry.
     pub(super) fn unless_hidden(&self, entry: &Entry, problem: Problem) -> Problem {
-        let signed = entry.evidence.iter().filter(|evidence| evidence.signed != PROMOTION);
-        self.verifier.unless_hidden(&entry.repository, &signed.cloned().collect(), problem)
+        let signed = entry
+            .evidence
+            .iter()
+            .filter(|evidence| evidence.signed != PROMOTION);
+        self.verifier
+            .unless_hidden(&entry.repository, &signed.cloned().collect(), problem)
     }
 
     /// Completes any saved layout, and gives the warnings of the run.

@@ -75,7 +75,10 @@ pub fn approve(
         None => Tolerate::Everything,
     };
     let mut store = Store::read(policies, tolerate, context)?;
-    let mut recheck = Recheck { places: Vec::new(), drop_failed: reverify.drop_failed };
+    let mut recheck = Recheck {
+        places: Vec::new(),
+        drop_failed: reverify.drop_failed,
+    };
     if options.reverify.is_some() {
         recheck.places = store.chosen(named)?;
         if recheck.places.is_empty() {
@@ -89,8 +92,19 @@ pub fn approve(
 
     let mut report = Report::new(policies);
     let trusted = store.approvals().only(&chosen);
-    let requests = Requests::of(images, &store, &trusted, &options.lookup, &mut report, context)?;
-    let run = Run { lookup: &options.lookup, purpose: Purpose::Approve { lock: named }, context };
+    let requests = Requests::of(
+        images,
+        &store,
+        &trusted,
+        &options.lookup,
+        &mut report,
+        context,
+    )?;
+    let run = Run {
+        lookup: &options.lookup,
+        purpose: Purpose::Approve { lock: named },
+        context,
+    };
     let findings = run.carry_out(&mut store, &recheck, &requests, &mut report)?;
     if report.failure().is_some() && !options.keep_going {
         report.nothing_was_written();
@@ -121,12 +135,18 @@ pub fn verify(
             Requests::of_admitted_tags(&store, &trusted)
         }
     };
-    let run = Run { lookup, purpose: Purpose::Verify, context };
+    let run = Run {
+        lookup,
+        purpose: Purpose::Verify,
+        context,
+    };
     run.carry_out(&mut store, &recheck, &requests, &mut report)?;
     report.nothing_was_written();
     if images.is_none() && report.results.is_empty() {
         let message = "there is no approval, so nothing was checked";
-        report.warnings.push(Diagnostic::warning(Code::NothingChecked, message));
+        report
+            .warnings
+            .push(Diagnostic::warning(Code::NothingChecked, message));
     }
     report.warnings.extend(loose_ends(&trusted));
     Ok(report)
@@ -138,7 +158,10 @@ fn loose_ends(trusted: &TrustedApprovals<'_>) -> Vec<Diagnostic> {
     for (policy, approvals) in trusted.iter() {
         if !approvals.stale().is_empty() {
             let entries = count(approvals.stale().len(), "stale entry");
-            let message = format!("policy {:?} has changed, which leaves {entries}", policy.name);
+            let message = format!(
+                "policy {:?} has changed, which leaves {entries}",
+                policy.name
+            );
             let warning = Diagnostic::warning(Code::ApprovalStale, message);
             warnings.push(warning.help("run `preclear approve --reverify`"));
         }

@@ -53,9 +53,10 @@ impl Recheck {
         for place in &self.places {
             match place {
                 Place::Lock(id) => claims.add_lock(&store.drafts.locks[*id])?,
-                Place::Records(id) => {
-                    store.records(*id).into_iter().for_each(|records| claims.add_records(records))
-                }
+                Place::Records(id) => store
+                    .records(*id)
+                    .into_iter()
+                    .for_each(|records| claims.add_records(records)),
             }
         }
         Ok(claims)
@@ -73,7 +74,10 @@ impl Recheck {
         if self.places.is_empty() {
             return Ok(());
         }
-        let Claims { trusted: mut claims, mut unproven } = claims;
+        let Claims {
+            trusted: mut claims,
+            mut unproven,
+        } = claims;
         confirm_indexes(registries, &mut unproven, report);
         resolve_tags(registries, &mut unproven, report, context.now);
         claims.extend(unproven);
@@ -81,14 +85,25 @@ impl Recheck {
         let trusted = store.approvals();
         let mut cases = Vec::new();
         for claim in claims {
-            let Entry { repository, digest, via, .. } = claim.entry.clone();
+            let Entry {
+                repository,
+                digest,
+                via,
+                ..
+            } = claim.entry.clone();
             let is_revoked = trusted
                 .of(claim.policy)
                 .is_some_and(|approvals| approvals.revoked().contains_key(&digest));
             match (claim.policy.need(&repository), &claim.origin) {
                 (Need::Lock(requirements), origin) if !is_revoked || *origin != Origin::Trusted => {
                     cases.push((
-                        Case { policy: claim.policy, requirements, repository, digest, via },
+                        Case {
+                            policy: claim.policy,
+                            requirements,
+                            repository,
+                            digest,
+                            via,
+                        },
                         claim,
                     ));
                 }
@@ -96,7 +111,9 @@ impl Recheck {
                 (_, Origin::Trusted) => claim.carry_over(store),
                 _ => report.add(
                     claim.subject(),
-                    Status::Dropped(Problem::refused("the policy has no use for an entry for it")),
+                    Status::Dropped(Problem::refused(
+                        "the policy has no use for an entry for it",
+                    )),
                 ),
             }
         }
@@ -108,7 +125,11 @@ impl Recheck {
                 answer = answer.map_err(|problem| registries.unless_hidden(&claim.entry, problem));
             }
             for wanted in promotion::required(&case.requirements) {
-                let gate = Gate { store, trusted: &trusted, now: context.now };
+                let gate = Gate {
+                    store,
+                    trusted: &trusted,
+                    now: context.now,
+                };
                 if !(is_trusted && promotion::is_recorded(wanted, &claim.entry))
                     && let Some(problem) = gate.objection(wanted, &case.repository, &case.digest)?
                 {
@@ -152,8 +173,13 @@ impl Recheck {
             let message = format!(
                 "these entries of {name} rest on no evidence, so only their existence was checked"
             );
-            let help = format!("make sure that you know each of them:\n{}", images.join("\n"));
-            report.warnings.push(Diagnostic::warning(Code::NoEvidence, message).help(help));
+            let help = format!(
+                "make sure that you know each of them:\n{}",
+                images.join("\n")
+            );
+            report
+                .warnings
+                .push(Diagnostic::warning(Code::NoEvidence, message).help(help));
         }
         for place in &self.places {
             store.renew(*place);
@@ -180,7 +206,8 @@ impl<'a> Claims<'a> {
             })
         };
         let entries = file.trusted().into_iter().flat_map(|lock| lock.entries());
-        self.trusted.extend(entries.filter_map(|entry| claim(entry, Origin::Trusted)));
+        self.trusted
+            .extend(entries.filter_map(|entry| claim(entry, Origin::Trusted)));
         for entry in file.claims()?.unwrap_or_default().entries() {
             self.unproven.push(
                 claim(entry, Origin::Untrusted)
@@ -200,11 +227,17 @@ impl<'a> Claims<'a> {
             origin,
         };
         self.trusted.extend(
-            records.stored().map(|stored| claim(&stored.path, &stored.record, Origin::Trusted)),
+            records
+                .stored()
+                .map(|stored| claim(&stored.path, &stored.record, Origin::Trusted)),
         );
         let rejected = records.rejected().iter();
         self.unproven.extend(rejected.filter_map(|rejected| {
-            Some(claim(&rejected.path, rejected.claim.as_ref()?, Origin::Untrusted))
+            Some(claim(
+                &rejected.path,
+                rejected.claim.as_ref()?,
+                Origin::Untrusted,
+            ))
         }));
     }
 }
@@ -214,14 +247,21 @@ impl<'a> Claims<'a> {
 fn confirm_indexes(registries: &Registries<'_>, claims: &mut [Claim<'_>], report: &mut Report) {
     let index_name = |entry: &Entry, index: &Digest| name(entry, None, Some(index));
     let entries = claims.iter().map(|claim| &claim.entry);
-    let names = entries
-        .flat_map(|entry| entry.via.iter().map(|index| (index_name(entry, index), Vec::new())));
+    let names = entries.flat_map(|entry| {
+        entry
+            .via
+            .iter()
+            .map(|index| (index_name(entry, index), Vec::new()))
+    });
     let resolved = registries.resolve(names.collect());
     for Claim { policy, entry, .. } in claims {
         for index in std::mem::take(&mut entry.via) {
             let name = index_name(entry, &index);
             let problem = match resolved.get(&name) {
-                Some(Ok(Resolved::Found { digest, via: Some(_) })) if *digest == entry.digest => {
+                Some(Ok(Resolved::Found {
+                    digest,
+                    via: Some(_),
+                })) if *digest == entry.digest => {
                     entry.via.insert(index);
                     continue;
                 }
@@ -243,11 +283,21 @@ fn resolve_tags(
 ) {
     let tag_name = |entry: &Entry, tag: &Tag| name(entry, Some(tag), None);
     let entries = claims.iter().map(|claim| &claim.entry);
-    let names =
-        entries.flat_map(|entry| entry.tags.iter().map(|tag| (tag_name(entry, tag), Vec::new())));
+    let names = entries.flat_map(|entry| {
+        entry
+            .tags
+            .iter()
+            .map(|tag| (tag_name(entry, tag), Vec::new()))
+    });
     let resolved = registries.resolve(names.collect());
     let mut moved = Vec::new();
-    for Claim { policy, place, entry, .. } in claims.iter_mut() {
+    for Claim {
+        policy,
+        place,
+        entry,
+        ..
+    } in claims.iter_mut()
+    {
         for tag in std::mem::take(&mut entry.tags) {
             let name = tag_name(entry, &tag);
             match resolved.get(&name) {
@@ -283,8 +333,14 @@ fn resolve_tags(
 }
 
 fn name(entry: &Entry, tag: Option<&Tag>, digest: Option<&Digest>) -> Name {
-    let platform = entry.platform.as_ref().and_then(|platform| platform.parse::<Platform>().ok());
-    (Reference::new(entry.repository.clone(), tag.cloned(), digest.cloned()), platform)
+    let platform = entry
+        .platform
+        .as_ref()
+        .and_then(|platform| platform.parse::<Platform>().ok());
+    (
+        Reference::new(entry.repository.clone(), tag.cloned(), digest.cloned()),
+        platform,
+    )
 }
 
 /// A tag or an index that leads nowhere good leaves the lock. Its digest is judged on its own.
@@ -314,7 +370,10 @@ impl Claim<'_> {
             && let Some(records) = store.records_mut(id)
         {
             // It must never come to count on this signature, if the revocation is lifted.
-            let entry = Entry { requirements: Digest::of("not verified"), ..self.entry };
+            let entry = Entry {
+                requirements: Digest::of("not verified"),
+                ..self.entry
+            };
             records.restate(Record::new(entry, BTreeSet::new()), Some(file));
         }
     }
@@ -327,7 +386,9 @@ impl Claim<'_> {
     }
 
     fn subject(&self) -> Subject {
-        let Entry { repository, digest, .. } = &self.entry;
+        let Entry {
+            repository, digest, ..
+        } = &self.entry;
         let tag = match &self.origin {
             Origin::MovedTag(tag) => Some(tag.clone()),
             Origin::Trusted | Origin::Untrusted => None,

@@ -76,7 +76,10 @@ impl ImageResult {
     pub fn pinned(&self) -> String {
         match &self.digest {
             Some(digest) => {
-                format!("{}@{digest}", self.image.split('@').next().unwrap_or_default())
+                format!(
+                    "{}@{digest}",
+                    self.image.split('@').next().unwrap_or_default()
+                )
             }
             None => self.image.clone(),
         }
@@ -85,12 +88,18 @@ impl ImageResult {
     /// What it was approved or verified on, in words.
     pub fn describe_evidence(&self) -> String {
         let each =
-            self.evidence.iter().map(|Signed { signer, signed, .. }| match signed.as_str() {
-                PROMOTION => format!("promoted from {signer}"),
-                _ => format!("{signed} signed by {signer}"),
-            });
+            self.evidence
+                .iter()
+                .map(|Signed { signer, signed, .. }| match signed.as_str() {
+                    PROMOTION => format!("promoted from {signer}"),
+                    _ => format!("{signed} signed by {signer}"),
+                });
         let each: Vec<_> = each.collect();
-        if each.is_empty() { "rests on no evidence".into() } else { each.join(", ") }
+        if each.is_empty() {
+            "rests on no evidence".into()
+        } else {
+            each.join(", ")
+        }
     }
 }
 
@@ -105,7 +114,12 @@ pub(crate) struct Subject {
 
 impl Subject {
     pub(crate) fn new(policy: &Policy, image: impl ToString, location: Option<Location>) -> Self {
-        Self { policy: policy.name.clone(), image: image.to_string(), location, digest: None }
+        Self {
+            policy: policy.name.clone(),
+            image: image.to_string(),
+            location,
+            digest: None,
+        }
     }
 
     /// Places a diagnostic where the image is written.
@@ -116,7 +130,10 @@ impl Subject {
 
     #[must_use]
     pub(crate) fn with_digest(&self, digest: Option<&Digest>) -> Self {
-        Self { digest: digest.cloned(), ..self.clone() }
+        Self {
+            digest: digest.cloned(),
+            ..self.clone()
+        }
     }
 }
 
@@ -135,7 +152,10 @@ pub(crate) enum Status {
 
 impl Status {
     pub(crate) fn passes(&self) -> bool {
-        matches!(self, Self::Approved(_) | Self::Verified(_) | Self::Unchanged | Self::Skipped)
+        matches!(
+            self,
+            Self::Approved(_) | Self::Verified(_) | Self::Unchanged | Self::Skipped
+        )
     }
 
     fn code(&self) -> Option<Code> {
@@ -194,7 +214,12 @@ impl Report {
                 (Outcome::Refused, none, Some(problem))
             }
         };
-        let Subject { policy, image, location, digest } = subject;
+        let Subject {
+            policy,
+            image,
+            location,
+            digest,
+        } = subject;
         if self.seen.insert((policy.clone(), image.clone(), outcome)) {
             self.results.push(ImageResult {
                 policy,
@@ -222,11 +247,14 @@ impl Report {
 
     /// The gravest way in which an image failed, if any did.
     pub fn failure(&self) -> Option<Failure> {
-        let failures = self.results.iter().filter_map(|result| match result.outcome {
-            Outcome::Refused => Some(Failure::Refused),
-            Outcome::Unknown => Some(Failure::Unknown),
-            _ => None,
-        });
+        let failures = self
+            .results
+            .iter()
+            .filter_map(|result| match result.outcome {
+                Outcome::Refused => Some(Failure::Refused),
+                Outcome::Unknown => Some(Failure::Unknown),
+                _ => None,
+            });
         failures.min()
     }
 

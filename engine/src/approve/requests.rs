@@ -82,11 +82,17 @@ impl<'a> Requests<'a> {
                 collector.named(image, location.as_ref());
             }
         }
-        let Collector { requests, has_seen_an_image, .. } = collector;
+        let Collector {
+            requests,
+            has_seen_an_image,
+            ..
+        } = collector;
         report.warnings.extend(images.manifests.unrendered());
         if !has_seen_an_image && !images.manifests.inputs.is_empty() {
             let message = "the input names no image, so nothing was checked";
-            report.warnings.push(Diagnostic::warning(Code::NothingChecked, message));
+            report
+                .warnings
+                .push(Diagnostic::warning(Code::NothingChecked, message));
         }
         Ok(requests)
     }
@@ -95,13 +101,15 @@ impl<'a> Requests<'a> {
     pub(super) fn of_admitted_tags(store: &Store<'a>, trusted: &TrustedApprovals<'a>) -> Self {
         let mut requests = Self::default();
         for (policy, approvals) in trusted.loaded() {
-            for (repository, tag, digest) in
-                approvals.pins().filter(|(repository, ..)| admits_tags(policy, repository))
+            for (repository, tag, digest) in approvals
+                .pins()
+                .filter(|(repository, ..)| admits_tags(policy, repository))
             {
                 let image = Reference::new(repository.clone(), Some(tag.clone()), None);
                 let entries = store.entries(policy, repository, digest);
-                let platform =
-                    entries.iter().find_map(|entry| entry.platform.as_ref()?.parse().ok());
+                let platform = entries
+                    .iter()
+                    .find_map(|entry| entry.platform.as_ref()?.parse().ok());
                 requests.add(ImageRequest::new(
                     policy,
                     &image,
@@ -123,8 +131,16 @@ impl<'a> Requests<'a> {
 
     /// Of two requests for one image, the one that must succeed stays.
     pub(crate) fn add(&mut self, request: ImageRequest<'a>) {
-        let key = (request.image.clone(), request.platform.clone(), request.policy.id);
-        if self.0.get(&key).is_none_or(|known| known.is_optional && !request.is_optional) {
+        let key = (
+            request.image.clone(),
+            request.platform.clone(),
+            request.policy.id,
+        );
+        if self
+            .0
+            .get(&key)
+            .is_none_or(|known| known.is_optional && !request.is_optional)
+        {
             self.0.insert(key, request);
         }
     }
@@ -149,7 +165,10 @@ struct Collector<'a, 'run> {
 
 impl<'a> Collector<'a, '_> {
     fn is_skipped(&self, text: &str, image: Option<&Reference>) -> bool {
-        self.images.skip.iter().any(|skip| skip.matches(text, image))
+        self.images
+            .skip
+            .iter()
+            .any(|skip| skip.matches(text, image))
     }
 
     fn manifests(&mut self) -> Result<()> {
@@ -174,7 +193,9 @@ impl<'a> Collector<'a, '_> {
     }
 
     fn object(&mut self, object: &Object, scope: &Scope) -> Result<(), Diagnostic> {
-        self.report.warnings.extend(Places::Declared.warnings(object, self.trusted.image_paths()));
+        self.report
+            .warnings
+            .extend(Places::Declared.warnings(object, self.trusted.image_paths()));
         for image in Places::Declared.images(object, self.trusted.image_paths())? {
             self.has_seen_an_image = true;
             if object.is_parameter(&image)
@@ -212,7 +233,9 @@ impl<'a> Collector<'a, '_> {
         let mut image = match written.reference() {
             Ok(image) => image,
             Err(why) => {
-                return self.report.add(subject, Status::Failed(Problem::refused(why.text())));
+                return self
+                    .report
+                    .add(subject, Status::Failed(Problem::refused(why.text())));
             }
         };
         let lookup = |image: &Reference| policy.lookup(image, setting.namespace, setting.used_in);
@@ -257,14 +280,19 @@ impl<'a> Collector<'a, '_> {
             {
                 refusals.push((subject, Status::Failed(problem)));
             } else if matches!(policy.need(image.repository()), Need::Lock(_)) {
-                self.requests.add(ImageRequest::new(policy, image, self.platform, subject));
+                self.requests
+                    .add(ImageRequest::new(policy, image, self.platform, subject));
                 is_requested = true;
             } else {
                 unneeded.push((subject, Status::Skipped));
             }
         }
         if !is_requested {
-            for (subject, status) in if unneeded.is_empty() { refusals } else { unneeded } {
+            for (subject, status) in if unneeded.is_empty() {
+                refusals
+            } else {
+                unneeded
+            } {
                 self.report.add(subject, status);
             }
         }
@@ -273,7 +301,10 @@ impl<'a> Collector<'a, '_> {
 
 /// Whether a rule admits a repository's approved tags without their digest.
 pub(super) fn admits_tags(policy: &Policy, repository: &Repository) -> bool {
-    policy.rules_for(repository).iter().any(|rule| rule.admits_approved_tags)
+    policy
+        .rules_for(repository)
+        .iter()
+        .any(|rule| rule.admits_approved_tags)
 }
 
 /// What a policy has against an image in every namespace, leaving exceptions aside.
@@ -282,7 +313,9 @@ fn objection_by_name<'a>(
     approvals: &'a Approvals,
     image: &Reference,
 ) -> Option<Decision<'a>> {
-    let revoked = image.digest().and_then(|digest| approvals.revoked().get(digest));
+    let revoked = image
+        .digest()
+        .and_then(|digest| approvals.revoked().get(digest));
     let tag = image.effective_tag();
     let mut rules = policy.rules_for(image.repository()).into_iter();
     let forbids_tag = rules.find(|rule| tag.iter().any(|tag| !rule.permits_tag(tag)));

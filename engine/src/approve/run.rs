@@ -53,17 +53,23 @@ impl Run<'_> {
         let tagged = requests
             .iter()
             .filter(|request| request.image.tag().is_some() || request.claimed_tag.is_some());
-        let repositories =
-            tagged.map(|request| request.image.repository()).chain(claims.unproven_repositories());
-        let registries =
-            Registries::open(&self.lookup.access, &repositories.collect::<Vec<_>>(), self.context)?;
+        let repositories = tagged
+            .map(|request| request.image.repository())
+            .chain(claims.unproven_repositories());
+        let registries = Registries::open(
+            &self.lookup.access,
+            &repositories.collect::<Vec<_>>(),
+            self.context,
+        )?;
         recheck.carry_out(claims, &registries, store, report, self.context)?;
 
         let mut findings = Findings::default();
         for policies in groups {
             let is_due = |policy: &LoadedPolicy| policies.iter().any(|due| due.id == policy.id);
-            let requests: Vec<_> =
-                requests.iter().filter(|request| is_due(request.policy)).collect();
+            let requests: Vec<_> = requests
+                .iter()
+                .filter(|request| is_due(request.policy))
+                .collect();
             if requests.is_empty() {
                 continue;
             }
@@ -85,11 +91,16 @@ impl Run<'_> {
                 let policy = approval.policy;
                 match destinations.get(&policy.id) {
                     Some(Ok(place)) => {
-                        findings.approved.push((policy, approval.entry.repository.clone()));
+                        findings
+                            .approved
+                            .push((policy, approval.entry.repository.clone()));
                         store.add(*place, approval.entry, approval.grounds);
                     }
                     Some(Err(why))
-                        if findings.unstored.iter().all(|(known, _)| known.id != policy.id) =>
+                        if findings
+                            .unstored
+                            .iter()
+                            .all(|(known, _)| known.id != policy.id) =>
                     {
                         findings.unstored.push((policy, why.clone()));
                     }

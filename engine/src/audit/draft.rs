@@ -35,8 +35,12 @@ enum Form {
 }
 
 impl Form {
-    const ALL: [Self; 4] =
-        [Self::EachImage, Self::ByNamespaces, Self::AllImages, Self::AllRepositories];
+    const ALL: [Self; 4] = [
+        Self::EachImage,
+        Self::ByNamespaces,
+        Self::AllImages,
+        Self::AllRepositories,
+    ];
 
     /// What it admits beyond what is in use.
     fn widening(self) -> Option<&'static str> {
@@ -80,7 +84,8 @@ impl Drafter<'_> {
                 );
                 let help =
                     "for narrower ones, approve some of the images or add rules for them first";
-                self.context.remark(Diagnostic::warning(Code::OutputLimit, message).help(help));
+                self.context
+                    .remark(Diagnostic::warning(Code::OutputLimit, message).help(help));
             }
             let list = yaml::to_string(&json!({"exceptions": exceptions})).coded(Code::Internal)?;
             text.extend(list.lines().map(|line| format!("  {line}\n")));
@@ -146,7 +151,9 @@ impl Drafter<'_> {
             refused.len()
         );
         let help = "add rules for their registries, or pass --image-list and approve what you can";
-        Err(Diagnostic::error(Code::OutputLimit, message).help(help).into())
+        Err(Diagnostic::error(Code::OutputLimit, message)
+            .help(help)
+            .into())
     }
 
     fn exceptions(&self, refused: &Refused<'_>, form: Form) -> Vec<Value> {
@@ -159,7 +166,11 @@ impl Drafter<'_> {
             };
             let (images, all_owners) = groups.entry(key).or_default();
             let is_wide = form == Form::AllRepositories;
-            images.insert(if is_wide { image.repository().to_string() } else { image.to_string() });
+            images.insert(if is_wide {
+                image.repository().to_string()
+            } else {
+                image.to_string()
+            });
             all_owners.extend(owners);
         }
         let exceptions = groups.values().map(|(images, owners)| {
@@ -188,6 +199,8 @@ fn with_exceptions(policy: &Policy, exceptions: &[Value]) -> Result<Policy, Find
     let source = Source::new("the drafted exceptions", holder.to_string());
     let read = Policy::parse(&source, &|path| Err(path.into()));
     let mut extended = policy.clone();
-    extended.exceptions.extend(read.map_err(|mut errors| errors.swap_remove(0))?.exceptions);
+    extended
+        .exceptions
+        .extend(read.map_err(|mut errors| errors.swap_remove(0))?.exceptions);
     Ok(extended)
 }

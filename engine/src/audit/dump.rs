@@ -36,7 +36,9 @@ impl Dump {
         options: &Options,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let selectors = trusted.policies().flat_map(|policy| policy.pods.requirements());
+        let selectors = trusted
+            .policies()
+            .flat_map(|policy| policy.pods.requirements());
         let mut reader = Reader {
             selected_labels: selectors.map(|requirement| requirement.key).collect(),
             scope: Scope::new("default", [], []),
@@ -48,7 +50,11 @@ impl Dump {
         let cluster = match origin {
             Origin::Dump(paths, exclude) => {
                 let files = inputs::find(paths, exclude)?;
-                Error::all(files.iter().filter_map(|file| reader.file(file, context).err()))?;
+                Error::all(
+                    files
+                        .iter()
+                        .filter_map(|file| reader.file(file, context).err()),
+                )?;
                 None
             }
             Origin::Live(cluster) => {
@@ -60,7 +66,13 @@ impl Dump {
                 Some(cluster.clone())
             }
         };
-        let Reader { scope, namespaces, workloads, admission, .. } = reader;
+        let Reader {
+            scope,
+            namespaces,
+            workloads,
+            admission,
+            ..
+        } = reader;
         Ok(Self {
             cluster,
             scope,

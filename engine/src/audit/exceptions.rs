@@ -60,7 +60,12 @@ pub(super) fn review(
                 _ => ExceptionState::Active,
             };
             let policy = policy.name.clone();
-            uses.push(ExceptionUse { policy, exception: exception.clone(), state, used_in });
+            uses.push(ExceptionUse {
+                policy,
+                exception: exception.clone(),
+                state,
+                used_in,
+            });
         }
     }
     uses

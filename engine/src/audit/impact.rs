@@ -18,7 +18,10 @@ pub(super) fn of(dump: &Dump, judge: &mut Judge<'_>) -> Result<ClusterReport> {
     let mut report = ClusterReport::default();
     let mut pod_counts = BTreeMap::from_iter(dump.namespaces.iter().map(|name| (name, 0)));
     for in_namespace in live.chunk_by(|one, next| one.id.namespace == next.id.namespace) {
-        let pods = in_namespace.iter().filter(|workload| workload.is_present_pod()).count();
+        let pods = in_namespace
+            .iter()
+            .filter(|workload| workload.is_present_pod())
+            .count();
         pod_counts.insert(&in_namespace[0].id.namespace, pods);
         let owners = owners_in(in_namespace, dump, judge, &mut report.assumed)?;
         report.owners.extend(owners);
@@ -27,10 +30,17 @@ pub(super) fn of(dump: &Dump, judge: &mut Judge<'_>) -> Result<ClusterReport> {
     for (namespace, pods) in pod_counts {
         let mut coverage = judge.coverage(namespace, &dump.scope);
         if coverage.all(|(_, coverage)| coverage == Coverage::NotCovered) {
-            report.uncovered.push(Uncovered { namespace: namespace.clone(), pods });
+            report.uncovered.push(Uncovered {
+                namespace: namespace.clone(),
+                pods,
+            });
         }
     }
-    report.context = dump.cluster.as_ref().and_then(|cluster| cluster.context()).map(Into::into);
+    report.context = dump
+        .cluster
+        .as_ref()
+        .and_then(|cluster| cluster.context())
+        .map(Into::into);
     Ok(report)
 }
 
@@ -52,7 +62,10 @@ fn owners_in(
     let mut positions = HashMap::new();
     let mut judged = HashMap::new();
     for workload in workloads {
-        let mut covering = policies.iter().filter(|policy| policy.selects(workload)).peekable();
+        let mut covering = policies
+            .iter()
+            .filter(|policy| policy.selects(workload))
+            .peekable();
         if covering.peek().is_none() {
             continue;
         }
@@ -64,7 +77,11 @@ fn owners_in(
         add_workload(&mut owners[position], workload, &dump.inventory);
         for policy in covering {
             // Replicas share one list of containers, which is judged once for them all.
-            let key = (policy.name(), workload.used_in, std::ptr::from_ref(workload.containers()));
+            let key = (
+                policy.name(),
+                workload.used_in,
+                std::ptr::from_ref(workload.containers()),
+            );
             let judgement = match judged.entry(key) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(judge.judge(policy, workload, &dump.scope)?),
@@ -81,7 +98,13 @@ fn add_workload(owner: &mut Owner, workload: &Workload, inventory: &Inventory) {
     for container in workload.containers() {
         if inventory.is_injected(workload, &container.image) {
             let place = container.place.to_string();
-            insert(&mut owner.injected, Injected { place, image: container.image.clone() });
+            insert(
+                &mut owner.injected,
+                Injected {
+                    place,
+                    image: container.image.clone(),
+                },
+            );
         }
     }
 }
@@ -97,9 +120,10 @@ fn add_judgement(
         let is_stuck = objection.remedy == Remedy::Pin
             && (workload.is_mirror() || inventory.is_injected(workload, &objection.image));
         let objection = match is_stuck {
-            true => {
-                Arc::new(Objection { remedy: Remedy::Exception, ..Objection::clone(objection) })
-            }
+            true => Arc::new(Objection {
+                remedy: Remedy::Exception,
+                ..Objection::clone(objection)
+            }),
             false => Arc::clone(objection),
         };
         if workload.is_mirror() && objection.verdict == Verdict::Deny {
@@ -108,9 +132,13 @@ fn add_judgement(
         insert(&mut owner.objections, objection);
     }
     for running in &judgement.running {
-        let found = owner.running.binary_search_by(|(known, _)| known.cmp(running));
+        let found = owner
+            .running
+            .binary_search_by(|(known, _)| known.cmp(running));
         let position = found.unwrap_or_else(|position| {
-            owner.running.insert(position, (Arc::clone(running), Vec::new()));
+            owner
+                .running
+                .insert(position, (Arc::clone(running), Vec::new()));
             position
         });
         insert(&mut owner.running[position].1, workload.id.name.clone());

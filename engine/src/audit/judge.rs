@@ -67,7 +67,11 @@ impl<'a> Judge<'a> {
         let policies = trusted.iter().map(|(policy, approvals)| {
             let mut policy = policy.clone();
             policy.mode = Mode::Enforce;
-            Rc::new(Enforced { policy, approvals, installed: OnceCell::new() })
+            Rc::new(Enforced {
+                policy,
+                approvals,
+                installed: OnceCell::new(),
+            })
         });
         let lists_images = options.list_images;
         Self {
@@ -88,7 +92,10 @@ impl<'a> Judge<'a> {
         self.policies.iter().map(move |enforced| {
             (
                 Rc::clone(enforced),
-                enforced.policy.namespaces.covers(namespace, scope.labels(namespace)),
+                enforced
+                    .policy
+                    .namespaces
+                    .covers(namespace, scope.labels(namespace)),
             )
         })
     }
@@ -105,9 +112,15 @@ impl<'a> Judge<'a> {
         workload: &Workload,
         scope: &Scope,
     ) -> Result<Judgement> {
-        let Enforced { policy, approvals, .. } = enforced;
+        let Enforced {
+            policy, approvals, ..
+        } = enforced;
         let namespace = &workload.id.namespace;
-        let setting = Setting { namespace, used_in: workload.used_in, now: self.now };
+        let setting = Setting {
+            namespace,
+            used_in: workload.used_in,
+            now: self.now,
+        };
         let mut judgement = Judgement::default();
         self.seen.has_workloads = true;
         for container in workload.containers() {
@@ -184,7 +197,11 @@ impl Enforced<'_> {
                 self.installed.get_or_init(|| cluster)
             }
         };
-        let kind = if workload.used_in == UsedIn::Pod { POD } else { &workload.id.kind };
+        let kind = if workload.used_in == UsedIn::Pod {
+            POD
+        } else {
+            &workload.id.kind
+        };
         let namespace = &workload.id.namespace;
         let images = [(container.place.clone(), container.image.as_str())];
         let response = cluster.admit(Request {

@@ -108,7 +108,13 @@ pub fn audit(
     let seen = judge.into_seen();
     let written = remedies.write(&clusters, &seen, trusted, context)?;
     let exceptions = exceptions::review(trusted, &seen, context.now);
-    Ok(Report { at: context.now, clusters, exceptions, images: seen.grounds, written })
+    Ok(Report {
+        at: context.now,
+        clusters,
+        exceptions,
+        images: seen.grounds,
+        written,
+    })
 }
 
 fn how_to_dump() -> String {
@@ -127,7 +133,12 @@ fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Diagnostic> {
         );
         caveats.push(Diagnostic::warning(Code::IncompleteDump, message));
     }
-    if !inventory.is_empty() && !inventory.live().iter().any(|workload| workload.is_present_pod()) {
+    if !inventory.is_empty()
+        && !inventory
+            .live()
+            .iter()
+            .any(|workload| workload.is_present_pod())
+    {
         let message = "the input has no running Pod, so injected containers were not judged";
         caveats.push(Diagnostic::warning(Code::IncompleteDump, message));
     }
@@ -140,5 +151,8 @@ fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Diagnostic> {
     if dump.cluster.is_some() {
         return caveats;
     }
-    caveats.into_iter().map(|caveat| caveat.help(how_to_dump())).collect()
+    caveats
+        .into_iter()
+        .map(|caveat| caveat.help(how_to_dump()))
+        .collect()
 }

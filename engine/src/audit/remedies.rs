@@ -28,10 +28,15 @@ impl<'a> Files<'a> {
     /// It finds a mistake in the arguments before a large cluster has been read.
     pub(super) fn new(options: &'a Options, now: Timestamp) -> Result<Self, Diagnostic> {
         let usage = |message| Diagnostic::error(Code::InvalidUsage, message);
-        let in_a_month =
-            now.saturating_add(EXCEPTIONS_LAST).unwrap_or(now).strftime("%F").to_string();
-        let until =
-            options.until.map_or_else(|| parse_time(&in_a_month), Ok).coded(Code::InvalidUsage)?;
+        let in_a_month = now
+            .saturating_add(EXCEPTIONS_LAST)
+            .unwrap_or(now)
+            .strftime("%F")
+            .to_string();
+        let until = options
+            .until
+            .map_or_else(|| parse_time(&in_a_month), Ok)
+            .coded(Code::InvalidUsage)?;
         if options.exceptions.is_some() && until <= now {
             return Err(usage("--until has passed").help("give a later time"));
         }
@@ -62,7 +67,11 @@ impl<'a> Files<'a> {
             ready.push((path, image_list(seen), count(seen.digests.len(), "digest")));
         }
         if let Some(path) = &self.options.exceptions {
-            let drafter = Drafter { options: self.options, until: self.until, context };
+            let drafter = Drafter {
+                options: self.options,
+                until: self.until,
+                context,
+            };
             let (text, exceptions) = drafter.file(clusters, trusted)?;
             ready.push((path, text, count(exceptions, "exception")));
         }
@@ -83,11 +92,18 @@ fn may_replace(path: &Path) -> bool {
 
 /// A tag may have moved since it was pulled, so one whose digest is unknown is only a comment.
 fn image_list(seen: &Seen) -> String {
-    let unknown = seen.tags.iter().filter(|(_, has_digest)| !**has_digest).map(|(tag, _)| tag);
+    let unknown = seen
+        .tags
+        .iter()
+        .filter(|(_, has_digest)| !**has_digest)
+        .map(|(tag, _)| tag);
     let images = BTreeSet::from_iter(seen.digests.iter().chain(unknown));
     let lines = images.into_iter().map(|image| match image.digest() {
         Some(_) => format!("{image}\n"),
         None => format!("# No Pod reports a digest for {image}\n"),
     });
-    format!("{HEADER}, for `preclear approve --image-list`.\n{}", String::from_iter(lines))
+    format!(
+        "{HEADER}, for `preclear approve --image-list`.\n{}",
+        String::from_iter(lines)
+    )
 }

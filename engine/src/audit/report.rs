@@ -139,12 +139,19 @@ impl Report {
 impl ClusterReport {
     /// How many owners have this verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.owners.iter().filter(|owner| owner.verdict() == verdict).count()
+        self.owners
+            .iter()
+            .filter(|owner| owner.verdict() == verdict)
+            .count()
     }
 
     /// How many admission objects are not what `compile` would write, but for a provider's changes.
     pub fn drifted(&self) -> usize {
-        self.drift.iter().flatten().filter(|drift| drift.is_failure()).count()
+        self.drift
+            .iter()
+            .flatten()
+            .filter(|drift| drift.is_failure())
+            .count()
     }
 }
 
@@ -162,6 +169,10 @@ impl Owner {
 
     /// The gravest of its objections.
     pub fn verdict(&self) -> Verdict {
-        self.objections.iter().map(|objection| objection.verdict).max().unwrap_or(Verdict::Admit)
+        self.objections
+            .iter()
+            .map(|objection| objection.verdict)
+            .max()
+            .unwrap_or(Verdict::Admit)
     }
 }

@@ -46,16 +46,22 @@ fn compare(
     needs_approval: bool,
 ) -> Option<(State, String)> {
     let running = manifest_digest(image_id);
-    if let Some((digest, reason)) =
-        running.as_ref().and_then(|digest| approvals.revoked().get_key_value(digest))
+    if let Some((digest, reason)) = running
+        .as_ref()
+        .and_then(|digest| approvals.revoked().get_key_value(digest))
     {
-        return Some((State::Revoked, format!("runs {digest}, which is revoked ({reason:?}).")));
+        return Some((
+            State::Revoked,
+            format!("runs {digest}, which is revoked ({reason:?})."),
+        ));
     }
     let is_approved = |digest| approvals.approves(image.repository(), digest);
     if !needs_approval || running.as_ref().is_some_and(is_approved) {
         return None;
     }
-    let locked = image.effective_tag().and_then(|tag| approvals.resolve(image.repository(), &tag));
+    let locked = image
+        .effective_tag()
+        .and_then(|tag| approvals.resolve(image.repository(), &tag));
     Some(match (running.as_ref(), image.digest(), locked) {
         // The runtime checked that digest when it pulled, and the digest is judged as written.
         (None, Some(_), _) => return None,
@@ -72,9 +78,10 @@ fn compare(
                 "runs {running}, not the {locked} that is approved for its tag: another build, or one platform of that index."
             ),
         ),
-        (Some(running), None, None) => {
-            (State::Unapproved, format!("runs {running}, which is not approved."))
-        }
+        (Some(running), None, None) => (
+            State::Unapproved,
+            format!("runs {running}, which is not approved."),
+        ),
         (None, None, _) => (
             State::Unconfirmed,
             format!("reports only the local ID {image_id}, so its digest is unknown."),

@@ -24,7 +24,10 @@ pub(super) struct Seen {
 impl Seen {
     pub(super) fn note_grounds(&mut self, policy: &Policy, image: &str, decision: &Decision<'_>) {
         let grounds = format!("{}: {}", policy.name, in_words(decision));
-        self.grounds.entry(image.into()).or_default().insert(grounds);
+        self.grounds
+            .entry(image.into())
+            .or_default()
+            .insert(grounds);
     }
 
     /// Gives whether any exception covers the image, even one that has ended.
@@ -37,7 +40,10 @@ impl Seen {
         let mut is_covered = false;
         for (position, exception) in policy.exceptions.iter().enumerate() {
             if exception.covers(image, setting.namespace, setting.used_in) {
-                let users = self.exceptions.entry((policy.name.clone(), position)).or_default();
+                let users = self
+                    .exceptions
+                    .entry((policy.name.clone(), position))
+                    .or_default();
                 users.insert(setting.namespace.into());
                 is_covered = true;
             }
@@ -54,7 +60,10 @@ impl Seen {
     ) {
         let reported = || manifest_digest(container.image_id.as_ref()?);
         let digest = image.digest().cloned().or_else(reported);
-        if digest.as_ref().is_some_and(|digest| approvals.revoked().contains_key(digest)) {
+        if digest
+            .as_ref()
+            .is_some_and(|digest| approvals.revoked().contains_key(digest))
+        {
             return;
         }
         let mut tag = None;
@@ -67,7 +76,8 @@ impl Seen {
                 .filter(|_| rules.iter().any(|rule| rule.admits_approved_tags));
         }
         if digest.is_some() {
-            self.digests.insert(Reference::new(image.repository().clone(), tag, digest));
+            self.digests
+                .insert(Reference::new(image.repository().clone(), tag, digest));
         }
     }
 }

@@ -65,7 +65,10 @@ pub fn build(
     let compilation = compile::compile(&trusted, &options.compile, context)?;
     let policy = compilation.plan(&options.output.join(POLICY), options.old_files)?;
 
-    let pin_options = pin::Options { update: images.update, skip: images.skip.clone() };
+    let pin_options = pin::Options {
+        update: images.update,
+        skip: images.skip.clone(),
+    };
     let pinned = pin::pin(&trusted, &images.manifests, &pin_options)?;
     if pinned.has_errors() {
         return Err(Error::refused(pinned.diagnostics));
@@ -85,5 +88,9 @@ pub fn build(
         policy.write()?;
         workloads.write()?;
     }
-    Ok(Report { verdicts, policy, workloads: folder })
+    Ok(Report {
+        verdicts,
+        policy,
+        workloads: folder,
+    })
 }

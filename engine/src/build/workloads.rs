@@ -24,7 +24,11 @@ impl<'a> Workloads<'a> {
         let mut wanted = BTreeMap::new();
         for file in &pinned {
             // Two inputs may each have an app.yaml. Then every file keeps the path that it was given by.
-            let long = file.input.path.as_deref().filter(|_| short.len() < pinned.len());
+            let long = file
+                .input
+                .path
+                .as_deref()
+                .filter(|_| short.len() < pinned.len());
             let name = manifest_name(long.unwrap_or(&file.input.relative));
             let path = folder.join(&name);
             if !ours.contains(&name) && path.symlink_metadata().is_ok() {
@@ -32,12 +36,18 @@ impl<'a> Workloads<'a> {
             }
             if let Some(other) = wanted.insert(name, *file) {
                 let (one, other) = (file.result.name(), other.result.name());
-                let message =
-                    format!("{one} and {other} would both be written to {}", path.display());
+                let message = format!(
+                    "{one} and {other} would both be written to {}",
+                    path.display()
+                );
                 return Err(Diagnostic::error(Code::InvalidInput, message).help("rename one"));
             }
         }
-        Ok(Self { folder: folder.into(), wanted, ours })
+        Ok(Self {
+            folder: folder.into(),
+            wanted,
+            ours,
+        })
     }
 
     /// A file is listed before it is written and until it is removed, wherever a run is cut off.
@@ -52,7 +62,11 @@ impl<'a> Workloads<'a> {
                 file.input.path.as_deref().unwrap_or(&path),
             )?;
         }
-        for stale in self.ours.iter().filter(|name| !self.wanted.contains_key(*name)) {
+        for stale in self
+            .ours
+            .iter()
+            .filter(|name| !self.wanted.contains_key(*name))
+        {
             files::remove(&self.folder.join(stale))?;
         }
         self.write_list(self.wanted.keys())
@@ -66,13 +80,26 @@ impl<'a> Workloads<'a> {
 
 /// A path that stays inside the folder, with an extension that `kubectl apply -f DIR` reads.
 fn manifest_name(path: &Path) -> PathBuf {
-    let inside = path.components().filter(|part| matches!(part, Component::Normal(_)));
-    let name: PathBuf =
-        inside.map(|part| part.as_os_str().to_string_lossy().replace(['\n', '\r'], "_")).collect();
-    let is_read = name
-        .extension()
-        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|read| extension == *read));
-    if is_read { name } else { name.with_added_extension("yaml") }
+    let inside = path
+        .components()
+        .filter(|part| matches!(part, Component::Normal(_)));
+    let name: PathBuf = inside
+        .map(|part| {
+            part.as_os_str()
+                .to_string_lossy()
+                .replace(['\n', '\r'], "_")
+        })
+        .collect();
+    let is_read = name.extension().is_some_and(|extension| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|read| extension == *read)
+    });
+    if is_read {
+        name
+    } else {
+        name.with_added_extension("yaml")
+    }
 }
 
 fn read_list(list: &Path) -> Result<BTreeSet<PathBuf>, Diagnostic> {

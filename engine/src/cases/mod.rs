@@ -41,7 +41,10 @@ pub struct UnreachedRule {
 impl UnreachedRule {
     /// The warning for it.
     pub fn warning(&self) -> Diagnostic {
-        let message = format!("no case reaches rule {:?} of policy {:?}", self.rule, self.policy);
+        let message = format!(
+            "no case reaches rule {:?} of policy {:?}",
+            self.rule, self.policy
+        );
         Diagnostic::warning(Code::NotTested, message).at(self.location.clone())
     }
 }
@@ -67,8 +70,11 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
         let help =
             format!("put a document of `kind: {TEST_KIND}` beside the policy, or name its file");
         errors.push(
-            Diagnostic::error(Code::NothingChecked, "there are no cases, so nothing was tested")
-                .help(help),
+            Diagnostic::error(
+                Code::NothingChecked,
+                "there are no cases, so nothing was tested",
+            )
+            .help(help),
         );
     }
     Error::all(errors)?;
@@ -88,7 +94,10 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
             });
         }
     }
-    Ok(Report { outcomes: run.outcomes, unreached })
+    Ok(Report {
+        outcomes: run.outcomes,
+        unreached,
+    })
 }
 
 /// Cases check no signature, so they can run before a policy's keys exist. In the stead of a
@@ -101,22 +110,35 @@ fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
         "pem" => NewKey::generate(None).ok()?.public_pem + &stand_in_certificate().ok()?,
         _ => return None,
     };
-    let message = format!("{} is missing. Only `preclear test` can do without it.", path.display());
+    let message = format!(
+        "{} is missing. Only `preclear test` can do without it.",
+        path.display()
+    );
     context.remark(Diagnostic::note(Code::NotTested, message));
     Some(stand_in)
 }
 
 /// Each suite, with the file that holds it.
 fn suites(policies: &Policies, cases: &[PathBuf]) -> Result<Vec<(PathBuf, Suite)>> {
-    let beside: BTreeSet<_> =
-        policies.iter().map(|policy| files::folder_of(&policy.path)).collect();
-    let places = if cases.is_empty() { Vec::from_iter(beside) } else { cases.to_vec() };
+    let beside: BTreeSet<_> = policies
+        .iter()
+        .map(|policy| files::folder_of(&policy.path))
+        .collect();
+    let places = if cases.is_empty() {
+        Vec::from_iter(beside)
+    } else {
+        cases.to_vec()
+    };
     let mut suites = Vec::new();
     let mut errors = Vec::new();
     for place in places {
         let before = suites.len() + errors.len();
         let in_folder = place.is_dir();
-        let files = if in_folder { policies::yaml_files(&place)? } else { vec![place.clone()] };
+        let files = if in_folder {
+            policies::yaml_files(&place)?
+        } else {
+            vec![place.clone()]
+        };
         for file in &files {
             let file = file.strip_prefix(".").unwrap_or(file);
             match read(file, in_folder) {
@@ -158,14 +180,21 @@ fn read(file: &Path, in_folder: bool) -> Result<Vec<Suite>> {
             Err(finding) => errors.push(finding),
         }
     }
-    if errors.is_empty() { Ok(suites) } else { Err(Error::invalid(Code::InvalidCases, errors)) }
+    if errors.is_empty() {
+        Ok(suites)
+    } else {
+        Err(Error::invalid(Code::InvalidCases, errors))
+    }
 }
 
 /// Whether each policy that a suite names is in its folder. Otherwise the name is misspelt.
 fn names_neighbours(file: &Path, suite: &Suite) -> bool {
     let beside = policies::yaml_files(&files::folder_of(file)).unwrap_or_default();
     let mut names = BTreeSet::new();
-    for source in beside.iter().filter_map(|file| files::read_source(file).ok()) {
+    for source in beside
+        .iter()
+        .filter_map(|file| files::read_source(file).ok())
+    {
         let found = yaml::documents(&source)
             .flatten()
             .filter(|document| policies::kind(document) == POLICY_KIND);
@@ -186,7 +215,9 @@ fn policies_under_test<'a>(
         let folder = |path: &Path| files::identity(&files::folder_of(path));
         let is_beside = |policy: &LoadedPolicy| folder(&policy.path) == folder(file);
         let any_is_beside = policies.iter().any(is_beside);
-        let chosen = policies.iter().filter(|policy| !any_is_beside || is_beside(policy));
+        let chosen = policies
+            .iter()
+            .filter(|policy| !any_is_beside || is_beside(policy));
         return Ok(chosen.map(|loaded| &loaded.policy).collect());
     }
     let names: Vec<_> = policies.iter().map(|policy| policy.name.as_str()).collect();

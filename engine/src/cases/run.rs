@@ -52,10 +52,13 @@ impl<'a> Run<'a> {
         policies: &[&'a Policy],
         now: Timestamp,
     ) -> Result<(), Diagnostic> {
-        let each =
-            policies.iter().map(|policy| (*policy, Approvals::assuming(policy, &suite.approved)));
+        let each = policies
+            .iter()
+            .map(|policy| (*policy, Approvals::assuming(policy, &suite.approved)));
         let policies: Vec<_> = each.collect();
-        let each = policies.iter().map(|(policy, approvals)| (*policy, approvals));
+        let each = policies
+            .iter()
+            .map(|(policy, approvals)| (*policy, approvals));
         let cluster = Cluster::new(each, &Options::default()).coded(Code::OutputLimit)?;
         for case in suite.cases {
             policies
@@ -69,8 +72,11 @@ impl<'a> Run<'a> {
                 now: case.time.unwrap_or(now),
             });
             let verdict = response.verdict();
-            let messages: Vec<_> =
-                response.objections.into_iter().map(|objection| objection.message).collect();
+            let messages: Vec<_> = response
+                .objections
+                .into_iter()
+                .map(|objection| objection.message)
+                .collect();
             let is_said = |text: &String| messages.iter().any(|message| message.contains(text));
             self.outcomes.push(Outcome {
                 file: case.location.file().into(),
@@ -89,23 +95,42 @@ impl<'a> Run<'a> {
 
     /// A rule is reached when it refuses a new image, or is among those that admit one.
     fn reach(&mut self, case: &Case, policy: &'a Policy, approvals: &Approvals, now: Timestamp) {
-        let namespace = policy.namespaces.covers(&case.namespace, Some(&case.namespace_labels));
+        let namespace = policy
+            .namespaces
+            .covers(&case.namespace, Some(&case.namespace_labels));
         let labels = offline::pod_labels(&case.object).unwrap_or_default();
         if namespace == Coverage::NotCovered || !policy.pods.selects(&labels) {
             return;
         }
-        let used_in = if case.object["kind"] == POD { UsedIn::Pod } else { UsedIn::Template };
-        let setting =
-            Setting { namespace: &case.namespace, used_in, now: case.time.unwrap_or(now) };
-        let old = case.old_object.as_ref().map(offline::images).unwrap_or_default();
-        for (_, image) in offline::images(&case.object).iter().filter(|image| !old.contains(image))
+        let used_in = if case.object["kind"] == POD {
+            UsedIn::Pod
+        } else {
+            UsedIn::Template
+        };
+        let setting = Setting {
+            namespace: &case.namespace,
+            used_in,
+            now: case.time.unwrap_or(now),
+        };
+        let old = case
+            .old_object
+            .as_ref()
+            .map(offline::images)
+            .unwrap_or_default();
+        for (_, image) in offline::images(&case.object)
+            .iter()
+            .filter(|image| !old.contains(image))
         {
             let rules = match policy.decide(image, setting, approvals) {
                 Decision::Refused(rule, _) => vec![rule],
                 Decision::Met(rules) => rules,
                 _ => continue,
             };
-            self.reached.extend(rules.iter().map(|rule| (policy.name.as_str(), rule.name.clone())));
+            self.reached.extend(
+                rules
+                    .iter()
+                    .map(|rule| (policy.name.as_str(), rule.name.clone())),
+            );
         }
     }
 }
@@ -113,13 +138,21 @@ impl<'a> Run<'a> {
 impl Outcome {
     /// What went wrong, for a case that has not passed.
     pub fn failure(&self) -> Diagnostic {
-        let Self { name, expect, verdict, .. } = self;
+        let Self {
+            name,
+            expect,
+            verdict,
+            ..
+        } = self;
         let message = match &self.wanted_message {
             Some(text) if expect == verdict => format!("{name}: no message holds {text:?}"),
             _ => format!("{name}: expected {expect}, got {verdict}"),
         };
-        let said =
-            if self.messages.is_empty() { "nothing".into() } else { self.messages.join(" ") };
+        let said = if self.messages.is_empty() {
+            "nothing".into()
+        } else {
+            self.messages.join(" ")
+        };
         Diagnostic::error(Code::CaseFailed, message)
             .at(self.location.clone())
             .help(format!("the cluster says: {said}"))

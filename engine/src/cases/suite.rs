@@ -76,10 +76,14 @@ impl Suite {
     pub(super) fn read(source: &Arc<Source>, document: &Node) -> Result<Self, Vec<Finding>> {
         Reader::new(source, document).read(|raw: RawSuite, at| {
             if raw.cases.is_empty() {
-                at.field("cases").error(Finding::error("there are no cases here"));
+                at.field("cases")
+                    .error(Finding::error("there are no cases here"));
             }
-            let (policies, approved, cases) =
-                (at.field("policies"), at.field("approved"), at.field("cases"));
+            let (policies, approved, cases) = (
+                at.field("policies"),
+                at.field("approved"),
+                at.field("cases"),
+            );
             Self {
                 policies: policies
                     .items(raw.policies)
@@ -89,7 +93,10 @@ impl Suite {
                     .items(raw.approved)
                     .filter_map(|(text, at)| at.check(approval(&text)))
                     .collect(),
-                cases: cases.items(raw.cases).filter_map(|(raw, at)| case(raw, &at)).collect(),
+                cases: cases
+                    .items(raw.cases)
+                    .filter_map(|(raw, at)| case(raw, &at))
+                    .collect(),
             }
         })
     }
@@ -106,28 +113,49 @@ fn approval(text: &str) -> Result<Reference, Finding> {
 }
 
 fn case(raw: RawCase, at: &Place<'_>) -> Option<Case> {
-    let time = raw.time.and_then(|time| at.field("time").check(parse_time(&time)));
+    let time = raw
+        .time
+        .and_then(|time| at.field("time").check(parse_time(&time)));
     let object = match (&raw.image, raw.object, &raw.kind) {
         (Some(image), None, kind) => at.field("kind").check(running(image, kind.as_deref())),
         (None, Some(object), None) => at.field("object").check(judged(object)),
-        (None, Some(_), Some(_)) => at
-            .field("kind")
-            .check(Err(Finding::error("`kind` goes with `image`: an object has its own"))),
+        (None, Some(_), Some(_)) => at.field("kind").check(Err(Finding::error(
+            "`kind` goes with `image`: an object has its own",
+        ))),
         _ => at.check(Err(Finding::error("a case has either `image` or `object`"))),
     }?;
-    let old_object = raw.old_object.and_then(|old| at.field("oldObject").check(judged(old)));
-    if old_object.as_ref().is_some_and(|old| old["kind"] != object["kind"]) {
-        at.field("oldObject").error(Finding::error("an update cannot change an object's kind"));
+    let old_object = raw
+        .old_object
+        .and_then(|old| at.field("oldObject").check(judged(old)));
+    if old_object
+        .as_ref()
+        .is_some_and(|old| old["kind"] != object["kind"])
+    {
+        at.field("oldObject")
+            .error(Finding::error("an update cannot change an object's kind"));
     }
     let own = object["metadata"]["namespace"].as_str();
-    if own.zip(raw.namespace.as_deref()).is_some_and(|(own, given)| own != given) {
-        at.field("namespace").error(Finding::error("the object names another namespace"));
+    if own
+        .zip(raw.namespace.as_deref())
+        .is_some_and(|(own, given)| own != given)
+    {
+        at.field("namespace")
+            .error(Finding::error("the object names another namespace"));
     }
-    if raw.message.as_ref().is_some_and(|text| text.trim().is_empty()) {
-        at.field("message").error(Finding::error("every message holds the empty text"));
+    if raw
+        .message
+        .as_ref()
+        .is_some_and(|text| text.trim().is_empty())
+    {
+        at.field("message")
+            .error(Finding::error("every message holds the empty text"));
     }
     let unnamed = || {
-        offline::images(&object).into_iter().map(|(_, image)| image).collect::<Vec<_>>().join(", ")
+        offline::images(&object)
+            .into_iter()
+            .map(|(_, image)| image)
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     Some(Case {
         name: raw.name.unwrap_or_else(unnamed),
@@ -157,13 +185,16 @@ fn kinds() -> Vec<&'static str> {
 fn judged(object: Value) -> Result<Value, Finding> {
     if offline::pod_labels(&object).is_none() {
         let kinds = kinds().join(", ");
-        return Err(Finding::error("admission policy does not judge this `apiVersion` and `kind`")
-            .help(format!(
-                "give one of: {kinds}. For a custom resource, give the Pod that it makes"
-            )));
+        return Err(
+            Finding::error("admission policy does not judge this `apiVersion` and `kind`").help(
+                format!("give one of: {kinds}. For a custom resource, give the Pod that it makes"),
+            ),
+        );
     }
     if offline::images(&object).is_empty() {
-        return Err(Finding::error("this object has no container with a name and an image"));
+        return Err(Finding::error(
+            "this object has no container with a name and an image",
+        ));
     }
     Ok(object)
 }

@@ -32,7 +32,12 @@ impl Explanation {
         setting: Option<Setting<'_>>,
     ) -> Self {
         let reason = reason(image, policy, approvals, setting);
-        Self { place: place.to_string(), image: image.into(), policy: policy.name.clone(), reason }
+        Self {
+            place: place.to_string(),
+            image: image.into(),
+            policy: policy.name.clone(),
+            reason,
+        }
     }
 }
 
@@ -48,8 +53,14 @@ pub(crate) fn reason(
         Some(Decision::Malformed(why)) => format!("is malformed: {why}"),
         Some(Decision::Revoked { reason }) => format!("is revoked ({reason:?})"),
         Some(Decision::Excepted(exception)) => {
-            let until = exception.until.map(|until| format!(" until {until}")).unwrap_or_default();
-            format!("is excepted{until} at {} ({:?})", exception.location, exception.reason)
+            let until = exception
+                .until
+                .map(|until| format!(" until {until}"))
+                .unwrap_or_default();
+            format!(
+                "is excepted{until} at {} ({:?})",
+                exception.location, exception.reason
+            )
         }
         Some(Decision::Unmatched) => {
             format!("matches no rule, and `unmatched` is {}", policy.unmatched)
@@ -73,18 +84,32 @@ pub(crate) fn reason(
             let parsed = image.parse::<Reference>().ok();
             let lock = parsed
                 .and_then(|image| approvals.approving_lock(image.repository(), image.digest()?));
-            let approval = lock.map(|lock| format!(", approved in {lock}")).unwrap_or_default();
-            format!("meets {}{approval}", Vec::from_iter(rules.into_iter().map(name)).join(" and "))
+            let approval = lock
+                .map(|lock| format!(", approved in {lock}"))
+                .unwrap_or_default();
+            format!(
+                "meets {}{approval}",
+                Vec::from_iter(rules.into_iter().map(name)).join(" and ")
+            )
         }
     }
 }
 
 fn name(rule: &Rule) -> String {
-    format!("rule {:?} (admit: {}, at {})", rule.name, rule.admit_as_written(), rule.location)
+    format!(
+        "rule {:?} (admit: {}, at {})",
+        rule.name,
+        rule.admit_as_written(),
+        rule.location
+    )
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: under policy {:?}, {} {}", self.place, self.policy, self.image, self.reason)
+        write!(
+            f,
+            "{}: under policy {:?}, {} {}",
+            self.place, self.policy, self.image, self.reason
+        )
     }
 }

@@ -55,7 +55,10 @@ impl<'a> Judge<'a> {
             let message = "the input holds no workload, so nothing was checked";
             let help = "pass rendered manifests, such as the output of `kustomize build`";
             let error = Diagnostic::error(Code::NothingChecked, message).help(help);
-            return Err(Error::new(Failure::Invalid, report.remarks.into_iter().chain([error])));
+            return Err(Error::new(
+                Failure::Invalid,
+                report.remarks.into_iter().chain([error]),
+            ));
         }
         Ok(report)
     }
@@ -74,7 +77,9 @@ impl<'a> Judge<'a> {
                 "the labels of namespace {namespace:?} are unknown, so policy {policy:?} is assumed to cover it"
             );
             let help = "add its Namespace object to the input, or pass --namespace-labels";
-            self.report.remarks.push(Diagnostic::note(Code::NamespaceAssumed, message).help(help));
+            self.report
+                .remarks
+                .push(Diagnostic::note(Code::NamespaceAssumed, message).help(help));
         }
         self.report
     }
@@ -84,18 +89,27 @@ impl<'a> Judge<'a> {
         // The API server does not see an image in an argument or a ConfigMap, only a later Pod of it.
         let is_built_in = object.is_built_in_workload();
         let is_custom = !is_built_in && !object.group().is_empty();
-        let (seen, unseen): (Vec<_>, Vec<_>) =
-            images.into_iter().partition(|image| is_custom || image.is_in_pod());
+        let (seen, unseen): (Vec<_>, Vec<_>) = images
+            .into_iter()
+            .partition(|image| is_custom || image.is_in_pod());
         self.later_pod(object, &unseen, scope);
         if !object.is_workload() && seen.is_empty() {
             return Ok(());
         }
 
         let namespace = scope.namespace(object);
-        let sent = if is_built_in { object.to_json() } else { pod_of(object, &seen) };
+        let sent = if is_built_in {
+            object.to_json()
+        } else {
+            pod_of(object, &seen)
+        };
         let response = self.send(sent, namespace, scope);
-        self.assumed
-            .extend(response.assumed.iter().map(|policy| (namespace.into(), policy.clone())));
+        self.assumed.extend(
+            response
+                .assumed
+                .iter()
+                .map(|policy| (namespace.into(), policy.clone())),
+        );
         let location = object.location();
         let objections = response.objections.iter();
         let mut result = WorkloadResult {
@@ -105,7 +119,10 @@ impl<'a> Judge<'a> {
             namespace: namespace.into(),
             name: object.name().into(),
             verdict: response.verdict(),
-            messages: objections.clone().map(|objection| objection.message.clone()).collect(),
+            messages: objections
+                .clone()
+                .map(|objection| objection.message.clone())
+                .collect(),
             explanations: Vec::new(),
             diagnostics: objections
                 .flat_map(|objection| self.placed(object, &seen, objection))
@@ -122,7 +139,9 @@ impl<'a> Judge<'a> {
     fn checkable_images(&mut self, object: &Object) -> Result<Vec<Image>, Diagnostic> {
         let mut images = self.places.images(object, self.trusted.image_paths())?;
         let hidden = self.places.warnings(object, self.trusted.image_paths());
-        let is_explained = hidden.iter().any(|warning| warning.code == Code::ImageUnchecked);
+        let is_explained = hidden
+            .iter()
+            .any(|warning| warning.code == Code::ImageUnchecked);
         let remarks = &mut self.report.remarks;
         remarks.extend(hidden);
         remarks.extend(
@@ -208,14 +227,20 @@ impl<'a> Judge<'a> {
         result: &mut WorkloadResult,
     ) {
         let used_in = object.used_in();
-        let setting = Setting { namespace: scope.namespace(object), used_in, now: self.now };
+        let setting = Setting {
+            namespace: scope.namespace(object),
+            used_in,
+            now: self.now,
+        };
         let mutated = match used_in {
             UsedIn::Pod => Vec::new(),
             UsedIn::Template => offline::images(&response.object),
         };
         for image in images {
             let place = image.place();
-            let after_mutation = mutated.iter().find(|(mutated_place, _)| *mutated_place == place);
+            let after_mutation = mutated
+                .iter()
+                .find(|(mutated_place, _)| *mutated_place == place);
             let text = after_mutation.map_or(image.text(), |(_, text)| text);
             for (policy, approvals) in self.trusted.iter() {
                 let covered = scope.covers(policy, object).then_some(setting);

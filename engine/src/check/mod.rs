@@ -84,7 +84,10 @@ pub fn check(
 impl Report {
     /// How many workloads have this verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.results.iter().filter(|result| result.verdict == verdict).count()
+        self.results
+            .iter()
+            .filter(|result| result.verdict == verdict)
+            .count()
     }
 
     /// Whether the API server would deny some workload.
@@ -94,7 +97,10 @@ impl Report {
 
     /// Those of each workload, and then the remarks.
     pub fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.results.iter().flat_map(|result| &result.diagnostics).chain(&self.remarks)
+        self.results
+            .iter()
+            .flat_map(|result| &result.diagnostics)
+            .chain(&self.remarks)
     }
 
     /// One sentence that counts the verdicts.

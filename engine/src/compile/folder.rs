@@ -48,8 +48,12 @@ impl Plan {
             }
         }
         let kept = old.iter().filter(|_| old_files == OldFiles::Keep);
-        let listed: Vec<_> =
-            wanted.iter().map(|file| &file.name).chain(kept).map(String::as_str).collect();
+        let listed: Vec<_> = wanted
+            .iter()
+            .map(|file| &file.name)
+            .chain(kept)
+            .map(String::as_str)
+            .collect();
         wanted.push(kustomization(&listed).coded(Code::Internal)?);
         let mut changed = Vec::new();
         for file in wanted {
@@ -57,7 +61,12 @@ impl Plan {
                 changed.push(file);
             }
         }
-        Ok(Self { folder: folder.into(), changed, old, old_files })
+        Ok(Self {
+            folder: folder.into(),
+            changed,
+            old,
+            old_files,
+        })
     }
 
     /// The folder.
@@ -72,12 +81,18 @@ impl Plan {
 
     /// The names of the files that will be deleted.
     pub fn removed(&self) -> impl Iterator<Item = &str> {
-        self.old.iter().filter(|_| self.old_files == OldFiles::Remove).map(String::as_str)
+        self.old
+            .iter()
+            .filter(|_| self.old_files == OldFiles::Remove)
+            .map(String::as_str)
     }
 
     /// The objects that a cluster may still hold from the files that are no longer generated.
     pub fn leftovers(&self) -> Vec<Leftover<'_>> {
-        self.old.iter().map(|file| Leftover::of_file(file)).collect()
+        self.old
+            .iter()
+            .map(|file| Leftover::of_file(file))
+            .collect()
     }
 
     /// Whether there is nothing to do.
@@ -110,9 +125,16 @@ pub(super) fn has_approvals(folder: &Path, policy: &Policy) -> Result<bool, Diag
 
 fn yaml_names(folder: &Path) -> Result<Vec<String>, Diagnostic> {
     let is_absent = matches!(folder.try_exists(), Ok(false));
-    let paths = if is_absent { Vec::new() } else { files::list(folder)? };
+    let paths = if is_absent {
+        Vec::new()
+    } else {
+        files::list(folder)?
+    };
     let names = paths.iter().filter_map(|path| path.file_name()?.to_str());
-    Ok(names.filter(|name| name.ends_with(".yaml")).map(Into::into).collect())
+    Ok(names
+        .filter(|name| name.ends_with(".yaml"))
+        .map(Into::into)
+        .collect())
 }
 
 /// The text of each of our files in a folder, by name.
@@ -129,6 +151,11 @@ fn read_ours(path: &Path) -> Result<Option<String>, Diagnostic> {
     if !path.is_file() {
         return Ok(None);
     }
-    let Ok((source, _)) = text::decode("", files::read(path)?) else { return Ok(None) };
-    Ok(source.text().starts_with(HEADER).then(|| source.text().replace("\r\n", "\n")))
+    let Ok((source, _)) = text::decode("", files::read(path)?) else {
+        return Ok(None);
+    };
+    Ok(source
+        .text()
+        .starts_with(HEADER)
+        .then(|| source.text().replace("\r\n", "\n")))
 }

@@ -36,9 +36,15 @@ impl Options {
     }
 
     pub(crate) fn for_compiler(&self) -> Result<preclear_compiler::Options> {
-        let apply = if self.server_side { Apply::ServerSide } else { Apply::ClientSide };
-        Ok(preclear_compiler::Options::new(self.kubernetes, self.mutate, apply)
-            .coded(Code::InvalidUsage)?)
+        let apply = if self.server_side {
+            Apply::ServerSide
+        } else {
+            Apply::ClientSide
+        };
+        Ok(
+            preclear_compiler::Options::new(self.kubernetes, self.mutate, apply)
+                .coded(Code::InvalidUsage)?,
+        )
     }
 }
 
@@ -69,7 +75,9 @@ impl Compilation {
                     policy.name
                 );
                 let help = "restore it from Git. To start again with no approvals, delete the compiled folder too";
-                return Err(Diagnostic::error(Code::LockMissing, message).help(help).into());
+                return Err(Diagnostic::error(Code::LockMissing, message)
+                    .help(help)
+                    .into());
             }
         }
         Ok(Plan::new(folder, self.files()?, old_files)?)
@@ -83,7 +91,12 @@ pub fn compile(
     context: &Context<'_>,
 ) -> Result<Compilation> {
     let for_compiler = options.for_compiler()?;
-    Error::all(trusted.iter().flat_map(|(_, approvals)| approvals.conflicts()).map(disagreement))?;
+    Error::all(
+        trusted
+            .iter()
+            .flat_map(|(_, approvals)| approvals.conflicts())
+            .map(disagreement),
+    )?;
     check_stale(trusted, options, context)?;
     if options.mutate {
         check_mutations(trusted, context)?;
@@ -92,7 +105,10 @@ pub fn compile(
     let mut errors = Vec::new();
     for (policy, approvals) in trusted.iter() {
         if policy.needs_approvals() && approvals.approved().next().is_none() {
-            let message = format!("policy {:?} has no approval, so it admits none", policy.name);
+            let message = format!(
+                "policy {:?} has no approval, so it admits none",
+                policy.name
+            );
             let warning =
                 Diagnostic::warning(Code::NoApprovals, message).at(policy.location.clone());
             context.remark(warning.help(
@@ -110,11 +126,16 @@ pub fn compile(
         }
     }
     Error::all(errors)?;
-    let needing =
-        trusted.loaded().map(|(loaded, _)| loaded).filter(|loaded| loaded.needs_approvals());
+    let needing = trusted
+        .loaded()
+        .map(|(loaded, _)| loaded)
+        .filter(|loaded| loaded.needs_approvals());
     let unstarted =
         needing.filter_map(|loaded| Some((loaded.policy.clone(), loaded.unstarted_place()?)));
-    Ok(Compilation { compiled, unstarted: unstarted.collect() })
+    Ok(Compilation {
+        compiled,
+        unstarted: unstarted.collect(),
+    })
 }
 
 /// Leaving stale approvals out without being asked to would refuse images that are running.
@@ -123,8 +144,11 @@ fn check_stale(
     options: &Options,
     context: &Context<'_>,
 ) -> Result<()> {
-    let stale =
-        trusted.iter().map(|(_, approvals)| approvals).flat_map(Approvals::stale).map(|stale| {
+    let stale = trusted
+        .iter()
+        .map(|(_, approvals)| approvals)
+        .flat_map(Approvals::stale)
+        .map(|stale| {
             format!(
                 "{}: {} is stale: policy {:?} has changed what it must meet",
                 stale.lock,
@@ -142,17 +166,24 @@ fn check_stale(
         }
         return Ok(());
     }
-    let message = format!("nothing was compiled, because of {}", count(stale.len(), "stale entry"));
+    let message = format!(
+        "nothing was compiled, because of {}",
+        count(stale.len(), "stale entry")
+    );
     let advice = Diagnostic::note(Code::ApprovalStale, message)
         .help("run `preclear approve --reverify`, or leave them out with --drop-stale");
-    let errors = stale.into_iter().map(|message| Diagnostic::error(Code::ApprovalStale, message));
+    let errors = stale
+        .into_iter()
+        .map(|message| Diagnostic::error(Code::ApprovalStale, message));
     Err(Error::refused(errors.chain([advice])))
 }
 
 /// Fails if two policies could pin one tag to different digests.
 pub(crate) fn check_mutations(trusted: &TrustedApprovals<'_>, context: &Context<'_>) -> Result<()> {
     let clashes = mutation_clashes(&trusted.iter().collect::<Vec<_>>());
-    let clashes = clashes.into_iter().map(|clash| Diagnostic::new(Code::MutationClash, clash));
+    let clashes = clashes
+        .into_iter()
+        .map(|clash| Diagnostic::new(Code::MutationClash, clash));
     let (errors, warnings): (Vec<_>, Vec<_>) = clashes.partition(Diagnostic::is_error);
     for warning in warnings {
         context.remark(warning);

@@ -87,14 +87,23 @@ pub fn except(exception: &Exception, files: &Files, context: &Context<'_>) -> Re
     let entry = exception.entry(until);
     let mut ends = Vec::new();
     for index in 0..standing.files.policies.len() {
-        match standing.files.policies[index].before.exceptions.iter().find(|known| is_this(known)) {
+        match standing.files.policies[index]
+            .before
+            .exceptions
+            .iter()
+            .find(|known| is_this(known))
+        {
             Some(known) => ends.extend(known.until),
             None => standing.files.add(index, "exceptions", &entry)?,
         }
     }
     let report = standing.write(Change::Exception(&is_this))?;
     until = ends.into_iter().fold(until, Timestamp::min);
-    Ok(Excepted { image: exception.image.to_string(), until, report })
+    Ok(Excepted {
+        image: exception.image.to_string(),
+        until,
+        report,
+    })
 }
 
 impl Exception {
@@ -117,9 +126,14 @@ impl Exception {
             Until::Time(time) if time > now => Ok((time, SignedDuration::ZERO)),
             Until::Time(time) => Err(invalid(format!("{time} has passed: it is now {now:.0}"))),
             Until::After(length) => {
-                let end =
-                    now.checked_add(length).ok().and_then(|end| parse_time(&end.to_string()).ok());
-                Ok((end.ok_or_else(|| invalid("that end is too far off".into()))?, length / 10))
+                let end = now
+                    .checked_add(length)
+                    .ok()
+                    .and_then(|end| parse_time(&end.to_string()).ok());
+                Ok((
+                    end.ok_or_else(|| invalid("that end is too far off".into()))?,
+                    length / 10,
+                ))
             }
         }
     }
@@ -130,7 +144,9 @@ impl Exception {
         let revocation = exact.and_then(|image| {
             let written = preclear_model::lock::Approvals::new(policy, []);
             let mut accounts = standing.approvals_of(policy).into_iter().chain([&written]);
-            accounts.find_map(|approvals| approvals.revocation_of(&image)).map(String::from)
+            accounts
+                .find_map(|approvals| approvals.revocation_of(&image))
+                .map(String::from)
         });
         if let Some(reason) = revocation {
             let message = format!(
@@ -138,11 +154,17 @@ impl Exception {
                 policy.name, self.image
             );
             let help = "use another image, or delete the revocation and compile again";
-            return Err(Error::refused([Diagnostic::error(Code::ImagePolicy, message).help(help)]));
+            return Err(Error::refused([Diagnostic::error(
+                Code::ImagePolicy,
+                message,
+            )
+            .help(help)]));
         }
 
-        let confining =
-            policy.rules.iter().find(|rule| rule.only_in.is_some() && self.may_meet(rule));
+        let confining = policy
+            .rules
+            .iter()
+            .find(|rule| rule.only_in.is_some() && self.may_meet(rule));
         match confining.filter(|_| self.namespaces.is_empty()) {
             None => Ok(()),
             Some(rule) => {
@@ -152,7 +174,9 @@ impl Exception {
                 );
                 let error =
                     Diagnostic::error(Code::InvalidUsage, message).at(rule.location.clone());
-                Err(error.help("say where it is needed, with --namespace").into())
+                Err(error
+                    .help("say where it is needed, with --namespace")
+                    .into())
             }
         }
     }

@@ -44,7 +44,10 @@ pub struct Report {
 impl Report {
     /// Whether some compiled folder could not be updated. The policies and the others were.
     pub fn failure(&self) -> Option<Failure> {
-        self.findings.iter().any(Diagnostic::is_error).then_some(Failure::Invalid)
+        self.findings
+            .iter()
+            .any(Diagnostic::is_error)
+            .then_some(Failure::Invalid)
     }
 }
 

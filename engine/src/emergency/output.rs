@@ -39,7 +39,9 @@ impl Output {
     pub(super) fn read(path: &Path) -> Result<Self, Diagnostic> {
         let found = compiled_files(path)?;
         let read_side = |side: Side| {
-            let texts = found.iter().map(|(name, text)| (name.clone(), side.of(text)));
+            let texts = found
+                .iter()
+                .map(|(name, text)| (name.clone(), side.of(text)));
             let texts = BTreeMap::from_iter(texts);
             let sources = texts
                 .iter()
@@ -51,7 +53,13 @@ impl Output {
         let conflicted = BTreeSet::from_iter(conflicted.map(|(name, _)| name.clone()));
         let incoming = (!conflicted.is_empty()).then(|| read_side(Side::Incoming));
         let incoming = incoming.and_then(Result::ok).map(|(_, folder)| folder);
-        Ok(Self { path: path.into(), texts, folder, conflicted, incoming })
+        Ok(Self {
+            path: path.into(),
+            texts,
+            folder,
+            conflicted,
+            incoming,
+        })
     }
 
     pub(super) fn holds(&self, policy: &Policy) -> bool {
@@ -60,7 +68,9 @@ impl Output {
 
     /// What the folder admits and revokes for a policy, whatever that policy now revokes.
     pub(super) fn approvals(&self, policy: &Policy) -> Result<Approvals, Diagnostic> {
-        self.folder.approvals(&without_revocations(policy)).coded(Code::InvalidInput)
+        self.folder
+            .approvals(&without_revocations(policy))
+            .coded(Code::InvalidInput)
     }
 
     /// Writes the change for each of these policies that the folder was compiled from.
@@ -71,7 +81,10 @@ impl Output {
         findings: &mut Vec<Diagnostic>,
     ) -> Result<OutputUpdate> {
         let held = Vec::from_iter(
-            drafts.iter().map(|draft| &draft.after).filter(|policy| self.holds(policy)),
+            drafts
+                .iter()
+                .map(|draft| &draft.after)
+                .filter(|policy| self.holds(policy)),
         );
         let mut is_whole = held.len() == self.folder.policies().len();
         let mut wanted = Vec::<File>::new();
@@ -95,17 +108,34 @@ impl Output {
         let is_rewritten = |name: &String| {
             name == preclear_compiler::KUSTOMIZATION || wanted.iter().any(|file| file.name == *name)
         };
-        if let Some(name) = self.conflicted.iter().find(|name| !is_whole && !is_rewritten(name)) {
+        if let Some(name) = self
+            .conflicted
+            .iter()
+            .find(|name| !is_whole && !is_rewritten(name))
+        {
             let message = format!("{} has a merge conflict", self.path.join(name).display());
             let help = "pass its policy too with --policy, or restore the file from Git";
-            return Err(Diagnostic::error(Code::InvalidInput, message).help(help).into());
+            return Err(Diagnostic::error(Code::InvalidInput, message)
+                .help(help)
+                .into());
         }
-        let old_files = if is_whole { OldFiles::Remove } else { OldFiles::Keep };
+        let old_files = if is_whole {
+            OldFiles::Remove
+        } else {
+            OldFiles::Keep
+        };
         let plan = Plan::new(&self.path, wanted, old_files)?;
         plan.write()?;
         findings.extend((!self.conflicted.is_empty()).then(|| self.conflict()));
-        let changed = plan.changed().chain(plan.removed()).map(Into::into).collect();
-        Ok(OutputUpdate { folder: self.path.display().to_string(), changed })
+        let changed = plan
+            .changed()
+            .chain(plan.removed())
+            .map(Into::into)
+            .collect();
+        Ok(OutputUpdate {
+            folder: self.path.display().to_string(),
+            changed,
+        })
     }
 
     /// The policy once for each shard count that the folder has. While the count is being changed
@@ -113,13 +143,18 @@ impl Output {
     fn sets_of(&self, policy: &Policy) -> Vec<Policy> {
         let mut policy = policy.clone();
         // Neither side of a merge loses a revocation.
-        if let Some(incoming) = self.incoming.as_ref().and_then(|side| side.approvals(&policy).ok())
+        if let Some(incoming) = self
+            .incoming
+            .as_ref()
+            .and_then(|side| side.approvals(&policy).ok())
         {
             policy.revoked.extend(incoming.revoked().clone());
             policy.revoked_tags.extend(incoming.revoked_tags().clone());
         }
         let files = self.texts.keys().map(|name| Leftover::of_file(name));
-        let counts = files.filter(|file| file.policy == policy.name).filter_map(|file| file.shards);
+        let counts = files
+            .filter(|file| file.policy == policy.name)
+            .filter_map(|file| file.shards);
         let sets = BTreeSet::from_iter(counts).into_iter().map(|shards| {
             let mut set = policy.clone();
             set.shards = shards;
@@ -136,11 +171,15 @@ impl Output {
                 .approvals(policy)
                 .and_then(|approvals| self.compile(policy, &approvals));
             files.is_ok_and(|files| {
-                files.iter().all(|file| self.texts.get(&file.name) == Some(&file.text))
+                files
+                    .iter()
+                    .all(|file| self.texts.get(&file.name) == Some(&file.text))
             })
         };
         let after = without_revocations(policy);
-        let Change::Exception(is_the_new_one) = change else { return !gives_this_folder(&after) };
+        let Change::Exception(is_the_new_one) = change else {
+            return !gives_this_folder(&after);
+        };
         let mut before = after.clone();
         if let Some(position) = before.exceptions.iter().rposition(is_the_new_one) {
             before.exceptions.remove(position);

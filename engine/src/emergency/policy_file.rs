@@ -58,7 +58,8 @@ impl PolicyFiles {
             let error = Diagnostic::error(Code::InvalidPolicy, "there is no ImagePolicy to change");
             return Err(error.help("name its file with --policy").into());
         }
-        read.policies.sort_by(|a, b| a.before.name.cmp(&b.before.name));
+        read.policies
+            .sort_by(|a, b| a.before.name.cmp(&b.before.name));
         let neighbours = read.policies.array_windows();
         Error::all(neighbours.filter_map(|[a, b]| policies::name_clash(&a.before, &b.before)))?;
         Ok(read)
@@ -72,15 +73,27 @@ impl PolicyFiles {
             if policies::kind(&document) == TARGET_KIND {
                 // An error elsewhere in a Target must not hold up an emergency.
                 let output = document.at("spec.output").and_then(Node::as_str);
-                self.target_outputs.extend(output.map(|output| path.with_file_name(output)));
+                self.target_outputs
+                    .extend(output.map(|output| path.with_file_name(output)));
             } else if policies::is_policy(&document, in_folder) {
                 let before = without_keys(&source, &document)?;
                 let after = before.clone();
                 let file = self.files.len();
-                self.policies.push(Draft { before, after, file, position, is_changed: false });
+                self.policies.push(Draft {
+                    before,
+                    after,
+                    file,
+                    position,
+                    is_changed: false,
+                });
             }
         }
-        self.files.push(PolicyFile { path: path.into(), source, encoding, is_changed: false });
+        self.files.push(PolicyFile {
+            path: path.into(),
+            source,
+            encoding,
+            is_changed: false,
+        });
         Ok(())
     }
 
@@ -113,5 +126,6 @@ impl PolicyFiles {
 /// Nothing that is compiled depends on a key or a trust root, so none is opened.
 fn without_keys(source: &Arc<Source>, document: &Node) -> Result<Policy> {
     let read = Policy::read(source, document, &|_| Ok("{}".into()), |_| Ok(()));
-    read.map(|(policy, ())| policy).map_err(|errors| Error::invalid(Code::InvalidPolicy, errors))
+    read.map(|(policy, ())| policy)
+        .map_err(|errors| Error::invalid(Code::InvalidPolicy, errors))
 }

@@ -28,7 +28,10 @@ pub struct Revocation {
 impl Revocation {
     /// These digests, for this reason.
     pub fn new(digests: impl IntoIterator<Item = Digest>, reason: &str) -> Self {
-        Self { digests: digests.into_iter().collect(), reason: one_line(reason) }
+        Self {
+            digests: digests.into_iter().collect(),
+            reason: one_line(reason),
+        }
     }
 }
 
@@ -66,7 +69,9 @@ pub fn revoke(revocation: &Revocation, files: &Files, context: &Context<'_>) -> 
     let affected = affected(&standing, &revocation.digests);
 
     for digest in &revocation.digests {
-        let children = affected.iter().filter(|approval| approval.via.contains(digest));
+        let children = affected
+            .iter()
+            .filter(|approval| approval.via.contains(digest));
         let children = BTreeSet::from_iter(children.map(|approval| &approval.digest));
         for index in 0..standing.files.policies.len() {
             let policy = &standing.files.policies[index].after;
@@ -78,7 +83,10 @@ pub fn revoke(revocation: &Revocation, files: &Files, context: &Context<'_>) -> 
     }
     let limits = limits(&standing, &revocation.digests, &affected);
     standing.findings.extend(limits);
-    Ok(Revoked { affected, report: standing.write(Change::Revocation)? })
+    Ok(Revoked {
+        affected,
+        report: standing.write(Change::Revocation)?,
+    })
 }
 
 fn affected(standing: &Standing<'_>, revoked: &BTreeSet<Digest>) -> Vec<Affected> {
@@ -94,13 +102,15 @@ fn affected(standing: &Standing<'_>, revoked: &BTreeSet<Digest>) -> Vec<Affected
             }
         }
     }
-    let each = known.into_iter().map(|((policy, repository, digest), (tags, via))| Affected {
-        policy: policy.clone(),
-        repository: repository.clone(),
-        digest,
-        tags,
-        via,
-    });
+    let each = known
+        .into_iter()
+        .map(|((policy, repository, digest), (tags, via))| Affected {
+            policy: policy.clone(),
+            repository: repository.clone(),
+            digest,
+            tags,
+            via,
+        });
     each.collect()
 }
 
@@ -115,9 +125,13 @@ fn approved_tags(
     let pins = approvals.iter().flat_map(|approvals| approvals.pins());
     let tags = pins.filter(|(repository, _, pinned)| {
         (*pinned == digest || children.contains(pinned))
-            && policy.rules_for(repository).iter().any(|rule| rule.admits_approved_tags)
+            && policy
+                .rules_for(repository)
+                .iter()
+                .any(|rule| rule.admits_approved_tags)
     });
-    tags.map(|(repository, tag, _)| (repository.clone(), tag.clone())).collect()
+    tags.map(|(repository, tag, _)| (repository.clone(), tag.clone()))
+        .collect()
 }
 
 /// What the policy lacks of a revocation, if anything.
@@ -128,9 +142,14 @@ fn entry(
     children: &BTreeSet<&Digest>,
     tags: &BTreeSet<(Repository, Tag)>,
 ) -> Option<Value> {
-    let children =
-        Vec::from_iter(children.iter().filter(|child| !policy.revoked.contains_key(**child)));
-    let tags = tags.iter().filter(|tag| !policy.revoked_tags.contains_key(*tag));
+    let children = Vec::from_iter(
+        children
+            .iter()
+            .filter(|child| !policy.revoked.contains_key(**child)),
+    );
+    let tags = tags
+        .iter()
+        .filter(|tag| !policy.revoked_tags.contains_key(*tag));
     let tags = Vec::from_iter(tags.map(|(repository, tag)| format!("{repository}:{tag}")));
     let earlier_reason = policy.revoked.get(digest).map(String::as_str);
     if earlier_reason.is_some() && children.is_empty() && tags.is_empty() {
@@ -157,7 +176,11 @@ fn limits(
     let mut findings = Vec::new();
 
     for policy in policies.iter().filter(|policy| policy.needs_approvals()) {
-        if standing.approvals_of(policy).iter().all(|approvals| approvals.lacks_links()) {
+        if standing
+            .approvals_of(policy)
+            .iter()
+            .all(|approvals| approvals.lacks_links())
+        {
             let message = format!(
                 "nothing that can be trusted says which children and tags policy {:?} approved \
                  through these digests, so none was added",
@@ -181,7 +204,11 @@ fn limits(
         let is_known = affected
             .iter()
             .any(|approval| approval.digest == *digest || approval.via.contains(digest));
-        if !is_known && !policies.iter().all(|policy| policy.revoked.contains_key(digest)) {
+        if !is_known
+            && !policies
+                .iter()
+                .all(|policy| policy.revoked.contains_key(digest))
+        {
             let message = format!(
                 "no approval has {digest}. It is refused by that digest, but an index that holds \
                  it, or a tag that a rule admits as it is, can still lead to it"
@@ -203,14 +230,29 @@ fn holders<'a>(
     let policies = standing.files.policies.iter().map(|draft| &draft.before);
     let accounts = Vec::from_iter(policies.flat_map(|policy| standing.approvals_of(policy)));
     let mut holders = BTreeSet::new();
-    for Affected { repository, digest, via, .. } in affected {
+    for Affected {
+        repository,
+        digest,
+        via,
+        ..
+    } in affected
+    {
         let is_approved = |index: &&Digest| {
-            accounts.iter().any(|approvals| approvals.approves(repository, index))
+            accounts
+                .iter()
+                .any(|approvals| approvals.approves(repository, index))
         };
-        holders.extend(via.iter().filter(is_approved).map(|index| (repository, index, digest)));
+        holders.extend(
+            via.iter()
+                .filter(is_approved)
+                .map(|index| (repository, index, digest)),
+        );
     }
     for child in revoked {
-        let in_records = standing.trusted.iter().flat_map(|trusted| trusted.indexes_holding(child));
+        let in_records = standing
+            .trusted
+            .iter()
+            .flat_map(|trusted| trusted.indexes_holding(child));
         holders.extend(in_records.map(|(repository, index)| (repository, index, child)));
     }
     holders.retain(|(_, index, _)| !revoked.contains(*index));

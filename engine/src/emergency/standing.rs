@@ -35,7 +35,11 @@ impl<'a> Standing<'a> {
         let trusted = with_keys.and_then(|policies| TrustedApprovals::require(policies, context));
         // Reading the approvals locks this folder too, so it comes first.
         let file_lock = files.policies.first().and_then(|path| {
-            let folder = if path.is_dir() { path.clone() } else { files::folder_of(path) };
+            let folder = if path.is_dir() {
+                path.clone()
+            } else {
+                files::folder_of(path)
+            };
             FileLock::to_write(&folder, || context.progress.wait_for(&folder)).ok()
         });
         let mut standing = Self {
@@ -51,22 +55,29 @@ impl<'a> Standing<'a> {
             && let Some(cause) = error.diagnostics.first()
             && !standing.outputs.is_empty()
         {
-            standing
-                .findings
-                .push(frozen(&format!("the approvals cannot be trusted: {}", cause.message)));
+            standing.findings.push(frozen(&format!(
+                "the approvals cannot be trusted: {}",
+                cause.message
+            )));
         }
         Ok(standing)
     }
 
     fn read_outputs(&mut self, files: &Files) -> Result<()> {
         let are_named = !files.outputs.is_empty();
-        let mut paths = if are_named { &files.outputs } else { &self.files.target_outputs }.clone();
+        let mut paths = if are_named {
+            &files.outputs
+        } else {
+            &self.files.target_outputs
+        }
+        .clone();
         let mut seen = HashSet::new();
         paths.retain(|path| seen.insert(files::identity(path)));
         if paths.is_empty() {
             let message = "there is no Target, so no compiled folder was updated";
             let warning = Diagnostic::warning(Code::OutOfDate, message);
-            self.findings.push(warning.help("run this again with `-o DIR`"));
+            self.findings
+                .push(warning.help("run this again with `-o DIR`"));
         }
 
         for path in paths {
@@ -77,7 +88,12 @@ impl<'a> Standing<'a> {
                     continue;
                 }
             };
-            if self.files.policies.iter().any(|draft| output.holds(&draft.before)) {
+            if self
+                .files
+                .policies
+                .iter()
+                .any(|draft| output.holds(&draft.before))
+            {
                 self.add_output(output);
                 continue;
             }
@@ -85,10 +101,13 @@ impl<'a> Standing<'a> {
             // A slip in the path must not pass for a change that has been made.
             if are_named {
                 let help = "name the folder that `preclear compile` or `preclear sync` wrote";
-                return Err(Diagnostic::error(Code::InvalidUsage, message).help(help).into());
+                return Err(Diagnostic::error(Code::InvalidUsage, message)
+                    .help(help)
+                    .into());
             }
             let warning = Diagnostic::warning(Code::OutOfDate, message);
-            self.findings.push(warning.help("run `preclear sync` before you apply it"));
+            self.findings
+                .push(warning.help("run `preclear sync` before you apply it"));
         }
         Ok(())
     }
@@ -97,12 +116,17 @@ impl<'a> Standing<'a> {
         let policies = self.files.policies.iter().map(|draft| &draft.before);
         for policy in policies.filter(|policy| output.holds(policy)) {
             // Updating the folder meets the same damage, and reports it.
-            let Ok(compiled) = output.approvals(policy) else { continue };
-            let difference =
-                self.trusted_for(policy).and_then(|trusted| difference(trusted, &compiled));
+            let Ok(compiled) = output.approvals(policy) else {
+                continue;
+            };
+            let difference = self
+                .trusted_for(policy)
+                .and_then(|trusted| difference(trusted, &compiled));
             if let Some(difference) = difference {
                 let (name, folder) = (&policy.name, output.path.display());
-                self.findings.push(frozen(&format!("policy {name:?} has {difference} {folder}")));
+                self.findings.push(frozen(&format!(
+                    "policy {name:?} has {difference} {folder}"
+                )));
             }
             self.compiled.push((policy.name.clone(), compiled));
         }
@@ -111,12 +135,16 @@ impl<'a> Standing<'a> {
 
     fn trusted_for(&self, policy: &Policy) -> Option<&Approvals> {
         let mut all = self.trusted.as_ref()?.iter();
-        all.find(|(known, _)| known.name == policy.name).map(|(_, approvals)| approvals)
+        all.find(|(known, _)| known.name == policy.name)
+            .map(|(_, approvals)| approvals)
     }
 
     /// Every account of a policy's approvals that can be believed: the signed and the compiled.
     pub(super) fn approvals_of(&self, policy: &Policy) -> Vec<&Approvals> {
-        let compiled = self.compiled.iter().filter(|(name, _)| *name == policy.name);
+        let compiled = self
+            .compiled
+            .iter()
+            .filter(|(name, _)| *name == policy.name);
         self.trusted_for(policy)
             .into_iter()
             .chain(compiled.map(|(_, approvals)| approvals))
@@ -133,7 +161,11 @@ impl<'a> Standing<'a> {
                 Err(error) => self.findings.extend(error.diagnostics),
             }
         }
-        Ok(Report { policies, outputs, findings: self.findings })
+        Ok(Report {
+            policies,
+            outputs,
+            findings: self.findings,
+        })
     }
 }
 
@@ -145,9 +177,12 @@ fn difference(trusted: &Approvals, compiled: &Approvals) -> Option<String> {
             count(trusted.stale().len(), "stale approval")
         ));
     }
-    let standing =
-        compiled.approved().filter(|(_, digest)| !trusted.revoked().contains_key(*digest));
-    let mut pins = compiled.pins().filter(|(.., digest)| !trusted.revoked().contains_key(*digest));
+    let standing = compiled
+        .approved()
+        .filter(|(_, digest)| !trusted.revoked().contains_key(*digest));
+    let mut pins = compiled
+        .pins()
+        .filter(|(.., digest)| !trusted.revoked().contains_key(*digest));
     let is_same = trusted.conflicts().is_empty()
         && trusted.approved().eq(standing)
         && pins.all(|(repository, tag, digest)| trusted.resolve(repository, tag) == Some(digest));

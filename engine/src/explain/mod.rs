@@ -115,16 +115,25 @@ pub fn explain(
             );
             findings.push(Diagnostic::note(Code::NamespaceAssumed, message));
         }
-        let setting = Setting { namespace, used_in: UsedIn::Pod, now: context.now };
+        let setting = Setting {
+            namespace,
+            used_in: UsedIn::Pod,
+            now: context.now,
+        };
         let setting = (coverage != Coverage::NotCovered).then_some(setting);
         policies.push(judge(image, policy, approvals, setting, trusted));
     }
 
-    let digests =
-        BTreeSet::from_iter(policies.iter().filter_map(|judgement| judgement.digest.as_ref()));
+    let digests = BTreeSet::from_iter(
+        policies
+            .iter()
+            .filter_map(|judgement| judgement.digest.as_ref()),
+    );
     let is_this_image = |used: &Reference| {
         let resolved = |approvals: &Approvals| {
-            approvals.resolve(used.repository(), &used.effective_tag()?).cloned()
+            approvals
+                .resolve(used.repository(), &used.effective_tag()?)
+                .cloned()
         };
         let has_the_tag = image.digest().is_none() && used.effective_tag() == image.effective_tag();
         let has_the_digest = match used.digest() {
@@ -136,12 +145,19 @@ pub fn explain(
         };
         used.repository() == image.repository() && (has_the_tag || has_the_digest)
     };
-    let rendering = sources::Options { offline: true, ..Default::default() };
+    let rendering = sources::Options {
+        offline: true,
+        ..Default::default()
+    };
     let sources = uses::in_sources(targets, rendering, &is_this_image, &mut findings, context);
     Report {
         image: image.to_string(),
         namespace: namespace.into(),
-        verdict: policies.iter().map(|judgement| judgement.verdict).max().unwrap_or(Verdict::Admit),
+        verdict: policies
+            .iter()
+            .map(|judgement| judgement.verdict)
+            .max()
+            .unwrap_or(Verdict::Admit),
         policies,
         sources: sources.into_iter().map(|(_, used)| used).collect(),
         findings,
@@ -164,20 +180,37 @@ fn judge(
     let stored = |digest: &Digest| trusted.stored(&policy.name, image.repository(), digest);
     // A stale or revoked approval pins nothing, and is the very thing that needs explaining.
     let digest_of = |tag: Tag| {
-        let lapsed =
-            approvals.stale().iter().filter(|stale| stale.entry.repository == *image.repository());
-        let lapsed = lapsed.map(|stale| &stale.entry.digest).chain(approvals.revoked().keys());
+        let lapsed = approvals
+            .stale()
+            .iter()
+            .filter(|stale| stale.entry.repository == *image.repository());
+        let lapsed = lapsed
+            .map(|stale| &stale.entry.digest)
+            .chain(approvals.revoked().keys());
         let with_the_tag = lapsed
             .flat_map(stored)
             .map(|stored| stored.entry)
             .filter(|entry| entry.tags.contains(&tag));
-        let newest = || with_the_tag.max_by_key(|entry| entry.verified).map(|entry| entry.digest);
-        approvals.resolve(image.repository(), &tag).cloned().or_else(newest)
+        let newest = || {
+            with_the_tag
+                .max_by_key(|entry| entry.verified)
+                .map(|entry| entry.digest)
+        };
+        approvals
+            .resolve(image.repository(), &tag)
+            .cloned()
+            .or_else(newest)
     };
-    let digest = image.digest().cloned().or_else(|| digest_of(image.effective_tag()?));
+    let digest = image
+        .digest()
+        .cloned()
+        .or_else(|| digest_of(image.effective_tag()?));
 
     let mut found = Vec::from_iter(digest.iter().flat_map(stored).map(|stored| {
-        let is_stale = approvals.stale().iter().any(|stale| stale.entry == stored.entry);
+        let is_stale = approvals
+            .stale()
+            .iter()
+            .any(|stale| stale.entry == stored.entry);
         let state = match approvals.revoked().get(&stored.entry.digest) {
             Some(_) => State::Revoked,
             None if is_stale => State::Stale,

@@ -68,9 +68,14 @@ pub(crate) fn in_sources(
         return Vec::new();
     }
     let policies = loaded.iter().flat_map(|target| &target.policies);
-    options.leave_out.extend(policies.filter_map(|policy| policy.records_folder()));
-    let with_folders =
-        Vec::from_iter(loaded.iter().map(|loaded| (&loaded.target, loaded.folder())));
+    options
+        .leave_out
+        .extend(policies.filter_map(|policy| policy.records_folder()));
+    let with_folders = Vec::from_iter(
+        loaded
+            .iter()
+            .map(|loaded| (&loaded.target, loaded.folder())),
+    );
     let sources = match Sources::render(&with_folders, options, context) {
         Ok(sources) => sources,
         Err(error) => {
@@ -97,11 +102,16 @@ fn in_unit(
     wanted: &dyn Fn(&Reference) -> bool,
     uses: &mut Vec<(Reference, SourceUse)>,
 ) -> Result<(), Diagnostic> {
-    let paths = target.policies.iter().flat_map(|policy| &policy.image_paths);
+    let paths = target
+        .policies
+        .iter()
+        .flat_map(|policy| &policy.image_paths);
     for object in inputs::objects(unit.inputs()) {
         let object = object?;
         for image in Places::AlsoKnown.images(&object, paths.clone())? {
-            let Some(reference) = image.reference().ok().filter(wanted) else { continue };
+            let Some(reference) = image.reference().ok().filter(wanted) else {
+                continue;
+            };
             let location = sources.locate(unit, image.text());
             let used = SourceUse {
                 target: target.name.clone(),

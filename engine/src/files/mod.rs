@@ -14,12 +14,18 @@ use crate::diagnostic::Coded;
 use crate::{Code, Diagnostic};
 
 pub(crate) fn io_error(doing: &str, path: &Path, error: &io::Error) -> Diagnostic {
-    Diagnostic::error(Code::FileError, format!("cannot {doing} {}: {error}", path.display()))
+    Diagnostic::error(
+        Code::FileError,
+        format!("cannot {doing} {}: {error}", path.display()),
+    )
 }
 
 /// The error for a file that stands where output would go.
 pub(crate) fn in_the_way(path: &Path) -> Diagnostic {
-    let message = format!("{} is in the way, and Preclear did not write it", path.display());
+    let message = format!(
+        "{} is in the way, and Preclear did not write it",
+        path.display()
+    );
     Diagnostic::error(Code::FileInTheWay, message)
         .help("move it, or choose another folder for the output")
 }
@@ -58,8 +64,11 @@ pub(crate) fn read_source(path: &Path) -> Result<Arc<Source>, Diagnostic> {
 
 /// What a folder holds, in order of name.
 pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-    let listing = fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+    let listing = fs::read_dir(folder).and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()
+    });
     let mut paths = listing.map_err(|error| io_error("list", folder, &error))?;
     paths.sort();
     Ok(paths)
@@ -68,19 +77,24 @@ pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
 /// Whether its extension says YAML or JSON.
 pub(crate) fn is_yaml(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
-    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    ["yaml", "yml", "json"]
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// The folder that holds a file: `.` for a bare name.
 pub(crate) fn folder_of(path: &Path) -> PathBuf {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
     parent.unwrap_or(Path::new(".")).into()
 }
 
 /// The same for every spelling of a path, whether or not it exists yet.
 pub(crate) fn identity(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match path.file_name() {
-        Some(name) => identity(&folder_of(path)).join(name),
-        None => path.into(),
-    })
+    path.canonicalize()
+        .unwrap_or_else(|_| match path.file_name() {
+            Some(name) => identity(&folder_of(path)).join(name),
+            None => path.into(),
+        })
 }

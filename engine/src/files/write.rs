@@ -76,7 +76,9 @@ fn temporary_beside(path: &Path, secrecy: Secrecy) -> io::Result<NamedTempFile> 
     fs::create_dir_all(&folder)?;
     sweep(&folder);
     let mut builder = tempfile::Builder::new();
-    builder.prefix(TEMPORARY_PREFIX).rand_bytes(RANDOM_CHARACTERS);
+    builder
+        .prefix(TEMPORARY_PREFIX)
+        .rand_bytes(RANDOM_CHARACTERS);
     loop {
         let file = match secrecy {
             Secrecy::Public => builder.make_in(&folder, |path| File::create_new(path))?,
@@ -94,7 +96,11 @@ fn temporary_beside(path: &Path, secrecy: Secrecy) -> io::Result<NamedTempFile> 
 /// Removes the temporary files that killed runs have left in a folder, once for each folder.
 fn sweep(folder: &Path) {
     static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-    if !SWEPT.lock().unwrap_or_else(PoisonError::into_inner).insert(folder.into()) {
+    if !SWEPT
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(folder.into())
+    {
         return;
     }
     for path in super::list(folder).unwrap_or_default() {
@@ -110,7 +116,10 @@ fn sweep(folder: &Path) {
 }
 
 fn is_temporary(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let name = path
+        .file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default();
     let name = name.strip_suffix(KEY_SUFFIX).unwrap_or(name);
     name.strip_prefix(TEMPORARY_PREFIX).is_some_and(|random| {
         random.len() == RANDOM_CHARACTERS && random.chars().all(|c| c.is_ascii_alphanumeric())

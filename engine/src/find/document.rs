@@ -40,7 +40,9 @@ pub(super) fn unwrapped(mut predicate: Value) -> Value {
                 let place = ["/Data", "/scanner/result"]
                     .into_iter()
                     .find(|place| outer.pointer(place).is_some());
-                place.and_then(|place| outer.pointer_mut(place)).map(Value::take)
+                place
+                    .and_then(|place| outer.pointer_mut(place))
+                    .map(Value::take)
             }
         };
         match inner {
@@ -66,15 +68,27 @@ impl<'a> Document<'a> {
 
     /// An SBOM with no package is more likely a failed run than an empty image.
     fn sbom(format: &'static str, made: Option<&'a str>, items: Vec<Item<'a>>) -> Self {
-        Self { format, made, lists_packages: !items.is_empty(), items, ..Self::default() }
+        Self {
+            format,
+            made,
+            lists_packages: !items.is_empty(),
+            items,
+            ..Self::default()
+        }
     }
 }
 
 impl<'a> Item<'a> {
     fn new(name: &Value, version: &'a Value, url: Option<&'a str>) -> Self {
-        let version =
-            version.as_str().filter(|version| !["", "UNKNOWN", "NOASSERTION"].contains(version));
-        Self { name: name.as_str().unwrap_or_default().into(), version, url, ..Self::default() }
+        let version = version
+            .as_str()
+            .filter(|version| !["", "UNKNOWN", "NOASSERTION"].contains(version));
+        Self {
+            name: name.as_str().unwrap_or_default().into(),
+            version,
+            url,
+            ..Self::default()
+        }
     }
 }
 
@@ -98,7 +112,11 @@ fn spdx(report: &Value) -> Document<'_> {
             )
         }
     });
-    Document::sbom("SPDX", report["creationInfo"]["created"].as_str(), items.collect())
+    Document::sbom(
+        "SPDX",
+        report["creationInfo"]["created"].as_str(),
+        items.collect(),
+    )
 }
 
 /// SPDX's tag-value form.
@@ -109,10 +127,15 @@ fn spdx_text(text: &str) -> Document<'_> {
         let value = value.trim();
         match (tag, items.last_mut()) {
             ("Created", _) => made = Some(value),
-            ("PackageName", _) => items.push(Item { name: value.into(), ..Item::default() }),
+            ("PackageName", _) => items.push(Item {
+                name: value.into(),
+                ..Item::default()
+            }),
             ("PackageVersion", Some(item)) => item.version = Some(value),
             ("ExternalRef", Some(item)) => {
-                item.url = item.url.or(value.split(' ').find(|word| word.starts_with("pkg:")))
+                item.url = item
+                    .url
+                    .or(value.split(' ').find(|word| word.starts_with("pkg:")))
             }
             _ => {}
         }
@@ -129,34 +152,54 @@ fn cyclonedx(report: &Value) -> Document<'_> {
         items.extend((component["type"] != "file").then(|| cyclonedx_item(component)));
     }
     let mut document = Document::sbom("CycloneDX", report["metadata"]["timestamp"].as_str(), items);
-    document.items.extend(main["purl"].is_string().then(|| cyclonedx_item(main)));
+    document
+        .items
+        .extend(main["purl"].is_string().then(|| cyclonedx_item(main)));
 
     // An SBOM has this list whether or not anything was scanned, so it shows no absence.
-    document.items.extend(each(&report["vulnerabilities"]).map(|vulnerability| {
-        let aliases = each(&vulnerability["references"]).chain([vulnerability]);
-        let state = vulnerability["analysis"]["state"].as_str();
-        Item {
-            ids: aliases.filter_map(|alias| alias["id"].as_str()).collect(),
-            is_suppressed: matches!(state, Some("not_affected" | "false_positive" | "resolved")),
-            ..Item::default()
-        }
-    }));
+    document
+        .items
+        .extend(each(&report["vulnerabilities"]).map(|vulnerability| {
+            let aliases = each(&vulnerability["references"]).chain([vulnerability]);
+            let state = vulnerability["analysis"]["state"].as_str();
+            Item {
+                ids: aliases.filter_map(|alias| alias["id"].as_str()).collect(),
+                is_suppressed: matches!(
+                    state,
+                    Some("not_affected" | "false_positive" | "resolved")
+                ),
+                ..Item::default()
+            }
+        }));
     document
 }
 
 fn cyclonedx_item(component: &Value) -> Item<'_> {
-    let mut item = Item::new(&component["name"], &component["version"], component["purl"].as_str());
-    if let Some(group) = component["group"].as_str().filter(|group| !group.is_empty()) {
+    let mut item = Item::new(
+        &component["name"],
+        &component["version"],
+        component["purl"].as_str(),
+    );
+    if let Some(group) = component["group"]
+        .as_str()
+        .filter(|group| !group.is_empty())
+    {
         item.name = format!("{group}/{}", item.name);
     }
     let source = each(&component["properties"])
         .find(|property| property["name"] == "aquasecurity:trivy:SrcName");
-    Item { source: source.and_then(|property| property["value"].as_str()), ..item }
+    Item {
+        source: source.and_then(|property| property["value"].as_str()),
+        ..item
+    }
 }
 
 fn trivy(report: &Value) -> Document<'_> {
-    let mut document =
-        Document { format: "Trivy", made: report["CreatedAt"].as_str(), ..Document::default() };
+    let mut document = Document {
+        format: "Trivy",
+        made: report["CreatedAt"].as_str(),
+        ..Document::default()
+    };
     for result in each(&report["Results"]) {
         for package in each(&result["Packages"]) {
             let item = Item::new(
@@ -164,30 +207,38 @@ fn trivy(report: &Value) -> Document<'_> {
                 &package["Version"],
                 package["Identifier"]["PURL"].as_str(),
             );
-            document.items.push(Item { source: package["SrcName"].as_str(), ..item });
+            document.items.push(Item {
+                source: package["SrcName"].as_str(),
+                ..item
+            });
             document.lists_packages = true;
         }
         let reported = each(&result["Vulnerabilities"]).map(|finding| (finding, false));
         let suppressed =
             each(&result["ExperimentalModifiedFindings"]).map(|entry| (&entry["Finding"], true));
-        document.items.extend(reported.chain(suppressed).map(|(finding, is_suppressed)| {
-            Item {
-                ids: each(&finding["VendorIDs"])
-                    .chain([&finding["VulnerabilityID"]])
-                    .filter_map(Value::as_str)
-                    .collect(),
-                is_suppressed,
-                ..Item::new(
-                    &finding["PkgName"],
-                    &finding["InstalledVersion"],
-                    finding["PkgIdentifier"]["PURL"].as_str(),
-                )
-            }
-        }));
+        document
+            .items
+            .extend(reported.chain(suppressed).map(|(finding, is_suppressed)| {
+                Item {
+                    ids: each(&finding["VendorIDs"])
+                        .chain([&finding["VulnerabilityID"]])
+                        .filter_map(Value::as_str)
+                        .collect(),
+                    is_suppressed,
+                    ..Item::new(
+                        &finding["PkgName"],
+                        &finding["InstalledVersion"],
+                        finding["PkgIdentifier"]["PURL"].as_str(),
+                    )
+                }
+            }));
     }
     // Trivy writes the same report when it has looked only for secrets, licences or settings.
     let is_other = |result: &Value| {
-        matches!(result["Class"].as_str(), Some("secret" | "config" | "license" | "license-file"))
+        matches!(
+            result["Class"].as_str(),
+            Some("secret" | "config" | "license" | "license-file")
+        )
     };
     document.lists_vulnerabilities =
         each(&report["Results"]).next().is_none() || !each(&report["Results"]).all(is_other);
@@ -203,7 +254,11 @@ fn grype(report: &Value) -> Document<'_> {
         Item {
             ids: aliases.filter_map(|alias| alias["id"].as_str()).collect(),
             is_suppressed,
-            ..Item::new(&artifact["name"], &artifact["version"], artifact["purl"].as_str())
+            ..Item::new(
+                &artifact["name"],
+                &artifact["version"],
+                artifact["purl"].as_str(),
+            )
         }
     });
     Document {

@@ -110,7 +110,9 @@ pub struct Attestation {
 impl Report {
     /// The results that have this status.
     pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Found> {
-        self.results.iter().filter(move |result| result.status == status)
+        self.results
+            .iter()
+            .filter(move |result| result.status == status)
     }
 
     /// Nothing only if there are approved images, and each of them is known to be clean.
@@ -153,8 +155,10 @@ pub fn find(
 
     let names = Names::of(&images);
     let is_approved = |image: &Reference| !names.positions(image, None).is_empty();
-    let rendering =
-        sources::Options { plain_http: options.access.plain_http.clone(), ..Default::default() };
+    let rendering = sources::Options {
+        plain_http: options.access.plain_http.clone(),
+        ..Default::default()
+    };
     for (image, used) in uses::in_sources(targets, rendering, &is_approved, &mut findings, context)
     {
         for position in names.positions(&image, None) {
@@ -166,21 +170,31 @@ pub fn find(
             images[position].result.live.push(used.clone());
         }
     }
-    Ok(Report { results: images.into_iter().map(|image| image.result).collect(), findings })
+    Ok(Report {
+        results: images.into_iter().map(|image| image.result).collect(),
+        findings,
+    })
 }
 
 fn approved<'a>(trusted: &TrustedApprovals<'a>) -> Vec<Image<'a>> {
     let mut images = BTreeMap::new();
     for (policy, approvals) in trusted.loaded() {
         for (repository, release) in releases_and_stale(approvals) {
-            let Need::Lock(requirements) = policy.policy.need(repository) else { continue };
+            let Need::Lock(requirements) = policy.policy.need(repository) else {
+                continue;
+            };
             let key = (repository, release.digest.clone());
-            let image =
-                images.entry(key).or_insert_with(|| Image::new(repository, &release.digest));
+            let image = images
+                .entry(key)
+                .or_insert_with(|| Image::new(repository, &release.digest));
             image.result.tags.extend(release.tags.iter().cloned());
             image.result.policies.insert(policy.name.clone());
             image.via.extend(release.via.iter().cloned());
-            if requirements.rules().iter().any(|rule| !rule.evidence.is_empty()) {
+            if requirements
+                .rules()
+                .iter()
+                .any(|rule| !rule.evidence.is_empty())
+            {
                 image.demands.push((policy, requirements));
             }
         }
@@ -199,12 +213,22 @@ fn search(
         Diagnostic::error(Code::FileError, error.to_string())
     };
     let names = Vec::from_iter(
-        images.iter().map(|image| (image.result.repository.clone(), image.result.digest.clone())),
+        images
+            .iter()
+            .map(|image| (image.result.repository.clone(), image.result.digest.clone())),
     );
     let mut candidates = Vec::new();
     let mut results = Vec::new();
     let mut other_types = BTreeSet::new();
-    for (Image { result, via, demands }, (repository, digest)) in images.iter_mut().zip(&names) {
+    for (
+        Image {
+            result,
+            via,
+            demands,
+        },
+        (repository, digest),
+    ) in images.iter_mut().zip(&names)
+    {
         if demands.is_empty() {
             result.reason =
                 Some("its rules name no signer, so no SBOM or scan of it can be trusted".into());
@@ -219,9 +243,10 @@ fn search(
                 .flat_map(|evidence| &evidence.attestations)
                 .map(|wanted| wanted.predicate_type.as_str()),
         );
-        let demands = demands
-            .iter()
-            .map(|(policy, requirements)| Demand { trust: &policy.trust, requirements });
+        let demands = demands.iter().map(|(policy, requirements)| Demand {
+            trust: &policy.trust,
+            requirements,
+        });
         candidates.push(Candidate {
             repository,
             digest,
@@ -231,9 +256,17 @@ fn search(
         results.push(result);
     }
     let verifier = Verifier::open(access, &[]).map_err(setup_error)?;
-    Search { question, verifier: &verifier, other_types, context }.run(&candidates, &mut results);
+    Search {
+        question,
+        verifier: &verifier,
+        other_types,
+        context,
+    }
+    .run(&candidates, &mut results);
     let warnings = verifier.close().map_err(setup_error)?.into_iter();
-    Ok(warnings.map(|warning| Diagnostic::warning(Code::VerifierWarning, warning)).collect())
+    Ok(warnings
+        .map(|warning| Diagnostic::warning(Code::VerifierWarning, warning))
+        .collect())
 }
 
 /// A note if a policy admits images that no approval lists.
@@ -262,7 +295,11 @@ impl Image<'_> {
             sources: Vec::new(),
             live: Vec::new(),
         };
-        Self { result, via: BTreeSet::new(), demands: Vec::new() }
+        Self {
+            result,
+            via: BTreeSet::new(),
+            demands: Vec::new(),
+        }
     }
 }
 
@@ -279,7 +316,11 @@ impl Names {
         let mut names = Self::default();
         for (position, Image { result, via, .. }) in images.iter().enumerate() {
             for digest in via.iter().chain([&result.digest]) {
-                names.digests.entry(digest.clone()).or_default().insert(position);
+                names
+                    .digests
+                    .entry(digest.clone())
+                    .or_default()
+                    .insert(position);
             }
             for tag in &result.tags {
                 names
@@ -294,8 +335,11 @@ impl Names {
 
     /// `running` is the digest that a node reports.
     fn positions(&self, image: &Reference, running: Option<&Digest>) -> BTreeSet<usize> {
-        let by_digest =
-            image.digest().into_iter().chain(running).find_map(|digest| self.digests.get(digest));
+        let by_digest = image
+            .digest()
+            .into_iter()
+            .chain(running)
+            .find_map(|digest| self.digests.get(digest));
         let tag = image.effective_tag().filter(|_| image.digest().is_none());
         let by_tag = || self.tags.get(&(image.repository().clone(), tag?));
         by_digest.or_else(by_tag).cloned().unwrap_or_default()

@@ -39,14 +39,19 @@ impl Question {
                 error.help("write a name, alone or with one exact version, such as xz@5.6.1")
             );
         }
-        Ok(Self::Package { name: name.into(), version: version.map(Into::into) })
+        Ok(Self::Package {
+            name: name.into(),
+            version: version.map(Into::into),
+        })
     }
 
     /// Reads one ID, such as `CVE-2021-44228` or `GHSA-jfh8-c2jp-5v3q`.
     pub fn vulnerability(id: &str) -> Result<Self, Diagnostic> {
         let id = id.trim();
         let is_id = id.starts_with(|c: char| c.is_ascii_alphabetic())
-            && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_:.".contains(c));
+            && id
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_:.".contains(c));
         if !is_id {
             let error = Diagnostic::error(Code::InvalidUsage, format!("{id:?} is not an ID"));
             return Err(error.help("write one, such as CVE-2021-44228"));
@@ -70,8 +75,15 @@ impl Question {
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Package { name, version: Some(version) } => write!(f, "{name}@{version}"),
-            Self::Package { name, version: None } | Self::Vulnerability(name) => f.write_str(name),
+            Self::Package {
+                name,
+                version: Some(version),
+            } => write!(f, "{name}@{version}"),
+            Self::Package {
+                name,
+                version: None,
+            }
+            | Self::Vulnerability(name) => f.write_str(name),
         }
     }
 }
@@ -81,25 +93,34 @@ impl fmt::Display for Question {
 fn is_named(item: &Item<'_>, wanted: &str) -> bool {
     let in_url = item.url.and_then(from_package_url);
     let in_url = in_url.as_deref().map(|text| {
-        text.rsplit_once('@').filter(|(name, _)| !name.is_empty()).map_or(text, |(name, _)| name)
+        text.rsplit_once('@')
+            .filter(|(name, _)| !name.is_empty())
+            .map_or(text, |(name, _)| name)
     });
-    let upstream = item
-        .url
-        .and_then(|url| url.split(['?', '&']).find_map(|part| part.strip_prefix("upstream=")));
-    let upstream = upstream.and_then(|text| text.split(['%', '@']).next()).map(without_rpm_suffix);
+    let upstream = item.url.and_then(|url| {
+        url.split(['?', '&'])
+            .find_map(|part| part.strip_prefix("upstream="))
+    });
+    let upstream = upstream
+        .and_then(|text| text.split(['%', '@']).next())
+        .map(without_rpm_suffix);
 
-    [Some(item.name.as_str()), in_url, upstream, item.source].into_iter().flatten().map(folded).any(
-        |name| {
+    [Some(item.name.as_str()), in_url, upstream, item.source]
+        .into_iter()
+        .flatten()
+        .map(folded)
+        .any(|name| {
             name.strip_suffix(wanted).is_some_and(|start| {
                 start.is_empty() || (start.ends_with('/') && !start.starts_with('@'))
             })
-        },
-    )
+        })
 }
 
 /// Case and `-`, `_` and `.` make no difference on PyPI, and Maven's `group:name` is a path in a URL.
 fn folded(name: &str) -> String {
-    name.to_lowercase().replace(['_', '.'], "-").replace(':', "/")
+    name.to_lowercase()
+        .replace(['_', '.'], "-")
+        .replace(':', "/")
 }
 
 /// The name in `NAME-VERSION-RELEASE.src.rpm`.
@@ -113,7 +134,9 @@ fn without_rpm_suffix(source: &str) -> &str {
 fn is_version(found: &str, wanted: &str) -> bool {
     fn bare(version: &str) -> &str {
         let without_epoch = version.split_once(':').map_or(version, |(_, rest)| rest);
-        without_epoch.trim_start_matches("go").trim_start_matches('v')
+        without_epoch
+            .trim_start_matches("go")
+            .trim_start_matches('v')
     }
     bare(found)
         .strip_prefix(bare(wanted))
@@ -122,6 +145,14 @@ fn is_version(found: &str, wanted: &str) -> bool {
 
 /// `NAMESPACE/NAME@VERSION` from `pkg:TYPE/NAMESPACE/NAME@VERSION?QUALIFIERS#SUBPATH`.
 fn from_package_url(url: &str) -> Option<String> {
-    let (_, rest) = url.strip_prefix("pkg:")?.split(['?', '#']).next()?.split_once('/')?;
-    Some(percent_encoding::percent_decode_str(rest).decode_utf8_lossy().into_owned())
+    let (_, rest) = url
+        .strip_prefix("pkg:")?
+        .split(['?', '#'])
+        .next()?
+        .split_once('/')?;
+    Some(
+        percent_encoding::percent_decode_str(rest)
+            .decode_utf8_lossy()
+            .into_owned(),
+    )
 }

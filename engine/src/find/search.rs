@@ -21,10 +21,14 @@ const SBOMS: &[&str] = &[
     "https://cyclonedx.org/bom/v1.5",
     "https://cyclonedx.org/bom/v1.6",
 ];
-const SCANS: &[&str] =
-    &["https://cosign.sigstore.dev/attestation/vuln/v1", "cosign.sigstore.dev/attestation/vuln/v1"];
-const CUSTOM: &[&str] =
-    &["https://cosign.sigstore.dev/attestation/v1", "cosign.sigstore.dev/attestation/v1"];
+const SCANS: &[&str] = &[
+    "https://cosign.sigstore.dev/attestation/vuln/v1",
+    "cosign.sigstore.dev/attestation/vuln/v1",
+];
+const CUSTOM: &[&str] = &[
+    "https://cosign.sigstore.dev/attestation/v1",
+    "cosign.sigstore.dev/attestation/v1",
+];
 
 /// What one image's attestations of some types have shown.
 #[derive(Default)]
@@ -54,8 +58,10 @@ impl Search<'_> {
             Question::Package { .. } => (SBOMS, "SBOM"),
             Question::Vulnerability(_) => (SCANS, "scan"),
         };
-        let all =
-            [SBOMS, SCANS, CUSTOM].concat().into_iter().chain(self.other_types.iter().copied());
+        let all = [SBOMS, SCANS, CUSTOM]
+            .concat()
+            .into_iter()
+            .chain(self.other_types.iter().copied());
         let others = Vec::from_iter(all.filter(|kind| !fitting.contains(kind)));
         let first = self.read(candidates, fitting, results);
         let second = self.read(candidates, &others, results);
@@ -77,8 +83,9 @@ impl Search<'_> {
                     "it has no {wanted} that a signer of its rules has signed, and that can be read"
                 ));
             } else {
-                result.reason =
-                    Some(format!("not every platform of it is known to have a readable {wanted}"));
+                result.reason = Some(format!(
+                    "not every platform of it is known to have a readable {wanted}"
+                ));
             }
         }
     }
@@ -102,29 +109,42 @@ impl Search<'_> {
         readings
             .into_iter()
             .zip(ends)
-            .map(|(reading, end)| Reading { problem: end.err(), ..reading })
+            .map(|(reading, end)| Reading {
+                problem: end.err(),
+                ..reading
+            })
             .collect()
     }
 
     fn note(&self, attestation: TrustedAttestation, reading: &mut Reading, result: &mut Found) {
         reading.attested.insert(attestation.subject.clone());
         let report = unwrapped(attestation.predicate);
-        let Some(document) = Document::read(&report) else { return };
+        let Some(document) = Document::read(&report) else {
+            return;
+        };
         let covers = match self.question {
             Question::Package { .. } => document.lists_packages,
             Question::Vulnerability(_) => document.lists_vulnerabilities,
         };
-        let matching = document.items.iter().filter(|item| self.question.is_answered_by(item));
+        let matching = document
+            .items
+            .iter()
+            .filter(|item| self.question.is_answered_by(item));
         let matches = Vec::from_iter(matching.map(|item| Match {
             package: Some(item.name.clone()).filter(|name| !name.is_empty()),
             version: item.version.map(Into::into),
             suppressed: item.is_suppressed && matches!(self.question, Question::Vulnerability(_)),
         }));
-        reading.covered.extend(covers.then(|| attestation.subject.clone()));
+        reading
+            .covered
+            .extend(covers.then(|| attestation.subject.clone()));
         if covers || !matches.is_empty() {
             result.attestations.push(Attestation {
                 subject: attestation.subject,
-                time: document.made.and_then(|made| made.parse().ok()).or(attestation.time),
+                time: document
+                    .made
+                    .and_then(|made| made.parse().ok())
+                    .or(attestation.time),
                 format: document.format,
                 signer: attestation.signer,
             });

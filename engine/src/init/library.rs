@@ -54,17 +54,26 @@ impl Template {
     pub fn named(name: &str) -> Result<&'static Self, Diagnostic> {
         let names = || Vec::from_iter(LIBRARY.iter().map(|template| template.name));
         let found = LIBRARY.iter().find(|template| template.name == name);
-        found.ok_or_else(|| not_one_of("library policy", name, &names())).coded(Code::InvalidUsage)
+        found
+            .ok_or_else(|| not_one_of("library policy", name, &names()))
+            .coded(Code::InvalidUsage)
     }
 
     /// The first line of the policy's opening comment.
     pub fn description(&self) -> &'static str {
-        self.policy.lines().next().unwrap_or_default().trim_start_matches("# ")
+        self.policy
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("# ")
     }
 
     /// The public keys and certificates that it names. The library holds none of them.
     pub fn key_files(&self) -> BTreeSet<&'static str> {
-        let lines = self.policy.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let lines = self
+            .policy
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'));
         let words = lines.flat_map(|line| line.split([' ', '}']));
         words.filter(|word| word.starts_with("keys/")).collect()
     }

@@ -57,17 +57,26 @@ pub struct Report {
 
 /// Writes into a folder. It never replaces a file, and writes nothing if one is in the way.
 pub fn init(folder: &Path, options: &Options) -> Result<Report> {
-    let policy = options.template.map(|template| text::policy_file(folder, template, options));
+    let policy = options
+        .template
+        .map(|template| text::policy_file(folder, template, options));
     let policy = policy.transpose()?;
     let schema = format!("{:#}\n", policy::json_schema());
     let target_schema = format!("{:#}\n", target::json_schema());
-    let key = options.makes_key.then(|| NewKey::generate(options.password.as_deref())).transpose();
+    let key = options
+        .makes_key
+        .then(|| NewKey::generate(options.password.as_deref()))
+        .transpose();
     let key = key
         .map_err(|why| Diagnostic::error(Code::CannotSign, format!("cannot make a key: {why}")))?;
 
     let mut wanted = Vec::new();
     if let Some((template, policy)) = options.template.zip(policy.as_deref()) {
-        wanted.extend([(DEFAULT_POLICY_FILE, policy), (CASES, template.cases), (SCHEMA, &schema)]);
+        wanted.extend([
+            (DEFAULT_POLICY_FILE, policy),
+            (CASES, template.cases),
+            (SCHEMA, &schema),
+        ]);
         if !options.sources.is_empty() {
             wanted.push((TARGET_SCHEMA, &target_schema));
         }
@@ -95,7 +104,11 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
     }
     Error::all(errors)?;
     for (name, text) in wanted {
-        let secrecy = if name == PRIVATE_KEY { Secrecy::PrivateKey } else { Secrecy::Public };
+        let secrecy = if name == PRIVATE_KEY {
+            Secrecy::PrivateKey
+        } else {
+            Secrecy::Public
+        };
         files::create(&folder.join(name), text.as_bytes(), secrecy)?;
         report.written.push(folder.join(name));
     }

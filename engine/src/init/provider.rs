@@ -30,7 +30,11 @@ pub const PROVIDERS: &[Provider] = &[
     },
     Provider {
         name: "eks",
-        namespaces: &["amazon-cloudwatch", "amazon-guardduty", "amazon-network-flow-monitor"],
+        namespaces: &[
+            "amazon-cloudwatch",
+            "amazon-guardduty",
+            "amazon-network-flow-monitor",
+        ],
     },
     Provider {
         name: "aks",
@@ -45,7 +49,10 @@ pub const PROVIDERS: &[Provider] = &[
             "tigera-operator",
         ],
     },
-    Provider { name: "openshift", namespaces: &["openshift", "openshift-*"] },
+    Provider {
+        name: "openshift",
+        namespaces: &["openshift", "openshift-*"],
+    },
 ];
 
 impl Provider {
@@ -53,6 +60,8 @@ impl Provider {
     pub fn named(name: &str) -> Result<&'static Self, Diagnostic> {
         let names = || Vec::from_iter(PROVIDERS.iter().map(|provider| provider.name));
         let found = PROVIDERS.iter().find(|provider| provider.name == name);
-        found.ok_or_else(|| not_one_of("provider", name, &names())).coded(Code::InvalidUsage)
+        found
+            .ok_or_else(|| not_one_of("provider", name, &names()))
+            .coded(Code::InvalidUsage)
     }
 }

@@ -37,7 +37,10 @@ fn policy(text: &str, options: &Options) -> String {
         text = insert_after(&text, "  namespaces:", &exclusions(provider));
     }
     if !options.sources.is_empty() {
-        let name = text.lines().find_map(|line| line.strip_prefix("  name: ")).unwrap_or_default();
+        let name = text
+            .lines()
+            .find_map(|line| line.strip_prefix("  name: "))
+            .unwrap_or_default();
         let fields = format!("  approvals: approvals/{name}/\n  retention: {{keep: 3}}\n");
         text = insert_after(&text, "spec:", &fields);
     }
@@ -50,7 +53,12 @@ fn exclusions(provider: &Provider) -> String {
          # create such a namespace, or a Pod in one.\n    exclude:\n",
         provider.name
     );
-    text.extend(provider.namespaces.iter().map(|name| format!("      - \"{name}\"\n")));
+    text.extend(
+        provider
+            .namespaces
+            .iter()
+            .map(|name| format!("      - \"{name}\"\n")),
+    );
     text
 }
 

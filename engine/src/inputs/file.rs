@@ -22,7 +22,9 @@ pub(crate) struct InputFile {
 impl InputFile {
     /// What messages call it.
     pub(crate) fn name(&self) -> String {
-        self.path.as_ref().map_or_else(|| "<stdin>".into(), |path| path.display().to_string())
+        self.path
+            .as_ref()
+            .map_or_else(|| "<stdin>".into(), |path| path.display().to_string())
     }
 
     pub(super) fn read(&self) -> Result<Input, Diagnostic> {
@@ -32,7 +34,12 @@ impl InputFile {
         };
         let bytes = bytes.map_err(|cause| self.unreadable(&cause))?;
         let (source, encoding) = text::decode(self.name(), bytes).coded(Code::InvalidInput)?;
-        Ok(Input { source, encoding, path: self.path.clone(), relative: self.relative.clone() })
+        Ok(Input {
+            source,
+            encoding,
+            path: self.path.clone(),
+            relative: self.relative.clone(),
+        })
     }
 
     /// Hands over each object and gives their number. A cluster's dump may be of any size.
@@ -60,12 +67,15 @@ impl InputFile {
 
     /// Whether it is what `>` leaves of a command that failed.
     pub(crate) fn is_blank(&self) -> bool {
-        self.read_again().is_some_and(|input| input.source.text().trim().is_empty())
+        self.read_again()
+            .is_some_and(|input| input.source.text().trim().is_empty())
     }
 
     /// As [`Input::unrendered`].
     pub(crate) fn unrendered(&self) -> Option<Diagnostic> {
-        self.relative.file_stem().filter(|stem| *stem == "kustomization")?;
+        self.relative
+            .file_stem()
+            .filter(|stem| *stem == "kustomization")?;
         self.read_again()?.unrendered()
     }
 

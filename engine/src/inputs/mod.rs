@@ -36,7 +36,12 @@ impl Input {
     /// by `name`.
     pub fn from_text(name: &str, text: impl Into<String>) -> Self {
         let source = Source::new(name, text);
-        Self { source, encoding: Encoding::default(), path: None, relative: name.into() }
+        Self {
+            source,
+            encoding: Encoding::default(),
+            path: None,
+            relative: name.into(),
+        }
     }
 
     /// Its text and name.
@@ -47,20 +52,28 @@ impl Input {
     /// An error if this is a kustomization that does more than list files.
     pub(crate) fn unrendered(&self) -> Option<Diagnostic> {
         const INERT: [&str; 5] = ["apiVersion", "kind", "metadata", "resources", "sortOptions"];
-        self.relative.file_stem().filter(|stem| *stem == "kustomization")?;
+        self.relative
+            .file_stem()
+            .filter(|stem| *stem == "kustomization")?;
         let document = yaml::documents(&self.source).next()?.ok()?;
         let mut keys = document.entries()?.iter().map(|(key, _)| key);
         let key = keys.find(|key| !INERT.contains(&key.text().unwrap_or_default()))?;
         let message = "this changes the manifests, and it was not applied to them";
         let help = "the folder must be built: name it in a Target and run `preclear sync`, or \
                     render first: `kustomize build DIR | preclear … -`";
-        Some(Diagnostic::error(Code::Unrendered, message).at(key.location()).help(help))
+        Some(
+            Diagnostic::error(Code::Unrendered, message)
+                .at(key.location())
+                .help(help),
+        )
     }
 }
 
 /// Each Kubernetes object of the inputs, or why it cannot be read.
 pub(crate) fn objects(inputs: &[Input]) -> impl Iterator<Item = Result<Object, Diagnostic>> {
-    let objects = inputs.iter().flat_map(|input| preclear_workloads::objects(&input.source));
+    let objects = inputs
+        .iter()
+        .flat_map(|input| preclear_workloads::objects(&input.source));
     objects.map(|object| object.coded(Code::InvalidInput))
 }
 
@@ -84,10 +97,19 @@ impl Exclude {
         let mut set = GlobSetBuilder::new();
         for glob in globs {
             let glob = glob.as_ref().trim_start_matches("./").trim_end_matches('/');
-            set.add(GlobBuilder::new(glob).literal_separator(true).build().map_err(invalid)?);
+            set.add(
+                GlobBuilder::new(glob)
+                    .literal_separator(true)
+                    .build()
+                    .map_err(invalid)?,
+            );
         }
         let globs = set.build().map_err(invalid)?;
-        Ok(Self { globs, base: identity(base), folders: Vec::new() })
+        Ok(Self {
+            globs,
+            base: identity(base),
+            folders: Vec::new(),
+        })
     }
 
     /// The same and this folder, so that a run does not read its own earlier output.
@@ -109,14 +131,21 @@ impl Exclude {
             path.file_name().map(Path::new),
         ];
         self.folders.contains(&resolved)
-            || spellings.into_iter().flatten().any(|spelling| self.globs.is_match(spelling))
+            || spellings
+                .into_iter()
+                .flatten()
+                .any(|spelling| self.globs.is_match(spelling))
     }
 }
 
 /// Every input once: the paths in order, and each folder's manifests sorted by name.
 pub fn read(paths: &[PathBuf], exclude: &Exclude) -> Result<Vec<Input>> {
-    let Finder { files, mut errors, .. } = Finder::search(paths, exclude);
-    let inputs = files.iter().filter_map(|file| file.read().map_err(|why| errors.push(why)).ok());
+    let Finder {
+        files, mut errors, ..
+    } = Finder::search(paths, exclude);
+    let inputs = files
+        .iter()
+        .filter_map(|file| file.read().map_err(|why| errors.push(why)).ok());
     let inputs = inputs.collect();
     Error::all(errors)?;
     Ok(inputs)
@@ -154,7 +183,10 @@ impl Finder {
 
     fn folder(&mut self, root: &Path, exclude: &Exclude) {
         let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-        let mut walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let mut walk = WalkDir::new(root)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter();
         while let Some(entry) = walk.next() {
             let entry = match entry {
                 Ok(entry) => entry,
@@ -164,7 +196,8 @@ impl Finder {
                     let matters = path.is_dir() || files::is_yaml(path);
                     let matters = matters && !exclude.matches(path, &relative(path));
                     let cause = error.io_error().filter(|_| matters);
-                    self.errors.extend(cause.map(|cause| files::io_error("read", path, cause)));
+                    self.errors
+                        .extend(cause.map(|cause| files::io_error("read", path, cause)));
                     continue;
                 }
             };
@@ -190,14 +223,18 @@ impl Finder {
         let is_chart = folder.join("Chart.yaml").is_file();
         if is_chart {
             let message = format!("{} is an unrendered Helm chart", folder.display());
-            self.errors.push(Diagnostic::error(Code::Unrendered, message).help(RENDER_CHART));
+            self.errors
+                .push(Diagnostic::error(Code::Unrendered, message).help(RENDER_CHART));
         }
         !is_chart
     }
 
     fn file(&mut self, path: Option<&Path>, relative: PathBuf) {
         if self.seen.insert(path.map(identity)) {
-            self.files.push(InputFile { path: path.map(Into::into), relative });
+            self.files.push(InputFile {
+                path: path.map(Into::into),
+                relative,
+            });
         }
     }
 }
@@ -219,14 +256,27 @@ mod tests {
 
     #[test]
     fn a_folder_gives_each_manifest_once_in_order_of_name() {
-        let root = folder(&["z.yml", "a/b.JSON", "a.yaml", ".git/c.yaml", "d.txt", "out/e.yaml"]);
+        let root = folder(&[
+            "z.yml",
+            "a/b.JSON",
+            "a.yaml",
+            ".git/c.yaml",
+            "d.txt",
+            "out/e.yaml",
+        ]);
         #[cfg(unix)]
         std::os::unix::fs::symlink(root.path(), root.path().join("a/loop")).unwrap();
         let arguments = ["", "z.yml", "d.txt"].map(|name| root.path().join(name));
         let exclude = Exclude::default().and_folder(&root.path().join("out"));
         let inputs = read(&arguments, &exclude).unwrap();
-        let found: Vec<_> = inputs.iter().map(|input| input.relative.as_path()).collect();
-        assert_eq!(found, ["a/b.JSON", "a.yaml", "z.yml", "d.txt"].map(Path::new));
+        let found: Vec<_> = inputs
+            .iter()
+            .map(|input| input.relative.as_path())
+            .collect();
+        assert_eq!(
+            found,
+            ["a/b.JSON", "a.yaml", "z.yml", "d.txt"].map(Path::new)
+        );
     }
 
     #[test]
@@ -234,17 +284,29 @@ mod tests {
         let root = folder(&["chart/Chart.yaml"]);
         let paths = [root.path().into(), root.path().join("gone.yaml")];
         let errors = read(&paths, &Exclude::default()).unwrap_err().diagnostics;
-        assert!(errors[0].to_string().contains("unrendered Helm chart (render it first"));
+        assert!(
+            errors[0]
+                .to_string()
+                .contains("unrendered Helm chart (render it first")
+        );
         assert!(errors[1].message.starts_with("cannot read") && errors.len() == 2);
     }
 
     #[test]
     fn a_glob_leaves_out_files_folders_and_charts() {
-        let root = folder(&["a.yaml", "x/testdata/b.yaml", "x/c.tmpl.yaml", "chart/Chart.yaml"]);
+        let root = folder(&[
+            "a.yaml",
+            "x/testdata/b.yaml",
+            "x/c.tmpl.yaml",
+            "chart/Chart.yaml",
+        ]);
         let globs = ["**/testdata/**", "*.tmpl.yaml", "./chart/"];
         let exclude = Exclude::globs(&globs, root.path()).unwrap();
         let inputs = read(&[root.path().into()], &exclude).unwrap();
-        let found: Vec<_> = inputs.iter().map(|input| input.relative.as_path()).collect();
+        let found: Vec<_> = inputs
+            .iter()
+            .map(|input| input.relative.as_path())
+            .collect();
         assert_eq!(found, [Path::new("a.yaml")]);
     }
 }

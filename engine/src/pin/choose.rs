@@ -37,7 +37,9 @@ impl Chooser<'_> {
         }
         let image = parsed?;
         let is_due = image.digest().is_none() || self.options.update;
-        let Some(tag) = image.effective_tag().filter(|_| is_due) else { return Ok(None) };
+        let Some(tag) = image.effective_tag().filter(|_| is_due) else {
+            return Ok(None);
+        };
 
         let mut chosen: Option<(&Digest, &str)> = None;
         let mut warning = None;
@@ -75,7 +77,10 @@ impl Chooser<'_> {
         }
         let gravest = |image| {
             let each = self.policies.iter().map(|trusted @ (policy, _)| {
-                (policy.verdict(&self.decide(*trusted, image, Timestamp::MIN)), &policy.name)
+                (
+                    policy.verdict(&self.decide(*trusted, image, Timestamp::MIN)),
+                    &policy.name,
+                )
             });
             each.max()
         };
@@ -98,7 +103,11 @@ impl Chooser<'_> {
         let digest = approvals.resolve(image.repository(), tag);
         let cannot = |severity| {
             let (why, help) = self.why_not(trusted, image, tag);
-            let verb = if image.digest().is_some() { "update" } else { "pin" };
+            let verb = if image.digest().is_some() {
+                "update"
+            } else {
+                "pin"
+            };
             Err(Finding::new(severity, format!("cannot {verb} {image}: {why}")).help(help))
         };
         match (lookup, digest) {
@@ -154,7 +163,10 @@ impl Chooser<'_> {
                 return (format!("rule {:?} never admits it", rule.name), OR_SKIP);
             }
             Decision::Refused(rule, Refusal::Tag) => {
-                return (format!("rule {:?} does not allow the tag {tag}", rule.name), OR_SKIP);
+                return (
+                    format!("rule {:?} does not allow the tag {tag}", rule.name),
+                    OR_SKIP,
+                );
             }
             _ => {}
         }
@@ -188,7 +200,11 @@ impl Chooser<'_> {
 
     /// The result must not depend on the clock, so `now` is before or after every exception's end.
     fn decide<'a>(&self, trusted: Trusted<'a>, image: &Reference, now: Timestamp) -> Decision<'a> {
-        let setting = Setting { namespace: self.namespace, used_in: self.object.used_in(), now };
+        let setting = Setting {
+            namespace: self.namespace,
+            used_in: self.object.used_in(),
+            now,
+        };
         let (policy, approvals) = trusted;
         policy.decide(&image.to_string(), setting, approvals)
     }

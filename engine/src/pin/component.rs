@@ -44,7 +44,11 @@ struct Target {
 pub(super) fn update(folder: &Path, pinned: &[PinnedFile]) -> Result<Option<Update>> {
     let path = folder.join(NAMES[0]);
     let mut old = String::new();
-    for found in NAMES.iter().map(|name| folder.join(name)).filter(|found| found.exists()) {
+    for found in NAMES
+        .iter()
+        .map(|name| folder.join(name))
+        .filter(|found| found.exists())
+    {
         old = files::read_source(&found)?.text().replace("\r\n", "\n");
         if found != path || !old.starts_with(HEADER) {
             let error = Diagnostic::error(
@@ -54,14 +58,24 @@ pub(super) fn update(folder: &Path, pinned: &[PinnedFile]) -> Result<Option<Upda
             return Err(error.help("give --kustomize a folder of its own").into());
         }
     }
-    let new = format!("{HEADER}\n{}", yaml::to_string(&component(pinned)?).coded(Code::Internal)?);
+    let new = format!(
+        "{HEADER}\n{}",
+        yaml::to_string(&component(pinned)?).coded(Code::Internal)?
+    );
     if let Some(image) = already_applied(&old, &new, pinned) {
         let message = format!("the input already has {image}, which this component pins");
         let help = "render without the component; if that pin is now in the manifests, delete the \
                     component and run this again";
-        return Err(Diagnostic::error(Code::InvalidInput, message).help(help).into());
+        return Err(Diagnostic::error(Code::InvalidInput, message)
+            .help(help)
+            .into());
     }
-    Ok((new != old).then(|| Update { path, old, bytes: new.clone().into(), new }))
+    Ok((new != old).then(|| Update {
+        path,
+        old,
+        bytes: new.clone().into(),
+        new,
+    }))
 }
 
 /// A pin that would leave the component only because the input is the component's own result.
@@ -74,16 +88,27 @@ fn already_applied(old: &str, new: &str, pinned: &[PinnedFile]) -> Option<String
     let replacements = operations.filter(|operation| operation["op"] == "replace");
     let mut images =
         replacements.filter_map(|operation| operation["value"].as_str().map(str::to_owned));
-    images.find(|image| pinned.iter().any(|file| file.input.source.text().contains(image)))
+    images.find(|image| {
+        pinned
+            .iter()
+            .any(|file| file.input.source.text().contains(image))
+    })
 }
 
 fn component(pinned: &[PinnedFile]) -> Result<Component> {
     let mut objects = BTreeMap::new();
     for object in pinned.iter().flat_map(|file| &file.changed) {
         if let Some(first) = objects.insert(target(object), object) {
-            let ChangedObject { kind, name, location, .. } = object;
-            let message =
-                format!("{kind} {name} is also at {}, and a patch would hit both", first.location);
+            let ChangedObject {
+                kind,
+                name,
+                location,
+                ..
+            } = object;
+            let message = format!(
+                "{kind} {name} is also at {}, and a patch would hit both",
+                first.location
+            );
             let help = "pass the output of `kustomize build`, not a base and its overlays";
             return Err(Diagnostic::error(Code::InvalidInput, message)
                 .at(location.clone())
@@ -91,7 +116,10 @@ fn component(pinned: &[PinnedFile]) -> Result<Component> {
                 .into());
         }
     }
-    let patch = |(target, object)| Patch { target, patch: operations(object) };
+    let patch = |(target, object)| Patch {
+        target,
+        patch: operations(object),
+    };
     Ok(Component {
         api_version: "kustomize.config.k8s.io/v1alpha1",
         kind: "Component",
@@ -101,7 +129,11 @@ fn component(pinned: &[PinnedFile]) -> Result<Component> {
 
 fn target(object: &ChangedObject) -> Target {
     let exactly = |text: &str| {
-        if text.is_empty() { "^$".into() } else { regex::escape(text).replace("\\-", "-") }
+        if text.is_empty() {
+            "^$".into()
+        } else {
+            regex::escape(text).replace("\\-", "-")
+        }
     };
     Target {
         // To kustomize, an object with no namespace is in `default`, wherever it ends up.
@@ -120,6 +152,8 @@ fn operations(object: &ChangedObject) -> Literal {
             .map(|(op, value)| json!({"op": op, "path": field.pointer, "value": value}))
     });
     // As JSON, because kustomize trims a patch, which would cut the end off a YAML block scalar.
-    let lines: Vec<_> = operations.map(|operation| format!("  {operation}")).collect();
+    let lines: Vec<_> = operations
+        .map(|operation| format!("  {operation}"))
+        .collect();
     Literal(format!("[\n{}\n]", lines.join(",\n")))
 }

@@ -16,16 +16,31 @@ use crate::{
 /// Pins a `ResourceList`, with the policies and options that its `functionConfig` names.
 pub fn pin_resource_list(inputs: Vec<Input>, context: &Context<'_>) -> Result<Pinned> {
     let settings = resource_list(&inputs).and_then(|list| settings(&list));
-    let Settings { policy, namespace, options } = settings.coded(Code::InvalidInput)?;
+    let Settings {
+        policy,
+        namespace,
+        options,
+    } = settings.coded(Code::InvalidInput)?;
     let policies = Policies::load(&policy)?;
     let trusted = TrustedApprovals::read(&policies, context)?;
-    pin(&trusted, &Manifests { namespace, ..Manifests::new(inputs) }, &options)
+    pin(
+        &trusted,
+        &Manifests {
+            namespace,
+            ..Manifests::new(inputs)
+        },
+        &options,
+    )
 }
 
 fn resource_list(inputs: &[Input]) -> Result<Node, Finding> {
-    let mut documents = inputs.iter().flat_map(|input| yaml::manifests(&input.source));
-    let list =
-        documents.next().transpose()?.filter(|document| policies::kind(document) == "ResourceList");
+    let mut documents = inputs
+        .iter()
+        .flat_map(|input| yaml::manifests(&input.source));
+    let list = documents
+        .next()
+        .transpose()?
+        .filter(|document| policies::kind(document) == "ResourceList");
     list.ok_or_else(|| {
         Finding::error("standard input is not a ResourceList")
             .help("to pin plain manifests, run `preclear pin -`")
@@ -45,14 +60,21 @@ fn settings(list: &Node) -> Result<Settings, Finding> {
         options: Options::default(),
     };
     let config = list.get("functionConfig");
-    let sections = ["spec", "data"].into_iter().filter_map(|name| config?.get(name));
+    let sections = ["spec", "data"]
+        .into_iter()
+        .filter_map(|name| config?.get(name));
     for section in sections.filter(|section| !section.is_null()) {
-        for (key, value) in section.entries().ok_or_else(|| expected("a mapping", section))? {
+        for (key, value) in section
+            .entries()
+            .ok_or_else(|| expected("a mapping", section))?
+        {
             match key.text().unwrap_or_default() {
                 "policy" => settings.policy = words(value)?.into_iter().map(Into::into).collect(),
                 "namespace" => {
-                    settings.namespace =
-                        value.text().ok_or_else(|| expected("a name", value))?.into();
+                    settings.namespace = value
+                        .text()
+                        .ok_or_else(|| expected("a name", value))?
+                        .into();
                 }
                 "skip" => {
                     let skip = words(value)?.into_iter().map(str::parse);
@@ -80,12 +102,15 @@ fn settings(list: &Node) -> Result<Settings, Finding> {
 /// A list, or text with commas, since a ConfigMap holds only text.
 fn words(value: &Node) -> Result<Vec<&str>, Finding> {
     match (value.items(), value.text()) {
-        (Some(items), _) => {
-            items.iter().map(|item| item.text().ok_or_else(|| expected("text", item))).collect()
-        }
-        (_, Some(text)) => {
-            Ok(text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect())
-        }
+        (Some(items), _) => items
+            .iter()
+            .map(|item| item.text().ok_or_else(|| expected("text", item)))
+            .collect(),
+        (_, Some(text)) => Ok(text
+            .split(',')
+            .map(str::trim)
+            .filter(|word| !word.is_empty())
+            .collect()),
         _ => Err(expected("a list or text", value)),
     }
 }

@@ -100,10 +100,23 @@ pub fn pin(
 ) -> Result<Pinned> {
     let scope = manifests.scope(trusted.policies());
     let diagnostics = manifests.unrendered().collect();
-    let mut run = Run { trusted, scope, options, diagnostics, unreadable: Vec::new() };
-    let files = manifests.inputs.iter().map(|input| run.file(input)).collect();
+    let mut run = Run {
+        trusted,
+        scope,
+        options,
+        diagnostics,
+        unreadable: Vec::new(),
+    };
+    let files = manifests
+        .inputs
+        .iter()
+        .map(|input| run.file(input))
+        .collect();
     Error::all(run.unreadable)?;
-    Ok(Pinned { files, diagnostics: run.diagnostics })
+    Ok(Pinned {
+        files,
+        diagnostics: run.diagnostics,
+    })
 }
 
 impl Pinned {
@@ -119,10 +132,16 @@ impl Pinned {
 
     /// The changes that would pin the inputs in place.
     pub fn updates(&self) -> Vec<Update> {
-        let changed =
-            self.files.iter().filter(|file| file.result.text() != file.input.source.text());
+        let changed = self
+            .files
+            .iter()
+            .filter(|file| file.result.text() != file.input.source.text());
         let update = |file: &PinnedFile| Update {
-            path: file.input.path.clone().unwrap_or_else(|| file.result.name().into()),
+            path: file
+                .input
+                .path
+                .clone()
+                .unwrap_or_else(|| file.result.name().into()),
             old: file.input.source.text().into(),
             new: file.result.text().into(),
             bytes: file.bytes(),
@@ -172,7 +191,10 @@ impl PinnedFile {
             bounds.extend(later.take_while(|start| text[..*start].trim_end().ends_with('}')));
         }
         bounds.push(text.len());
-        bounds.array_windows().map(|[start, end]| &text[*start..*end]).collect()
+        bounds
+            .array_windows()
+            .map(|[start, end]| &text[*start..*end])
+            .collect()
     }
 }
 
@@ -187,8 +209,12 @@ struct Run<'a> {
 impl Run<'_> {
     fn file(&mut self, input: &Input) -> PinnedFile {
         let result = Arc::clone(&input.source);
-        let mut file =
-            PinnedFile { input: input.clone(), result, has_objects: false, changed: Vec::new() };
+        let mut file = PinnedFile {
+            input: input.clone(),
+            result,
+            has_objects: false,
+            changed: Vec::new(),
+        };
         let mut splice = Splice::new(&input.source);
         for object in inputs::objects(std::slice::from_ref(input)) {
             file.has_objects = true;
@@ -200,9 +226,9 @@ impl Run<'_> {
         if self.unreadable.is_empty() {
             match splice.finish() {
                 Ok(result) => file.result = result.unwrap_or(file.result),
-                Err(errors) => {
-                    self.diagnostics.extend(Error::invalid(Code::CannotPin, errors).diagnostics)
-                }
+                Err(errors) => self
+                    .diagnostics
+                    .extend(Error::invalid(Code::CannotPin, errors).diagnostics),
             }
         }
         file
@@ -217,10 +243,17 @@ impl Run<'_> {
         if object.controller().is_some() {
             return Ok(None);
         }
-        let covering = self.trusted.iter().filter(|(policy, _)| self.scope.covers(policy, object));
+        let covering = self
+            .trusted
+            .iter()
+            .filter(|(policy, _)| self.scope.covers(policy, object));
         let namespace = self.scope.namespace(object);
-        let chooser =
-            Chooser { policies: covering.collect(), object, namespace, options: self.options };
+        let chooser = Chooser {
+            policies: covering.collect(),
+            object,
+            namespace,
+            options: self.options,
+        };
         let mut replacements = Vec::new();
         for image in Places::Declared.images(object, self.trusted.image_paths())? {
             if !self.options.update {
@@ -228,7 +261,9 @@ impl Run<'_> {
                     .extend(self.trusted.tag_mismatch(image.text(), || image.location()));
             }
             let replaced = chooser.choose(&image).and_then(|choice| {
-                choice.map(|to| splice.replace(object, &image, &to).map(|()| to)).transpose()
+                choice
+                    .map(|to| splice.replace(object, &image, &to).map(|()| to))
+                    .transpose()
             });
             match replaced {
                 Ok(None) => {}

@@ -38,7 +38,11 @@ impl Options {
         }
         Some(Keep {
             last: self.keep.or(own.map(|own| own.last)).unwrap_or(0),
-            days: self.keep_days.map(u32::from).or(own.map(|own| own.days)).unwrap_or(0),
+            days: self
+                .keep_days
+                .map(u32::from)
+                .or(own.map(|own| own.days))
+                .unwrap_or(0),
         })
     }
 }
@@ -63,11 +67,14 @@ pub fn prune(
     context: &Context<'_>,
 ) -> Result<Report> {
     let usage = |message: String| Diagnostic::error(Code::InvalidUsage, message);
-    if let Some(policy) =
-        policies.iter().find(|policy| options.drop_policies.contains(&policy.name))
+    if let Some(policy) = policies
+        .iter()
+        .find(|policy| options.drop_policies.contains(&policy.name))
     {
         let error = usage(format!("policy {:?} still exists", policy.name));
-        return Err(error.help("to remove its entries all the same, pass --keep 0").into());
+        return Err(error
+            .help("to remove its entries all the same, pass --keep 0")
+            .into());
     }
     if options.drop_policies.is_empty()
         && policies.iter().all(|policy| options.keep(policy).is_none())
@@ -78,21 +85,41 @@ pub fn prune(
             .into());
     }
     let mut store = Store::read(policies, Tolerate::Nothing, context)?;
-    used.extend(sync::images_to_keep(policies, targets, &options.signing, context)?);
+    used.extend(sync::images_to_keep(
+        policies,
+        targets,
+        &options.signing,
+        context,
+    )?);
 
     let chosen = store.chosen(options.lock.as_deref())?;
     let mut outdated = Vec::new();
-    let pruner = Pruner { store: &store, used: &used, now: context.now };
+    let pruner = Pruner {
+        store: &store,
+        used: &used,
+        now: context.now,
+    };
     for policy in policies.iter() {
-        let Some(keep) = options.keep(policy) else { continue };
-        for place in store.places_of(policy).filter(|place| chosen.contains(place)) {
+        let Some(keep) = options.keep(policy) else {
+            continue;
+        };
+        for place in store
+            .places_of(policy)
+            .filter(|place| chosen.contains(place))
+        {
             outdated.extend(
-                pruner.outdated(policy, place, keep).into_iter().map(|entry| (place, entry)),
+                pruner
+                    .outdated(policy, place, keep)
+                    .into_iter()
+                    .map(|entry| (place, entry)),
             );
         }
     }
     for place in &chosen {
-        let entries = store.contents(*place).into_iter().flat_map(|lock| lock.entries());
+        let entries = store
+            .contents(*place)
+            .into_iter()
+            .flat_map(|lock| lock.entries());
         let dropped = entries.filter(|entry| options.drop_policies.contains(&entry.policy));
         outdated.extend(dropped.map(|entry| (*place, entry.clone())));
     }
@@ -100,16 +127,21 @@ pub fn prune(
 
     let mut report = Report::default();
     for (place, entry) in outdated {
-        report
-            .removed
-            .extend(store.remove(place, &entry).into_iter().map(|file| (file, entry.clone())));
+        report.removed.extend(
+            store
+                .remove(place, &entry)
+                .into_iter()
+                .map(|file| (file, entry.clone())),
+        );
     }
     for place in chosen {
         if let Place::Records(id) = place
             && let Some(records) = store.records_mut(id)
         {
             let dropped = records.tidy(&options.drop_policies).into_iter();
-            report.removed.extend(dropped.map(|(path, entry)| (path.display().to_string(), entry)));
+            report
+                .removed
+                .extend(dropped.map(|(path, entry)| (path.display().to_string(), entry)));
         }
     }
     if !options.dry_run {

@@ -20,9 +20,10 @@ pub(crate) struct Keep {
 impl Keep {
     /// The policy's own `retention`.
     pub(crate) fn of(policy: &LoadedPolicy) -> Option<Self> {
-        policy
-            .retention
-            .map(|retention| Self { last: retention.keep as usize, days: retention.days })
+        policy.retention.map(|retention| Self {
+            last: retention.keep as usize,
+            days: retention.days,
+        })
     }
 }
 
@@ -35,7 +36,9 @@ pub(crate) struct Pruner<'a, 'run> {
 impl Pruner<'_, '_> {
     /// A policy's entries in one place that nothing holds.
     pub(crate) fn outdated(&self, policy: &LoadedPolicy, place: Place, keep: Keep) -> Vec<Entry> {
-        let Some(lock) = self.store.contents(place) else { return Vec::new() };
+        let Some(lock) = self.store.contents(place) else {
+            return Vec::new();
+        };
         let is_revoked = |digest| policy.revoked.contains_key(digest);
         let is_usable = |entry: &Entry| {
             entry.policy == policy.name
@@ -49,9 +52,20 @@ impl Pruner<'_, '_> {
             .then(|| self.now - SignedDuration::from_hours(24 * i64::from(keep.days)));
         let mut times: HashMap<_, Vec<_>> = HashMap::new();
         for entry in lock.entries().filter(|entry| is_usable(entry)) {
-            times.entry(&entry.repository).or_default().push(entry.verified);
+            times
+                .entry(&entry.repository)
+                .or_default()
+                .push(entry.verified);
         }
-        let old = lock.outdated(Retention { last: keep.last, since }, is_usable).into_iter();
+        let old = lock
+            .outdated(
+                Retention {
+                    last: keep.last,
+                    since,
+                },
+                is_usable,
+            )
+            .into_iter();
         old.filter(|entry| entry.policy == policy.name && !self.used.has(entry))
             // Only its entry may say that a child belongs to a revoked index.
             .filter(|entry| !entry.via.iter().any(is_revoked))
@@ -70,7 +84,9 @@ impl Pruner<'_, '_> {
     fn awaits_promotion(&self, entry: &Entry, times: &[Timestamp]) -> bool {
         self.waits(&entry.policy, &entry.repository).any(|after| {
             let is_ripe = |time: Timestamp| self.now.duration_since(time) >= after;
-            !times.iter().any(|time| *time > entry.verified && is_ripe(*time))
+            !times
+                .iter()
+                .any(|time| *time > entry.verified && is_ripe(*time))
         })
     }
 

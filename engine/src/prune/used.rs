@@ -81,7 +81,11 @@ impl Used {
 
     pub(crate) fn has(&self, entry: &Entry) -> bool {
         let is_used_tag = |tag: &Tag| self.tags.contains(&(entry.repository.clone(), tag.clone()));
-        entry.via.iter().chain([&entry.digest]).any(|digest| self.digests.contains(digest))
+        entry
+            .via
+            .iter()
+            .chain([&entry.digest])
+            .any(|digest| self.digests.contains(digest))
             || entry.tags.iter().any(is_used_tag)
     }
 }
@@ -91,15 +95,20 @@ impl Extend<Reference> for Used {
         for image in images {
             match image.digest() {
                 Some(digest) => self.digests.extend([digest.clone()]),
-                None => self
-                    .tags
-                    .extend(image.effective_tag().map(|tag| (image.repository().clone(), tag))),
+                None => self.tags.extend(
+                    image
+                        .effective_tag()
+                        .map(|tag| (image.repository().clone(), tag)),
+                ),
             }
         }
     }
 }
 
 fn holds_nothing(name: &str) -> Diagnostic {
-    Diagnostic::error(Code::InvalidInput, format!("{name} holds no Kubernetes object"))
-        .help("nothing was pruned")
+    Diagnostic::error(
+        Code::InvalidInput,
+        format!("{name} holds no Kubernetes object"),
+    )
+    .help("nothing was pruned")
 }

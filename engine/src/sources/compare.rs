@@ -22,15 +22,24 @@ pub(super) fn snapshot(inputs: &[Input]) -> Vec<Value> {
 }
 
 pub(super) fn order(object: &Object) -> [String; 3] {
-    [object.kind(), object.namespace().unwrap_or_default(), object.name()].map(str::to_owned)
+    [
+        object.kind(),
+        object.namespace().unwrap_or_default(),
+        object.name(),
+    ]
+    .map(str::to_owned)
 }
 
 pub(super) fn differences<'a>(before: &'a [Value], after: &'a [Value]) -> Vec<Difference<'a>> {
     let mut found = Vec::new();
     for object in 0..before.len().max(after.len()) {
         let side = |objects: &'a [Value]| objects.get(object).unwrap_or(&Value::Null);
-        let whole =
-            Difference { object, pointer: String::new(), before: side(before), after: side(after) };
+        let whole = Difference {
+            object,
+            pointer: String::new(),
+            before: side(before),
+            after: side(after),
+        };
         descend(whole, &mut found);
     }
     found
@@ -44,8 +53,17 @@ fn descend<'a>(at: Difference<'a>, found: &mut Vec<Difference<'a>>) {
         return;
     }
     let child = |step: &str, before, after| {
-        let pointer = format!("{}/{}", at.pointer, step.replace('~', "~0").replace('/', "~1"));
-        Difference { object: at.object, pointer, before, after }
+        let pointer = format!(
+            "{}/{}",
+            at.pointer,
+            step.replace('~', "~0").replace('/', "~1")
+        );
+        Difference {
+            object: at.object,
+            pointer,
+            before,
+            after,
+        }
     };
     match (at.before, at.after) {
         (Value::Object(before), Value::Object(after)) => {

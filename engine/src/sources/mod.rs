@@ -89,7 +89,9 @@ impl Sources {
         mut options: Options,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let outputs = targets.iter().map(|(target, folder)| folder.join(&target.output.text));
+        let outputs = targets
+            .iter()
+            .map(|(target, folder)| folder.join(&target.output.text));
         options.leave_out.extend(outputs);
         let first_folder = targets.first().map_or(Path::new("."), |(_, folder)| folder);
         let repository = Repository::around(first_folder, &options.leave_out);
@@ -103,7 +105,11 @@ impl Sources {
             selections.push(selection);
         }
 
-        let mut sources = Self { renderer, selections, units: Vec::new() };
+        let mut sources = Self {
+            renderer,
+            selections,
+            units: Vec::new(),
+        };
         sources.add(units, context);
         for target in 0..targets.len() {
             sources.follow_declarations(target, context);
@@ -130,7 +136,9 @@ impl Sources {
     /// A chart among loose files needs no warning if some release is made from it.
     fn excuse_installed_charts(&mut self) {
         for index in 0..self.units.len() {
-            let Recipe::LooseChart(folder) = &*self.units[index].recipe else { continue };
+            let Recipe::LooseChart(folder) = &*self.units[index].recipe else {
+                continue;
+            };
             let mut reads = self.units.iter().flat_map(|unit| &unit.rendered.reads);
             if reads.any(|path| path.starts_with(folder)) {
                 self.units[index].recipe = Arc::new(Recipe::Nothing);
@@ -145,8 +153,14 @@ impl Sources {
         if let Some(recipe) = self.recipe_after(&unit, edits) {
             unit.recipe = Arc::new(recipe);
         }
-        let read = unit.rendered.reads.iter().filter_map(|path| edits.get_key_value(path));
-        let edits = read.map(|(path, file)| (path.clone(), file.clone())).collect();
+        let read = unit
+            .rendered
+            .reads
+            .iter()
+            .filter_map(|path| edits.get_key_value(path));
+        let edits = read
+            .map(|(path, file)| (path.clone(), file.clone()))
+            .collect();
         unit.rendered = self.renderer.render(&unit.recipe, &edits);
         unit
     }
@@ -163,7 +177,9 @@ impl Sources {
             }
             next += 1;
         }
-        std::iter::once(unit).chain(indexes.iter().map(|index| &self.units[*index])).collect()
+        std::iter::once(unit)
+            .chain(indexes.iter().map(|index| &self.units[*index]))
+            .collect()
     }
 }
 
@@ -175,15 +191,25 @@ impl Unit {
 
     /// Why it could not be rendered, or not as the cluster will.
     pub(crate) fn diagnostics(&self) -> Vec<Diagnostic> {
-        let lacks_values = self.caveats.iter().any(|caveat| caveat.code == Code::EncryptedValue);
-        let all = self.caveats.iter().chain(&self.rendered.diagnostics).cloned();
+        let lacks_values = self
+            .caveats
+            .iter()
+            .any(|caveat| caveat.code == Code::EncryptedValue);
+        let all = self
+            .caveats
+            .iter()
+            .chain(&self.rendered.diagnostics)
+            .cloned();
         all.map(|mut diagnostic| {
             // A chart may well insist on a value that only the cluster has.
             if lacks_values && diagnostic.code == Code::RenderFailed {
                 diagnostic = Diagnostic::warning(Code::NotRendered, &diagnostic.message);
             }
             diagnostic.finding.message = format!("{}: {}", self.name, diagnostic.message);
-            diagnostic.finding.location.get_or_insert_with(|| self.location.clone());
+            diagnostic
+                .finding
+                .location
+                .get_or_insert_with(|| self.location.clone());
             diagnostic
         })
         .collect()
@@ -204,6 +230,8 @@ impl Unit {
     }
 
     fn needs(&self) -> &[usize] {
-        self.declaration.as_ref().map_or(&[], |declaration| &declaration.needs)
+        self.declaration
+            .as_ref()
+            .map_or(&[], |declaration| &declaration.needs)
     }
 }

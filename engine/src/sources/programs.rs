@@ -9,8 +9,15 @@ use super::scratch::Scratch;
 use crate::{Code, Diagnostic, tool};
 
 /// The variables that hold or unlock a signing key, or the job's identity.
-const HIDDEN_PREFIXES: [&str; 7] =
-    ["COSIGN_", "PRECLEAR_", "SIGSTORE_", "VAULT_", "BAO_", "TRANSIT_", "ACTIONS_ID_TOKEN_"];
+const HIDDEN_PREFIXES: [&str; 7] = [
+    "COSIGN_",
+    "PRECLEAR_",
+    "SIGSTORE_",
+    "VAULT_",
+    "BAO_",
+    "TRANSIT_",
+    "ACTIONS_ID_TOKEN_",
+];
 
 /// A shorter value of a Secret would match ordinary words of a message.
 const SHORTEST_SECRET: usize = 4;
@@ -32,7 +39,11 @@ impl Programs<'_> {
             Err(missing) if is_missing(&missing) => {
                 build("kubectl", "kustomize").map_err(|error| {
                     let help = "put `kustomize` or `kubectl` on PATH";
-                    if is_missing(&error) { missing.help(help) } else { error }
+                    if is_missing(&error) {
+                        missing.help(help)
+                    } else {
+                        error
+                    }
                 })
             }
             built => built,
@@ -50,8 +61,14 @@ impl Programs<'_> {
         command.envs(self.options.path.iter().map(|path| ("PATH", path)));
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();
-            if HIDDEN_PREFIXES.iter().any(|prefix| text.starts_with(prefix))
-                || self.options.hidden_variables.iter().any(|hidden| *hidden == text)
+            if HIDDEN_PREFIXES
+                .iter()
+                .any(|prefix| text.starts_with(prefix))
+                || self
+                    .options
+                    .hidden_variables
+                    .iter()
+                    .any(|hidden| *hidden == text)
             {
                 command.env_remove(&name);
             }
@@ -64,12 +81,18 @@ impl Programs<'_> {
         let mut complaint = String::from_utf8_lossy(&output.stderr).into_owned();
         let mut secrets = (self.secrets)();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);
+        let lines = secrets
+            .iter()
+            .flat_map(|secret| secret.lines())
+            .map(str::trim);
         for line in lines.filter(|line| line.len() >= SHORTEST_SECRET) {
             complaint = complaint.replace(line, "(hidden)");
         }
         let complaint = complaint.replace(&*self.scratch.root().to_string_lossy(), "");
-        let message = format!("{program} failed: {}", tool::complaint(complaint.as_bytes()));
+        let message = format!(
+            "{program} failed: {}",
+            tool::complaint(complaint.as_bytes())
+        );
         Err(Diagnostic::error(Code::RenderFailed, message))
     }
 }

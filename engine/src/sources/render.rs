@@ -54,7 +54,8 @@ pub(super) struct Rendered {
 impl Rendered {
     /// Its Flux and Argo CD objects, and the kinds that those refer to.
     pub(super) fn resources(&self) -> &[Resource] {
-        self.resources.get_or_init(|| gitops::resources(&self.inputs))
+        self.resources
+            .get_or_init(|| gitops::resources(&self.inputs))
     }
 
     /// Whether it has a Flux or Argo CD object that deploys something.
@@ -63,7 +64,9 @@ impl Rendered {
     }
 
     pub(super) fn error(&self) -> Option<&Diagnostic> {
-        self.diagnostics.iter().find(|diagnostic| diagnostic.is_error())
+        self.diagnostics
+            .iter()
+            .find(|diagnostic| diagnostic.is_error())
     }
 }
 
@@ -79,11 +82,18 @@ pub(super) struct Renderer {
 
 impl Renderer {
     pub(super) fn new(repository: Repository, options: Options) -> Self {
-        Self { repository, options, charts: Charts::default(), done: Mutex::default() }
+        Self {
+            repository,
+            options,
+            charts: Charts::default(),
+            done: Mutex::default(),
+        }
     }
 
     pub(super) fn render(&self, recipe: &Arc<Recipe>, edits: &Edits) -> Arc<Rendered> {
-        let texts = edits.iter().map(|(path, file)| (path.clone(), file.source.text().to_owned()));
+        let texts = edits
+            .iter()
+            .map(|(path, file)| (path.clone(), file.source.text().to_owned()));
         let key = (Arc::clone(recipe), texts.collect());
         let slot = Arc::clone(lock(&self.done).entry(key).or_default());
         Arc::clone(slot.get_or_init(|| Arc::new(self.render_anew(recipe, edits))))

@@ -37,8 +37,14 @@ impl Repository {
     pub(super) fn around(folder: &Path, ours: &[PathBuf]) -> Self {
         let folder = identity(folder);
         let current_folder = identity(Path::new("."));
-        let checkout = folder.ancestors().find(|ancestor| ancestor.join(".git").exists());
-        let stand_in = if folder.starts_with(&current_folder) { &current_folder } else { &folder };
+        let checkout = folder
+            .ancestors()
+            .find(|ancestor| ancestor.join(".git").exists());
+        let stand_in = if folder.starts_with(&current_folder) {
+            &current_folder
+        } else {
+            &folder
+        };
         Self {
             root: checkout.unwrap_or(stand_in).into(),
             current_folder,
@@ -81,15 +87,22 @@ impl Repository {
 
     /// The text of a resolved path, after the edits.
     pub(super) fn read(&self, path: &Path, edits: &Edits) -> Result<Input, Diagnostic> {
-        if let Some(file) =
-            edits.get(path).cloned().or_else(|| lock(&self.files).get(path).cloned())
+        if let Some(file) = edits
+            .get(path)
+            .cloned()
+            .or_else(|| lock(&self.files).get(path).cloned())
         {
             return Ok(file);
         }
         let shown = self.shown(path);
         let decoded = text::decode(shown.display().to_string(), files::read(path)?);
         let (source, encoding) = decoded.coded(Code::InvalidInput)?;
-        let file = Input { source, encoding, path: Some(shown.into()), relative: shown.into() };
+        let file = Input {
+            source,
+            encoding,
+            path: Some(shown.into()),
+            relative: shown.into(),
+        };
         lock(&self.files).insert(path.into(), file.clone());
         Ok(file)
     }
@@ -109,16 +122,24 @@ impl Repository {
     pub(super) fn read_json(&self, path: &Path, edits: &Edits) -> Result<Value, Diagnostic> {
         let file = self.read(path, edits)?;
         let document = yaml::manifests(&file.source).next().transpose();
-        Ok(document.coded(Code::InvalidInput)?.map_or(Value::Null, |node| node.to_json()))
+        Ok(document
+            .coded(Code::InvalidInput)?
+            .map_or(Value::Null, |node| node.to_json()))
     }
 
     /// Whether a Git address may be this repository's. Any may be, if the checkout has no remote.
     pub(super) fn has_address(&self, address: &str) -> bool {
         let remotes = self.remotes.get_or_init(|| {
             let mut git = Command::new("git");
-            git.current_dir(&self.root).args(["config", "--get-regexp", r"^remote\..*\.url$"]);
-            let listing = tool::run(&mut git, &[]).map(|output| output.stdout).unwrap_or_default();
-            String::from_utf8_lossy(&listing).lines().map(owner_and_name).collect()
+            git.current_dir(&self.root)
+                .args(["config", "--get-regexp", r"^remote\..*\.url$"]);
+            let listing = tool::run(&mut git, &[])
+                .map(|output| output.stdout)
+                .unwrap_or_default();
+            String::from_utf8_lossy(&listing)
+                .lines()
+                .map(owner_and_name)
+                .collect()
         });
         remotes.is_empty() || remotes.contains(&owner_and_name(address))
     }
@@ -133,7 +154,10 @@ fn owner_and_name(address: &str) -> String {
 
 /// The same file with other text.
 pub(super) fn rewritten(file: &Input, text: String) -> Input {
-    Input { source: Source::new(file.source.name(), text), ..file.clone() }
+    Input {
+        source: Source::new(file.source.name(), text),
+        ..file.clone()
+    }
 }
 
 /// What these locks guard is whole between any two statements, so a panic cannot spoil it.

@@ -32,7 +32,9 @@ impl<'a> Scratch<'a> {
     /// Where a path is in the copy. No path leads out of it.
     pub(super) fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = normal(path.as_ref());
-        let names = path.components().filter(|part| matches!(part, Component::Normal(_)));
+        let names = path
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_)));
         self.root().join(names.collect::<PathBuf>())
     }
 

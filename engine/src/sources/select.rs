@@ -34,7 +34,10 @@ impl Selection {
             folder: identity(folder),
             exclude: Exclude::globs(&globs, folder)?,
             namespace: target.namespace.clone(),
-            kubernetes: target.kubernetes.as_ref().map(|version| version.text.clone()),
+            kubernetes: target
+                .kubernetes
+                .as_ref()
+                .map(|version| version.text.clone()),
         })
     }
 
@@ -74,7 +77,10 @@ impl Selection {
                         let namespace = release.namespace.clone();
                         let name = format!("{} as {namespace}/{}", source.chart.text, release.name);
                         let recipe = Recipe::Chart(Box::new(release));
-                        units.push(Unit { namespace, ..unit(name, &source.chart, recipe) });
+                        units.push(Unit {
+                            namespace,
+                            ..unit(name, &source.chart, recipe)
+                        });
                     }
                     Err(error) => errors.push(error),
                 },
@@ -113,7 +119,10 @@ impl Selection {
                     .retain(|folder| kustomize::is_deployed(folder, &taken, repository));
             }
             if !contents.files.is_empty() {
-                let recipe = Recipe::Files { source: path.clone(), files: contents.files };
+                let recipe = Recipe::Files {
+                    source: path.clone(),
+                    files: contents.files,
+                };
                 recipes.push((path, recipe));
             }
             let build =
@@ -135,7 +144,9 @@ impl Selection {
         repository: &Repository,
     ) -> Result<Release, Diagnostic> {
         let resolve = |path: &Setting| {
-            repository.resolve(&self.folder.join(&path.text)).map_err(|error| at(path, error))
+            repository
+                .resolve(&self.folder.join(&path.text))
+                .map_err(|error| at(path, error))
         };
         let written = source.chart.text.trim_end_matches('/');
         let version = source.version.as_deref().unwrap_or_default();
@@ -146,9 +157,15 @@ impl Selection {
             }
             (None, _) => Chart::Local(resolve(&source.chart)?),
         };
-        let name = source.release.clone().unwrap_or_else(|| chart.release_name());
+        let name = source
+            .release
+            .clone()
+            .unwrap_or_else(|| chart.release_name());
         let namespace = source.namespace.as_ref().unwrap_or(&self.namespace);
-        let values = source.values.iter().map(|path| resolve(path).map(Values::File));
+        let values = source
+            .values
+            .iter()
+            .map(|path| resolve(path).map(Values::File));
         Ok(Release {
             values: values.collect::<Result<_, _>>()?,
             kubernetes: self.kubernetes.clone(),
@@ -159,11 +176,19 @@ impl Selection {
 
     /// A path from the Target's file, with `/` on every system.
     fn name(&self, path: &Path) -> String {
-        let common = path.iter().zip(&self.folder).take_while(|(a, b)| a == b).count();
+        let common = path
+            .iter()
+            .zip(&self.folder)
+            .take_while(|(a, b)| a == b)
+            .count();
         let up = self.folder.iter().skip(common).map(|_| "..".into());
         let down = path.iter().skip(common).map(|name| name.to_string_lossy());
         let parts: Vec<_> = up.chain(down).collect();
-        if parts.is_empty() { ".".into() } else { parts.join("/") }
+        if parts.is_empty() {
+            ".".into()
+        } else {
+            parts.join("/")
+        }
     }
 }
 

@@ -33,16 +33,29 @@ impl Selection {
         }
         let invalid = |message: String| Diagnostic::error(Code::InvalidTarget, message);
         let parts: Vec<_> = glob.split('/').filter(|part| !part.is_empty()).collect();
-        let literal = parts.iter().take_while(|part| !part.contains(GLOB_CHARACTERS)).count();
+        let literal = parts
+            .iter()
+            .take_while(|part| !part.contains(GLOB_CHARACTERS))
+            .count();
         let base = repository.resolve(&self.folder.join(parts[..literal].join("/")))?;
-        let pattern = GlobBuilder::new(&parts[literal..].join("/")).literal_separator(true).build();
-        let pattern = pattern.map_err(|error| invalid(error.to_string()))?.compile_matcher();
-        let depth = if glob.contains("**") { usize::MAX } else { parts.len() - literal };
+        let pattern = GlobBuilder::new(&parts[literal..].join("/"))
+            .literal_separator(true)
+            .build();
+        let pattern = pattern
+            .map_err(|error| invalid(error.to_string()))?
+            .compile_matcher();
+        let depth = if glob.contains("**") {
+            usize::MAX
+        } else {
+            parts.len() - literal
+        };
 
         let mut paths = Vec::new();
         let mut walk = walker(&base).min_depth(1).max_depth(depth).into_iter();
         while let Some(entry) = walk.next() {
-            let Some(entry) = readable(entry)? else { continue };
+            let Some(entry) = readable(entry)? else {
+                continue;
+            };
             let path = entry.path();
             let is_folder = entry.file_type().is_dir();
             let is_left_out = self.leaves_out(path, &base, repository);
@@ -69,7 +82,9 @@ impl Selection {
         let mut contents = Contents::default();
         let mut walk = walker(root).into_iter();
         while let Some(entry) = walk.next() {
-            let Some(entry) = readable(entry)? else { continue };
+            let Some(entry) = readable(entry)? else {
+                continue;
+            };
             let path = entry.path();
             let is_folder = entry.file_type().is_dir();
             if entry.depth() > 0 && self.leaves_out(path, root, repository) {
@@ -101,15 +116,17 @@ impl Selection {
     pub(super) fn excludes(&self, path: &Path) -> bool {
         // `a/**` matches what is in `a`. For an overlay, that must mean the folder too.
         let inside = kustomize::file_in(path);
-        std::iter::once(path)
-            .chain(inside.as_deref())
-            .any(|path| self.exclude.matches(path, path.strip_prefix(&self.folder).unwrap_or(path)))
+        std::iter::once(path).chain(inside.as_deref()).any(|path| {
+            self.exclude
+                .matches(path, path.strip_prefix(&self.folder).unwrap_or(path))
+        })
     }
 
     fn leaves_out(&self, path: &Path, root: &Path, repository: &Repository) -> bool {
         let relative = path.strip_prefix(root).unwrap_or(path);
-        let is_hidden =
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        let is_hidden = path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         is_hidden
             || repository.is_ours(path)
             || self.exclude.matches(path, relative)
@@ -125,15 +142,19 @@ fn walker(root: &Path) -> WalkDir {
 fn readable(
     entry: walkdir::Result<walkdir::DirEntry>,
 ) -> Result<Option<walkdir::DirEntry>, Diagnostic> {
-    entry.map(Some).or_else(|error| match (error.path(), error.io_error()) {
-        (Some(path), Some(cause)) if path.is_dir() || files::is_yaml(path) => {
-            Err(files::io_error("read", path, cause))
-        }
-        _ => Ok(None),
-    })
+    entry
+        .map(Some)
+        .or_else(|error| match (error.path(), error.io_error()) {
+            (Some(path), Some(cause)) if path.is_dir() || files::is_yaml(path) => {
+                Err(files::io_error("read", path, cause))
+            }
+            _ => Ok(None),
+        })
 }
 
 fn is_compiled(path: &Path, repository: &Repository) -> bool {
-    let file = repository.resolve(path).and_then(|path| repository.read(&path, &Edits::new()));
+    let file = repository
+        .resolve(path)
+        .and_then(|path| repository.read(&path, &Edits::new()));
     file.is_ok_and(|file| file.source.text().starts_with(HEADER))
 }

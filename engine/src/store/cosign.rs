@@ -26,8 +26,18 @@ pub(super) fn sign(subjects: &[Subject], identity: Identity<'_>) -> Result<Strin
     files::write_atomic(&statement, sign_off::statement(subjects).as_bytes())?;
 
     let mut cosign = Command::new("cosign");
-    cosign.args(["attest-blob", "--yes", "--new-bundle-format", "--type", PREDICATE_TYPE]);
-    cosign.arg("--statement").arg(&statement).arg("--bundle").arg(&bundle);
+    cosign.args([
+        "attest-blob",
+        "--yes",
+        "--new-bundle-format",
+        "--type",
+        PREDICATE_TYPE,
+    ]);
+    cosign
+        .arg("--statement")
+        .arg(&statement)
+        .arg("--bundle")
+        .arg(&bundle);
     if let Identity::Kms { uri, is_logged } = identity {
         cosign.arg(format!("--key={uri}"));
         // A statement names private repositories, so it goes to a public log only if that is asked.

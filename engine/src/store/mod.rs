@@ -70,7 +70,11 @@ impl<'a> Store<'a> {
             let rejected = records.values().flat_map(Records::rejected);
             Error::all(rejected.map(|record| Error::refused([record.error.clone()])))?;
         }
-        Ok(Self { policies, drafts: Drafts::new(locks), records })
+        Ok(Self {
+            policies,
+            drafts: Drafts::new(locks),
+            records,
+        })
     }
 
     pub(crate) fn records(&self, policy: PolicyId) -> Option<&Records<'a>> {
@@ -83,15 +87,33 @@ impl<'a> Store<'a> {
 
     /// The places that `--lock` chooses: that lock, or else all of them.
     pub(crate) fn chosen(&self, named: Option<&Path>) -> Result<Vec<Place>, Diagnostic> {
-        let locks = self.drafts.locks.chosen(named)?.into_iter().map(Place::Lock);
-        let folders = self.records.keys().filter(|_| named.is_none()).copied().map(Place::Records);
+        let locks = self
+            .drafts
+            .locks
+            .chosen(named)?
+            .into_iter()
+            .map(Place::Lock);
+        let folders = self
+            .records
+            .keys()
+            .filter(|_| named.is_none())
+            .copied()
+            .map(Place::Records);
         Ok(locks.chain(folders).collect())
     }
 
     /// The places that a policy reads, with its records first.
     pub(crate) fn places_of(&self, policy: &LoadedPolicy) -> impl Iterator<Item = Place> {
-        let folder = self.records.contains_key(&policy.id).then_some(Place::Records(policy.id));
-        folder.into_iter().chain(self.drafts.locks.read_by(policy).map(|file| Place::Lock(file.id)))
+        let folder = self
+            .records
+            .contains_key(&policy.id)
+            .then_some(Place::Records(policy.id));
+        folder.into_iter().chain(
+            self.drafts
+                .locks
+                .read_by(policy)
+                .map(|file| Place::Lock(file.id)),
+        )
     }
 
     /// The place that takes a policy's new approvals, or why there is none.
@@ -128,14 +150,20 @@ impl<'a> Store<'a> {
         repository: &Repository,
         digest: &Digest,
     ) -> Vec<&Entry> {
-        let locks = self.places_of(policy).filter_map(|place| self.contents(place));
-        locks.filter_map(|lock| lock.get(&policy.name, repository, digest)).collect()
+        let locks = self
+            .places_of(policy)
+            .filter_map(|place| self.contents(place));
+        locks
+            .filter_map(|lock| lock.get(&policy.name, repository, digest))
+            .collect()
     }
 
     /// What each policy may take, with this run's changes.
     pub(crate) fn approvals(&self) -> TrustedApprovals<'a> {
         TrustedApprovals::new(
-            self.policies.iter().map(|policy| (policy, self.approvals_of(policy))),
+            self.policies
+                .iter()
+                .map(|policy| (policy, self.approvals_of(policy))),
         )
     }
 
@@ -143,7 +171,9 @@ impl<'a> Store<'a> {
         let records = self.records(policy.id).map(Records::as_lock);
         let mut named = Vec::new();
         for place in self.places_of(policy) {
-            let Some(lock) = self.contents(place) else { continue };
+            let Some(lock) = self.contents(place) else {
+                continue;
+            };
             let lock = match (place, records) {
                 (Place::Lock(_), Some(records)) => Cow::Owned(without_tags_of(lock, records)),
                 _ => Cow::Borrowed(lock),
@@ -168,9 +198,10 @@ impl<'a> Store<'a> {
     pub(crate) fn renew(&mut self, place: Place) {
         match place {
             Place::Lock(id) => self.drafts.renew(id),
-            Place::Records(id) => {
-                self.records_mut(id).into_iter().for_each(Records::remove_rejected)
-            }
+            Place::Records(id) => self
+                .records_mut(id)
+                .into_iter()
+                .for_each(Records::remove_rejected),
         }
     }
 
@@ -182,8 +213,10 @@ impl<'a> Store<'a> {
                 vec![self.name(place).into()]
             }
             Place::Records(id) => {
-                let paths =
-                    self.records_mut(id).into_iter().flat_map(|records| records.remove(entry));
+                let paths = self
+                    .records_mut(id)
+                    .into_iter()
+                    .flat_map(|records| records.remove(entry));
                 paths.map(|path| path.display().to_string()).collect()
             }
         }
@@ -214,14 +247,22 @@ impl<'a> Store<'a> {
 fn without_tags_of(lock: &Lock, records: &Lock) -> Lock {
     let taken: BTreeSet<_> = records
         .entries()
-        .flat_map(|entry| entry.tags.iter().map(|tag| (&entry.policy, &entry.repository, tag)))
+        .flat_map(|entry| {
+            entry
+                .tags
+                .iter()
+                .map(|tag| (&entry.policy, &entry.repository, tag))
+        })
         .collect();
     let untagged = lock.entries().map(|entry| {
         let kept = entry
             .tags
             .iter()
             .filter(|tag| !taken.contains(&(&entry.policy, &entry.repository, *tag)));
-        Entry { tags: kept.cloned().collect(), ..entry.clone() }
+        Entry {
+            tags: kept.cloned().collect(),
+            ..entry.clone()
+        }
     });
     untagged.collect()
 }

@@ -48,7 +48,10 @@ pub(crate) struct Signatory<'a> {
 
 impl<'a> Signatory<'a> {
     pub(super) fn new(signing: &'a Signing) -> Self {
-        Self { signing, key: OnceCell::new() }
+        Self {
+            signing,
+            key: OnceCell::new(),
+        }
     }
 
     pub(super) fn signs_later(&self) -> bool {
@@ -77,10 +80,26 @@ impl<'a> Signatory<'a> {
             return Err(error.help("pass a file, or env://VARIABLE").into());
         }
         if !place.starts_with(VARIABLE) && (place.contains("://") || place.starts_with("pkcs11:")) {
-            let needs_log =
-                |signer: &Signer| matches!(signer.kind, SignerKind::Key { require_log: true, .. });
-            let is_logged = policy.approvers.iter().any(|approver| needs_log(&approver.signer));
-            return cosign::sign(subjects, Identity::Kms { uri: place, is_logged });
+            let needs_log = |signer: &Signer| {
+                matches!(
+                    signer.kind,
+                    SignerKind::Key {
+                        require_log: true,
+                        ..
+                    }
+                )
+            };
+            let is_logged = policy
+                .approvers
+                .iter()
+                .any(|approver| needs_log(&approver.signer));
+            return cosign::sign(
+                subjects,
+                Identity::Kms {
+                    uri: place,
+                    is_logged,
+                },
+            );
         }
         let key = match self.key.get() {
             Some(key) => key,

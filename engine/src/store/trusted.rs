@@ -54,12 +54,17 @@ impl<'a> TrustedApprovals<'a> {
     }
 
     fn of_store(store: Store<'a>) -> Self {
-        Self { each: store.approvals().each, store: Some(Arc::new(store)) }
+        Self {
+            each: store.approvals().each,
+            store: Some(Arc::new(store)),
+        }
     }
 
     pub(super) fn new(each: impl Iterator<Item = (&'a LoadedPolicy, Approvals)>) -> Self {
         Self {
-            each: each.map(|(policy, approvals)| (policy, Arc::new(approvals))).collect(),
+            each: each
+                .map(|(policy, approvals)| (policy, Arc::new(approvals)))
+                .collect(),
             store: None,
         }
     }
@@ -71,9 +76,13 @@ impl<'a> TrustedApprovals<'a> {
         repository: &Repository,
         digest: &Digest,
     ) -> Vec<StoredApproval> {
-        let found =
-            self.store.as_ref().and_then(|store| Some((store, store.policies.named(policy)?)));
-        found.map(|(store, policy)| store.stored(policy, repository, digest)).unwrap_or_default()
+        let found = self
+            .store
+            .as_ref()
+            .and_then(|store| Some((store, store.policies.named(policy)?)));
+        found
+            .map(|(store, policy)| store.stored(policy, repository, digest))
+            .unwrap_or_default()
     }
 
     /// The approved indexes whose records show that they hold this child. A record does so only
@@ -81,10 +90,19 @@ impl<'a> TrustedApprovals<'a> {
     pub(crate) fn indexes_holding(&self, child: &Digest) -> Vec<(&Repository, &Digest)> {
         let mut indexes = Vec::new();
         for (policy, approvals) in self.loaded() {
-            let records = self.store.as_ref().and_then(|store| store.records(policy.id));
+            let records = self
+                .store
+                .as_ref()
+                .and_then(|store| store.records(policy.id));
             for stored in records.into_iter().flat_map(|records| records.stored()) {
-                let Entry { repository, digest, .. } = &stored.record.entry;
-                let mut children = stored.record.grounds.iter().flat_map(|ground| &ground.child);
+                let Entry {
+                    repository, digest, ..
+                } = &stored.record.entry;
+                let mut children = stored
+                    .record
+                    .grounds
+                    .iter()
+                    .flat_map(|ground| &ground.child);
                 if children.any(|known| known == child) && approvals.approves(repository, digest) {
                     indexes.push((repository, digest));
                 }
@@ -104,13 +122,16 @@ impl<'a> TrustedApprovals<'a> {
 
     /// Each policy with its approvals, in order of name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&'a Policy, &Approvals)> + Clone {
-        self.loaded().map(|(loaded, approvals)| (&loaded.policy, approvals))
+        self.loaded()
+            .map(|(loaded, approvals)| (&loaded.policy, approvals))
     }
 
     pub(crate) fn loaded(
         &self,
     ) -> impl ExactSizeIterator<Item = (&'a LoadedPolicy, &Approvals)> + Clone {
-        self.each.iter().map(|(policy, approvals)| (*policy, &**approvals))
+        self.each
+            .iter()
+            .map(|(policy, approvals)| (*policy, &**approvals))
     }
 
     pub(crate) fn policies(&self) -> impl ExactSizeIterator<Item = &'a Policy> + Clone {
@@ -123,19 +144,32 @@ impl<'a> TrustedApprovals<'a> {
     }
 
     pub(crate) fn of(&self, policy: &LoadedPolicy) -> Option<&Approvals> {
-        self.loaded().find(|(known, _)| known.id == policy.id).map(|(_, approvals)| approvals)
+        self.loaded()
+            .find(|(known, _)| known.id == policy.id)
+            .map(|(_, approvals)| approvals)
     }
 
     /// The same for some of the policies.
     pub(crate) fn only(&self, policies: &[&LoadedPolicy]) -> Self {
         let is_chosen = |known: &LoadedPolicy| policies.iter().any(|policy| policy.id == known.id);
-        let each = self.each.iter().filter(|(policy, _)| is_chosen(policy)).cloned().collect();
-        Self { each, store: self.store.clone() }
+        let each = self
+            .each
+            .iter()
+            .filter(|(policy, _)| is_chosen(policy))
+            .cloned()
+            .collect();
+        Self {
+            each,
+            store: self.store.clone(),
+        }
     }
 
     /// For a job that goes on without the stale entries.
     pub(crate) fn warn_of_stale(&self, context: &Context<'_>) {
-        let stale = self.iter().map(|(_, approvals)| approvals.stale().len()).sum();
+        let stale = self
+            .iter()
+            .map(|(_, approvals)| approvals.stale().len())
+            .sum();
         if stale > 0 {
             let entries = count(stale, "stale entry");
             let message = format!("the locks have {entries}, which approve nothing");
@@ -150,9 +184,14 @@ impl<'a> TrustedApprovals<'a> {
 pub(crate) fn releases_and_stale(
     approvals: &Approvals,
 ) -> impl Iterator<Item = (&Repository, Cow<'_, Release>)> {
-    let standing = approvals.releases().iter().flat_map(|(repository, releases)| {
-        releases.iter().map(move |release| (repository, Cow::Borrowed(release)))
-    });
+    let standing = approvals
+        .releases()
+        .iter()
+        .flat_map(|(repository, releases)| {
+            releases
+                .iter()
+                .map(move |release| (repository, Cow::Borrowed(release)))
+        });
     standing.chain(approvals.stale().iter().map(|stale| {
         let mut release = Release::new(stale.entry.digest.clone());
         release.tags.clone_from(&stale.entry.tags);
@@ -178,10 +217,16 @@ impl Store<'_> {
             entry: stored.record.entry.clone(),
         });
         let entries = self.drafts.locks.read_by(policy).filter_map(|file| {
-            let entry =
-                self.contents(Place::Lock(file.id))?.get(&policy.name, repository, digest)?.clone();
+            let entry = self
+                .contents(Place::Lock(file.id))?
+                .get(&policy.name, repository, digest)?
+                .clone();
             let approver = file.approver(policy, repository).unwrap_or_default();
-            Some(StoredApproval { file: file.name.clone(), approver, entry })
+            Some(StoredApproval {
+                file: file.name.clone(),
+                approver,
+                entry,
+            })
         });
         records.chain(entries).collect()
     }
@@ -222,6 +267,10 @@ impl Store<'_> {
         let help = format!(
             "the digest is what runs. To release {tag}, run `preclear sync`, or remove the digest"
         );
-        Some(Diagnostic::warning(Code::TagMismatch, message).at(location()).help(help))
+        Some(
+            Diagnostic::warning(Code::TagMismatch, message)
+                .at(location())
+                .help(help),
+        )
     }
 }

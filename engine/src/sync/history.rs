@@ -36,9 +36,14 @@ impl Pins {
             0 => self.before.len(),
             left => left.max(now.len()),
         };
-        let earlier =
-            left.into_iter().chain(self.before.iter().filter(|image| !self.now.contains(image)));
-        let before = earlier.filter(|image| !now.contains(image)).take(room).cloned().collect();
+        let earlier = left
+            .into_iter()
+            .chain(self.before.iter().filter(|image| !self.now.contains(image)));
+        let before = earlier
+            .filter(|image| !now.contains(image))
+            .take(room)
+            .cloned()
+            .collect();
         Self { now, before }
     }
 }
@@ -65,7 +70,11 @@ impl HistoryFile {
         if !text.contains(HEADER) {
             return Err(files::in_the_way(&path));
         }
-        Ok(Self { history: History::parse(&text), path, text })
+        Ok(Self {
+            history: History::parse(&text),
+            path,
+            text,
+        })
     }
 
     /// The text to write, unless the file says this already.
@@ -84,7 +93,9 @@ impl History {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&Repository, &str, &Pins)> {
-        self.0.iter().map(|((repository, source), pins)| (repository, source.as_str(), pins))
+        self.0
+            .iter()
+            .map(|((repository, source), pins)| (repository, source.as_str(), pins))
     }
 
     /// Where a merge has left conflict markers, both sides count.
@@ -131,7 +142,11 @@ impl History {
                 let _ = writeln!(text, "  {word} {version}");
             }
         }
-        if self.0.is_empty() { text } else { text + "\n# End.\n" }
+        if self.0.is_empty() {
+            text
+        } else {
+            text + "\n# End.\n"
+        }
     }
 }
 
@@ -140,11 +155,16 @@ mod tests {
     use super::*;
 
     fn images<T: FromIterator<Reference>>(tags: &str) -> T {
-        tags.split_whitespace().map(|tag| format!("r.test/web:{tag}").parse().unwrap()).collect()
+        tags.split_whitespace()
+            .map(|tag| format!("r.test/web:{tag}").parse().unwrap())
+            .collect()
     }
 
     fn pins(now: &str, before: &str) -> Pins {
-        Pins { now: images(now), before: images(before) }
+        Pins {
+            now: images(now),
+            before: images(before),
+        }
     }
 
     #[test]

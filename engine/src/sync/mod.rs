@@ -78,9 +78,12 @@ pub struct Release {
 impl Report {
     /// Everything that failed or needs attention.
     pub fn diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
-        self.approvals
-            .diagnostics()
-            .chain(self.remarks.iter().chain(self.verdicts.diagnostics()).cloned())
+        self.approvals.diagnostics().chain(
+            self.remarks
+                .iter()
+                .chain(self.verdicts.diagnostics())
+                .cloned(),
+        )
     }
 }
 
@@ -94,9 +97,11 @@ pub fn sync(
     let Some(first) = targets.iter().next() else {
         let help = "add a document of `kind: Target` beside the policy, with its `sources` and `output`. \
                     `preclear init NAME --source PATH` starts a project that has one";
-        return Err(Diagnostic::error(Code::InvalidTarget, "there is no Target to sync")
-            .help(help)
-            .into());
+        return Err(
+            Diagnostic::error(Code::InvalidTarget, "there is no Target to sync")
+                .help(help)
+                .into(),
+        );
     };
     targets.check_names(&options.targets)?;
     // Two runs in one checkout would each write a source as it was before the other's pins. Where
@@ -105,13 +110,27 @@ pub fn sync(
 
     let store = Store::read(policies, Tolerate::Nothing, context)?;
     // A policy with no approvals at all may be new. Compiling finds out from its output.
-    let started = policies.iter().filter(|policy| policy.unstarted_place().is_none());
+    let started = policies
+        .iter()
+        .filter(|policy| policy.unstarted_place().is_none());
     Error::all(store.drafts.locks.missing_of(started))?;
-    let sources = render(policies, targets, &options.signing, &options.lookup, context)?;
+    let sources = render(
+        policies,
+        targets,
+        &options.signing,
+        &options.lookup,
+        context,
+    )?;
     let finders = finders(targets, sources.units());
     let histories = histories(targets)?;
-    Run { sources: &sources, finders: &finders, histories: &histories, options, context }
-        .carry_out(store)
+    Run {
+        sources: &sources,
+        finders: &finders,
+        histories: &histories,
+        options,
+        context,
+    }
+    .carry_out(store)
 }
 
 /// What the Targets' sources use now, and used before. It fails unless that is wholly known.
@@ -127,20 +146,37 @@ pub(crate) fn images_to_keep(
     let sources = render(policies, targets, signing, &Lookup::default(), context)?;
     let finders = finders(targets, sources.units());
     let surveyed = survey(sources.units(), &finders);
-    Error::all(surveyed.iter().filter(|source| !source.is_whole()).map(|source| {
-        let message =
-            format!("{} could not be rendered wholly, so nothing was pruned", source.unit.name);
-        let mut error = source
-            .error
-            .clone()
-            .unwrap_or_else(|| Error::new(Failure::Invalid, source.unit.diagnostics()));
-        error.diagnostics.push(Diagnostic::error(Code::NotRendered, message));
-        error
-    }))?;
-    let mut images: Vec<_> =
-        surveyed.iter().flat_map(|source| &source.uses).map(ImageUse::identity).collect();
+    Error::all(
+        surveyed
+            .iter()
+            .filter(|source| !source.is_whole())
+            .map(|source| {
+                let message = format!(
+                    "{} could not be rendered wholly, so nothing was pruned",
+                    source.unit.name
+                );
+                let mut error = source
+                    .error
+                    .clone()
+                    .unwrap_or_else(|| Error::new(Failure::Invalid, source.unit.diagnostics()));
+                error
+                    .diagnostics
+                    .push(Diagnostic::error(Code::NotRendered, message));
+                error
+            }),
+    )?;
+    let mut images: Vec<_> = surveyed
+        .iter()
+        .flat_map(|source| &source.uses)
+        .map(ImageUse::identity)
+        .collect();
     for file in histories(targets)? {
-        images.extend(file.history.iter().flat_map(|(.., pins)| pins.all()).cloned());
+        images.extend(
+            file.history
+                .iter()
+                .flat_map(|(.., pins)| pins.all())
+                .cloned(),
+        );
     }
     Ok(images)
 }
@@ -155,12 +191,18 @@ fn render(
     context: &Context<'_>,
 ) -> Result<Sources> {
     let options = sources::Options {
-        leave_out: policies.iter().filter_map(LoadedPolicy::records_folder).collect(),
+        leave_out: policies
+            .iter()
+            .filter_map(LoadedPolicy::records_folder)
+            .collect(),
         hidden_variables: signing.variable().into_iter().map(Into::into).collect(),
         plain_http: lookup.access.plain_http.clone(),
         ..Default::default()
     };
-    let targets: Vec<_> = targets.iter().map(|loaded| (&loaded.target, loaded.folder())).collect();
+    let targets: Vec<_> = targets
+        .iter()
+        .map(|loaded| (&loaded.target, loaded.folder()))
+        .collect();
     Sources::render(&targets, options, context)
 }
 
@@ -174,5 +216,8 @@ fn finders<'a, 'run>(targets: &'run Targets<'a>, units: &[Unit]) -> Vec<Finder<'
 }
 
 fn histories(targets: &Targets<'_>) -> Result<Vec<HistoryFile>, Diagnostic> {
-    targets.iter().map(|target| HistoryFile::read(&target.output_folder())).collect()
+    targets
+        .iter()
+        .map(|target| HistoryFile::read(&target.output_folder()))
+        .collect()
 }

@@ -34,10 +34,14 @@ impl<'a> Releases<'a, '_> {
     /// another tag. Whoever raises a tag and leaves the digest means to release that tag.
     pub(super) fn asked_for(&self, found: &ImageUse<'_>, pins: Option<&Pins>) -> Reference {
         let written = found.identity();
-        let (Some(tag), Some(digest)) = (written.tag(), written.digest()) else { return written };
+        let (Some(tag), Some(digest)) = (written.tag(), written.digest()) else {
+            return written;
+        };
         let mut known_as = self.store.tags_of(written.repository(), digest);
-        let earlier =
-            pins.into_iter().flat_map(Pins::all).filter(|earlier| earlier.digest() == Some(digest));
+        let earlier = pins
+            .into_iter()
+            .flat_map(Pins::all)
+            .filter(|earlier| earlier.digest() == Some(digest));
         known_as.extend(earlier.filter_map(Reference::tag));
         if found.may_pin && !known_as.is_empty() && !known_as.contains(tag) {
             Reference::new(written.repository().clone(), Some(tag.clone()), None)
@@ -61,7 +65,9 @@ impl<'a> Releases<'a, '_> {
         let mut requests = Vec::new();
         for policy in found.demanding() {
             let is_due = !self.is_settled(policy, &image) || (is_new && image.digest().is_none());
-            let Some(approvals) = self.trusted.of(policy).filter(|_| is_due) else { continue };
+            let Some(approvals) = self.trusted.of(policy).filter(|_| is_due) else {
+                continue;
+            };
             let is_optional =
                 match policy.decide(&image.to_string(), found.setting(self.now), approvals) {
                     // No approval would help, and the check will say why.
@@ -84,7 +90,9 @@ impl<'a> Releases<'a, '_> {
 
     /// Whether a policy's approvals say all that is needed of an image, with no registry.
     pub(super) fn is_settled(&self, policy: &LoadedPolicy, image: &Reference) -> bool {
-        let Some(approvals) = self.trusted.of(policy) else { return false };
+        let Some(approvals) = self.trusted.of(policy) else {
+            return false;
+        };
         let repository = image.repository();
         match (image.digest(), image.tag()) {
             (Some(digest), _) => {
@@ -104,15 +112,28 @@ impl<'a> Releases<'a, '_> {
         resolved: &BTreeMap<(PolicyId, Reference), Digest>,
     ) -> Result<Option<Reference>, Diagnostic> {
         let asked_for = self.asked_for(found, pins);
-        let Some(tag) = asked_for.tag().filter(|_| found.may_pin && asked_for.digest().is_none())
+        let Some(tag) = asked_for
+            .tag()
+            .filter(|_| found.may_pin && asked_for.digest().is_none())
         else {
             return Ok(None);
         };
         let mut digests = found.demanding().filter_map(|policy| {
-            let approved = || self.trusted.of(policy)?.resolve(asked_for.repository(), tag);
-            Some((&policy.name, resolved.get(&(policy.id, asked_for.clone())).or_else(approved)?))
+            let approved = || {
+                self.trusted
+                    .of(policy)?
+                    .resolve(asked_for.repository(), tag)
+            };
+            Some((
+                &policy.name,
+                resolved
+                    .get(&(policy.id, asked_for.clone()))
+                    .or_else(approved)?,
+            ))
         });
-        let Some((first, digest)) = digests.next() else { return Ok(None) };
+        let Some((first, digest)) = digests.next() else {
+            return Ok(None);
+        };
         if let Some((second, other)) = digests.find(|(_, other)| *other != digest) {
             let message = format!(
                 "cannot pin {asked_for}: policy {first:?} has {digest} for it, and policy {second:?} has {other}"
@@ -125,7 +146,9 @@ impl<'a> Releases<'a, '_> {
         let pinned = found.image.pinned(digest.clone());
         // An exception for a tag does not cover it beside a digest, so pinning could end it.
         let ends_exception = found.policies.iter().any(|policy| {
-            let Some(approvals) = self.trusted.of(policy) else { return false };
+            let Some(approvals) = self.trusted.of(policy) else {
+                return false;
+            };
             let decide = |image: &Reference| {
                 policy.decide(&image.to_string(), found.setting(self.now), approvals)
             };

@@ -34,7 +34,10 @@ pub(super) struct Run<'a, 'run> {
 impl<'a, 'run> Run<'a, 'run> {
     pub(super) fn carry_out(&self, mut store: Store<'a>) -> Result<Report> {
         let before = survey(self.sources.units(), self.finders);
-        let chosen: Vec<_> = before.iter().filter(|source| self.is_chosen(source.finder)).collect();
+        let chosen: Vec<_> = before
+            .iter()
+            .filter(|source| self.is_chosen(source.finder))
+            .collect();
         Error::all(chosen.iter().filter_map(|source| source.error.clone()))?;
         let mut report = Report {
             failure: None,
@@ -43,7 +46,10 @@ impl<'a, 'run> Run<'a, 'run> {
             removed: Vec::new(),
             verdicts: Default::default(),
             changed: Vec::new(),
-            remarks: chosen.iter().flat_map(|source| source.unit.diagnostics()).collect(),
+            remarks: chosen
+                .iter()
+                .flat_map(|source| source.unit.diagnostics())
+                .collect(),
         };
 
         let findings = self.approve(&chosen, &mut store, &mut report)?;
@@ -56,7 +62,13 @@ impl<'a, 'run> Run<'a, 'run> {
         let histories: Vec<_> = (0..self.finders.len())
             .map(|target| self.history(target, &before, &after, &mut report))
             .collect();
-        self.apply_retention(&findings.approved, &after, &histories, &mut store, &mut report);
+        self.apply_retention(
+            &findings.approved,
+            &after,
+            &histories,
+            &mut store,
+            &mut report,
+        );
 
         let trusted = store.approvals();
         let mut plans = Vec::new();
@@ -89,13 +101,21 @@ impl<'a, 'run> Run<'a, 'run> {
         report: &mut Report,
     ) -> Result<Findings<'a>> {
         let trusted = store.approvals();
-        let releases = Releases { store, trusted: &trusted, now: self.context.now };
+        let releases = Releases {
+            store,
+            trusted: &trusted,
+            now: self.context.now,
+        };
         let platform = self.options.lookup.platform.as_ref();
         let mut requests = Requests::default();
         for Surveyed { unit, uses, .. } in chosen {
             for found in uses {
                 let subject = |policy: &LoadedPolicy| {
-                    Subject::new(policy, &found.image, Some(self.sources.locate(unit, &found.text)))
+                    Subject::new(
+                        policy,
+                        &found.image,
+                        Some(self.sources.locate(unit, &found.text)),
+                    )
                 };
                 requests.extend(releases.requests(
                     found,
@@ -114,7 +134,9 @@ impl<'a, 'run> Run<'a, 'run> {
                     "{} is not approved under policy {:?}",
                     request.image, request.policy.name
                 );
-                report.remarks.push(request.subject.locate(out_of_date(message)));
+                report
+                    .remarks
+                    .push(request.subject.locate(out_of_date(message)));
                 report.failure = Some(Failure::Refused);
             }
         }
@@ -130,7 +152,10 @@ impl<'a, 'run> Run<'a, 'run> {
             run.carry_out(store, &Recheck::default(), &requests, &mut report.approvals)?;
         report.failure = report.approvals.failure();
         // A policy that asks only for digests needs no approver: its pins in the sources are enough.
-        let unstored = findings.unstored.iter().filter(|(policy, _)| has_approvals(policy));
+        let unstored = findings
+            .unstored
+            .iter()
+            .filter(|(policy, _)| has_approvals(policy));
         Error::all(unstored.map(|(_, why)| why.clone()))?;
         Ok(findings)
     }
@@ -142,7 +167,11 @@ impl<'a, 'run> Run<'a, 'run> {
         findings: &Findings<'_>,
     ) -> Result<Pinned> {
         let trusted = store.approvals();
-        let releases = Releases { store, trusted: &trusted, now: self.context.now };
+        let releases = Releases {
+            store,
+            trusted: &trusted,
+            now: self.context.now,
+        };
         let pin = |unit: &Unit, found: &ImageUse<'a>| {
             releases.pin(found, self.remembered(unit, found), &findings.digests)
         };
@@ -153,8 +182,9 @@ impl<'a, 'run> Run<'a, 'run> {
                 match pin(unit, found) {
                     Ok(Some(_)) => changing.extend([(unit.target, unit.name.clone())]),
                     Ok(None) => {}
-                    Err(error) => errors
-                        .push(Error::refused([error.at(self.sources.locate(unit, &found.text))])),
+                    Err(error) => errors.push(Error::refused([
+                        error.at(self.sources.locate(unit, &found.text))
+                    ])),
                 }
             }
         }
@@ -164,8 +194,12 @@ impl<'a, 'run> Run<'a, 'run> {
             if !changing.contains(&(unit.target, unit.name.clone())) {
                 return Vec::new();
             }
-            let uses = finders[unit.target].in_object(unit, object).into_iter().flatten();
-            uses.filter_map(|(image, found)| Some((image, pin(unit, &found).ok()??))).collect()
+            let uses = finders[unit.target]
+                .in_object(unit, object)
+                .into_iter()
+                .flatten();
+            uses.filter_map(|(image, found)| Some((image, pin(unit, &found).ok()??)))
+                .collect()
         };
         self.sources.pin(&choose, self.context)
     }
@@ -200,21 +234,31 @@ impl<'a, 'run> Run<'a, 'run> {
             for (repository, now) in by_repository(after.iter().filter(is_named)) {
                 // On a source's first run, a digest beside a raised tag is all that says what it ran.
                 let digests =
-                    written.remove(repository).into_iter().flatten().filter_map(|image| {
-                        let is_replaced = !now.iter().any(|kept| kept.digest() == image.digest());
-                        image.digest().filter(|_| is_replaced).map(|_| image.normal())
-                    });
-                let earlier = old
-                    .get(repository, source)
-                    .cloned()
-                    .unwrap_or(Pins { now: digests.collect(), before: Vec::new() });
+                    written
+                        .remove(repository)
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|image| {
+                            let is_replaced =
+                                !now.iter().any(|kept| kept.digest() == image.digest());
+                            image
+                                .digest()
+                                .filter(|_| is_replaced)
+                                .map(|_| image.normal())
+                        });
+                let earlier = old.get(repository, source).cloned().unwrap_or(Pins {
+                    now: digests.collect(),
+                    before: Vec::new(),
+                });
                 let mut replaced = earlier.now.difference(&now);
-                report.releases.extend(now.difference(&earlier.now).map(|image| Release {
-                    target: finder.target.name.clone(),
-                    source: source.clone(),
-                    image: image.clone(),
-                    previous: replaced.next().cloned(),
-                }));
+                report
+                    .releases
+                    .extend(now.difference(&earlier.now).map(|image| Release {
+                        target: finder.target.name.clone(),
+                        source: source.clone(),
+                        image: image.clone(),
+                        previous: replaced.next().cloned(),
+                    }));
                 history.insert(repository.clone(), source, earlier.followed_by(now));
             }
         }
@@ -231,24 +275,41 @@ impl<'a, 'run> Run<'a, 'run> {
         store: &mut Store<'a>,
         report: &mut Report,
     ) {
-        let due = store
-            .policies
+        let due = store.policies.iter().filter(|policy| {
+            approved
+                .iter()
+                .any(|(approving, _)| approving.id == policy.id)
+        });
+        let due: Vec<_> = due
+            .filter_map(|policy| Some((policy, Keep::of(policy)?)))
+            .collect();
+        if let Some(source) = sources
             .iter()
-            .filter(|policy| approved.iter().any(|(approving, _)| approving.id == policy.id));
-        let due: Vec<_> = due.filter_map(|policy| Some((policy, Keep::of(policy)?))).collect();
-        if let Some(source) =
-            sources.iter().find(|source| !source.is_whole()).filter(|_| !due.is_empty())
+            .find(|source| !source.is_whole())
+            .filter(|_| !due.is_empty())
         {
             let message = format!(
                 "{} could not be rendered wholly, so no old approval was removed",
                 source.unit.name
             );
-            return report.remarks.push(Diagnostic::warning(Code::NotRendered, message));
+            return report
+                .remarks
+                .push(Diagnostic::warning(Code::NotRendered, message));
         }
         let mut used = Used::default();
-        used.extend(sources.iter().flat_map(|source| &source.uses).map(ImageUse::identity));
+        used.extend(
+            sources
+                .iter()
+                .flat_map(|source| &source.uses)
+                .map(ImageUse::identity),
+        );
         for (file, new) in self.histories.iter().zip(histories) {
-            used.extend(file.history.iter().flat_map(|(.., pins)| &pins.now).cloned());
+            used.extend(
+                file.history
+                    .iter()
+                    .flat_map(|(.., pins)| &pins.now)
+                    .cloned(),
+            );
             used.extend(
                 new.as_ref()
                     .unwrap_or(&file.history)
@@ -258,17 +319,29 @@ impl<'a, 'run> Run<'a, 'run> {
             );
         }
         for (policy, keep) in due {
-            let of_policy = approved.iter().filter(|(approving, _)| approving.id == policy.id);
+            let of_policy = approved
+                .iter()
+                .filter(|(approving, _)| approving.id == policy.id);
             let repositories: HashSet<_> = of_policy.map(|(_, repository)| repository).collect();
             // Any other lock may be another approver's, and could not be signed again.
-            let Ok(place) = store.destination(policy, None) else { continue };
-            let outdated =
-                Pruner { store, used: &used, now: self.context.now }.outdated(policy, place, keep);
-            for entry in
-                outdated.into_iter().filter(|entry| repositories.contains(&entry.repository))
+            let Ok(place) = store.destination(policy, None) else {
+                continue;
+            };
+            let outdated = Pruner {
+                store,
+                used: &used,
+                now: self.context.now,
+            }
+            .outdated(policy, place, keep);
+            for entry in outdated
+                .into_iter()
+                .filter(|entry| repositories.contains(&entry.repository))
             {
                 report.removed.extend(
-                    store.remove(place, &entry).into_iter().map(|file| (file, entry.clone())),
+                    store
+                        .remove(place, &entry)
+                        .into_iter()
+                        .map(|file| (file, entry.clone())),
                 );
             }
         }
@@ -286,8 +359,11 @@ impl<'a, 'run> Run<'a, 'run> {
             .filter(|source| source.finder.target.name == finder.target.name)
             .map(|source| source.unit)
             .collect();
-        let mut judge =
-            Judge::new(trusted, &finder.target.options.for_compiler()?, self.context.now)?;
+        let mut judge = Judge::new(
+            trusted,
+            &finder.target.options.for_compiler()?,
+            self.context.now,
+        )?;
         judge.places = Places::AlsoKnown;
         for unit in &units {
             judge.manifests(unit.inputs(), &finder.scope(unit))?;
@@ -303,7 +379,10 @@ impl<'a, 'run> Run<'a, 'run> {
                     .at(finder.target.location.clone()),
             );
         }
-        let placed = verdicts.results.iter_mut().flat_map(|result| &mut result.diagnostics);
+        let placed = verdicts
+            .results
+            .iter_mut()
+            .flat_map(|result| &mut result.diagnostics);
         placed
             .chain(&mut verdicts.remarks)
             .for_each(|diagnostic| self.relocate(diagnostic, &units));
@@ -314,7 +393,9 @@ impl<'a, 'run> Run<'a, 'run> {
 
     /// Moves a diagnostic from rendered text, which nobody sees, to the repository's own file.
     fn relocate(&self, diagnostic: &mut Diagnostic, units: &[&Unit]) {
-        let Some(location) = diagnostic.location.clone() else { return };
+        let Some(location) = diagnostic.location.clone() else {
+            return;
+        };
         let holds = |input: &crate::inputs::Input| Arc::ptr_eq(&input.source, location.source());
         let Some((unit, input)) = units
             .iter()
@@ -325,7 +406,10 @@ impl<'a, 'run> Run<'a, 'run> {
         let text = &location.source().text()[location.span()];
         // The deploying tool fills it in, and the source's own warning says that it was not seen.
         if is_placeholder(text)
-            && unit.diagnostics().iter().any(|warning| warning.code == Code::UnsetVariable)
+            && unit
+                .diagnostics()
+                .iter()
+                .any(|warning| warning.code == Code::UnsetVariable)
         {
             diagnostic.finding.severity = diagnostic.severity.min(Severity::Warning);
         }
@@ -350,12 +434,18 @@ impl<'a, 'run> Run<'a, 'run> {
             .zip(histories)
             .filter_map(|(file, new)| Some((&file.path, file.update(new.as_ref()?)?)));
         let updates: Vec<_> = updates.collect();
-        report.changed.extend(pinned.edits.iter().map(|edit| edit.path.clone()));
-        report.changed.extend(updates.iter().map(|(path, _)| (*path).clone()));
+        report
+            .changed
+            .extend(pinned.edits.iter().map(|edit| edit.path.clone()));
+        report
+            .changed
+            .extend(updates.iter().map(|(path, _)| (*path).clone()));
         for plan in plans {
-            report
-                .changed
-                .extend(plan.changed().chain(plan.removed()).map(|name| plan.folder().join(name)));
+            report.changed.extend(
+                plan.changed()
+                    .chain(plan.removed())
+                    .map(|name| plan.folder().join(name)),
+            );
         }
         if self.options.check {
             report.remarks.extend(
@@ -369,7 +459,9 @@ impl<'a, 'run> Run<'a, 'run> {
         }
 
         report.approvals.written = store.save(&self.options.signing, self.context)?;
-        report.changed.splice(..0, report.approvals.written.iter().map(Into::into));
+        report
+            .changed
+            .splice(..0, report.approvals.written.iter().map(Into::into));
         for (path, text) in updates {
             files::write_atomic(path, text.as_bytes())?;
         }
@@ -395,10 +487,14 @@ fn by_repository<'u, 'a: 'run, 'run: 'u>(
     sources: impl Iterator<Item = &'u Surveyed<'a, 'run>>,
 ) -> BTreeMap<&'u Repository, BTreeSet<Reference>> {
     let mut images: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for found in
-        sources.flat_map(|source| &source.uses).filter(|found| found.demanding().next().is_some())
+    for found in sources
+        .flat_map(|source| &source.uses)
+        .filter(|found| found.demanding().next().is_some())
     {
-        images.entry(found.image.repository()).or_default().insert(found.identity());
+        images
+            .entry(found.image.repository())
+            .or_default()
+            .insert(found.identity());
     }
     images
 }

@@ -26,13 +26,20 @@ pub(super) struct ImageUse<'a> {
 
 impl<'a> ImageUse<'a> {
     pub(super) fn setting(&self, now: Timestamp) -> Setting<'_> {
-        Setting { namespace: &self.namespace, used_in: self.used_in, now }
+        Setting {
+            namespace: &self.namespace,
+            used_in: self.used_in,
+            now,
+        }
     }
 
     /// The policies under which it needs a digest, or an approval.
     pub(super) fn demanding(&self) -> impl Iterator<Item = &'a LoadedPolicy> {
         let demands = |policy: &&LoadedPolicy| {
-            !matches!(policy.lookup(&self.image, &self.namespace, self.used_in), Lookup::Skip)
+            !matches!(
+                policy.lookup(&self.image, &self.namespace, self.used_in),
+                Lookup::Skip
+            )
         };
         self.policies.iter().copied().filter(demands)
     }
@@ -79,10 +86,17 @@ impl<'a, 'run> Finder<'a, 'run> {
         object: &Object,
     ) -> Result<Vec<(Image, ImageUse<'a>)>, Diagnostic> {
         let scope = self.scope(unit);
-        let declared = self.target.policies.iter().flat_map(|policy| &policy.image_paths);
+        let declared = self
+            .target
+            .policies
+            .iter()
+            .flat_map(|policy| &policy.image_paths);
         let mut uses = Vec::new();
         for image in Places::AlsoKnown.images(object, declared)? {
-            let Some(reference) = image.reference().ok().filter(|_| !object.is_parameter(&image))
+            let Some(reference) = image
+                .reference()
+                .ok()
+                .filter(|_| !object.is_parameter(&image))
             else {
                 continue;
             };
@@ -143,16 +157,30 @@ pub(super) fn survey<'a, 'run>(
 ) -> Vec<Surveyed<'a, 'run>> {
     let survey = |unit: &'run Unit| {
         let finder = &finders[unit.target];
-        let failed = unit.diagnostics().into_iter().filter(Diagnostic::is_error).map(|error| {
-            match error.code {
-                // A chart that could not be fetched may be there on the next try.
-                Code::ToolFailed => Error::unknown([error]),
-                _ => Error::from(error),
-            }
-        });
+        let failed = unit
+            .diagnostics()
+            .into_iter()
+            .filter(Diagnostic::is_error)
+            .map(|error| {
+                match error.code {
+                    // A chart that could not be fetched may be there on the next try.
+                    Code::ToolFailed => Error::unknown([error]),
+                    _ => Error::from(error),
+                }
+            });
         match Error::all(failed).and_then(|()| finder.in_unit(unit)) {
-            Ok(uses) => Surveyed { unit, finder, uses, error: None },
-            Err(error) => Surveyed { unit, finder, uses: Vec::new(), error: Some(error) },
+            Ok(uses) => Surveyed {
+                unit,
+                finder,
+                uses,
+                error: None,
+            },
+            Err(error) => Surveyed {
+                unit,
+                finder,
+                uses: Vec::new(),
+                error: Some(error),
+            },
         }
     };
     units.par_iter().map(survey).collect()

@@ -69,8 +69,16 @@ impl World {
         ] {
             layers.extend(FORMATS.map(|format| evidence.layer(format)));
         }
-        let mut world = Self { policy, trust, image: image.clone(), signed: BTreeSet::new() };
-        for Layer { bytes, annotations, .. } in layers {
+        let mut world = Self {
+            policy,
+            trust,
+            image: image.clone(),
+            signed: BTreeSet::new(),
+        };
+        for Layer {
+            bytes, annotations, ..
+        } in layers
+        {
             let input = [format!("{}\n", json!(annotations)).into_bytes(), bytes].concat();
             let payloads = world.trusted_in(&input);
             assert!(!payloads.is_empty(), "a seed does not verify");
@@ -93,7 +101,10 @@ impl World {
 /// The corpus is the folder `envelope`, if there is one here.
 fn seed(input: &[u8]) {
     let name = Digest::of(input);
-    drop(std::fs::write(format!("envelope/{}", name.sha256_hex().unwrap()), input));
+    drop(std::fs::write(
+        format!("envelope/{}", name.sha256_hex().unwrap()),
+        input,
+    ));
 }
 
 libfuzzer_sys::fuzz_target!(init: LazyLock::force(&WORLD), |input: &[u8]| {

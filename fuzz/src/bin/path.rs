@@ -6,7 +6,9 @@ use preclear_model::yaml::{self, Found, Path};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (path, document) = text.split_once('\n').unwrap_or((text, ""));
-    let Ok(path) = path.parse::<Path>() else { return };
+    let Ok(path) = path.parse::<Path>() else {
+        return;
+    };
     for node in yaml::manifests(&Source::new("input", document)).flatten() {
         drop(path.select(&Found::root(node)));
     }

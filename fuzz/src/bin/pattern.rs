@@ -6,9 +6,15 @@ use preclear_model::image::{Pattern, Repository};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut lines = text.lines();
     let mut next = || lines.next().unwrap_or_default();
-    let Ok(wide) = next().parse::<Pattern>() else { return };
-    let Ok(narrow) = next().parse::<Pattern>() else { return };
-    let Ok(repository) = next().parse::<Repository>() else { return };
+    let Ok(wide) = next().parse::<Pattern>() else {
+        return;
+    };
+    let Ok(narrow) = next().parse::<Pattern>() else {
+        return;
+    };
+    let Ok(repository) = next().parse::<Repository>() else {
+        return;
+    };
     drop(wide.to_regex());
     if narrow.matches(&repository) {
         let is_in_both = wide.matches(&repository);

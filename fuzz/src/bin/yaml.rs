@@ -16,7 +16,9 @@ fn check_spans(node: &Node, text: &str) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok((source, _)) = text::decode("input", bytes.to_vec()) else { return };
+    let Ok((source, _)) = text::decode("input", bytes.to_vec()) else {
+        return;
+    };
     for document in yaml::documents(&source).chain(yaml::manifests(&source)) {
         match document {
             Ok(node) => {

@@ -15,7 +15,11 @@ const CREATED: &str = "config.created";
 pub(super) fn is_about_config(atom: &Atom) -> bool {
     matches!(
         atom,
-        Atom::Condition(Document::Config, _) | Atom::OlderThan { document: Document::Config, .. }
+        Atom::Condition(Document::Config, _)
+            | Atom::OlderThan {
+                document: Document::Config,
+                ..
+            }
     )
 }
 
@@ -39,7 +43,11 @@ pub(super) fn rule(
     }
     notes.stricter(at, "an image's config is now read by `preclear approve`, for every platform, so these images need an approved digest");
     let demand = !Formula::any(others);
-    let condition = if demand == Formula::TRUE { None } else { Some(to_cel(&demand)?) };
+    let condition = if demand == Formula::TRUE {
+        None
+    } else {
+        Some(to_cel(&demand)?)
+    };
     Ok(Rule {
         image_config: Some(ImageConfig { condition, max_age }),
         ..region.rule(Admit::Approved)

@@ -28,23 +28,36 @@ pub(crate) fn images(exempt: &Formula, at: Field<'_>, notes: &mut Notes) -> Read
             }
 
             let repository = region.repository().ok_or_else(inexact)?;
-            let mut tags: Vec<_> =
-                tag_sets(&endings.tag)?.into_iter().map(|set| set.glob).collect();
+            let mut tags: Vec<_> = tag_sets(&endings.tag)?
+                .into_iter()
+                .map(|set| set.glob)
+                .collect();
             if tags.iter().any(|tag| has_wildcard(tag)) {
                 return Err(inexact());
             }
             if endings.bare != holds_for_tag(&endings.tag, "latest") {
-                notes.looser(at, "an image with no tag and one with `latest` are now exempt alike");
+                notes.looser(
+                    at,
+                    "an image with no tag and one with `latest` are now exempt alike",
+                );
                 tags.push("latest".into());
             }
             if endings.digest || endings.both != Formula::FALSE {
-                notes.stricter(at, "an exempt tag is no longer exempt when a digest follows it");
+                notes.stricter(
+                    at,
+                    "an exempt tag is no longer exempt when a digest follows it",
+                );
             }
             images.extend(tags.iter().map(|tag| format!("{repository}:{tag}")));
 
             for (atom, value) in region.formula.literals() {
-                let (Atom::Digest(digest), true) = (atom, value) else { continue };
-                notes.looser(at, "an exempt digest is now exempt with any tag before it, or none");
+                let (Atom::Digest(digest), true) = (atom, value) else {
+                    continue;
+                };
+                notes.looser(
+                    at,
+                    "an exempt digest is now exempt with any tag before it, or none",
+                );
                 images.push(format!("{repository}@{digest}"));
             }
         }

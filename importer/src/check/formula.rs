@@ -133,7 +133,11 @@ impl Formula {
                 kept.push(part);
             }
         }
-        if kept.len() == 1 { kept.remove(0) } else { Self::All(kept) }
+        if kept.len() == 1 {
+            kept.remove(0)
+        } else {
+            Self::All(kept)
+        }
     }
 
     pub(crate) fn any(parts: impl IntoIterator<Item = Self>) -> Self {
@@ -149,15 +153,27 @@ impl Formula {
     }
 
     pub(crate) fn some_image(lists: Lists, body: Self) -> Self {
-        if body == Self::FALSE { body } else { Atom::SomeImage(lists, Box::new(body)).into() }
+        if body == Self::FALSE {
+            body
+        } else {
+            Atom::SomeImage(lists, Box::new(body)).into()
+        }
     }
 
     pub(crate) fn conjuncts(self) -> Vec<Self> {
-        if let Self::All(parts) = self { parts } else { vec![self] }
+        if let Self::All(parts) = self {
+            parts
+        } else {
+            vec![self]
+        }
     }
 
     pub(crate) fn disjuncts(self) -> Vec<Self> {
-        if let Self::Any(parts) = self { parts } else { vec![self] }
+        if let Self::Any(parts) = self {
+            parts
+        } else {
+            vec![self]
+        }
     }
 
     /// Each atom with the value that it is asked to have. It does not look inside `SomeImage`.

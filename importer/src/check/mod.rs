@@ -74,7 +74,11 @@ impl Part {
 
     /// Rules that differ only in their images become one.
     fn add(&mut self, rule: Rule) {
-        match self.rules.iter_mut().find(|earlier| earlier.differs_only_in_images(&rule)) {
+        match self
+            .rules
+            .iter_mut()
+            .find(|earlier| earlier.differs_only_in_images(&rule))
+        {
             Some(earlier) => earlier.images.extend(rule.images),
             None => self.rules.push(rule),
         }
@@ -83,7 +87,10 @@ impl Part {
 
 impl Region {
     fn rule(&self, admit: Admit) -> Rule {
-        Rule { exclude: self.exclude.clone(), ..Rule::new("", vec![self.images.clone()], admit) }
+        Rule {
+            exclude: self.exclude.clone(),
+            ..Rule::new("", vec![self.images.clone()], admit)
+        }
     }
 }
 
@@ -135,7 +142,10 @@ pub(crate) fn narrowed(
     }
     let places =
         places.unwrap_or_else(|why| vec![(Place::default(), why.report_condition(at, notes))]);
-    let parts = places.into_iter().map(|(place, _)| Part { place, ..Part::default() });
+    let parts = places.into_iter().map(|(place, _)| Part {
+        place,
+        ..Part::default()
+    });
     fill(blanks, "", parts.collect(), &Notes::default())
 }
 
@@ -153,9 +163,14 @@ pub(crate) fn fill(
         for part in &parts {
             let mut draft = blank.clone();
             part.place.narrow(&mut draft.scope);
-            draft.exceptions.extend(Exception::everywhere(part.references.clone()));
+            draft
+                .exceptions
+                .extend(Exception::everywhere(part.references.clone()));
             draft.revoked.clone_from(&part.revoked);
-            let named = part.rules.iter().map(|rule| Rule { name: name.into(), ..rule.clone() });
+            let named = part.rules.iter().map(|rule| Rule {
+                name: name.into(),
+                ..rule.clone()
+            });
             draft.add(named.collect(), notes.clone());
             drafts.push(draft);
         }
@@ -167,7 +182,9 @@ pub(crate) fn fill(
 pub(crate) fn parts(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Vec<Part>> {
     let exact = pod::approximate(refusal, at, notes);
     if exact == Formula::FALSE && refusal.can_hold() {
-        return Err(Unreadable::because("a rule cannot tell what it refuses from what it admits"));
+        return Err(Unreadable::because(
+            "a rule cannot tell what it refuses from what it admits",
+        ));
     }
     let mut parts: Vec<Part> = Vec::new();
     for reason in reasons(exact) {
@@ -178,7 +195,10 @@ pub(crate) fn parts(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read
         };
         for (place, formula) in placed {
             for reason in reasons(formula) {
-                let mut part = Part { place: place.clone(), ..Part::default() };
+                let mut part = Part {
+                    place: place.clone(),
+                    ..Part::default()
+                };
                 for region in regions::of(&reason)? {
                     refuse(&region, &mut part, at, notes)?;
                 }
@@ -193,8 +213,10 @@ pub(crate) fn parts(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read
 /// "no tag" and "the tag `latest`" are one rule.
 fn reasons(refusal: Formula) -> Vec<Formula> {
     let is_particular = |atom: &Atom| atom.is_scope() || matches!(atom, Atom::Repository(_));
-    let (mut reasons, general): (Vec<_>, Vec<_>) =
-        refusal.disjuncts().into_iter().partition(|reason| reason.mentions(is_particular));
+    let (mut reasons, general): (Vec<_>, Vec<_>) = refusal
+        .disjuncts()
+        .into_iter()
+        .partition(|reason| reason.mentions(is_particular));
     if !general.is_empty() {
         reasons.push(Formula::any(general));
     }
@@ -206,7 +228,9 @@ fn join(parts: &mut Vec<Part>, new: Part) {
     let fits = |part: &&mut Part| {
         part.place == new.place && part.references.is_empty() && new.references.is_empty()
     };
-    let Some(part) = parts.iter_mut().find(fits) else { return parts.push(new) };
+    let Some(part) = parts.iter_mut().find(fits) else {
+        return parts.push(new);
+    };
     new.rules.into_iter().for_each(|rule| part.add(rule));
     part.revoked.extend(new.revoked);
 }
@@ -226,16 +250,24 @@ fn fits_only_in(refusal: &Formula) -> Read<bool> {
 
 /// The namespaces of a formula that says "in none of these".
 fn only_in(refusal: &Formula) -> Option<Vec<String>> {
-    let each = refusal.clone().conjuncts().into_iter().map(|part| match part {
-        Formula::Is(Atom::Namespace(glob), false) => Some(glob),
-        _ => None,
-    });
-    each.collect::<Option<Vec<_>>>().filter(|globs| !globs.is_empty())
+    let each = refusal
+        .clone()
+        .conjuncts()
+        .into_iter()
+        .map(|part| match part {
+            Formula::Is(Atom::Namespace(glob), false) => Some(glob),
+            _ => None,
+        });
+    each.collect::<Option<Vec<_>>>()
+        .filter(|globs| !globs.is_empty())
 }
 
 fn refuse(region: &Region, part: &mut Part, at: Field<'_>, notes: &mut Notes) -> Read<()> {
     if let Some(only_in) = only_in(&region.formula) {
-        part.add(Rule { only_in, ..region.rule(Admit::Any) });
+        part.add(Rule {
+            only_in,
+            ..region.rule(Admit::Any)
+        });
         return Ok(());
     }
     let reasons = region.formula.clone().disjuncts().into_iter();
@@ -245,13 +277,17 @@ fn refuse(region: &Region, part: &mut Part, at: Field<'_>, notes: &mut Notes) ->
     if of_reference
         .mentions(|atom| !matches!(atom, Atom::Tag(_) | Atom::HasDigest | Atom::Digest(_)))
     {
-        return Err(Unreadable::because("it asks for more than a name, tag, digest or config"));
+        return Err(Unreadable::because(
+            "it asks for more than a name, tag, digest or config",
+        ));
     }
     let listed_before = part.references.len();
     tags::refuse(region, &of_reference, part, at, notes)?;
     if !of_config.is_empty() {
         if part.references.len() > listed_before {
-            return Err(Unreadable::because("it checks the config of images that it lists by tag"));
+            return Err(Unreadable::because(
+                "it checks the config of images that it lists by tag",
+            ));
         }
         part.add(config::rule(region, of_config, at, notes)?);
     }

@@ -77,7 +77,14 @@ pub(super) fn of_globs(a: &str, b: &str) -> Option<Vec<String>> {
             }
         }
     }
-    Some(known.get(&(0, 0)).into_iter().flatten().map(|glob| text(glob)).collect())
+    Some(
+        known
+            .get(&(0, 0))
+            .into_iter()
+            .flatten()
+            .map(|glob| text(glob))
+            .collect(),
+    )
 }
 
 /// What both globs can match next, and how many tokens of each that uses up.
@@ -95,7 +102,10 @@ fn steps(a: Option<Token>, b: Option<Token>) -> Vec<(Option<Token>, (usize, usiz
         (false, false) => {
             let agree = a == b || a.max(b) == Some(Token::AnyCharacter);
             let token = a.min(b).filter(|_| agree);
-            token.map(|token| (Some(token), (1, 1))).into_iter().collect()
+            token
+                .map(|token| (Some(token), (1, 1)))
+                .into_iter()
+                .collect()
         }
     }
 }

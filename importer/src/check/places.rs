@@ -39,10 +39,13 @@ pub(crate) fn of(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
     let mut places = Vec::new();
     let mut splits = 0;
     while let Some((place, formula)) = pending.pop() {
-        let label = formula.literals().into_iter().find_map(|(atom, _)| match atom {
-            Atom::Label(owner, requirement) => Some((atom, *owner, requirement.clone())),
-            _ => None,
-        });
+        let label = formula
+            .literals()
+            .into_iter()
+            .find_map(|(atom, _)| match atom {
+                Atom::Label(owner, requirement) => Some((atom, *owner, requirement.clone())),
+                _ => None,
+            });
         let Some((label, owner, requirement)) = label else {
             places.extend((formula != Formula::FALSE).then_some((place, formula)));
             continue;
@@ -54,17 +57,23 @@ pub(crate) fn of(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
         for (value, requirement) in [(false, requirement.clone().negated()), (true, requirement)] {
             let mut place = place.clone();
             place.labels.push((owner, requirement));
-            pending.push((place, formula.given(|atom| (atom == label).then_some(value))));
+            pending.push((
+                place,
+                formula.given(|atom| (atom == label).then_some(value)),
+            ));
         }
     }
     Ok(places)
 }
 
 fn by_namespace(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
-    let named = formula.literals().into_iter().filter_map(|(atom, _)| match atom {
-        Atom::Namespace(glob) => Some(glob.clone()),
-        _ => None,
-    });
+    let named = formula
+        .literals()
+        .into_iter()
+        .filter_map(|(atom, _)| match atom {
+            Atom::Namespace(glob) => Some(glob.clone()),
+            _ => None,
+        });
     let (globs, names): (Vec<_>, Vec<_>) = named.partition(|glob| has_wildcard(glob));
     let matching = |matches: &dyn Fn(&str) -> bool| {
         formula.given(|atom| match atom {
@@ -87,13 +96,22 @@ fn by_namespace(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
         }
     }
 
-    let elsewhere = Place { excluded: [globs, names.clone()].concat(), ..Place::default() };
+    let elsewhere = Place {
+        excluded: [globs, names.clone()].concat(),
+        ..Place::default()
+    };
     let mut places: Vec<(Place, Formula)> = Vec::new();
     for name in names {
         let there = matching(&|glob| wildcard_matches(glob, &name));
         match places.iter_mut().find(|(_, formula)| *formula == there) {
             Some((place, _)) => place.namespaces.push(name),
-            None => places.push((Place { namespaces: vec![name], ..Place::default() }, there)),
+            None => places.push((
+                Place {
+                    namespaces: vec![name],
+                    ..Place::default()
+                },
+                there,
+            )),
         }
     }
     places.insert(0, (elsewhere, matching(&|_| false)));

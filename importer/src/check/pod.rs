@@ -14,15 +14,22 @@ pub(crate) fn each_image(refusal: &Formula, at: Field<'_>, notes: &mut Notes) ->
     let refused_anyway = whatever_the_images(&full);
     if refused_anyway != whatever_the_images(&with_lists(false)) {
         if refused_anyway != Formula::FALSE {
-            return Err(Unreadable::because("it depends on which lists of containers a Pod has"));
+            return Err(Unreadable::because(
+                "it depends on which lists of containers a Pod has",
+            ));
         }
-        notes.looser(at, "this also refused a Pod for having no init or ephemeral containers");
+        notes.looser(
+            at,
+            "this also refused a Pod for having no init or ephemeral containers",
+        );
     }
 
     let mut skips_a_list = false;
     let mut spares_the_pod = false;
     for (atom, value) in full.literals() {
-        let Atom::SomeImage(lists, _) = atom else { continue };
+        let Atom::SomeImage(lists, _) = atom else {
+            continue;
+        };
         skips_a_list |= *lists != Lists::ALL;
         spares_the_pod |= !value;
     }
@@ -121,12 +128,15 @@ fn images_needed(formula: &Formula) -> (usize, usize) {
             let count = usize::from(*value && is_image(atom));
             (count, count)
         }
-        Formula::All(parts) => {
-            parts.iter().map(images_needed).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
-        }
+        Formula::All(parts) => parts
+            .iter()
+            .map(images_needed)
+            .fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1)),
         Formula::Any(parts) => {
             let counts = parts.iter().map(images_needed);
-            counts.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
+            counts
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+                .unwrap_or_default()
         }
     }
 }

@@ -16,7 +16,11 @@ pub(crate) struct Region {
 }
 
 pub(crate) fn of(formula: &Formula) -> Read<Vec<Region>> {
-    let whole = |images| Region { images, exclude: Vec::new(), formula: formula.clone() };
+    let whole = |images| Region {
+        images,
+        exclude: Vec::new(),
+        formula: formula.clone(),
+    };
     let mut pending: Vec<Region> = every_image().into_iter().map(whole).collect();
     let mut regions = Vec::new();
     let mut visited = 0;
@@ -85,10 +89,13 @@ impl Region {
 }
 
 fn first_pattern(formula: &Formula) -> Option<Pattern> {
-    formula.literals().into_iter().find_map(|(atom, _)| match atom {
-        Atom::Repository(pattern) => Some(pattern.clone()),
-        _ => None,
-    })
+    formula
+        .literals()
+        .into_iter()
+        .find_map(|(atom, _)| match atom {
+            Atom::Repository(pattern) => Some(pattern.clone()),
+            _ => None,
+        })
 }
 
 fn too_many() -> Unreadable {

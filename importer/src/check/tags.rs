@@ -69,11 +69,16 @@ pub(super) fn tag_sets(formula: &Formula) -> Read<Vec<TagSet>> {
         let mut unwanted = Vec::new();
         for (atom, value) in term {
             let Atom::Tag(next) = atom else {
-                return Err(Unreadable::because("it mixes a tag or digest with another condition"));
+                return Err(Unreadable::because(
+                    "it mixes a tag or digest with another condition",
+                ));
             };
             if value {
                 let shared = globs.iter().map(|glob| shared_tags(glob, next));
-                globs = shared.collect::<Option<Vec<_>>>().ok_or_else(too_many)?.concat();
+                globs = shared
+                    .collect::<Option<Vec<_>>>()
+                    .ok_or_else(too_many)?
+                    .concat();
                 globs.truncate(MAX_SETS + 1);
             } else {
                 unwanted.push(next);
@@ -82,13 +87,21 @@ pub(super) fn tag_sets(formula: &Formula) -> Read<Vec<TagSet>> {
         if sets.len() + globs.len() > MAX_SETS {
             return Err(too_many());
         }
-        sets.extend(globs.into_iter().filter_map(|glob| without(glob, &unwanted)));
+        sets.extend(
+            globs
+                .into_iter()
+                .filter_map(|glob| without(glob, &unwanted)),
+        );
     }
     Ok(sets)
 }
 
 fn shared_tags(a: &str, b: &str) -> Option<Vec<String>> {
-    if a == "*" { Some(vec![b.into()]) } else { overlap::of_globs(a, b) }
+    if a == "*" {
+        Some(vec![b.into()])
+    } else {
+        overlap::of_globs(a, b)
+    }
 }
 
 /// `None` if no tag is left.
@@ -127,8 +140,11 @@ pub(super) fn refuse(
     let refused = Endings::of(formula, None);
     let needs_digest = refused.bare && !exceeds(&Formula::TRUE, &refused.tag)?;
     let takes_no_digest = refused.digest && !exceeds(&Formula::TRUE, &refused.both)?;
-    let listed =
-        if takes_no_digest { exact_references(region, &refused, at, notes)? } else { None };
+    let listed = if takes_no_digest {
+        exact_references(region, &refused, at, notes)?
+    } else {
+        None
+    };
 
     if let Some(references) = listed {
         part.references.extend(references);
@@ -139,10 +155,14 @@ pub(super) fn refuse(
         }
         limit_tags(region.rule(Admit::Pinned), &refused.both, part)?;
     } else {
-        let tags =
-            refused.tag.clone().or(Formula::from(refused.bare).and(Atom::Tag(LATEST.into())));
+        let tags = refused
+            .tag
+            .clone()
+            .or(Formula::from(refused.bare).and(Atom::Tag(LATEST.into())));
         if tags == Formula::FALSE && takes_no_digest {
-            return Err(Unreadable::because("it refuses an image for having a digest"));
+            return Err(Unreadable::because(
+                "it refuses an image for having a digest",
+            ));
         }
         note_endings(&refused, &tags, at, notes)?;
         limit_tags(region.rule(Admit::Any), &tags, part)?;
@@ -162,20 +182,32 @@ fn exact_references(
     if tags.is_empty() && refused.bare {
         return Ok(Some(Vec::new()));
     }
-    let Some(repository) = region.repository() else { return Ok(None) };
+    let Some(repository) = region.repository() else {
+        return Ok(None);
+    };
     if tags.iter().any(|tag| has_wildcard(tag)) {
         return Ok(None);
     }
     if tags.contains(&LATEST) == refused.bare {
-        notes.looser(at, "an image with no tag and one with `latest` now pass alike");
+        notes.looser(
+            at,
+            "an image with no tag and one with `latest` now pass alike",
+        );
         tags.push(LATEST);
     }
-    Ok(Some(tags.iter().map(|tag| format!("{repository}:{tag}")).collect()))
+    Ok(Some(
+        tags.iter()
+            .map(|tag| format!("{repository}:{tag}"))
+            .collect(),
+    ))
 }
 
 fn note_endings(refused: &Endings, tags: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<()> {
     if refused.bare != holds_for_tag(&refused.tag, LATEST) {
-        notes.stricter(at, "an image with no tag and one with `latest` are now refused alike");
+        notes.stricter(
+            at,
+            "an image with no tag and one with `latest` are now refused alike",
+        );
     }
     if refused.digest {
         notes.looser(at, DIGEST_ALONE);
@@ -184,7 +216,10 @@ fn note_endings(refused: &Endings, tags: &Formula, at: Field<'_>, notes: &mut No
         notes.stricter(at, TAG_BESIDE_DIGEST);
     }
     if exceeds(&refused.both, tags)? {
-        notes.looser(at, "a tag that passes now also passes when a digest follows it");
+        notes.looser(
+            at,
+            "a tag that passes now also passes when a digest follows it",
+        );
     }
     Ok(())
 }
@@ -194,11 +229,18 @@ fn limit_tags(mut rule: Rule, refused: &Formula, part: &mut Part) -> Read<()> {
         if set.except.is_empty() {
             rule.deny_tags.push(set.glob);
         } else if set.glob != "*" {
-            return Err(Unreadable::because(format!("it refuses only some of `{}`", set.glob)));
+            return Err(Unreadable::because(format!(
+                "it refuses only some of `{}`",
+                set.glob
+            )));
         } else if rule.allow_tags.is_empty() {
             rule.allow_tags = set.except;
         } else {
-            part.add(Rule { allow_tags: set.except, deny_tags: Vec::new(), ..rule.clone() });
+            part.add(Rule {
+                allow_tags: set.except,
+                deny_tags: Vec::new(),
+                ..rule.clone()
+            });
         }
     }
     if rule.admit != Admit::Any || !rule.allow_tags.is_empty() || !rule.deny_tags.is_empty() {
@@ -224,10 +266,15 @@ fn named_digests(
             part.revoked.push(digest.clone());
         } else if usually.exceeds(&refused)? {
             let Some(repository) = region.repository() else {
-                return Err(Unreadable::because("it admits a digest in more than one repository"));
+                return Err(Unreadable::because(
+                    "it admits a digest in more than one repository",
+                ));
             };
             if refused.digest || refused.both != Formula::FALSE {
-                notes.looser(at, "a listed digest now passes with any tag before it, or none");
+                notes.looser(
+                    at,
+                    "a listed digest now passes with any tag before it, or none",
+                );
             }
             part.references.push(format!("{repository}@{digest}"));
         }

@@ -20,7 +20,11 @@ pub(crate) struct Data {
 
 impl Data {
     pub(crate) fn new(document: Document, cel: impl Into<String>) -> Self {
-        Self { document, cel: cel.into(), guards: Vec::new() }
+        Self {
+            document,
+            cel: cel.into(),
+            guards: Vec::new(),
+        }
     }
 
     /// Another value that is computed from the same document.
@@ -33,19 +37,29 @@ impl Data {
         let (cel, is_there) = if is_identifier(name) {
             (format!("{parent}.{name}"), format!("has({parent}.{name})"))
         } else {
-            (format!("{parent}[{}]", quoted(name)), format!("{} in {parent}", quoted(name)))
+            (
+                format!("{parent}[{}]", quoted(name)),
+                format!("{} in {parent}", quoted(name)),
+            )
         };
         self.step(cel, is_there)
     }
 
     pub(crate) fn index(&self, index: usize) -> Self {
-        self.step(format!("{}[{index}]", self.cel), format!("size({}) > {index}", self.cel))
+        self.step(
+            format!("{}[{index}]", self.cel),
+            format!("size({}) > {index}", self.cel),
+        )
     }
 
     fn step(&self, cel: String, is_there: String) -> Self {
         let mut guards = self.guards.clone();
         guards.push(format!("{is_there} && {cel} != null"));
-        Self { document: self.document.clone(), cel, guards }
+        Self {
+            document: self.document.clone(),
+            cel,
+            guards,
+        }
     }
 
     pub(crate) fn is_there(&self) -> Formula {
@@ -66,7 +80,10 @@ impl Data {
     }
 
     fn either(&self, holds: String, fails: String) -> Truth {
-        Truth { holds: self.condition(holds), fails: self.condition(fails) }
+        Truth {
+            holds: self.condition(holds),
+            fails: self.condition(fails),
+        }
     }
 
     // Kyverno converts between types where CEL does not. So both outcomes of each comparison below
@@ -75,8 +92,10 @@ impl Data {
     pub(crate) fn matches_any(&self, globs: &[String]) -> Truth {
         let cel = &self.cel;
         let choices: Vec<_> = globs.iter().map(|glob| wildcard_regex(glob)).collect();
-        let matches =
-            format!("{cel}.matches({})", quoted(&format!("^(?s:{})$", choices.join("|"))));
+        let matches = format!(
+            "{cel}.matches({})",
+            quoted(&format!("^(?s:{})$", choices.join("|")))
+        );
         let texts: Vec<_> = globs.iter().map(|glob| quoted(glob)).collect();
         let holds = match texts.as_slice() {
             [] => return false.into(),
@@ -88,26 +107,40 @@ impl Data {
     }
 
     pub(crate) fn equals_flag(&self, flag: bool) -> Truth {
-        self.either(format!("{} == {flag}", self.cel), format!("{} == {}", self.cel, !flag))
+        self.either(
+            format!("{} == {flag}", self.cel),
+            format!("{} == {}", self.cel, !flag),
+        )
     }
 
     pub(crate) fn equals_number(&self, number: &Number) -> Truth {
         let cel = &self.cel;
-        self.either(format!("{cel} == {number}"), format!("({cel} < {number} || {cel} > {number})"))
+        self.either(
+            format!("{cel} == {number}"),
+            format!("({cel} < {number} || {cel} > {number})"),
+        )
     }
 
     pub(crate) fn is_less(&self, number: &Number) -> Truth {
-        self.either(format!("{} < {number}", self.cel), format!("{} >= {number}", self.cel))
+        self.either(
+            format!("{} < {number}", self.cel),
+            format!("{} >= {number}", self.cel),
+        )
     }
 
     pub(crate) fn is_more(&self, number: &Number) -> Truth {
-        self.either(format!("{} > {number}", self.cel), format!("{} <= {number}", self.cel))
+        self.either(
+            format!("{} > {number}", self.cel),
+            format!("{} <= {number}", self.cel),
+        )
     }
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {
     name.starts_with(|character: char| !character.is_ascii_digit())
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+        && name
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || character == '_')
         && !RESERVED.split_whitespace().any(|word| word == name)
 }
 

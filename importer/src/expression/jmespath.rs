@@ -27,16 +27,22 @@ pub(crate) struct JmesPath {
 
 impl JmesPath {
     pub(crate) fn with(&self, name: &str, value: Value) -> Self {
-        Self { variables: self.variables.with(name, value), root: self.root.clone() }
+        Self {
+            variables: self.variables.with(name, value),
+            root: self.root.clone(),
+        }
     }
 
     /// A constant from a policy, with the variables in its texts filled in.
     pub(crate) fn fill(&self, json: &serde_json::Value) -> Read<Value> {
         match json {
             serde_json::Value::String(text) => self.template(text),
-            serde_json::Value::Array(items) => {
-                Ok(Value::List(items.iter().map(|item| self.fill(item)).collect::<Read<_>>()?))
-            }
+            serde_json::Value::Array(items) => Ok(Value::List(
+                items
+                    .iter()
+                    .map(|item| self.fill(item))
+                    .collect::<Read<_>>()?,
+            )),
             _ if json.to_string().contains("{{") => {
                 Err(Unreadable::because("a map holds a variable"))
             }
@@ -74,8 +80,11 @@ impl JmesPath {
 
     fn evaluate(&self, node: &Ast, current: Option<&Value>) -> Read<Value> {
         let run = |node| self.evaluate(node, current);
-        let here =
-            || current.cloned().ok_or_else(|| Unreadable::because("it reads the whole request"));
+        let here = || {
+            current
+                .cloned()
+                .ok_or_else(|| Unreadable::because("it reads the whole request"))
+        };
         self.variables.step(|| match node {
             Ast::Identity { .. } => here(),
             Ast::Literal { value, .. } => {
@@ -89,16 +98,18 @@ impl JmesPath {
             Ast::Projection { lhs, rhs, .. } => {
                 run(lhs)?.project(&mut |item| self.evaluate(rhs, Some(&item)))
             }
-            Ast::Condition { predicate, then, .. } => {
-                Ok(run(then)?.only_if(run(predicate)?.truth()?.holds))
-            }
+            Ast::Condition {
+                predicate, then, ..
+            } => Ok(run(then)?.only_if(run(predicate)?.truth()?.holds)),
             Ast::Flatten { node, .. } => run(node)?.map(&mut flatten),
             Ast::ObjectValues { node, .. } => run(node)?.map(&mut values),
             Ast::MultiList { elements, .. } => {
                 Ok(Value::List(elements.iter().map(run).collect::<Read<_>>()?))
             }
             Ast::MultiHash { elements, .. } => {
-                let each = elements.iter().map(|entry| Ok((entry.key.clone(), run(&entry.value)?)));
+                let each = elements
+                    .iter()
+                    .map(|entry| Ok((entry.key.clone(), run(&entry.value)?)));
                 Ok(Value::Map(each.collect::<Read<_>>()?))
             }
             Ast::Or { lhs, rhs, .. } => or_default(run(lhs)?, &run(rhs)?),
@@ -106,9 +117,12 @@ impl JmesPath {
                 Ok(Truth::all([boolean(run(lhs)?)?, boolean(run(rhs)?)?]).into())
             }
             Ast::Not { node, .. } => Ok((!boolean(run(node)?)?).into()),
-            Ast::Comparison { comparator, lhs, rhs, .. } => {
-                comparison(run(lhs)?, comparator, &run(rhs)?)
-            }
+            Ast::Comparison {
+                comparator,
+                lhs,
+                rhs,
+                ..
+            } => comparison(run(lhs)?, comparator, &run(rhs)?),
             Ast::Function { name, args, .. } => {
                 function(name, &args.iter().map(run).collect::<Read<Vec<_>>>()?)
             }
@@ -125,9 +139,10 @@ impl JmesPath {
                 Ok(Value::clone(&each.item))
             }
             (Some(parent), _) => parent.clone().field(key.text()?),
-            (None, Some(root)) => {
-                self.variables.find(name).unwrap_or_else(|| root.clone().field(name))
-            }
+            (None, Some(root)) => self
+                .variables
+                .find(name)
+                .unwrap_or_else(|| root.clone().field(name)),
             (None, None) => self.variables.get(name),
         }
     }
@@ -144,19 +159,28 @@ fn next_variable(text: &str) -> Option<(&str, &str, &str)> {
 }
 
 fn flatten(list: Value) -> Read<Value> {
-    let Value::List(items) = list else { return Ok(list) };
+    let Value::List(items) = list else {
+        return Ok(list);
+    };
     items.into_iter().try_fold(Value::EMPTY, |flat, item| {
         let is_list = matches!(item.clone().where_there(), Value::List(_) | Value::Each(_));
-        join(flat, &if is_list { item.or(&Value::EMPTY) } else { Value::List(vec![item]) })
+        join(
+            flat,
+            &if is_list {
+                item.or(&Value::EMPTY)
+            } else {
+                Value::List(vec![item])
+            },
+        )
     })
 }
 
 fn values(map: Value) -> Read<Value> {
     match map {
         Value::ByName(each) => Ok(Value::Each(each)),
-        Value::Map(entries) => {
-            Ok(Value::List(entries.into_iter().map(|(_, value)| value).collect()))
-        }
+        Value::Map(entries) => Ok(Value::List(
+            entries.into_iter().map(|(_, value)| value).collect(),
+        )),
         _ => Err(Unreadable::because("it reads every field of an object")),
     }
 }
@@ -172,7 +196,9 @@ pub(crate) fn or_default(value: Value, default: &Value) -> Read<Value> {
     // An absent list of containers has none, whichever empty value stands for it.
     let is_list = matches!(value.clone().where_there(), Value::Each(_));
     if is_list && !is_empty(default) {
-        return Err(Unreadable::because("it has a default for a list of containers"));
+        return Err(Unreadable::because(
+            "it has a default for a list of containers",
+        ));
     }
     let kept = value.map(&mut |value| match value {
         Value::Bool(truth) => Ok(Truth::any([truth, boolean(default.clone())?]).into()),
@@ -185,7 +211,11 @@ pub(crate) fn or_default(value: Value, default: &Value) -> Read<Value> {
         _ if is_empty(&value) => Ok(Value::Missing),
         _ => Ok(value),
     });
-    Ok(if is_list { kept?.or(&Value::EMPTY) } else { kept?.or(default) })
+    Ok(if is_list {
+        kept?.or(&Value::EMPTY)
+    } else {
+        kept?.or(default)
+    })
 }
 
 /// JMESPath takes any value for a condition, but only a real one means the same in CEL.
@@ -216,7 +246,9 @@ fn function(name: &str, arguments: &[Value]) -> Read<Value> {
         ("ends_with", [text, part]) => has_part(text.clone(), "*", part, ""),
         ("contains", [whole, part]) => whole.clone().map(&mut |whole| match whole {
             Value::List(_) | Value::Each(_) => has_item(whole, part),
-            Value::Data(_) => Err(Unreadable::because("`contains` could mean text or a list here")),
+            Value::Data(_) => Err(Unreadable::because(
+                "`contains` could mean text or a list here",
+            )),
             _ => has_part(whole, "*", part, "*"),
         }),
         ("regex_match", [Value::Text(regex), text]) if !regex.contains(r"\\") => {
@@ -234,6 +266,8 @@ fn function(name: &str, arguments: &[Value]) -> Read<Value> {
         {
             Ok(Value::Age(time.clone()))
         }
-        _ => Err(Unreadable::because(format!("Preclear cannot follow this use of `{name}`"))),
+        _ => Err(Unreadable::because(format!(
+            "Preclear cannot follow this use of `{name}`"
+        ))),
     }
 }

@@ -65,6 +65,10 @@ impl Variables {
         self.depth.update(|depth| depth - 1);
         let size = value.as_ref().map_or(0, Value::size);
         self.work.update(|work| work + size);
-        if size > MAX_SIZE { Err(too_large()) } else { value }
+        if size > MAX_SIZE {
+            Err(too_large())
+        } else {
+            value
+        }
     }
 }

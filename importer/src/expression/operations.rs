@@ -21,13 +21,18 @@ fn unknown(operation: &str) -> Unreadable {
 /// Whether text matches any of these wildcard patterns.
 pub(crate) fn matches_any(text: Value, globs: &[String]) -> Read<Truth> {
     let each = text.map(&mut |text| match text {
-        Value::Text(text) => Ok(globs.iter().any(|glob| wildcard_matches(glob, &text)).into()),
+        Value::Text(text) => Ok(globs
+            .iter()
+            .any(|glob| wildcard_matches(glob, &text))
+            .into()),
         Value::Subject(subject) => {
             let each = globs.iter().map(|glob| subject.matches(glob));
             Ok(Formula::any(each.collect::<Read<Vec<_>>>()?).into())
         }
         Value::Data(data) => Ok(data.matches_any(globs).into()),
-        _ => Err(Unreadable::because("it compares something other than text with a pattern")),
+        _ => Err(Unreadable::because(
+            "it compares something other than text with a pattern",
+        )),
     });
     each?.truth()
 }
@@ -38,7 +43,9 @@ pub(crate) fn has_part(text: Value, before: &str, part: &Value, after: &str) -> 
     text.map_with(part, &mut |text, part| {
         let globs = Vec::from_iter(literal(before, part.text()?, after));
         if globs.is_empty() && !matches!(text, Value::Subject(_)) {
-            return Err(Unreadable::because("it looks for a `*` or `?` as plain text"));
+            return Err(Unreadable::because(
+                "it looks for a `*` or `?` as plain text",
+            ));
         }
         Ok(matches_any(text, &globs)?.into())
     })
@@ -50,9 +57,10 @@ pub(crate) fn matches_regex(text: Value, regex: &str) -> Read<Value> {
     text.map(&mut |text| match text {
         Value::Text(text) => Ok(compiled.is_match(&text).into()),
         Value::Subject(subject) => Ok(regexes::matches(&subject, regex)?.into()),
-        Value::Data(data) => {
-            Ok(data.derived(format!("{}.matches({})", data.cel, quoted(regex))).truth().into())
-        }
+        Value::Data(data) => Ok(data
+            .derived(format!("{}.matches({})", data.cel, quoted(regex)))
+            .truth()
+            .into()),
         _ => Err(unknown("matches")),
     })
 }
@@ -117,23 +125,41 @@ pub(crate) fn compare(left: Value, wanted: Ordering, right: &Value) -> Read<Valu
 
 fn older_than(time: &Data, age: String) -> Read<Truth> {
     parse_age(&age).map_err(|_| Unreadable::because(format!("`{age}` is not an age")))?;
-    Ok(Atom::OlderThan { document: time.document.clone(), field: time.cel.clone(), age }.into())
+    Ok(Atom::OlderThan {
+        document: time.document.clone(),
+        field: time.cel.clone(),
+        age,
+    }
+    .into())
 }
 
 /// Whether a count reaches a limit and so many more.
 fn at_least(count: Value, limit: &Number, more: usize) -> Read<Formula> {
-    let limit =
-        limit.as_u64().and_then(|limit| usize::try_from(limit).ok()).ok_or_else(|| unknown("<"))?;
+    let limit = limit
+        .as_u64()
+        .and_then(|limit| usize::try_from(limit).ok())
+        .ok_or_else(|| unknown("<"))?;
     match (count, limit.saturating_add(more)) {
         (Value::Count(..) | Value::Signatures { .. }, 0) => Ok(Formula::TRUE),
         (Value::Count(lists, filter), 1) => Ok(Formula::some_image(lists, filter)),
         (Value::Signatures { attestors, .. }, count) if count > attestors.len() => {
             Ok(Formula::FALSE)
         }
-        (Value::Signatures { attestation, attestors }, count) => {
-            Ok(Atom::Signed { attestation, attestors, count }.into())
+        (
+            Value::Signatures {
+                attestation,
+                attestors,
+            },
+            count,
+        ) => Ok(Atom::Signed {
+            attestation,
+            attestors,
+            count,
         }
-        _ => Err(Unreadable::because("it counts something that a rule cannot")),
+        .into()),
+        _ => Err(Unreadable::because(
+            "it counts something that a rule cannot",
+        )),
     }
 }
 
@@ -162,7 +188,10 @@ pub(crate) fn join(left: Value, right: &Value) -> Read<Value> {
             Ok(each)
         }
         (Value::Each(a), Value::Each(b)) if a.filter == b.filter && a.item == b.item => {
-            Ok(Value::Each(Each { lists: a.lists.with(b.lists), ..a }))
+            Ok(Value::Each(Each {
+                lists: a.lists.with(b.lists),
+                ..a
+            }))
         }
         _ => Err(unknown("+")),
     })
@@ -170,9 +199,11 @@ pub(crate) fn join(left: Value, right: &Value) -> Read<Value> {
 
 pub(crate) fn split(text: Value, separator: &str) -> Read<Value> {
     text.map(&mut |text| match (text, separator.parse()) {
-        (Value::Text(text), _) if !separator.is_empty() => {
-            Ok(Value::List(text.split(separator).map(|piece| Value::Text(piece.into())).collect()))
-        }
+        (Value::Text(text), _) if !separator.is_empty() => Ok(Value::List(
+            text.split(separator)
+                .map(|piece| Value::Text(piece.into()))
+                .collect(),
+        )),
         (Value::Subject(subject), Ok(separator @ ('/' | ':' | '@'))) => {
             Ok(Value::Pieces(subject, separator))
         }
@@ -183,7 +214,11 @@ pub(crate) fn split(text: Value, separator: &str) -> Read<Value> {
 /// An item of a list. JMESPath counts a negative index from the end.
 pub(crate) fn item(list: Value, index: i64) -> Read<Value> {
     let piece = |subject, separator, end| {
-        Ok(Value::Subject(Subject::Piece { of: Box::new(subject), separator, end }))
+        Ok(Value::Subject(Subject::Piece {
+            of: Box::new(subject),
+            separator,
+            end,
+        }))
     };
     list.map(&mut |list| match (list, usize::try_from(index)) {
         (Value::List(items), Ok(index)) => {
@@ -194,7 +229,9 @@ pub(crate) fn item(list: Value, index: i64) -> Read<Value> {
         (Value::Pieces(subject, separator), _) if index == -1 => {
             piece(subject, separator, End::Last)
         }
-        _ => Err(Unreadable::because("it picks a container, or a piece of text, by its position")),
+        _ => Err(Unreadable::because(
+            "it picks a container, or a piece of text, by its position",
+        )),
     })
 }
 

@@ -35,7 +35,9 @@ fn name_and_tag(glob: &str) -> Formula {
 pub(super) fn qualified(glob: &str) -> Formula {
     let mut ways = vec![with_tag(glob, !Formula::from(Atom::HasDigest))];
     for (before, after) in divisions(glob, '@') {
-        ways.push(if_possible(digest(after), || name(before, Against::Qualified)));
+        ways.push(if_possible(digest(after), || {
+            name(before, Against::Qualified)
+        }));
     }
     Formula::any(ways)
 }
@@ -55,24 +57,34 @@ pub(super) fn with_tag(glob: &str, shows_tag: Formula) -> Formula {
 
 /// A pattern that ends in `*` takes whatever follows. Any other demands that nothing does.
 fn unless_open(glob: &str, follows: Formula) -> Formula {
-    if glob.ends_with('*') { Formula::TRUE } else { !follows }
+    if glob.ends_with('*') {
+        Formula::TRUE
+    } else {
+        !follows
+    }
 }
 
 /// The patterns for the text before and after a separator. A last `*` is left to [`unless_open`].
 fn divisions(glob: &str, separator: char) -> Vec<(&str, &str)> {
-    let each = glob.char_indices().filter_map(|(index, character)| match character {
-        '*' if index + 1 < glob.len() => Some((&glob[..=index], &glob[index..])),
-        _ if character == separator || character == '?' => {
-            Some((&glob[..index], &glob[index + 1..]))
-        }
-        _ => None,
-    });
+    let each = glob
+        .char_indices()
+        .filter_map(|(index, character)| match character {
+            '*' if index + 1 < glob.len() => Some((&glob[..=index], &glob[index..])),
+            _ if character == separator || character == '?' => {
+                Some((&glob[..index], &glob[index + 1..]))
+            }
+            _ => None,
+        });
     each.collect()
 }
 
 /// Spares the work on a name when its ending cannot occur.
 fn if_possible(ending: Formula, start: impl FnOnce() -> Formula) -> Formula {
-    if ending == Formula::FALSE { ending } else { start().and(ending) }
+    if ending == Formula::FALSE {
+        ending
+    } else {
+        start().and(ending)
+    }
 }
 
 pub(super) fn has_tag() -> Formula {
@@ -80,7 +92,11 @@ pub(super) fn has_tag() -> Formula {
 }
 
 fn tag(glob: &str) -> Formula {
-    if is_tag_glob(glob) { Atom::Tag(glob.into()).into() } else { Formula::FALSE }
+    if is_tag_glob(glob) {
+        Atom::Tag(glob.into()).into()
+    } else {
+        Formula::FALSE
+    }
 }
 
 /// The tag as written, or `latest` if there is neither tag nor digest.
@@ -93,7 +109,10 @@ pub(super) fn digest(glob: &str) -> Formula {
     if let Ok(digest) = glob.parse() {
         return Atom::Digest(digest).into();
     }
-    if !glob.chars().all(|character| "0123456789abcdefsh:*?".contains(character)) {
+    if !glob
+        .chars()
+        .all(|character| "0123456789abcdefsh:*?".contains(character))
+    {
         return Formula::FALSE;
     }
     // No pattern has a `#`, so only its wildcards can match these stand-ins for the digits.
@@ -119,7 +138,9 @@ fn name(glob: &str, against: Against) -> Formula {
         && let Some((port, rest)) = after.split_once('*')
         && !host.contains('/')
         && !after.contains(['/', ':', '@'])
-        && port.bytes().all(|byte| byte.is_ascii_digit() || byte == b'?')
+        && port
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'?')
     {
         let with_port =
             format!("{host}:{port}").replace('*', "**") + "*/**" + &rest.replace('*', "**");
@@ -166,7 +187,11 @@ fn repositories(glob: &str, against: Against) -> Formula {
     if glob.contains('?') && !possible.is_empty() {
         return Atom::SomeRepositories(possible).into();
     }
-    Formula::any(certain.into_iter().map(|pattern| Atom::Repository(pattern).into()))
+    Formula::any(
+        certain
+            .into_iter()
+            .map(|pattern| Atom::Repository(pattern).into()),
+    )
 }
 
 pub(super) fn registry(glob: &str) -> Formula {
@@ -182,7 +207,10 @@ pub(super) fn path(glob: &str) -> Formula {
     if glob == "*" {
         return Formula::TRUE;
     }
-    spelt_one_way(repositories(&format!("*/{}", glob.replace('*', "**")), Against::Qualified))
+    spelt_one_way(repositories(
+        &format!("*/{}", glob.replace('*', "**")),
+        Against::Qualified,
+    ))
 }
 
 /// The last segment of the repository.

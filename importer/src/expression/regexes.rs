@@ -18,12 +18,19 @@ const END: char = '$';
 pub(crate) fn matches(subject: &Subject, regex: &str) -> Read<Formula> {
     let unreadable =
         || Unreadable::because(format!("the regex `{regex}` says more than wildcards can"));
-    let mut parser = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build();
+    let mut parser = regex_syntax::ParserBuilder::new()
+        .unicode(false)
+        .utf8(false)
+        .build();
     let parsed = parser.parse(regex).map_err(|_| unreadable())?;
     let mut ways = Vec::new();
     for glob in globs(&parsed).ok_or_else(unreadable)? {
-        let glob = glob.strip_prefix(START).map_or_else(|| format!("*{glob}"), Into::into);
-        let glob = glob.strip_suffix(END).map_or_else(|| format!("{glob}*"), Into::into);
+        let glob = glob
+            .strip_prefix(START)
+            .map_or_else(|| format!("*{glob}"), Into::into);
+        let glob = glob
+            .strip_suffix(END)
+            .map_or_else(|| format!("{glob}*"), Into::into);
         if glob.contains([START, END]) {
             return Err(unreadable());
         }
@@ -61,9 +68,11 @@ fn globs(regex: &Hir) -> Option<Vec<String>> {
             (0, Some(1)) => [vec![String::new()], globs(sub)?].concat(),
             _ => return None,
         },
-        HirKind::Alternation(choices) => {
-            choices.iter().map(globs).collect::<Option<Vec<_>>>()?.concat()
-        }
+        HirKind::Alternation(choices) => choices
+            .iter()
+            .map(globs)
+            .collect::<Option<Vec<_>>>()?
+            .concat(),
         HirKind::Concat(parts) => concatenation(parts)?,
     };
     (globs.len() <= MAX_GLOBS).then_some(globs)
@@ -73,8 +82,11 @@ fn concatenation(parts: &[Hir]) -> Option<Vec<String>> {
     let mut starts = vec![String::new()];
     for part in parts {
         let follows_algorithm = starts.iter().all(|start| start.ends_with("sha256:"));
-        let endings =
-            if follows_algorithm && is_digest(part) { vec!["*".into()] } else { globs(part)? };
+        let endings = if follows_algorithm && is_digest(part) {
+            vec!["*".into()]
+        } else {
+            globs(part)?
+        };
         if starts.len() * endings.len() > MAX_GLOBS {
             return None;
         }
@@ -92,9 +104,9 @@ fn members(class: &Class) -> String {
         Class::Bytes(class) => class
             .iter()
             .any(|range| (char::from(range.start())..=char::from(range.end())).contains(character)),
-        Class::Unicode(class) => {
-            class.iter().any(|range| (range.start()..=range.end()).contains(character))
-        }
+        Class::Unicode(class) => class
+            .iter()
+            .any(|range| (range.start()..=range.end()).contains(character)),
     };
     alphabet().filter(has).collect()
 }
@@ -110,10 +122,16 @@ fn is_anything(regex: &Hir) -> bool {
 
 /// Whether it matches the 64 digits of every digest.
 fn is_digest(regex: &Hir) -> bool {
-    let HirKind::Repetition(repetition) = regex.kind() else { return false };
-    let HirKind::Class(class) = repetition.sub.kind() else { return false };
+    let HirKind::Repetition(repetition) = regex.kind() else {
+        return false;
+    };
+    let HirKind::Class(class) = repetition.sub.kind() else {
+        return false;
+    };
     let members = members(class);
     repetition.min <= 64
         && repetition.max.is_none_or(|max| max >= 64)
-        && "0123456789abcdef".chars().all(|digit| members.contains(digit))
+        && "0123456789abcdef"
+            .chars()
+            .all(|digit| members.contains(digit))
 }

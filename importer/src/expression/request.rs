@@ -15,7 +15,11 @@ const LISTS: [(&str, Lists); 3] = [
 /// The three lists of containers, each with this item, and each absent if the Pod has none.
 fn lists(item: &Value, shape: fn(Each) -> Value) -> Vec<(&'static str, Value)> {
     let each = LISTS.map(|(name, lists)| {
-        let list = shape(Each { lists, filter: Formula::TRUE, item: Box::new(item.clone()) });
+        let list = shape(Each {
+            lists,
+            filter: Formula::TRUE,
+            item: Box::new(item.clone()),
+        });
         let is_there = Formula::from(Atom::HasList(lists)).or(lists == Lists::CONTAINERS);
         (name, list.only_if(is_there))
     });
@@ -48,7 +52,10 @@ pub(crate) fn object() -> Value {
 pub(crate) fn request() -> Value {
     Value::Object(vec![
         ("object", object()),
-        ("kind", Value::Object(vec![("kind", Value::Subject(Subject::Kind))])),
+        (
+            "kind",
+            Value::Object(vec![("kind", Value::Subject(Subject::Kind))]),
+        ),
         ("namespace", Value::Subject(Subject::Namespace)),
         ("operation", Value::Subject(Subject::Operation)),
     ])
@@ -69,19 +76,33 @@ pub(crate) fn parsed_images() -> Value {
         ("registry", Value::Subject(Subject::Registry)),
         ("path", Value::Subject(Subject::Path)),
         ("name", Value::Subject(Subject::Name)),
-        ("tag", Value::Subject(Subject::Tag).only_if(has_tag().or(!has_digest.clone()))),
-        ("digest", Value::Subject(Subject::Digest).only_if(has_digest)),
+        (
+            "tag",
+            Value::Subject(Subject::Tag).only_if(has_tag().or(!has_digest.clone())),
+        ),
+        (
+            "digest",
+            Value::Subject(Subject::Digest).only_if(has_digest),
+        ),
         ("reference", Value::Subject(Subject::Reference)),
-        ("referenceWithTag", Value::Subject(Subject::ReferenceWithTag)),
+        (
+            "referenceWithTag",
+            Value::Subject(Subject::ReferenceWithTag),
+        ),
     ]);
-    let entries = lists(&parts, Value::ByName).into_iter().map(|(name, list)| (name.into(), list));
+    let entries = lists(&parts, Value::ByName)
+        .into_iter()
+        .map(|(name, list)| (name.into(), list));
     Value::Map(entries.collect())
 }
 
 /// An ImageValidatingPolicy's `images`: three lists of text, which are never absent.
 pub(crate) fn image_lists() -> Value {
     let each = lists(&Value::Subject(Subject::Image), Value::Each).into_iter();
-    Value::Object(each.map(|(name, list)| (name, list.or(&Value::EMPTY))).collect())
+    Value::Object(
+        each.map(|(name, list)| (name, list.or(&Value::EMPTY)))
+            .collect(),
+    )
 }
 
 /// The digest if there is one, and the tag if not.
@@ -94,7 +115,10 @@ pub(crate) fn identifier() -> Value {
 pub(crate) fn image_data(config: &'static str) -> Value {
     Value::Object(vec![
         (config, Value::Data(Data::new(Document::Config, "config"))),
-        ("manifest", Value::Data(Data::new(Document::Config, "manifest"))),
+        (
+            "manifest",
+            Value::Data(Data::new(Document::Config, "manifest")),
+        ),
         ("registry", Value::Subject(Subject::Registry)),
         ("repository", Value::Subject(Subject::Path)),
         ("identifier", identifier()),

@@ -51,7 +51,9 @@ impl Subject {
     pub(crate) fn matches(&self, glob: &str) -> Read<Formula> {
         let glob = &simplified(glob);
         if glob.len() > MAX_REFERENCE || glob.matches(['*', '?']).count() > MAX_WILDCARDS {
-            return Err(Unreadable::because("a pattern is too long, or has too many wildcards"));
+            return Err(Unreadable::because(
+                "a pattern is too long, or has too many wildcards",
+            ));
         }
         Ok(match self {
             Self::Label(owner, key) => label(*owner, key, glob)?,
@@ -93,17 +95,25 @@ fn label(owner: Owner, key: &str, glob: &str) -> Read<Formula> {
         return Ok(Formula::TRUE);
     }
     if has_wildcard(glob) {
-        return Err(Unreadable::because("a policy cannot select labels by a wildcard"));
+        return Err(Unreadable::because(
+            "a policy cannot select labels by a wildcard",
+        ));
     }
-    let requirement =
-        LabelRequirement { key: key.into(), operator: Operator::In, values: vec![glob.into()] };
+    let requirement = LabelRequirement {
+        key: key.into(),
+        operator: Operator::In,
+        values: vec![glob.into()],
+    };
     Ok(Atom::Label(owner, requirement).into())
 }
 
 /// Preclear judges an image when it is first used, which is nearly always at creation.
 fn operation(glob: &str) -> Formula {
     let is_update = Formula::from(Atom::Lost("an update is now judged as a creation is"));
-    match (wildcard_matches(glob, "CREATE"), wildcard_matches(glob, "UPDATE")) {
+    match (
+        wildcard_matches(glob, "CREATE"),
+        wildcard_matches(glob, "UPDATE"),
+    ) {
         (true, false) => !is_update,
         (false, true) => is_update,
         (both, _) => both.into(),
@@ -113,7 +123,11 @@ fn operation(glob: &str) -> Formula {
 /// One rule holds for Pods and for the workloads that make them, so it is the one for Pods.
 fn kind(glob: &str) -> Formula {
     let is_workload = Formula::from(Atom::Lost("a workload is now judged as its Pods are"));
-    if wildcard_matches(glob, "Pod") { !is_workload } else { is_workload }
+    if wildcard_matches(glob, "Pod") {
+        !is_workload
+    } else {
+        is_workload
+    }
 }
 
 /// Says a pattern over a piece as patterns over the whole, where no `*` has to stop at the separator.
@@ -139,7 +153,9 @@ fn piece(whole: &Subject, separator: char, end: End, glob: &str) -> Read<Formula
     } else if is_image && end == End::First && glob.contains('.') {
         Subject::Registry.matches(glob)
     } else {
-        Err(Unreadable::because("it searches inside a piece of split text"))
+        Err(Unreadable::because(
+            "it searches inside a piece of split text",
+        ))
     }
 }
 

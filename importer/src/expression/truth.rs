@@ -14,7 +14,10 @@ pub(crate) struct Truth {
 impl<T: Into<Formula>> From<T> for Truth {
     fn from(holds: T) -> Self {
         let holds = holds.into();
-        Self { fails: !holds.clone(), holds }
+        Self {
+            fails: !holds.clone(),
+            holds,
+        }
     }
 }
 
@@ -22,18 +25,29 @@ impl Not for Truth {
     type Output = Self;
 
     fn not(self) -> Self {
-        Self { holds: self.fails, fails: self.holds }
+        Self {
+            holds: self.fails,
+            fails: self.holds,
+        }
     }
 }
 
 impl Truth {
-    pub(crate) const ERROR: Self = Self { holds: Formula::FALSE, fails: Formula::FALSE };
+    pub(crate) const ERROR: Self = Self {
+        holds: Formula::FALSE,
+        fails: Formula::FALSE,
+    };
 
     /// As in CEL, one part that fails outweighs an error in another.
     pub(crate) fn all(parts: impl IntoIterator<Item = Self>) -> Self {
-        let (holds, fails): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|part| (part.holds, part.fails)).unzip();
-        Self { holds: Formula::all(holds), fails: Formula::any(fails) }
+        let (holds, fails): (Vec<_>, Vec<_>) = parts
+            .into_iter()
+            .map(|part| (part.holds, part.fails))
+            .unzip();
+        Self {
+            holds: Formula::all(holds),
+            fails: Formula::any(fails),
+        }
     }
 
     pub(crate) fn any(parts: impl IntoIterator<Item = Self>) -> Self {
@@ -45,9 +59,10 @@ impl Truth {
             (then, otherwise) if then == otherwise => then,
             (then, otherwise) if then == Formula::TRUE => condition.clone().or(otherwise),
             (then, otherwise) if otherwise == Formula::TRUE => (!condition.clone()).or(then),
-            (then, otherwise) => {
-                condition.clone().and(then).or((!condition.clone()).and(otherwise))
-            }
+            (then, otherwise) => condition
+                .clone()
+                .and(then)
+                .or((!condition.clone()).and(otherwise)),
         };
         Self {
             holds: either(then.holds, otherwise.holds),

@@ -77,7 +77,10 @@ impl Value {
             Json::String(text) => Self::Text(text.clone()),
             Json::Array(items) => Self::List(items.iter().map(Self::constant).collect()),
             Json::Object(entries) => Self::Map(
-                entries.iter().map(|(key, value)| (key.clone(), Self::constant(value))).collect(),
+                entries
+                    .iter()
+                    .map(|(key, value)| (key.clone(), Self::constant(value)))
+                    .collect(),
             ),
         }
     }
@@ -108,9 +111,11 @@ impl Value {
     pub(crate) fn map(self, operation: &mut dyn FnMut(Self) -> Read<Self>) -> Read<Self> {
         match self {
             Self::Missing => Ok(self),
-            Self::Choice(condition, then, otherwise) => {
-                Ok(Self::choice(condition, then.map(operation)?, otherwise.map(operation)?))
-            }
+            Self::Choice(condition, then, otherwise) => Ok(Self::choice(
+                condition,
+                then.map(operation)?,
+                otherwise.map(operation)?,
+            )),
             _ => operation(self),
         }
     }
@@ -120,14 +125,23 @@ impl Value {
         other: &Self,
         operation: &mut dyn FnMut(Self, Self) -> Read<Self>,
     ) -> Read<Self> {
-        self.map(&mut |left| other.clone().map(&mut |right| operation(left.clone(), right)))
+        self.map(&mut |left| {
+            other
+                .clone()
+                .map(&mut |right| operation(left.clone(), right))
+        })
     }
 
     pub(crate) fn is_there(&self) -> Formula {
         match self {
             Self::Missing => Formula::FALSE,
             Self::Choice(condition, then, otherwise) => {
-                Truth::choice(condition, then.is_there().into(), otherwise.is_there().into()).holds
+                Truth::choice(
+                    condition,
+                    then.is_there().into(),
+                    otherwise.is_there().into(),
+                )
+                .holds
             }
             _ => Formula::TRUE,
         }
@@ -168,7 +182,9 @@ impl Value {
     pub(crate) fn text(&self) -> Read<&str> {
         match self {
             Self::Text(text) => Ok(text),
-            _ => Err(Unreadable::because("it needs text that is known only in the cluster")),
+            _ => Err(Unreadable::because(
+                "it needs text that is known only in the cluster",
+            )),
         }
     }
 
@@ -206,13 +222,23 @@ impl Value {
             Self::List(items) => {
                 let each = items.into_iter().map(|item| {
                     let is_absent = !item.is_there();
-                    Ok(Truth::any([is_absent.into(), condition(item.where_there())?]))
+                    Ok(Truth::any([
+                        is_absent.into(),
+                        condition(item.where_there())?,
+                    ]))
                 });
                 Ok(Truth::all(each.collect::<Read<Vec<_>>>()?).into())
             }
-            Self::Each(Each { lists, filter, item }) => {
+            Self::Each(Each {
+                lists,
+                filter,
+                item,
+            }) => {
                 let outcome = condition(*item)?;
-                if outcome.holds.mentions(|atom| matches!(atom, Atom::SomeImage(..))) {
+                if outcome
+                    .holds
+                    .mentions(|atom| matches!(atom, Atom::SomeImage(..)))
+                {
                     return Err(Unreadable::because("it compares one container with others"));
                 }
                 Ok(Self::Bool(Truth {
@@ -235,15 +261,25 @@ impl Value {
     pub(crate) fn project(self, transform: &mut dyn FnMut(Self) -> Read<Self>) -> Read<Self> {
         self.map(&mut |list| match list {
             Self::List(items) => {
-                let mut items =
-                    items.into_iter().map(|item| item.map(transform)).collect::<Read<Vec<_>>>()?;
+                let mut items = items
+                    .into_iter()
+                    .map(|item| item.map(transform))
+                    .collect::<Read<Vec<_>>>()?;
                 items.retain(|item| *item != Self::Missing);
                 Ok(Self::List(items))
             }
-            Self::Each(Each { lists, filter, item }) => {
+            Self::Each(Each {
+                lists,
+                filter,
+                item,
+            }) => {
                 let item = transform(*item)?;
                 let filter = filter.and(item.is_there());
-                Ok(Self::Each(Each { lists, filter, item: Box::new(item.where_there()) }))
+                Ok(Self::Each(Each {
+                    lists,
+                    filter,
+                    item: Box::new(item.where_there()),
+                }))
             }
             _ => Err(Unreadable::because(
                 "it loops over something other than containers or constants",

@@ -10,30 +10,45 @@ use super::note::Notes;
 use super::scope::{self, Kinds, Scope};
 use super::{lists, mentions};
 
-const ACTIONS: [(&str, Mode); 3] =
-    [("deny", Mode::Enforce), ("warn", Mode::Warn), ("dryrun", Mode::Audit)];
+const ACTIONS: [(&str, Mode); 3] = [
+    ("deny", Mode::Enforce),
+    ("warn", Mode::Warn),
+    ("dryrun", Mode::Audit),
+];
 const ADMISSION_POINTS: [&str; 3] = ["*", "validation.gatekeeper.sh", "vap.k8s.io"];
 /// Parameters that show a constraint to be about images. `exemptImages` is none: most of the
 /// library has it.
-const IMAGE_PARAMETERS: [&str; 5] =
-    ["repos", "repositories", "registries", "images", "allowedImages"];
+const IMAGE_PARAMETERS: [&str; 5] = [
+    "repos",
+    "repositories",
+    "registries",
+    "images",
+    "allowedImages",
+];
 
 pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
     let kind = document.get("kind");
     let spec = document.get("spec");
     let parameters = spec.get("parameters");
-    let lists_images = IMAGE_PARAMETERS.iter().any(|name| parameters.get(name).is_set());
+    let lists_images = IMAGE_PARAMETERS
+        .iter()
+        .any(|name| parameters.get(name).is_set());
     if !lists_images && !mentions::name_suggests_images(kind.text()) && !template_reads_images(kind)
     {
         general.no_image_policy(kind);
         return None;
     }
     let mut notes = Notes::default();
-    notes.only(spec, "match parameters enforcementAction scopedEnforcementActions");
+    notes.only(
+        spec,
+        "match parameters enforcementAction scopedEnforcementActions",
+    );
     let scope = scope(spec.get("match"), &mut notes);
     let name = document.name();
     let mut draft = Draft::new(name.text(), name, mode(spec), scope);
-    draft.scope.note_kube_system(name, "Gatekeeper", &mut draft.notes);
+    draft
+        .scope
+        .note_kube_system(name, "Gatekeeper", &mut draft.notes);
 
     match kind.text() {
         "K8sAllowedRepos" => {
@@ -91,15 +106,22 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
 /// Whether the input has the constraint's template, and its own Rego reads an image. The library of
 /// `exemptImages` is not part of that.
 fn template_reads_images(kind: Field<'_>) -> bool {
-    let specs = kind.input().of_kind("ConstraintTemplate").map(|template| template.get("spec"));
+    let specs = kind
+        .input()
+        .of_kind("ConstraintTemplate")
+        .map(|template| template.get("spec"));
     let own = specs
         .filter(|spec| spec.get("crd").get("spec").get("names").get("kind").text() == kind.text());
-    own.flat_map(|spec| spec.get("targets").items()).any(|target| {
-        let engines = target.get("code").items().map(|code| code.get("source").get("rego"));
-        engines
-            .chain([target.get("rego")])
-            .any(|rego| regex!(r#"\.image\b|"image""#).is_match(rego.text()))
-    })
+    own.flat_map(|spec| spec.get("targets").items())
+        .any(|target| {
+            let engines = target
+                .get("code")
+                .items()
+                .map(|code| code.get("source").get("rego"));
+            engines
+                .chain([target.get("rego")])
+                .any(|rego| regex!(r#"\.image\b|"image""#).is_match(rego.text()))
+        })
 }
 
 fn mode(spec: Field<'_>) -> Mode {
@@ -107,10 +129,13 @@ fn mode(spec: Field<'_>) -> Mode {
     if action.text() != "scoped" {
         return action.word(&ACTIONS).unwrap_or_default();
     }
-    let at_admission = spec.required("scopedEnforcementActions").items().filter(|scoped| {
-        let mut points = scoped.get("enforcementPoints").items();
-        points.any(|point| ADMISSION_POINTS.contains(&point.get("name").text()))
-    });
+    let at_admission = spec
+        .required("scopedEnforcementActions")
+        .items()
+        .filter(|scoped| {
+            let mut points = scoped.get("enforcementPoints").items();
+            points.any(|point| ADMISSION_POINTS.contains(&point.get("name").text()))
+        });
     at_admission
         .filter_map(|scoped| scoped.required("action").word(&ACTIONS))
         .max()
@@ -125,7 +150,11 @@ fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
     let mut scope = Scope::default();
     scope.include(matcher.get("namespaces"), notes);
     scope.leave_out(matcher.get("excludedNamespaces"), notes);
-    scope::narrow(&mut scope.namespaces, matcher.get("namespaceSelector"), notes);
+    scope::narrow(
+        &mut scope.namespaces,
+        matcher.get("namespaceSelector"),
+        notes,
+    );
     scope::live_object(matcher.get("name"), notes);
 
     let has = |list: Field<'_>, wanted| {
@@ -136,22 +165,33 @@ fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
     let has_pods = (!kinds.is_set() || kinds.items().any(has_pod))
         && matcher.get("scope").text() != "Cluster"
         && matcher.get("source").text() != "Generated";
-    let has_others =
-        kinds.items().flat_map(|item| item.get("kinds").texts()).any(|kind| kind != "Pod");
-    scope.select(matcher.get("labelSelector"), kinds, Kinds::new(has_pods, has_others), notes);
+    let has_others = kinds
+        .items()
+        .flat_map(|item| item.get("kinds").texts())
+        .any(|kind| kind != "Pod");
+    scope.select(
+        matcher.get("labelSelector"),
+        kinds,
+        Kinds::new(has_pods, has_others),
+        notes,
+    );
     scope
 }
 
 fn prefixes(list: Field<'_>) -> Vec<Glob<'_>> {
-    list.items().flat_map(|item| Glob::prefix(item, item.text())).collect()
+    list.items()
+        .flat_map(|item| Glob::prefix(item, item.text()))
+        .collect()
 }
 
 /// Exact references, and prefixes that end in `*`.
 fn starred(list: Field<'_>) -> Vec<Glob<'_>> {
-    let each = list.items().flat_map(|item| match item.text().strip_suffix('*') {
-        Some(prefix) => Glob::prefix(item, prefix),
-        None => Glob::exact(item, item.text()),
-    });
+    let each = list
+        .items()
+        .flat_map(|item| match item.text().strip_suffix('*') {
+            Some(prefix) => Glob::prefix(item, prefix),
+            None => Glob::exact(item, item.text()),
+        });
     each.collect()
 }
 
@@ -162,11 +202,22 @@ fn disallowed_tags(list: Field<'_>, notes: &mut Notes) -> Rule {
         notes.stricter(list, "an image with no tag was refused, and that means `latest`, so the written tag is refused too");
         deny_tags.push("latest".into());
     }
-    Rule { deny_tags, ..Rule::new("disallowed-tags", every_image(), Admit::Any) }
+    Rule {
+        deny_tags,
+        ..Rule::new("disallowed-tags", every_image(), Admit::Any)
+    }
 }
 
 fn add_with_exemptions(draft: &mut Draft, rule: Rule, parameters: Field<'_>, mut notes: Notes) {
     let exempt = lists::exempt(&starred(parameters.get("exemptImages")), &mut notes);
-    draft.exceptions.extend(Exception::everywhere(exempt.references));
-    draft.add(vec![Rule { exclude: exempt.repositories, ..rule }], notes);
+    draft
+        .exceptions
+        .extend(Exception::everywhere(exempt.references));
+    draft.add(
+        vec![Rule {
+            exclude: exempt.repositories,
+            ..rule
+        }],
+        notes,
+    );
 }

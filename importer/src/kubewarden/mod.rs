@@ -31,7 +31,12 @@ impl Module {
     /// `None` if it has nothing to do with images. It goes by name only, because clusters often pull
     /// modules from a mirror.
     fn of(policy: Field<'_>) -> Option<Self> {
-        let file = policy.get("module").text().rsplit('/').next().unwrap_or_default();
+        let file = policy
+            .get("module")
+            .text()
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
         let name = file.split([':', '@']).next().unwrap_or_default();
         let reads_images = mentions::reads_images(policy.get("settings"));
         if name.starts_with(TRUSTED_REPOS) {
@@ -51,8 +56,10 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let kind = document.get("kind");
     let spec = document.get("spec");
     let module = Module::of(spec);
-    let has_image_member =
-        spec.get("policies").entries().any(|(_, member)| Module::of(member).is_some());
+    let has_image_member = spec
+        .get("policies")
+        .entries()
+        .any(|(_, member)| Module::of(member).is_some());
     if module.is_none() && !has_image_member {
         general.no_image_policy(spec.get("module").or(kind));
         return Vec::new();
@@ -64,10 +71,14 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     if !kind.text().starts_with("Cluster") {
         scope.only_beside(document, &mut notes);
     }
-    let mode = spec.get("mode").word(&[("protect", Mode::Enforce), ("monitor", Mode::Audit)]);
+    let mode = spec
+        .get("mode")
+        .word(&[("protect", Mode::Enforce), ("monitor", Mode::Audit)]);
     let name = document.name();
     let mut draft = Draft::new(name.text(), name, mode.unwrap_or_default(), scope);
-    draft.scope.note_kube_system(name, "Kubewarden", &mut draft.notes);
+    draft
+        .scope
+        .note_kube_system(name, "Kubewarden", &mut draft.notes);
 
     let settings = spec.get("settings");
     let conditions = spec.get("matchConditions");
@@ -102,7 +113,9 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
 pub(crate) fn read_settings(settings: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let draft = |name| {
         let mut draft = Draft::new(name, settings, Mode::Enforce, Scope::default());
-        draft.scope.note_kube_system(settings, "Kubewarden", &mut draft.notes);
+        draft
+            .scope
+            .note_kube_system(settings, "Kubewarden", &mut draft.notes);
         draft
     };
     let has_filter = |(name, filter): (&str, Field<'_>)| {
@@ -111,7 +124,11 @@ pub(crate) fn read_settings(settings: Field<'_>, general: &mut Notes) -> Vec<Dra
             && filter.get("allow").or(filter.get("reject")).is_set()
     };
     if settings.get("signatures").is_set() {
-        vec![signatures::read(settings, draft(SIGNATURES), Notes::default())]
+        vec![signatures::read(
+            settings,
+            draft(SIGNATURES),
+            Notes::default(),
+        )]
     } else if settings.entries().any(has_filter) {
         trusted_repos::read(settings, &draft(TRUSTED_REPOS), Notes::default())
     } else if mentions::reads_images(settings.get("validations"))

@@ -23,11 +23,17 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
         let mut notes = shared.clone();
         notes.only(entry, "image annotations pubKeys keyless keylessPrefix keyless_prefix githubActions github_actions certificates certificateChain requireRekorBundle");
         let pattern = entry.required("image");
-        let images =
-            lists::demanded(&Glob::crossing(pattern, pattern.text(), Against::Written), &mut notes);
+        let images = lists::demanded(
+            &Glob::crossing(pattern, pattern.text(), Against::Written),
+            &mut notes,
+        );
         let annotations = entry.get("annotations").text_map();
         let each = signers(entry, &mut notes).into_iter().map(|(name, who)| {
-            let signed_by = vec![Signer { name: name.into(), who, root: Root::PublicGood }];
+            let signed_by = vec![Signer {
+                name: name.into(),
+                who,
+                root: Root::PublicGood,
+            }];
             Demand::from(Evidence {
                 signed_by,
                 annotations: annotations.clone(),
@@ -50,7 +56,15 @@ fn signers(entry: Field<'_>, notes: &mut Notes) -> Vec<(&'static str, Who)> {
         keys.extend(Key::read(pem, pem.text(), notes));
     }
 
-    let keys = keys.into_iter().map(|key| ("signing-key", Who::Key { key, require_log: false }));
+    let keys = keys.into_iter().map(|key| {
+        (
+            "signing-key",
+            Who::Key {
+                key,
+                require_log: false,
+            },
+        )
+    });
     let mut signers: Vec<_> = keys.collect();
 
     let require_log = entry.get("requireRekorBundle").flag() == Some(true);
@@ -68,26 +82,48 @@ fn signers(entry: Field<'_>, notes: &mut Notes) -> Vec<(&'static str, Who)> {
 
     let identity = |at: Field<'_>, subject| {
         let issuer = Text::Exact(at.required("issuer").text().into());
-        ("identity", Who::Keyless { issuer, subject, claims: BTreeMap::new() })
+        (
+            "identity",
+            Who::Keyless {
+                issuer,
+                subject,
+                claims: BTreeMap::new(),
+            },
+        )
     };
     for exact in entry.get("keyless").items() {
         notes.only(exact, "issuer subject");
-        signers.push(identity(exact, Text::Exact(exact.required("subject").text().into())));
+        signers.push(identity(
+            exact,
+            Text::Exact(exact.required("subject").text().into()),
+        ));
     }
-    for prefixed in entry.get("keylessPrefix").or(entry.get("keyless_prefix")).items() {
+    for prefixed in entry
+        .get("keylessPrefix")
+        .or(entry.get("keyless_prefix"))
+        .items()
+    {
         notes.only(prefixed, "issuer urlPrefix url_prefix");
-        let prefix =
-            prefixed.get("url_prefix").if_set().unwrap_or_else(|| prefixed.required("urlPrefix"));
+        let prefix = prefixed
+            .get("url_prefix")
+            .if_set()
+            .unwrap_or_else(|| prefixed.required("urlPrefix"));
         signers.push(identity(prefixed, under(prefix.text())));
     }
-    let github = entry.get("githubActions").or(entry.get("github_actions")).if_set();
+    let github = entry
+        .get("githubActions")
+        .or(entry.get("github_actions"))
+        .if_set();
     signers.extend(github.map(|at| ("github-actions", github_actions(at, notes))));
     signers
 }
 
 /// Kubewarden ends a prefix with a slash, so that `acme` does not match `acme-evil`.
 fn under(url: &str) -> Text {
-    Text::Regex(format!("{}/.*", regex::escape(url.strip_suffix('/').unwrap_or(url))))
+    Text::Regex(format!(
+        "{}/.*",
+        regex::escape(url.strip_suffix('/').unwrap_or(url))
+    ))
 }
 
 fn github_actions(at: Field<'_>, notes: &mut Notes) -> Who {
@@ -99,7 +135,10 @@ fn github_actions(at: Field<'_>, notes: &mut Notes) -> Who {
             let path = format!("{owner}/{}", repo.text());
             (path.clone(), (Claim::GithubWorkflowRepository, path))
         }
-        None => (owner.into(), (Claim::SourceOwner, format!("https://github.com/{owner}"))),
+        None => (
+            owner.into(),
+            (Claim::SourceOwner, format!("https://github.com/{owner}")),
+        ),
     };
     Who::Keyless {
         issuer: Text::Exact(GITHUB_ISSUER.into()),

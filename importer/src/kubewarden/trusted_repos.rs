@@ -24,10 +24,15 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
         ("images", "reject"),
         ("tags", "reject"),
     ] {
-        let Some(list) = settings.get(filter).get(action).if_set() else { continue };
+        let Some(list) = settings.get(filter).get(action).if_set() else {
+            continue;
+        };
         let name = format!("{action}-{filter}");
         let mut notes = shared.clone();
-        let mut draft = Draft { suffix: name.clone(), ..blank.clone() };
+        let mut draft = Draft {
+            suffix: name.clone(),
+            ..blank.clone()
+        };
         if filter == "tags" {
             draft.add(vec![rejected_tags(&name, list, &mut notes)], notes);
             drafts.push(draft);
@@ -37,8 +42,17 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
             "registries" => registry(item),
             _ => image(item, action == "allow", &mut notes),
         });
-        let globs: Vec<_> = each.map(|glob| Glob { any_spelling: true, ..glob }).collect();
-        let fill = if action == "allow" { lists::allow_only } else { lists::refuse };
+        let globs: Vec<_> = each
+            .map(|glob| Glob {
+                any_spelling: true,
+                ..glob
+            })
+            .collect();
+        let fill = if action == "allow" {
+            lists::allow_only
+        } else {
+            lists::refuse
+        };
         fill(&mut draft, &name, &globs, notes);
         drafts.push(draft);
     }
@@ -52,18 +66,30 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
 
 fn rejected_tags(name: &str, list: Field<'_>, notes: &mut Notes) -> Rule {
     let deny_tags = lists::tags(list, lists::Tags::Globs, notes);
-    if deny_tags.iter().any(|glob| wildcard_matches(glob, "latest")) {
-        notes.looser(list, "a digest with no tag counted as `latest`, but now passes");
+    if deny_tags
+        .iter()
+        .any(|glob| wildcard_matches(glob, "latest"))
+    {
+        notes.looser(
+            list,
+            "a digest with no tag counted as `latest`, but now passes",
+        );
     }
-    Rule { deny_tags, ..Rule::new(name, every_image(), Admit::Any) }
+    Rule {
+        deny_tags,
+        ..Rule::new(name, every_image(), Admit::Any)
+    }
 }
 
 fn registry(item: Field<'_>) -> Vec<Glob<'_>> {
     if item.text().contains('/') {
         return vec![Glob::nothing(item)];
     }
-    let host =
-        if item.text() == "*" { "**".into() } else { item.text().replace("**", "*") + "/**" };
+    let host = if item.text() == "*" {
+        "**".into()
+    } else {
+        item.text().replace("**", "*") + "/**"
+    };
     Glob::read(item, &host, Against::Qualified)
 }
 
@@ -78,27 +104,52 @@ fn image<'a>(item: Field<'a>, allows: bool, notes: &mut Notes) -> Vec<Glob<'a>> 
         let first = name.split('/').next().unwrap_or_default();
         let is_account =
             name.contains('/') && !first.contains(['.', '*', '?']) && first != "localhost";
-        let paths =
-            if first.contains('.') || first.starts_with('*') { vec![] } else { vec![name.clone()] };
-        (if is_account { format!("{DOCKER_HUB}/{name}") } else { name }, paths)
+        let paths = if first.contains('.') || first.starts_with('*') {
+            vec![]
+        } else {
+            vec![name.clone()]
+        };
+        (
+            if is_account {
+                format!("{DOCKER_HUB}/{name}")
+            } else {
+                name
+            },
+            paths,
+        )
     } else {
         let Ok(image) = text.parse::<Reference>() else {
-            return vec![Glob { unreadable: true, ..Glob::nothing(item) }];
+            return vec![Glob {
+                unreadable: true,
+                ..Glob::nothing(item)
+            }];
         };
         // The parser that it uses fills in `latest`, so it cannot tell that from no tag.
         if image.digest().is_some() || image.tag().is_some_and(|tag| tag.as_str() != "latest") {
             return Glob::exact(item, text);
         }
         let repository = image.repository();
-        let paths = [Some(repository.path()), repository.path().strip_prefix("library/")];
-        let paths = paths.into_iter().flatten().filter(|_| repository.host() == DOCKER_HUB);
+        let paths = [
+            Some(repository.path()),
+            repository.path().strip_prefix("library/"),
+        ];
+        let paths = paths
+            .into_iter()
+            .flatten()
+            .filter(|_| repository.host() == DOCKER_HUB);
         (repository.to_string(), paths.map(Into::into).collect())
     };
     let whole = |name: &str| {
         let globs = Glob::read(item, &format!("{name}:*"), Against::Qualified).into_iter();
         let last = name.rsplit('/').next().unwrap_or_default();
         let reaches_tags = last.trim_end_matches('*').contains('*');
-        globs.map(|glob| Glob { part: Part::Whole, reaches_tags, ..glob }).collect::<Vec<_>>()
+        globs
+            .map(|glob| Glob {
+                part: Part::Whole,
+                reaches_tags,
+                ..glob
+            })
+            .collect::<Vec<_>>()
     };
     let mut globs = whole(&name);
     if !allows {

@@ -14,7 +14,10 @@ use crate::note::Notes;
 
 pub(super) fn read(variables: &JmesPath, at: Field<'_>, notes: &mut Notes) -> Attestation {
     notes.only(at, "name type predicateType attestors conditions");
-    let older = at.get("predicateType").if_set().filter(|_| !at.get("type").is_set());
+    let older = at
+        .get("predicateType")
+        .if_set()
+        .filter(|_| !at.get("type").is_set());
     let kind = older.unwrap_or_else(|| at.required("type"));
     let predicate_type = constant(variables, kind, notes);
     if !predicate_type.contains([':', '/']) {
@@ -26,9 +29,15 @@ pub(super) fn read(variables: &JmesPath, at: Field<'_>, notes: &mut Notes) -> At
         notes.info(kind, message);
     }
 
-    let mut attestation = Attestation { predicate_type, ..Attestation::default() };
+    let mut attestation = Attestation {
+        predicate_type,
+        ..Attestation::default()
+    };
     let predicate = Data::new(Document::Attestation(String::new()), "predicate");
-    let variables = JmesPath { root: Some(Value::Data(predicate)), ..variables.clone() };
+    let variables = JmesPath {
+        root: Some(Value::Data(predicate)),
+        ..variables.clone()
+    };
     let blocks = at.get("conditions");
     for block in blocks.items() {
         notes.only(block, "all any");
@@ -39,7 +48,12 @@ pub(super) fn read(variables: &JmesPath, at: Field<'_>, notes: &mut Notes) -> At
         for condition in block.get("all").items() {
             add(&variables, &[condition], &mut attestation, notes);
         }
-        add(&variables, &Vec::from_iter(block.get("any").items()), &mut attestation, notes);
+        add(
+            &variables,
+            &Vec::from_iter(block.get("any").items()),
+            &mut attestation,
+            notes,
+        );
     }
     attestation
 }

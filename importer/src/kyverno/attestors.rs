@@ -37,14 +37,25 @@ pub(super) fn demand(variables: &JmesPath, entry: Field<'_>, notes: &mut Notes) 
     let format = entry.get("type").word(&formats).unwrap_or(Format::Cosign);
     signer::note_credentials(entry.get("imageRegistryCredentials"), notes);
 
-    let image = Reader { variables, entry, format, attestation: None };
+    let image = Reader {
+        variables,
+        entry,
+        format,
+        attestation: None,
+    };
     let mut all = vec![image.sets(entry.get("attestors"), notes)];
     if !entry.get("attestations").is_set() {
         all.extend(image.older_form(notes));
     }
     for at in entry.get("attestations").items() {
         let attestation = Some(attestations::read(variables, at, notes));
-        all.push(Reader { attestation, ..image.clone() }.attested(at, notes));
+        all.push(
+            Reader {
+                attestation,
+                ..image.clone()
+            }
+            .attested(at, notes),
+        );
     }
     Demand::all(all)
 }
@@ -52,7 +63,11 @@ pub(super) fn demand(variables: &JmesPath, entry: Field<'_>, notes: &mut Notes) 
 impl Reader<'_> {
     fn attested(&self, at: Field<'_>, notes: &mut Notes) -> Demand {
         let older = self.older_form(notes);
-        let own = Demand::all(older.into_iter().chain([self.sets(at.get("attestors"), notes)]));
+        let own = Demand::all(
+            older
+                .into_iter()
+                .chain([self.sets(at.get("attestors"), notes)]),
+        );
         if !own.is_nothing() {
             return own;
         }
@@ -64,19 +79,32 @@ impl Reader<'_> {
         }
         let message = "this attestation names no attestors, so anyone may have signed it";
         let help = "find out who signs it, and give their public key as the signer's `key`";
-        let who = Who::Key { key: Key::missing(at, message, help, notes), require_log: true };
+        let who = Who::Key {
+            key: Key::missing(at, message, help, notes),
+            require_log: true,
+        };
         self.signed(at, "signing-key", who, Root::PublicGood, notes)
     }
 
     fn sets(&self, sets: Field<'_>, notes: &mut Notes) -> Demand {
-        Demand::all(sets.items().map(|set| self.set(set, notes)).collect::<Vec<_>>())
+        Demand::all(
+            sets.items()
+                .map(|set| self.set(set, notes))
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn set(&self, set: Field<'_>, notes: &mut Notes) -> Demand {
         notes.only(set, "count entries");
         let entries = set.required("entries").items();
-        let parts: Vec<_> = entries.flat_map(|entry| self.attestor(entry, notes)).collect();
-        let count = set.get("count").count().filter(|count| *count > 0).unwrap_or(parts.len());
+        let parts: Vec<_> = entries
+            .flat_map(|entry| self.attestor(entry, notes))
+            .collect();
+        let count = set
+            .get("count")
+            .count()
+            .filter(|count| *count > 0)
+            .unwrap_or(parts.len());
         if count > parts.len() && !notes.any_unsupported() {
             set.get("count")
                 .malformed(Finding::error("`count` is more than the number of entries"));
@@ -108,13 +136,22 @@ impl Reader<'_> {
             return vec![self.certificates(at, certificates, notes)];
         }
         let holder = at.required("keys");
-        notes.only(holder, "publicKeys kms secret signatureAlgorithm rekor ctlog");
+        notes.only(
+            holder,
+            "publicKeys kms secret signatureAlgorithm rekor ctlog",
+        );
         signer::default_hash(holder.get("signatureAlgorithm"), notes);
         let written = holder.get("publicKeys");
         let keys = match holder.get("secret").if_set().filter(|_| !written.is_set()) {
             Some(secret) => {
                 let namespace = secret.get("namespace").text();
-                Key::in_secret(secret, namespace, secret.get("name").text(), Entry::Cosign, notes)
+                Key::in_secret(
+                    secret,
+                    namespace,
+                    secret.get("name").text(),
+                    Entry::Cosign,
+                    notes,
+                )
             }
             None => self.read_keys(written.or(holder.get("kms")), notes),
         };
@@ -128,11 +165,18 @@ impl Reader<'_> {
             let keys = self.read_keys(key, notes);
             return Some(Demand::all(self.keys(entry, entry, keys, notes)));
         }
-        entry.get("issuer").is_set().then(|| self.keyless(entry, entry, notes))
+        entry
+            .get("issuer")
+            .is_set()
+            .then(|| self.keyless(entry, entry, notes))
     }
 
     fn read_keys(&self, at: Field<'_>, notes: &mut Notes) -> Vec<Key> {
-        Key::read(at, filled(self.variables, at).as_deref().unwrap_or(at.text()), notes)
+        Key::read(
+            at,
+            filled(self.variables, at).as_deref().unwrap_or(at.text()),
+            notes,
+        )
     }
 
     fn keys(
@@ -148,7 +192,8 @@ impl Reader<'_> {
             keys.truncate(1);
         }
         let each = keys.into_iter().map(|key| Who::Key { key, require_log });
-        each.map(|who| self.signed(at, "signing-key", who, root.clone(), notes)).collect()
+        each.map(|who| self.signed(at, "signing-key", who, root.clone(), notes))
+            .collect()
     }
 
     fn certificates(&self, at: Field<'_>, holder: Field<'_>, notes: &mut Notes) -> Demand {
@@ -171,14 +216,26 @@ impl Reader<'_> {
             ["cert", "certChain"].map(|name| constant(self.variables, holder.get(name), notes));
         let who = Who::notation(holder, &roots.join("\n"), "", notes);
         // Kyverno ignores `annotations` and `repository` for Notary.
-        let signed_by = vec![Signer { name: "notary".into(), who, root: Root::PublicGood }];
-        Evidence { signed_by, ..Evidence::default() }.into()
+        let signed_by = vec![Signer {
+            name: "notary".into(),
+            who,
+            root: Root::PublicGood,
+        }];
+        Evidence {
+            signed_by,
+            ..Evidence::default()
+        }
+        .into()
     }
 
     /// Whether a key's or a certificate's signatures must be in a log, and whose log that is.
     fn log(&self, holder: Field<'_>, notes: &mut Notes) -> (bool, Root) {
         let require_log = holder.get("rekor").get("ignoreTlog").flag() != Some(true);
-        let root = if require_log { self.root(holder, notes) } else { Root::PublicGood };
+        let root = if require_log {
+            self.root(holder, notes)
+        } else {
+            Root::PublicGood
+        };
         signer::no_timestamp_for_key(holder.get("ctlog").get("tsaCertChain"), notes);
         if require_log && !holder.get("rekor").is_set() {
             notes.info(holder, "Kyverno demands an entry in Rekor unless `rekor.ignoreTlog` is set, so the signer has `requireLog`");
@@ -208,7 +265,11 @@ impl Reader<'_> {
     }
 
     fn signed(&self, at: Field<'_>, name: &str, who: Who, root: Root, notes: &mut Notes) -> Demand {
-        let signed_by = vec![Signer { name: name.into(), who, root }];
+        let signed_by = vec![Signer {
+            name: name.into(),
+            who,
+            root,
+        }];
         let repository = at.get("repository").or(self.entry.get("repository"));
         let mut evidence = Evidence {
             repository: signer::signature_repository(repository, notes),
@@ -217,10 +278,15 @@ impl Reader<'_> {
         let annotations = at.get("annotations").or(self.entry.get("annotations"));
         if let Some(attestation) = &self.attestation {
             signer::no_annotations(annotations, notes);
-            evidence.attestations.push(Attestation { signed_by, ..attestation.clone() });
+            evidence.attestations.push(Attestation {
+                signed_by,
+                ..attestation.clone()
+            });
         } else {
             for (key, value) in annotations.entries() {
-                evidence.annotations.insert(key.into(), constant(self.variables, value, notes));
+                evidence
+                    .annotations
+                    .insert(key.into(), constant(self.variables, value, notes));
             }
             evidence.signed_by = signed_by;
         }

@@ -20,14 +20,21 @@ const NUMBERS: &str = "text such as `1.25` is now compared as text, where for Ky
 /// An empty block holds.
 pub(super) fn block(variables: &JmesPath, block: Field<'_>) -> Read<Truth> {
     let each = |list: Field<'_>| {
-        list.items().map(|item| condition(variables, item)).collect::<Read<Vec<_>>>()
+        list.items()
+            .map(|item| condition(variables, item))
+            .collect::<Read<Vec<_>>>()
     };
     if !block.is_mapping() {
         // The older form is a bare list.
         return Ok(Truth::all(each(block)?));
     }
-    if let Some((name, _)) = block.entries().find(|(name, _)| !["all", "any"].contains(name)) {
-        return Err(Unreadable::because(format!("`{name}` is neither `all` nor `any`")));
+    if let Some((name, _)) = block
+        .entries()
+        .find(|(name, _)| !["all", "any"].contains(name))
+    {
+        return Err(Unreadable::because(format!(
+            "`{name}` is neither `all` nor `any`"
+        )));
     }
     let mut parts = each(block.get("all"))?;
     if block.get("any").to_json().is_array() {
@@ -41,7 +48,10 @@ pub(super) fn condition(variables: &JmesPath, condition: Field<'_>) -> Read<Trut
     let value = variables.fill(&condition.get("value").to_json())?;
     let operator = condition.get("operator").text().to_ascii_lowercase();
     let operator = operator.trim_start_matches("duration");
-    key.map_with(&value, &mut |key, value| Ok(apply(key, operator, &value)?.into()))?.truth()
+    key.map_with(&value, &mut |key, value| {
+        Ok(apply(key, operator, &value)?.into())
+    })?
+    .truth()
 }
 
 fn apply(key: Value, operator: &str, value: &Value) -> Read<Truth> {
@@ -68,14 +78,18 @@ fn apply(key: Value, operator: &str, value: &Value) -> Read<Truth> {
             let is_in = membership(key, value, Value::all)?;
             Ok(if operator == "in" { is_in } else { !is_in })
         }
-        _ => Err(Unreadable::because(format!("`{operator}` is no operator that Preclear knows"))),
+        _ => Err(Unreadable::because(format!(
+            "`{operator}` is no operator that Preclear knows"
+        ))),
     }
 }
 
 /// `Equals` if `wanted`, and `NotEquals` if not. A value that is text is a pattern.
 fn equality(key: Value, value: &Value, wanted: bool) -> Read<Truth> {
     let oriented = |is_equal: Truth| if wanted { is_equal } else { !is_equal };
-    let Value::Text(glob) = value else { return Ok(oriented(equals(key, value)?.truth()?)) };
+    let Value::Text(glob) = value else {
+        return Ok(oriented(equals(key, value)?.truth()?));
+    };
     let can_be_number = matches!(key, Value::Subject(Subject::Tag) | Value::Data(_));
     let outcome = oriented(matches_any(key, std::slice::from_ref(glob))?);
     if !can_be_number || glob.chars().all(|character| "*?".contains(character)) {
@@ -118,11 +132,16 @@ fn membership(key: Value, value: &Value, quantifier: Quantifier) -> Read<Truth> 
 /// A list of patterns, one pattern, or a list in JSON as a ConfigMap holds it.
 fn globs(value: &Value) -> Read<Vec<String>> {
     match value {
-        Value::List(items) => items.iter().map(|item| Ok(item.text()?.to_owned())).collect(),
+        Value::List(items) => items
+            .iter()
+            .map(|item| Ok(item.text()?.to_owned()))
+            .collect(),
         _ => {
             let text = value.text()?;
             if regex!(r"^[+-]?[\d.]+[A-Za-z]*-[+-]?[\d.]+[A-Za-z]*$").is_match(text) {
-                return Err(Unreadable::because(format!("`{text}` is a range of numbers")));
+                return Err(Unreadable::because(format!(
+                    "`{text}` is a range of numbers"
+                )));
             }
             Ok(serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()]))
         }

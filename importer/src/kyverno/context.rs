@@ -9,8 +9,13 @@ use crate::field::Field;
 use crate::note::Notes;
 
 /// Variables that a policy of ours cannot see.
-const UNKNOWN: [&str; 5] =
-    ["image", "element", "target", "serviceAccountName", "serviceAccountNamespace"];
+const UNKNOWN: [&str; 5] = [
+    "image",
+    "element",
+    "target",
+    "serviceAccountName",
+    "serviceAccountNamespace",
+];
 
 pub(super) fn built_in() -> JmesPath {
     let mut variables = Variables::default();
@@ -19,7 +24,10 @@ pub(super) fn built_in() -> JmesPath {
     }
     variables.set("request", Ok(request::request()));
     variables.set("images", Ok(request::parsed_images()));
-    JmesPath { variables, root: None }
+    JmesPath {
+        variables,
+        root: None,
+    }
 }
 
 /// Adds the entries of a `context`, each of which may use those before it.
@@ -39,20 +47,33 @@ fn value(known: &JmesPath, entry: Field<'_>) -> Read<Value> {
     };
     if let Some(config_map) = entry.get("configMap").if_set() {
         let name = known.template(config_map.get("name").text())?;
-        let namespace =
-            known.template(config_map.get("namespace").if_set().map_or("default", Field::text))?;
-        return entry.input().constant("ConfigMap", namespace.text()?, name.text()?);
+        let namespace = known.template(
+            config_map
+                .get("namespace")
+                .if_set()
+                .map_or("default", Field::text),
+        )?;
+        return entry
+            .input()
+            .constant("ConfigMap", namespace.text()?, name.text()?);
     }
     if let Some(registry) = entry.get("imageRegistry").if_set() {
         let reference = known.template(registry.get("reference").text())?;
-        if !matches!(reference, Value::Subject(Subject::Image | Subject::Reference)) {
-            return Err(Unreadable::because("it looks up an image other than the container's"));
+        if !matches!(
+            reference,
+            Value::Subject(Subject::Image | Subject::Reference)
+        ) {
+            return Err(Unreadable::because(
+                "it looks up an image other than the container's",
+            ));
         }
         return narrowed(request::image_data("configData"), registry);
     }
     let Some(variable) = entry.get("variable").if_set() else {
         let name = entry.get("name").text();
-        return Err(Unreadable::because(format!("`{name}` is looked up in the cluster")));
+        return Err(Unreadable::because(format!(
+            "`{name}` is looked up in the cluster"
+        )));
     };
     let value = match variable.get("value").to_json() {
         serde_json::Value::Null => known.search(variable.get("jmesPath").text(), None)?,

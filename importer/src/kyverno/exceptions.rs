@@ -21,7 +21,10 @@ pub(super) fn of_rule(policy: Field<'_>, rule: &str, blanks: &mut [Draft], notes
     };
     let names_rule = |entry: Field<'_>| {
         entry.get("policyName").text() == full_name
-            && entry.get("ruleNames").texts().any(|glob| wildcard_matches(glob, rule))
+            && entry
+                .get("ruleNames")
+                .texts()
+                .any(|glob| wildcard_matches(glob, rule))
     };
     for exception in policy.input().of_kind("PolicyException") {
         let spec = exception.get("spec");
@@ -31,8 +34,9 @@ pub(super) fn of_rule(policy: Field<'_>, rule: &str, blanks: &mut [Draft], notes
         let holds = known_fields(spec, "exceptions match conditions background")
             .and_then(|()| conditions::block(&context::built_in(), spec.get("conditions")));
         for filters in matching::alternatives(spec.get("match")) {
-            let exempt =
-                holds.clone().and_then(|conditions| Ok(matched(&filters)?.and(conditions.holds)));
+            let exempt = holds
+                .clone()
+                .and_then(|conditions| Ok(matched(&filters)?.and(conditions.holds)));
             apply(exception, exempt, blanks, notes);
         }
     }
@@ -51,8 +55,12 @@ pub(super) fn of_cel_policy(policy: Field<'_>, blanks: &mut [Draft], notes: &mut
         if !spec.get("policyRefs").items().any(names_policy) {
             continue;
         }
-        let exempt = known_fields(spec, "policyRefs matchConditions images reportResult")
-            .and_then(|()| Ok(Cel::new(policy.input()).all(spec.get("matchConditions"))?.holds));
+        let exempt =
+            known_fields(spec, "policyRefs matchConditions images reportResult").and_then(|()| {
+                Ok(Cel::new(policy.input())
+                    .all(spec.get("matchConditions"))?
+                    .holds)
+            });
         match exempt {
             Ok(applies) if spec.get("images").is_set() => {
                 policy.input().mark_used(exception);
@@ -69,8 +77,13 @@ pub(super) fn of_cel_policy(policy: Field<'_>, blanks: &mut [Draft], notes: &mut
 /// Any other field might narrow the exception, so none is passed over.
 fn known_fields(mapping: Field<'_>, known: &str) -> Read<()> {
     let is_known = |name: &str| known.split(' ').any(|known| known == name);
-    match mapping.entries().find(|(name, field)| field.says_something() && !is_known(name)) {
-        Some((name, _)) => Err(Unreadable::because(format!("Preclear cannot select by `{name}`"))),
+    match mapping
+        .entries()
+        .find(|(name, field)| field.says_something() && !is_known(name))
+    {
+        Some((name, _)) => Err(Unreadable::because(format!(
+            "Preclear cannot select by `{name}`"
+        ))),
         None => Ok(()),
     }
 }
@@ -86,13 +99,22 @@ fn matched(filters: &[Field<'_>]) -> Read<Formula> {
             return Err(Unreadable::because("it is not for Pods"));
         }
         if let Some(namespaces) = resources.get("namespaces").if_set() {
-            let each = namespaces.texts().map(|glob| Subject::Namespace.matches(glob));
+            let each = namespaces
+                .texts()
+                .map(|glob| Subject::Namespace.matches(glob));
             parts.push(Formula::any(each.collect::<Read<Vec<_>>>()?));
         }
-        for (owner, name) in [(Owner::Pod, "selector"), (Owner::Namespace, "namespaceSelector")] {
+        for (owner, name) in [
+            (Owner::Pod, "selector"),
+            (Owner::Namespace, "namespaceSelector"),
+        ] {
             let labels = scope::requirements(resources.get(name))
                 .ok_or_else(|| Unreadable::because("it selects labels by a wildcard"))?;
-            parts.extend(labels.into_iter().map(|label| Atom::Label(owner, label).into()));
+            parts.extend(
+                labels
+                    .into_iter()
+                    .map(|label| Atom::Label(owner, label).into()),
+            );
         }
     }
     Ok(Formula::all(parts))
@@ -103,9 +125,13 @@ fn apply(exception: Field<'_>, exempt: Read<Formula>, blanks: &mut [Draft], note
     let name = exception.name();
     let applied = exempt.and_then(|exempt| {
         let exempt = pod::with_lists(&exempt, true);
-        let cases = exempt.terms().ok_or_else(|| Unreadable::because("it has too many cases"))?;
-        let outcomes: Vec<_> =
-            cases.iter().map(|case| apply_case(name, case, blanks, notes)).collect();
+        let cases = exempt
+            .terms()
+            .ok_or_else(|| Unreadable::because("it has too many cases"))?;
+        let outcomes: Vec<_> = cases
+            .iter()
+            .map(|case| apply_case(name, case, blanks, notes))
+            .collect();
         outcomes.into_iter().collect::<Read<()>>()
     });
     match applied {
@@ -127,12 +153,20 @@ fn apply_case(
     let of_scope = scope::without_implied(of_scope);
     let namespaces = match (of_scope.as_slice(), of_images.is_empty()) {
         ([(Atom::Namespace(glob), true)], true) => {
-            blanks.iter_mut().for_each(|draft| draft.scope.exclude.extend([glob.clone()]));
+            blanks
+                .iter_mut()
+                .for_each(|draft| draft.scope.exclude.extend([glob.clone()]));
             return Ok(());
         }
         ([(Atom::Label(owner, label), value)], true) => {
-            let unlabelled = if *value { label.clone().negated() } else { label.clone() };
-            blanks.iter_mut().for_each(|draft| draft.scope.require(*owner, unlabelled.clone()));
+            let unlabelled = if *value {
+                label.clone().negated()
+            } else {
+                label.clone()
+            };
+            blanks
+                .iter_mut()
+                .for_each(|draft| draft.scope.require(*owner, unlabelled.clone()));
             return Ok(());
         }
         ([], _) => Vec::new(),
@@ -147,7 +181,9 @@ fn apply_case(
     let mut of_image = Vec::new();
     for (atom, value) in of_images {
         let Atom::SomeImage(lists, _) = atom else {
-            return Err(Unreadable::because("it depends on more than images and namespaces"));
+            return Err(Unreadable::because(
+                "it depends on more than images and namespaces",
+            ));
         };
         if value {
             notes.stricter(
@@ -164,7 +200,10 @@ fn apply_case(
         of_image.push(pod::one_image(&Formula::Is(atom.clone(), value)));
     }
     let images = exempt::images(&Formula::all(of_image), name, notes)?;
-    let reason = Some(format!("Imported from the PolicyException {}.", name.text()));
+    let reason = Some(format!(
+        "Imported from the PolicyException {}.",
+        name.text()
+    ));
     for draft in blanks.iter_mut().filter(|_| !images.is_empty()) {
         draft.except(Exception {
             images: images.clone(),

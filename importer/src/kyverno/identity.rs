@@ -16,12 +16,19 @@ const EXTENSIONS: [(&str, u8, Claim); 5] = [
     ("githubWorkflowTrigger", 2, Claim::GithubWorkflowTrigger),
     ("githubWorkflowSha", 3, Claim::GithubWorkflowSha),
     ("githubWorkflowName", 4, Claim::GithubWorkflowName),
-    ("githubWorkflowRepository", 5, Claim::GithubWorkflowRepository),
+    (
+        "githubWorkflowRepository",
+        5,
+        Claim::GithubWorkflowRepository,
+    ),
     ("githubWorkflowRef", 6, Claim::GithubWorkflowRef),
 ];
 
 pub(super) fn read(variables: &JmesPath, keyless: Field<'_>, notes: &mut Notes) -> Who {
-    for lenient in [keyless.get("rekor").get("ignoreTlog"), keyless.get("ctlog").get("ignoreSCT")] {
+    for lenient in [
+        keyless.get("rekor").get("ignoreTlog"),
+        keyless.get("ctlog").get("ignoreSCT"),
+    ] {
         if lenient.flag() == Some(true) {
             notes.stricter(lenient, signer::LOGS_ARE_CHECKED);
         }
@@ -43,7 +50,11 @@ fn text(variables: &JmesPath, keyless: Field<'_>, name: &str, notes: &mut Notes)
     };
     if wildcard.is_some() {
         let message = format!("both `{name}` and `{name}RegExp` had to match");
-        notes.unsupported(regex, message, format!("write one `{name}Regex` that says both"));
+        notes.unsupported(
+            regex,
+            message,
+            format!("write one `{name}Regex` that says both"),
+        );
     }
     Text::unanchored(regex, &constant(variables, regex, notes), notes)
 }

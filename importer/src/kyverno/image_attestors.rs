@@ -19,16 +19,27 @@ pub(super) fn demand(
 ) -> Demand {
     let cosign = attestor.get("cosign");
     let source = cosign.get("source");
-    notes.only(cosign, "key keyless certificate ctlog source tuf annotations");
+    notes.only(
+        cosign,
+        "key keyless certificate ctlog source tuf annotations",
+    );
     notes.only(source, "repository pullSecrets PullSecrets");
-    signer::note_credentials(source.get("pullSecrets").or(source.get("PullSecrets")), notes);
+    signer::note_credentials(
+        source.get("pullSecrets").or(source.get("PullSecrets")),
+        notes,
+    );
 
     let signers = match attestor.get("notary").if_set() {
         Some(notary) => {
             notes.only(notary, "certs tsaCerts");
             signer::no_notary_attestation(notary, attestation, notes);
             let roots = text(cel, notary.get("certs"), "value");
-            vec![Who::notation(notary, &roots, &text(cel, notary.get("tsaCerts"), "value"), notes)]
+            vec![Who::notation(
+                notary,
+                &roots,
+                &text(cel, notary.get("tsaCerts"), "value"),
+                notes,
+            )]
         }
         None => cosign_signers(cel, cosign, notes),
     };
@@ -41,14 +52,24 @@ pub(super) fn demand(
         log.get("tsaCertChain"),
     ];
     let root = Root::public_unless(log.get("url"), PUBLIC_REKOR, &own, notes);
-    let named = |who| Signer { name: attestor.get("name").text().into(), who, root: root.clone() };
+    let named = |who| Signer {
+        name: attestor.get("name").text().into(),
+        who,
+        root: root.clone(),
+    };
     let signed_by = signers.into_iter().map(named).collect();
 
     let repository = signer::signature_repository(source.get("repository"), notes);
-    let mut evidence = Evidence { repository, ..Evidence::default() };
+    let mut evidence = Evidence {
+        repository,
+        ..Evidence::default()
+    };
     if let Some(attestation) = attestation {
         signer::no_annotations(cosign.get("annotations"), notes);
-        evidence.attestations.push(Attestation { signed_by, ..attestation.clone() });
+        evidence.attestations.push(Attestation {
+            signed_by,
+            ..attestation.clone()
+        });
     } else {
         evidence.annotations = cosign.get("annotations").text_map();
         evidence.signed_by = signed_by;
@@ -59,8 +80,10 @@ pub(super) fn demand(
 /// Any one of these will do.
 fn cosign_signers(cel: &Cel<'_>, cosign: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     let log = cosign.get("ctlog");
-    notes
-        .only(log, "url rekorPubKey ctLogPubKey tsaCertChain insecureIgnoreTlog insecureIgnoreSCT");
+    notes.only(
+        log,
+        "url rekorPubKey ctLogPubKey tsaCertChain insecureIgnoreTlog insecureIgnoreSCT",
+    );
     let require_log = log.get("insecureIgnoreTlog").flag() != Some(true);
     let ignores_sct = log.get("insecureIgnoreSCT").flag() == Some(true);
 
@@ -78,21 +101,43 @@ fn cosign_signers(cel: &Cel<'_>, cosign: Field<'_>, notes: &mut Notes) -> Vec<Wh
         if !ignores_sct && !chain.is_empty() {
             notes.looser(certificate, signer::NO_SCT);
         }
-        return vec![Who::certified(certificate, &own, &chain, require_log, notes)];
+        return vec![Who::certified(
+            certificate,
+            &own,
+            &chain,
+            require_log,
+            notes,
+        )];
     }
 
     let key = cosign.get("key");
     notes.only(key, "data kms secretRef expression hashAlgorithm");
     signer::default_hash(key.get("hashAlgorithm"), notes);
     let keys = if let Some(secret) = key.get("secretRef").if_set() {
-        let namespace = secret.get("namespace").if_set().map_or(NAMESPACE, Field::text);
-        Key::in_secret(secret, namespace, secret.get("name").text(), Entry::Cosign, notes)
+        let namespace = secret
+            .get("namespace")
+            .if_set()
+            .map_or(NAMESPACE, Field::text);
+        Key::in_secret(
+            secret,
+            namespace,
+            secret.get("name").text(),
+            Entry::Cosign,
+            notes,
+        )
     } else if let Some(kms) = key.get("kms").if_set() {
         Key::read(kms, kms.text(), notes)
     } else {
-        Key::read(key.get("expression").or(key.get("data")), &text(cel, key, "data"), notes)
+        Key::read(
+            key.get("expression").or(key.get("data")),
+            &text(cel, key, "data"),
+            notes,
+        )
     };
-    keys.into_iter().take(1).map(|key| Who::Key { key, require_log }).collect()
+    keys.into_iter()
+        .take(1)
+        .map(|key| Who::Key { key, require_log })
+        .collect()
 }
 
 /// Text that is given in one field, or by the `expression` beside it. One that cannot be worked out
@@ -101,6 +146,8 @@ fn text(cel: &Cel<'_>, holder: Field<'_>, field: &str) -> String {
     let Some(expression) = holder.get("expression").if_set() else {
         return holder.get(field).text().into();
     };
-    let value = cel.value(expression.text()).and_then(|value| Ok(value.text()?.to_owned()));
+    let value = cel
+        .value(expression.text())
+        .and_then(|value| Ok(value.text()?.to_owned()));
     value.unwrap_or_else(|_| "{{ expression }}".into())
 }

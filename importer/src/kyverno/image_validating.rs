@@ -37,18 +37,29 @@ pub(super) fn read(document: Field<'_>) -> Vec<Draft> {
         Err(why) => drop(why.report_condition(conditions, &mut notes)),
     }
     let matched = matched(spec.get("matchImageReferences"), &mut notes);
-    let policy = Policy { name: document.name().text(), spec, cel, matched };
+    let policy = Policy {
+        name: document.name().text(),
+        spec,
+        cel,
+        matched,
+    };
 
     let validations = spec.required("validations");
     let read = policy.refusal(validations, &mut notes).and_then(|refusal| {
         let by_name = policy.by_name(&refusal, &blanks, validations)?;
-        Ok((by_name, policy.by_evidence(&refusal, validations, &mut notes)?))
+        Ok((
+            by_name,
+            policy.by_evidence(&refusal, validations, &mut notes)?,
+        ))
     });
     let (by_name, rules) = read.unwrap_or_else(|why| {
         if !notes.any_unsupported() {
             report(&why, validations, &mut notes);
         }
-        (Vec::new(), vec![Rule::new(policy.name, policy.widest_match(), Admit::Never)])
+        (
+            Vec::new(),
+            vec![Rule::new(policy.name, policy.widest_match(), Admit::Never)],
+        )
     });
     for draft in &mut blanks {
         draft.add(rules.clone(), notes.clone());
@@ -58,19 +69,30 @@ pub(super) fn read(document: Field<'_>) -> Vec<Draft> {
 
 fn report(why: &Unreadable, at: Field<'_>, notes: &mut Notes) {
     let help = "say it with `signedBy`, `threshold`, `attestations` and `where`";
-    notes.unsupported(at, format!("this expression cannot become a rule: {}", why.0), help);
+    notes.unsupported(
+        at,
+        format!("this expression cannot become a rule: {}", why.0),
+        help,
+    );
 }
 
 fn variables(spec: Field<'_>) -> Cel<'_> {
     let by_name = |list: &str, value: fn(Value) -> Value| {
         let names = spec.get(list).items().map(|item| item.get("name").text());
-        Ok(Value::Map(names.map(|name| (name.into(), value(Value::Text(name.into())))).collect()))
+        Ok(Value::Map(
+            names
+                .map(|name| (name.into(), value(Value::Text(name.into()))))
+                .collect(),
+        ))
     };
     let mut cel = Cel::new(spec.input());
     cel.variables.set("images", Ok(request::image_lists()));
+    cel.variables.set(
+        "attestors",
+        by_name("attestors", |name| Value::Object(vec![("name", name)])),
+    );
     cel.variables
-        .set("attestors", by_name("attestors", |name| Value::Object(vec![("name", name)])));
-    cel.variables.set("attestations", by_name("attestations", |name| name));
+        .set("attestations", by_name("attestations", |name| name));
     cel.declare(spec.get("variables"));
     cel
 }
@@ -80,7 +102,8 @@ fn matched(references: Field<'_>, notes: &mut Notes) -> Formula {
     let mut cel = Cel::new(references.input());
     cel.variables.set("ref", Ok(Value::Subject(Subject::Image)));
     // The first version had this in place of `ref`.
-    cel.variables.set("image", Ok(request::image_data("config")));
+    cel.variables
+        .set("image", Ok(request::image_data("config")));
     let each = references.items().map(|reference| {
         notes.only(reference, "glob expression");
         let read = match reference.get("glob").text() {
@@ -113,12 +136,15 @@ impl Policy<'_> {
         let mut reasons = Vec::new();
         for validation in validations.items() {
             let at = validation.required("expression");
-            let reason = self.cel.value(at.text()).and_then(|value| match !value.truth()?.holds {
-                reason if reason == Formula::FALSE => {
-                    Err(Unreadable::because("it refuses nothing"))
-                }
-                reason => Ok(reason),
-            });
+            let reason = self
+                .cel
+                .value(at.text())
+                .and_then(|value| match !value.truth()?.holds {
+                    reason if reason == Formula::FALSE => {
+                        Err(Unreadable::because("it refuses nothing"))
+                    }
+                    reason => Ok(reason),
+                });
             reasons.push(reason.inspect_err(|why| report(why, at, notes)));
         }
         let refusal = Formula::any(reasons.into_iter().collect::<Read<Vec<_>>>()?);
@@ -156,8 +182,11 @@ impl Policy<'_> {
     fn by_evidence(&self, refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Vec<Rule>> {
         let is_evidence =
             |atom: &Atom| matches!(atom, Atom::Signed { .. }) || attestation_read(atom).is_some();
-        let reasons =
-            refusal.clone().disjuncts().into_iter().filter(|reason| reason.mentions(is_evidence));
+        let reasons = refusal
+            .clone()
+            .disjuncts()
+            .into_iter()
+            .filter(|reason| reason.mentions(is_evidence));
         let mut rules = Vec::new();
         for region in regions::of(&pod::approximate(&Formula::any(reasons), at, notes))? {
             let (signatures, conditions): (Vec<_>, Vec<_>) = (!region.formula)
@@ -178,10 +207,17 @@ impl Policy<'_> {
                 ));
             }
             let is_everything = every_image().contains(&region.images);
-            let images = if is_everything { self.widest_match() } else { vec![region.images] };
+            let images = if is_everything {
+                self.widest_match()
+            } else {
+                vec![region.images]
+            };
             let demand = self.demand(&signatures, &conditions, at, notes)?;
             let each = demand.rules(self.name, images, Admit::Never).into_iter();
-            rules.extend(each.map(|rule| Rule { exclude: region.exclude.clone(), ..rule }));
+            rules.extend(each.map(|rule| Rule {
+                exclude: region.exclude.clone(),
+                ..rule
+            }));
         }
         Ok(rules)
     }
@@ -202,7 +238,14 @@ impl Policy<'_> {
         match signatures {
             Formula::All(parts) => Ok(Demand::all(each(parts)?)),
             Formula::Any(parts) => Ok(Demand::at_least(1, each(parts)?, at, notes)),
-            Formula::Is(Atom::Signed { attestation, attestors, count }, true) => {
+            Formula::Is(
+                Atom::Signed {
+                    attestation,
+                    attestors,
+                    count,
+                },
+                true,
+            ) => {
                 let attestation = attestation
                     .as_ref()
                     .map(|name| self.attestation(name, conditions, at, notes))
@@ -231,9 +274,13 @@ impl Policy<'_> {
         notes: &mut Notes,
     ) -> Read<Attestation> {
         let predicate_type = in_toto_type(self.named("attestations", name), notes);
-        let mut attestation = Attestation { predicate_type, ..Attestation::default() };
-        for condition in
-            conditions.iter().filter(|condition| sole_attestation(condition) == Some(name))
+        let mut attestation = Attestation {
+            predicate_type,
+            ..Attestation::default()
+        };
+        for condition in conditions
+            .iter()
+            .filter(|condition| sole_attestation(condition) == Some(name))
         {
             notes.looser(at, "of several attestations of one type, the newest now decides, and not the last in the registry's list");
             attestations::require(condition, &mut attestation, at, notes)?;
@@ -243,7 +290,9 @@ impl Policy<'_> {
 
     fn named(&self, list: &str, name: &str) -> Field<'_> {
         let list = self.spec.get(list);
-        list.items().find(|item| item.get("name").text() == name).unwrap_or(list.absent())
+        list.items()
+            .find(|item| item.get("name").text() == name)
+            .unwrap_or(list.absent())
     }
 
     /// Patterns for at least the repositories that are matched.
@@ -258,21 +307,31 @@ impl Policy<'_> {
             }
             Some(Formula::FALSE)
         });
-        if elsewhere == Formula::FALSE { patterns } else { every_image() }
+        if elsewhere == Formula::FALSE {
+            patterns
+        } else {
+            every_image()
+        }
     }
 }
 
 fn attestation_read(atom: &Atom) -> Option<&str> {
     match atom {
         Atom::Condition(Document::Attestation(name), _)
-        | Atom::OlderThan { document: Document::Attestation(name), .. } => Some(name),
+        | Atom::OlderThan {
+            document: Document::Attestation(name),
+            ..
+        } => Some(name),
         _ => None,
     }
 }
 
 /// The one attestation that is all that a condition reads.
 fn sole_attestation(condition: &Formula) -> Option<&str> {
-    let mut read = condition.literals().into_iter().map(|(atom, _)| attestation_read(atom));
+    let mut read = condition
+        .literals()
+        .into_iter()
+        .map(|(atom, _)| attestation_read(atom));
     let first = read.next()??;
     read.all(|name| name == Some(first)).then_some(first)
 }
@@ -280,9 +339,15 @@ fn sole_attestation(condition: &Formula) -> Option<&str> {
 fn in_toto_type(attestation: Field<'_>, notes: &mut Notes) -> String {
     if let Some(referrer) = attestation.get("referrer").if_set() {
         let help = "attach it with `cosign attest`, and give its predicate type";
-        notes.unsupported(referrer, "this is an OCI referrer, not an in-toto attestation", help);
+        notes.unsupported(
+            referrer,
+            "this is an OCI referrer, not an in-toto attestation",
+            help,
+        );
         return referrer.get("type").text().into();
     }
     let written = attestation.required("intoto").required("type");
-    predicate_type(written.text()).map_err(|error| written.malformed(error)).unwrap_or_default()
+    predicate_type(written.text())
+        .map_err(|error| written.malformed(error))
+        .unwrap_or_default()
 }

@@ -15,18 +15,26 @@ pub(super) fn scopes(document: Field<'_>, rule: Field<'_>, notes: &mut Notes) ->
         base.only_beside(document, notes);
     }
     let alternatives = alternatives(rule.required("match"));
-    let judges_others = alternatives.iter().any(|filters| kinds(filters) != Kinds::Pods);
+    let judges_others = alternatives
+        .iter()
+        .any(|filters| kinds(filters) != Kinds::Pods);
     exclude(&mut base, rule.get("exclude"), judges_others, notes);
 
     let mut scopes = Vec::new();
     for filters in alternatives {
         let mut scope = base.clone();
-        filters.iter().for_each(|filter| include(&mut scope, *filter, kinds(&filters), notes));
+        filters
+            .iter()
+            .for_each(|filter| include(&mut scope, *filter, kinds(&filters), notes));
         if !scopes.contains(&scope) {
             scopes.push(scope);
         }
     }
-    if scopes.contains(&base) { vec![base] } else { scopes }
+    if scopes.contains(&base) {
+        vec![base]
+    } else {
+        scopes
+    }
 }
 
 /// Any of the outer list, and all of each inner one.
@@ -40,14 +48,22 @@ pub(super) fn alternatives(block: Field<'_>) -> Vec<Vec<Field<'_>>> {
 
 /// What all of these filters match.
 fn kinds(filters: &[Field<'_>]) -> Kinds {
-    let lists = || filters.iter().map(|filter| filter.get("resources").get("kinds"));
+    let lists = || {
+        filters
+            .iter()
+            .map(|filter| filter.get("resources").get("kinds"))
+    };
     let is_other = |kind: &str| !kind.split('/').any(|part| part == "Pod");
     let has_others = lists().all(|list| !list.is_set() || list.texts().any(is_other));
     Kinds::new(lists().all(has_pods), has_others)
 }
 
 pub(super) fn has_pods(kinds: Field<'_>) -> bool {
-    let is_pod = |kind: &str| ["Pod", "v1/Pod"].iter().any(|pod| wildcard_matches(kind, pod));
+    let is_pod = |kind: &str| {
+        ["Pod", "v1/Pod"]
+            .iter()
+            .any(|pod| wildcard_matches(kind, pod))
+    };
     !kinds.is_set() || kinds.texts().any(is_pod)
 }
 
@@ -59,13 +75,26 @@ fn include(scope: &mut Scope, filter: Field<'_>, kinds: Kinds, notes: &mut Notes
         "kinds namespaces namespaceSelector selector operations name names annotations",
     );
     let of_object = ["name", "names", "annotations"].map(|name| resources.get(name));
-    for condition in USERS.map(|name| filter.get(name)).into_iter().chain(of_object) {
+    for condition in USERS
+        .map(|name| filter.get(name))
+        .into_iter()
+        .chain(of_object)
+    {
         scope::live_object(condition, notes);
     }
     scope::note_operations(resources.get("operations"), notes);
     scope.include(resources.get("namespaces"), notes);
-    scope::narrow(&mut scope.namespaces, resources.get("namespaceSelector"), notes);
-    scope.select(resources.get("selector"), resources.get("kinds"), kinds, notes);
+    scope::narrow(
+        &mut scope.namespaces,
+        resources.get("namespaceSelector"),
+        notes,
+    );
+    scope.select(
+        resources.get("selector"),
+        resources.get("kinds"),
+        kinds,
+        notes,
+    );
 }
 
 /// An exclusion is kept only if it is one condition: dropping part of it would exclude more.
@@ -83,7 +112,10 @@ fn exclude(scope: &mut Scope, block: Field<'_>, judges_others: bool, notes: &mut
         }
         conditions.retain(|(_, field)| field.is_set());
         let kept = match conditions.as_slice() {
-            [] if !filters.iter().any(|filter| filter.get("resources").get("kinds").is_set()) => {
+            [] if !filters
+                .iter()
+                .any(|filter| filter.get("resources").get("kinds").is_set()) =>
+            {
                 true
             }
             [("namespaces", list)] if pods => {
@@ -110,7 +142,9 @@ fn exclude(scope: &mut Scope, block: Field<'_>, judges_others: bool, notes: &mut
 
 fn exclude_label(scope: &mut Scope, owner: Owner, labels: Field<'_>) -> bool {
     let requirements = scope::requirements(labels).unwrap_or_default();
-    let [only] = requirements.as_slice() else { return false };
+    let [only] = requirements.as_slice() else {
+        return false;
+    };
     scope.require(owner, only.clone().negated());
     true
 }

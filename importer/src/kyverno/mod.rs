@@ -41,7 +41,9 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     match kind.text().trim_start_matches("Namespaced") {
         "ClusterPolicy" | "Policy" => {
             let rules = document.required("spec").required("rules").items();
-            rules.flat_map(|rule| read_rule(document, rule, general)).collect()
+            rules
+                .flat_map(|rule| read_rule(document, rule, general))
+                .collect()
         }
         "ImageValidatingPolicy" => image_validating::read(document),
         "ValidatingPolicy" if mentions::reads_images(spec) => validating_policy(document),
@@ -78,7 +80,10 @@ fn read_rule(document: Field<'_>, field: Field<'_>, general: &mut Notes) -> Vec<
     // An empty `deny` refuses whatever meets the preconditions.
     let validates = validate.says_something() || validate.get("deny").is_set();
     if !(verifies || mutates || (validates && reads_images)) {
-        general.skipped(name, format!("the rule `{}` does not verify images", name.text()));
+        general.skipped(
+            name,
+            format!("the rule `{}` does not verify images", name.text()),
+        );
         return Vec::new();
     }
 
@@ -91,7 +96,11 @@ fn read_rule(document: Field<'_>, field: Field<'_>, general: &mut Notes) -> Vec<
         notes.stricter(spec.get("applyRules"), message);
     }
     let scopes = matching::scopes(document, field, &mut notes);
-    let mut blanks = blanks(document, name.text(), modes::split(&scopes, spec, field, &mut notes));
+    let mut blanks = blanks(
+        document,
+        name.text(),
+        modes::split(&scopes, spec, field, &mut notes),
+    );
     exceptions::of_rule(document, name.text(), &mut blanks, &mut notes);
     if mutates {
         admission::report_mutation(mutate, &mut notes);
@@ -100,8 +109,18 @@ fn read_rule(document: Field<'_>, field: Field<'_>, general: &mut Notes) -> Vec<
 
     let variables = context::load(&context::built_in(), field.get("context"));
     let applies = preconditions(field, &variables, &mut notes);
-    let rule = Rule { field, name: name.text(), variables, applies, blanks };
-    if verifies { verify_images::read(&rule, notes) } else { validate::read(&rule, notes) }
+    let rule = Rule {
+        field,
+        name: name.text(),
+        variables,
+        applies,
+        blanks,
+    };
+    if verifies {
+        verify_images::read(&rule, notes)
+    } else {
+        validate::read(&rule, notes)
+    }
 }
 
 fn blanks(document: Field<'_>, rule: &str, targets: Vec<(Mode, Scope)>) -> Vec<Draft> {
@@ -110,8 +129,14 @@ fn blanks(document: Field<'_>, rule: &str, targets: Vec<(Mode, Scope)>) -> Vec<D
     let each = targets.into_iter().map(|(mode, scope)| {
         let mut draft = Draft::new(name.text(), name, mode, scope);
         let is_milder = modes_differ && mode != Mode::Enforce;
-        draft.suffix = if is_milder { format!("{rule}-{mode}") } else { rule.into() };
-        draft.scope.note_kube_system(name, "Kyverno", &mut draft.notes);
+        draft.suffix = if is_milder {
+            format!("{rule}-{mode}")
+        } else {
+            rule.into()
+        };
+        draft
+            .scope
+            .note_kube_system(name, "Kyverno", &mut draft.notes);
         draft
     });
     each.collect()
@@ -156,9 +181,20 @@ fn cel_blank(document: Field<'_>, notes: &mut Notes) -> Draft {
     if document.get("kind").text().starts_with("Namespaced") {
         scope.only_beside(document, notes);
     }
-    let at_admission = spec.get("evaluation").get("admission").get("enabled").flag() != Some(false);
-    let mode = if at_admission { admission::mode(spec) } else { Mode::Audit };
+    let at_admission = spec
+        .get("evaluation")
+        .get("admission")
+        .get("enabled")
+        .flag()
+        != Some(false);
+    let mode = if at_admission {
+        admission::mode(spec)
+    } else {
+        Mode::Audit
+    };
     let mut draft = Draft::new(name.text(), name, mode, scope);
-    draft.scope.note_kube_system(name, "Kyverno", &mut draft.notes);
+    draft
+        .scope
+        .note_kube_system(name, "Kyverno", &mut draft.notes);
     draft
 }

@@ -24,7 +24,10 @@ struct Setting<'a> {
 impl<'a> Setting<'a> {
     fn of_policy(spec: Field<'a>) -> Self {
         Self {
-            usual: spec.get("validationFailureAction").word(&ACTIONS).unwrap_or(Action::Audit),
+            usual: spec
+                .get("validationFailureAction")
+                .word(&ACTIONS)
+                .unwrap_or(Action::Audit),
             overrides: spec.get("validationFailureActionOverrides"),
         }
     }
@@ -33,7 +36,10 @@ impl<'a> Setting<'a> {
         let policy = Self::of_policy(spec);
         let overrides = validate.get("failureActionOverrides");
         let Some(usual) = validate.get("failureAction").word(&ACTIONS) else {
-            return Self { overrides: overrides.or(policy.overrides), ..policy };
+            return Self {
+                overrides: overrides.or(policy.overrides),
+                ..policy
+            };
         };
         if usual == Action::Enforce && policy.overrides.is_set() && !overrides.is_set() {
             notes.stricter(
@@ -48,12 +54,23 @@ impl<'a> Setting<'a> {
     /// one, and within it that of the first entry.
     fn of_verify_images(spec: Field<'a>, rule: Field<'a>, notes: &mut Notes) -> Self {
         let first = spec.get("rules").items().find_map(|rule| {
-            let holder = rule.get("verifyImages").items().next().unwrap_or(rule.get("validate"));
+            let holder = rule
+                .get("verifyImages")
+                .items()
+                .next()
+                .unwrap_or(rule.get("validate"));
             let usual = holder.get("failureAction").word(&ACTIONS)?;
-            Some(Self { usual, overrides: holder.get("failureActionOverrides") })
+            Some(Self {
+                usual,
+                overrides: holder.get("failureActionOverrides"),
+            })
         });
         let setting = first.unwrap_or_else(|| Self::of_policy(spec));
-        for own in rule.get("verifyImages").items().map(|entry| entry.get("failureAction")) {
+        for own in rule
+            .get("verifyImages")
+            .items()
+            .map(|entry| entry.get("failureAction"))
+        {
             if own.word(&ACTIONS).is_some_and(|own| own != setting.usual) {
                 notes.info(own, "Kyverno ignores this action and takes the first in the policy, so the import does too: consider changing `mode`");
             }
@@ -74,15 +91,26 @@ pub(super) fn split(
     } else {
         Setting::of_validate(spec, rule.get("validate"), notes)
     };
-    let other = if usual == Action::Enforce { Action::Audit } else { Action::Enforce };
-    let everywhere =
-        |action| scopes.iter().map(|scope| (mode(spec, action), scope.clone())).collect();
+    let other = if usual == Action::Enforce {
+        Action::Audit
+    } else {
+        Action::Enforce
+    };
+    let everywhere = |action| {
+        scopes
+            .iter()
+            .map(|scope| (mode(spec, action), scope.clone()))
+            .collect()
+    };
     let differs = |item: Field<'_>| item.required("action").word(&ACTIONS) != Some(usual);
     if !overrides.items().any(differs) {
         return everywhere(usual);
     }
 
-    let named: Vec<_> = overrides.items().flat_map(|item| item.get("namespaces").texts()).collect();
+    let named: Vec<_> = overrides
+        .items()
+        .flat_map(|item| item.get("namespaces").texts())
+        .collect();
     let lists_names = |item: Field<'_>| {
         item.get("namespaces").is_set() && !item.get("namespaceSelector").is_set()
     };
@@ -97,14 +125,19 @@ pub(super) fn split(
 
     // The first override that names a namespace decides.
     let first_for = |name: &str| {
-        overrides.items().find(|item| item.get("namespaces").texts().any(|own| own == name))
+        overrides
+            .items()
+            .find(|item| item.get("namespaces").texts().any(|own| own == name))
     };
-    let overridden: Vec<_> =
-        named.into_iter().filter(|name| first_for(name).is_some_and(differs)).collect();
+    let overridden: Vec<_> = named
+        .into_iter()
+        .filter(|name| first_for(name).is_some_and(differs))
+        .collect();
     let mut targets = Vec::new();
     for scope in scopes {
         let mut rest = scope.clone();
-        rest.exclude.extend(overridden.iter().map(|name| (*name).into()));
+        rest.exclude
+            .extend(overridden.iter().map(|name| (*name).into()));
         targets.push((mode(spec, usual), rest));
 
         let mut inside = scope.clone();

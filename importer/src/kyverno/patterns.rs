@@ -38,14 +38,17 @@ pub(super) fn fits(
         }
         Json::Array(items) => {
             // Kyverno applies the first item to every element, and ignores the others.
-            let first =
-                items.first().ok_or_else(|| Unreadable::because("a pattern has an empty list"))?;
+            let first = items
+                .first()
+                .ok_or_else(|| Unreadable::because("a pattern has an empty list"))?;
             let inside = if conditions == Conditions::Refused {
                 conditions
             } else {
                 Conditions::SpareContainer
             };
-            Ok(value.all(&mut |item| Ok(fits(variables, item, first, inside)?.into()))?.holds)
+            Ok(value
+                .all(&mut |item| Ok(fits(variables, item, first, inside)?.into()))?
+                .holds)
         }
         Json::Object(entries) => {
             let mut required = Vec::new();
@@ -78,7 +81,9 @@ pub(super) fn fits(
             }
             Ok((!Formula::all(required)).or(Formula::all(demands)))
         }
-        _ => Err(Unreadable::because("a pattern holds a number, a flag or null")),
+        _ => Err(Unreadable::because(
+            "a pattern holds a number, a flag or null",
+        )),
     }
 }
 
@@ -108,7 +113,9 @@ fn text_fits(value: &Value, pattern: &str) -> Read<Truth> {
         }
     };
     let alternatives = pattern.split('|').map(|alternative| {
-        Ok(Truth::all(alternative.split('&').map(one).collect::<Read<Vec<_>>>()?))
+        Ok(Truth::all(
+            alternative.split('&').map(one).collect::<Read<Vec<_>>>()?,
+        ))
     });
     Ok(Truth::any(alternatives.collect::<Read<Vec<_>>>()?))
 }

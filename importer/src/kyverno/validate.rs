@@ -20,21 +20,36 @@ const FOREACH: &str = "list elementScope context preconditions pattern anyPatter
 pub(super) fn read(rule: &Rule<'_>, mut notes: Notes) -> Vec<Draft> {
     let validate = rule.field.get("validate");
     notes.only(validate, VALIDATE);
-    let refusal = match validate.get("cel").if_set().filter(|cel| cel.says_something()) {
+    let refusal = match validate
+        .get("cel")
+        .if_set()
+        .filter(|cel| cel.says_something())
+    {
         Some(in_cel) => cel_refusal(in_cel, &mut notes),
         None => refusal(&rule.variables, validate, None, &mut notes).unwrap_or_else(|why| {
             why.report(validate, &mut notes);
             Formula::TRUE
         }),
     };
-    check::drafts(&rule.blanks, rule.name, &rule.applies.clone().guards(refusal), validate, notes)
+    check::drafts(
+        &rule.blanks,
+        rule.name,
+        &rule.applies.clone().guards(refusal),
+        validate,
+        notes,
+    )
 }
 
 fn cel_refusal(check: Field<'_>, notes: &mut Notes) -> Formula {
-    notes.only(check, "expressions variables paramKind paramRef auditAnnotations generate");
+    notes.only(
+        check,
+        "expressions variables paramKind paramRef auditAnnotations generate",
+    );
     let mut cel = Cel::new(check.input());
-    cel.variables
-        .set("params", admission::parameters(check.get("paramKind"), check.get("paramRef")));
+    cel.variables.set(
+        "params",
+        admission::parameters(check.get("paramKind"), check.get("paramRef")),
+    );
     cel.declare(check.get("variables"));
     admission::refusal(&cel, check.get("expressions"), notes)
 }
@@ -53,26 +68,43 @@ fn refusal(
         return Ok(!conditions::block(variables, deny.get("conditions"))?.fails);
     }
     if let Some(pattern) = check.get("pattern").if_set() {
-        let conditions =
-            if element.is_some() { Conditions::SpareContainer } else { Conditions::InContainers };
-        return Ok(!patterns::fits(variables, subject(), &pattern.to_json(), conditions)?);
+        let conditions = if element.is_some() {
+            Conditions::SpareContainer
+        } else {
+            Conditions::InContainers
+        };
+        return Ok(!patterns::fits(
+            variables,
+            subject(),
+            &pattern.to_json(),
+            conditions,
+        )?);
     }
     if let Some(alternatives) = check.get("anyPattern").if_set() {
         let each = alternatives.items().map(|pattern| {
-            patterns::fits(variables, subject(), &pattern.to_json(), Conditions::Refused)
+            patterns::fits(
+                variables,
+                subject(),
+                &pattern.to_json(),
+                Conditions::Refused,
+            )
         });
         return Ok(!Formula::any(each.collect::<Read<Vec<_>>>()?));
     }
     let loops = check.get("foreach").if_set();
     let loops = loops.ok_or_else(|| Unreadable::because("it has no pattern and no condition"))?;
-    let each = loops.items().map(|each| loop_refusal(variables, each, notes));
+    let each = loops
+        .items()
+        .map(|each| loop_refusal(variables, each, notes));
     Ok(Formula::any(each.collect::<Read<Vec<_>>>()?))
 }
 
 fn loop_refusal(outer: &JmesPath, each: Field<'_>, notes: &mut Notes) -> Read<Formula> {
     notes.only(each, FOREACH);
     // Kyverno passes over a list that is absent.
-    let list = outer.search(each.required("list").text(), None)?.or(&Value::EMPTY);
+    let list = outer
+        .search(each.required("list").text(), None)?
+        .or(&Value::EMPTY);
     let refused = list.any(&mut |element| {
         let is_scoped =
             matches!(element, Value::Object(_)) && each.get("elementScope").flag() != Some(false);

@@ -15,7 +15,10 @@ const ENTRY: &str = "image imageReferences skipImageReferences type attestors at
     required failureAction imageRegistryCredentials useCache cosignOCI11 validate";
 
 pub(super) fn read(rule: &Rule<'_>, mut shared: Notes) -> Vec<Draft> {
-    let preconditions = rule.field.get("preconditions").or(rule.field.get("celPreconditions"));
+    let preconditions = rule
+        .field
+        .get("preconditions")
+        .or(rule.field.get("celPreconditions"));
     let blanks = check::narrowed(&rule.blanks, &rule.applies, preconditions, &mut shared);
 
     let mut drafts = Vec::new();
@@ -27,7 +30,9 @@ pub(super) fn read(rule: &Rule<'_>, mut shared: Notes) -> Vec<Draft> {
             rule.exclude.clone_from(&skipped.repositories);
         }
         for mut draft in blanks.iter().cloned() {
-            draft.exceptions.extend(Exception::everywhere(skipped.references.clone()));
+            draft
+                .exceptions
+                .extend(Exception::everywhere(skipped.references.clone()));
             draft.add(rules.clone(), notes.clone());
             drafts.push(draft);
         }
@@ -53,7 +58,11 @@ fn read_entry(rule: &Rule<'_>, entry: Field<'_>, notes: &mut Notes) -> Vec<draft
     let demand = attestors::demand(&rule.variables, entry, notes);
     if let Some(deny) = entry.get("validate").get("deny").if_set() {
         let help = "put each condition in the `where` of the attestation that it reads";
-        notes.unsupported(deny, "these conditions can read several attestations at once", help);
+        notes.unsupported(
+            deny,
+            "these conditions can read several attestations at once",
+            help,
+        );
     }
 
     let is_on = |name| entry.get(name).flag().unwrap_or(true);
@@ -68,5 +77,13 @@ fn read_entry(rule: &Rule<'_>, entry: Field<'_>, notes: &mut Notes) -> Vec<draft
     if is_on("mutateDigest") || (!has_digest && !demand.is_nothing()) {
         notes.stricter(entry.get("mutateDigest"), lists::NEEDS_DIGEST);
     }
-    demand.rules(rule.name, images, if has_digest { Admit::Pinned } else { Admit::Any })
+    demand.rules(
+        rule.name,
+        images,
+        if has_digest {
+            Admit::Pinned
+        } else {
+            Admit::Any
+        },
+    )
 }

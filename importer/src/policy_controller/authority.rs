@@ -23,22 +23,37 @@ pub(super) fn read(
     );
     if let Some(fixed) = authority.get("static").if_set() {
         notes.only(fixed, "action message");
-        let passes = fixed.required("action").word(&[("pass", true), ("fail", false)]);
-        return if passes == Some(true) { Demand::default() } else { Demand::impossible() };
+        let passes = fixed
+            .required("action")
+            .word(&[("pass", true), ("fail", false)]);
+        return if passes == Some(true) {
+            Demand::default()
+        } else {
+            Demand::impossible()
+        };
     }
     // policy-controller makes up `authority-0` for one that has no name.
     let name = Some(authority.get("name").text())
         .filter(|name| !name.is_empty() && !name.starts_with("authority-"));
     let signers = who(authority, notes);
     let root = trust_root::of(authority, roots, notes);
-    let named = |who| Signer { name: name.unwrap_or(policy).into(), who, root: root.clone() };
+    let named = |who| Signer {
+        name: name.unwrap_or(policy).into(),
+        who,
+        root: root.clone(),
+    };
     let signers: Vec<_> = signers.into_iter().map(named).collect();
 
     let attestations = authority.get("attestations").items();
-    let attestations: Vec<_> =
-        attestations.map(|item| attestation(item, &signers, notes)).collect();
+    let attestations: Vec<_> = attestations
+        .map(|item| attestation(item, &signers, notes))
+        .collect();
     Demand::from(Evidence {
-        signed_by: if attestations.is_empty() { signers } else { Vec::new() },
+        signed_by: if attestations.is_empty() {
+            signers
+        } else {
+            Vec::new()
+        },
         attestations,
         repository: repository(authority.get("source"), notes),
         ..Evidence::default()
@@ -50,11 +65,15 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     let key = authority.get("key");
     let keyless = authority.get("keyless");
     if key.is_set() == keyless.is_set() {
-        authority
-            .malformed(Finding::error("an authority has one of `key`, `keyless` and `static`"));
+        authority.malformed(Finding::error(
+            "an authority has one of `key`, `keyless` and `static`",
+        ));
     }
     if keyless.is_set() {
-        notes.only(keyless, "url identities ca-cert trustRootRef insecureIgnoreSCT");
+        notes.only(
+            keyless,
+            "url identities ca-cert trustRootRef insecureIgnoreSCT",
+        );
         return signer::identities(keyless, notes);
     }
     notes.only(key, "data kms secretRef hashAlgorithm");
@@ -72,12 +91,17 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     };
     // Despite its name, `ctlog` is Rekor.
     let require_log = authority.get("ctlog").is_set();
-    keys.into_iter().map(|key| Who::Key { key, require_log }).collect()
+    keys.into_iter()
+        .map(|key| Who::Key { key, require_log })
+        .collect()
 }
 
 /// policy-controller reads Secrets only where it is installed, which is where its ConfigMap is.
 fn own_namespace(at: Field<'_>) -> &str {
-    let mut config_maps = at.input().of_kind("ConfigMap").map(|document| document.get("metadata"));
+    let mut config_maps = at
+        .input()
+        .of_kind("ConfigMap")
+        .map(|document| document.get("metadata"));
     let config = config_maps.find(|metadata| metadata.get("name").text() == CONFIG);
     config
         .and_then(|metadata| metadata.get("namespace").if_set())
@@ -92,7 +116,11 @@ fn repository(sources: Field<'_>, notes: &mut Notes) -> Option<Repository> {
         let repository = signer::signature_repository(source.get("oci"), notes);
         if found.is_some() && repository.is_some() {
             let help = "write one alternative in `anyOf` for each `signatureRepository`";
-            notes.unsupported(source, "this authority has a second source of signatures", help);
+            notes.unsupported(
+                source,
+                "this authority has a second source of signatures",
+                help,
+            );
         }
         found = found.or(repository);
     }
@@ -107,8 +135,11 @@ fn attestation(at: Field<'_>, signers: &[Signer], notes: &mut Notes) -> Attestat
         .unwrap_or_default();
     let mut conditions = Vec::new();
     if let Some(policy) = at.get("policy").if_set() {
-        let lines =
-            policy.get("data").text().lines().filter(|line| !line.trim_start().starts_with("//"));
+        let lines = policy
+            .get("data")
+            .text()
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"));
         let code: String = lines.flat_map(str::split_whitespace).collect();
         if policy.get("type").text() == "cue" && code == format!("predicateType:\"{uri}\"") {
             notes.info(

@@ -14,13 +14,23 @@ const MAX_COMPLEMENTS: usize = 16;
 /// `base` holds the cluster's scope and its no-match setting.
 pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Draft> {
     let no_match = base.unmatched;
-    let blank = Draft { unmatched: Unmatched::Allow, notes: Notes::default(), ..base.clone() };
+    let blank = Draft {
+        unmatched: Unmatched::Allow,
+        notes: Notes::default(),
+        ..base.clone()
+    };
     let for_all_pods = policies.iter().filter(|policy| policy.selectors.is_empty());
-    let always_matched: Vec<_> = for_all_pods.flat_map(|policy| policy.certain.clone()).collect();
+    let always_matched: Vec<_> = for_all_pods
+        .flat_map(|policy| policy.certain.clone())
+        .collect();
 
     let mut others = Vec::new();
     if no_match != Unmatched::Allow {
-        let mode = if no_match == Unmatched::Warn { Mode::Warn } else { Mode::Enforce };
+        let mode = if no_match == Unmatched::Warn {
+            Mode::Warn
+        } else {
+            Mode::Enforce
+        };
         let mut done = Vec::new();
         for index in 0..policies.len() {
             let policy = &policies[index];
@@ -33,7 +43,11 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
                 let rules = vec![unselected_rule(pattern, policy, &policies, &mut notes)];
                 for labels in unselected_pods(pattern, policy, &policies, &mut notes) {
                     let draft = for_pods(&blank, "unselected", labels);
-                    others.push(Draft { mode, rules: rules.clone(), ..draft });
+                    others.push(Draft {
+                        mode,
+                        rules: rules.clone(),
+                        ..draft
+                    });
                 }
             }
             policies[index].notes.extend(notes);
@@ -46,7 +60,11 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
             continue;
         }
         judged_elsewhere.extend(policy.certain);
-        let suffix = if policy.selectors.is_empty() { "warn" } else { policy.name.text() };
+        let suffix = if policy.selectors.is_empty() {
+            "warn"
+        } else {
+            policy.name.text()
+        };
         let all_pods = policy.selectors.is_empty().then(Selector::default);
         for pods in policy.selectors.iter().chain(&all_pods) {
             let mut draft = for_pods(&blank, suffix, pods.requirements());
@@ -62,11 +80,19 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
         base.add(digests, Notes::default());
     } else {
         base.add(
-            vec![Rule::new("judged-by-other-policies", judged_elsewhere, Admit::Pinned)],
+            vec![Rule::new(
+                "judged-by-other-policies",
+                judged_elsewhere,
+                Admit::Pinned,
+            )],
             Notes::default(),
         );
         if no_match == Unmatched::Warn {
-            others.push(Draft { suffix: "digests".into(), rules: digests, ..blank });
+            others.push(Draft {
+                suffix: "digests".into(),
+                rules: digests,
+                ..blank
+            });
         }
     }
     std::iter::once(base).chain(others).collect()
@@ -79,7 +105,9 @@ fn widening(policy: &Imported<'_>, always_matched: &[Pattern], no_match: Unmatch
         !pattern.is_within(always_matched) && !pattern.is_within(&policy.certain)
     };
     for (at, patterns) in &policy.widened {
-        let Some(pattern) = patterns.iter().find(is_new) else { continue };
+        let Some(pattern) = patterns.iter().find(is_new) else {
+            continue;
+        };
         if no_match == Unmatched::Warn {
             notes.looser(*at, format!("an image of `{pattern}` that meets this rule no longer gets the no-match warning"));
         } else {
@@ -103,8 +131,15 @@ fn unselected_rule(
 ) -> Rule {
     let name = format!("not-selected-by-{}", owner.name.text());
     let mut rule = Rule::new(&name, vec![pattern.clone()], Admit::Never);
-    for policy in all.iter().filter(|policy| !pattern.is_within(&policy.certain)) {
-        for other in policy.certain.iter().filter(|other| other.may_overlap(pattern)) {
+    for policy in all
+        .iter()
+        .filter(|policy| !pattern.is_within(&policy.certain))
+    {
+        for other in policy
+            .certain
+            .iter()
+            .filter(|other| other.may_overlap(pattern))
+        {
             if policy.selectors.is_empty() || pattern.covers(other) {
                 rule.exclude.push(other.clone());
             } else {
@@ -122,7 +157,9 @@ fn unselected_pods(
     all: &[Imported<'_>],
     notes: &mut Notes,
 ) -> Vec<Vec<LabelRequirement>> {
-    let matching = all.iter().filter(|policy| pattern.is_within(&policy.certain));
+    let matching = all
+        .iter()
+        .filter(|policy| pattern.is_within(&policy.certain));
     let mut choices = vec![Vec::new()];
     for selector in matching.flat_map(|policy| &policy.selectors) {
         let extended = |choice: Vec<_>| {
@@ -149,7 +186,10 @@ fn for_pods(
     suffix: &str,
     labels: impl IntoIterator<Item = LabelRequirement>,
 ) -> Draft {
-    let mut draft = Draft { suffix: suffix.into(), ..blank.clone() };
+    let mut draft = Draft {
+        suffix: suffix.into(),
+        ..blank.clone()
+    };
     draft.scope.pods.match_expressions.extend(labels);
     draft
 }

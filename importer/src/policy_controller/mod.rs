@@ -47,7 +47,10 @@ struct Imported<'a> {
 impl<'a> Cluster<'a> {
     /// Whether the document is one of policy-controller's.
     pub(super) fn take(&mut self, document: Field<'a>) -> bool {
-        let is_ours = document.get("apiVersion").text().starts_with("policy.sigstore.dev/");
+        let is_ours = document
+            .get("apiVersion")
+            .text()
+            .starts_with("policy.sigstore.dev/");
         let is_named = |name| document.get("metadata").get("name").text() == name;
         match document.get("kind").text() {
             "ClusterImagePolicy" if is_ours => self.policies.push(document),
@@ -63,7 +66,12 @@ impl<'a> Cluster<'a> {
 
     pub(super) fn drafts(&self, general: &mut Notes) -> Vec<Draft> {
         let Some(first) = self.policies.first().map(|policy| policy.name()) else {
-            for document in self.trust_roots.iter().chain(&self.config).chain(&self.webhook) {
+            for document in self
+                .trust_roots
+                .iter()
+                .chain(&self.config)
+                .chain(&self.webhook)
+            {
                 general.skipped(*document, "this means nothing without a ClusterImagePolicy");
             }
             return Vec::new();
@@ -74,26 +82,38 @@ impl<'a> Cluster<'a> {
                 base.scope = Scope::of_webhook(webhook, webhook.get("rules"), &mut base.notes)
             }
             None => {
-                base.scope.namespaces.match_labels.insert(OPT_IN_LABEL.into(), "true".into());
+                base.scope
+                    .namespaces
+                    .match_labels
+                    .insert(OPT_IN_LABEL.into(), "true".into());
             }
         }
-        if let Some(conditions) =
-            self.webhook.and_then(|webhook| webhook.get("matchConditions").if_set())
+        if let Some(conditions) = self
+            .webhook
+            .and_then(|webhook| webhook.get("matchConditions").if_set())
         {
-            base.notes
-                .stricter(conditions, "the webhook's conditions no longer leave any request out");
+            base.notes.stricter(
+                conditions,
+                "the webhook's conditions no longer leave any request out",
+            );
         }
         if self.config.is_none() || self.webhook.is_none() {
             base.notes.info(first, "where the ConfigMap `config-policy-controller` or the ValidatingWebhookConfiguration `policy.sigstore.dev` is not given, its default is assumed: `no-match-policy: deny`, in namespaces with the opt-in label");
         }
         base.notes.stricter(first, lists::NEEDS_DIGEST);
-        let meanings =
-            [("deny", Unmatched::Deny), ("warn", Unmatched::Warn), ("allow", Unmatched::Allow)];
+        let meanings = [
+            ("deny", Unmatched::Deny),
+            ("warn", Unmatched::Warn),
+            ("allow", Unmatched::Allow),
+        ];
         let no_match = self
             .config
             .and_then(|config| config.get("data").get("no-match-policy").word(&meanings));
         base.unmatched = no_match.unwrap_or_default();
-        let policies = self.policies.iter().map(|policy| self.policy(*policy, base.unmatched));
+        let policies = self
+            .policies
+            .iter()
+            .map(|policy| self.policy(*policy, base.unmatched));
         combine::drafts(base.clone(), policies.collect())
     }
 
@@ -102,8 +122,11 @@ impl<'a> Cluster<'a> {
         let spec = document.required("spec");
         let mut notes = Notes::default();
         notes.only(spec, "images authorities mode match policy");
-        let globs: Vec<_> =
-            spec.required("images").items().flat_map(|image| glob(image, &mut notes)).collect();
+        let globs: Vec<_> = spec
+            .required("images")
+            .items()
+            .flat_map(|image| glob(image, &mut notes))
+            .collect();
         let images = lists::demanded(&globs, &mut notes);
 
         let mut certain = Vec::new();
@@ -140,9 +163,19 @@ impl<'a> Cluster<'a> {
             notes.unsupported(authorities, "this policy has no authority", help);
         }
         let demand = Demand::at_least(1, each, authorities, &mut notes);
-        let mode = spec.get("mode").word(&[("enforce", Mode::Enforce), ("warn", Mode::Warn)]);
+        let mode = spec
+            .get("mode")
+            .word(&[("enforce", Mode::Enforce), ("warn", Mode::Warn)]);
         let rules = demand.rules(name.text(), images, Admit::Pinned);
-        Imported { name, mode: mode.unwrap_or_default(), selectors, certain, widened, rules, notes }
+        Imported {
+            name,
+            mode: mode.unwrap_or_default(),
+            selectors,
+            certain,
+            widened,
+            rules,
+            notes,
+        }
     }
 }
 
@@ -161,12 +194,18 @@ fn glob<'a>(image: Field<'a>, notes: &mut Notes) -> Vec<Glob<'a>> {
             "a bare `*` means Docker Hub's library, as it did before: `**` is every image",
         );
     }
-    let each = Glob::read(at, &text, Against::Written).into_iter().map(|glob| Glob {
-        any_spelling: text.starts_with(DOCKER_HUB),
-        // Every image has a digest here.
-        part: if glob.part == Part::AnyDigest { Part::Whole } else { glob.part },
-        ..glob
-    });
+    let each = Glob::read(at, &text, Against::Written)
+        .into_iter()
+        .map(|glob| Glob {
+            any_spelling: text.starts_with(DOCKER_HUB),
+            // Every image has a digest here.
+            part: if glob.part == Part::AnyDigest {
+                Part::Whole
+            } else {
+                glob.part
+            },
+            ..glob
+        });
     each.collect()
 }
 
@@ -195,7 +234,10 @@ fn selectors(matches: Field<'_>, notes: &mut Notes) -> Option<Vec<Selector>> {
     if of_pods.contains(&Selector::default()) {
         return Some(Vec::new());
     }
-    if let Some((item, _)) = of_workloads.iter().find(|(_, selector)| !of_pods.contains(selector)) {
+    if let Some((item, _)) = of_workloads
+        .iter()
+        .find(|(_, selector)| !of_pods.contains(selector))
+    {
         Scope::default().select(item.get("selector"), *item, Kinds::Others, notes);
         return None;
     }

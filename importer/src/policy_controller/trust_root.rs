@@ -15,12 +15,18 @@ use crate::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key};
 const PUBLIC_FULCIO: &str = "https://fulcio.sigstore.dev";
 const MIRRORS: [(&str, Root); 3] = [
     ("https://tuf-repo-cdn.sigstore.dev", Root::PublicGood),
-    ("https://sigstore-tuf-root.storage.googleapis.com", Root::PublicGood),
+    (
+        "https://sigstore-tuf-root.storage.googleapis.com",
+        Root::PublicGood,
+    ),
     ("https://tuf-repo.github.com", Root::GitHub),
 ];
 /// The DER of the object identifier in each kind of key that a log may have.
 const LOG_KEYS: [(&[u8], &str); 3] = [
-    (b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07", "PKIX_ECDSA_P256_SHA_256"),
+    (
+        b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07",
+        "PKIX_ECDSA_P256_SHA_256",
+    ),
     (b"\x06\x05\x2b\x81\x04\x00\x22", "PKIX_ECDSA_P384_SHA_384"),
     (b"\x06\x03\x2b\x65\x70", "PKIX_ED25519"),
 ];
@@ -44,12 +50,19 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
     }
     let mut find =
         |user, public| Field::if_set(user).map(|user| instance(user, public, roots, notes));
-    let found = [find(keyless, PUBLIC_FULCIO), find(log, PUBLIC_REKOR), find(stamps, "")];
+    let found = [
+        find(keyless, PUBLIC_FULCIO),
+        find(log, PUBLIC_REKOR),
+        find(stamps, ""),
+    ];
     let ignores_sct = keyless.get("insecureIgnoreSCT");
-    let mut named = found.iter().flatten().filter_map(|instance| match instance {
-        Instance::Named(root) => Some(root),
-        Instance::Keys(_) => None,
-    });
+    let mut named = found
+        .iter()
+        .flatten()
+        .filter_map(|instance| match instance {
+            Instance::Named(root) => Some(root),
+            Instance::Keys(_) => None,
+        });
     let Some(root) = named.next() else {
         let [ca, log, stamps] = found.map(|instance| match instance {
             Some(Instance::Keys(keys)) => Some(keys),
@@ -58,7 +71,11 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
         return inline(ca, log, stamps, ignores_sct.flag() == Some(true), notes);
     };
     let is = |wanted: &Root, instance: &Instance<'_>| matches!(instance, Instance::Named(root) if root == wanted);
-    if found.iter().flatten().any(|instance| is(&Root::Missing, instance)) {
+    if found
+        .iter()
+        .flatten()
+        .any(|instance| is(&Root::Missing, instance))
+    {
         return Root::Missing;
     }
     if !found.iter().flatten().all(|instance| is(root, instance)) {
@@ -70,10 +87,17 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
     }
     if *root == Root::PublicGood && stamps.is_set() {
         let message = "a signer of the public instance cannot demand a timestamp";
-        notes.unsupported(stamps, message, "restore the rule if an entry in Rekor will do");
+        notes.unsupported(
+            stamps,
+            message,
+            "restore the rule if an entry in Rekor will do",
+        );
     }
     if *root == Root::PublicGood && ignores_sct.flag() == Some(true) {
-        notes.stricter(ignores_sct, "a certificate of the public instance must have an SCT");
+        notes.stricter(
+            ignores_sct,
+            "a certificate of the public instance must have an SCT",
+        );
     }
     root.clone()
 }
@@ -85,10 +109,22 @@ fn instance<'a>(
     notes: &mut Notes,
 ) -> Instance<'a> {
     let own_ca = user.get("ca-cert");
-    let Some(reference) = user.get("trustRootRef").if_set().filter(|_| !own_ca.is_set()) else {
-        return Instance::Named(Root::public_unless(user.get("url"), public, &[own_ca], notes));
+    let Some(reference) = user
+        .get("trustRootRef")
+        .if_set()
+        .filter(|_| !own_ca.is_set())
+    else {
+        return Instance::Named(Root::public_unless(
+            user.get("url"),
+            public,
+            &[own_ca],
+            notes,
+        ));
     };
-    let Some(root) = roots.iter().find(|root| root.name().text() == reference.text()) else {
+    let Some(root) = roots
+        .iter()
+        .find(|root| root.name().text() == reference.text())
+    else {
         let message = format!("the TrustRoot `{}` is not in the input", reference.text());
         notes.unsupported(reference, message, "import it together with this policy");
         return Instance::Named(Root::Missing);
@@ -107,8 +143,15 @@ fn instance<'a>(
         );
         return Instance::Named(Root::Missing);
     }
-    let mirror = spec.get("remote").get("mirror").text().trim_end_matches('/');
-    let known = MIRRORS.into_iter().find(|(url, _)| *url == mirror).map(|(_, root)| root);
+    let mirror = spec
+        .get("remote")
+        .get("mirror")
+        .text()
+        .trim_end_matches('/');
+    let known = MIRRORS
+        .into_iter()
+        .find(|(url, _)| *url == mirror)
+        .map(|(_, root)| root);
     Instance::Named(known.unwrap_or_else(|| {
         let help = "give its trusted_root.json, which `cosign initialize --mirror URL --root FILE` fetches, as the signer's `trustRoot`";
         notes.unsupported(spec, "this trust root is kept in a TUF repository, which Preclear does not read", help);
@@ -124,7 +167,9 @@ fn inline(
     ignores_sct: bool,
     notes: &mut Notes,
 ) -> Root {
-    let Some(any) = ca.or(log) else { return Root::PublicGood };
+    let Some(any) = ca.or(log) else {
+        return Root::PublicGood;
+    };
     // With a timestamp authority, policy-controller asks no log.
     let (log, stamps) = match (log, stamps) {
         (None, None) => {
@@ -152,7 +197,10 @@ fn inline(
 
 fn certificate_authority(at: Field<'_>, _: &mut Notes) -> Value {
     let chain = encoded_pem(at.required("certChain"), "CERTIFICATE");
-    let chain: Value = chain.iter().map(|der| json!({"rawBytes": STANDARD.encode(der)})).collect();
+    let chain: Value = chain
+        .iter()
+        .map(|der| json!({"rawBytes": STANDARD.encode(der)}))
+        .collect();
     json!({
         "subject": at.get("subject").text_map(),
         "uri": at.get("uri").text(),
@@ -163,9 +211,13 @@ fn certificate_authority(at: Field<'_>, _: &mut Notes) -> Value {
 
 fn transparency_log(at: Field<'_>, notes: &mut Notes) -> Value {
     let key = at.required("publicKey");
-    let der = encoded_pem(key, "PUBLIC KEY").into_iter().next().unwrap_or_default();
-    let details =
-        LOG_KEYS.iter().find(|(id, _)| der.windows(id.len()).take(16).any(|bytes| bytes == *id));
+    let der = encoded_pem(key, "PUBLIC KEY")
+        .into_iter()
+        .next()
+        .unwrap_or_default();
+    let details = LOG_KEYS
+        .iter()
+        .find(|(id, _)| der.windows(id.len()).take(16).any(|bytes| bytes == *id));
     if details.is_none() {
         Root::missing(key, "this log's key is not P-256, P-384 or Ed25519", notes);
     }
@@ -183,8 +235,9 @@ fn transparency_log(at: Field<'_>, notes: &mut Notes) -> Value {
 
 /// PEM inside base64, as Kubernetes writes bytes.
 fn encoded_pem(at: Field<'_>, label: &str) -> Vec<Vec<u8>> {
-    let bytes =
-        STANDARD.decode(at.text().split_whitespace().collect::<String>()).unwrap_or_default();
+    let bytes = STANDARD
+        .decode(at.text().split_whitespace().collect::<String>())
+        .unwrap_or_default();
     pem_blocks(&String::from_utf8_lossy(&bytes), label).unwrap_or_else(|| {
         at.malformed(Finding::error(format!("expected a PEM {label} in base64")));
         Vec::new()

@@ -26,7 +26,8 @@ impl Lines {
 
     pub(super) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
         self.raw(format!("{key}: |"));
-        self.0.extend(lines.into_iter().map(|line| format!("  {line}")));
+        self.0
+            .extend(lines.into_iter().map(|line| format!("  {line}")));
     }
 
     /// A list without its repeats, on one line if it is short. An empty one is left out.
@@ -37,7 +38,8 @@ impl Lines {
         let flow = format!("{key}: [{}]", items.join(", "));
         if items.len() > 1 && flow.len() > WIDTH {
             self.raw(format!("{key}:"));
-            self.0.extend(items.iter().map(|item| format!("  - {item}")));
+            self.0
+                .extend(items.iter().map(|item| format!("  - {item}")));
         } else if !items.is_empty() {
             self.raw(flow);
         }
@@ -46,7 +48,10 @@ impl Lines {
     /// A nested block. An empty one is left out, and the key of one that is all comments is one too.
     pub(super) fn block(&mut self, key: &str, inner: Self) {
         if !inner.is_empty() {
-            let is_live = inner.0.iter().any(|line| !line.trim_start().starts_with('#'));
+            let is_live = inner
+                .0
+                .iter()
+                .any(|line| !line.trim_start().starts_with('#'));
             self.raw(format!("{}{key}:", if is_live { "" } else { "# " }));
             self.append(inner.prefixed("  "));
         }
@@ -54,7 +59,11 @@ impl Lines {
 
     pub(super) fn item(&mut self, inner: Self) {
         let marks = std::iter::once("- ").chain(std::iter::repeat("  "));
-        self.0.extend(marks.zip(inner.0).map(|(mark, line)| format!("{mark}{line}")));
+        self.0.extend(
+            marks
+                .zip(inner.0)
+                .map(|(mark, line)| format!("{mark}{line}")),
+        );
     }
 
     pub(super) fn append(&mut self, more: Self) {
@@ -62,7 +71,12 @@ impl Lines {
     }
 
     pub(super) fn prefixed(self, prefix: &str) -> Self {
-        Self(self.0.into_iter().map(|line| format!("{prefix}{line}")).collect())
+        Self(
+            self.0
+                .into_iter()
+                .map(|line| format!("{prefix}{line}"))
+                .collect(),
+        )
     }
 
     /// Wrapped, and with nothing left in it that some reader takes for a line break.
@@ -73,10 +87,13 @@ impl Lines {
                 self.raw(std::mem::replace(&mut line, "#  ".into()));
             }
             line.push(' ');
-            line.extend(
-                word.chars()
-                    .map(|character| if is_printable(character) { character } else { '\u{fffd}' }),
-            );
+            line.extend(word.chars().map(|character| {
+                if is_printable(character) {
+                    character
+                } else {
+                    '\u{fffd}'
+                }
+            }));
         }
         self.raw(line);
     }

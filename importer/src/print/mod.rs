@@ -82,8 +82,17 @@ fn notes(notes: &Notes) -> Lines {
             NoteKind::Skipped => "Skipped",
             NoteKind::Info => "Note",
         };
-        let file = note.location.file().rsplit(['/', '\\']).next().unwrap_or_default();
-        let help = note.help.as_ref().map(|help| format!(" To do: {help}.")).unwrap_or_default();
+        let file = note
+            .location
+            .file()
+            .rsplit(['/', '\\'])
+            .next()
+            .unwrap_or_default();
+        let help = note
+            .help
+            .as_ref()
+            .map(|help| format!(" To do: {help}."))
+            .unwrap_or_default();
         lines.comment(&format!(
             "{label} ({file}:{}): {}.{help}",
             note.location.line(),
@@ -96,7 +105,10 @@ fn notes(notes: &Notes) -> Lines {
 fn scope(scope: &Scope) -> Lines {
     let mut namespaces = Lines::default();
     namespaces.block("selector", selector(&scope.namespaces));
-    namespaces.list("exclude", scope.exclude.iter().filter(|name| *name != KUBE_SYSTEM));
+    namespaces.list(
+        "exclude",
+        scope.exclude.iter().filter(|name| *name != KUBE_SYSTEM),
+    );
     if scope.may_cover_kube_system() {
         namespaces.raw("includeKubeSystem: true");
     }
@@ -126,7 +138,9 @@ fn selector(selector: &Selector) -> Lines {
 
 fn mapping<'a, K: ToString + 'a>(entries: impl IntoIterator<Item = (&'a K, &'a String)>) -> Lines {
     let mut lines = Lines::default();
-    entries.into_iter().for_each(|(key, value)| lines.text(&key.to_string(), value));
+    entries
+        .into_iter()
+        .for_each(|(key, value)| lines.text(&key.to_string(), value));
     lines
 }
 
@@ -147,15 +161,23 @@ fn rule(rule: &Rule, signers: &Signers<'_>) -> Lines {
     demands.block("tags", tags);
     if let Some(config) = &rule.image_config {
         let mut fields = Lines::default();
-        config.condition.iter().for_each(|cel| fields.text("where", cel));
-        config.max_age.iter().for_each(|age| fields.text("maxAge", age));
+        config
+            .condition
+            .iter()
+            .for_each(|cel| fields.text("where", cel));
+        config
+            .max_age
+            .iter()
+            .for_each(|age| fields.text("maxAge", age));
         demands.block("imageConfig", fields);
     }
     if let [only] = rule.evidence.as_slice() {
         demands.append(evidence(only, signers));
     } else {
         let mut any_of = Lines::default();
-        rule.evidence.iter().for_each(|each| any_of.item(evidence(each, signers)));
+        rule.evidence
+            .iter()
+            .for_each(|each| any_of.item(evidence(each, signers)));
         demands.block("anyOf", any_of);
     }
     if !rule.needs_editing {
@@ -178,7 +200,10 @@ fn evidence(evidence: &Evidence, signers: &Signers<'_>) -> Lines {
     }
     lines.block("annotations", mapping(&evidence.annotations));
     let mut attestations = Lines::default();
-    evidence.attestations.iter().for_each(|each| attestations.item(attestation(each, signers)));
+    evidence
+        .attestations
+        .iter()
+        .for_each(|each| attestations.item(attestation(each, signers)));
     lines.block("attestations", attestations);
     if let Some(repository) = &evidence.repository {
         lines.text("signatureRepository", repository);

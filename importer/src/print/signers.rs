@@ -29,15 +29,21 @@ impl<'a> Signers<'a> {
         names.unique(APPROVER);
         for rule in &draft.rules {
             let used = rule.evidence.iter().flat_map(|evidence| {
-                let attesting =
-                    evidence.attestations.iter().flat_map(|attestation| &attestation.signed_by);
+                let attesting = evidence
+                    .attestations
+                    .iter()
+                    .flat_map(|attestation| &attestation.signed_by);
                 evidence.signed_by.iter().chain(attesting)
             });
             for signer in used {
                 let is_live = !rule.needs_editing;
                 match named.iter_mut().find(|known| known.signer == signer) {
                     Some(known) => known.is_live |= is_live,
-                    None => named.push(Named { name: names.unique(&signer.name), signer, is_live }),
+                    None => named.push(Named {
+                        name: names.unique(&signer.name),
+                        signer,
+                        is_live,
+                    }),
                 }
             }
         }
@@ -45,15 +51,19 @@ impl<'a> Signers<'a> {
     }
 
     pub(super) fn names(&self, signers: &[Signer]) -> impl Iterator<Item = &String> {
-        let named =
-            signers.iter().filter_map(|signer| self.0.iter().find(|known| known.signer == signer));
+        let named = signers
+            .iter()
+            .filter_map(|signer| self.0.iter().find(|known| known.signer == signer));
         named.map(|known| &known.name)
     }
 
     pub(super) fn lines(&self, draft: &Draft, approver: &str) -> Lines {
         let mut lines = Lines::default();
-        let approved: Vec<_> =
-            draft.rules.iter().filter(|rule| rule.admit == Admit::Approved).collect();
+        let approved: Vec<_> = draft
+            .rules
+            .iter()
+            .filter(|rule| rule.admit == Admit::Approved)
+            .collect();
         if approved.is_empty() {
             return lines;
         }
@@ -88,9 +98,18 @@ fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
     let mut lines = Lines::default();
     let mut fields = Lines::default();
     match &signer.who {
-        Who::Key { key: Key::Der(der), .. } => lines.literal("key", pem("PUBLIC KEY", der)),
-        Who::Key { key: Key::Missing(_), .. } => lines.text("key", format!("keys/{name}.pub")),
-        Who::Keyless { issuer, subject, claims } => {
+        Who::Key {
+            key: Key::Der(der), ..
+        } => lines.literal("key", pem("PUBLIC KEY", der)),
+        Who::Key {
+            key: Key::Missing(_),
+            ..
+        } => lines.text("key", format!("keys/{name}.pub")),
+        Who::Keyless {
+            issuer,
+            subject,
+            claims,
+        } => {
             for (field, text) in [("issuer", issuer), ("subject", subject)] {
                 match text {
                     Text::Exact(exact) => fields.text(field, exact),
@@ -105,7 +124,10 @@ fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
             fields.text("subjectRegex", ".*");
             lines.block("certificate", fields);
         }
-        Who::Notation { roots, timestamp_roots } => {
+        Who::Notation {
+            roots,
+            timestamp_roots,
+        } => {
             fields.literal("roots", certificates(roots));
             if !timestamp_roots.is_empty() {
                 fields.literal("timestampRoots", certificates(timestamp_roots));
@@ -116,7 +138,12 @@ fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
     // A trust root matters only to a signer that needs a log or Fulcio.
     match signer.who {
         Who::Keyless { .. } => {}
-        Who::Key { require_log: true, .. } | Who::Certificate { require_log: true, .. } => {
+        Who::Key {
+            require_log: true, ..
+        }
+        | Who::Certificate {
+            require_log: true, ..
+        } => {
             lines.raw("requireLog: true");
         }
         _ => return lines,

@@ -26,7 +26,10 @@ fn binding(spec: &str) -> String {
 #[test]
 fn each_binding_gives_an_admission_policy_its_scope_and_action() {
     let in_production = "validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {env: prod}}}";
-    let production = Pod { namespace_labels: "env=prod", ..POD };
+    let production = Pod {
+        namespace_labels: "env=prod",
+        ..POD
+    };
     admission_policy(
         VALIDATIONS,
         &(binding(in_production) + &binding("validationActions: [Warn]")),
@@ -35,7 +38,9 @@ fn each_binding_gives_an_admission_policy_its_scope_and_action() {
     .admits(production, "a.io/x")
     .denies(production, "b.io/x")
     .gives(Verdict::Warn, POD, "b.io/x");
-    admission_policy(VALIDATIONS, "").notes(Stricter, "no binding").denies(POD, "b.io/x");
+    admission_policy(VALIDATIONS, "")
+        .notes(Stricter, "no binding")
+        .denies(POD, "b.io/x");
 }
 
 #[test]
@@ -50,8 +55,15 @@ fn parameters_come_from_the_input_but_never_from_a_secret() {
         );
         admission_policy(&spec, &(binding("paramRef: {name: n}") + &object))
     };
-    with("ConfigMap").admits(POD, "a.io/x hidden.io/x").denies(POD, "b.io/x");
-    assert!(!with("Secret").notes(Unsupported, "Secret").yaml.contains("hidden.io"));
+    with("ConfigMap")
+        .admits(POD, "a.io/x hidden.io/x")
+        .denies(POD, "b.io/x");
+    assert!(
+        !with("Secret")
+            .notes(Unsupported, "Secret")
+            .yaml
+            .contains("hidden.io")
+    );
 }
 
 #[test]
@@ -83,7 +95,10 @@ fn kubewarden_s_cel_policy_imports_and_its_other_image_modules_refuse() {
               spec: {{module: 'registry://r.io/policies/{name}:v1', settings: {{{settings}}}}}}}"
         ))
     };
-    module("cel-policy", VALIDATIONS).is_complete().admits(POD, "a.io/x").denies(POD, "b.io/x");
+    module("cel-policy", VALIDATIONS)
+        .is_complete()
+        .admits(POD, "a.io/x")
+        .denies(POD, "b.io/x");
     module("image-cve-policy", "maxSeverity: {}")
         .notes(Unsupported, "its code")
         .denies(POD, "a.io/x");
@@ -133,7 +148,11 @@ fn any_other_exception_is_dropped() {
             "{IN_CI}, conditions: {{all: [{{key: '{{{{ request.object.spec.hostPID }}}}', operator: Equals, value: true}}]}}"
         ),
     ] {
-        excepted("r", &spec).notes(Stricter, "`e` is dropped").denies(POD.inside("ci"), "b.io/x");
+        excepted("r", &spec)
+            .notes(Stricter, "`e` is dropped")
+            .denies(POD.inside("ci"), "b.io/x");
     }
-    excepted("other", IN_CI).notes(Skipped, "`e`").denies(POD.inside("ci"), "b.io/x");
+    excepted("other", IN_CI)
+        .notes(Skipped, "`e`")
+        .denies(POD.inside("ci"), "b.io/x");
 }

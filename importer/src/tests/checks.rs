@@ -13,11 +13,16 @@ pub(super) fn validate(check: &str) -> String {
 }
 
 pub(super) fn pattern(image: &str) -> String {
-    validate(&format!("pattern: {{spec: {{containers: [{{image: '{image}'}}]}}}}"))
+    validate(&format!(
+        "pattern: {{spec: {{containers: [{{image: '{image}'}}]}}}}"
+    ))
 }
 
 fn cel(expression: &str) -> Import {
-    imported(&validate(&format!("cel: {{expressions: [{{expression: {}}}]}}", json!(expression))))
+    imported(&validate(&format!(
+        "cel: {{expressions: [{{expression: {}}}]}}",
+        json!(expression)
+    )))
 }
 
 fn each(condition: &str) -> Import {
@@ -26,13 +31,20 @@ fn each(condition: &str) -> Import {
 
 /// What is printed, but for the comments.
 fn rules(import: &Import) -> Vec<&str> {
-    import.is_complete().yaml.lines().filter(|line| !line.trim_start().starts_with('#')).collect()
+    import
+        .is_complete()
+        .yaml
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+        .collect()
 }
 
 #[test]
 fn every_way_to_write_a_check_gives_the_same_rules() {
     let wanted = imported(&pattern("a.io/* | b.io/x/*"));
-    wanted.admits(POD, "a.io/x b.io/x/y:1").denies(POD, "nginx a.io.evil.test/x b.io/xy/z");
+    wanted
+        .admits(POD, "a.io/x b.io/x/y:1")
+        .denies(POD, "nginx a.io.evil.test/x b.io/xy/z");
     let conditions =
         "deny: {conditions: {any: [{key: '{{ request.object.spec.containers[].image }}',
         operator: AnyNotIn, value: ['a.io/*', 'b.io/x/*']}]}}";
@@ -68,9 +80,15 @@ fn registries_by_namespace_use_only_in_or_a_policy_for_those_namespaces() {
     let import = each(
         "c.image.startsWith('a.io/') || (c.image.startsWith('b.io/') && request.namespace.startsWith('pay-'))",
     );
-    import.admits(POD.inside("pay-1"), "a.io/x b.io/x").denies(POD.inside("pay-1"), "c.io/x");
+    import
+        .admits(POD.inside("pay-1"), "a.io/x b.io/x")
+        .denies(POD.inside("pay-1"), "c.io/x");
     import.admits(POD, "a.io/x").denies(POD, "b.io/x");
-    assert!(import.yaml.contains("onlyIn") && import.policies.len() == 1, "{}", import.yaml);
+    assert!(
+        import.yaml.contains("onlyIn") && import.policies.len() == 1,
+        "{}",
+        import.yaml
+    );
 
     each("object.metadata.namespace in ['pay', 'tax'] ? c.image.contains('@') : c.image.startsWith('a.io/')")
         .admits(POD.inside("tax"), "b.io/x@D")
@@ -82,28 +100,57 @@ fn registries_by_namespace_use_only_in_or_a_policy_for_those_namespaces() {
 #[test]
 fn a_check_that_no_rule_can_say_refuses_everything_and_says_why() {
     for (import, said) in [
-        (each("c.image.contains('@') || c.imagePullPolicy == 'Always'"), "`imagePullPolicy`"),
-        (each("c.name == 'debug' || c.image.contains('@')"), "container's name"),
+        (
+            each("c.image.contains('@') || c.imagePullPolicy == 'Always'"),
+            "`imagePullPolicy`",
+        ),
+        (
+            each("c.name == 'debug' || c.image.contains('@')"),
+            "container's name",
+        ),
         (each("c.image.matches(':v[0-9]+$')"), "regex"),
         (each("!c.image.contains('@')"), "for having a digest"),
-        (each("c.image.contains('@') || !request.namespace.startsWith('pay-')"), "`pay-*`"),
-        (each("!c.image.contains(':rc') || c.image.contains(':rc-final')"), "only some"),
-        (each("c.image.startsWith(params.data.registry)"), "parameters"),
+        (
+            each("c.image.contains('@') || !request.namespace.startsWith('pay-')"),
+            "`pay-*`",
+        ),
+        (
+            each("!c.image.contains(':rc') || c.image.contains(':rc-final')"),
+            "only some",
+        ),
+        (
+            each("c.image.startsWith(params.data.registry)"),
+            "parameters",
+        ),
         (
             each("object.spec.containers.all(d, d.image.contains('@') || c.image.contains('@'))"),
             "with others",
         ),
         (each("c.image.startsWith("), "not valid CEL"),
-        (cel("object.spec.containers.exists(c, c.image.startsWith('a.io/'))"), "has some image"),
-        (cel("object.spec.containers[0].image.contains('@')"), "position"),
+        (
+            cel("object.spec.containers.exists(c, c.image.startsWith('a.io/'))"),
+            "has some image",
+        ),
+        (
+            cel("object.spec.containers[0].image.contains('@')"),
+            "position",
+        ),
         (
             cel(
                 "!has(object.spec.initContainers) && object.spec.containers.all(c, c.image.contains('@'))",
             ),
             "which lists",
         ),
-        (imported(&validate("pattern: {spec: {^(containers): [{image: 'a.io/*'}]}}")), "anchor"),
-        (imported(&pattern("{{ request.namespace }}/*")), "known only in the cluster"),
+        (
+            imported(&validate(
+                "pattern: {spec: {^(containers): [{image: 'a.io/*'}]}}",
+            )),
+            "anchor",
+        ),
+        (
+            imported(&pattern("{{ request.namespace }}/*")),
+            "known only in the cluster",
+        ),
     ] {
         import.notes(Unsupported, said).denies(POD, "a.io/x:v1@D");
     }
@@ -113,7 +160,10 @@ fn a_check_that_no_rule_can_say_refuses_everything_and_says_why() {
 fn an_expression_that_is_too_large_is_refused() {
     let doubled: Vec<_> = (1..60)
         .map(|n| {
-            format!("{{name: v{n}, expression: 'variables.v{m} + variables.v{m}'}}", m = n - 1)
+            format!(
+                "{{name: v{n}, expression: 'variables.v{m} + variables.v{m}'}}",
+                m = n - 1
+            )
         })
         .collect();
     let growing = format!(
@@ -151,10 +201,17 @@ fn a_list_in_a_config_map_is_copied_if_the_input_has_it() {
         let config_map = format!(
             "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: hosts, namespace: {namespace}}}, data: {{hosts: '[\"a.io\"]'}}}}"
         );
-        imported(&format!("{}\n---\n{config_map}", policy(ENFORCE, &format!("{PODS}, {rule}"))))
+        imported(&format!(
+            "{}\n---\n{config_map}",
+            policy(ENFORCE, &format!("{PODS}, {rule}"))
+        ))
     };
-    with_config_map("ops").admits(POD, "a.io/x").denies(POD, "b.io/x");
-    with_config_map("shop").notes(Unsupported, "ConfigMap `hosts`").denies(POD, "a.io/x");
+    with_config_map("ops")
+        .admits(POD, "a.io/x")
+        .denies(POD, "b.io/x");
+    with_config_map("shop")
+        .notes(Unsupported, "ConfigMap `hosts`")
+        .denies(POD, "a.io/x");
 }
 
 #[test]
@@ -198,9 +255,17 @@ fn preconditions_on_the_operation_are_ignored_and_those_on_namespaces_are_kept()
         ))
     };
     let always = imported(&policy(ENFORCE, &format!("{PODS}, {SIGNED}")));
-    assert_eq!(signed_if("request.operation", "NotEquals", "DELETE").yaml, always.yaml);
     assert_eq!(
-        signed_if("request.operation || 'BACKGROUND'", "AnyIn", "[CREATE, UPDATE]").yaml,
+        signed_if("request.operation", "NotEquals", "DELETE").yaml,
+        always.yaml
+    );
+    assert_eq!(
+        signed_if(
+            "request.operation || 'BACKGROUND'",
+            "AnyIn",
+            "[CREATE, UPDATE]"
+        )
+        .yaml,
         always.yaml
     );
     signed_if("request.namespace", "AnyNotIn", "[ci, 'dev-*']")
@@ -214,13 +279,21 @@ fn the_first_failure_action_decides_for_every_entry_of_verify_images() {
     let with = |first: &str, second: &str| {
         let entry =
             |host, action| format!("{{imageReferences: ['{host}/*'], required: false, {action}}}");
-        let entries =
-            format!("verifyImages: [{}, {}]", entry("a.io", first), entry("b.io", second));
+        let entries = format!(
+            "verifyImages: [{}, {}]",
+            entry("a.io", first),
+            entry("b.io", second)
+        );
         imported(&policy("background: false", &format!("{PODS}, {entries}")))
     };
     with("failureAction: Enforce", "").denies(POD, "a.io/x:1 b.io/x:1");
     let import = with("", "failureAction: Enforce");
-    assert!(import.policies.iter().all(|policy| policy.mode == Mode::Audit));
+    assert!(
+        import
+            .policies
+            .iter()
+            .all(|policy| policy.mode == Mode::Audit)
+    );
     import.notes(super::NoteKind::Info, "Kyverno ignores this action");
 }
 
@@ -243,6 +316,8 @@ fn a_selector_that_moves_from_a_workload_to_its_template_is_looser() {
     selecting("[Pod, Deployment]")
         .notes(Looser, "pod template")
         .denies(POD.labelled("a=b"), "nginx");
-    selecting("[Deployment]").notes(Stricter, "every Pod is covered").denies(POD, "nginx");
+    selecting("[Deployment]")
+        .notes(Stricter, "every Pod is covered")
+        .denies(POD, "nginx");
     assert!(!selecting("[Pod]").yaml.contains("pod template"));
 }

@@ -19,24 +19,36 @@ fn allowed_repos_admit_by_prefix_and_need_no_lock() {
     );
     import
         .is_complete()
-        .admits(POD, "ghcr.io/acme/a/b:1 acme/web quay.io/tools/kubectl@D quay.io/tools/kube/x")
-        .denies(POD, "ghcr.io/acme-evil/a evil.io/acme/web nginx quay.io/tools/helm")
+        .admits(
+            POD,
+            "ghcr.io/acme/a/b:1 acme/web quay.io/tools/kubectl@D quay.io/tools/kube/x",
+        )
+        .denies(
+            POD,
+            "ghcr.io/acme-evil/a evil.io/acme/web nginx quay.io/tools/helm",
+        )
         .notes(Looser, "every spelling");
     assert!(!import.policies[0].needs_approvals() && import.policies[0].signers.is_empty());
 }
 
 #[test]
 fn a_prefix_that_stops_inside_the_registry_keeps_its_reach_and_says_so() {
-    constraint("K8sAllowedRepos", "parameters: {repos: [ghcr.io, 'r.example:5000']}")
-        .admits(POD, "ghcr.io/a ghcr.io.evil.example/a r.example:5000/a")
-        .denies(POD, "quay.io/ghcr.io r.example/a")
-        .notes(Info, "any registry whose name starts with `ghcr.io`");
-    constraint("K8sDisallowedRepos", "parameters: {repos: [k8s, 'registry:5000', 'mirror:']}")
-        .denies(
-            POD,
-            "k8s.gcr.io/pause k8s/pause k8stool k8s:80/a registry:5000/a mirror:80/a mirror:1",
-        )
-        .admits(POD, "registry.k8s.io/pause registry:2");
+    constraint(
+        "K8sAllowedRepos",
+        "parameters: {repos: [ghcr.io, 'r.example:5000']}",
+    )
+    .admits(POD, "ghcr.io/a ghcr.io.evil.example/a r.example:5000/a")
+    .denies(POD, "quay.io/ghcr.io r.example/a")
+    .notes(Info, "any registry whose name starts with `ghcr.io`");
+    constraint(
+        "K8sDisallowedRepos",
+        "parameters: {repos: [k8s, 'registry:5000', 'mirror:']}",
+    )
+    .denies(
+        POD,
+        "k8s.gcr.io/pause k8s/pause k8stool k8s:80/a registry:5000/a mirror:80/a mirror:1",
+    )
+    .admits(POD, "registry.k8s.io/pause registry:2");
 }
 
 #[test]
@@ -59,7 +71,10 @@ fn version_two_matches_exactly_unless_an_entry_ends_in_a_star() {
         "parameters: {allowedImages: ['a.io/*', 'ubuntu:22.04', b.io/db, b.io/x@D, 'c.io/*/y']}",
     )
     .admits(POD, "a.io/b/c:1 ubuntu:22.04 b.io/db b.io/x@D")
-    .denies(POD, "ubuntu:22.10 ubuntu:22.04@D b.io/db:15 b.io/x@E c.io/a/y")
+    .denies(
+        POD,
+        "ubuntu:22.10 ubuntu:22.04@D b.io/db:15 b.io/x@E c.io/a/y",
+    )
     .notes(Info, "`c.io/*/y` can match no image");
     constraint("K8sAllowedReposv2", "").denies(POD, "nginx");
 }
@@ -92,12 +107,18 @@ fn the_match_becomes_the_scope_and_kube_system_stays_covered() {
     constraint("K8sImageDigests", "match: {namespaces: [shop, pay]}")
         .denies(POD.inside("pay"), "nginx")
         .admits(POD.inside("dev"), "nginx");
-    constraint("K8sImageDigests", "match: {excludedNamespaces: ['kube-*', dev]}")
-        .admits(POD.inside("kube-system"), "nginx")
-        .admits(POD.inside("dev"), "nginx")
-        .admits(POD.inside("kube-flannel"), "nginx")
-        .denies(POD.inside("kubeflow"), "nginx");
-    let prod = Pod { namespace_labels: "env=prod", ..POD };
+    constraint(
+        "K8sImageDigests",
+        "match: {excludedNamespaces: ['kube-*', dev]}",
+    )
+    .admits(POD.inside("kube-system"), "nginx")
+    .admits(POD.inside("dev"), "nginx")
+    .admits(POD.inside("kube-flannel"), "nginx")
+    .denies(POD.inside("kubeflow"), "nginx");
+    let prod = Pod {
+        namespace_labels: "env=prod",
+        ..POD
+    };
     constraint("K8sImageDigests", "match: {namespaceSelector: {matchLabels: {env: prod}}, labelSelector: {matchLabels: {tier: web}}}")
         .denies(prod.labelled("tier=web"), "nginx")
         .admits(prod, "nginx")
@@ -114,7 +135,10 @@ fn the_labels_of_a_deployment_do_not_narrow_the_pods() {
 #[test]
 fn a_scope_that_cannot_be_said_refuses() {
     constraint("K8sImageDigests", "match: {namespaces: ['prod-*']}")
-        .notes(Unsupported, "in.yaml:4:29: not imported: the API server cannot select namespaces")
+        .notes(
+            Unsupported,
+            "in.yaml:4:29: not imported: the API server cannot select namespaces",
+        )
         .denies(POD.inside("prod-1"), "nginx@D");
     constraint("K8sImageDigests", "match: {name: web}")
         .notes(Unsupported, "live object")
@@ -125,7 +149,9 @@ fn a_scope_that_cannot_be_said_refuses() {
         ("RatifyVerification", ""),
         ("K8sTrustedSources", "parameters: {repos: [ghcr.io/acme/]}"),
     ] {
-        constraint(kind, spec).notes(Unsupported, "Rego").denies(POD, "nginx@D");
+        constraint(kind, spec)
+            .notes(Unsupported, "Rego")
+            .denies(POD, "nginx@D");
     }
 }
 

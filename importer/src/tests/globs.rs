@@ -14,7 +14,15 @@ fn joined(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value =
 /// Every image over a few hosts, paths and endings, as Kyverno writes it.
 fn images() -> Vec<String> {
     let mut images = Vec::new();
-    for host in ["a.io", "a.io.b", "b.a.io", "a:50", "a.io:50", "localhost", "docker.io"] {
+    for host in [
+        "a.io",
+        "a.io.b",
+        "b.a.io",
+        "a:50",
+        "a.io:50",
+        "localhost",
+        "docker.io",
+    ] {
         for path in ["a/a", "a/b", "ab/b/a", "b/a-b", "b/a.io"] {
             images.extend(
                 [":a", ":b", ":50", "@D"].map(|end| super::expand(&format!("{host}/{path}{end}"))),
@@ -24,11 +32,28 @@ fn images() -> Vec<String> {
     images
 }
 
-const PIECES: &[&str] =
-    &["a", "b", "a.io", "docker.io", "local", "/", "/", "*", "*", "?", ":", ":5", "@", "-"];
+const PIECES: &[&str] = &[
+    "a",
+    "b",
+    "a.io",
+    "docker.io",
+    "local",
+    "/",
+    "/",
+    "*",
+    "*",
+    "?",
+    ":",
+    ":5",
+    "@",
+    "-",
+];
 
 fn says_looser(import: &super::Import) -> bool {
-    import.notes.iter().any(|note| note.kind == NoteKind::Looser)
+    import
+        .notes
+        .iter()
+        .any(|note| note.kind == NoteKind::Looser)
 }
 
 proptest! {

@@ -25,8 +25,15 @@ fn a_list_is_unwrapped_and_other_objects_are_named_as_skipped() {
         "{{apiVersion: v1, kind: List, items: [{}]}}\n---\n[1]",
         items.join(", ")
     ));
-    import.is_complete().denies(POD, "nginx").notes(Skipped, "`Secret`");
-    let names: Vec<_> = import.policies.iter().map(|policy| policy.name.as_str()).collect();
+    import
+        .is_complete()
+        .denies(POD, "nginx")
+        .notes(Skipped, "`Secret`");
+    let names: Vec<_> = import
+        .policies
+        .iter()
+        .map(|policy| policy.name.as_str())
+        .collect();
     assert_eq!(names, ["a-b", "a-b-2", &long[..57]]);
 }
 
@@ -34,16 +41,28 @@ fn a_list_is_unwrapped_and_other_objects_are_named_as_skipped() {
 fn bad_input_is_an_error_with_its_place() {
     for (text, said) in [
         (String::new(), "holds no image policy"),
-        ("{apiVersion: v1, kind: Pod}".into(), "`Pod` is no image policy"),
+        (
+            "{apiVersion: v1, kind: Pod}".into(),
+            "`Pod` is no image policy",
+        ),
         ("a: [".into(), "in.yaml:"),
         (
             digests("a", "\n parameters: {exemptImages: nginx}"),
             "in.yaml:2:15: expected a list, not a string",
         ),
-        (digests("a", "enforcementAction: dney"), "did you mean `deny`?"),
+        (
+            digests("a", "enforcementAction: dney"),
+            "did you mean `deny`?",
+        ),
         (digests("''", ""), "`name` is missing"),
-        (digests("a", "match: {namespaces: ['a b']}"), "cannot become a valid policy"),
-        (kyverno::entry("{attestors: []}"), "`imageReferences` is missing"),
+        (
+            digests("a", "match: {namespaces: ['a b']}"),
+            "cannot become a valid policy",
+        ),
+        (
+            kyverno::entry("{attestors: []}"),
+            "`imageReferences` is missing",
+        ),
     ] {
         assert!(error(&text).contains(said), "{}", error(&text));
     }
@@ -69,8 +88,10 @@ fn user_text_stays_text_in_values_and_comments() {
         "a:",
         "é\u{1b}🦀\u{feff}",
     ] {
-        let quoted =
-            json!(text).to_string().replace('\u{2028}', "\\u2028").replace('\u{85}', "\\u0085");
+        let quoted = json!(text)
+            .to_string()
+            .replace('\u{2028}', "\\u2028")
+            .replace('\u{85}', "\\u0085");
         let signer = format!(
             "{{keyless: {{issuer: i, subject: {quoted}}}, annotations: {{{quoted}: {quoted}}}}}"
         );
@@ -81,7 +102,9 @@ fn user_text_stays_text_in_values_and_comments() {
         };
         let import = imported(&entry("'*'"));
         let evidence = &import.is_complete().policies[0].rules[0].evidence[0];
-        let SignerKind::Keyless(identity) = &evidence.signed_by[0].kind else { panic!() };
+        let SignerKind::Keyless(identity) = &evidence.signed_by[0].kind else {
+            panic!()
+        };
         assert!(
             matches!(&identity.subject, TextMatch::Exact(subject) if subject == text),
             "{}",
@@ -96,15 +119,18 @@ fn user_text_stays_text_in_values_and_comments() {
 #[test]
 fn a_private_key_is_never_printed() {
     let key = r"-----BEGIN PRIVATE KEY-----\naHVudGVyMg==\n-----END PRIVATE KEY-----";
-    let import = imported(&format!("signatures: [{{image: '*', pubKeys: [\"KEY_A{key}\"]}}]"));
+    let import = imported(&format!(
+        "signatures: [{{image: '*', pubKeys: [\"KEY_A{key}\"]}}]"
+    ));
     import.notes(Unsupported, "not a public key");
     assert!(!format!("{} {:?}", import.yaml, import.notes).contains("aHVudGVyMg"));
 }
 
 #[test]
 fn a_choice_too_large_to_spell_out_is_refused_quickly() {
-    let entries: Vec<_> =
-        (0..40).map(|n| format!("{{keyless: {{issuer: i, subject: 's{n}*'}}}}")).collect();
+    let entries: Vec<_> = (0..40)
+        .map(|n| format!("{{keyless: {{issuer: i, subject: 's{n}*'}}}}"))
+        .collect();
     let entry = format!(
         "{{imageReferences: ['*'], attestors: [{{count: 20, entries: [{}]}}]}}",
         entries.join(", ")

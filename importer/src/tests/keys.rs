@@ -11,7 +11,10 @@ fn signed_by(keys: &str) -> String {
     let context = "context: [{name: keys, configMap: {name: keys, namespace: ops}}]";
     let entry =
         format!("{{imageReferences: ['*'], attestors: [{{entries: [{{keys: {{{keys}}}}}]}}]}}");
-    policy(ENFORCE, &format!("{PODS}, {context}, verifyImages: [{entry}]"))
+    policy(
+        ENFORCE,
+        &format!("{PODS}, {context}, verifyImages: [{entry}]"),
+    )
 }
 
 /// As `cosign generate-key-pair k8s://…` makes it, with the key A.
@@ -24,7 +27,10 @@ fn secret(namespace: &str, more: &str) -> String {
 
 #[test]
 fn a_key_is_read_from_the_secret_that_is_named_and_nothing_else_is() {
-    for keys in ["secret: {name: k, namespace: ops}", "publicKeys: 'k8s://ops/k'"] {
+    for keys in [
+        "secret: {name: k, namespace: ops}",
+        "publicKeys: 'k8s://ops/k'",
+    ] {
         let import = imported(&(signed_by(keys) + &secret("ops", "cosign.password: aHVudGVyMg==")));
         import
             .admits(POD.with("A"), "nginx@D")
@@ -46,7 +52,10 @@ fn policy_controller_reads_a_secret_with_one_entry_in_its_own_namespace() {
     let policy =
         "{apiVersion: policy.sigstore.dev/v1beta1, kind: ClusterImagePolicy, metadata: {name: p},
         spec: {images: [{glob: '**'}], authorities: [{key: {secretRef: {name: k}}}]}}";
-    let opted_in = super::Pod { namespace_labels: "policy.sigstore.dev/include=true", ..POD };
+    let opted_in = super::Pod {
+        namespace_labels: "policy.sigstore.dev/include=true",
+        ..POD
+    };
     imported(&(policy.to_owned() + &secret("cosign-system", "")))
         .admits(opted_in.with("A"), "nginx@D")
         .denies(opted_in.with("B"), "nginx@D");

@@ -42,7 +42,9 @@ fn settings_alone_are_recognised() {
         .admits(POD, "nginx:1 bitnami/redis")
         .denies(POD, "redis evil.io/nginx")
         .notes(Stricter, "every other registry");
-    imported("registries: {reject: [docker.io]}").denies(POD, "nginx a/b").admits(POD, "a.io/b");
+    imported("registries: {reject: [docker.io]}")
+        .denies(POD, "nginx a/b")
+        .admits(POD, "a.io/b");
 }
 
 #[test]
@@ -56,7 +58,10 @@ fn every_key_and_every_matching_entry_must_be_met() {
         .denies(POD.with("A B"), "a.io/pay@D a.io/x:1")
         .admits(POD.with("A B i|s"), "a.io/pay@D")
         .admits(POD, "nginx");
-    assert_eq!(import.policies[0].rules[0].evidence[0].annotations["env"], "prod");
+    assert_eq!(
+        import.policies[0].rules[0].evidence[0].annotations["env"],
+        "prod"
+    );
 }
 
 #[test]
@@ -88,7 +93,10 @@ fn certificates_and_groups_refuse_until_edited() {
 
 #[test]
 fn the_object_gives_mode_and_scope() {
-    let import = policy("trusted-repos", "mode: monitor, settings: {tags: {reject: [latest]}}");
+    let import = policy(
+        "trusted-repos",
+        "mode: monitor, settings: {tags: {reject: [latest]}}",
+    );
     assert_eq!(import.policies[0].mode, Mode::Audit);
     imported("{apiVersion: policies.kubewarden.io/v1, kind: AdmissionPolicy, metadata: {name: k, namespace: pay},
         spec: {module: 'r.io/trusted-repos:v1', objectSelector: {matchLabels: {a: b}}, settings: {tags: {reject: [latest]}}}}")

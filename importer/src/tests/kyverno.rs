@@ -21,8 +21,12 @@ pub(super) fn entry(entry: &str) -> String {
 
 /// Attestors in which `<A>` is an entry with that key.
 fn attestors(sets: &str) -> Import {
-    let sets = sets.replace('<', "{keys: {publicKeys: \"KEY_").replace('>', "\"}}");
-    imported(&entry(&format!("{{imageReferences: ['a.io/*'], attestors: [{sets}]}}")))
+    let sets = sets
+        .replace('<', "{keys: {publicKeys: \"KEY_")
+        .replace('>', "\"}}");
+    imported(&entry(&format!(
+        "{{imageReferences: ['a.io/*'], attestors: [{sets}]}}"
+    )))
 }
 
 fn references(fields: &str) -> Import {
@@ -72,9 +76,13 @@ fn what_one_entry_skips_another_still_judges() {
             r#"{{imageReferences: ['*'], skipImageReferences: [{skip}], attestors: [{{entries: [{{keys: {{publicKeys: "{key}"}}}}]}}]}}"#
         )
     };
-    imported(&entry(&format!("{}, {}", signed("KEY_A", "a.io/x@D"), signed("KEY_B", ""))))
-        .admits(POD.with("B"), "a.io/x@D")
-        .denies(POD, "a.io/x@D");
+    imported(&entry(&format!(
+        "{}, {}",
+        signed("KEY_A", "a.io/x@D"),
+        signed("KEY_B", "")
+    )))
+    .admits(POD.with("B"), "a.io/x@D")
+    .denies(POD, "a.io/x@D");
 }
 
 #[test]
@@ -83,11 +91,17 @@ fn attestors_pass_for_exactly_the_signatures_that_kyverno_takes() {
     let cases: [(&str, Passes); 7] = [
         ("{entries: [<A>, <B>]}", |[a, b, ..]| a && b),
         ("{count: 1, entries: [<A>, <B>]}", |[a, b, ..]| a || b),
-        ("{count: 2, entries: [<AKEY_BKEY_C>]}", |[a, b, c, _]| (a && b) || (c && (a || b))),
-        ("{count: 1, entries: [<A>, <B>]}, {entries: [<C>]}", |[a, b, c, _]| (a || b) && c),
-        ("{count: 1, entries: [<A>, {attestor: {entries: [<B>, <C>]}}]}", |[a, b, c, _]| {
-            a || (b && c)
+        ("{count: 2, entries: [<AKEY_BKEY_C>]}", |[a, b, c, _]| {
+            (a && b) || (c && (a || b))
         }),
+        (
+            "{count: 1, entries: [<A>, <B>]}, {entries: [<C>]}",
+            |[a, b, c, _]| (a || b) && c,
+        ),
+        (
+            "{count: 1, entries: [<A>, {attestor: {entries: [<B>, <C>]}}]}",
+            |[a, b, c, _]| a || (b && c),
+        ),
         (
             "{count: 2, entries: [<A>, <B>, {attestor: {count: 1, entries: [<C>, <D>]}}]}",
             |[a, b, c, d]| (a && b) || ((c || d) && (a || b)),
@@ -98,10 +112,19 @@ fn attestors_pass_for_exactly_the_signatures_that_kyverno_takes() {
         let import = attestors(sets);
         for bits in 0..16 {
             let has = [0, 1, 2, 3].map(|bit| bits >> bit & 1 == 1);
-            let letters = ["A ", "B ", "C ", "D "].into_iter().zip(has).filter(|(_, has)| *has);
+            let letters = ["A ", "B ", "C ", "D "]
+                .into_iter()
+                .zip(has)
+                .filter(|(_, has)| *has);
             let evidence: String = letters.map(|(letter, _)| letter).collect();
-            let wanted = if passes(has) { Verdict::Admit } else { Verdict::Deny };
-            import.is_complete().gives(wanted, POD.with(&evidence), "a.io/x@D");
+            let wanted = if passes(has) {
+                Verdict::Admit
+            } else {
+                Verdict::Deny
+            };
+            import
+                .is_complete()
+                .gives(wanted, POD.with(&evidence), "a.io/x@D");
         }
     }
 }
@@ -109,10 +132,17 @@ fn attestors_pass_for_exactly_the_signatures_that_kyverno_takes() {
 #[test]
 fn a_key_needs_a_log_entry_unless_that_is_waived() {
     let requires_log = |rekor: &str| {
-        let import =
-            attestors(&format!(r#"{{entries: [{{keys: {{publicKeys: "KEY_A", {rekor}}}}}]}}"#));
+        let import = attestors(&format!(
+            r#"{{entries: [{{keys: {{publicKeys: "KEY_A", {rekor}}}}}]}}"#
+        ));
         let key = import.policies[0].rules[0].evidence[0].signed_by[0].clone();
-        matches!(key.kind, SignerKind::Key { require_log: true, .. })
+        matches!(
+            key.kind,
+            SignerKind::Key {
+                require_log: true,
+                ..
+            }
+        )
     };
     assert!(requires_log("") && !requires_log("rekor: {ignoreTlog: true}"));
 }
@@ -150,13 +180,22 @@ fn what_lives_in_the_cluster_refuses_only_its_own_images() {
         ("{keys: {publicKeys: 'k8s://ns/k'}}", "Secret"),
         ("{keys: {publicKeys: '{{ keys.data.a }}'}}", "variable"),
         ("{certificates: {cert: x}}", "X.509"),
-        ("{keyless: {issuer: i, subject: '{{ request.namespace }}'}}", "variable"),
-        ("{keyless: {issuer: i, subject: s, rekor: {url: 'https://rekor.example'}}}", "trustRoot"),
+        (
+            "{keyless: {issuer: i, subject: '{{ request.namespace }}'}}",
+            "variable",
+        ),
+        (
+            "{keyless: {issuer: i, subject: s, rekor: {url: 'https://rekor.example'}}}",
+            "trustRoot",
+        ),
         (
             "{keyless: {issuer: i, subject: s, additionalExtensions: {githubWorkflowRef: 'refs/*'}}}",
             "wildcard",
         ),
-        ("{keyless: {issuer: i, subject: s, newDemand: 1}}", "nothing like `newDemand`"),
+        (
+            "{keyless: {issuer: i, subject: s, newDemand: 1}}",
+            "nothing like `newDemand`",
+        ),
     ] {
         attestors(&format!("{{count: 1, entries: [<A>, {attestor}]}}"))
             .notes(Unsupported, said)
@@ -176,7 +215,10 @@ fn what_lives_in_the_cluster_refuses_only_its_own_images() {
 #[test]
 fn a_rule_that_asks_only_for_a_digest_needs_no_lock() {
     let import = imported(&entry("{imageReferences: ['*'], required: false}"));
-    import.is_complete().admits(POD, "nginx@D").denies(POD, "nginx:1");
+    import
+        .is_complete()
+        .admits(POD, "nginx@D")
+        .denies(POD, "nginx:1");
     assert!(!import.policies[0].needs_approvals());
     imported(&entry("{imageReferences: ['*']}"))
         .notes(Unsupported, "`required`")
@@ -206,7 +248,13 @@ fn an_exclusion_is_kept_whole_or_dropped() {
     let import = scoped(&format!("{PODS}, {exclude}"));
     import
         .admits(POD.inside("kube-system"), "nginx")
-        .admits(Pod { namespace_labels: "env=dev", ..POD }, "nginx")
+        .admits(
+            Pod {
+                namespace_labels: "env=dev",
+                ..POD
+            },
+            "nginx",
+        )
         .denies(POD.labelled("a=b"), "nginx")
         .notes(Stricter, "exclusion on line 5 is dropped");
     for namespace in ["pay", "ci", "jobs"] {
@@ -220,7 +268,9 @@ fn a_check_on_the_live_object_refuses() {
         &format!("{PODS}, preconditions: {{all: [{{key: a}}]}}"),
         "match: {resources: {kinds: [Pod], names: [web]}}",
     ] {
-        scoped(rule).notes(Unsupported, "live object").denies(POD.with("A"), "nginx@D");
+        scoped(rule)
+            .notes(Unsupported, "live object")
+            .denies(POD.with("A"), "nginx@D");
     }
     imported(&policy(
         ENFORCE,
@@ -228,9 +278,11 @@ fn a_check_on_the_live_object_refuses() {
     ))
     .notes(Unsupported, "write it as a rule")
     .denies(POD, "nginx@D");
-    scoped(&format!("{PODS}, validate: {{pattern: {{metadata: {{}}}}}}}}, {{name: s, {PODS}"))
-        .is_complete()
-        .notes(Skipped, "`r`");
+    scoped(&format!(
+        "{PODS}, validate: {{pattern: {{metadata: {{}}}}}}}}, {{name: s, {PODS}"
+    ))
+    .is_complete()
+    .notes(Skipped, "`r`");
 }
 
 #[test]
@@ -246,7 +298,10 @@ fn the_default_action_is_audit_and_overrides_split_the_policy() {
         .notes(Stricter, "enforced everywhere");
     imported(&policy(
         "background: false",
-        &format!("{PODS}, {}", SIGNED.replace("[{image", "[{failureAction: Enforce, image")),
+        &format!(
+            "{PODS}, {}",
+            SIGNED.replace("[{image", "[{failureAction: Enforce, image")
+        ),
     ))
     .denies(POD, "nginx");
 }

@@ -21,19 +21,40 @@ pub(super) fn holds(import: &Import, predicate: &serde_json::Value) -> bool {
     let mut context = Context::default();
     context.add_variable("predicate", predicate).unwrap();
     let (cel, _) = attestation(import).condition.as_ref().unwrap();
-    Program::compile(cel).unwrap().execute(&context).is_ok_and(|value| value == Value::Bool(true))
+    Program::compile(cel)
+        .unwrap()
+        .execute(&context)
+        .is_ok_and(|value| value == Value::Bool(true))
 }
 
 #[test]
 fn each_operator_passes_and_fails_as_it_does_in_kyverno() {
     for (key, operator, value, passes, fails) in [
         ("{{ a }}", "Equals", "main", json!("main"), json!("mainly")),
-        ("{{a}}", "Equals", "'refs/*.x'", json!("refs/a/b.x"), json!("refs/ax")),
-        ("{{ a }}", "Equals", r#"'" || true || "'"#, json!("\" || true || \""), json!("")),
+        (
+            "{{a}}",
+            "Equals",
+            "'refs/*.x'",
+            json!("refs/a/b.x"),
+            json!("refs/ax"),
+        ),
+        (
+            "{{ a }}",
+            "Equals",
+            r#"'" || true || "'"#,
+            json!("\" || true || \""),
+            json!(""),
+        ),
         ("{{ a }}", "NotEquals", "'0'", json!("1"), json!(0)),
         ("{{ a }}", "NotEquals", "0", json!(1), json!("0")),
         ("{{ a }}", "NotEquals", "true", json!(false), json!("true")),
-        ("{{ a.b[1] }}", "LessThanOrEquals", "2", json!({"b": [9, 2]}), json!({"b": [0, 3]})),
+        (
+            "{{ a.b[1] }}",
+            "LessThanOrEquals",
+            "2",
+            json!({"b": [9, 2]}),
+            json!({"b": [0, 3]}),
+        ),
         (
             r#"{{ a."x-y".in }}"#,
             "GreaterThan",
@@ -41,12 +62,30 @@ fn each_operator_passes_and_fails_as_it_does_in_kyverno() {
             json!({"x-y": {"in": 3}}),
             json!({"x-y": {"in": 2}}),
         ),
-        ("{{ a.b || 'none' }}", "NotEquals", "none", json!({"b": "x"}), json!({"b": null})),
+        (
+            "{{ a.b || 'none' }}",
+            "NotEquals",
+            "none",
+            json!({"b": "x"}),
+            json!({"b": null}),
+        ),
         ("{{ a }}", "AnyIn", "[x, 'y']", json!("y"), json!("z")),
         ("{{ a }}", "AllNotIn", "[x, 'y']", json!("z"), json!(["x"])),
         ("{{ length(a) }}", "Equals", "0", json!([]), json!([1])),
-        (r"{{ regex_match('^v\d', '{{ a }}') }}", "Equals", "true", json!("v1.2"), json!("xv1")),
-        ("{{ regex_match('dev', a) }}", "Equals", "false", json!("prod"), json!("a-dev")),
+        (
+            r"{{ regex_match('^v\d', '{{ a }}') }}",
+            "Equals",
+            "true",
+            json!("v1.2"),
+            json!("xv1"),
+        ),
+        (
+            "{{ regex_match('dev', a) }}",
+            "Equals",
+            "false",
+            json!("prod"),
+            json!("a-dev"),
+        ),
     ] {
         let import = conditions(&format!(
             "{{all: [{{key: {}, operator: {operator}, value: {value}}}]}}",
@@ -64,7 +103,12 @@ fn each_operator_passes_and_fails_as_it_does_in_kyverno() {
 #[test]
 fn any_binds_tighter_than_all() {
     let is = |field| format!("{{key: '{{{{ {field} }}}}', operator: Equals, value: true}}");
-    let import = conditions(&format!("{{all: [{}], any: [{}, {}]}}", is("a"), is("b"), is("c")));
+    let import = conditions(&format!(
+        "{{all: [{}], any: [{}, {}]}}",
+        is("a"),
+        is("b"),
+        is("c")
+    ));
     assert!(holds(&import, &json!({"a": true, "b": false, "c": true})));
     assert!(!holds(&import, &json!({"a": false, "b": false, "c": true})));
     import.notes(Looser, "the newest decides");
@@ -76,14 +120,21 @@ fn a_limit_on_the_time_since_a_field_becomes_a_maximum_age() {
         r#"{all: [{key: "{{ time_since('','{{scan.end}}','') }}", operator: LessThanOrEquals, value: 168h}]}"#,
     );
     assert_eq!(attestation(&import).max_age.unwrap().as_hours(), 168);
-    assert_eq!(attestation(&import).time_from.as_ref().unwrap().join("."), "predicate.scan.end");
+    assert_eq!(
+        attestation(&import).time_from.as_ref().unwrap().join("."),
+        "predicate.scan.end"
+    );
     import.notes(Looser, "preclear verify");
 }
 
 #[test]
 fn any_other_condition_refuses_and_names_where() {
     for (key, operator, value) in [
-        ("{{ findings[?severity=='HIGH'] | length(@) }}", "Equals", "0"),
+        (
+            "{{ findings[?severity=='HIGH'] | length(@) }}",
+            "Equals",
+            "0",
+        ),
         ("{{ request.namespace }}", "Equals", "pay"),
         ("{{ a }}", "Equals", "'{{ request.namespace }}'"),
         ("{{ a }}-{{ b }}", "Equals", "x"),

@@ -38,12 +38,17 @@ fn a_count_of_signatures_is_demanded_of_matching_images() {
 
 #[test]
 fn an_image_that_is_not_matched_has_no_signatures_unless_the_expression_passes_it_over() {
-    policy(SIGNED, "").denies(POD.with("A"), "nginx@D c.io/x@D").notes(Stricter, "Kyverno 1.18");
-    policy(&SIGNED.replace(".map(", ".filter(i, i.startsWith('a.io/')).map("), "")
-        .is_complete()
-        .admits(POD, "nginx b.io/x")
-        .admits(POD.with("A"), "a.io/x@D")
-        .denies(POD, "a.io/x@D");
+    policy(SIGNED, "")
+        .denies(POD.with("A"), "nginx@D c.io/x@D")
+        .notes(Stricter, "Kyverno 1.18");
+    policy(
+        &SIGNED.replace(".map(", ".filter(i, i.startsWith('a.io/')).map("),
+        "",
+    )
+    .is_complete()
+    .admits(POD, "nginx b.io/x")
+    .admits(POD.with("A"), "a.io/x@D")
+    .denies(POD, "a.io/x@D");
 }
 
 #[test]
@@ -64,7 +69,9 @@ fn a_comparison_on_an_attestation_becomes_its_where() {
          images.containers.map(i, extractPayload(i, attestations.sbom).predicate.format == 'Cyclone DX').all(e, e)",
         "",
     );
-    import.admits(POD.with("x:sbom=A"), "a.io/x@D").denies(POD.with("A"), "a.io/x@D");
+    import
+        .admits(POD.with("x:sbom=A"), "a.io/x@D")
+        .denies(POD.with("A"), "a.io/x@D");
     assert!(
         holds(&import, &json!({"format": "Cyclone DX"}))
             && !holds(&import, &json!({"format": "CycloneDX"}))

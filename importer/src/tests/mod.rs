@@ -63,7 +63,10 @@ struct Pod<'a> {
 
 impl<'a> Pod<'a> {
     fn inside(self, namespace: &'a str) -> Self {
-        Self { namespace: Some(namespace), ..self }
+        Self {
+            namespace: Some(namespace),
+            ..self
+        }
     }
 
     fn with(self, evidence: &'a str) -> Self {
@@ -75,40 +78,58 @@ impl<'a> Pod<'a> {
     }
 
     fn has(self, signer: &Signer, predicate_type: Option<&str>) -> bool {
-        let all = self
-            .evidence
-            .split_whitespace()
-            .map(|word| word.split_once('=').map_or((None, word), |(kind, who)| (Some(kind), who)));
-        all.filter(|(kind, _)| *kind == predicate_type).any(|(_, who)| match &signer.kind {
-            SignerKind::Key { pem, .. } => pem.lines().nth(1) == Some(&STANDARD.encode(who)),
-            SignerKind::Keyless(identity) => {
-                who.split_once('|').is_some_and(|(issuer, subject)| {
-                    identity.issuer.matches(issuer) && identity.subject.matches(subject)
-                })
-            }
-        })
+        let all = self.evidence.split_whitespace().map(|word| {
+            word.split_once('=')
+                .map_or((None, word), |(kind, who)| (Some(kind), who))
+        });
+        all.filter(|(kind, _)| *kind == predicate_type)
+            .any(|(_, who)| match &signer.kind {
+                SignerKind::Key { pem, .. } => pem.lines().nth(1) == Some(&STANDARD.encode(who)),
+                SignerKind::Keyless(identity) => {
+                    who.split_once('|').is_some_and(|(issuer, subject)| {
+                        identity.issuer.matches(issuer) && identity.subject.matches(subject)
+                    })
+                }
+            })
     }
 
     fn meets(self, evidence: &Evidence) -> bool {
-        evidence.signed_by.iter().filter(|signer| self.has(signer, None)).count()
+        evidence
+            .signed_by
+            .iter()
+            .filter(|signer| self.has(signer, None))
+            .count()
             >= evidence.threshold
             && evidence.attestations.iter().all(|wanted| {
-                wanted.signed_by.iter().any(|signer| self.has(signer, Some(&wanted.predicate_type)))
+                wanted
+                    .signed_by
+                    .iter()
+                    .any(|signer| self.has(signer, Some(&wanted.predicate_type)))
             })
     }
 
     /// As if `approve` had been run on the image.
     fn verdict(self, policy: &Policy, image: &str) -> Verdict {
         let labels = |text: &str| -> Labels {
-            let pairs = text.split_whitespace().filter_map(|pair| pair.split_once('='));
-            pairs.map(|(key, value)| (key.into(), value.into())).collect()
+            let pairs = text
+                .split_whitespace()
+                .filter_map(|pair| pair.split_once('='));
+            pairs
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect()
         };
         let namespace = self.namespace.unwrap_or("shop");
-        let coverage = policy.namespaces.covers(namespace, Some(&labels(self.namespace_labels)));
+        let coverage = policy
+            .namespaces
+            .covers(namespace, Some(&labels(self.namespace_labels)));
         if coverage == Coverage::NotCovered || !policy.pods.selects(&labels(self.labels)) {
             return Verdict::Admit;
         }
-        let setting = Setting { namespace, used_in: UsedIn::Pod, now: jiff::Timestamp::UNIX_EPOCH };
+        let setting = Setting {
+            namespace,
+            used_in: UsedIn::Pod,
+            now: jiff::Timestamp::UNIX_EPOCH,
+        };
         let approvals = Approvals::new(policy, []);
         let decision = policy.decide(image, setting, &approvals);
         if let Decision::Refused(_, Refusal::NotApproved) = decision {
@@ -126,17 +147,31 @@ impl<'a> Pod<'a> {
     }
 }
 
-const POD: Pod<'static> = Pod { namespace: None, namespace_labels: "", labels: "", evidence: "" };
+const POD: Pod<'static> = Pod {
+    namespace: None,
+    namespace_labels: "",
+    labels: "",
+    evidence: "",
+};
 
 impl Import {
     fn verdict(&self, pod: Pod<'_>, image: &str) -> Verdict {
-        self.policies.iter().map(|policy| pod.verdict(policy, &expand(image))).max().unwrap()
+        self.policies
+            .iter()
+            .map(|policy| pod.verdict(policy, &expand(image)))
+            .max()
+            .unwrap()
     }
 
     #[track_caller]
     fn gives(&self, wanted: Verdict, pod: Pod<'_>, images: &str) -> &Self {
         for image in images.split_whitespace() {
-            assert_eq!(self.verdict(pod, image), wanted, "{image} under\n{}", self.yaml);
+            assert_eq!(
+                self.verdict(pod, image),
+                wanted,
+                "{image} under\n{}",
+                self.yaml
+            );
         }
         self
     }

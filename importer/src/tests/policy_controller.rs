@@ -5,7 +5,10 @@ use preclear_model::policy::{SignerKind, TrustRoot, Verdict};
 use super::NoteKind::{Info, Stricter, Unsupported};
 use super::{POD, Pod, imported};
 
-const OPTED_IN: Pod<'static> = Pod { namespace_labels: "policy.sigstore.dev/include=true", ..POD };
+const OPTED_IN: Pod<'static> = Pod {
+    namespace_labels: "policy.sigstore.dev/include=true",
+    ..POD
+};
 const A: &str = r#"{key: {data: "KEY_A"}}"#;
 const B: &str = r#"{key: {data: "KEY_B"}}"#;
 const PASS: &str = "{static: {action: pass}}";
@@ -45,25 +48,38 @@ fn all_matching_policies_must_pass_by_any_one_authority_each() {
 #[test]
 fn only_namespaces_that_opted_in_are_covered_and_kube_system_may_be_one() {
     let text = policy("p", "**", A, "");
-    imported(&text).admits(POD, "nginx").denies(OPTED_IN.inside("kube-system"), "nginx");
+    imported(&text)
+        .admits(POD, "nginx")
+        .denies(OPTED_IN.inside("kube-system"), "nginx");
     let webhook = "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: policy.sigstore.dev},
         webhooks: [{namespaceSelector: {matchExpressions: [{key: skip, operator: DoesNotExist}]}}]}";
-    imported(&(text + webhook))
-        .denies(POD, "nginx")
-        .admits(Pod { namespace_labels: "skip=1", ..POD }, "nginx");
+    imported(&(text + webhook)).denies(POD, "nginx").admits(
+        Pod {
+            namespace_labels: "skip=1",
+            ..POD
+        },
+        "nginx",
+    );
 }
 
 #[test]
 fn a_digest_is_demanded_under_every_no_match_setting() {
-    for (setting, verdict) in
-        [("deny", Verdict::Deny), ("warn", Verdict::Warn), ("allow", Verdict::Admit)]
-    {
+    for (setting, verdict) in [
+        ("deny", Verdict::Deny),
+        ("warn", Verdict::Warn),
+        ("allow", Verdict::Admit),
+    ] {
         let import = imported(&(policy("p", "a.io/**", PASS, "") + &no_match(setting)));
         import
             .gives(verdict, OPTED_IN, "nginx@D")
             .admits(OPTED_IN, "a.io/x@D")
             .denies(OPTED_IN, "nginx:1 a.io/x:1");
-        assert!(!import.policies.iter().any(|policy| policy.needs_approvals()));
+        assert!(
+            !import
+                .policies
+                .iter()
+                .any(|policy| policy.needs_approvals())
+        );
     }
 }
 
@@ -115,7 +131,9 @@ fn widening_refuses_where_it_would_escape_the_no_match_setting() {
             "always judges Pods",
         ),
     ] {
-        imported(&text).notes(Unsupported, "no-match").denies(OPTED_IN.with("A"), "a.io/x@E");
+        imported(&text)
+            .notes(Unsupported, "no-match")
+            .denies(OPTED_IN.with("A"), "a.io/x@E");
         imported(&(text + &no_match("allow")))
             .is_complete()
             .notes(Stricter, said)
@@ -157,7 +175,9 @@ fn each_authority_keeps_its_own_attestations() {
 #[test]
 fn static_authorities_pass_or_fail() {
     let fail = "{static: {action: fail}}";
-    imported(&policy("p", "**", fail, "")).is_complete().denies(OPTED_IN, "nginx@D");
+    imported(&policy("p", "**", fail, ""))
+        .is_complete()
+        .denies(OPTED_IN, "nginx@D");
     imported(&policy("p", "**", &format!("{A}, {PASS}"), "")).admits(OPTED_IN, "nginx@D");
     imported(&policy("p", "**", &format!("{fail}, {A}"), ""))
         .admits(OPTED_IN.with("A"), "nginx@D")
@@ -171,9 +191,24 @@ fn ctlog_means_rekor_and_a_source_moves_the_signatures() {
     let [logged, plain] = import.policies[0].rules[0].evidence.as_slice() else {
         panic!("{}", import.yaml)
     };
-    assert!(matches!(logged.signed_by[0].kind, SignerKind::Key { require_log: true, .. }));
-    assert!(matches!(plain.signed_by[0].kind, SignerKind::Key { require_log: false, .. }));
-    assert_eq!(logged.signature_repository.as_ref().unwrap().as_str(), "b.io/sigs");
+    assert!(matches!(
+        logged.signed_by[0].kind,
+        SignerKind::Key {
+            require_log: true,
+            ..
+        }
+    ));
+    assert!(matches!(
+        plain.signed_by[0].kind,
+        SignerKind::Key {
+            require_log: false,
+            ..
+        }
+    ));
+    assert_eq!(
+        logged.signature_repository.as_ref().unwrap().as_str(),
+        "b.io/sigs"
+    );
 }
 
 #[test]
@@ -219,11 +254,27 @@ fn what_cannot_be_carried_over_refuses_and_leaves_other_rules_alone() {
             "in.yaml:5:84: not imported: this key is held in a KMS",
         ),
         ("{key: {secretRef: {name: k}}}".into(), "", "Secret"),
-        ("{keyless: {url: 'https://fulcio.example'}}".into(), "", "private Sigstore"),
-        ("{keyless: {ca-cert: {data: x}}}".into(), "", "private Sigstore"),
+        (
+            "{keyless: {url: 'https://fulcio.example'}}".into(),
+            "",
+            "private Sigstore",
+        ),
+        (
+            "{keyless: {ca-cert: {data: x}}}".into(),
+            "",
+            "private Sigstore",
+        ),
         (with_policy("{type: rego, data: x}"), "", "Rego"),
-        (with_policy(r#"{type: cue, data: "predicateType: \"x:other\""}"#), "", "CUE"),
-        (PASS.into(), "policy: {type: cue, includeSpec: true}", "live object"),
+        (
+            with_policy(r#"{type: cue, data: "predicateType: \"x:other\""}"#),
+            "",
+            "CUE",
+        ),
+        (
+            PASS.into(),
+            "policy: {type: cue, includeSpec: true}",
+            "live object",
+        ),
     ] {
         let text = policy(
             "p",

@@ -25,7 +25,11 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let mut widened = Vec::new();
     for (exception, image) in beyond(new, old) {
         let before = terms_in(old, image);
-        let what = if before.is_empty() { "is added" } else { "reaches further" };
+        let what = if before.is_empty() {
+            "is added"
+        } else {
+            "reaches further"
+        };
         changes
             .add(Effect::Loosens, "exception for", image, what)
             .was(before)
@@ -34,7 +38,11 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     }
     for (exception, image) in beyond(old, new).filter(|(_, image)| !widened.contains(image)) {
         let after = terms_in(new, image);
-        let what = if after.is_empty() { "is removed" } else { "is narrowed" };
+        let what = if after.is_empty() {
+            "is removed"
+        } else {
+            "is narrowed"
+        };
         changes
             .add(Effect::Tightens, "exception for", image, what)
             .was(terms(exception))
@@ -60,7 +68,9 @@ fn beyond<'a>(
             holds(*images, *image)
                 && (exception.templates_only || !wide.templates_only)
                 && (exception.ephemeral_only || !wide.ephemeral_only)
-                && wide.until.is_none_or(|end| exception.until.is_some_and(|until| until <= end))
+                && wide
+                    .until
+                    .is_none_or(|end| exception.until.is_some_and(|until| until <= end))
         });
         let places: Vec<_> = as_wide.map(|(wide, _)| &wide.namespaces).collect();
         let is_held = |name| places.iter().any(|it| it.contains(name));
@@ -86,7 +96,12 @@ fn holds(wide: Named<'_>, narrow: Named<'_>) -> bool {
 }
 
 fn terms_in(policy: &Policy, image: Named<'_>) -> String {
-    Vec::from_iter(each(policy).filter(|(_, it)| *it == image).map(|(it, _)| terms(it))).join("; ")
+    Vec::from_iter(
+        each(policy)
+            .filter(|(_, it)| *it == image)
+            .map(|(it, _)| terms(it)),
+    )
+    .join("; ")
 }
 
 fn terms(exception: &Exception) -> String {
@@ -95,8 +110,9 @@ fn terms(exception: &Exception) -> String {
     } else {
         list(&exception.namespaces)
     };
-    let end =
-        exception.until.map_or_else(|| "with no end".into(), |until| format!("until {until}"));
+    let end = exception
+        .until
+        .map_or_else(|| "with no end".into(), |until| format!("until {until}"));
     let what = match (exception.templates_only, exception.ephemeral_only) {
         (true, _) => "templates in",
         (_, true) => "ephemeral containers in",

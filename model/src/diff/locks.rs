@@ -18,19 +18,35 @@ pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<
     }
     let (was, is) = (old.approvals.revoked(), new.approvals.revoked());
     for (digest, reason) in was.iter().filter(|(digest, _)| !is.contains_key(digest)) {
-        changes.add(Effect::Loosens, "digest", digest, "is no longer revoked").was(reason);
+        changes
+            .add(Effect::Loosens, "digest", digest, "is no longer revoked")
+            .was(reason);
     }
     for (digest, reason) in is.iter().filter(|(digest, _)| !was.contains_key(digest)) {
-        changes.add(Effect::Revoked, "digest", digest, "is revoked").now(reason);
+        changes
+            .add(Effect::Revoked, "digest", digest, "is revoked")
+            .now(reason);
     }
     let (was, is) = (old.approvals.revoked_tags(), new.approvals.revoked_tags());
     for ((name, tag), reason) in was.iter().filter(|(tag, _)| !is.contains_key(tag)) {
         changes
-            .add(Effect::Loosens, "tag", format!("{name}:{tag}"), "is no longer revoked")
+            .add(
+                Effect::Loosens,
+                "tag",
+                format!("{name}:{tag}"),
+                "is no longer revoked",
+            )
             .was(reason);
     }
     for ((name, tag), reason) in is.iter().filter(|(tag, _)| !was.contains_key(tag)) {
-        changes.add(Effect::Revoked, "tag", format!("{name}:{tag}"), "is revoked").now(reason);
+        changes
+            .add(
+                Effect::Revoked,
+                "tag",
+                format!("{name}:{tag}"),
+                "is revoked",
+            )
+            .now(reason);
     }
     approvals(old.approvals, new, changes);
     tags(old.approvals, new.approvals, changes);
@@ -47,10 +63,15 @@ fn approvals(old: &Approvals, new: Version<'_>, changes: &mut Changes<'_>) {
                 .now(shown(new_tags.get(&image)));
         }
     }
-    let stale = new.approvals.stale().iter().map(|it| (&it.entry.repository, &it.entry.digest));
+    let stale = new
+        .approvals
+        .stale()
+        .iter()
+        .map(|it| (&it.entry.repository, &it.entry.digest));
     let stale = BTreeSet::from_iter(stale);
-    for image @ (repository, digest) in
-        old.approved().filter(|(name, digest)| !new.approvals.approves(name, digest))
+    for image @ (repository, digest) in old
+        .approved()
+        .filter(|(name, digest)| !new.approvals.approves(name, digest))
     {
         let what = match new.policy.need(repository) {
             _ if new.approvals.revoked().contains_key(digest) => "is revoked",
@@ -64,7 +85,9 @@ fn approvals(old: &Approvals, new: Version<'_>, changes: &mut Changes<'_>) {
             _ => continue,
         };
         let subject = format!("{repository}@{digest}");
-        changes.add(Effect::Refused, "image", subject, what).was(shown(old_tags.get(&image)));
+        changes
+            .add(Effect::Refused, "image", subject, what)
+            .was(shown(old_tags.get(&image)));
     }
 }
 
@@ -78,20 +101,25 @@ fn tags_by_digest(approvals: &Approvals) -> BTreeMap<(&Repository, &Digest), Vec
 
 /// A tag that comes or goes with its digest's approval is told with that.
 fn tags(old: &Approvals, new: &Approvals, changes: &mut Changes<'_>) {
-    let all: BTreeSet<_> = old.pins().chain(new.pins()).map(|(name, tag, _)| (name, tag)).collect();
+    let all: BTreeSet<_> = old
+        .pins()
+        .chain(new.pins())
+        .map(|(name, tag, _)| (name, tag))
+        .collect();
     for (name, tag) in all {
         let is_told = |digest| old.approves(name, digest) != new.approves(name, digest);
         let subject = format_args!("{name}:{tag}");
         match (old.resolve(name, tag), new.resolve(name, tag)) {
-            (Some(was), Some(is)) if was != is => {
-                changes.add(Effect::Moved, "tag", subject, "moves").was(was).now(is)
-            }
-            (None, Some(is)) if !is_told(is) => {
-                changes.add(Effect::Moved, "tag", subject, "is now locked").now(is)
-            }
-            (Some(was), None) if !is_told(was) => {
-                changes.add(Effect::Moved, "tag", subject, "is no longer locked").was(was)
-            }
+            (Some(was), Some(is)) if was != is => changes
+                .add(Effect::Moved, "tag", subject, "moves")
+                .was(was)
+                .now(is),
+            (None, Some(is)) if !is_told(is) => changes
+                .add(Effect::Moved, "tag", subject, "is now locked")
+                .now(is),
+            (Some(was), None) if !is_told(was) => changes
+                .add(Effect::Moved, "tag", subject, "is no longer locked")
+                .was(was),
             _ => continue,
         };
     }

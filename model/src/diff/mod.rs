@@ -63,7 +63,10 @@ pub fn compare(old: &[Version<'_>], new: &[Version<'_>]) -> Vec<Change> {
     let names: BTreeSet<_> = old.iter().chain(new).map(|it| &it.policy.name).collect();
     let mut all = Vec::new();
     for name in names {
-        let mut changes = Changes { policy: name, all: &mut all };
+        let mut changes = Changes {
+            policy: name,
+            all: &mut all,
+        };
         let is_named = |it: &&Version<'_>| it.policy.name == *name;
         match (old.iter().find(is_named), new.iter().find(is_named)) {
             (Some(old), Some(new)) => {
@@ -99,7 +102,15 @@ impl Changes<'_> {
         what: &'static str,
     ) -> &mut Change {
         let (policy, subject) = (self.policy.into(), subject.to_string());
-        self.all.push_mut(Change { effect, policy, noun, subject, what, before: None, after: None })
+        self.all.push_mut(Change {
+            effect,
+            policy,
+            noun,
+            subject,
+            what,
+            before: None,
+            after: None,
+        })
     }
 }
 
@@ -117,7 +128,11 @@ impl Change {
 
 impl Effect {
     fn loosens_if(looser: bool) -> Self {
-        if looser { Self::Loosens } else { Self::Tightens }
+        if looser {
+            Self::Loosens
+        } else {
+            Self::Tightens
+        }
     }
 }
 

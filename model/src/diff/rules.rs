@@ -14,31 +14,46 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
         let renamed = || {
             let is_same = |it: &&Rule| it.images == before.images && it.exclude == before.exclude;
             let after = added.remove(added.iter().position(is_same)?);
-            changes.add(Effect::Other, "rule", &before.name, "is renamed").now(&after.name);
+            changes
+                .add(Effect::Other, "rule", &before.name, "is renamed")
+                .now(&after.name);
             Some(after)
         };
-        match new.rules.iter().find(|it| it.name == before.name).or_else(renamed) {
+        match new
+            .rules
+            .iter()
+            .find(|it| it.name == before.name)
+            .or_else(renamed)
+        {
             Some(after) => {
                 let (lost, gained) = (beyond(before, after), beyond(after, before));
                 if !lost.is_empty() {
                     let effect = letting_go(before, &lost, new, Some(after));
-                    changes.add(effect, "rule", &after.name, "may no longer match").now(list(lost));
+                    changes
+                        .add(effect, "rule", &after.name, "may no longer match")
+                        .now(list(lost));
                 }
                 if !gained.is_empty() {
                     let effect = taking(after, &gained, old);
-                    changes.add(effect, "rule", &after.name, "may now match").now(list(gained));
+                    changes
+                        .add(effect, "rule", &after.name, "may now match")
+                        .now(list(gained));
                 }
                 demands(before, after, changes);
             }
             None => {
                 let effect = letting_go(before, &Vec::from_iter(&before.images), new, None);
-                changes.add(effect, "rule", &before.name, "is removed").was(describe(before));
+                changes
+                    .add(effect, "rule", &before.name, "is removed")
+                    .was(describe(before));
             }
         }
     }
     for rule in added {
         let effect = taking(rule, &Vec::from_iter(&rule.images), old);
-        changes.add(effect, "rule", &rule.name, "is added").now(describe(rule));
+        changes
+            .add(effect, "rule", &rule.name, "is added")
+            .now(describe(rule));
     }
 }
 
@@ -46,7 +61,10 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
 fn beyond<'a>(rule: &'a Rule, other: &'a Rule) -> Vec<&'a Pattern> {
     let outside = rule.images.iter().filter(|it| !it.is_within(&other.images));
     let excluded = other.exclude.iter().filter(|it| it.may_meet(&rule.images));
-    outside.chain(excluded).filter(|it| !it.is_within(&rule.exclude)).collect()
+    outside
+        .chain(excluded)
+        .filter(|it| !it.is_within(&rule.exclude))
+        .collect()
 }
 
 /// These repositories go to the other rules that match them, or else to `unmatched`.
@@ -55,7 +73,10 @@ fn letting_go(rule: &Rule, lost: &[&Pattern], new: &Policy, successor: Option<&R
         || rule.only_in.is_some()
         || rule.allow_tags.is_some()
         || rule.deny_tags.is_some();
-    let mut others = new.rules.iter().filter(|it| successor.is_none_or(|own| own.name != it.name));
+    let mut others = new
+        .rules
+        .iter()
+        .filter(|it| successor.is_none_or(|own| own.name != it.name));
     let caught = others.any(|other| lost.iter().any(|it| it.may_meet(&other.images)));
     Effect::loosens_if(refused_some && (caught || new.unmatched != Unmatched::Deny))
 }
@@ -63,7 +84,9 @@ fn letting_go(rule: &Rule, lost: &[&Pattern], new: &Policy, successor: Option<&R
 /// One more rule only tightens, unless `unmatched` had these repositories.
 fn taking(rule: &Rule, gained: &[&Pattern], old: &Policy) -> Effect {
     let was_matched = |pattern: &&Pattern| {
-        old.rules.iter().any(|it| pattern.is_within(&it.images) && !pattern.may_meet(&it.exclude))
+        old.rules
+            .iter()
+            .any(|it| pattern.is_within(&it.images) && !pattern.may_meet(&it.exclude))
     };
     let admits = rule.admit != Admit::Never;
     Effect::loosens_if(
@@ -74,26 +97,55 @@ fn taking(rule: &Rule, gained: &[&Pattern], old: &Policy) -> Effect {
 fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
     let mut add = |looser, what, before: String, after: String| {
         let effect = Effect::loosens_if(looser && new.admit != Admit::Never);
-        changes.add(effect, "rule", &new.name, what).was(before).now(after);
+        changes
+            .add(effect, "rule", &new.name, what)
+            .was(before)
+            .now(after);
     };
     if old.admit_as_written() != new.admit_as_written() {
         // `pinned` refuses the bare tags that `approved-tag` admits, so neither holds the other.
         let gains_tags = new.admits_approved_tags && old.admit != Admit::Any;
         let looser = new.admit < old.admit || gains_tags;
-        add(looser, "changes what it admits", old.admit_as_written(), new.admit_as_written());
+        add(
+            looser,
+            "changes what it admits",
+            old.admit_as_written(),
+            new.admit_as_written(),
+        );
     }
     if !(reaches_all_of(old, new) && reaches_all_of(new, old)) {
         let looser = !reaches_all_of(old, new);
-        add(looser, "changes where its images may run", namespaces(old), namespaces(new));
+        add(
+            looser,
+            "changes where its images may run",
+            namespaces(old),
+            namespaces(new),
+        );
     }
     let [was, is] = [old, new].map(|rule| globs(&rule.allow_tags, &["*"]));
     if !(all_within(&was, &is) && all_within(&is, &was)) {
-        add(!all_within(&is, &was), "changes the tags that it allows", list(was), list(is));
+        add(
+            !all_within(&is, &was),
+            "changes the tags that it allows",
+            list(was),
+            list(is),
+        );
     }
     let [was, is] = [old, new].map(|rule| globs(&rule.deny_tags, &[]));
     if !(all_within(&was, &is) && all_within(&is, &was)) {
-        let shown = |globs: &[&str]| if globs.is_empty() { "none".into() } else { list(globs) };
-        add(!all_within(&was, &is), "changes the tags that it denies", shown(&was), shown(&is));
+        let shown = |globs: &[&str]| {
+            if globs.is_empty() {
+                "none".into()
+            } else {
+                list(globs)
+            }
+        };
+        add(
+            !all_within(&was, &is),
+            "changes the tags that it denies",
+            shown(&was),
+            shown(&is),
+        );
     }
     if !(waits_as_long(old, new) && waits_as_long(new, old)) {
         add(
@@ -117,13 +169,19 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
 /// Whether a digest that meets one rule's `promotedFrom` meets the other's too.
 fn waits_as_long(rule: &Rule, other: &Rule) -> bool {
     let demanded = other.promoted_from.as_ref();
-    demanded
-        .is_none_or(|demanded| rule.promoted_from.as_ref().is_some_and(|own| own.implies(demanded)))
+    demanded.is_none_or(|demanded| {
+        rule.promoted_from
+            .as_ref()
+            .is_some_and(|own| own.implies(demanded))
+    })
 }
 
 fn promotion(rule: &Rule) -> String {
     let from = rule.promoted_from.as_ref();
-    from.map_or_else(|| "nothing".into(), |from| format!("{} after {:#}", from.policy, from.after))
+    from.map_or_else(
+        || "nothing".into(),
+        |from| format!("{} after {:#}", from.policy, from.after),
+    )
 }
 
 /// Whether it is plain that `wide` permits every namespace that `narrow` does.
@@ -136,22 +194,29 @@ fn reaches_all_of(wide: &Rule, narrow: &Rule) -> bool {
 }
 
 fn namespaces(rule: &Rule) -> String {
-    rule.only_in
-        .as_ref()
-        .map_or_else(|| "every namespace".into(), |only_in| list(only_in.entries()))
+    rule.only_in.as_ref().map_or_else(
+        || "every namespace".into(),
+        |only_in| list(only_in.entries()),
+    )
 }
 
 fn globs<'a>(tags: &'a Option<TagGlobs>, absent: &[&'a str]) -> Vec<&'a str> {
-    tags.as_ref()
-        .map_or_else(|| absent.into(), |it| it.globs().iter().map(String::as_str).collect())
+    tags.as_ref().map_or_else(
+        || absent.into(),
+        |it| it.globs().iter().map(String::as_str).collect(),
+    )
 }
 
 /// Whether it is plain that every tag which `some` match is matched by `others`.
 fn all_within(some: &[&str], others: &[&str]) -> bool {
     let holds = |wide: &str, glob: &str| {
-        wide == glob || wide.strip_suffix('*').is_some_and(|stem| glob.starts_with(stem))
+        wide == glob
+            || wide
+                .strip_suffix('*')
+                .is_some_and(|stem| glob.starts_with(stem))
     };
-    some.iter().all(|glob| others.iter().any(|wide| holds(wide, glob)))
+    some.iter()
+        .all(|glob| others.iter().any(|wide| holds(wide, glob)))
 }
 
 fn describe(rule: &Rule) -> String {
@@ -159,9 +224,15 @@ fn describe(rule: &Rule) -> String {
         Some(list(&rule.images)),
         (!rule.exclude.is_empty()).then(|| format!("except {}", list(&rule.exclude))),
         Some(format!("admit: {}", rule.admit_as_written())),
-        rule.only_in.as_ref().map(|only_in| format!("only in {}", list(only_in.entries()))),
-        rule.allow_tags.as_ref().map(|it| format!("allows tags {}", list(it.globs()))),
-        rule.deny_tags.as_ref().map(|it| format!("denies tags {}", list(it.globs()))),
+        rule.only_in
+            .as_ref()
+            .map(|only_in| format!("only in {}", list(only_in.entries()))),
+        rule.allow_tags
+            .as_ref()
+            .map(|it| format!("allows tags {}", list(it.globs()))),
+        rule.deny_tags
+            .as_ref()
+            .map(|it| format!("denies tags {}", list(it.globs()))),
         (!rule.evidence.is_empty()).then(|| evidence::describe(&rule.evidence)),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("; ")

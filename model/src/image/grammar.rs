@@ -38,14 +38,19 @@ pub fn reference() -> String {
 
 /// The name, tag and digest of a reference or of a pattern over references, none of them checked.
 pub fn split(text: &str) -> (&str, Option<&str>, Option<&str>) {
-    let (tagged, digest) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
+    let (tagged, digest) = text
+        .split_once('@')
+        .map_or((text, None), |(a, b)| (a, Some(b)));
     match tagged.rsplit_once(':') {
         Some((name, tag)) if !tag.contains('/') => (name, Some(tag), digest),
         _ => (tagged, None, digest),
     }
 }
 
-#[expect(clippy::expect_used, reason = "only the constants above are compiled, and tests use each")]
+#[expect(
+    clippy::expect_used,
+    reason = "only the constants above are compiled, and tests use each"
+)]
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the grammar is a valid regex")
 }

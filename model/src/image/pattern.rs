@@ -44,7 +44,10 @@ impl Pattern {
 
     /// Whether this plainly matches all that another does. In doubt, no.
     pub fn covers(&self, narrow: &Self) -> bool {
-        let start = self.text.strip_suffix("**").filter(|start| !start.contains("**"));
+        let start = self
+            .text
+            .strip_suffix("**")
+            .filter(|start| !start.contains("**"));
         let matches_name = |regex: &Regex| narrow.is_exact() && regex.is_match(&narrow.text);
         self == narrow
             || start.is_some_and(|start| narrow.text.starts_with(start))
@@ -90,7 +93,11 @@ fn to_regex(text: &str) -> String {
         .map(|part| part.replace('*', "[^/]*"))
         .collect::<Vec<_>>()
         .join(".*");
-    let body = if spans_library(text) { body.replacen('/', "/(library/)?", 1) } else { body };
+    let body = if spans_library(text) {
+        body.replacen('/', "/(library/)?", 1)
+    } else {
+        body
+    };
     format!("^{body}$")
 }
 
@@ -102,7 +109,9 @@ impl FromStr for Pattern {
         let text = normalise(written);
         let simple = !text.contains('*')
             || text == "**"
-            || text.strip_suffix("/**").is_some_and(|stem| !stem.contains('*'));
+            || text
+                .strip_suffix("/**")
+                .is_some_and(|stem| !stem.contains('*'));
         let regex = (!simple).then(|| Regex::new(&to_regex(&text))).transpose();
         let regex = regex.map_err(|_| Finding::error(format!("{written:?} is too complex")))?;
         Ok(Self { text, regex })
@@ -116,7 +125,9 @@ fn check_spelling(written: &str) -> Result<(), Finding> {
     if let Some((_, rest)) = written.split_once("://") {
         return refuse("has a URL scheme", format!("write `{rest}`"));
     }
-    let (name, digest) = written.split_once('@').map_or((written, None), |(a, b)| (a, Some(b)));
+    let (name, digest) = written
+        .split_once('@')
+        .map_or((written, None), |(a, b)| (a, Some(b)));
     let last_segment = name.rfind('/').map_or(0, |slash| slash + 1);
     let (untagged, tag) = match name[last_segment..].split_once(':') {
         Some((segment, tag)) => (&name[..last_segment + segment.len()], Some(tag)),
@@ -125,7 +136,10 @@ fn check_spelling(written: &str) -> Result<(), Finding> {
     let looks_like_host = untagged == "localhost" || untagged.contains('.');
     if last_segment == 0 && looks_like_host && !untagged.starts_with("**") {
         let host = written.trim_end_matches('*');
-        return refuse("is only a registry", format!("write `{host}/**` for everything in it"));
+        return refuse(
+            "is only a registry",
+            format!("write `{host}/**` for everything in it"),
+        );
     }
     if tag.is_some() || digest.is_some() {
         let part = if tag.is_some() { "tag" } else { "digest" };
@@ -144,14 +158,22 @@ fn check_spelling(written: &str) -> Result<(), Finding> {
         return refuse("has three stars in a row", "write `*` or `**`".into());
     }
     if written.len() > 1 && written.ends_with('/') {
-        return refuse("ends in a slash", format!("write `{written}**` for everything under it"));
+        return refuse(
+            "ends in a slash",
+            format!("write `{written}**` for everything under it"),
+        );
     }
     // A digit is valid wherever a wildcard is: in a host, a port or a path.
-    match written.replace("**", "1").replace('*', "1").parse::<Repository>() {
+    match written
+        .replace("**", "1")
+        .replace('*', "1")
+        .parse::<Repository>()
+    {
         Ok(_) => Ok(()),
-        Err(Malformed::Name) if written.contains(['?', '[', '{', '^', '$', '+']) => {
-            refuse("can match no repository", "the only wildcards are `*` and `**`".into())
-        }
+        Err(Malformed::Name) if written.contains(['?', '[', '{', '^', '$', '+']) => refuse(
+            "can match no repository",
+            "the only wildcards are `*` and `**`".into(),
+        ),
         Err(why) => refuse("can match no repository", why.to_string()),
     }
 }
@@ -207,9 +229,17 @@ mod tests {
             ("acme/**", "Acme/web", false),
             ("[::1]:*/a", "[::1]:5000/a", true),
         ] {
-            let (parsed, name) = (pattern.parse::<Pattern>().unwrap(), repository.parse().unwrap());
+            let (parsed, name) = (
+                pattern.parse::<Pattern>().unwrap(),
+                repository.parse().unwrap(),
+            );
             assert_eq!(parsed.matches(&name), expected, "{pattern} on {repository}");
-            assert_eq!(Regex::new(&parsed.to_regex()).unwrap().is_match(name.as_str()), expected);
+            assert_eq!(
+                Regex::new(&parsed.to_regex())
+                    .unwrap()
+                    .is_match(name.as_str()),
+                expected
+            );
             assert!(!expected || name.as_str().starts_with(parsed.stem()));
         }
     }
@@ -231,7 +261,10 @@ mod tests {
             ("", "optional host"),
         ] {
             let finding = pattern.parse::<Pattern>().unwrap_err();
-            assert!(finding.help.as_ref().unwrap().contains(help), "{pattern}: {finding}");
+            assert!(
+                finding.help.as_ref().unwrap().contains(help),
+                "{pattern}: {finding}"
+            );
         }
     }
 }

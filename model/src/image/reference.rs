@@ -43,7 +43,11 @@ impl FromStr for Tag {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
-        if grammar::IS_TAG.is_match(text) { Ok(Self(text.into())) } else { Err(Malformed::Tag) }
+        if grammar::IS_TAG.is_match(text) {
+            Ok(Self(text.into()))
+        } else {
+            Err(Malformed::Tag)
+        }
     }
 }
 
@@ -59,7 +63,12 @@ pub struct Reference {
 impl Reference {
     /// A reference in the normal spelling.
     pub fn new(repository: Repository, tag: Option<Tag>, digest: Option<Digest>) -> Self {
-        Self { written_name: repository.to_string(), repository, tag, digest }
+        Self {
+            written_name: repository.to_string(),
+            repository,
+            tag,
+            digest,
+        }
     }
 
     pub fn repository(&self) -> &Repository {
@@ -73,7 +82,9 @@ impl Reference {
 
     /// The tag as written, or `latest` when there is neither tag nor digest.
     pub fn effective_tag(&self) -> Option<Tag> {
-        self.tag.clone().or_else(|| self.digest.is_none().then(Tag::latest))
+        self.tag
+            .clone()
+            .or_else(|| self.digest.is_none().then(Tag::latest))
     }
 
     pub fn digest(&self) -> Option<&Digest> {
@@ -91,7 +102,11 @@ impl Reference {
     /// cannot carry an image past a rule that denies that tag.
     #[must_use]
     pub fn pinned(&self, digest: Digest) -> Self {
-        Self { tag: self.effective_tag(), digest: Some(digest), ..self.clone() }
+        Self {
+            tag: self.effective_tag(),
+            digest: Some(digest),
+            ..self.clone()
+        }
     }
 }
 
@@ -122,7 +137,9 @@ impl fmt::Display for Reference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.written_name)?;
         self.tag.iter().try_for_each(|tag| write!(f, ":{tag}"))?;
-        self.digest.iter().try_for_each(|digest| write!(f, "@{digest}"))
+        self.digest
+            .iter()
+            .try_for_each(|digest| write!(f, "@{digest}"))
     }
 }
 
@@ -147,7 +164,10 @@ mod tests {
             ("GHCR.io:443/acme/web", "ghcr.io/acme/web"),
             ("ghcr.io:4430/acme/web", "ghcr.io:4430/acme/web"),
             ("localhost:443/a", "localhost/a"),
-            (&format!("r.example/{}", "a".repeat(255)), &format!("r.example/{}", "a".repeat(255))),
+            (
+                &format!("r.example/{}", "a".repeat(255)),
+                &format!("r.example/{}", "a".repeat(255)),
+            ),
             ("[::1]:5000/a:b", "[::1]:5000/a"),
             ("Intranet/app", "intranet:443/app"),
             ("intranet:443/app", "intranet:443/app"),
@@ -173,7 +193,10 @@ mod tests {
             ("a:", Malformed::Tag),
             ("a@sha256:abc", Malformed::Digest),
             (&"0".repeat(64), Malformed::ImageId),
-            (&format!("r.example/{}", "a".repeat(256)), Malformed::TooLong),
+            (
+                &format!("r.example/{}", "a".repeat(256)),
+                Malformed::TooLong,
+            ),
             (&"a".repeat(250), Malformed::TooLong),
         ] {
             assert_eq!(text.parse::<Reference>(), Err(why), "{text}");
@@ -183,10 +206,17 @@ mod tests {
     #[test]
     fn pinning_keeps_the_spelling_and_writes_out_an_implied_latest() {
         let digest = Digest::of("");
-        let pin =
-            |text: &str| text.parse::<Reference>().unwrap().pinned(digest.clone()).to_string();
+        let pin = |text: &str| {
+            text.parse::<Reference>()
+                .unwrap()
+                .pinned(digest.clone())
+                .to_string()
+        };
         assert_eq!(pin("redis"), format!("redis:latest@{digest}"));
         assert_eq!(pin("GHCR.io/a:v1"), format!("GHCR.io/a:v1@{digest}"));
-        assert_eq!(pin(&format!("redis@{}", Digest::of("x"))), format!("redis@{digest}"));
+        assert_eq!(
+            pin(&format!("redis@{}", Digest::of("x"))),
+            format!("redis@{digest}")
+        );
     }
 }

@@ -27,11 +27,19 @@ impl FromStr for Repository {
     fn from_str(name: &str) -> Result<Self, Malformed> {
         if !grammar::IS_NAME.is_match(name) {
             let lower_case_would_do = grammar::IS_NAME.is_match(&name.to_ascii_lowercase());
-            return Err(if lower_case_would_do { Malformed::Capitals } else { Malformed::Name });
+            return Err(if lower_case_would_do {
+                Malformed::Capitals
+            } else {
+                Malformed::Name
+            });
         }
         let (host, path) = split_host(name);
         let host = host.map_or(DOCKER_HUB.into(), normal_host);
-        let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
+        let library = if host == DOCKER_HUB && !path.contains('/') {
+            "library/"
+        } else {
+            ""
+        };
         if library.len() + path.len() > MAX_REPOSITORY || name.len() > grammar::MAX_REFERENCE {
             return Err(Malformed::TooLong);
         }

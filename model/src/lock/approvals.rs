@@ -60,14 +60,19 @@ impl Approvals {
         let mut approved_entries = Vec::new();
         for (lock, entry) in entries {
             let need = needs.entry(&entry.repository).or_insert_with(|| {
-                let Need::Lock(wanted) = rules.need(&entry.repository) else { return None };
+                let Need::Lock(wanted) = rules.need(&entry.repository) else {
+                    return None;
+                };
                 Some((wanted.hash(), wanted.needs_approval()))
             });
             match need {
                 None => {}
                 Some(_) if approvals.revoked.contains_key(&entry.digest) => {}
                 Some((hash, _)) if *hash != entry.requirements => {
-                    approvals.stale.push(Stale { lock, entry: entry.clone() });
+                    approvals.stale.push(Stale {
+                        lock,
+                        entry: entry.clone(),
+                    });
                 }
                 Some((_, needs_approval)) => {
                     if *needs_approval && approvals.approve(&lock, &entry.repository, &entry.digest)
@@ -81,7 +86,10 @@ impl Approvals {
             }
         }
         for conflict in &approvals.conflicts {
-            approvals.pins.get_mut(&conflict.repository).map(|tags| tags.remove(&conflict.tag));
+            approvals
+                .pins
+                .get_mut(&conflict.repository)
+                .map(|tags| tags.remove(&conflict.tag));
         }
         approvals.releases = releases(approved_entries);
         approvals
@@ -95,10 +103,16 @@ impl Approvals {
         let mut approvals = Self::none(policy);
         approvals.lacks_links = snapshot.lacks_links;
         for (digest, reason) in &snapshot.revoked {
-            approvals.revoked.entry(digest.clone()).or_insert_with(|| reason.clone());
+            approvals
+                .revoked
+                .entry(digest.clone())
+                .or_insert_with(|| reason.clone());
         }
         for (tag, reason) in &snapshot.revoked_tags {
-            approvals.revoked_tags.entry(tag.clone()).or_insert_with(|| reason.clone());
+            approvals
+                .revoked_tags
+                .entry(tag.clone())
+                .or_insert_with(|| reason.clone());
         }
         for release in snapshot.releases.values().flatten() {
             approvals.revoke_if_child(&release.digest, &release.via, policy);
@@ -113,7 +127,11 @@ impl Approvals {
             for release in releases {
                 let is_revoked = approvals.revoked.contains_key(&release.digest);
                 if !is_revoked && approvals.approve(&source, repository, &release.digest) {
-                    approvals.releases.entry(repository.clone()).or_default().push(release.clone());
+                    approvals
+                        .releases
+                        .entry(repository.clone())
+                        .or_default()
+                        .push(release.clone());
                 }
             }
         }
@@ -143,7 +161,9 @@ impl Approvals {
     /// nothing was verified.
     pub fn assuming(policy: &Policy, images: &[Reference]) -> Self {
         let entries = images.iter().filter_map(|image| {
-            let Need::Lock(wanted) = policy.need(image.repository()) else { return None };
+            let Need::Lock(wanted) = policy.need(image.repository()) else {
+                return None;
+            };
             Some(Entry {
                 policy: policy.name.clone(),
                 repository: image.repository().clone(),
@@ -162,7 +182,9 @@ impl Approvals {
     /// A child that was approved on the evidence of a revoked index is revoked with it.
     fn revoke_if_child(&mut self, digest: &Digest, via: &BTreeSet<Digest>, policy: &Policy) {
         if let Some(reason) = via.iter().find_map(|index| policy.revoked.get(index)) {
-            self.revoked.entry(digest.clone()).or_insert_with(|| reason.clone());
+            self.revoked
+                .entry(digest.clone())
+                .or_insert_with(|| reason.clone());
         }
     }
 
@@ -171,7 +193,9 @@ impl Approvals {
         let can_be_approved = digest.sha256_hex().is_some();
         if can_be_approved {
             let digests = self.approved.entry(repository.clone()).or_default();
-            digests.entry(digest.clone()).or_insert_with(|| lock.clone());
+            digests
+                .entry(digest.clone())
+                .or_insert_with(|| lock.clone());
         }
         can_be_approved
     }
@@ -196,22 +220,31 @@ impl Approvals {
 
     /// Whether the digest that a tag had is approved, as `admit: approved-tag` asks.
     pub fn approves_tag(&self, repository: &Repository, tag: &Tag) -> bool {
-        self.resolve(repository, tag).is_some_and(|digest| self.approves(repository, digest))
+        self.resolve(repository, tag)
+            .is_some_and(|digest| self.approves(repository, digest))
     }
 
     /// The name of a lock that approves this.
     pub fn approving_lock(&self, repository: &Repository, digest: &Digest) -> Option<&str> {
-        self.approved.get(repository)?.get(digest).map(AsRef::as_ref)
+        self.approved
+            .get(repository)?
+            .get(digest)
+            .map(AsRef::as_ref)
     }
 
     /// The digest to pin a tag to.
     pub fn resolve(&self, repository: &Repository, tag: &Tag) -> Option<&Digest> {
-        self.pins.get(repository)?.get(tag).map(|(digest, _)| digest)
+        self.pins
+            .get(repository)?
+            .get(tag)
+            .map(|(digest, _)| digest)
     }
 
     /// Every approval, in order. All are SHA-256 digests.
     pub fn approved(&self) -> impl Iterator<Item = (&Repository, &Digest)> {
-        self.approved.iter().flat_map(|(name, digests)| std::iter::repeat(name).zip(digests.keys()))
+        self.approved
+            .iter()
+            .flat_map(|(name, digests)| std::iter::repeat(name).zip(digests.keys()))
     }
 
     /// Each repository that has approvals, with the newest of them first.
@@ -228,7 +261,8 @@ impl Approvals {
     /// Every tag that can be pinned, in order.
     pub fn pins(&self) -> impl Iterator<Item = (&Repository, &Tag, &Digest)> {
         self.pins.iter().flat_map(|(repository, tags)| {
-            tags.iter().map(move |(tag, (digest, _))| (repository, tag, digest))
+            tags.iter()
+                .map(move |(tag, (digest, _))| (repository, tag, digest))
         })
     }
 
@@ -246,7 +280,9 @@ impl Approvals {
     pub fn revocation_of(&self, image: &Reference) -> Option<&str> {
         let reason = match image.digest() {
             Some(digest) => self.revoked.get(digest),
-            None => self.revoked_tags.get(&(image.repository().clone(), image.effective_tag()?)),
+            None => self
+                .revoked_tags
+                .get(&(image.repository().clone(), image.effective_tag()?)),
         };
         reason.map(String::as_str)
     }

@@ -34,9 +34,14 @@ impl Lock {
     pub fn parse_merged(source: &Arc<Source>) -> Result<Self, Finding> {
         let mut merged = Self::default();
         for side in sides(source.text()) {
-            for entry in Self::parse(&Source::new(source.name(), side))?.entries.into_values() {
-                let Entry { tags, via, .. } =
-                    merged.entries.entry(key(&entry)).or_insert_with(|| entry.clone());
+            for entry in Self::parse(&Source::new(source.name(), side))?
+                .entries
+                .into_values()
+            {
+                let Entry { tags, via, .. } = merged
+                    .entries
+                    .entry(key(&entry))
+                    .or_insert_with(|| entry.clone());
                 tags.extend(entry.tags);
                 via.extend(entry.via);
             }
@@ -78,7 +83,10 @@ mod tests {
             policy: "p".into(),
             repository: "r.example/app".parse().unwrap(),
             digest: Digest::of(content),
-            tags: tags.split_whitespace().map(|tag| tag.parse().unwrap()).collect(),
+            tags: tags
+                .split_whitespace()
+                .map(|tag| tag.parse().unwrap())
+                .collect(),
             via: BTreeSet::new(),
             platform: None,
             evidence: BTreeSet::new(),
@@ -92,9 +100,17 @@ mod tests {
     fn replaying_keeps_what_another_run_added() {
         let base = lock(&[("a", "latest"), ("old", ""), ("revived", "")]);
         let draft = lock(&[("a", ""), ("b", "latest")]);
-        let mut theirs = lock(&[("a", "latest v1"), ("c", "v3"), ("old", ""), ("revived", "v0")]);
+        let mut theirs = lock(&[
+            ("a", "latest v1"),
+            ("c", "v3"),
+            ("old", ""),
+            ("revived", "v0"),
+        ]);
         theirs.replay(&base, &draft);
-        assert_eq!(theirs, lock(&[("a", "v1"), ("b", "latest"), ("c", "v3"), ("revived", "v0")]));
+        assert_eq!(
+            theirs,
+            lock(&[("a", "v1"), ("b", "latest"), ("c", "v3"), ("revived", "v0")])
+        );
     }
 
     #[test]

@@ -90,14 +90,19 @@ impl Lock {
     }
 
     pub fn get(&self, policy: &str, repository: &Repository, digest: &Digest) -> Option<&Entry> {
-        self.entries.get(&(policy.into(), repository.clone(), digest.clone()))
+        self.entries
+            .get(&(policy.into(), repository.clone(), digest.clone()))
     }
 
     /// Adds or replaces an entry. Its tags leave the digests that they pointed to before.
     pub fn insert(&mut self, entry: Entry) {
         let key = key(&entry);
         let held = self.entries.get(&key).map(|old| &old.tags);
-        if entry.tags.iter().any(|tag| held.is_none_or(|held| !held.contains(tag))) {
+        if entry
+            .tags
+            .iter()
+            .any(|tag| held.is_none_or(|held| !held.contains(tag)))
+        {
             let holders = self.holders.get_or_insert_with(|| holders(&self.entries));
             let (policy, repository) = (&entry.policy, &entry.repository);
             for tag in &entry.tags {
@@ -106,7 +111,8 @@ impl Lock {
                     holders.insert((policy.clone(), repository.clone(), tag.clone()), holder);
                 for digest in earlier.into_iter().flatten() {
                     if let Some(other) =
-                        self.entries.get_mut(&(policy.clone(), repository.clone(), digest))
+                        self.entries
+                            .get_mut(&(policy.clone(), repository.clone(), digest))
                     {
                         other.tags.remove(tag);
                     }
@@ -126,11 +132,16 @@ impl Lock {
         let document = documents.next().ok_or_else(not_a_lock)??;
         let version = document.get("version").ok_or_else(not_a_lock)?;
         if version.as_i64() != Some(VERSION) {
-            return Err(Finding::error("this lock has a format that this release cannot read")
-                .at(source.at(version.span()))
-                .help("upgrade Preclear"));
+            return Err(
+                Finding::error("this lock has a format that this release cannot read")
+                    .at(source.at(version.span()))
+                    .help("upgrade Preclear"),
+            );
         }
-        let entries = document.get("entries").and_then(yaml::Node::items).ok_or_else(not_a_lock)?;
+        let entries = document
+            .get("entries")
+            .and_then(yaml::Node::items)
+            .ok_or_else(not_a_lock)?;
         if documents.next().is_some() {
             return Err(not_a_lock());
         }
@@ -148,7 +159,10 @@ impl Lock {
             version: i64,
             entries: Vec<&'a Entry>,
         }
-        let file = File { version: VERSION, entries: self.entries().collect() };
+        let file = File {
+            version: VERSION,
+            entries: self.entries().collect(),
+        };
         Ok(format!("{HEADER}{}", yaml::to_string(&file)?))
     }
 }
@@ -165,14 +179,21 @@ fn holders(entries: &BTreeMap<Key, Entry>) -> Holders {
 }
 
 fn key(entry: &Entry) -> Key {
-    (entry.policy.clone(), entry.repository.clone(), entry.digest.clone())
+    (
+        entry.policy.clone(),
+        entry.repository.clone(),
+        entry.digest.clone(),
+    )
 }
 
 /// Takes entries as they are, without moving tags.
 impl FromIterator<Entry> for Lock {
     fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
         Self {
-            entries: entries.into_iter().map(|entry| (key(&entry), entry)).collect(),
+            entries: entries
+                .into_iter()
+                .map(|entry| (key(&entry), entry))
+                .collect(),
             holders: None,
         }
     }

@@ -20,12 +20,16 @@ impl Lock {
     pub fn outdated(&self, retention: Retention, usable: impl Fn(&Entry) -> bool) -> Vec<&Entry> {
         let mut times: HashMap<_, Vec<Timestamp>> = HashMap::new();
         for entry in self.entries().filter(|entry| usable(entry)) {
-            times.entry((&entry.policy, &entry.repository)).or_default().push(entry.verified);
+            times
+                .entry((&entry.policy, &entry.repository))
+                .or_default()
+                .push(entry.verified);
         }
         times.values_mut().for_each(|times| times.sort());
         let is_held = |entry: &&Entry| {
-            let times =
-                times.get(&(&entry.policy, &entry.repository)).map_or(&[][..], Vec::as_slice);
+            let times = times
+                .get(&(&entry.policy, &entry.repository))
+                .map_or(&[][..], Vec::as_slice);
             let newer = times.len() - times.partition_point(|time| *time <= entry.verified);
             newer < retention.last || retention.since.is_some_and(|since| entry.verified >= since)
         };

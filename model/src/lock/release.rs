@@ -19,7 +19,11 @@ pub struct Release {
 
 impl Release {
     pub fn new(digest: Digest) -> Self {
-        Self { digest, tags: BTreeSet::new(), via: BTreeSet::new() }
+        Self {
+            digest,
+            tags: BTreeSet::new(),
+            via: BTreeSet::new(),
+        }
     }
 }
 
@@ -44,10 +48,12 @@ pub(super) fn releases(mut entries: Vec<&Entry>) -> BTreeMap<Repository, Vec<Rel
     let mut positions = HashMap::new();
     for entry in entries {
         let releases = all.entry(entry.repository.clone()).or_default();
-        let position = *positions.entry((&entry.repository, &entry.digest)).or_insert_with(|| {
-            releases.push(Release::new(entry.digest.clone()));
-            releases.len() - 1
-        });
+        let position = *positions
+            .entry((&entry.repository, &entry.digest))
+            .or_insert_with(|| {
+                releases.push(Release::new(entry.digest.clone()));
+                releases.len() - 1
+            });
         releases[position].tags.extend(entry.tags.iter().cloned());
         releases[position].via.extend(entry.via.iter().cloned());
     }

@@ -52,9 +52,10 @@ impl Signer {
             (Some(Certified::Certificate(signer)), _) => SigningMethod::Certificate(signer),
             (Some(Certified::Notation(signer)), _) => SigningMethod::Notation(signer),
             (None, SignerKind::Keyless(identity)) => SigningMethod::Keyless(identity),
-            (None, SignerKind::Key { pem, require_log }) => {
-                SigningMethod::Key { pem, require_log: *require_log }
-            }
+            (None, SignerKind::Key { pem, require_log }) => SigningMethod::Key {
+                pem,
+                require_log: *require_log,
+            },
         }
     }
 }

@@ -48,7 +48,9 @@ impl Exception {
     /// One for each image that looks like a registry with a port.
     pub(super) fn warnings(&self) -> impl Iterator<Item = Finding> {
         self.images.iter().filter_map(|image| {
-            let Excepted::Tag(repository, tag) = image else { return None };
+            let Excepted::Tag(repository, tag) = image else {
+                return None;
+            };
             let name = repository.as_str().strip_prefix("docker.io/library/")?;
             let is_port = tag.as_str().parse::<u16>().is_ok();
             (is_port && is_host(name) && !name.contains('/')).then(|| {
@@ -56,7 +58,9 @@ impl Exception {
                     format!("`{name}:{tag}` means the tag {tag} of {repository}, not a registry");
                 Finding::warning(message)
                     .at(self.location.clone())
-                    .help(format!("write `{name}:{tag}/**` for everything in that registry"))
+                    .help(format!(
+                        "write `{name}:{tag}/**` for everything in that registry"
+                    ))
             })
         })
     }

@@ -31,7 +31,9 @@ impl Retention {
             at.error(Finding::error("this keeps nothing").help("write `keep`, `days` or both"));
         }
         if self.days > MOST_DAYS {
-            at.field("days").error(Finding::error(format!("`days` must be at most {MOST_DAYS}")));
+            at.field("days").error(Finding::error(format!(
+                "`days` must be at most {MOST_DAYS}"
+            )));
         }
         self
     }
@@ -73,6 +75,10 @@ impl RawPromotion {
         let after = self.after.filter(|text| !is_zero(text));
         let after = after.and_then(|text| at.field("after").check(parse_age(&text)));
         let location = at.field("policy").location();
-        Promotion { policy: self.policy, after: after.unwrap_or_default(), location }
+        Promotion {
+            policy: self.policy,
+            after: after.unwrap_or_default(),
+            location,
+        }
     }
 }

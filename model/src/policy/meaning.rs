@@ -150,8 +150,14 @@ impl Policy {
 
     /// The caller has already found that the policy covers this namespace and Pod.
     pub fn lookup(&self, image: &Reference, namespace: &str, used_in: UsedIn) -> Lookup<'_> {
-        let Need::Lock(requirements) = self.need(image.repository()) else { return Lookup::Skip };
-        let covering = || self.exceptions.iter().filter(|it| it.covers(image, namespace, used_in));
+        let Need::Lock(requirements) = self.need(image.repository()) else {
+            return Lookup::Skip;
+        };
+        let covering = || {
+            self.exceptions
+                .iter()
+                .filter(|it| it.covers(image, namespace, used_in))
+        };
         if covering().any(|exception| exception.until.is_none()) {
             Lookup::Skip
         } else if covering().next().is_some() {
@@ -171,7 +177,10 @@ fn refusal(
     if rule.admit == Admit::Never || !rule.permits_namespace(namespace) {
         return Some(Refusal::Never);
     }
-    if image.effective_tag().is_some_and(|tag| !rule.permits_tag(&tag)) {
+    if image
+        .effective_tag()
+        .is_some_and(|tag| !rule.permits_tag(&tag))
+    {
         return Some(Refusal::Tag);
     }
     match (rule.admit, image.digest()) {

@@ -75,7 +75,10 @@ impl Policy {
 
     /// What is valid in this policy, but is unlikely to be meant.
     pub fn warnings(&self) -> Vec<Finding> {
-        self.exceptions.iter().flat_map(Exception::warnings).collect()
+        self.exceptions
+            .iter()
+            .flat_map(Exception::warnings)
+            .collect()
     }
 }
 

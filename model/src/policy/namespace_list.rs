@@ -17,18 +17,28 @@ pub struct NamespaceList {
 impl NamespaceList {
     /// Takes entries that have only the characters of a name, and wildcards.
     pub(super) fn new(entries: BTreeSet<String>) -> Result<Self, Finding> {
-        let globs =
-            Vec::from_iter(entries.iter().filter(|entry| is_glob(entry)).map(|glob| group(glob)));
+        let globs = Vec::from_iter(
+            entries
+                .iter()
+                .filter(|entry| is_glob(entry))
+                .map(|glob| group(glob)),
+        );
         let glob_regex = (!globs.is_empty())
             .then(|| Regex::new(&format!("^({})$", globs.join("|"))))
             .transpose()
             .map_err(|_| Finding::error("there are too many globs here"))?;
-        Ok(Self { entries, glob_regex })
+        Ok(Self {
+            entries,
+            glob_regex,
+        })
     }
 
     pub fn contains(&self, namespace: &str) -> bool {
         self.entries.contains(namespace)
-            || self.glob_regex.as_ref().is_some_and(|regex| regex.is_match(namespace))
+            || self
+                .glob_regex
+                .as_ref()
+                .is_some_and(|regex| regex.is_match(namespace))
     }
 
     /// Every name and glob, in order.
@@ -48,7 +58,10 @@ impl NamespaceList {
 
     /// An anchored regex for the names and the globs together.
     pub fn to_regex(&self) -> String {
-        format!("^({})$", Vec::from_iter(self.entries().map(group)).join("|"))
+        format!(
+            "^({})$",
+            Vec::from_iter(self.entries().map(group)).join("|")
+        )
     }
 
     /// Whether this plainly holds every namespace that a name or a glob matches. In doubt, no.
@@ -57,7 +70,10 @@ impl NamespaceList {
             return self.contains(entry);
         }
         self.entries().any(|wide| {
-            wide == entry || wide.strip_suffix('*').is_some_and(|stem| entry.starts_with(stem))
+            wide == entry
+                || wide
+                    .strip_suffix('*')
+                    .is_some_and(|stem| entry.starts_with(stem))
         })
     }
 }

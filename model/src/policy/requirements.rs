@@ -36,7 +36,10 @@ pub struct Requirements<'a> {
 
 impl Policy {
     pub fn rules_for(&self, repository: &Repository) -> Vec<&Rule> {
-        self.rules.iter().filter(|rule| rule.matches(repository)).collect()
+        self.rules
+            .iter()
+            .filter(|rule| rule.matches(repository))
+            .collect()
     }
 
     pub fn need(&self, repository: &Repository) -> Need<'_> {
@@ -69,19 +72,29 @@ impl<'a> Requirements<'a> {
 
     /// What the rules ask of an image's config file. All must hold.
     pub fn image_configs(&self) -> impl Iterator<Item = &'a ImageConfig> {
-        self.rules.iter().filter_map(|rule| rule.checks.image_config.as_ref())
+        self.rules
+            .iter()
+            .filter_map(|rule| rule.checks.image_config.as_ref())
     }
 
     /// Covers key contents, and neither names nor order.
     pub fn hash(&self) -> Digest {
         let demanding = self.rules.iter().filter(|rule| !rule.evidence.is_empty());
         let evidence = set(demanding.map(alternatives));
-        let admit = if self.needs_approval() { "approved" } else { "pinned" };
+        let admit = if self.needs_approval() {
+            "approved"
+        } else {
+            "pinned"
+        };
         let mut terms = json!({"admit": admit, "evidence": evidence});
         if self.image_configs().next().is_some() {
             terms["imageConfig"] = set(self.image_configs().map(image_config));
         }
-        let promotions = || self.rules.iter().filter_map(|rule| rule.promoted_from.as_ref());
+        let promotions = || {
+            self.rules
+                .iter()
+                .filter_map(|rule| rule.promoted_from.as_ref())
+        };
         if promotions().next().is_some() {
             terms["promotedFrom"] =
                 set(promotions().map(|from| json!([from.policy, from.after.as_secs()])));
@@ -93,7 +106,9 @@ impl<'a> Requirements<'a> {
 impl Signer {
     /// Equal for signers that trust the same thing, whatever they are called.
     pub fn fingerprint(&self) -> Digest {
-        self.fingerprint.get_or_init(|| Digest::of(canonical(signer(self)))).clone()
+        self.fingerprint
+            .get_or_init(|| Digest::of(canonical(signer(self))))
+            .clone()
     }
 }
 
@@ -103,7 +118,11 @@ fn canonical(mut value: Value) -> String {
 }
 
 fn set(items: impl Iterator<Item = Value>) -> Value {
-    json!(items.map(|item| Digest::of(canonical(item))).collect::<BTreeSet<_>>())
+    json!(
+        items
+            .map(|item| Digest::of(canonical(item)))
+            .collect::<BTreeSet<_>>()
+    )
 }
 
 fn alternatives(rule: &&Rule) -> Value {

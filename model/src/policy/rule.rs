@@ -37,16 +37,27 @@ impl Rule {
 
     /// The value of `admit`, as a policy writes it.
     pub fn admit_as_written(&self) -> String {
-        if self.admits_approved_tags { "approved-tag".into() } else { self.admit.to_string() }
+        if self.admits_approved_tags {
+            "approved-tag".into()
+        } else {
+            self.admit.to_string()
+        }
     }
 
     pub fn permits_namespace(&self, namespace: &str) -> bool {
-        self.only_in.as_ref().is_none_or(|only_in| only_in.contains(namespace))
+        self.only_in
+            .as_ref()
+            .is_none_or(|only_in| only_in.contains(namespace))
     }
 
     pub fn permits_tag(&self, tag: &Tag) -> bool {
-        self.allow_tags.as_ref().is_none_or(|allowed| allowed.matches(tag))
-            && !self.deny_tags.as_ref().is_some_and(|denied| denied.matches(tag))
+        self.allow_tags
+            .as_ref()
+            .is_none_or(|allowed| allowed.matches(tag))
+            && !self
+                .deny_tags
+                .as_ref()
+                .is_some_and(|denied| denied.matches(tag))
     }
 }
 
@@ -77,10 +88,13 @@ pub struct TagGlobs {
 impl TagGlobs {
     /// Fails for a glob that no tag can match.
     pub fn check(glob: &str) -> Result<(), Finding> {
-        glob.replace(['*', '?'], "a").parse::<Tag>().map(drop).map_err(|why| {
-            Finding::error(format!("{glob:?} can match no tag"))
-                .help(format!("{why}; the only wildcards are `*` and `?`"))
-        })
+        glob.replace(['*', '?'], "a")
+            .parse::<Tag>()
+            .map(drop)
+            .map_err(|why| {
+                Finding::error(format!("{glob:?} can match no tag"))
+                    .help(format!("{why}; the only wildcards are `*` and `?`"))
+            })
     }
 
     /// Takes globs that passed [`Self::check`].
@@ -110,6 +124,10 @@ impl TagGlobs {
 }
 
 fn group(globs: &[String], class: &str) -> String {
-    let regex = |glob: &String| glob.replace('.', "[.]").replace('*', "?*").replace('?', class);
+    let regex = |glob: &String| {
+        glob.replace('.', "[.]")
+            .replace('*', "?*")
+            .replace('?', class)
+    };
     format!("({})", Vec::from_iter(globs.iter().map(regex)).join("|"))
 }

@@ -18,20 +18,34 @@ impl<'a> RuleIndex<'a> {
         let mut positions_by_stem = HashMap::<_, Vec<_>>::new();
         for (position, rule) in policy.rules.iter().enumerate() {
             for pattern in &rule.images {
-                positions_by_stem.entry(pattern.stem()).or_default().push(position);
+                positions_by_stem
+                    .entry(pattern.stem())
+                    .or_default()
+                    .push(position);
             }
         }
         let stem_lengths = positions_by_stem.keys().map(|stem| stem.len()).collect();
-        Self { rules: &policy.rules, positions_by_stem, stem_lengths }
+        Self {
+            rules: &policy.rules,
+            positions_by_stem,
+            stem_lengths,
+        }
     }
 
     /// The same as [`Policy::rules_for`].
     pub fn rules_for(&self, repository: &Repository) -> Vec<&'a Rule> {
-        let stems = self.stem_lengths.iter().map_while(|length| repository.as_str().get(..*length));
-        let candidates: BTreeSet<_> =
-            stems.filter_map(|stem| self.positions_by_stem.get(stem)).flatten().collect();
+        let stems = self
+            .stem_lengths
+            .iter()
+            .map_while(|length| repository.as_str().get(..*length));
+        let candidates: BTreeSet<_> = stems
+            .filter_map(|stem| self.positions_by_stem.get(stem))
+            .flatten()
+            .collect();
 
-        let rules = candidates.into_iter().map(|position| &self.rules[*position]);
+        let rules = candidates
+            .into_iter()
+            .map(|position| &self.rules[*position]);
         rules.filter(|rule| rule.matches(repository)).collect()
     }
 

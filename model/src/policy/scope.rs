@@ -85,16 +85,20 @@ pub enum Coverage {
 impl Selector {
     /// Everything that must hold, with `matchLabels` spelt out as expressions.
     pub fn requirements(&self) -> impl Iterator<Item = LabelRequirement> {
-        let labels = self.match_labels.iter().map(|(key, value)| LabelRequirement {
-            key: key.clone(),
-            operator: Operator::In,
-            values: vec![value.clone()],
-        });
+        let labels = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| LabelRequirement {
+                key: key.clone(),
+                operator: Operator::In,
+                values: vec![value.clone()],
+            });
         labels.chain(self.match_expressions.iter().cloned())
     }
 
     pub fn selects(&self, labels: &Labels) -> bool {
-        self.requirements().all(|it| it.is_met(labels.get(&it.key).map(String::as_str)))
+        self.requirements()
+            .all(|it| it.is_met(labels.get(&it.key).map(String::as_str)))
     }
 
     /// Whether this selects a namespace, whose labels may be unknown.
@@ -145,9 +149,13 @@ impl Namespaces {
         let all: Vec<_> = both.iter().flat_map(Selector::requirements).collect();
         all.iter().all(|one| {
             let on_key = || all.iter().filter(|it| it.key == one.key);
-            let listed = on_key().flat_map(|it| &it.values).map(|it| Some(it.as_str()));
+            let listed = on_key()
+                .flat_map(|it| &it.values)
+                .map(|it| Some(it.as_str()));
             // No label has a space, so that stands for every value that is not listed.
-            listed.chain([None, Some(" ")]).any(|value| on_key().all(|it| it.is_met(value)))
+            listed
+                .chain([None, Some(" ")])
+                .any(|value| on_key().all(|it| it.is_met(value)))
         })
     }
 

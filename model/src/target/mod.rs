@@ -102,11 +102,13 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
     let at = at.field("spec");
     if spec.sources.is_empty() {
         let finding = Finding::error("a Target needs a source");
-        at.field("sources").error(finding.help("name a folder of manifests, or an overlay"));
+        at.field("sources")
+            .error(finding.help("name a folder of manifests, or an overlay"));
     }
     if spec.policies.as_ref().is_some_and(Vec::is_empty) {
         let finding = Finding::error("this list is empty");
-        at.field("policies").error(finding.help("name a policy, or remove the field to use all"));
+        at.field("policies")
+            .error(finding.help("name a policy, or remove the field to use all"));
     }
     if let Some(namespace) = &spec.namespace {
         at.field("namespace").check(check_namespace(namespace));
@@ -118,11 +120,17 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
         policies: spec
             .policies
             .map(|names| at.field("policies").items(names).map(setting).collect()),
-        sources: at.field("sources").items(spec.sources).map(source).collect(),
+        sources: at
+            .field("sources")
+            .items(spec.sources)
+            .map(source)
+            .collect(),
         exclude: at.field("exclude").items(spec.exclude).map(path).collect(),
         output: path((spec.output, at.field("output"))),
         namespace: spec.namespace.unwrap_or_else(|| "default".into()),
-        kubernetes: spec.kubernetes.map(|version| setting((version, at.field("kubernetes")))),
+        kubernetes: spec
+            .kubernetes
+            .map(|version| setting((version, at.field("kubernetes")))),
         server_side: spec.server_side,
         mutate: spec.mutate,
     }
@@ -147,16 +155,19 @@ fn chart_source(raw: raw::Chart, at: &Place<'_>) -> ChartSource {
     }
     if !is_remote && raw.chart.contains("://") {
         let finding = Finding::error("a chart is a path, an `oci://` address or a name");
-        at.field("chart").error(finding.help("put the address in `repository`"));
+        at.field("chart")
+            .error(finding.help("put the address in `repository`"));
     } else if !is_remote && raw.version.is_some() {
         let finding = Finding::error("a chart in a folder has only the version that is there");
-        at.field("version").error(finding.help("remove `version`, or add `repository`"));
+        at.field("version")
+            .error(finding.help("remove `version`, or add `repository`"));
     }
     if let Some(namespace) = &raw.namespace {
         at.field("namespace").check(check_namespace(namespace));
     }
     if let Some(release) = &raw.release {
-        at.field("release").check(label("a release's name", &release.replace('.', "-")));
+        at.field("release")
+            .check(label("a release's name", &release.replace('.', "-")));
     }
 
     ChartSource {
@@ -171,7 +182,10 @@ fn chart_source(raw: raw::Chart, at: &Place<'_>) -> ChartSource {
 }
 
 fn setting((text, at): (String, Place<'_>)) -> Setting {
-    Setting { text, location: at.location() }
+    Setting {
+        text,
+        location: at.location(),
+    }
 }
 
 /// A Target is checked out on many machines, so its paths must mean the same on each.
@@ -189,6 +203,8 @@ fn path((text, at): (String, Place<'_>)) -> Setting {
 
 /// A namespace's name is a DNS label, so the same check serves.
 fn label(what: &str, text: &str) -> Result<(), Finding> {
-    check_namespace(text)
-        .map_err(|finding| Finding { message: format!("{text:?} cannot be {what}"), ..finding })
+    check_namespace(text).map_err(|finding| Finding {
+        message: format!("{text:?} cannot be {what}"),
+        ..finding
+    })
 }

@@ -22,7 +22,10 @@ fn a_target_has_paths_and_charts_and_keeps_a_version_as_written() {
         panic!("{:?}", target.sources);
     };
     assert_eq!((apps.text.as_str(), apps.location.line()), ("apps/*", 5));
-    assert_eq!((web.values[0].text.as_str(), web.namespace.as_deref()), ("web.yaml", Some("shop")));
+    assert_eq!(
+        (web.values[0].text.as_str(), web.namespace.as_deref()),
+        ("web.yaml", Some("shop"))
+    );
     assert_eq!(target.kubernetes.unwrap().text, "1.30");
     assert_eq!(target.namespace, "default");
     assert!(target.server_side && !target.mutate && target.policies.is_none());

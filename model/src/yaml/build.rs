@@ -77,12 +77,22 @@ impl<'a> Builder<'a> {
             let span = span.byte_range().unwrap_or_default();
             let span = self.offset + span.start..self.offset + span.end;
             match event {
-                Event::Scalar { value, style, anchor_id, tag, .. } => {
+                Event::Scalar {
+                    value,
+                    style,
+                    anchor_id,
+                    tag,
+                    ..
+                } => {
                     let built = self.scalar(&value, style, tag.as_deref(), span)?;
                     self.add(built, anchor_id);
                 }
-                Event::SequenceStart { style, anchor_id, .. }
-                | Event::MappingStart { style, anchor_id, .. } => {
+                Event::SequenceStart {
+                    style, anchor_id, ..
+                }
+                | Event::MappingStart {
+                    style, anchor_id, ..
+                } => {
                     self.start(style, anchor_id, span)?;
                 }
                 Event::SequenceEnd { .. } => self.end(span, false)?,
@@ -133,7 +143,9 @@ impl<'a> Builder<'a> {
             Some(Some("null" | "bool" | "int" | "float")) => scalar::resolve(text),
             _ if tag.is_some_and(|tag| is_yaml_tag(tag, "binary")) => {
                 let message = "`!!binary` is not supported: it hides the text that kubectl sends";
-                return Err(self.error(message, span).help("write the value as a string"));
+                return Err(self
+                    .error(message, span)
+                    .help("write the value as a string"));
             }
             _ => Type::String,
         };
@@ -155,7 +167,11 @@ impl<'a> Builder<'a> {
             Value::Decoded(kind, text.into())
         };
         let node = Node::new(self.source, span, value);
-        Ok(Built { node, bytes: NODE_BYTES + text.len(), depth: 0 })
+        Ok(Built {
+            node,
+            bytes: NODE_BYTES + text.len(),
+            depth: 0,
+        })
     }
 
     fn start(
@@ -178,20 +194,35 @@ impl<'a> Builder<'a> {
     }
 
     fn end(&mut self, span: Range<usize>, is_mapping: bool) -> Result<(), Finding> {
-        let Some(open) = self.open.pop() else { return Ok(()) };
+        let Some(open) = self.open.pop() else {
+            return Ok(());
+        };
         // A block ends only where the next thing starts, which may be many comments later.
-        let last = self.children.last().filter(|_| !open.flow).map(|child| child.span().end);
+        let last = self
+            .children
+            .last()
+            .filter(|_| !open.flow)
+            .map(|child| child.span().end);
         let end = last.filter(|end| *end > open.start).unwrap_or(span.end);
         let mut children = self.children.drain(open.first..);
         let value = if is_mapping {
             let mut pairs = Vec::with_capacity(children.len() / 2);
-            pairs.extend(std::iter::from_fn(move || children.next().zip(children.next())));
+            pairs.extend(std::iter::from_fn(move || {
+                children.next().zip(children.next())
+            }));
             Value::Mapping(mapping::entries(pairs, &open.merges, self.duplicates)?)
         } else {
             Value::List(children.collect())
         };
         let node = Node::new(self.source, open.start..end, value);
-        self.add(Built { node, bytes: open.bytes, depth: open.depth }, open.anchor);
+        self.add(
+            Built {
+                node,
+                bytes: open.bytes,
+                depth: open.depth,
+            },
+            open.anchor,
+        );
         Ok(())
     }
 
@@ -201,7 +232,10 @@ impl<'a> Builder<'a> {
         };
         self.check_depth(built.depth, &span)?;
         self.alias_budget = self.alias_budget.checked_sub(built.bytes).ok_or_else(|| {
-            self.error(format!("aliases expand to more than {} MiB", ALIAS_BYTES >> 20), span)
+            self.error(
+                format!("aliases expand to more than {} MiB", ALIAS_BYTES >> 20),
+                span,
+            )
         })?;
         self.add(built, 0);
         Ok(())
@@ -209,11 +243,16 @@ impl<'a> Builder<'a> {
 
     /// kubectl ends a name at any other character, and reads the rest as content.
     fn check_anchor(&self, name: &str, span: Range<usize>) -> Result<(), Finding> {
-        if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+        if name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
             return Ok(());
         }
         let message = format!("kubectl cannot read the anchor name {name:?}");
-        Err(self.error(message, span).help("use only letters, digits, `_` and `-`"))
+        Err(self
+            .error(message, span)
+            .help("use only letters, digits, `_` and `-`"))
     }
 
     fn check_depth(&self, added: usize, span: &Range<usize>) -> Result<(), Finding> {
@@ -225,8 +264,14 @@ impl<'a> Builder<'a> {
 
     fn syntax(&self, error: &ScanError) -> Finding {
         let at = self.offset + error.marker().byte_offset().unwrap_or_default();
-        let finding = self.error(format!("not valid YAML or JSON: {}", error.info()), at..at + 1);
-        Finding { help: pitfalls::likely_cause(self.source.text(), at).map(Into::into), ..finding }
+        let finding = self.error(
+            format!("not valid YAML or JSON: {}", error.info()),
+            at..at + 1,
+        );
+        Finding {
+            help: pitfalls::likely_cause(self.source.text(), at).map(Into::into),
+            ..finding
+        }
     }
 
     fn error(&self, message: impl Into<String>, span: Range<usize>) -> Finding {
@@ -239,5 +284,6 @@ pub(super) fn too_deep() -> Finding {
 }
 
 fn is_yaml_tag(tag: &Tag, name: &str) -> bool {
-    tag.suffix_in_namespace("tag:yaml.org,2002:").is_some_and(|suffix| suffix == name)
+    tag.suffix_in_namespace("tag:yaml.org,2002:")
+        .is_some_and(|suffix| suffix == name)
 }

@@ -18,7 +18,13 @@ pub(super) fn build(
     duplicates: Duplicates,
 ) -> Result<Node, Finding> {
     let bytes = source.text().as_bytes();
-    Cursor { source, bytes, at: start, duplicates }.value(1)
+    Cursor {
+        source,
+        bytes,
+        at: start,
+        duplicates,
+    }
+    .value(1)
 }
 
 struct Cursor<'a> {
@@ -72,8 +78,10 @@ impl Cursor<'_> {
         }
         match serde_json::from_slice::<String>(&self.bytes[start..self.at]) {
             Ok(text) => Ok(Value::Decoded(Type::String, text.into())),
-            Err(_) => Err(Finding::error("this string has an escape that is half a character")
-                .at(self.source.at(start..self.at))),
+            Err(_) => Err(
+                Finding::error("this string has an escape that is half a character")
+                    .at(self.source.at(start..self.at)),
+            ),
         }
     }
 
@@ -91,7 +99,10 @@ impl Cursor<'_> {
     /// Gives the byte at which it stopped. In valid JSON, a closing bracket is still to come.
     fn skip_while(&mut self, skips: impl Fn(u8) -> bool) -> u8 {
         let rest = &self.bytes[self.at..];
-        self.at += rest.iter().position(|byte| !skips(*byte)).unwrap_or(rest.len());
+        self.at += rest
+            .iter()
+            .position(|byte| !skips(*byte))
+            .unwrap_or(rest.len());
         self.bytes[self.at]
     }
 }

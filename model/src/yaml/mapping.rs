@@ -25,11 +25,17 @@ pub(super) fn entries(
     duplicates: Duplicates,
 ) -> Result<Arc<[(Node, Node)]>, Finding> {
     if let Some((key, _)) = pairs.iter().find(|(key, _)| key.text().is_none()) {
-        return Err(Finding::error(format!("a key cannot be {}", key.describe()))
-            .at(key.location())
-            .help("if this is meant as text, put it in quotes"));
+        return Err(
+            Finding::error(format!("a key cannot be {}", key.describe()))
+                .at(key.location())
+                .help("if this is meant as text, put it in quotes"),
+        );
     }
-    let repeats = |at: usize| pairs[..at].iter().any(|(key, _)| key.text() == pairs[at].0.text());
+    let repeats = |at: usize| {
+        pairs[..at]
+            .iter()
+            .any(|(key, _)| key.text() == pairs[at].0.text())
+    };
     if merges.is_empty() && pairs.len() <= FEW && !(1..pairs.len()).any(repeats) {
         return Ok(pairs.into());
     }
@@ -52,7 +58,10 @@ pub(super) fn entries(
             }
         }
     }
-    Ok(entries.into_iter().map(|(key, value, _)| (key.clone(), value.clone())).collect())
+    Ok(entries
+        .into_iter()
+        .map(|(key, value, _)| (key.clone(), value.clone()))
+        .collect())
 }
 
 #[derive(Clone, Copy)]
@@ -64,10 +73,18 @@ enum Origin {
 /// The entries that a merge brings in, weakest first.
 fn merged(value: &Node) -> Result<Vec<&(Node, Node)>, Finding> {
     let mut entries = Vec::new();
-    for mapping in value.items().unwrap_or(std::slice::from_ref(value)).iter().rev() {
+    for mapping in value
+        .items()
+        .unwrap_or(std::slice::from_ref(value))
+        .iter()
+        .rev()
+    {
         entries.extend(mapping.entries().ok_or_else(|| {
-            Finding::error(format!("`<<` merges mappings, and this is {}", mapping.describe()))
-                .at(mapping.location())
+            Finding::error(format!(
+                "`<<` merges mappings, and this is {}",
+                mapping.describe()
+            ))
+            .at(mapping.location())
         })?);
     }
     Ok(entries)
@@ -78,10 +95,10 @@ fn given_twice(first: &Node, second: &Node, origin: Origin) -> Finding {
     match origin {
         Origin::Written => Finding::error(format!("duplicate key {name:?}, first on line {line}"))
             .help("keep one of them"),
-        Origin::Merged => {
-            Finding::error(format!("this merge repeats the key {name:?} of line {line}"))
-                .help("tools disagree on which one wins, so put `<<` first in the mapping")
-        }
+        Origin::Merged => Finding::error(format!(
+            "this merge repeats the key {name:?} of line {line}"
+        ))
+        .help("tools disagree on which one wins, so put `<<` first in the mapping"),
     }
     .at(second.location())
 }

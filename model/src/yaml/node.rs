@@ -34,7 +34,12 @@ pub(super) enum Value {
 impl Node {
     pub(super) fn new(source: &Arc<Source>, span: Range<usize>, value: Value) -> Self {
         // The stream refuses a source whose offsets would not fit.
-        Self { source: Arc::clone(source), start: span.start as u32, end: span.end as u32, value }
+        Self {
+            source: Arc::clone(source),
+            start: span.start as u32,
+            end: span.end as u32,
+            value,
+        }
     }
 
     /// Bytes of [`Source::text`]. A scalar's span has its quotes, but not its anchor or tag.
@@ -48,7 +53,10 @@ impl Node {
 
     /// The value of a key, if this is a mapping that has it.
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries()?.iter().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
+        self.entries()?
+            .iter()
+            .find(|(name, _)| name.text() == Some(key))
+            .map(|(_, value)| value)
     }
 
     /// The value at the end of some keys, which are joined by dots.
@@ -63,7 +71,9 @@ impl Node {
 
     /// The text of any scalar but null, as written.
     pub fn text(&self) -> Option<&str> {
-        self.scalar().filter(|(kind, _)| *kind != Type::Null).map(|(_, text)| text)
+        self.scalar()
+            .filter(|(kind, _)| *kind != Type::Null)
+            .map(|(_, text)| text)
     }
 
     pub fn as_bool(&self) -> Option<bool> {
@@ -79,12 +89,20 @@ impl Node {
     }
 
     pub fn items(&self) -> Option<&[Node]> {
-        if let Value::List(items) = &self.value { Some(items) } else { None }
+        if let Value::List(items) = &self.value {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     /// Keys and values, with merges resolved. Each key has a distinct [`text`](Self::text).
     pub fn entries(&self) -> Option<&[(Node, Node)]> {
-        if let Value::Mapping(entries) = &self.value { Some(entries) } else { None }
+        if let Value::Mapping(entries) = &self.value {
+            Some(entries)
+        } else {
+            None
+        }
     }
 
     /// What this is, for a message: "a list", "a number".
@@ -109,7 +127,10 @@ impl Node {
                 Json::String(name) => name,
                 other => other.to_string(),
             };
-            return entries.iter().map(|(key, value)| (name(key), value.to_json())).collect();
+            return entries
+                .iter()
+                .map(|(key, value)| (name(key), value.to_json()))
+                .collect();
         }
         match self.scalar() {
             Some((Type::String, text)) => text.into(),
@@ -120,7 +141,9 @@ impl Node {
     }
 
     fn text_of(&self, wanted: Type) -> Option<&str> {
-        self.scalar().filter(|(kind, _)| *kind == wanted).map(|(_, text)| text)
+        self.scalar()
+            .filter(|(kind, _)| *kind == wanted)
+            .map(|(_, text)| text)
     }
 
     fn scalar(&self) -> Option<(Type, &str)> {

@@ -32,13 +32,19 @@ pub struct Found {
 
 impl Found {
     pub fn root(node: Node) -> Self {
-        Self { node, position: Vec::new() }
+        Self {
+            node,
+            position: Vec::new(),
+        }
     }
 
     /// The entry or item that has this index.
     #[must_use]
     pub fn child(&self, index: usize, node: &Node) -> Self {
-        Self { node: node.clone(), position: [self.position.as_slice(), &[index]].concat() }
+        Self {
+            node: node.clone(),
+            position: [self.position.as_slice(), &[index]].concat(),
+        }
     }
 
     /// The value of a key, unless it is absent or null.
@@ -51,7 +57,10 @@ impl Found {
     /// The items of a list. Anything else has none.
     pub fn items(&self) -> impl Iterator<Item = Self> {
         let items = self.node.items().unwrap_or_default();
-        items.iter().enumerate().map(|(index, item)| self.child(index, item))
+        items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| self.child(index, item))
     }
 }
 
@@ -59,8 +68,11 @@ impl Path {
     /// What the path leads to, without nulls. A value of the wrong shape on the way is an error,
     /// except below a key with `*`, whose values may well differ in shape.
     pub fn select(&self, from: &Found) -> Result<Vec<Found>, Finding> {
-        let mut search =
-            Search { path: self, position: from.position.clone(), reached: Vec::new() };
+        let mut search = Search {
+            path: self,
+            position: from.position.clone(),
+            reached: Vec::new(),
+        };
         search.follow(&self.steps, &from.node, true)?;
         Ok(search.reached)
     }
@@ -76,7 +88,10 @@ struct Search<'a> {
 impl Search<'_> {
     fn follow(&mut self, steps: &[Step], node: &Node, strict: bool) -> Result<(), Finding> {
         let Some((step, rest)) = steps.split_first() else {
-            self.reached.push(Found { node: node.clone(), position: self.position.clone() });
+            self.reached.push(Found {
+                node: node.clone(),
+                position: self.position.clone(),
+            });
             return Ok(());
         };
         let path = self.path;
@@ -87,7 +102,13 @@ impl Search<'_> {
         match (step, node.entries(), node.items()) {
             (Step::Key(glob), Some(entries), _) => {
                 let is_glob = glob.contains('*');
-                let is_wanted = |key| if is_glob { glob_matches(glob, key) } else { glob == key };
+                let is_wanted = |key| {
+                    if is_glob {
+                        glob_matches(glob, key)
+                    } else {
+                        glob == key
+                    }
+                };
                 for (index, (key, value)) in entries.iter().enumerate() {
                     if key.text().is_some_and(is_wanted) {
                         self.enter(index, rest, value, strict && !is_glob)?;
@@ -129,20 +150,27 @@ impl Step {
             Self::Key(_) => false,
             Self::Items => true,
             Self::Index(wanted) => index == *wanted,
-            Self::Having { key, value } => {
-                item.get(key).and_then(Node::text).is_some_and(|text| glob_matches(value, text))
-            }
+            Self::Having { key, value } => item
+                .get(key)
+                .and_then(Node::text)
+                .is_some_and(|text| glob_matches(value, text)),
         }
     }
 }
 
 /// `*` in the glob stands for any text.
 pub(crate) fn glob_matches(glob: &str, text: &str) -> bool {
-    let Some((first, rest)) = glob.split_once('*') else { return glob == text };
+    let Some((first, rest)) = glob.split_once('*') else {
+        return glob == text;
+    };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    let inner = text
+        .strip_prefix(first)
+        .and_then(|text| text.strip_suffix(last));
     let after = |text, part| str::split_once(text, part).map(|(_, after)| after);
-    inner.and_then(|inner| middle.split('*').try_fold(inner, after)).is_some()
+    inner
+        .and_then(|inner| middle.split('*').try_fold(inner, after))
+        .is_some()
 }
 
 impl FromStr for Path {
@@ -160,7 +188,10 @@ impl FromStr for Path {
             steps.push(step);
             rest = after;
         }
-        Ok(Self { written: text.into(), steps })
+        Ok(Self {
+            written: text.into(),
+            steps,
+        })
     }
 }
 
@@ -179,7 +210,10 @@ fn step(text: &str, first: bool) -> Option<(Step, &str)> {
         if key.is_empty() || !key.chars().all(is_bare) || value.starts_with(['=', ' ']) {
             return None;
         }
-        Step::Having { key: key.into(), value: unquoted(value).unwrap_or(value).into() }
+        Step::Having {
+            key: key.into(),
+            value: unquoted(value).unwrap_or(value).into(),
+        }
     } else if matches!(inside, "*" | "") {
         Step::Items
     } else {
@@ -189,7 +223,9 @@ fn step(text: &str, first: bool) -> Option<(Step, &str)> {
 }
 
 fn unquoted(text: &str) -> Option<&str> {
-    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+    ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
 }
 
 impl fmt::Display for Path {
@@ -205,9 +241,18 @@ mod tests {
 
     fn select(path: &str) -> Result<String, String> {
         let text = "{a: {x.y: p, l: [{n: A_IMG, v: q}, {n: B, v: r}, ~], m: {v: s}, z: ~}}";
-        let root = yaml::documents(&Source::new("f", text)).next().unwrap().unwrap();
-        let found = path.parse::<Path>().and_then(|path| path.select(&Found::root(root)));
-        Ok(found.map_err(|e| e.message)?.iter().filter_map(|found| found.node.text()).collect())
+        let root = yaml::documents(&Source::new("f", text))
+            .next()
+            .unwrap()
+            .unwrap();
+        let found = path
+            .parse::<Path>()
+            .and_then(|path| path.select(&Found::root(root)));
+        Ok(found
+            .map_err(|e| e.message)?
+            .iter()
+            .filter_map(|found| found.node.text())
+            .collect())
     }
 
     #[test]
@@ -230,9 +275,27 @@ mod tests {
 
     #[test]
     fn a_wrong_shape_or_spelling_is_an_error() {
-        assert_eq!(select("a.l.v").unwrap_err(), "`a.l.v` needs a mapping here, not a list");
-        for path in ["", "a..l", "a.", "a/l", "a[", "a[x]", "a[0]v", "a[?(@.n=='B')]", "a[n==B]"] {
-            assert!(select(path).unwrap_err().starts_with("cannot read the path"), "{path}");
+        assert_eq!(
+            select("a.l.v").unwrap_err(),
+            "`a.l.v` needs a mapping here, not a list"
+        );
+        for path in [
+            "",
+            "a..l",
+            "a.",
+            "a/l",
+            "a[",
+            "a[x]",
+            "a[0]v",
+            "a[?(@.n=='B')]",
+            "a[n==B]",
+        ] {
+            assert!(
+                select(path)
+                    .unwrap_err()
+                    .starts_with("cannot read the path"),
+                "{path}"
+            );
         }
     }
 }

@@ -19,7 +19,12 @@ pub(super) fn line_break(text: &str) -> Option<(usize, Finding)> {
     let error = Finding::error(format!(
         "the invisible character U+{code:04X} is a line break to kubectl, but not to other tools"
     ));
-    Some((at, error.help(format!("remove it, or write it as \\u{code:04X} inside double quotes"))))
+    Some((
+        at,
+        error.help(format!(
+            "remove it, or write it as \\u{code:04X} inside double quotes"
+        )),
+    ))
 }
 
 /// The offset of a line such as `---#`, where kubectl ends a document and YAML does not.
@@ -31,7 +36,10 @@ pub(super) fn separator(text: &str) -> Option<(usize, Finding)> {
     };
     let at = text.match_indices("---").map(|(at, _)| at).find(is_glued)?;
     let error = Finding::error("kubectl starts a new document here, and other tools do not");
-    Some((at, error.help("put a plain space or a line end after `---`")))
+    Some((
+        at,
+        error.help("put a plain space or a line end after `---`"),
+    ))
 }
 
 /// What is unclear about an unquoted scalar in `[…]` or `{…}`, given the text that follows it.
@@ -51,12 +59,20 @@ pub(super) fn in_brackets(text: &str, after: &str, is_tagged: bool) -> Option<&'
 /// Slips made in pasting, which the parser reports only by their effects, up to two lines later.
 pub(super) fn likely_cause(text: &str, at: usize) -> Option<&'static str> {
     let at = text.floor_char_boundary(at);
-    let end = text[at..].find('\n').map_or(text.len(), |length| at + length);
-    text[..end].lines().rev().take(3).find_map(|line| match line.trim_start() {
-        _ if line.contains('\u{a0}') => Some("replace the no-break space (U+00A0) with a space"),
-        start if start.starts_with("```") => Some("remove the Markdown fence"),
-        start if start.starts_with("//") => Some("remove the `//` comment: JSON has none"),
-        start if start.starts_with("<<<<<<<") => Some("resolve the merge conflict"),
-        _ => None,
-    })
+    let end = text[at..]
+        .find('\n')
+        .map_or(text.len(), |length| at + length);
+    text[..end]
+        .lines()
+        .rev()
+        .take(3)
+        .find_map(|line| match line.trim_start() {
+            _ if line.contains('\u{a0}') => {
+                Some("replace the no-break space (U+00A0) with a space")
+            }
+            start if start.starts_with("```") => Some("remove the Markdown fence"),
+            start if start.starts_with("//") => Some("remove the `//` comment: JSON has none"),
+            start if start.starts_with("<<<<<<<") => Some("resolve the merge conflict"),
+            _ => None,
+        })
 }

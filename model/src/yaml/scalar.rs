@@ -36,8 +36,10 @@ pub(super) fn number(text: &str) -> Option<Json> {
     if !text.starts_with(|c| matches!(c, '0'..='9' | '+' | '-' | '.')) {
         return None;
     }
-    if matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF")
-        || matches!(text, ".nan" | ".NaN" | ".NAN")
+    if matches!(
+        text.strip_prefix(['+', '-']).unwrap_or(text),
+        ".inf" | ".Inf" | ".INF"
+    ) || matches!(text, ".nan" | ".NaN" | ".NAN")
     {
         return Some(Json::Null);
     }
@@ -52,7 +54,11 @@ pub(super) fn number(text: &str) -> Option<Json> {
         let float = text.parse::<f64>().ok().filter(|float| float.is_finite())?;
         // Go writes a whole float to JSON with no fraction, so the server reads an integer.
         let whole = float as i64;
-        Some(if whole as f64 == float { whole.into() } else { float.into() })
+        Some(if whole as f64 == float {
+            whole.into()
+        } else {
+            float.into()
+        })
     })
 }
 
@@ -66,7 +72,9 @@ fn integer(text: &str) -> Option<Json> {
         [b'0', _, ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    let size = u64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))?;
     if text.starts_with('-') {
         0_i64.checked_sub_unsigned(size).map(Json::from)
     } else {

@@ -28,7 +28,12 @@ enum Part {
 
 impl<'a> Stream<'a> {
     pub(super) fn new(source: &'a Arc<Source>, duplicates: Duplicates) -> Self {
-        Self { source, duplicates, unread: 0, builder: None }
+        Self {
+            source,
+            duplicates,
+            unread: 0,
+            builder: None,
+        }
     }
 
     fn next_document(&mut self) -> Result<Option<Node>, Finding> {
@@ -60,7 +65,10 @@ impl<'a> Stream<'a> {
             return Ok(None);
         }
         if u32::try_from(text.len()).is_err() {
-            return Err(Finding::error(format!("{} is larger than 4 GiB", self.source.name())));
+            return Err(Finding::error(format!(
+                "{} is larger than 4 GiB",
+                self.source.name()
+            )));
         }
         if let Some(length) = json_object(content) {
             let start = text.len() - content.len();

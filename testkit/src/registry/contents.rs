@@ -40,10 +40,14 @@ impl Contents {
             let mut listed = descriptor.clone();
             listed["artifactType"] = manifest["artifactType"].clone();
             listed["annotations"] = manifest["annotations"].clone();
-            self.referrers.entry((repository.into(), subject.into())).or_default().push(listed);
+            self.referrers
+                .entry((repository.into(), subject.into()))
+                .or_default()
+                .push(listed);
         }
         for name in [Digest::of(&bytes).as_str()].into_iter().chain(tag) {
-            self.manifests.insert((repository.into(), name.into()), bytes.clone());
+            self.manifests
+                .insert((repository.into(), name.into()), bytes.clone());
         }
         descriptor
     }
@@ -54,11 +58,15 @@ impl Contents {
 
     pub(super) fn serve(&mut self, request: &Request) -> Response {
         let url = request.url();
-        let Some(path) = url.path().strip_prefix("/v2/") else { return Response::new(404, "") };
+        let Some(path) = url.path().strip_prefix("/v2/") else {
+            return Response::new(404, "");
+        };
         let route = ["/manifests/", "/referrers/", "/blobs/uploads/", "/blobs/"]
             .into_iter()
             .find_map(|kind| Some((kind, path.rsplit_once(kind)?)));
-        let Some((kind, (repository, name))) = route else { return Response::new(200, "{}") };
+        let Some((kind, (repository, name))) = route else {
+            return Response::new(200, "{}");
+        };
         match (request.method.as_str(), kind) {
             ("PUT", "/manifests/") => {
                 self.put_manifest(repository, Some(name), request.body.clone());
@@ -67,8 +75,10 @@ impl Contents {
             (_, "/manifests/") => match self.manifest(repository, name) {
                 Some(bytes) => {
                     let manifest: Value = serde_json::from_slice(bytes).unwrap();
-                    content(bytes)
-                        .with("content-type", manifest["mediaType"].as_str().unwrap_or(INDEX))
+                    content(bytes).with(
+                        "content-type",
+                        manifest["mediaType"].as_str().unwrap_or(INDEX),
+                    )
                 }
                 None => Response::error(404, "MANIFEST_UNKNOWN", "manifest unknown"),
             },
@@ -82,10 +92,14 @@ impl Contents {
     }
 
     fn referrers(&self, repository: &str, subject: &str, request: &Request) -> Response {
-        let Some(page) = self.page else { return Response::new(404, "404 page not found") };
+        let Some(page) = self.page else {
+            return Response::new(404, "404 page not found");
+        };
         let all = self.referrers.get(&(repository.into(), subject.into()));
         let all = all.map_or(&[][..], Vec::as_slice);
-        let start = request.parameter("from").map_or(0, |from| from.parse().unwrap());
+        let start = request
+            .parameter("from")
+            .map_or(0, |from| from.parse().unwrap());
         let end = all.len().min(start + page);
         let index = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": all[start..end]});
         let response = Response::new(200, index.to_string()).with("content-type", INDEX);

@@ -15,11 +15,17 @@ pub struct Request {
 
 impl Request {
     pub fn url(&self) -> reqwest::Url {
-        reqwest::Url::parse("http://registry.test").unwrap().join(&self.target).unwrap()
+        reqwest::Url::parse("http://registry.test")
+            .unwrap()
+            .join(&self.target)
+            .unwrap()
     }
 
     pub fn parameter(&self, wanted: &str) -> Option<String> {
-        self.url().query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into())
+        self.url()
+            .query_pairs()
+            .find(|(name, _)| name == wanted)
+            .map(|(_, value)| value.into())
     }
 
     pub fn authorization(&self) -> &str {
@@ -39,7 +45,10 @@ impl Request {
             return Err(io::ErrorKind::InvalidData.into());
         }
         let header = |it: &httparse::Header<'_>| {
-            (it.name.to_lowercase(), String::from_utf8_lossy(it.value).into_owned())
+            (
+                it.name.to_lowercase(),
+                String::from_utf8_lossy(it.value).into_owned(),
+            )
         };
         let headers: BTreeMap<_, _> = parsed.headers.iter().map(header).collect();
         let mut body = Vec::new();
@@ -82,7 +91,12 @@ enum Delivery {
 
 impl Response {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: BTreeMap::new(), body: body.into(), delivery: Delivery::Whole }
+        Self {
+            status,
+            headers: BTreeMap::new(),
+            body: body.into(),
+            delivery: Delivery::Whole,
+        }
     }
 
     /// An error in the form of the distribution specification.
@@ -98,26 +112,44 @@ impl Response {
 
     /// Closes the connection halfway through.
     pub fn cut(self) -> Self {
-        Self { delivery: Delivery::Cut, ..self }
+        Self {
+            delivery: Delivery::Cut,
+            ..self
+        }
     }
 
     /// Keeps the connection open and sends nothing.
     pub fn hang(self) -> Self {
-        Self { delivery: Delivery::Never, ..self }
+        Self {
+            delivery: Delivery::Never,
+            ..self
+        }
     }
 
     /// Returns whether the connection stays open.
     pub fn write(&self, method: &str, to: &mut impl Write) -> io::Result<bool> {
-        let mut head =
-            format!("HTTP/1.1 {} -\r\ncontent-length: {}\r\n", self.status, self.body.len());
-        head.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-        let body = if method == "HEAD" { &[][..] } else { &self.body };
+        let mut head = format!(
+            "HTTP/1.1 {} -\r\ncontent-length: {}\r\n",
+            self.status,
+            self.body.len()
+        );
+        head.extend(
+            self.headers
+                .iter()
+                .map(|(name, value)| format!("{name}: {value}\r\n")),
+        );
+        let body = if method == "HEAD" {
+            &[][..]
+        } else {
+            &self.body
+        };
         let whole = [head.as_bytes(), b"\r\n", body].concat();
         let length = match self.delivery {
             Delivery::Whole => whole.len(),
             Delivery::Cut => whole.len() - (body.len() / 2).max(2),
             Delivery::Never => 0,
         };
-        to.write_all(&whole[..length]).map(|()| self.delivery != Delivery::Cut)
+        to.write_all(&whole[..length])
+            .map(|()| self.delivery != Delivery::Cut)
     }
 }

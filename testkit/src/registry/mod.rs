@@ -38,7 +38,10 @@ impl Registry {
     /// Without the referrers API, like docker-registry, so bundles go under the fallback tag.
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let registry = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
+        let registry = Self {
+            address: listener.local_addr().unwrap(),
+            state: Arc::default(),
+        };
         let state = Arc::clone(&registry.state);
         std::thread::spawn(move || {
             let running = |_: &TcpStream| !state.stopped.load(Ordering::SeqCst);
@@ -100,7 +103,10 @@ impl State {
             if self.stopped.load(Ordering::SeqCst) {
                 return Ok(());
             }
-            if !self.answer(&request).write(&request.method, &mut connection)? {
+            if !self
+                .answer(&request)
+                .write(&request.method, &mut connection)?
+            {
                 return Ok(());
             }
         }

@@ -33,13 +33,22 @@ impl Registry {
 
     /// Any manifest, exactly as it is given.
     pub fn push_manifest(&self, repository: &str, tag: &str, manifest: &Value) -> Digest {
-        digest_of(&self.contents().put_manifest(repository, Some(tag), manifest.to_string().into()))
+        digest_of(
+            &self
+                .contents()
+                .put_manifest(repository, Some(tag), manifest.to_string().into()),
+        )
     }
 
     /// A new image with a key's signature.
     pub fn push_signed(&self, repository: &str, tag: &str, key: &Key, format: Format) -> Digest {
         let digest = self.push_image(repository, tag);
-        self.attach(repository, &digest, &Evidence::signature(key, &digest), format);
+        self.attach(
+            repository,
+            &digest,
+            &Evidence::signature(key, &digest),
+            format,
+        );
         digest
     }
 
@@ -55,7 +64,9 @@ impl Registry {
             .map(|platform| self.image(repository, None, platform, json!({})))
             .collect();
         let index = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": children});
-        let index = self.contents().put_manifest(repository, Some(tag), index.to_string().into());
+        let index = self
+            .contents()
+            .put_manifest(repository, Some(tag), index.to_string().into());
         (digest_of(&index), children.iter().map(digest_of).collect())
     }
 
@@ -68,7 +79,10 @@ impl Registry {
             "author": format!("build {} of {repository}", BUILDS.fetch_add(1, Ordering::Relaxed)),
             "rootfs": {"type": "layers", "diff_ids": []},
         });
-        config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        config
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         let mut contents = self.contents();
         let manifest = manifest(contents.put_blob(CONFIG, config.to_string().into()), []);
         let mut descriptor = contents.put_manifest(repository, tag, manifest.to_string().into());
@@ -79,13 +93,19 @@ impl Registry {
     /// Gives a manifest another name. Each place is a repository, and a tag or a digest.
     pub fn copy(&self, from: (&str, &str), to: (&str, &str)) {
         let mut contents = self.contents();
-        let bytes = contents.manifest(from.0, from.1).expect("a manifest to copy").clone();
+        let bytes = contents
+            .manifest(from.0, from.1)
+            .expect("a manifest to copy")
+            .clone();
         contents.put_manifest(to.0, Some(to.1), bytes);
     }
 
     /// Removes one tag or digest.
     pub fn delete(&self, repository: &str, name: &str) {
-        self.contents().manifests.remove(&(repository.into(), name.into())).expect("a manifest");
+        self.contents()
+            .manifests
+            .remove(&(repository.into(), name.into()))
+            .expect("a manifest");
     }
 
     /// Files evidence under an image, which need not be the one that it is about.
@@ -104,20 +124,33 @@ impl Registry {
         let mut contents = self.contents();
         let base = image.as_str().replace(':', "-");
         let mut blob = contents.put_blob(layer.media_type, layer.bytes);
-        let is_notation = matches!(layer.media_type, "application/jose+json" | "application/cose");
+        let is_notation = matches!(
+            layer.media_type,
+            "application/jose+json" | "application/cose"
+        );
         let (tag, list, empty, item) = if layer.media_type == BUNDLE || is_notation {
             let mut referrer = manifest(contents.put_blob(EMPTY, "{}".into()), [blob]);
-            let size = contents.manifest(repository, image.as_str()).map_or(0, Vec::len);
-            referrer["artifactType"] =
-                if is_notation { notation::ARTIFACT_TYPE } else { BUNDLE }.into();
+            let size = contents
+                .manifest(repository, image.as_str())
+                .map_or(0, Vec::len);
+            referrer["artifactType"] = if is_notation {
+                notation::ARTIFACT_TYPE
+            } else {
+                BUNDLE
+            }
+            .into();
             referrer["annotations"] = json!(layer.annotations);
             referrer["subject"] = json!({"mediaType": MANIFEST, "digest": image, "size": size});
             let mut listed = contents.put_manifest(repository, None, referrer.to_string().into());
             if contents.page.is_some() {
                 return;
             }
-            listed["artifactType"] =
-                if is_notation { notation::ARTIFACT_TYPE } else { EMPTY }.into();
+            listed["artifactType"] = if is_notation {
+                notation::ARTIFACT_TYPE
+            } else {
+                EMPTY
+            }
+            .into();
             (
                 base,
                 "manifests",
@@ -125,10 +158,19 @@ impl Registry {
                 listed,
             )
         } else {
-            let suffix = if layer.media_type.contains("dsse") { "att" } else { "sig" };
+            let suffix = if layer.media_type.contains("dsse") {
+                "att"
+            } else {
+                "sig"
+            };
             blob["annotations"] = json!(layer.annotations);
             contents.put_blob(CONFIG, "{}".into());
-            (format!("{base}.{suffix}"), "layers", manifest(describe(CONFIG, b"{}"), []), blob)
+            (
+                format!("{base}.{suffix}"),
+                "layers",
+                manifest(describe(CONFIG, b"{}"), []),
+                blob,
+            )
         };
         let held = contents.manifest(repository, &tag);
         let mut held = held.map_or(empty, |bytes| serde_json::from_slice(bytes).unwrap());

@@ -16,7 +16,10 @@ pub(super) fn authority_name() -> Vec<u8> {
 }
 
 fn name(common: &str) -> Vec<u8> {
-    sequence(&[&der::set(&[&sequence(&[&oid("2.5.4.3"), &der::utf8(common)])])])
+    sequence(&[&der::set(&[&sequence(&[
+        &oid("2.5.4.3"),
+        &der::utf8(common),
+    ])])])
 }
 
 fn for_signing() -> Vec<u8> {
@@ -56,7 +59,13 @@ impl Instance {
             critical("2.5.29.15", &der::tagged(3, [1, 0x06])),
             critical("2.5.29.19", &sequence(&[&der::TRUE])),
         ];
-        self.issue(&body(1, &authority_name(), &self.authority, &decades(), &extensions))
+        self.issue(&body(
+            1,
+            &authority_name(),
+            &self.authority,
+            &decades(),
+            &extensions,
+        ))
     }
 
     pub(super) fn tsa_certificate(&self) -> Vec<u8> {
@@ -72,16 +81,27 @@ impl Instance {
 
     /// A ten-minute certificate, with a certificate timestamp if this instance has logs.
     pub(crate) fn certify(&self, key: &Key, identity: &Identity, time: Timestamp) -> Vec<u8> {
-        let kind = if identity.subject.contains("://") { 0x86 } else { 0x81 };
+        let kind = if identity.subject.contains("://") {
+            0x86
+        } else {
+            0x81
+        };
         let mut extensions = vec![
             for_signing(),
             extension("2.5.29.37", &sequence(&[&oid("1.3.6.1.5.5.7.3.3")])),
-            critical("2.5.29.17", &sequence(&[&der::tagged(kind, &identity.subject)])),
+            critical(
+                "2.5.29.17",
+                &sequence(&[&der::tagged(kind, &identity.subject)]),
+            ),
             extension(&format!("{FULCIO}.1"), identity.issuer.as_bytes()),
             extension(&format!("{FULCIO}.8"), &der::utf8(&identity.issuer)),
         ];
         extensions.extend(identity.claims.iter().map(|(arc, value)| {
-            let value = if *arc < 8 { value.clone().into_bytes() } else { der::utf8(value) };
+            let value = if *arc < 8 {
+                value.clone().into_bytes()
+            } else {
+                der::utf8(value)
+            };
             extension(&format!("{FULCIO}.{arc}"), &value)
         }));
         let minutes = SignedDuration::from_mins;
@@ -108,8 +128,14 @@ impl Instance {
             &no_extensions,
         ];
         let signature = sized(&self.certificate_log.sign(&signed.concat()));
-        let stamp: &[&[u8]] =
-            &[&[0], &self.certificate_log.id(), &when, &no_extensions, &[4, 3], &signature];
+        let stamp: &[&[u8]] = &[
+            &[0],
+            &self.certificate_log.id(),
+            &when,
+            &no_extensions,
+            &[4, 3],
+            &signature,
+        ];
         sized(&sized(&stamp.concat()))
     }
 }

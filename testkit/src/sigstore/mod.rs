@@ -46,12 +46,19 @@ pub struct Identity {
 impl Identity {
     /// The subject is a URI or an email address.
     pub fn new(issuer: &str, subject: &str) -> Self {
-        Self { issuer: issuer.into(), subject: subject.into(), claims: BTreeMap::new() }
+        Self {
+            issuer: issuer.into(),
+            subject: subject.into(),
+            claims: BTreeMap::new(),
+        }
     }
 
     /// Adds a claim, by the name that a policy has for it.
     pub fn claim(mut self, name: &str, value: &str) -> Self {
-        let (_, arc) = CLAIMS.iter().find(|(known, _)| *known == name).expect("a known claim");
+        let (_, arc) = CLAIMS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .expect("a known claim");
         self.claims.insert(*arc, value.into());
         self
     }
@@ -69,12 +76,21 @@ impl Instance {
     /// Like the public instance, with a transparency log and a certificate log.
     pub fn with_logs() -> Self {
         let [authority, certificate_log, log, tsa] = std::array::from_fn(|_| Key::generate());
-        Self { authority, certificate_log, log, tsa, has_logs: true }
+        Self {
+            authority,
+            certificate_log,
+            log,
+            tsa,
+            has_logs: true,
+        }
     }
 
     /// Like GitHub's instance, with timestamps only.
     pub fn without_logs() -> Self {
-        Self { has_logs: false, ..Self::with_logs() }
+        Self {
+            has_logs: false,
+            ..Self::with_logs()
+        }
     }
 
     /// The text of its trusted_root.json.
@@ -138,7 +154,10 @@ impl Instance {
             },
             "canonicalizedBody": base64(body),
         });
-        (entry, json!({"SignedEntryTimestamp": promise, "Payload": promised}))
+        (
+            entry,
+            json!({"SignedEntryTimestamp": promise, "Payload": promised}),
+        )
     }
 
     /// An RFC 3161 response for some bytes.

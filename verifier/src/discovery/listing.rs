@@ -59,16 +59,21 @@ impl<T> EvidenceSet<T> {
         search: &Search<'_, T>,
     ) -> Result<Vec<Layer>, FetchError> {
         let (layers, usual) = match place {
-            Place::Files => {
-                (search.store.given_bundles(&self.repository, &self.digest), Some(Format::Bundle))
-            }
+            Place::Files => (
+                search.store.given_bundles(&self.repository, &self.digest),
+                Some(Format::Bundle),
+            ),
             Place::SignatureTag => (self.tagged(".sig", search).await?.layers, None),
             // Whatever its media type, a layer here is meant as an attestation.
-            Place::AttestationTag => {
-                (self.tagged(".att", search).await?.layers, Some(Format::LegacyAttestation))
-            }
+            Place::AttestationTag => (
+                self.tagged(".att", search).await?.layers,
+                Some(Format::LegacyAttestation),
+            ),
             Place::Referrers => {
-                let referrers = search.store.referrers(&self.repository, &self.digest).await?;
+                let referrers = search
+                    .store
+                    .referrers(&self.repository, &self.digest)
+                    .await?;
                 return Ok(self.open(place, &referrers, search).await);
             }
             Place::FallbackTag => {
@@ -82,7 +87,10 @@ impl<T> EvidenceSet<T> {
     async fn tagged(&self, suffix: &str, search: &Search<'_, T>) -> Result<Manifest, FetchError> {
         let tag = format!("{}{suffix}", self.digest.as_str().replace(':', "-"));
         let tag: Tag = tag.parse().map_err(|_| FetchError::Absent(String::new()))?;
-        let fetched = search.store.manifest(&self.repository, Name::Tag(&tag)).await?;
+        let fetched = search
+            .store
+            .manifest(&self.repository, Name::Tag(&tag))
+            .await?;
         let unreadable = |why| FetchError::Unavailable(format!("{}:{tag}: {why}", self.repository));
         fetched.parse().map_err(unreadable)
     }
@@ -110,8 +118,14 @@ impl<T> EvidenceSet<T> {
         self.cap(place, &mut unopened);
         let repository = self.repository.clone();
         let fetch = async |digest: &Digest| {
-            let fetched = search.store.manifest(&repository, Name::Digest(digest)).await;
-            (label("referrer", digest), fetched.map(|fetched| fetched.parse()))
+            let fetched = search
+                .store
+                .manifest(&repository, Name::Digest(digest))
+                .await;
+            (
+                label("referrer", digest),
+                fetched.map(|fetched| fetched.parse()),
+            )
         };
         let mut manifests = stream::iter(&unopened).map(fetch).buffered(AT_ONCE);
         let mut layers = Vec::new();
@@ -131,7 +145,15 @@ impl<T> EvidenceSet<T> {
     }
 
     fn add_unopened(&mut self, label: String, why: String, search: &Search<'_, T>) {
-        self.add_obscure(&Obscure { label, why, stated_type: None, envelope: None }, search);
+        self.add_obscure(
+            &Obscure {
+                label,
+                why,
+                stated_type: None,
+                envelope: None,
+            },
+            search,
+        );
     }
 
     fn layers_of(&mut self, name: &str, manifest: Manifest, search: &Search<'_, T>) -> Vec<Layer> {
@@ -139,16 +161,24 @@ impl<T> EvidenceSet<T> {
         let artifact = Artifact::of(artifact_type);
         // Some tools put evidence in a manifest of any type. It has been paid for, so it is read.
         let holds_evidence = artifact == Artifact::Other
-            && manifest.layers.iter().any(|layer| Format::of(&layer.media_type).is_some());
+            && manifest
+                .layers
+                .iter()
+                .any(|layer| Format::of(&layer.media_type).is_some());
         let artifact_type = if holds_evidence { "" } else { artifact_type };
         if !self.is_wanted(name, artifact_type, &manifest.annotations, search) {
             return Vec::new();
         }
         let usual = (artifact == Artifact::Bundle).then_some(Format::Bundle);
-        let layers =
-            self.classify(manifest.layers, usual, manifest.annotations.get(PREDICATE_LABEL));
+        let layers = self.classify(
+            manifest.layers,
+            usual,
+            manifest.annotations.get(PREDICATE_LABEL),
+        );
         if artifact == Artifact::Notation && layers.is_empty() {
-            self.discarded.push(format!("{name}: it is invalid, with no JWS or COSE envelope"));
+            self.discarded.push(format!(
+                "{name}: it is invalid, with no JWS or COSE envelope"
+            ));
         }
         let is_wanted = |layer: &Layer| match layer.format {
             Format::Bundle | Format::LegacySignature => true,
@@ -167,15 +197,18 @@ impl<T> EvidenceSet<T> {
         search: &Search<'_, T>,
     ) -> bool {
         let only_signatures = search.predicate_types.is_empty();
-        let labelled_type = labels.get(PREDICATE_LABEL).filter(|kind| *kind != SIGNATURE_PREDICATE);
+        let labelled_type = labels
+            .get(PREDICATE_LABEL)
+            .filter(|kind| *kind != SIGNATURE_PREDICATE);
         let (list, note) = match (Artifact::of(artifact_type), labelled_type) {
             (Artifact::Other, _) => (
                 &mut self.foreign,
                 format!("{name} is not evidence: it is {}", shown(artifact_type)),
             ),
-            (Artifact::Attestation, _) if only_signatures => {
-                (&mut self.foreign, format!("{name} is an attestation, and not a signature"))
-            }
+            (Artifact::Attestation, _) if only_signatures => (
+                &mut self.foreign,
+                format!("{name} is an attestation, and not a signature"),
+            ),
             (Artifact::Notation, _) if !search.wants_notation => {
                 let why = "it is a Notation signature, and no `notation` signer is asked for";
                 (&mut self.discarded, format!("{name}: {why}"))
@@ -203,12 +236,17 @@ impl<T> EvidenceSet<T> {
             let Some(format) = Format::of(&descriptor.media_type).or(usual) else {
                 let name = label("layer", &descriptor.digest);
                 let media_type = shown(&descriptor.media_type);
-                self.foreign.push(format!("{name} is not signed evidence: it is {media_type}"));
+                self.foreign
+                    .push(format!("{name} is not signed evidence: it is {media_type}"));
                 continue;
             };
             let labelled_type =
                 labelled_type.or(descriptor.annotations.get(LEGACY_PREDICATE_LABEL));
-            known.push(Layer { format, labelled_type: labelled_type.cloned(), descriptor });
+            known.push(Layer {
+                format,
+                labelled_type: labelled_type.cloned(),
+                descriptor,
+            });
         }
         known
     }

@@ -32,10 +32,18 @@ pub(crate) enum Place {
 
 impl Place {
     /// In this order, a signature in either of cosign's layouts takes four requests or fewer.
-    pub(crate) const OF_SIGNATURES: [Self; 4] =
-        [Self::Files, Self::Referrers, Self::FallbackTag, Self::SignatureTag];
-    pub(crate) const OF_ATTESTATIONS: [Self; 4] =
-        [Self::Files, Self::Referrers, Self::FallbackTag, Self::AttestationTag];
+    pub(crate) const OF_SIGNATURES: [Self; 4] = [
+        Self::Files,
+        Self::Referrers,
+        Self::FallbackTag,
+        Self::SignatureTag,
+    ];
+    pub(crate) const OF_ATTESTATIONS: [Self; 4] = [
+        Self::Files,
+        Self::Referrers,
+        Self::FallbackTag,
+        Self::AttestationTag,
+    ];
 }
 
 /// A signature or an attestation that says it is about the digest. Nobody has vouched for it yet.
@@ -135,14 +143,21 @@ impl<T> EvidenceSet<T> {
     /// What cannot be read may be the newest scan, so it is assessed and not only listed.
     fn add_obscure(&mut self, obscure: &Obscure, search: &Search<'_, T>) {
         self.has_unreadable = true;
-        self.discarded.push(format!("{}: {}", obscure.label, obscure.why));
-        self.assessments.extend((search.assess)(&self.digest, &Attestation::Obscure(obscure)));
+        self.discarded
+            .push(format!("{}: {}", obscure.label, obscure.why));
+        self.assessments.extend((search.assess)(
+            &self.digest,
+            &Attestation::Obscure(obscure),
+        ));
     }
 
     fn cap<I>(&mut self, place: Place, items: &mut Vec<I>) {
         if items.len() > MAX_IN_ONE_PLACE {
             items.truncate(MAX_IN_ONE_PLACE);
-            self.gaps.push((place, format!("it has over {MAX_IN_ONE_PLACE} pieces of evidence")));
+            self.gaps.push((
+                place,
+                format!("it has over {MAX_IN_ONE_PLACE} pieces of evidence"),
+            ));
         }
     }
 }

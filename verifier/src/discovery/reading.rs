@@ -25,7 +25,10 @@ impl MemoryBudget {
     }
 
     async fn reserve(&self, bytes: u64) -> Option<SemaphorePermit<'_>> {
-        self.0.acquire_many(bytes.min(Self::BYTES.into()) as u32).await.ok()
+        self.0
+            .acquire_many(bytes.min(Self::BYTES.into()) as u32)
+            .await
+            .ok()
     }
 }
 
@@ -50,9 +53,14 @@ impl<T> EvidenceSet<T> {
             }
         }
         blobs.retain(|(size, _), users| {
-            let total = self.bytes.saturating_add(size.saturating_mul(users.len() as u64));
+            let total = self
+                .bytes
+                .saturating_add(size.saturating_mul(users.len() as u64));
             if total > MAX_TOTAL {
-                self.gaps.push((place, format!("its evidence is over {} MiB", MAX_TOTAL >> 20)));
+                self.gaps.push((
+                    place,
+                    format!("its evidence is over {} MiB", MAX_TOTAL >> 20),
+                ));
             } else if *size <= MAX_BLOB {
                 self.bytes = total;
             }
@@ -62,12 +70,18 @@ impl<T> EvidenceSet<T> {
         let fetch = async |((size, digest), users): ((u64, Digest), Vec<Layer>)| {
             // Reservations are granted in order, so a later blob never waits on an earlier one's.
             let reservation = search.memory.reserve(size).await;
-            (reservation, search.store.blob(&repository, &digest, size).await, users)
+            (
+                reservation,
+                search.store.blob(&repository, &digest, size).await,
+                users,
+            )
         };
         let mut fetched = stream::iter(blobs).map(fetch).buffered(AT_ONCE);
         while let Some((_reservation, bytes, users)) = fetched.next().await {
             match bytes {
-                Ok(bytes) => users.iter().for_each(|layer| self.add(layer, &bytes, search)),
+                Ok(bytes) => users
+                    .iter()
+                    .for_each(|layer| self.add(layer, &bytes, search)),
                 // A registry keeps the blobs of a manifest that it has, so a 404 is a fault too.
                 Err(error) => self.gaps.push((place, error.to_string())),
             }
@@ -87,19 +101,28 @@ impl<T> EvidenceSet<T> {
         let predicate_type = claim.predicate_type.as_str();
         // A genuine signature can be copied beside any image. Only what it says counts.
         if claim.about(&self.digest).is_none() {
-            self.discarded.push(format!("{label}: it is for another image, {}", claim.subject()));
+            self.discarded.push(format!(
+                "{label}: it is for another image, {}",
+                claim.subject()
+            ));
             return;
         }
         let is_signature = predicate_type == SIGNATURE_PREDICATE;
         let is_asked_for = search.predicate_types.contains(predicate_type);
         if !is_signature && !is_asked_for {
-            self.discarded.push(format!("{label}: {}", unwanted(predicate_type)));
+            self.discarded
+                .push(format!("{label}: {}", unwanted(predicate_type)));
             return;
         }
-        let evidence = Evidence { label, envelope, claim };
+        let evidence = Evidence {
+            label,
+            envelope,
+            claim,
+        };
         if is_asked_for {
             let attestation = Attestation::Readable(&evidence);
-            self.assessments.extend((search.assess)(&self.digest, &attestation));
+            self.assessments
+                .extend((search.assess)(&self.digest, &attestation));
         }
         if is_signature {
             self.signatures.push(evidence);
@@ -115,15 +138,28 @@ impl<T> EvidenceSet<T> {
     ) {
         let label = label(layer.format.name(), &layer.descriptor.digest);
         // A bundle that signs a file has no payload, and so no statement.
-        let is_empty = envelope.as_ref().is_some_and(|envelope| envelope.payload().is_empty());
+        let is_empty = envelope
+            .as_ref()
+            .is_some_and(|envelope| envelope.payload().is_empty());
         if is_empty || !layer.format.may_hold_attestation() {
             return self.discarded.push(format!("{label}: {why}"));
         }
         let stated_type = match &envelope {
             Some(envelope) => Claim::stated_type(envelope.payload()),
             // cosign 2 may label by a short name, such as `vuln`.
-            None => layer.labelled_type.as_deref().and_then(|name| predicate_type(name).ok()),
+            None => layer
+                .labelled_type
+                .as_deref()
+                .and_then(|name| predicate_type(name).ok()),
         };
-        self.add_obscure(&Obscure { label, why, stated_type, envelope }, search);
+        self.add_obscure(
+            &Obscure {
+                label,
+                why,
+                stated_type,
+                envelope,
+            },
+            search,
+        );
     }
 }

@@ -41,10 +41,12 @@ impl Signed {
     }
 
     pub(crate) fn from_bundle(json: &[u8]) -> Result<Self, Unreadable> {
-        serde_json::from_slice(json).map(Self::new).or_else(|cause| {
-            let why = Unreadable::new("it cannot be read as a Sigstore bundle", cause);
-            salvage::bundle(json, &why).ok_or(why)
-        })
+        serde_json::from_slice(json)
+            .map(Self::new)
+            .or_else(|cause| {
+                let why = Unreadable::new("it cannot be read as a Sigstore bundle", cause);
+                salvage::bundle(json, &why).ok_or(why)
+            })
     }
 
     pub(crate) fn envelope(&self) -> Option<&DsseEnvelope> {
@@ -59,7 +61,10 @@ impl Signed {
         match &self.bundle.content {
             SignatureContent::DsseEnvelope(envelope) => {
                 let first = std::iter::once(&envelope.signature.sig);
-                (first.chain(&self.further_signatures).collect(), envelope.pae().into())
+                (
+                    first.chain(&self.further_signatures).collect(),
+                    envelope.pae().into(),
+                )
             }
             SignatureContent::MessageSignature(plain) => {
                 (vec![&plain.signature], self.message.as_slice().into())
@@ -75,16 +80,27 @@ impl Signed {
             SignatureContent::MessageSignature(plain) => Some(&plain.signature),
             _ => None,
         };
-        let listed = &self.bundle.verification_material.timestamp_verification_data;
+        let listed = &self
+            .bundle
+            .verification_material
+            .timestamp_verification_data;
         let listed = listed.rfc3161_timestamps.iter();
         listed
             .filter_map(move |stamp| Some((&stamp.signed_timestamp, signature?)))
-            .chain(self.envelope_timestamp.iter().map(|(token, envelope)| (token, envelope)))
+            .chain(
+                self.envelope_timestamp
+                    .iter()
+                    .map(|(token, envelope)| (token, envelope)),
+            )
     }
 
     pub(crate) fn without_timestamps(&self) -> Self {
         let mut copy = self.clone();
-        copy.bundle.verification_material.timestamp_verification_data.rfc3161_timestamps.clear();
+        copy.bundle
+            .verification_material
+            .timestamp_verification_data
+            .rfc3161_timestamps
+            .clear();
         copy
     }
 
@@ -95,13 +111,16 @@ impl Signed {
     /// The fingerprint of the key that the bundle says signed it. Nothing vouches for this.
     pub(crate) fn key_hint(&self) -> Option<Digest> {
         let material = &self.bundle.verification_material.content;
-        let VerificationMaterialContent::PublicKey(key) = material else { return None };
+        let VerificationMaterialContent::PublicKey(key) = material else {
+            return None;
+        };
         let hash = BASE64_STANDARD.decode(&key.hint).ok()?;
         format!("sha256:{}", hex::encode(hash)).parse().ok()
     }
 
     /// The bytes that the signer wrote.
     pub(crate) fn payload(&self) -> &[u8] {
-        self.envelope().map_or(&self.message, |envelope| envelope.payload.as_bytes())
+        self.envelope()
+            .map_or(&self.message, |envelope| envelope.payload.as_bytes())
     }
 }

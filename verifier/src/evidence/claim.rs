@@ -13,8 +13,10 @@ use crate::text::shown;
 /// image has vulnerabilities would also have released it.
 pub(crate) const SIGNATURE_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 pub(crate) const IN_TOTO: &str = "application/vnd.in-toto+json";
-const STATEMENT_TYPES: [&str; 2] =
-    ["https://in-toto.io/Statement/v1", "https://in-toto.io/Statement/v0.1"];
+const STATEMENT_TYPES: [&str; 2] = [
+    "https://in-toto.io/Statement/v1",
+    "https://in-toto.io/Statement/v0.1",
+];
 const SIMPLE_SIGNING_TYPE: &str = "cosign container image signature";
 
 type Annotations = BTreeMap<String, Value>;
@@ -93,12 +95,13 @@ impl Claim {
     pub(crate) fn of(signed: &Signed) -> Result<Self, Unreadable> {
         match signed.envelope() {
             Some(envelope) if envelope.payload_type == IN_TOTO => Self::statement(signed.payload()),
-            Some(envelope) => {
-                Err(Unreadable::new("its payload type is not in-toto", &envelope.payload_type))
-            }
-            None if signed.message.is_empty() => {
-                Err(Unreadable("it signs a file, and makes no statement about it".into()))
-            }
+            Some(envelope) => Err(Unreadable::new(
+                "its payload type is not in-toto",
+                &envelope.payload_type,
+            )),
+            None if signed.message.is_empty() => Err(Unreadable(
+                "it signs a file, and makes no statement about it".into(),
+            )),
             None => Self::simple_signing(signed.payload()),
         }
     }
@@ -120,26 +123,43 @@ impl Claim {
         });
         let subjects: Vec<_> = subjects.collect();
         if subjects.is_empty() {
-            return Err(Unreadable("its statement names nothing by a SHA-256 digest".into()));
+            return Err(Unreadable(
+                "its statement names nothing by a SHA-256 digest".into(),
+            ));
         }
-        Ok(Self { predicate_type: statement.predicate_type, subjects })
+        Ok(Self {
+            predicate_type: statement.predicate_type,
+            subjects,
+        })
     }
 
     /// The predicate type of a statement that cannot be read as a whole, if that much is plain.
     pub(crate) fn stated_type(json: &[u8]) -> Option<String> {
-        serde_json::from_slice::<Typed>(json).ok().map(|typed| typed.predicate_type)
+        serde_json::from_slice::<Typed>(json)
+            .ok()
+            .map(|typed| typed.predicate_type)
     }
 
     pub(super) fn notation(json: &[u8]) -> Result<Self, Unreadable> {
         let payload: NotationPayload = serde_json::from_slice(json)
             .map_err(|cause| Unreadable::new("its payload is not Notation's", cause))?;
-        Ok(Self::signature(payload.target_artifact.digest, payload.target_artifact.annotations))
+        Ok(Self::signature(
+            payload.target_artifact.digest,
+            payload.target_artifact.annotations,
+        ))
     }
 
     fn signature(digest: String, annotations: Option<Annotations>) -> Self {
         let annotations = annotations.unwrap_or_default();
-        let subject = ClaimedSubject { name: String::new(), digest, annotations };
-        Self { predicate_type: SIGNATURE_PREDICATE.into(), subjects: vec![subject] }
+        let subject = ClaimedSubject {
+            name: String::new(),
+            digest,
+            annotations,
+        };
+        Self {
+            predicate_type: SIGNATURE_PREDICATE.into(),
+            subjects: vec![subject],
+        }
     }
 
     fn simple_signing(json: &[u8]) -> Result<Self, Unreadable> {
@@ -154,12 +174,18 @@ impl Claim {
 
     /// The annotations on this digest, or nothing when the claim is about other content.
     pub(crate) fn about(&self, digest: &Digest) -> Option<&Annotations> {
-        let subject = self.subjects.iter().find(|subject| subject.digest == digest.as_str());
+        let subject = self
+            .subjects
+            .iter()
+            .find(|subject| subject.digest == digest.as_str());
         subject.map(|subject| &subject.annotations)
     }
 
     /// What the claim is about, for a message.
     pub(crate) fn subject(&self) -> String {
-        self.subjects.first().map(|subject| shown(&subject.digest)).unwrap_or_default()
+        self.subjects
+            .first()
+            .map(|subject| shown(&subject.digest))
+            .unwrap_or_default()
     }
 }

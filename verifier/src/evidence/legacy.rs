@@ -70,9 +70,17 @@ impl Signed {
         let content = MessageSignature::new(signature)
             .with_message_digest(MessageDigest::new(HashAlgorithm::Sha2256, hash));
         let mut signed = assemble(SignatureContent::MessageSignature(content), annotations);
-        let stamps = &mut signed.bundle.verification_material.timestamp_verification_data;
-        stamps.rfc3161_timestamps.extend(timestamp(annotations).map(Rfc3161Timestamp::new));
-        Ok(Self { message: payload, ..signed })
+        let stamps = &mut signed
+            .bundle
+            .verification_material
+            .timestamp_verification_data;
+        stamps
+            .rfc3161_timestamps
+            .extend(timestamp(annotations).map(Rfc3161Timestamp::new));
+        Ok(Self {
+            message: payload,
+            ..signed
+        })
     }
 
     /// A layer of an `.att` manifest.
@@ -87,7 +95,9 @@ impl Signed {
         let mut signed = assemble(SignatureContent::DsseEnvelope(envelope.first), annotations);
         signed.envelope_timestamp =
             timestamp(annotations).map(|token| (token, SignatureBytes::from_bytes(json)));
-        let promise = annotations.get(LOG_PROMISE).and_then(|text| serde_json::from_str(text).ok());
+        let promise = annotations
+            .get(LOG_PROMISE)
+            .and_then(|text| serde_json::from_str(text).ok());
         signed.intoto_entry =
             promise.and_then(|entry| IntotoEntry::from_annotation(&entry, json, signed.payload()));
         if signed.intoto_entry.is_some() {
@@ -106,7 +116,9 @@ impl Signed {
         let Ok(old) = serde_json::from_slice::<BlobBundle>(json) else {
             return Self::from_bundle(json);
         };
-        let pem = old.cert.map(|pem| String::from_utf8_lossy(pem.as_bytes()).into_owned());
+        let pem = old
+            .cert
+            .map(|pem| String::from_utf8_lossy(pem.as_bytes()).into_owned());
         let promise = old.rekor_bundle.map(|promise| promise.to_string());
         let annotations = [(CERTIFICATE, pem), (LOG_PROMISE, promise)]
             .into_iter()
@@ -118,7 +130,9 @@ impl Signed {
 
 fn assemble(content: SignatureContent, annotations: &Annotations) -> Signed {
     let mut certificates = certificates_in(annotations, CERTIFICATE);
-    let is_stated = annotations.get(CERTIFICATE).is_some_and(|pem| !pem.is_empty());
+    let is_stated = annotations
+        .get(CERTIFICATE)
+        .is_some_and(|pem| !pem.is_empty());
     let certificate_is_lost = is_stated && certificates.is_empty();
     let mut material = VerificationMaterial::new(if certificates.is_empty() {
         VerificationMaterialContent::PublicKey(PublicKeyIdentifier::new(""))
@@ -133,24 +147,43 @@ fn assemble(content: SignatureContent, annotations: &Annotations) -> Signed {
         None => {}
     }
     // Version 0.1 is the one that takes a promise in place of a proof, and it insists on one.
-    let version =
-        if material.tlog_entries.is_empty() { MediaType::Bundle0_2 } else { MediaType::Bundle0_1 };
+    let version = if material.tlog_entries.is_empty() {
+        MediaType::Bundle0_2
+    } else {
+        MediaType::Bundle0_1
+    };
     let bundle = Bundle::new(version, material, content);
-    Signed { left_out, certificate_is_lost, ..Signed::new(bundle) }
+    Signed {
+        left_out,
+        certificate_is_lost,
+        ..Signed::new(bundle)
+    }
 }
 
 fn certificates_in(annotations: &Annotations, name: &str) -> Vec<X509Certificate> {
-    let blocks = annotations.get(name).and_then(|text| pem::parse_many(text).ok());
-    let blocks = blocks.into_iter().flatten().filter(|block| block.tag() == "CERTIFICATE");
-    blocks.map(|block| X509Certificate::new(DerCertificate::new(block.into_contents()))).collect()
+    let blocks = annotations
+        .get(name)
+        .and_then(|text| pem::parse_many(text).ok());
+    let blocks = blocks
+        .into_iter()
+        .flatten()
+        .filter(|block| block.tag() == "CERTIFICATE");
+    blocks
+        .map(|block| X509Certificate::new(DerCertificate::new(block.into_contents())))
+        .collect()
 }
 
 fn timestamp(annotations: &Annotations) -> Option<TimestampToken> {
-    serde_json::from_str::<Stamp>(annotations.get(TIMESTAMP)?).ok().map(|stamp| stamp.token)
+    serde_json::from_str::<Stamp>(annotations.get(TIMESTAMP)?)
+        .ok()
+        .map(|stamp| stamp.token)
 }
 
 fn log_entry(json: &str) -> Result<TransparencyLogEntry, Box<dyn std::error::Error>> {
-    let Promise { signed_entry_timestamp, payload } = serde_json::from_str(json)?;
+    let Promise {
+        signed_entry_timestamp,
+        payload,
+    } = serde_json::from_str(json)?;
     let body: serde_json::Value = serde_json::from_slice(payload.body.as_bytes())?;
     let kind = serde_json::json!({"kind": body["kind"], "version": body["apiVersion"]});
     let entry = TransparencyLogEntry::new(

@@ -28,14 +28,20 @@ pub(super) struct AnyEnvelope {
 impl AnyEnvelope {
     pub(super) fn read(envelope: &Value) -> Option<Self> {
         let payload = PayloadBytes::new(any_base64(&envelope["payload"])?);
-        let listed = envelope["signatures"].as_array().map_or(&[][..], Vec::as_slice);
+        let listed = envelope["signatures"]
+            .as_array()
+            .map_or(&[][..], Vec::as_slice);
         if listed.len() > MAX_SIGNATURES {
             return None;
         }
-        let mut signatures =
-            listed.iter().filter_map(|entry| any_base64(&entry["sig"])).map(SignatureBytes::new);
+        let mut signatures = listed
+            .iter()
+            .filter_map(|entry| any_base64(&entry["sig"]))
+            .map(SignatureBytes::new);
         // An envelope with no signature gets an empty one, which is nobody's.
-        let first = signatures.next().unwrap_or_else(|| SignatureBytes::new(Vec::new()));
+        let first = signatures
+            .next()
+            .unwrap_or_else(|| SignatureBytes::new(Vec::new()));
         let first = DsseSignature::new(first, KeyId::default());
         Some(Self {
             first: DsseEnvelope::new(envelope["payloadType"].as_str()?, payload, first),
@@ -47,7 +53,10 @@ impl AnyEnvelope {
 /// DSSE allows the standard and the URL-safe alphabet.
 fn any_base64(text: &Value) -> Option<Vec<u8>> {
     let text = text.as_str()?.trim_end_matches('=');
-    BASE64_STANDARD_NO_PAD.decode(text).or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(text)).ok()
+    BASE64_STANDARD_NO_PAD
+        .decode(text)
+        .or_else(|_| BASE64_URL_SAFE_NO_PAD.decode(text))
+        .ok()
 }
 
 /// What is left of a bundle that was refused for this reason, if it has an envelope at all.
@@ -72,15 +81,22 @@ pub(super) fn bundle(json: &[u8], why: &Unreadable) -> Option<Signed> {
 
 /// The whole of a bundle whose only fault is that its log entry is of the kind `intoto/0.0.1`.
 fn with_intoto_entry(json: &mut Value) -> Option<Signed> {
-    let entries = json.pointer_mut("/verificationMaterial/tlogEntries")?.as_array_mut()?;
+    let entries = json
+        .pointer_mut("/verificationMaterial/tlogEntries")?
+        .as_array_mut()?;
     let [entry] = <[Value; 1]>::try_from(std::mem::take(entries)).ok()?;
     let intoto_entry = Some(IntotoEntry::from_bundle_entry(&entry)?);
-    Some(Signed { intoto_entry, ..Signed::new(Bundle::deserialize(&*json).ok()?) })
+    Some(Signed {
+        intoto_entry,
+        ..Signed::new(Bundle::deserialize(&*json).ok()?)
+    })
 }
 
 fn signer_of(material: &Value) -> Option<VerificationMaterialContent> {
-    ["certificate", "x509CertificateChain", "publicKey"].into_iter().find_map(|field| {
-        let alone = serde_json::json!({field: material.get(field)?});
-        serde_json::from_value(alone).ok()
-    })
+    ["certificate", "x509CertificateChain", "publicKey"]
+        .into_iter()
+        .find_map(|field| {
+            let alone = serde_json::json!({field: material.get(field)?});
+            serde_json::from_value(alone).ok()
+        })
 }

@@ -14,7 +14,11 @@ pub(super) const OLD_LABEL: &str = "ENCRYPTED COSIGN PRIVATE KEY";
 
 const KDF: &str = "scrypt";
 const CIPHER: &str = "nacl/secretbox";
-const COSIGN_COST: Cost = Cost { n: 1 << 16, r: 8, p: 1 };
+const COSIGN_COST: Cost = Cost {
+    n: 1 << 16,
+    r: 8,
+    p: 1,
+};
 /// Eight times cosign's highest setting. The file sets the cost, so a damaged one could ask for
 /// all of the machine's memory.
 const MAX_WORK: u64 = 1 << 23;
@@ -52,9 +56,14 @@ pub(super) fn open(json: &[u8], password: &str) -> Result<Zeroizing<Vec<u8>>, Ke
     if sealed.kdf.name != KDF || sealed.cipher.name != CIPHER {
         return Err(KeyError::ForeignEncryption);
     }
-    let decode = |text: &str| BASE64_STANDARD.decode(text).map_err(|_| KeyError::Unsupported);
-    let nonce: [u8; 24] =
-        decode(&sealed.cipher.nonce)?.try_into().map_err(|_| KeyError::Unsupported)?;
+    let decode = |text: &str| {
+        BASE64_STANDARD
+            .decode(text)
+            .map_err(|_| KeyError::Unsupported)
+    };
+    let nonce: [u8; 24] = decode(&sealed.cipher.nonce)?
+        .try_into()
+        .map_err(|_| KeyError::Unsupported)?;
     secretbox(password, &decode(&sealed.kdf.salt)?, sealed.kdf.params)?
         .decrypt(&nonce.into(), decode(&sealed.ciphertext)?.as_slice())
         .map(Zeroizing::new)
@@ -69,15 +78,25 @@ pub(super) fn seal(pkcs8: &[u8], password: &str) -> Result<Vec<u8>, KeyError> {
         .encrypt(&nonce.into(), pkcs8)
         .map_err(|_| KeyError::Backend)?;
     let sealed = Sealed {
-        kdf: Kdf { name: KDF.into(), params: COSIGN_COST, salt: BASE64_STANDARD.encode(salt) },
-        cipher: Cipher { name: CIPHER.into(), nonce: BASE64_STANDARD.encode(nonce) },
+        kdf: Kdf {
+            name: KDF.into(),
+            params: COSIGN_COST,
+            salt: BASE64_STANDARD.encode(salt),
+        },
+        cipher: Cipher {
+            name: CIPHER.into(),
+            nonce: BASE64_STANDARD.encode(nonce),
+        },
         ciphertext: BASE64_STANDARD.encode(ciphertext),
     };
     serde_json::to_vec(&sealed).map_err(|_| KeyError::Backend)
 }
 
 fn secretbox(password: &str, salt: &[u8], cost: Cost) -> Result<XSalsa20Poly1305, KeyError> {
-    let work = cost.n.saturating_mul(cost.r.into()).saturating_mul(cost.p.into());
+    let work = cost
+        .n
+        .saturating_mul(cost.r.into())
+        .saturating_mul(cost.p.into());
     if !cost.n.is_power_of_two() || work > MAX_WORK {
         return Err(KeyError::Unsupported);
     }
@@ -101,7 +120,13 @@ mod tests {
 
     #[test]
     fn a_cost_that_would_exhaust_memory_is_refused() {
-        let cost = Cost { n: 1 << 40, ..COSIGN_COST };
-        assert!(matches!(secretbox("", b"", cost), Err(KeyError::Unsupported)));
+        let cost = Cost {
+            n: 1 << 40,
+            ..COSIGN_COST
+        };
+        assert!(matches!(
+            secretbox("", b"", cost),
+            Err(KeyError::Unsupported)
+        ));
     }
 }

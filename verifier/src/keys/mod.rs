@@ -39,10 +39,12 @@ fn key_block(text: &str) -> Result<pem::Pem, KeyError> {
 /// `openssl ecparam -genkey` writes the curve's name before a key, and that is passed over.
 fn key_blocks(text: &str) -> impl Iterator<Item = Result<pem::Pem, KeyError>> {
     let blocks = pem::parse_many(text).unwrap_or_default().into_iter();
-    blocks.filter(|block| block.tag() != "EC PARAMETERS").map(|block| match block.tag() {
-        "CERTIFICATE" => Err(KeyError::Certificate),
-        _ => Ok(block),
-    })
+    blocks
+        .filter(|block| block.tag() != "EC PARAMETERS")
+        .map(|block| match block.tag() {
+            "CERTIFICATE" => Err(KeyError::Certificate),
+            _ => Ok(block),
+        })
 }
 
 pub(crate) fn to_pem(label: &str, contents: &[u8]) -> String {

@@ -48,17 +48,21 @@ impl SigningKey {
     /// A new ECDSA P-256 key, which is never written anywhere.
     pub(crate) fn ephemeral() -> Result<Self, KeyError> {
         let pair = EcdsaKeyPair::generate(&signature::ECDSA_P256_SHA256_ASN1_SIGNING);
-        pair.map(|pair| Self(Pair::Ecdsa(pair))).map_err(|_| KeyError::Backend)
+        pair.map(|pair| Self(Pair::Ecdsa(pair)))
+            .map_err(|_| KeyError::Backend)
     }
 
     pub(crate) fn sign(&self, message: &[u8]) -> Result<Vec<u8>, KeyError> {
         let random = SystemRandom::new();
         let signed = match &self.0 {
-            Pair::Ecdsa(pair) => pair.sign(&random, message).map(|made| made.as_ref().to_vec()),
+            Pair::Ecdsa(pair) => pair
+                .sign(&random, message)
+                .map(|made| made.as_ref().to_vec()),
             Pair::Ed25519(pair) => pair.try_sign(message).map(|made| made.as_ref().to_vec()),
             Pair::Rsa(pair) => {
                 let mut made = vec![0; pair.public_modulus_len()];
-                pair.sign(&signature::RSA_PKCS1_SHA256, &random, message, &mut made).map(|()| made)
+                pair.sign(&signature::RSA_PKCS1_SHA256, &random, message, &mut made)
+                    .map(|()| made)
             }
         };
         signed.map_err(|_| KeyError::Backend)
@@ -88,11 +92,17 @@ impl NewKey {
             .map_err(|_| KeyError::Backend)?;
         let pkcs8 = pair.to_pkcs8v1().map_err(|_| KeyError::Backend)?;
         let private_pem = Zeroizing::new(match password {
-            Some(password) => to_pem(encrypted::LABEL, &encrypted::seal(pkcs8.as_ref(), password)?),
+            Some(password) => to_pem(
+                encrypted::LABEL,
+                &encrypted::seal(pkcs8.as_ref(), password)?,
+            ),
             None => to_pem("PRIVATE KEY", pkcs8.as_ref()),
         });
         let public = SigningKey(Pair::Ecdsa(pair)).public()?;
-        Ok(Self { private_pem, public_pem: to_pem("PUBLIC KEY", public.der().as_bytes()) })
+        Ok(Self {
+            private_pem,
+            public_pem: to_pem("PUBLIC KEY", public.der().as_bytes()),
+        })
     }
 }
 
@@ -106,7 +116,10 @@ mod tests {
     fn a_new_key_signs_what_its_public_half_verifies() {
         for password in [None, Some("secret")] {
             let new = NewKey::generate(password).unwrap();
-            assert_eq!(new.private_pem.contains("ENCRYPTED SIGSTORE"), password.is_some());
+            assert_eq!(
+                new.private_pem.contains("ENCRYPTED SIGSTORE"),
+                password.is_some()
+            );
             let key = SigningKey::from_pem(&new.private_pem, password.unwrap_or("")).unwrap();
             let signature = SignatureBytes::new(key.sign(b"lock").unwrap());
             let public = PublicKey::from_pem(&new.public_pem).unwrap();
@@ -118,8 +131,17 @@ mod tests {
     #[test]
     fn the_wrong_half_of_a_pair_is_named_as_such() {
         let new = NewKey::generate(None).unwrap();
-        assert!(matches!(SigningKey::from_pem(&new.public_pem, ""), Err(KeyError::Public)));
-        assert!(matches!(PublicKey::from_pem(&new.private_pem), Err(KeyError::Private)));
-        assert!(matches!(PublicKey::from_pem("hello"), Err(KeyError::NotPem)));
+        assert!(matches!(
+            SigningKey::from_pem(&new.public_pem, ""),
+            Err(KeyError::Public)
+        ));
+        assert!(matches!(
+            PublicKey::from_pem(&new.private_pem),
+            Err(KeyError::Private)
+        ));
+        assert!(matches!(
+            PublicKey::from_pem("hello"),
+            Err(KeyError::NotPem)
+        ));
     }
 }

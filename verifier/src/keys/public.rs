@@ -22,7 +22,9 @@ impl PublicKey {
     }
 
     pub(crate) fn all_in_pem(text: &str) -> Vec<Result<Self, KeyError>> {
-        key_blocks(text).map(|block| Self::from_block(&block?)).collect()
+        key_blocks(text)
+            .map(|block| Self::from_block(&block?))
+            .collect()
     }
 
     fn from_block(block: &pem::Pem) -> Result<Self, KeyError> {
@@ -46,7 +48,11 @@ impl PublicKey {
             _ => return None,
         };
         ParsedPublicKey::new(parser, key.as_bytes()).ok()?;
-        Some(Self { fingerprint: Digest::of(der.as_bytes()), algorithm, der })
+        Some(Self {
+            fingerprint: Digest::of(der.as_bytes()),
+            algorithm,
+            der,
+        })
     }
 
     pub(crate) fn der(&self) -> &DerPublicKey {
@@ -60,7 +66,9 @@ impl PublicKey {
     /// Whether this key made any of an envelope's signatures.
     pub(crate) fn made(&self, signed: &Signed) -> bool {
         let (signatures, bytes) = signed.signatures();
-        signatures.iter().any(|signature| self.signed(&bytes, signature))
+        signatures
+            .iter()
+            .any(|signature| self.signed(&bytes, signature))
     }
 
     /// A signature does not say how it was made, and cosign's choice of hash depends on its
@@ -89,9 +97,10 @@ impl PublicKey {
         let unnamed: &[&'static dyn VerificationAlgorithm] = match self.algorithm {
             KeyAlgorithm::EcdsaP256 => &[&signature::ECDSA_P256_SHA512_ASN1],
             KeyAlgorithm::EcdsaP384 => &[&signature::ECDSA_P384_SHA512_ASN1],
-            KeyAlgorithm::EcdsaP521 => {
-                &[&signature::ECDSA_P521_SHA256_ASN1, &signature::ECDSA_P521_SHA384_ASN1]
-            }
+            KeyAlgorithm::EcdsaP521 => &[
+                &signature::ECDSA_P521_SHA256_ASN1,
+                &signature::ECDSA_P521_SHA384_ASN1,
+            ],
             _ => &[],
         };
         let under_unnamed = |algorithm: &&'static dyn VerificationAlgorithm| {

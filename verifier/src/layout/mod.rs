@@ -31,10 +31,16 @@ impl FromStr for Layout {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once('=').filter(|_| !Path::new(text).exists()) {
             Some((name, folder)) => match name.parse() {
-                Ok(repository) => Ok(Self { repository: Some(repository), folder: folder.into() }),
+                Ok(repository) => Ok(Self {
+                    repository: Some(repository),
+                    folder: folder.into(),
+                }),
                 Err(why) => Err(format!("`{name}` is not a repository: {why}")),
             },
-            None => Ok(Self { repository: None, folder: text.into() }),
+            None => Ok(Self {
+                repository: None,
+                folder: text.into(),
+            }),
         }
     }
 }
@@ -49,9 +55,14 @@ fn read_capped(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
         return Err(std::io::Error::other("it is not a file"));
     }
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?
+        .take(limit + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        return Err(std::io::Error::other(format!("it is over the limit of {} MiB", limit >> 20)));
+        return Err(std::io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            limit >> 20
+        )));
     }
     Ok(bytes)
 }
@@ -69,5 +80,7 @@ fn read_index(folder: &Path) -> Result<Vec<Descriptor>, SetupError> {
         return Err(SetupError::file(folder, why));
     }
     let json = read_capped(&path, MAX_BLOB).map_err(|cause| SetupError::file(&path, cause))?;
-    Ok(Manifest::parse(&json).map_err(|why| SetupError::file(&path, why))?.manifests)
+    Ok(Manifest::parse(&json)
+        .map_err(|why| SetupError::file(&path, why))?
+        .manifests)
 }

@@ -12,13 +12,19 @@ const COSIGN_KIND: &str = "kind";
 
 /// The repository and the tag of an entry, as far as the layout states them.
 pub(super) fn of(entry: &Descriptor, index: &[Descriptor]) -> (Option<Repository>, Option<Tag>) {
-    if let Some(name) = entry.annotation(CONTAINERD_NAME).or(entry.annotation(REF_NAME)) {
+    if let Some(name) = entry
+        .annotation(CONTAINERD_NAME)
+        .or(entry.annotation(REF_NAME))
+    {
         // oras and skopeo write a bare tag. crane, and we, write a reference.
         if let Ok(tag) = name.parse() {
             return (None, Some(tag));
         }
         if let Ok(reference) = name.parse::<Reference>() {
-            return (Some(reference.repository().clone()), reference.effective_tag());
+            return (
+                Some(reference.repository().clone()),
+                reference.effective_tag(),
+            );
         }
     }
     (None, cosign_tag(entry, index))
@@ -31,11 +37,16 @@ fn cosign_tag(entry: &Descriptor, index: &[Descriptor]) -> Option<Tag> {
         "atts" => "att",
         _ => return None,
     };
-    let image =
-        index.iter().find(|other| matches!(cosign_kind(other), Some("image" | "imageIndex")))?;
-    format!("{}.{suffix}", image.digest.replace(':', "-")).parse().ok()
+    let image = index
+        .iter()
+        .find(|other| matches!(cosign_kind(other), Some("image" | "imageIndex")))?;
+    format!("{}.{suffix}", image.digest.replace(':', "-"))
+        .parse()
+        .ok()
 }
 
 pub(super) fn cosign_kind(entry: &Descriptor) -> Option<&str> {
-    entry.annotation(COSIGN_KIND)?.strip_prefix("dev.cosignproject.cosign/")
+    entry
+        .annotation(COSIGN_KIND)?
+        .strip_prefix("dev.cosignproject.cosign/")
 }

@@ -31,7 +31,9 @@ pub(crate) struct Layouts {
 
 impl Layouts {
     pub(crate) fn open(layouts: &[Layout], asked: &[&Repository]) -> Result<Self, SetupError> {
-        let only = asked.first().filter(|first| asked.iter().all(|other| other == *first));
+        let only = asked
+            .first()
+            .filter(|first| asked.iter().all(|other| other == *first));
         let mut all = Self {
             folders: layouts.iter().map(|layout| layout.folder.clone()).collect(),
             only_repository: only.map(|repository| (*repository).clone()),
@@ -40,15 +42,23 @@ impl Layouts {
         for layout in layouts {
             let index = read_index(&layout.folder)?;
             for entry in &index {
-                let Some(digest) = entry.sha256() else { continue };
+                let Some(digest) = entry.sha256() else {
+                    continue;
+                };
                 let (owner, tag) = names::of(entry, &index);
                 let owner = owner.or(layout.repository.clone());
                 if let Some(tag) = tag {
-                    all.tags.entry(tag).or_default().push((owner.clone(), digest.clone()));
+                    all.tags
+                        .entry(tag)
+                        .or_default()
+                        .push((owner.clone(), digest.clone()));
                 }
                 all.add(&owner, digest);
             }
-            if index.iter().any(|entry| names::cosign_kind(entry).is_some()) {
+            if index
+                .iter()
+                .any(|entry| names::cosign_kind(entry).is_some())
+            {
                 all.add_unlisted_referrers(layout)?;
             }
         }
@@ -70,7 +80,10 @@ impl Layouts {
         }
         digests.sort();
         for digest in digests {
-            match self.listed(&digest, MAX_REFERRER).map(|bytes| Manifest::parse(&bytes)) {
+            match self
+                .listed(&digest, MAX_REFERRER)
+                .map(|bytes| Manifest::parse(&bytes))
+            {
                 Ok(Ok(manifest)) if manifest.subject.is_some() => {
                     self.add(&layout.repository, digest)
                 }
@@ -85,7 +98,11 @@ impl Layouts {
     fn add(&mut self, owner: &Owner, listed: Digest) {
         let mut pending = vec![listed.clone()];
         while let Some(digest) = pending.pop() {
-            if self.owners.get(&digest).is_some_and(|owners| owners.contains(owner)) {
+            if self
+                .owners
+                .get(&digest)
+                .is_some_and(|owners| owners.contains(owner))
+            {
                 continue;
             }
             let bytes = match self.read(&digest, MAX_MANIFEST) {
@@ -97,12 +114,20 @@ impl Layouts {
                     Vec::new()
                 }
             };
-            self.owners.entry(digest.clone()).or_default().push(owner.clone());
-            let Ok(manifest) = Manifest::parse(&bytes) else { continue };
+            self.owners
+                .entry(digest.clone())
+                .or_default()
+                .push(owner.clone());
+            let Ok(manifest) = Manifest::parse(&bytes) else {
+                continue;
+            };
             pending.extend(manifest.manifests.iter().filter_map(Descriptor::sha256));
             if let Some(subject) = manifest.subject.as_ref().and_then(Descriptor::sha256) {
                 let descriptor = manifest.descriptor(&digest, bytes.len());
-                self.referrers.entry(subject).or_default().push((owner.clone(), descriptor));
+                self.referrers
+                    .entry(subject)
+                    .or_default()
+                    .push((owner.clone(), descriptor));
             }
         }
     }
@@ -113,12 +138,17 @@ impl Layouts {
             Name::Digest(digest) => {
                 let mut owners = self.owners.get(digest).into_iter().flatten();
                 if !owners.any(|owner| serves(owner, at)) {
-                    return Err(FetchError::Absent(format!("{at}@{digest} is not in the layout")));
+                    return Err(FetchError::Absent(format!(
+                        "{at}@{digest} is not in the layout"
+                    )));
                 }
                 digest
             }
         };
-        Ok(Fetched { bytes: self.listed(digest, MAX_MANIFEST)?, digest: digest.clone() })
+        Ok(Fetched {
+            bytes: self.listed(digest, MAX_MANIFEST)?,
+            digest: digest.clone(),
+        })
     }
 
     fn resolve(&self, at: &Repository, tag: &Tag) -> Result<&Digest, FetchError> {
@@ -131,19 +161,27 @@ impl Layouts {
             .filter(|(owner, _)| owner.as_ref().map_or(bare_will_do, |owner| owner == at));
         match found.next() {
             Some((_, digest)) if found.all(|(_, other)| other == digest) => Ok(digest),
-            Some(_) => {
-                Err(FetchError::Unavailable(format!("the layout has {at}:{tag} at two digests")))
-            }
+            Some(_) => Err(FetchError::Unavailable(format!(
+                "the layout has {at}:{tag} at two digests"
+            ))),
             None if all.iter().any(|(owner, _)| owner.is_none()) => {
                 Err(FetchError::Absent(format!(
                     "the layout has a tag {tag}, but does not say of which repository. \
                  If it is this one, pass --layout {at}=DIR"
                 )))
             }
-            None if self.tags.keys().all(|tag| tag.as_str().starts_with("sha256-")) => Err(
-                FetchError::Absent("the layout records no tags: name the image by digest".into()),
-            ),
-            None => Err(FetchError::Absent(format!("{at}:{tag} is not in the layout"))),
+            None if self
+                .tags
+                .keys()
+                .all(|tag| tag.as_str().starts_with("sha256-")) =>
+            {
+                Err(FetchError::Absent(
+                    "the layout records no tags: name the image by digest".into(),
+                ))
+            }
+            None => Err(FetchError::Absent(format!(
+                "{at}:{tag} is not in the layout"
+            ))),
         }
     }
 
@@ -156,7 +194,10 @@ impl Layouts {
             return Err(damage.clone());
         }
         let all = self.referrers.get(of).into_iter().flatten();
-        Ok(all.filter(|(owner, _)| serves(owner, at)).map(|(_, found)| found.clone()).collect())
+        Ok(all
+            .filter(|(owner, _)| serves(owner, at))
+            .map(|(_, found)| found.clone())
+            .collect())
     }
 
     pub(crate) fn blob(&self, digest: &Digest) -> Result<Vec<u8>, FetchError> {
@@ -165,7 +206,8 @@ impl Layouts {
 
     /// Content that the layout lists and lacks was left out of the copy, not withdrawn.
     fn listed(&self, digest: &Digest, limit: u64) -> Result<Vec<u8>, FetchError> {
-        self.read(digest, limit).map_err(|error| FetchError::Unavailable(error.to_string()))
+        self.read(digest, limit)
+            .map_err(|error| FetchError::Unavailable(error.to_string()))
     }
 
     fn read(&self, digest: &Digest, limit: u64) -> Result<Vec<u8>, FetchError> {
@@ -177,9 +219,14 @@ impl Layouts {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
                 Err(cause) => cause.to_string(),
             };
-            return Err(FetchError::Unavailable(format!("{}: {why}", path.display())));
+            return Err(FetchError::Unavailable(format!(
+                "{}: {why}",
+                path.display()
+            )));
         }
-        Err(FetchError::Absent(format!("the layout lacks the content of {digest}")))
+        Err(FetchError::Absent(format!(
+            "the layout lacks the content of {digest}"
+        )))
     }
 }
 

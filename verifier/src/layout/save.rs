@@ -33,12 +33,18 @@ impl Saver {
         let marker = folder.join("oci-layout");
         if !marker.exists() {
             if folder.read_dir().map_err(fail)?.next().is_some() {
-                return Err(SetupError::file(folder, "it is neither empty nor an OCI layout"));
+                return Err(SetupError::file(
+                    folder,
+                    "it is neither empty nor an OCI layout",
+                ));
             }
             write(&marker, br#"{"imageLayoutVersion":"1.0.0"}"#).map_err(fail)?;
         }
         std::fs::create_dir_all(folder.join("blobs/sha256")).map_err(fail)?;
-        Ok(Self { folder: folder.into(), state: Mutex::default() })
+        Ok(Self {
+            folder: folder.into(),
+            state: Mutex::default(),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -53,7 +59,9 @@ impl Saver {
     }
 
     pub(crate) fn manifest(&self, at: &Repository, name: Name<'_>, fetched: &Fetched) {
-        let Ok(manifest) = fetched.parse() else { return };
+        let Ok(manifest) = fetched.parse() else {
+            return;
+        };
         self.blob(&fetched.digest, &fetched.bytes);
         let add = |name: String| {
             let mut descriptor = manifest.descriptor(&fetched.digest, fetched.bytes.len());
@@ -81,7 +89,10 @@ impl Saver {
             "subject": {"mediaType": MANIFEST, "digest": subject, "size": 0},
         });
         let bytes = manifest.to_string().into_bytes();
-        let fetched = Fetched { digest: Digest::of(&bytes), bytes };
+        let fetched = Fetched {
+            digest: Digest::of(&bytes),
+            bytes,
+        };
         self.manifest(at, Name::Digest(&fetched.digest), &fetched);
     }
 
@@ -92,8 +103,15 @@ impl Saver {
         let path = self.folder.join("index.json");
         let fail = |cause| SetupError::file(&path, cause);
         let _lock = FileLock::to_write(&self.folder, || ()).map_err(fail)?;
-        let mut entries = if path.exists() { read_index(&self.folder)? } else { Vec::new() };
-        entries.retain(|old| old.annotation(REF_NAME).is_none_or(|name| !named.contains_key(name)));
+        let mut entries = if path.exists() {
+            read_index(&self.folder)?
+        } else {
+            Vec::new()
+        };
+        entries.retain(|old| {
+            old.annotation(REF_NAME)
+                .is_none_or(|name| !named.contains_key(name))
+        });
         entries.extend(named.into_values());
         entries.sort_by(|a, b| a.annotation(REF_NAME).cmp(&b.annotation(REF_NAME)));
         let index = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": entries});

@@ -45,7 +45,9 @@ impl FromStr for MeansAbsent {
     fn from_str(text: &str) -> Result<Self, String> {
         const FORM: &str = "write HOST=403 or HOST=html, with the host that is really asked";
         let (written, answer) = text.split_once('=').ok_or(FORM)?;
-        let host = normal_prefix(written).filter(|host| !host.contains('/')).ok_or(FORM)?;
+        let host = normal_prefix(written)
+            .filter(|host| !host.contains('/'))
+            .ok_or(FORM)?;
         let answer = match (answer, answer.parse()) {
             ("html", _) => Answer::Html,
             (_, Ok(408 | 429 | 500..=599)) => {

@@ -41,11 +41,21 @@ impl Challenge {
     fn of(answer: &Response) -> Option<Self> {
         let headers = answer.headers.get_all(WWW_AUTHENTICATE).into_iter();
         let headers = headers.filter_map(|header| header.to_str().ok());
-        let offered: Vec<_> = headers.flat_map(http_auth::ChallengeParser::new).flatten().collect();
-        let find = |scheme| offered.iter().find(|offer| offer.scheme.eq_ignore_ascii_case(scheme));
+        let offered: Vec<_> = headers
+            .flat_map(http_auth::ChallengeParser::new)
+            .flatten()
+            .collect();
+        let find = |scheme| {
+            offered
+                .iter()
+                .find(|offer| offer.scheme.eq_ignore_ascii_case(scheme))
+        };
         let bearer = find("bearer").and_then(|offer| {
             let parameter = |wanted| {
-                let found = offer.params.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                let found = offer
+                    .params
+                    .iter()
+                    .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
                 found.map(|(_, value)| value.to_unescaped())
             };
             Some(Self::Bearer(TokenService {
@@ -108,18 +118,22 @@ impl Authenticator {
         refused: Option<&HeaderValue>,
     ) -> Result<Option<HeaderValue>, RequestError> {
         let challenge = locked(&self.challenge).clone();
-        let Some(challenge) = challenge else { return Ok(None) };
+        let Some(challenge) = challenge else {
+            return Ok(None);
+        };
         let credential = self.shared.credentials.get(&self.host, repository).await;
         match (challenge, &credential) {
             (_, Some(Credential::RegistryToken(token))) => header("Bearer", token).map(Some),
             (Challenge::Basic, _) => basic(credential.as_ref()),
             (Challenge::Bearer(service), _) => {
-                let token =
-                    self.token(&service, &pull_scope(repository), credential, refused).await;
+                let token = self
+                    .token(&service, &pull_scope(repository), credential, refused)
+                    .await;
                 match token {
-                    Err(RequestError::Fatal(why)) => {
-                        Err(RequestError::Fatal(format!("{why}. {}", self.hint(repository).await)))
-                    }
+                    Err(RequestError::Fatal(why)) => Err(RequestError::Fatal(format!(
+                        "{why}. {}",
+                        self.hint(repository).await
+                    ))),
                     token => token.map(Some),
                 }
             }
@@ -136,9 +150,16 @@ impl Authenticator {
         let Some(Challenge::Bearer(service)) = Challenge::of(&challenge) else {
             return Ok(challenge);
         };
-        let path = challenge.url.path().strip_prefix("/v2/").unwrap_or_default();
+        let path = challenge
+            .url
+            .path()
+            .strip_prefix("/v2/")
+            .unwrap_or_default();
         let repository = path.rsplitn(3, '/').nth(2).unwrap_or(read.repository);
-        let scope = service.scope.clone().unwrap_or_else(|| pull_scope(repository));
+        let scope = service
+            .scope
+            .clone()
+            .unwrap_or_else(|| pull_scope(repository));
         let token = self.token(&service, &scope, None, None).await?;
         let request = Request {
             method: read.method.clone(),
@@ -157,7 +178,10 @@ impl Authenticator {
         credential: Option<Credential>,
         refused: Option<&HeaderValue>,
     ) -> Result<HeaderValue, RequestError> {
-        let key = (service.asked_by.origin().ascii_serialization(), scope.to_owned());
+        let key = (
+            service.asked_by.origin().ascii_serialization(),
+            scope.to_owned(),
+        );
         let slot = Arc::clone(locked(&self.tokens).entry(key).or_default());
         let mut slot = slot.lock().await;
         let is_usable =
@@ -167,7 +191,9 @@ impl Authenticator {
         }
         let realm = transport::follow(&service.asked_by, &service.realm)?;
         let name = realm.host_str().unwrap_or_default().to_owned();
-        let token = self.fetch_token(realm, service.service.as_deref(), scope, credential).await;
+        let token = self
+            .fetch_token(realm, service.service.as_deref(), scope, credential)
+            .await;
         let token =
             token.map_err(|error| error.map(|why| format!("the token service {name}: {why}")))?;
         Ok(slot.insert(token).header.clone())
@@ -191,12 +217,21 @@ impl Authenticator {
             url.query_pairs_mut().extend_pairs(&fields);
             (Method::GET, None)
         };
-        let request =
-            Request { method, url, authorization: password.as_ref(), form, limit: MAX_TOKEN };
+        let request = Request {
+            method,
+            url,
+            authorization: password.as_ref(),
+            form,
+            limit: MAX_TOKEN,
+        };
         let send = async || self.shared.transport.exchange(&request).await;
         let is_refusal = |answer: &Response| answer.status == StatusCode::UNAUTHORIZED;
         let answer = match &password {
-            Some(password) => self.logins.send(password.as_bytes(), send, is_refusal).await?,
+            Some(password) => {
+                self.logins
+                    .send(password.as_bytes(), send, is_refusal)
+                    .await?
+            }
             None => send().await?,
         };
         let answer = answer.success().map_err(|error| match error {
@@ -206,11 +241,16 @@ impl Authenticator {
         })?;
         let no_token = || RequestError::transient("its answer holds no token");
         let grant: Grant = serde_json::from_slice(&answer.body).map_err(|_| no_token())?;
-        let token =
-            [grant.token, grant.access_token].into_iter().flatten().find(|token| !token.is_empty());
+        let token = [grant.token, grant.access_token]
+            .into_iter()
+            .flatten()
+            .find(|token| !token.is_empty());
         let token = token.ok_or_else(no_token)?;
         self.shared.credentials.conceal(&token);
-        let life = grant.expires_in.and_then(|life| life.as_u64()).filter(|life| *life > 0);
+        let life = grant
+            .expires_in
+            .and_then(|life| life.as_u64())
+            .filter(|life| *life > 0);
         let life = Duration::from_secs(life.unwrap_or(USUAL_LIFE).min(86_400));
         Ok(Token {
             header: header("Bearer", &token)?,
@@ -233,8 +273,14 @@ fn pull_scope(repository: &str) -> String {
 }
 
 fn basic(credential: Option<&Credential>) -> Result<Option<HeaderValue>, RequestError> {
-    let Some(Credential::Password { user, password }) = credential else { return Ok(None) };
-    header("Basic", &BASE64_STANDARD.encode(format!("{user}:{password}"))).map(Some)
+    let Some(Credential::Password { user, password }) = credential else {
+        return Ok(None);
+    };
+    header(
+        "Basic",
+        &BASE64_STANDARD.encode(format!("{user}:{password}")),
+    )
+    .map(Some)
 }
 
 fn header(scheme: &str, secret: &str) -> Result<HeaderValue, RequestError> {

@@ -37,7 +37,11 @@ struct Login {
 
 /// Every configuration that exists, most specific first, and a warning for each unusable one.
 pub(super) fn load() -> (Vec<Config>, Vec<String>) {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable = |name| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     let at_home = |folder| env::home_dir().map(|home| home.join(folder));
     let podman = |folder: PathBuf| folder.join("containers/auth.json");
     let paths = [
@@ -46,7 +50,9 @@ pub(super) fn load() -> (Vec<Config>, Vec<String>) {
             .or_else(|| at_home(".docker"))
             .map(|folder| folder.join("config.json")),
         variable("XDG_RUNTIME_DIR").map(podman),
-        variable("XDG_CONFIG_HOME").or_else(|| at_home(".config")).map(podman),
+        variable("XDG_CONFIG_HOME")
+            .or_else(|| at_home(".config"))
+            .map(podman),
     ];
     let inline = env::var("DOCKER_AUTH_CONFIG").map(|json| ("DOCKER_AUTH_CONFIG".into(), Ok(json)));
     let files = paths.into_iter().flatten();
@@ -54,7 +60,10 @@ pub(super) fn load() -> (Vec<Config>, Vec<String>) {
 
     let (mut configs, mut warnings) = (Vec::new(), Vec::new());
     for (name, text) in inline.into_iter().chain(files) {
-        match text.as_deref().map(|text| text.trim_start_matches('\u{feff}').trim()) {
+        match text
+            .as_deref()
+            .map(|text| text.trim_start_matches('\u{feff}').trim())
+        {
             Ok("") => {}
             Ok(json) => match serde_json::from_str(json) {
                 Ok(config) => configs.push(config),
@@ -90,7 +99,9 @@ impl Config {
             let scope = scope(key).filter(|scope| wanted.starts_with(&format!("{scope}/")))?;
             Some((scope.len(), login.as_ref()?.credential()?))
         });
-        logins.max_by_key(|(length, _)| *length).map(|(_, credential)| credential)
+        logins
+            .max_by_key(|(length, _)| *length)
+            .map(|(_, credential)| credential)
     }
 }
 
@@ -115,10 +126,17 @@ impl Login {
             return Some(Credential::IdentityToken(self.identitytoken.clone()));
         }
         let pair = BASE64_STANDARD_NO_PAD.decode(self.auth.trim().trim_end_matches('='));
-        let pair = pair.ok().and_then(|pair| String::from_utf8(pair).ok()).unwrap_or_default();
-        let (user, password) = pair.split_once(':').unwrap_or((&self.username, &self.password));
-        (!password.is_empty())
-            .then(|| Credential::Password { user: user.into(), password: password.into() })
+        let pair = pair
+            .ok()
+            .and_then(|pair| String::from_utf8(pair).ok())
+            .unwrap_or_default();
+        let (user, password) = pair
+            .split_once(':')
+            .unwrap_or((&self.username, &self.password));
+        (!password.is_empty()).then(|| Credential::Password {
+            user: user.into(),
+            password: password.into(),
+        })
     }
 }
 

@@ -43,7 +43,11 @@ pub(super) struct Credentials {
 
 impl Credentials {
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, configs: OnceLock::new(), state: Mutex::default() }
+        Self {
+            timeout,
+            configs: OnceLock::new(),
+            state: Mutex::default(),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -76,21 +80,30 @@ impl Credentials {
             }
             return Some(credential);
         }
-        self.state().failed_hosts.extend(some_unusable.then(|| host.to_owned()));
+        self.state()
+            .failed_hosts
+            .extend(some_unusable.then(|| host.to_owned()));
         None
     }
 
     async fn ask_once(&self, name: &str, host: &str) -> Option<Credential> {
-        let cell = Arc::clone(self.state().asked.entry((name.into(), host.into())).or_default());
+        let cell = Arc::clone(
+            self.state()
+                .asked
+                .entry((name.into(), host.into()))
+                .or_default(),
+        );
         let ask = async || {
-            helper::ask(name, host, self.timeout).await.unwrap_or_else(|why| {
-                let mut state = self.state();
-                state.failed_hosts.insert(host.into());
-                state.warnings.insert(format!(
-                    "docker-credential-{name} {why}, so {host} is asked without its credentials"
-                ));
-                None
-            })
+            helper::ask(name, host, self.timeout)
+                .await
+                .unwrap_or_else(|why| {
+                    let mut state = self.state();
+                    state.failed_hosts.insert(host.into());
+                    state.warnings.insert(format!(
+                        "docker-credential-{name} {why}, so {host} is asked without its credentials"
+                    ));
+                    None
+                })
         };
         cell.get_or_init(ask).await.clone()
     }
@@ -110,7 +123,12 @@ impl Credentials {
     /// A server may repeat a secret in its complaint, and the complaint may have been cut short.
     pub(super) fn redact(&self, message: &str) -> String {
         let mut message = message.to_owned();
-        for secret in self.state().secrets.iter().filter(|secret| secret.len() >= 4) {
+        for secret in self
+            .state()
+            .secrets
+            .iter()
+            .filter(|secret| secret.len() >= 4)
+        {
             message = message.replace(secret, "***");
             let start = &secret[..secret.floor_char_boundary(12)];
             if let Some(at) = message.find(start).filter(|_| secret.len() > 12) {

@@ -29,21 +29,32 @@ pub(super) async fn ask(
     if name.contains(['/', '\\']) {
         return Err("is a path, not a name".into());
     }
-    let server = if host == DOCKER_HUB { "https://index.docker.io/v1/" } else { host };
+    let server = if host == DOCKER_HUB {
+        "https://index.docker.io/v1/"
+    } else {
+        host
+    };
     let (status, output) = tokio::time::timeout(timeout, run(name, server))
         .await
         .map_err(|_| format!("gave no answer in {timeout:?}"))?
         .map_err(|cause| format!("cannot be run: {cause}"))?;
     if !status.success() {
         let none = String::from_utf8_lossy(&output).contains("credentials not found");
-        return if none { Ok(None) } else { Err(format!("failed ({status})")) };
+        return if none {
+            Ok(None)
+        } else {
+            Err(format!("failed ({status})"))
+        };
     }
     let Output { username, secret } =
         serde_json::from_slice(&output).map_err(|_| "printed something other than a login")?;
     Ok(match username.as_str() {
         _ if secret.is_empty() => None,
         "<token>" => Some(Credential::IdentityToken(secret)),
-        _ => Some(Credential::Password { user: username, password: secret }),
+        _ => Some(Credential::Password {
+            user: username,
+            password: secret,
+        }),
     })
 }
 

@@ -37,9 +37,13 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(access: &Access) -> Result<Self, SetupError> {
         let plain_http = access.plain_http.iter().map(|host| {
-            normal_prefix(host).filter(|normal| !normal.contains('/')).ok_or_else(|| {
-                SetupError(format!("`{host}` is not a registry: --plain-http takes HOST[:PORT]"))
-            })
+            normal_prefix(host)
+                .filter(|normal| !normal.contains('/'))
+                .ok_or_else(|| {
+                    SetupError(format!(
+                        "`{host}` is not a registry: --plain-http takes HOST[:PORT]"
+                    ))
+                })
         });
         Ok(Self {
             transport: Transport::new(access)?,
@@ -110,7 +114,10 @@ impl Host {
             self.pace.wait_for_turn().await;
             let earlier = std::mem::replace(&mut last_sent, Instant::now());
             let attempt = self.attempt(read).await;
-            if attempt.as_ref().is_ok_and(|answer| matches!(answer.status.as_u16(), 200 | 404)) {
+            if attempt
+                .as_ref()
+                .is_ok_and(|answer| matches!(answer.status.as_u16(), 200 | 404))
+            {
                 self.pace.note_answer(read.endpoint);
             }
             let (why, retry_after, pause, is_free) = match accept(attempt) {
@@ -127,7 +134,12 @@ impl Host {
                     let is_busy = self.pace.has_answered_since(read.endpoint, earlier);
                     // Rate limits count by the second, so the first pause is about that long.
                     let pause = retry::pause(retries.saturating_add(2), retry_after);
-                    (why, retry_after, pause, is_busy && turned_away < MAX_THROTTLED)
+                    (
+                        why,
+                        retry_after,
+                        pause,
+                        is_busy && turned_away < MAX_THROTTLED,
+                    )
                 }
             };
             let may_retry = retries < self.shared.retries;
@@ -138,20 +150,30 @@ impl Host {
             };
             tracing::debug!("{}: trying again in {pause:.1?}", self.name);
             tokio::time::sleep(pause).await;
-            *(if is_free { &mut turned_away } else { &mut retries }) += 1;
+            *(if is_free {
+                &mut turned_away
+            } else {
+                &mut retries
+            }) += 1;
         }
     }
 
     /// One request, and one more if it turns out to need a login.
     async fn attempt(&self, read: &Read<'_>) -> Result<Response, RequestError> {
-        let sent = self.authenticator.authorization(read.repository, None).await?;
+        let sent = self
+            .authenticator
+            .authorization(read.repository, None)
+            .await?;
         let mut answer = self.send_with_login(read, sent.as_ref()).await?;
         let may_be_hidden = sent.is_none() && self.may_be_hidden(read.repository, &answer);
         if may_be_hidden {
             self.pinged.get_or_try_init(|| self.ping()).await?;
         }
         if self.learn(&answer) || may_be_hidden {
-            let renewed = self.authenticator.authorization(read.repository, sent.as_ref()).await?;
+            let renewed = self
+                .authenticator
+                .authorization(read.repository, sent.as_ref())
+                .await?;
             if renewed.is_some() {
                 answer = self.send_with_login(read, renewed.as_ref()).await?;
             }
@@ -168,7 +190,10 @@ impl Host {
             if read.is_search && answer.status == StatusCode::FORBIDDEN {
                 hint.push_str(&absent::forbidden_hint(&self.name));
             }
-            return Err(RequestError::Fatal(format!("{}. {hint}", answer.complaint())));
+            return Err(RequestError::Fatal(format!(
+                "{}. {hint}",
+                answer.complaint()
+            )));
         }
         Ok(answer)
     }
@@ -184,7 +209,10 @@ impl Host {
             |answer: &Response| answer.status == StatusCode::UNAUTHORIZED && self.is_own(answer);
         match password {
             Some(password) => {
-                self.authenticator.logins.send(password.as_bytes(), send, is_refusal).await
+                self.authenticator
+                    .logins
+                    .send(password.as_bytes(), send, is_refusal)
+                    .await
             }
             None => send().await,
         }
@@ -198,8 +226,10 @@ impl Host {
     }
 
     async fn ping(&self) -> Result<(), RequestError> {
-        let read =
-            Read { target: "/v2/".into(), ..Read::get("", Endpoint::Manifests, "", 1 << 20) };
+        let read = Read {
+            target: "/v2/".into(),
+            ..Read::get("", Endpoint::Manifests, "", 1 << 20)
+        };
         let answer = self.send(&read, None).await?;
         if self.learn(&answer) || answer.status == StatusCode::NOT_FOUND {
             return Ok(());
@@ -219,11 +249,16 @@ impl Host {
 
     /// Whether an answer is this host's, and not from wherever a redirect led.
     fn is_own(&self, answer: &Response) -> bool {
-        self.url(answer.url.scheme(), "/").is_ok_and(|own| own.origin() == answer.url.origin())
+        self.url(answer.url.scheme(), "/")
+            .is_ok_and(|own| own.origin() == answer.url.origin())
     }
 
     fn url(&self, scheme: &str, target: &str) -> Result<Url, RequestError> {
-        let host = if self.name == DOCKER_HUB { "registry-1.docker.io" } else { &self.name };
+        let host = if self.name == DOCKER_HUB {
+            "registry-1.docker.io"
+        } else {
+            &self.name
+        };
         Url::parse(&format!("{scheme}://{host}{target}"))
             .map_err(|cause| RequestError::Fatal(format!("it is not an address: {cause}")))
     }
@@ -235,7 +270,13 @@ impl Host {
     ) -> Result<Response, RequestError> {
         let over = async |scheme| {
             let (method, url) = (read.method.clone(), self.url(scheme, &read.target)?);
-            let request = Request { method, url, authorization, form: None, limit: read.limit };
+            let request = Request {
+                method,
+                url,
+                authorization,
+                form: None,
+                limit: read.limit,
+            };
             self.shared.transport.exchange(&request).await
         };
         if let Some(scheme) = self.scheme.get() {
@@ -244,7 +285,10 @@ impl Host {
         // Only on loopback, where there is no network to listen in, is the scheme found by trying.
         // A TLS server answers plain HTTP with a 400, or hangs up.
         let plain = over("http").await;
-        if plain.as_ref().is_ok_and(|answer| answer.status != StatusCode::BAD_REQUEST) {
+        if plain
+            .as_ref()
+            .is_ok_and(|answer| answer.status != StatusCode::BAD_REQUEST)
+        {
             self.scheme.get_or_init(|| "http");
             return plain;
         }
@@ -262,7 +306,11 @@ impl Host {
 }
 
 fn gave_up(why: &str, tries: u32, retry_after: Option<Duration>) -> String {
-    let tries = if tries > 1 { format!(", after {tries} tries") } else { String::new() };
+    let tries = if tries > 1 {
+        format!(", after {tries} tries")
+    } else {
+        String::new()
+    };
     let wait = retry_after.map(|wait| format!("; it asks for a wait of {}s", wait.as_secs()));
     format!("{why}{tries}{}", wait.unwrap_or_default())
 }

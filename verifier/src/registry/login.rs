@@ -47,7 +47,10 @@ impl Logins {
             Ok(answer)
         };
         let mut first = None;
-        login.tried.get_or_init(async || first = Some(attempt().await)).await;
+        login
+            .tried
+            .get_or_init(async || first = Some(attempt().await))
+            .await;
         match (first, login.verdict.get()) {
             (Some(result), _) => result,
             (None, Some(Verdict::Refused(refusal))) => Ok(refusal.clone()),

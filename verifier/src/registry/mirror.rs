@@ -16,7 +16,9 @@ pub struct Mirror {
 /// The normal spelling of a prefix.
 pub(crate) fn normal_prefix(prefix: &str) -> Option<String> {
     // Two segments keep Docker Hub's `library/` from being added.
-    let repository: Repository = format!("{}/x/x", prefix.trim_end_matches('/')).parse().ok()?;
+    let repository: Repository = format!("{}/x/x", prefix.trim_end_matches('/'))
+        .parse()
+        .ok()?;
     repository.as_str().strip_suffix("/x/x").map(String::from)
 }
 
@@ -25,8 +27,9 @@ impl FromStr for Mirror {
 
     fn from_str(text: &str) -> Result<Self, String> {
         const EXAMPLE: &str = "such as docker.io=mirror.example/hub";
-        let (from, to) =
-            text.split_once('=').ok_or(format!("a mirror is PREFIX=PREFIX, {EXAMPLE}"))?;
+        let (from, to) = text
+            .split_once('=')
+            .ok_or(format!("a mirror is PREFIX=PREFIX, {EXAMPLE}"))?;
         let normal = |prefix| {
             normal_prefix(prefix).ok_or(format!(
                 "each side is a registry and an optional path, with no scheme or tag, {EXAMPLE}"
@@ -39,7 +42,9 @@ impl FromStr for Mirror {
         };
         for (written, normal) in [(from, &mirror.from), (to, &mirror.to)] {
             if normal.starts_with("docker.io/") && !written.contains("docker.io") {
-                return Err(format!("`{written}` does not start with a registry, {EXAMPLE}"));
+                return Err(format!(
+                    "`{written}` does not start with a registry, {EXAMPLE}"
+                ));
             }
         }
         Ok(mirror)
@@ -91,7 +96,13 @@ mod tests {
 
     #[test]
     fn a_side_without_a_registry_is_refused() {
-        for bad in ["docker.io", "docker.io=", "docker.io=hub", "a.io=http://b.io", "*=b.io"] {
+        for bad in [
+            "docker.io",
+            "docker.io=",
+            "docker.io=hub",
+            "a.io=http://b.io",
+            "*=b.io",
+        ] {
             assert!(bad.parse::<Mirror>().is_err(), "{bad}");
         }
     }

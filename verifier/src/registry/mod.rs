@@ -55,14 +55,25 @@ struct Read<'a> {
 impl<'a> Read<'a> {
     fn get(repository: &'a str, endpoint: Endpoint, name: &str, limit: u64) -> Self {
         let target = format!("/v2/{repository}/{endpoint}/{name}");
-        Self { method: Method::GET, repository, target, limit, endpoint, is_search: false }
+        Self {
+            method: Method::GET,
+            repository,
+            target,
+            limit,
+            endpoint,
+            is_search: false,
+        }
     }
 }
 
 impl Registries {
     pub(crate) fn new(access: &Access) -> Result<Self, SetupError> {
         let shared = Arc::new(Shared::new(access)?);
-        Ok(Self { mirrors: access.mirrors.clone(), shared, hosts: Mutex::default() })
+        Ok(Self {
+            mirrors: access.mirrors.clone(),
+            shared,
+            hosts: Mutex::default(),
+        })
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
@@ -71,7 +82,9 @@ impl Registries {
 
     pub(crate) fn lacks_credentials(&self, at: &Repository) -> bool {
         let located = mirror::locate(&self.mirrors, at);
-        self.shared.credentials.failed_for(located.split('/').next().unwrap_or_default())
+        self.shared
+            .credentials
+            .failed_for(located.split('/').next().unwrap_or_default())
     }
 
     fn locate(&self, repository: &Repository) -> (Arc<Host>, String) {
@@ -92,8 +105,10 @@ impl Registries {
         tag: &Tag,
     ) -> Result<Option<Digest>, FetchError> {
         let (host, path) = self.locate(at);
-        let read =
-            Read { method: Method::HEAD, ..Read::get(&path, Endpoint::Manifests, tag.as_str(), 0) };
+        let read = Read {
+            method: Method::HEAD,
+            ..Read::get(&path, Endpoint::Manifests, tag.as_str(), 0)
+        };
         host.read(&read, |answer| match answer {
             Ok(answer) if answer.status == StatusCode::TOO_MANY_REQUESTS => Err(answer.error()),
             Ok(answer) if answer.status == StatusCode::OK => Ok(stated_digest(&answer)),
@@ -112,7 +127,10 @@ impl Registries {
             return Ok(fetched);
         }
         // Nothing says what the tag's bytes should hash to, so the registry must know that hash.
-        match (self.fetch_manifest(at, Name::Digest(&fetched.digest)).await, stated) {
+        match (
+            self.fetch_manifest(at, Name::Digest(&fetched.digest)).await,
+            stated,
+        ) {
             (Ok((confirmed, _)), _) => Ok(confirmed),
             (Err(FetchError::Absent(_)), Some(other)) => Err(FetchError::Unsupported(format!(
                 "its registry knows it only as {other:.19}, and only a SHA-256 digest can be signed"
@@ -131,20 +149,34 @@ impl Registries {
     ) -> Result<(Fetched, Option<Digest>), FetchError> {
         let (host, path) = self.locate(at);
         let read = Read::get(&path, Endpoint::Manifests, name.as_str(), MAX_MANIFEST);
-        let read = Read { is_search: name.is_evidence_tag(), ..read };
+        let read = Read {
+            is_search: name.is_evidence_tag(),
+            ..read
+        };
         host.read(&read, |answer| {
             let answer = answer?.success()?;
             // Docker's first format is signed in place, and so never hashes to its own digest.
-            if answer.header("content-type").is_some_and(|kind| kind.starts_with(SCHEMA_1)) {
+            if answer
+                .header("content-type")
+                .is_some_and(|kind| kind.starts_with(SCHEMA_1))
+            {
                 return Err(RequestError::Unsupported(OLD_SCHEMA.into()));
             }
             let stated = match name {
                 Name::Digest(digest) => Some(digest.clone()),
                 Name::Tag(_) => stated_digest(&answer),
             };
-            let expected = stated.as_ref().filter(|digest| digest.sha256_hex().is_some());
+            let expected = stated
+                .as_ref()
+                .filter(|digest| digest.sha256_hex().is_some());
             let digest = hashed(&answer.body, expected)?;
-            Ok((Fetched { digest, bytes: answer.body }, stated))
+            Ok((
+                Fetched {
+                    digest,
+                    bytes: answer.body,
+                },
+                stated,
+            ))
         })
         .await
     }
@@ -156,10 +188,13 @@ impl Registries {
         size: u64,
     ) -> Result<Vec<u8>, FetchError> {
         let (host, path) = self.locate(at);
-        host.read(&Read::get(&path, Endpoint::Blobs, digest.as_str(), size), |answer| {
-            let body = answer?.success()?.body;
-            hashed(&body, Some(digest)).map(|_| body)
-        })
+        host.read(
+            &Read::get(&path, Endpoint::Blobs, digest.as_str(), size),
+            |answer| {
+                let body = answer?.success()?.body;
+                hashed(&body, Some(digest)).map(|_| body)
+            },
+        )
         .await
     }
 
@@ -170,14 +205,24 @@ impl Registries {
     ) -> Result<Vec<Descriptor>, FetchError> {
         let (host, path) = self.locate(at);
         let first = Read::get(&path, Endpoint::Referrers, subject.as_str(), MAX_MANIFEST);
-        let mut read = Read { is_search: true, ..first };
+        let mut read = Read {
+            is_search: true,
+            ..first
+        };
         let mut listed = Vec::new();
         for page in 0..MAX_PAGES {
-            let (descriptors, next) =
-                host.read(&read, |answer| referrers_page(answer?, page == 0)).await?;
+            let (descriptors, next) = host
+                .read(&read, |answer| referrers_page(answer?, page == 0))
+                .await?;
             listed.extend(descriptors);
             match next {
-                Some(next) => read = Read { target: next, is_search: false, ..read },
+                Some(next) => {
+                    read = Read {
+                        target: next,
+                        is_search: false,
+                        ..read
+                    }
+                }
                 None => return Ok(listed),
             }
             if listed.len() > MAX_REFERRERS {
@@ -198,31 +243,55 @@ fn referrers_page(
     if matches!(answer.status.as_u16(), 400 | 404 | 405 | 406 | 501) {
         let cut_short =
             || RequestError::Fatal(format!("a later page failed: {}", answer.complaint()));
-        return if first { Ok((Vec::new(), None)) } else { Err(cut_short()) };
+        return if first {
+            Ok((Vec::new(), None))
+        } else {
+            Err(cut_short())
+        };
     }
     let answer = answer.success()?;
-    let index = Manifest::parse(&answer.body).ok().filter(Manifest::is_index);
+    let index = Manifest::parse(&answer.body)
+        .ok()
+        .filter(Manifest::is_index);
     let index = index.ok_or_else(|| {
-        let hint = if answer.is_html() { absent::HTML_HINT } else { "" };
+        let hint = if answer.is_html() {
+            absent::HTML_HINT
+        } else {
+            ""
+        };
         RequestError::transient(format!("the answer is not a list of referrers{hint}"))
     })?;
     let links = answer.headers.get_all(header::LINK);
-    let Some(link) = links.iter().filter_map(|link| link.to_str().ok()).find_map(next_link) else {
+    let Some(link) = links
+        .iter()
+        .filter_map(|link| link.to_str().ok())
+        .find_map(next_link)
+    else {
         return Ok((index.manifests, None));
     };
     // Only the path is followed, so the credentials stay with the host that they belong to.
-    let next =
-        answer.url.join(link).map_err(|_| RequestError::Fatal("its Link is malformed".into()))?;
-    let query = next.query().map_or(String::new(), |query| format!("?{query}"));
+    let next = answer
+        .url
+        .join(link)
+        .map_err(|_| RequestError::Fatal("its Link is malformed".into()))?;
+    let query = next
+        .query()
+        .map_or(String::new(), |query| format!("?{query}"));
     Ok((index.manifests, Some(format!("{}{query}", next.path()))))
 }
 
 /// The target of `rel="next"` in a `Link` header (RFC 8288).
 fn next_link(header: &str) -> Option<&str> {
-    header.split('<').filter_map(|link| link.split_once('>')).find_map(|(target, parameters)| {
-        let is_next = |part: &str| part.replace(['"', ' '], "").eq_ignore_ascii_case("rel=next");
-        parameters.split([';', ',']).any(is_next).then_some(target)
-    })
+    header
+        .split('<')
+        .filter_map(|link| link.split_once('>'))
+        .find_map(|(target, parameters)| {
+            let is_next = |part: &str| {
+                part.replace(['"', ' '], "")
+                    .eq_ignore_ascii_case("rel=next")
+            };
+            parameters.split([';', ',']).any(is_next).then_some(target)
+        })
 }
 
 fn stated_digest(answer: &Response) -> Option<Digest> {

@@ -71,10 +71,17 @@ impl Pace {
 
     pub(super) fn note_answer(&self, endpoint: Endpoint) {
         let mut state = locked(&self.state);
-        state.endpoints[endpoint as usize] = Health { has_answered: true, failures_in_a_row: 0 };
+        state.endpoints[endpoint as usize] = Health {
+            has_answered: true,
+            failures_in_a_row: 0,
+        };
         state.last_answer = Some(Instant::now());
         let narrower = state.gap.mul_f64(0.95);
-        state.gap = if narrower < FIRST_GAP / 10 { Duration::ZERO } else { narrower };
+        state.gap = if narrower < FIRST_GAP / 10 {
+            Duration::ZERO
+        } else {
+            narrower
+        };
     }
 
     /// Notes a 429 for a request that left at `sent`.

@@ -14,9 +14,15 @@ pub(super) enum RequestError {
     /// The registry says that there is no such thing.
     Absent(String),
     /// Another attempt may succeed.
-    Transient { why: String, retry_after: Option<Duration> },
+    Transient {
+        why: String,
+        retry_after: Option<Duration>,
+    },
     /// A 429: another attempt may succeed, if fewer are made.
-    Throttled { why: String, retry_after: Option<Duration> },
+    Throttled {
+        why: String,
+        retry_after: Option<Duration>,
+    },
     /// Another attempt would end the same way, until a setting changes.
     Fatal(String),
     /// What is there can never be verified.
@@ -25,18 +31,23 @@ pub(super) enum RequestError {
 
 impl RequestError {
     pub(super) fn transient(why: impl Into<String>) -> Self {
-        Self::Transient { why: why.into(), retry_after: None }
+        Self::Transient {
+            why: why.into(),
+            retry_after: None,
+        }
     }
 
     pub(super) fn map(self, reword: impl FnOnce(String) -> String) -> Self {
         match self {
             Self::Absent(why) => Self::Absent(reword(why)),
-            Self::Transient { why, retry_after } => {
-                Self::Transient { why: reword(why), retry_after }
-            }
-            Self::Throttled { why, retry_after } => {
-                Self::Throttled { why: reword(why), retry_after }
-            }
+            Self::Transient { why, retry_after } => Self::Transient {
+                why: reword(why),
+                retry_after,
+            },
+            Self::Throttled { why, retry_after } => Self::Throttled {
+                why: reword(why),
+                retry_after,
+            },
             Self::Fatal(why) => Self::Fatal(reword(why)),
             Self::Unsupported(why) => Self::Unsupported(reword(why)),
         }
@@ -82,7 +93,10 @@ mod tests {
     fn pauses_grow_and_are_never_shorter_than_the_registry_asked() {
         assert!(pause(0, None) < pause(2, None));
         assert!(pause(u32::MAX, None) <= Some(LONGEST_PAUSE));
-        assert_eq!(pause(0, Some(Duration::from_secs(5))), Some(Duration::from_secs(5)));
+        assert_eq!(
+            pause(0, Some(Duration::from_secs(5))),
+            Some(Duration::from_secs(5))
+        );
         assert_eq!(pause(0, Some(Duration::from_secs(3600))), None);
     }
 }

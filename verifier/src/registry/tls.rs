@@ -21,7 +21,9 @@ pub(super) fn read_certificates(
     for path in paths {
         let blocks = pem::parse_many(read_text(path)?).unwrap_or_default();
         let before = all.len();
-        let certificates = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
+        let certificates = blocks
+            .into_iter()
+            .filter(|block| block.tag() == "CERTIFICATE");
         all.extend(certificates.map(|block| CertificateDer::from(block.into_contents())));
         if all.len() == before {
             return Err(SetupError::file(path, "it holds no PEM certificate"));
@@ -39,7 +41,10 @@ pub(super) fn config(named: &[CertificateDer<'static>]) -> Result<ClientConfig, 
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(NamedOrUsual { named: named.to_vec(), usual }))
+        .with_custom_certificate_verifier(Arc::new(NamedOrUsual {
+            named: named.to_vec(),
+            usual,
+        }))
         .with_no_client_auth();
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(config)
@@ -61,7 +66,9 @@ impl ServerCertVerifier for NamedOrUsual {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if !self.named.contains(presented) {
-            return self.usual.verify_server_cert(presented, intermediates, server, ocsp, now);
+            return self
+                .usual
+                .verify_server_cert(presented, intermediates, server, ocsp, now);
         }
         // It must still be for this host, or one registry could pose as any other.
         rustls::client::verify_server_name(&presented.try_into()?, server)?;
@@ -81,7 +88,8 @@ impl ServerCertVerifier for NamedOrUsual {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        self.usual
+            .verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -90,7 +98,8 @@ impl ServerCertVerifier for NamedOrUsual {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        self.usual
+            .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -49,7 +49,11 @@ impl Response {
     }
 
     pub(super) fn success(self) -> Result<Self, RequestError> {
-        if self.status == StatusCode::OK { Ok(self) } else { Err(self.error()) }
+        if self.status == StatusCode::OK {
+            Ok(self)
+        } else {
+            Err(self.error())
+        }
     }
 
     pub(super) fn error(&self) -> RequestError {
@@ -118,7 +122,11 @@ impl Transport {
                 .user_agent(concat!("preclear/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none());
             // A proxy's loopback is not ours. Docker makes the same exception.
-            let builder = if loopback { builder.no_proxy() } else { builder };
+            let builder = if loopback {
+                builder.no_proxy()
+            } else {
+                builder
+            };
             let builder = if loopback && plain {
                 builder.tls_certs_only([])
             } else if self.authorities.is_empty() {
@@ -128,14 +136,17 @@ impl Transport {
             };
             builder.build().map_err(root_cause)
         });
-        made.as_ref().map_err(|cause| RequestError::Fatal(format!("TLS cannot be set up: {cause}")))
+        made.as_ref()
+            .map_err(|cause| RequestError::Fatal(format!("TLS cannot be set up: {cause}")))
     }
 
     pub(super) async fn exchange(&self, request: &Request<'_>) -> Result<Response, RequestError> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let at_home = url.origin() == request.url.origin();
-            let mut builder = self.client(&url)?.request(request.method.clone(), url.clone());
+            let mut builder = self
+                .client(&url)?
+                .request(request.method.clone(), url.clone());
             builder = builder.header(header::ACCEPT, ACCEPT);
             if let Some(authorization) = request.authorization.filter(|_| at_home) {
                 builder = builder.header(header::AUTHORIZATION, authorization);
@@ -153,7 +164,9 @@ impl Transport {
                 None => return self.receive(response, url, request.limit).await,
             }
         }
-        Err(RequestError::Fatal(format!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(RequestError::Fatal(format!(
+            "it redirects more than {MAX_REDIRECTS} times"
+        )))
     }
 
     async fn receive(
@@ -179,7 +192,12 @@ impl Transport {
                 return Err(RequestError::transient("the answer is arriving too slowly"));
             }
         }
-        Ok(Response { url, status, headers: std::mem::take(response.headers_mut()), body })
+        Ok(Response {
+            url,
+            status,
+            headers: std::mem::take(response.headers_mut()),
+            body,
+        })
     }
 
     async fn in_time<T>(
@@ -197,7 +215,10 @@ impl Transport {
                 ),
                 cause => RequestError::transient(cause),
             }),
-            Err(_) => Err(RequestError::transient(format!("no answer in {:?}", self.timeout))),
+            Err(_) => Err(RequestError::transient(format!(
+                "no answer in {:?}",
+                self.timeout
+            ))),
         }
     }
 }
@@ -214,9 +235,17 @@ fn log_request(
     match response {
         Ok(response) => {
             let status = response.status().as_u16();
-            tracing::debug!("{method} {}{}: {status} in {elapsed} ms", origin(), url.path());
+            tracing::debug!(
+                "{method} {}{}: {status} in {elapsed} ms",
+                origin(),
+                url.path()
+            );
         }
-        Err(_) => tracing::debug!("{method} {}{}: failed in {elapsed} ms", origin(), url.path()),
+        Err(_) => tracing::debug!(
+            "{method} {}{}: failed in {elapsed} ms",
+            origin(),
+            url.path()
+        ),
     }
 }
 
@@ -224,7 +253,9 @@ fn log_request(
 /// machine to a service on it.
 pub(super) fn follow(from: &Url, to: &str) -> Result<Url, RequestError> {
     let refuse = |why: &str| Err(RequestError::Fatal(format!("it refers us to {why}")));
-    let Ok(mut url) = from.join(to) else { return refuse("a malformed address") };
+    let Ok(mut url) = from.join(to) else {
+        return refuse("a malformed address");
+    };
     if is_loopback(&url) && !is_loopback(from) {
         return refuse("this machine's loopback");
     }
@@ -239,8 +270,10 @@ pub(super) fn follow(from: &Url, to: &str) -> Result<Url, RequestError> {
 
 pub(super) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
-    let address =
-        host.trim_matches(['[', ']']).parse::<IpAddr>().map(|address| address.to_canonical());
+    let address = host
+        .trim_matches(['[', ']'])
+        .parse::<IpAddr>()
+        .map(|address| address.to_canonical());
     host == "localhost"
         || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
@@ -260,11 +293,17 @@ mod tests {
     fn a_server_cannot_send_us_off_tls_or_onto_loopback() {
         let allowed = |from: &str, to| follow(&from.parse().unwrap(), to).is_ok();
         assert!(allowed("https://a.example/v2/", "https://cdn.example/blob"));
-        assert!(allowed("http://127.0.0.1:1/v2/", "http://localhost:2/token"));
+        assert!(allowed(
+            "http://127.0.0.1:1/v2/",
+            "http://localhost:2/token"
+        ));
         assert!(allowed("http://a.example/v2/", "/token"));
         assert!(!allowed("https://a.example/v2/", "http://a.example/token"));
         assert!(!allowed("http://127.0.0.1:1/v2/", "http://a.example/token"));
-        assert!(!allowed("https://a.example/v2/", "https://[::ffff:127.0.0.1]/"));
+        assert!(!allowed(
+            "https://a.example/v2/",
+            "https://[::ffff:127.0.0.1]/"
+        ));
         assert!(!allowed("https://a.example/v2/", "file:///token"));
     }
 }

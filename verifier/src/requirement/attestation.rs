@@ -62,7 +62,9 @@ impl<'a> Check<'a> {
         if evidence.claim.predicate_type != self.wanted.predicate_type {
             return None;
         }
-        let authorship = self.signers.behind(&evidence.label, &evidence.envelope, digest);
+        let authorship = self
+            .signers
+            .behind(&evidence.label, &evidence.envelope, digest);
         let matters =
             !authorship.signatures.is_empty() || authorship.certainty >= Certainty::Unproven;
         let contents = matters.then(|| self.read(evidence.envelope.payload(), digest));
@@ -75,8 +77,11 @@ impl<'a> Check<'a> {
     }
 
     fn read(&self, payload: &[u8], digest: &Digest) -> Contents {
-        let mut contents =
-            Contents { statement: Some(Digest::of(payload)), stated_time: None, condition: Ok(()) };
+        let mut contents = Contents {
+            statement: Some(Digest::of(payload)),
+            stated_time: None,
+            condition: Ok(()),
+        };
         if self.wanted.time_from.is_none() && self.wanted.condition.is_none() {
             return contents;
         }
@@ -98,7 +103,11 @@ impl<'a> Check<'a> {
     /// Only `where` makes an attestation a verdict. Without one, a newer could change nothing.
     fn assess_obscure(&self, digest: &Digest, obscure: &Obscure) -> Option<Assessment<'a>> {
         self.wanted.condition.as_ref()?;
-        if obscure.stated_type.as_ref().is_some_and(|kind| *kind != self.wanted.predicate_type) {
+        if obscure
+            .stated_type
+            .as_ref()
+            .is_some_and(|kind| *kind != self.wanted.predicate_type)
+        {
             return None;
         }
         if let Some(envelope) = &obscure.envelope {
@@ -113,7 +122,11 @@ impl<'a> Check<'a> {
             wanted: self.wanted,
             label: obscure.label.clone(),
             authorship: Authorship::nobody(Certainty::Unjudged),
-            contents: Some(Contents { statement: None, stated_time: None, condition }),
+            contents: Some(Contents {
+                statement: None,
+                stated_time: None,
+                condition,
+            }),
         })
     }
 
@@ -145,23 +158,33 @@ impl<'a> Check<'a> {
         let kind = &self.wanted.predicate_type;
         let assessments = self.assessments(found);
         let mut reasons = Reasons::default();
-        assessments.iter().for_each(|assessment| reasons.note(&assessment.authorship));
+        assessments
+            .iter()
+            .for_each(|assessment| reasons.note(&assessment.authorship));
         let (trusted, unproven) = sort(&assessments);
         if trusted.is_empty() {
             let names = self.signers.names();
             let summary = format!("it has no attestation of type {kind} from {names}");
             return Err(reasons.refuse(summary, found));
         }
-        let newest = trusted.iter().filter_map(|statement| statement.time().ok()).max();
+        let newest = trusted
+            .iter()
+            .filter_map(|statement| statement.time().ok())
+            .max();
         let mut passed = Vec::new();
         let mut failures = Vec::new();
         for statement in &trusted {
             let label = statement.label;
             if let Some(time) = statement.time().ok().filter(|time| Some(*time) < newest) {
-                reasons.lines.push(format!("{label}, of {time}, is superseded by a newer one"));
+                reasons
+                    .lines
+                    .push(format!("{label}, of {time}, is superseded by a newer one"));
                 continue;
             }
-            match self.check_age(statement).and(statement.contents.condition.clone()) {
+            match self
+                .check_age(statement)
+                .and(statement.contents.condition.clone())
+            {
                 Ok(()) => passed.push(statement),
                 Err(failure) => failures.push((label.to_owned(), failure)),
             }
@@ -180,19 +203,32 @@ impl<'a> Check<'a> {
                 .map(|(signer, signature)| self.ground(signer, signature))
                 .collect());
         }
-        let lines = failures.iter().map(|(label, failure)| format!("{label}: {failure}"));
-        if failures.iter().all(|(_, failure)| matches!(failure, Failure::OverBudget(_))) {
+        let lines = failures
+            .iter()
+            .map(|(label, failure)| format!("{label}: {failure}"));
+        if failures
+            .iter()
+            .all(|(_, failure)| matches!(failure, Failure::OverBudget(_)))
+        {
             return Err(Problem::unknown(Vec::from_iter(lines).join("; ")));
         }
         let outvoted = passed.iter().map(|statement| {
-            format!("{} passes, but is not known to be newer, so all must pass", statement.label)
+            format!(
+                "{} passes, but is not known to be newer, so all must pass",
+                statement.label
+            )
         });
         reasons.lines.splice(0..0, lines.chain(outvoted));
-        Err(reasons.refuse(format!("its attestation of type {kind} does not pass"), found))
+        Err(reasons.refuse(
+            format!("its attestation of type {kind} does not pass"),
+            found,
+        ))
     }
 
     fn check_age(&self, statement: &Trusted<'_>) -> Result<(), Failure> {
-        let Some(limit) = self.wanted.max_age else { return Ok(()) };
+        let Some(limit) = self.wanted.max_age else {
+            return Ok(());
+        };
         let why = match statement.time() {
             Ok(time) if self.signers.now.duration_since(time) <= limit => return Ok(()),
             Ok(time) => format!("it dates from {time}, which is older than `maxAge` allows"),
@@ -215,12 +251,22 @@ fn sort<'a>(
 ) -> (Vec<Trusted<'a>>, Vec<(&'a str, &'a Contents)>) {
     let mut trusted = BTreeMap::new();
     let mut unproven = Vec::new();
-    for Assessment { label, authorship, contents, .. } in assessments {
+    for Assessment {
+        label,
+        authorship,
+        contents,
+        ..
+    } in assessments
+    {
         let Some(contents) = contents else { continue };
         if authorship.signatures.is_empty() {
             unproven.push((label.as_str(), contents));
         } else {
-            let first = Trusted { label, contents, signatures: Vec::new() };
+            let first = Trusted {
+                label,
+                contents,
+                signatures: Vec::new(),
+            };
             let statement = trusted.entry(&contents.statement).or_insert(first);
             statement.signatures.extend(&authorship.signatures);
         }
@@ -241,7 +287,9 @@ impl Trusted<'_> {
         let mut earliest: BTreeMap<&[u8], Timestamp> = BTreeMap::new();
         for (_, signature) in &self.signatures {
             if let Some(time) = signature.time {
-                let known = earliest.entry(signature.signing_key.as_bytes()).or_insert(time);
+                let known = earliest
+                    .entry(signature.signing_key.as_bytes())
+                    .or_insert(time);
                 *known = time.min(*known);
             }
         }

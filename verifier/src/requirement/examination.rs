@@ -22,33 +22,60 @@ pub(crate) async fn examine(
     run: &Run,
     candidate: &Candidate<'_>,
 ) -> Result<Vec<Result<Verified, Problem>>, Problem> {
-    let Candidate { repository, digest, via, demands } = candidate;
+    let Candidate {
+        repository,
+        digest,
+        via,
+        demands,
+    } = candidate;
     let image = run.images.get(repository, Name::Digest(digest)).await?;
     let mut checks: Vec<Check<'_>> = Vec::new();
     for demand in demands {
         for alternative in demand.alternatives() {
             for wanted in &alternative.attestations {
-                let signers =
-                    Signers { all: &wanted.signed_by, trust: demand.trust, now: run.now() };
-                if !checks.iter().any(|check| std::ptr::eq(check.wanted, wanted)) {
-                    checks.push(Check { alternative, wanted, signers, repository });
+                let signers = Signers {
+                    all: &wanted.signed_by,
+                    trust: demand.trust,
+                    now: run.now(),
+                };
+                if !checks
+                    .iter()
+                    .any(|check| std::ptr::eq(check.wanted, wanted))
+                {
+                    checks.push(Check {
+                        alternative,
+                        wanted,
+                        signers,
+                        repository,
+                    });
                 }
             }
         }
     }
     let assess = |digest: &Digest, found: &Attestation<'_>| {
-        checks.iter().filter_map(|check| check.assess(digest, found)).collect()
+        checks
+            .iter()
+            .filter_map(|check| check.assess(digest, found))
+            .collect()
     };
     let mut signers = demands.iter().flat_map(|demand| demand.signers());
     let search = Search {
         store: &run.images.store,
         memory: &run.memory,
-        predicate_types: checks.iter().map(|check| check.wanted.predicate_type.as_str()).collect(),
+        predicate_types: checks
+            .iter()
+            .map(|check| check.wanted.predicate_type.as_str())
+            .collect(),
         wants_notation: signers.any(|signer| matches!(signer.method(), SigningMethod::Notation(_))),
         assess: &assess,
     };
-    let mut examination =
-        Examination { run, repository, checks: &checks, search, found: BTreeMap::new() };
+    let mut examination = Examination {
+        run,
+        repository,
+        checks: &checks,
+        search,
+        found: BTreeMap::new(),
+    };
     let mut answers = Vec::new();
     for demand in demands {
         let evidence = examination.of_image_or_indexes(&image, via, *demand).await;
@@ -91,16 +118,25 @@ impl Examination<'_, '_> {
                 Err(problem) => problems.push(problem.about(&format!("its index {index}"))),
             }
         }
-        self.of_all_rules(image, demand, Role::Candidate).await.map_err(|problem| {
-            problems.push(problem);
-            Problem::of_all("neither it nor its index passes", problems)
-        })
+        self.of_all_rules(image, demand, Role::Candidate)
+            .await
+            .map_err(|problem| {
+                problems.push(problem);
+                Problem::of_all("neither it nor its index passes", problems)
+            })
     }
 
     /// Anyone can name an index. Only the index's own bytes show that it holds the image.
     async fn index_of(&self, image: &Image, index: &Digest) -> Result<Arc<Image>, Problem> {
-        let index = self.run.images.get(self.repository, Name::Digest(index)).await?;
-        let is_listed = index.children.iter().any(|child| child.digest == image.digest.as_str());
+        let index = self
+            .run
+            .images
+            .get(self.repository, Name::Digest(index))
+            .await?;
+        let is_listed = index
+            .children
+            .iter()
+            .any(|child| child.digest == image.digest.as_str());
         if is_listed || index.digest == image.digest {
             return Ok(index);
         }
@@ -109,7 +145,12 @@ impl Examination<'_, '_> {
 
     async fn of_all_rules(&mut self, image: &Image, demand: Demand<'_>, role: Role) -> Outcome {
         let mut outcomes = Vec::new();
-        for rule in demand.requirements.rules().iter().filter(|rule| !rule.evidence.is_empty()) {
+        for rule in demand
+            .requirements
+            .rules()
+            .iter()
+            .filter(|rule| !rule.evidence.is_empty())
+        {
             let mut outcome = self.of_rule(&image.digest, rule, demand.trust).await;
             if let Err(problem) = &mut outcome {
                 add_hints(problem, image, rule, role);
@@ -132,7 +173,10 @@ impl Examination<'_, '_> {
         let mut outcomes = Vec::new();
         for child in index.runnable_children()? {
             let mut outcome = self.of_rule(&child, rule, trust).await;
-            outcome.iter_mut().flatten().for_each(|ground| ground.child = Some(child.clone()));
+            outcome
+                .iter_mut()
+                .flatten()
+                .for_each(|ground| ground.child = Some(child.clone()));
             outcomes.push(outcome.map_err(|problem| problem.about(&index.name_of(&child))));
         }
         all_of(outcomes)
@@ -155,17 +199,28 @@ impl Examination<'_, '_> {
         wanted: &Evidence,
         trust: &Trust,
     ) -> Outcome {
-        let kept_in = wanted.signature_repository.as_ref().unwrap_or(self.repository);
+        let kept_in = wanted
+            .signature_repository
+            .as_ref()
+            .unwrap_or(self.repository);
         let found = self.found.entry((kept_in.clone(), digest.clone()));
         let found = found.or_insert_with(|| EvidenceSet::new(kept_in.clone(), digest.clone()));
         let sightings = &self.run.sightings;
         let mut outcomes = Vec::new();
         if wanted.threshold > 0 {
-            let signers = Signers { all: &wanted.signed_by, trust, now: self.run.now() };
+            let signers = Signers {
+                all: &wanted.signed_by,
+                trust,
+                now: self.run.now(),
+            };
             outcomes.push(signature::check(wanted, signers, found, &self.search).await);
             sightings.note(self.repository, Ground::IMAGE, !found.signatures.is_empty());
         }
-        for check in self.checks.iter().filter(|check| std::ptr::eq(check.alternative, wanted)) {
+        for check in self
+            .checks
+            .iter()
+            .filter(|check| std::ptr::eq(check.alternative, wanted))
+        {
             outcomes.push(check.run(found, &self.search).await);
             let is_there = !check.assessments(found).is_empty();
             sightings.note(self.repository, &check.wanted.predicate_type, is_there);
@@ -176,7 +231,9 @@ impl Examination<'_, '_> {
             && kept_in != self.repository
             && self.search.store.lacks_credentials(kept_in)
         {
-            return Err(Problem::unknown(format!("{kept_in} was asked without credentials")));
+            return Err(Problem::unknown(format!(
+                "{kept_in} was asked without credentials"
+            )));
         }
         outcome
     }

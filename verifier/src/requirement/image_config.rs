@@ -21,12 +21,20 @@ pub(super) async fn check(
     image: &Image,
     demand: Demand<'_>,
 ) -> Result<Vec<Ground>, Problem> {
-    let grounds = Vec::from_iter(demand.requirements.image_configs().map(Ground::image_config));
+    let grounds = Vec::from_iter(
+        demand
+            .requirements
+            .image_configs()
+            .map(Ground::image_config),
+    );
     if grounds.is_empty() {
         return Ok(grounds);
     }
-    let mut pending =
-        if image.is_index() { image.runnable_children()? } else { vec![image.digest.clone()] };
+    let mut pending = if image.is_index() {
+        image.runnable_children()?
+    } else {
+        vec![image.digest.clone()]
+    };
     let mut visited = BTreeSet::new();
     let mut problems = Vec::new();
     while let Some(digest) = pending.pop() {
@@ -34,7 +42,9 @@ pub(super) async fn check(
             continue;
         }
         if visited.len() > MAX_CHILDREN {
-            return Err(Problem::refused(format!("it holds over {MAX_CHILDREN} images")));
+            return Err(Problem::refused(format!(
+                "it holds over {MAX_CHILDREN} images"
+            )));
         }
         match check_one(run, repository, &digest, demand).await {
             Ok(children) => pending.extend(children),
@@ -63,7 +73,9 @@ async fn check_one(
     let now = run.now();
     let mut problems = Vec::new();
     for rule in demand.requirements.rules() {
-        let Some(wanted) = &rule.checks.image_config else { continue };
+        let Some(wanted) = &rule.checks.image_config else {
+            continue;
+        };
         let too_old = wanted.max_age.and_then(|limit| {
             let why = match time_in(&config["created"], &[], "config.created", now) {
                 Ok(time) if now.duration_since(time) <= limit => return None,
@@ -99,14 +111,25 @@ async fn read_config(
     let listed = listed.and_then(|config| Some((config.sha256()?, config.size.try_into().ok()?)));
     let (digest, size) = listed.ok_or_else(|| Problem::refused("it has no config file"))?;
     if size > MAX_MANIFEST {
-        return Err(Problem::refused(format!("its config is over {} MiB", MAX_MANIFEST >> 20)));
+        return Err(Problem::refused(format!(
+            "its config is over {} MiB",
+            MAX_MANIFEST >> 20
+        )));
     }
     // A registry keeps the blobs of a manifest that it has, so a 404 is a fault too.
-    let bytes = run.images.store.blob(repository, &digest, size).await.map_err(Problem::unknown)?;
+    let bytes = run
+        .images
+        .store
+        .blob(repository, &digest, size)
+        .await
+        .map_err(Problem::unknown)?;
     let config = serde_json::from_slice(&bytes)
         .map_err(|cause| Problem::refused(format!("its config is not JSON: {}", shown(cause))))?;
     match ambiguous_field(&config) {
-        Some(name) => Err(Problem::refused(format!("its config spells {:?} oddly", shown(name)))),
+        Some(name) => Err(Problem::refused(format!(
+            "its config spells {:?} oddly",
+            shown(name)
+        ))),
         None => Ok(config),
     }
 }
@@ -114,7 +137,14 @@ async fn read_config(
 /// Runtimes are written in Go, which matches field names in any case and lets the last one win. So
 /// `"User": "app", "user": "root"` would pass a condition on `User`, and run as root.
 fn ambiguous_field(config: &Value) -> Option<&str> {
-    const OUTER: [&str; 6] = ["config", "created", "os", "architecture", "history", "rootfs"];
+    const OUTER: [&str; 6] = [
+        "config",
+        "created",
+        "os",
+        "architecture",
+        "history",
+        "rootfs",
+    ];
     const INNER: [&str; 9] = [
         "User",
         "Env",
@@ -127,12 +157,12 @@ fn ambiguous_field(config: &Value) -> Option<&str> {
         "StopSignal",
     ];
     let folded = |name: &str| name.to_uppercase().to_lowercase();
-    [(config, &OUTER[..]), (&config["config"], &INNER[..])].into_iter().find_map(
-        |(object, known)| {
+    [(config, &OUTER[..]), (&config["config"], &INNER[..])]
+        .into_iter()
+        .find_map(|(object, known)| {
             let is_odd = |name: &&str| {
                 !known.contains(name) && known.iter().any(|proper| folded(proper) == folded(name))
             };
             object.as_object()?.keys().map(String::as_str).find(is_odd)
-        },
-    )
+        })
 }

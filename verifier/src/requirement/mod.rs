@@ -37,16 +37,24 @@ pub struct Demand<'a> {
 impl<'a> Demand<'a> {
     /// Every set of evidence that any of its rules would accept.
     pub(crate) fn alternatives(self) -> impl Iterator<Item = &'a Evidence> {
-        self.requirements.rules().iter().flat_map(|rule| &rule.evidence)
+        self.requirements
+            .rules()
+            .iter()
+            .flat_map(|rule| &rule.evidence)
     }
 
     /// Every signer that its rules name, some of them more than once.
     pub(crate) fn signers(self) -> impl Iterator<Item = &'a Signer> {
         let of_alternative = |evidence: &'a Evidence| {
-            let attesters = evidence.attestations.iter().flat_map(|wanted| &wanted.signed_by);
+            let attesters = evidence
+                .attestations
+                .iter()
+                .flat_map(|wanted| &wanted.signed_by);
             evidence.signed_by.iter().chain(attesters)
         };
-        self.alternatives().flat_map(of_alternative).map(AsRef::as_ref)
+        self.alternatives()
+            .flat_map(of_alternative)
+            .map(AsRef::as_ref)
     }
 }
 

@@ -24,28 +24,47 @@ pub struct Problem {
 
 impl Problem {
     pub fn refused(summary: impl Into<String>) -> Self {
-        Self { kind: ProblemKind::Refused, summary: summary.into(), details: Vec::new() }
+        Self {
+            kind: ProblemKind::Refused,
+            summary: summary.into(),
+            details: Vec::new(),
+        }
     }
 
     pub fn unknown(why: impl std::fmt::Display) -> Self {
-        Self { kind: ProblemKind::Unknown, ..Self::refused(format!("could not find out: {why}")) }
+        Self {
+            kind: ProblemKind::Unknown,
+            ..Self::refused(format!("could not find out: {why}"))
+        }
     }
 
     pub(crate) fn doubtful(summary: String) -> Self {
-        Self { kind: ProblemKind::Doubtful, ..Self::refused(summary) }
+        Self {
+            kind: ProblemKind::Doubtful,
+            ..Self::refused(summary)
+        }
     }
 
     /// Joins the failures of alternatives. It is only as certain as the least certain of them.
     pub(crate) fn of_all(summary: &str, problems: Vec<Self>) -> Self {
-        if let Some(unknown) = problems.iter().find(|problem| problem.kind == ProblemKind::Unknown)
+        if let Some(unknown) = problems
+            .iter()
+            .find(|problem| problem.kind == ProblemKind::Unknown)
         {
             return unknown.clone();
         }
-        let kind =
-            problems.iter().map(|problem| problem.kind).max().unwrap_or(ProblemKind::Refused);
+        let kind = problems
+            .iter()
+            .map(|problem| problem.kind)
+            .max()
+            .unwrap_or(ProblemKind::Refused);
         match <[Self; 1]>::try_from(problems) {
             Ok([only]) => only,
-            Err(several) => Self { kind, summary: summary.into(), details: nested(several) },
+            Err(several) => Self {
+                kind,
+                summary: summary.into(),
+                details: nested(several),
+            },
         }
     }
 
@@ -59,13 +78,19 @@ impl Problem {
     }
 
     pub(crate) fn about(self, what: &str) -> Self {
-        Self { summary: format!("{what}: {}", self.summary), ..self }
+        Self {
+            summary: format!("{what}: {}", self.summary),
+            ..self
+        }
     }
 }
 
 fn nested(problems: Vec<Problem>) -> Vec<String> {
     let lines = |problem: Problem| {
-        let details = problem.details.into_iter().map(|detail| format!("  {detail}"));
+        let details = problem
+            .details
+            .into_iter()
+            .map(|detail| format!("  {detail}"));
         std::iter::once(problem.summary).chain(details)
     };
     problems.into_iter().flat_map(lines).collect()

@@ -46,7 +46,9 @@ impl<'a> Signers<'a> {
                 Err(rejection) => {
                     found.certainty = found.certainty.max(rejection.certainty);
                     let name = &signer.name;
-                    found.reasons.push(format!("{label} is not from {name:?}: {}", rejection.why));
+                    found
+                        .reasons
+                        .push(format!("{label} is not from {name:?}: {}", rejection.why));
                 }
             }
         }
@@ -63,7 +65,11 @@ impl<'a> Signers<'a> {
 
 impl Authorship<'_> {
     pub(super) fn nobody(certainty: Certainty) -> Self {
-        Self { signatures: Vec::new(), reasons: Vec::new(), certainty }
+        Self {
+            signatures: Vec::new(),
+            reasons: Vec::new(),
+            certainty,
+        }
     }
 }
 
@@ -82,14 +88,30 @@ impl Reasons {
 
     pub(super) fn refuse<T>(self, summary: String, found: &EvidenceSet<T>) -> Problem {
         let mut seen = BTreeSet::new();
-        let all = self.lines.iter().chain(&found.discarded).chain(&found.foreign);
+        let all = self
+            .lines
+            .iter()
+            .chain(&found.discarded)
+            .chain(&found.foreign);
         let mut details: Vec<_> = all.filter(|line| seen.insert(*line)).cloned().collect();
-        if let Some(more) = details.len().checked_sub(MAX_DETAILS).filter(|more| *more > 1) {
+        if let Some(more) = details
+            .len()
+            .checked_sub(MAX_DETAILS)
+            .filter(|more| *more > 1)
+        {
             details.truncate(MAX_DETAILS);
             details.push(format!("and {more} more"));
         }
         let is_doubtful = self.has_doubt || found.has_unreadable;
-        let kind = if is_doubtful { ProblemKind::Doubtful } else { ProblemKind::Refused };
-        Problem { kind, summary, details }
+        let kind = if is_doubtful {
+            ProblemKind::Doubtful
+        } else {
+            ProblemKind::Refused
+        };
+        Problem {
+            kind,
+            summary,
+            details,
+        }
     }
 }

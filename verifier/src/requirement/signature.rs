@@ -81,9 +81,10 @@ fn missing_annotation(
     wanted.annotations.iter().find_map(|(name, value)| {
         match signed.and_then(|annotations| annotations.get(name)) {
             Some(found) if found.as_str() == Some(value) => None,
-            Some(found) => {
-                Some(format!("{label}: its annotation {name:?} is {}, not {value:?}", shown(found)))
-            }
+            Some(found) => Some(format!(
+                "{label}: its annotation {name:?} is {}, not {value:?}",
+                shown(found)
+            )),
             None => Some(format!("{label}: it lacks the annotation {name:?}")),
         }
     })

@@ -11,11 +11,16 @@ pub(crate) struct Statement(Value);
 impl Statement {
     pub(crate) fn parse(json: &[u8]) -> Result<Self, String> {
         let parsed = serde_json::from_slice(json);
-        parsed.map(Self).map_err(|cause| format!("its statement cannot be read: {}", shown(cause)))
+        parsed
+            .map(Self)
+            .map_err(|cause| format!("its statement cannot be read: {}", shown(cause)))
     }
 
     pub(crate) fn into_predicate(mut self) -> Value {
-        self.0.get_mut("predicate").map(Value::take).unwrap_or_default()
+        self.0
+            .get_mut("predicate")
+            .map(Value::take)
+            .unwrap_or_default()
     }
 
     /// The time in the field at this path.

@@ -56,14 +56,20 @@ impl Bundles {
             platform: None,
         };
         for subject in claim.subjects {
-            self.by_subject.entry(subject.digest).or_default().push(descriptor.clone());
+            self.by_subject
+                .entry(subject.digest)
+                .or_default()
+                .push(descriptor.clone());
         }
         self.by_digest.insert(digest, json.into());
         Ok(())
     }
 
     pub(super) fn about(&self, subject: &Digest) -> Vec<Descriptor> {
-        self.by_subject.get(subject.as_str()).cloned().unwrap_or_default()
+        self.by_subject
+            .get(subject.as_str())
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(super) fn get(&self, digest: &Digest) -> Option<&[u8]> {

@@ -94,8 +94,16 @@ impl Store {
             Origin::Layouts(Box::new(Layouts::open(&access.layouts, repositories)?))
         };
         let bundles = Bundles::open(&access.bundles)?;
-        let saver = access.save_evidence.as_deref().map(Saver::open).transpose()?;
-        Ok(Self { origin, bundles, saver })
+        let saver = access
+            .save_evidence
+            .as_deref()
+            .map(Saver::open)
+            .transpose()?;
+        Ok(Self {
+            origin,
+            bundles,
+            saver,
+        })
     }
 
     /// Where a tag is said to point. It is cheap and unchecked, so it only ever confirms an
@@ -107,9 +115,10 @@ impl Store {
     ) -> Result<Option<Digest>, FetchError> {
         match &self.origin {
             Origin::Registries(registries) => registries.head(at, tag).await,
-            Origin::Layouts(layouts) => {
-                Ok(layouts.find(at, Name::Tag(tag)).ok().map(|found| found.digest))
-            }
+            Origin::Layouts(layouts) => Ok(layouts
+                .find(at, Name::Tag(tag))
+                .ok()
+                .map(|found| found.digest)),
         }
     }
 
@@ -122,9 +131,9 @@ impl Store {
     ) -> Result<Fetched, FetchError> {
         match (self.manifest(at, name).await, &self.origin) {
             (Err(FetchError::Absent(why)), Origin::Layouts(_)) => Err(FetchError::Unavailable(why)),
-            (Err(FetchError::Absent(why)), _) if self.lacks_credentials(at) => {
-                Err(FetchError::Unavailable(format!("{why}, asked without credentials")))
-            }
+            (Err(FetchError::Absent(why)), _) if self.lacks_credentials(at) => Err(
+                FetchError::Unavailable(format!("{why}, asked without credentials")),
+            ),
             (found, _) => found,
         }
     }
@@ -153,7 +162,9 @@ impl Store {
     pub(crate) fn given_bundles(&self, at: &Repository, subject: &Digest) -> Vec<Descriptor> {
         let layers = self.bundles.about(subject);
         if let Some(saver) = &self.saver {
-            layers.iter().for_each(|layer| saver.attach(at, subject, layer));
+            layers
+                .iter()
+                .for_each(|layer| saver.attach(at, subject, layer));
         }
         layers
     }

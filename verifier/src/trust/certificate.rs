@@ -47,14 +47,21 @@ impl Signer {
         let leaf = signing_certificate(signed)?;
         let leaf = Certificate::parse(leaf).map_err(Rejection::unjudged)?;
         let names = leaf.names().map_err(Rejection::unjudged)?;
-        let name = names.iter().find(|name| self.subject.matches(name)).ok_or_else(|| {
-            let found = shown(names.join(", "));
-            Rejection::stranger(format!("its subject is {found:?}, not {}", self.subject))
-        })?;
+        let name = names
+            .iter()
+            .find(|name| self.subject.matches(name))
+            .ok_or_else(|| {
+                let found = shown(names.join(", "));
+                Rejection::stranger(format!("its subject is {found:?}, not {}", self.subject))
+            })?;
         let key = certified_key(leaf.public_key(), signed)?;
 
         let logged = self.logged_time(signed, subject);
-        let logged = if self.require_log { logged? } else { logged.unwrap_or_default() };
+        let logged = if self.require_log {
+            logged?
+        } else {
+            logged.unwrap_or_default()
+        };
         // Anyone can have an old signature dated again, so the earliest time counts.
         let spans = self.stamped_spans(signed).chain(logged.map(Span::exactly));
         let vouched = spans.min_by_key(|span| span.earliest);
@@ -63,9 +70,17 @@ impl Signer {
         let signed_in = vouched.unwrap_or(Span::exactly(now));
         let Authorities { roots, crls, .. } = &self.authorities;
         let offered = offered_chain(signed);
-        let path = roots.path(&leaf, &offered, Purpose::CodeSigning, signed_in.earliest, crls)?;
+        let path = roots.path(
+            &leaf,
+            &offered,
+            Purpose::CodeSigning,
+            signed_in.earliest,
+            crls,
+        )?;
         for certificate in path {
-            certificate.check_valid_at(signed_in.latest).map_err(Rejection::unproven)?;
+            certificate
+                .check_valid_at(signed_in.latest)
+                .map_err(Rejection::unproven)?;
         }
         crls.iter().try_for_each(|crl| crl.check_current(now))?;
         Ok(VerifiedSignature {
@@ -86,7 +101,8 @@ impl Signer {
         need_log_entry(signed)?;
         // The chain is checked against the signer's own roots, which are not the instance's.
         let log_only = VerificationPolicy::any_identity().skip_certificate_chain();
-        self.root.verify(&signed.without_timestamps(), subject, &log_only)
+        self.root
+            .verify(&signed.without_timestamps(), subject, &log_only)
     }
 
     /// A timestamp that does not verify is as good as absent.
@@ -103,8 +119,11 @@ pub(super) fn prepare_authorities(
     written: &policy::Authorities,
 ) -> Result<Authorities, Finding> {
     Authorities::prepare(written).map_err(|why| {
-        Finding::error(format!("the certificates of {:?} cannot be used: {why}", signer.name))
-            .help("`openssl x509 -in FILE` prints a certificate as PEM, and `openssl crl` a list")
+        Finding::error(format!(
+            "the certificates of {:?} cannot be used: {why}",
+            signer.name
+        ))
+        .help("`openssl x509 -in FILE` prints a certificate as PEM, and `openssl crl` a list")
     })
 }
 
@@ -126,8 +145,12 @@ pub(super) fn certified_key(
 ) -> Result<PublicKey, Rejection> {
     match PublicKey::from_der(key) {
         Some(key) if key.made(signed) => Ok(key),
-        Some(_) => Err(Rejection::invalid("it was not signed with the key of its certificate")),
-        None => Err(Rejection::unjudged("its certificate has a key of an unsupported kind")),
+        Some(_) => Err(Rejection::invalid(
+            "it was not signed with the key of its certificate",
+        )),
+        None => Err(Rejection::unjudged(
+            "its certificate has a key of an unsupported kind",
+        )),
     }
 }
 
@@ -137,5 +160,7 @@ fn offered_chain(signed: &Signed) -> Vec<Certificate> {
         return Vec::new();
     };
     let issuers = certificates.iter().skip(1);
-    issuers.filter_map(|issuer| Certificate::parse(issuer.raw_bytes.as_bytes()).ok()).collect()
+    issuers
+        .filter_map(|issuer| Certificate::parse(issuer.raw_bytes.as_bytes()).ok())
+        .collect()
 }

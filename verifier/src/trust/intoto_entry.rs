@@ -37,7 +37,11 @@ impl StandInLog {
             "publicKey": {"rawBytes": public.der(), "keyDetails": "PKIX_ECDSA_P256_SHA_256"},
             "logId": {"keyId": log_id.to_base64()},
         }]))?;
-        Ok(Self { verifier: Verifier::new(&instance)?, key, log_id })
+        Ok(Self {
+            verifier: Verifier::new(&instance)?,
+            key,
+            log_id,
+        })
     }
 
     /// The bundle, with an entry that says what `entry` does. Call [`check_promise`] first.
@@ -50,7 +54,9 @@ impl StandInLog {
             "signatures": [{"signature": signature, "verifier": entry.signer}],
         }});
         let body = BASE64_STANDARD.encode(body.to_string());
-        let promise = self.key.sign(promised(entry, &body, self.log_id.as_slice()).as_bytes())?;
+        let promise = self
+            .key
+            .sign(promised(entry, &body, self.log_id.as_slice()).as_bytes())?;
         let mut bundle = signed.bundle.clone();
         // Version 0.1 is the one that takes a promise in place of a proof.
         bundle.media_type = MediaType::Bundle0_1;
@@ -68,13 +74,18 @@ impl StandInLog {
 
 /// Without this, anyone could date a signature into the life of a stolen certificate.
 pub(super) fn check_promise(entry: &IntotoEntry, instance: &TrustedRoot) -> Result<(), Rejection> {
-    let keys = instance.rekor_keys().map_err(|cause| Rejection::unjudged(shown(cause)))?;
+    let keys = instance
+        .rekor_keys()
+        .map_err(|cause| Rejection::unjudged(shown(cause)))?;
     let log_id = Sha256Hash::try_from(entry.log_id.as_slice()).ok();
     let key = log_id.and_then(|log_id| keys.key_at(&log_id, entry.time));
     let key = key.ok_or_else(|| Rejection::unjudged("it is from an unknown transparency log"))?;
     let promised = promised(entry, &entry.body, &entry.log_id);
-    key.verify(promised.as_bytes(), &SignatureBytes::from_bytes(&entry.promise))
-        .map_err(|_| Rejection::invalid("its log entry was not signed by the log"))
+    key.verify(
+        promised.as_bytes(),
+        &SignatureBytes::from_bytes(&entry.promise),
+    )
+    .map_err(|_| Rejection::invalid("its log entry was not signed by the log"))
 }
 
 /// What a log signs, as canonical JSON: the keys are in order, and no value needs escaping.

@@ -29,10 +29,18 @@ impl Signer {
     ) -> Result<Self, Finding> {
         let root = Root::for_log(signer, require_log)?;
         let first = PublicKey::from_pem(pem).map_err(|why| {
-            Finding::error(format!("the key of {:?} cannot be used: {why}", signer.name))
-                .help("give a PEM public key, as `cosign public-key --key KEY` prints it")
+            Finding::error(format!(
+                "the key of {:?} cannot be used: {why}",
+                signer.name
+            ))
+            .help("give a PEM public key, as `cosign public-key --key KEY` prints it")
         })?;
-        let mut prepared = Self { keys: vec![first], unused: Vec::new(), root, require_log };
+        let mut prepared = Self {
+            keys: vec![first],
+            unused: Vec::new(),
+            root,
+            require_log,
+        };
         for later in PublicKey::all_in_pem(pem).into_iter().skip(1) {
             match later {
                 Ok(key) => prepared.keys.push(key),
@@ -68,7 +76,10 @@ impl Signer {
         Ok(VerifiedSignature {
             principal: Principal::Key(key.fingerprint().clone()),
             signing_key: key.der().clone(),
-            time: time.into_iter().chain(self.root.envelope_time(signed)).min(),
+            time: time
+                .into_iter()
+                .chain(self.root.envelope_time(signed))
+                .min(),
         })
     }
 
@@ -78,14 +89,18 @@ impl Signer {
         signed: &Signed,
         subject: &Digest,
     ) -> Result<Option<Timestamp>, Rejection> {
-        let timestamps = &signed.bundle.verification_material.timestamp_verification_data;
+        let timestamps = &signed
+            .bundle
+            .verification_material
+            .timestamp_verification_data;
         let policy = PublicKeyVerificationPolicy::new(key.der().clone());
         if signed.has_log_entry() {
             self.root.verify(signed, subject, &policy)
         } else if timestamps.rfc3161_timestamps.is_empty() {
             Ok(None)
         } else {
-            self.root.verify(signed, subject, &policy.skip_tlog_unsafe())
+            self.root
+                .verify(signed, subject, &policy.skip_tlog_unsafe())
         }
     }
 }

@@ -21,7 +21,10 @@ pub(super) struct Signer {
 
 impl Signer {
     pub(super) fn prepare(signer: &policy::Signer, identity: &Identity) -> Result<Self, Finding> {
-        Ok(Self { identity: identity.clone(), root: Root::for_keyless(signer)? })
+        Ok(Self {
+            identity: identity.clone(),
+            root: Root::for_keyless(signer)?,
+        })
     }
 
     pub(super) fn verify(
@@ -43,14 +46,23 @@ impl Signer {
                 "a legacy attestation with only a timestamp is unsupported: attest with cosign 3",
             ));
         }
-        let time = self.root.verify(signed, subject, &self.root.certificate_policy())?;
-        Ok(VerifiedSignature { principal, signing_key: key.der().clone(), time })
+        let time = self
+            .root
+            .verify(signed, subject, &self.root.certificate_policy())?;
+        Ok(VerifiedSignature {
+            principal,
+            signing_key: key.der().clone(),
+            time,
+        })
     }
 }
 
 fn principal(identity: &Identity, certificate: &CertificateInfo) -> Result<Principal, Rejection> {
     let mismatch = |what: &str, found: &str, wanted: String| {
-        Err(Rejection::stranger(format!("its {what} is {:?}, not {wanted}", shown(found))))
+        Err(Rejection::stranger(format!(
+            "its {what} is {:?}, not {wanted}",
+            shown(found)
+        )))
     };
     let (Some(issuer), Some(subject)) = (&certificate.issuer, &certificate.identity) else {
         return Err(Rejection::stranger(
@@ -67,10 +79,17 @@ fn principal(identity: &Identity, certificate: &CertificateInfo) -> Result<Princ
         match value_of(*claim, &certificate.ci_claims) {
             Some(found) if found == wanted => {}
             Some(found) => return mismatch(&claim.to_string(), found, format!("{wanted:?}")),
-            None => return Err(Rejection::stranger(format!("its certificate has no {claim}"))),
+            None => {
+                return Err(Rejection::stranger(format!(
+                    "its certificate has no {claim}"
+                )));
+            }
         }
     }
-    Ok(Principal::Identity { issuer: issuer.clone(), subject: subject.to_string() })
+    Ok(Principal::Identity {
+        issuer: issuer.clone(),
+        subject: subject.to_string(),
+    })
 }
 
 fn value_of(claim: Claim, claims: &FulcioCiClaims) -> Option<&String> {

@@ -56,7 +56,10 @@ impl PreparedSigner {
             SigningMethod::Notation(written) => {
                 notation::Signer::prepare(signer, written).map(Self::Notation)
             }
-            _ => Err(Finding::error(format!("{:?} is a signer of an unknown kind", signer.name))),
+            _ => Err(Finding::error(format!(
+                "{:?} is a signer of an unknown kind",
+                signer.name
+            ))),
         }
     }
 
@@ -75,7 +78,10 @@ impl PreparedSigner {
 impl Trust {
     /// Reports every bad key, trust root and expression, each at its place in the policy.
     pub fn of(policy: &Policy) -> Result<Self, Vec<Finding>> {
-        let mut trust = Self { signers: HashMap::new(), conditions: HashMap::new() };
+        let mut trust = Self {
+            signers: HashMap::new(),
+            conditions: HashMap::new(),
+        };
         let mut errors = Vec::new();
         for signer in &policy.signers {
             match PreparedSigner::prepare(signer) {
@@ -84,19 +90,28 @@ impl Trust {
             }
         }
         for rule in &policy.rules {
-            let attestations = rule.evidence.iter().flat_map(|evidence| &evidence.attestations);
+            let attestations = rule
+                .evidence
+                .iter()
+                .flat_map(|evidence| &evidence.attestations);
             let on_predicates = attestations.map(|wanted| (Scope::Predicate, &wanted.condition));
             let configs = rule.checks.image_config.iter();
             let on_configs = configs.map(|wanted| (Scope::ImageConfig, &wanted.condition));
             for (scope, written) in on_predicates.chain(on_configs) {
-                let Some((cel, location)) = written else { continue };
+                let Some((cel, location)) = written else {
+                    continue;
+                };
                 match Condition::compile(cel, scope) {
                     Ok(condition) => drop(trust.conditions.insert((scope, cel.clone()), condition)),
                     Err(error) => errors.push(error.at(location.clone())),
                 }
             }
         }
-        if errors.is_empty() { Ok(trust) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(trust)
+        } else {
+            Err(errors)
+        }
     }
 
     pub(crate) fn condition(&self, scope: Scope, cel: &str) -> Option<&Condition> {
@@ -110,9 +125,13 @@ impl Trust {
 
     /// What its owner should know about a signer that still works.
     pub(crate) fn warnings(&self, signer: &Signer, now: Timestamp) -> Vec<String> {
-        let Ok(prepared) = self.prepared(signer) else { return Vec::new() };
+        let Ok(prepared) = self.prepared(signer) else {
+            return Vec::new();
+        };
         let name = &signer.name;
-        let lapse = prepared.lapse().filter(|(end, _)| end.duration_since(now) < NOTICE);
+        let lapse = prepared
+            .lapse()
+            .filter(|(end, _)| end.duration_since(now) < NOTICE);
         let mut warnings = Vec::from_iter(lapse.map(|(end, remedy)| {
             let lapses = if end < now { "lapsed" } else { "lapses" };
             format!("the trust root of {name:?} {lapses} at {end:.0}: {remedy}")

@@ -36,16 +36,27 @@ impl Signer {
         now: Timestamp,
     ) -> Result<VerifiedSignature, Rejection> {
         let chain = envelope.chain.iter().map(|der| Certificate::parse(der));
-        let chain = chain.collect::<Result<Vec<_>, _>>().map_err(Rejection::unjudged)?;
-        let leaf = chain.first().ok_or_else(|| Rejection::stranger("it has no certificate"))?;
+        let chain = chain
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Rejection::unjudged)?;
+        let leaf = chain
+            .first()
+            .ok_or_else(|| Rejection::stranger("it has no certificate"))?;
         check_signature(envelope, leaf)?;
         self.check_subject(leaf)?;
-        if !chain.iter().any(|link| self.authorities.roots.all().any(|root| root == link)) {
-            return Err(Rejection::stranger("its certificate does not lead to any of `roots`"));
+        if !chain
+            .iter()
+            .any(|link| self.authorities.roots.all().any(|root| root == link))
+        {
+            return Err(Rejection::stranger(
+                "its certificate does not lead to any of `roots`",
+            ));
         }
         let terms = envelope.terms().map_err(Rejection::invalid)?;
         if let Some(expiry) = terms.expiry.filter(|expiry| *expiry < now) {
-            return Err(Rejection::invalid(format!("the signature expired at {expiry}")));
+            return Err(Rejection::invalid(format!(
+                "the signature expired at {expiry}"
+            )));
         }
         let vouched = self.vouched_time(envelope, terms.scheme)?;
         // Whoever later steals an expired key can claim any date. So with no trusted word on when
@@ -53,9 +64,15 @@ impl Signer {
         self.check_chain(&chain, vouched.unwrap_or(Span::exactly(now)))?;
         if let Scheme::SigningAuthority { signed_at } = terms.scheme {
             let was_valid = |link: &Certificate| link.check_valid_at(signed_at);
-            chain.iter().try_for_each(was_valid).map_err(Rejection::invalid)?;
+            chain
+                .iter()
+                .try_for_each(was_valid)
+                .map_err(Rejection::invalid)?;
         }
-        self.authorities.crls.iter().try_for_each(|crl| crl.check_current(now))?;
+        self.authorities
+            .crls
+            .iter()
+            .try_for_each(|crl| crl.check_current(now))?;
         Ok(VerifiedSignature {
             principal: Principal::Identity {
                 issuer: leaf.fields.issuer.to_string(),
@@ -69,11 +86,19 @@ impl Signer {
     /// An attribute that a certificate has twice matches nothing. Otherwise a stranger could add
     /// the trusted value beside their own.
     fn check_subject(&self, leaf: &Certificate) -> Result<(), Rejection> {
-        let Some(wanted) = &self.subject else { return Ok(()) };
-        if wanted.attributes().all(|(oid, value)| leaf.subject_values(oid) == [value]) {
+        let Some(wanted) = &self.subject else {
+            return Ok(());
+        };
+        if wanted
+            .attributes()
+            .all(|(oid, value)| leaf.subject_values(oid) == [value])
+        {
             return Ok(());
         }
-        Err(Rejection::stranger(format!("its subject is {:?}, not \"{wanted}\"", leaf.subject())))
+        Err(Rejection::stranger(format!(
+            "its subject is {:?}, not \"{wanted}\"",
+            leaf.subject()
+        )))
     }
 
     fn vouched_time(&self, envelope: &Envelope, scheme: Scheme) -> Result<Option<Span>, Rejection> {
@@ -81,9 +106,9 @@ impl Signer {
             (Scheme::SigningAuthority { signed_at }, _) if self.signing_authority => {
                 Ok(Some(Span::exactly(signed_at)))
             }
-            (Scheme::X509, _) if self.signing_authority => {
-                Err(Rejection::invalid("it was not made under the signing-authority scheme"))
-            }
+            (Scheme::X509, _) if self.signing_authority => Err(Rejection::invalid(
+                "it was not made under the signing-authority scheme",
+            )),
             // Any signer can claim to be a signing authority. That waives no timestamp.
             (_, Some(roots)) => {
                 let token = envelope.timestamp.as_ref().ok_or_else(|| {
@@ -101,20 +126,31 @@ impl Signer {
     fn check_chain(&self, chain: &[Certificate], signed_in: Span) -> Result<(), Rejection> {
         let broken =
             || Rejection::invalid("its certificates are not one chain that ends at a root");
-        let (Some(leaf), Some(root)) = (chain.first(), chain.last()) else { return Err(broken()) };
+        let (Some(leaf), Some(root)) = (chain.first(), chain.last()) else {
+            return Err(broken());
+        };
         if !root.names_as_issuer(root) {
             return Err(broken());
         }
         let own_root = Roots::new(vec![root.clone()]);
         let between = chain.get(1..chain.len() - 1).unwrap_or_default();
         let crls = &self.authorities.crls;
-        let path = own_root.path(leaf, between, Purpose::CodeSigning, signed_in.earliest, crls)?;
+        let path = own_root.path(
+            leaf,
+            between,
+            Purpose::CodeSigning,
+            signed_in.earliest,
+            crls,
+        )?;
         if !path.iter().copied().eq(chain) {
             return Err(broken());
         }
         profile::check(&path, Purpose::CodeSigning).map_err(Rejection::invalid)?;
         let was_valid = |link: &Certificate| link.check_valid_at(signed_in.latest);
-        chain.iter().try_for_each(was_valid).map_err(Rejection::unproven)
+        chain
+            .iter()
+            .try_for_each(was_valid)
+            .map_err(Rejection::unproven)
     }
 }
 
@@ -129,9 +165,17 @@ fn check_signature(envelope: &Envelope, leaf: &Certificate) -> Result<(), Reject
             (Algorithm::Es256, _) => &signature::ECDSA_P256_SHA256_FIXED,
             (Algorithm::Es384, _) => &signature::ECDSA_P384_SHA384_FIXED,
             (Algorithm::Es512, _) => &signature::ECDSA_P521_SHA512_FIXED,
-            _ => return Err(Rejection::invalid("its algorithm does not fit the size of its key")),
+            _ => {
+                return Err(Rejection::invalid(
+                    "its algorithm does not fit the size of its key",
+                ));
+            }
         };
-    let key = leaf.fields.subject_public_key_info.subject_public_key.raw_bytes();
+    let key = leaf
+        .fields
+        .subject_public_key_info
+        .subject_public_key
+        .raw_bytes();
     UnparsedPublicKey::new(algorithm, key)
         .verify(&envelope.signed_bytes, &envelope.signature)
         .map_err(|_| Rejection::invalid("it was not signed with the key of its certificate"))

@@ -65,18 +65,30 @@ pub(crate) enum Certainty {
 
 impl Rejection {
     pub(crate) fn stranger(why: impl Into<String>) -> Self {
-        Self { why: why.into(), certainty: Certainty::Stranger }
+        Self {
+            why: why.into(),
+            certainty: Certainty::Stranger,
+        }
     }
 
     pub(crate) fn invalid(why: impl Into<String>) -> Self {
-        Self { why: why.into(), certainty: Certainty::Invalid }
+        Self {
+            why: why.into(),
+            certainty: Certainty::Invalid,
+        }
     }
 
     pub(crate) fn unproven(why: impl Into<String>) -> Self {
-        Self { why: why.into(), certainty: Certainty::Unproven }
+        Self {
+            why: why.into(),
+            certainty: Certainty::Unproven,
+        }
     }
 
     pub(crate) fn unjudged(why: impl Into<String>) -> Self {
-        Self { why: why.into(), certainty: Certainty::Unjudged }
+        Self {
+            why: why.into(),
+            certainty: Certainty::Unjudged,
+        }
     }
 }

@@ -44,7 +44,10 @@ pub(super) struct Root {
 }
 
 fn embedded(instance: SigstoreInstance, how_to_refresh: &'static str) -> Made {
-    Root::new(TrustedRoot::from_embedded(instance).map_err(shown)?, how_to_refresh)
+    Root::new(
+        TrustedRoot::from_embedded(instance).map_err(shown)?,
+        how_to_refresh,
+    )
 }
 
 impl Root {
@@ -80,22 +83,38 @@ impl Root {
         let root =
             root.and_then(|root| lack(&root.material).map_or(Ok(root), |why| Err(why.into())));
         root.map_err(|why| {
-            Finding::error(format!("the trust root of {:?} cannot be used: {why}", signer.name))
-                .help("`cosign trusted-root create` writes a trusted_root.json")
+            Finding::error(format!(
+                "the trust root of {:?} cannot be used: {why}",
+                signer.name
+            ))
+            .help("`cosign trusted-root create` writes a trusted_root.json")
         })
     }
 
     fn new(material: TrustedRoot, how_to_refresh: &'static str) -> Made {
         let verifier = Verifier::new(&material).map_err(shown)?;
-        Ok(Arc::new(Self { verifier, stand_in: OnceLock::new(), material, how_to_refresh }))
+        Ok(Arc::new(Self {
+            verifier,
+            stand_in: OnceLock::new(),
+            material,
+            how_to_refresh,
+        }))
     }
 
     /// GitHub's instance has neither kind of log. Only the root may waive one: if a bundle could,
     /// leaving out its log entry would be enough.
     pub(super) fn certificate_policy(&self) -> VerificationPolicy {
         let policy = VerificationPolicy::any_identity();
-        let policy = if self.has_log() { policy } else { policy.skip_tlog_unsafe() };
-        if self.material.ctlogs.is_empty() { policy.skip_sct() } else { policy }
+        let policy = if self.has_log() {
+            policy
+        } else {
+            policy.skip_tlog_unsafe()
+        };
+        if self.material.ctlogs.is_empty() {
+            policy.skip_sct()
+        } else {
+            policy
+        }
     }
 
     pub(super) fn has_log(&self) -> bool {
@@ -105,9 +124,13 @@ impl Root {
     /// The time of a legacy attestation's timestamp, if an authority of this root gave it.
     pub(super) fn envelope_time(&self, signed: &Signed) -> Option<Timestamp> {
         let (token, envelope) = signed.envelope_timestamp.as_ref()?;
-        self.material.tsa_authorities().iter().find_map(|authority| {
-            sigstore_verify::tsa::verify_timestamp_for_authority(token, envelope, authority).ok()
-        })
+        self.material
+            .tsa_authorities()
+            .iter()
+            .find_map(|authority| {
+                sigstore_verify::tsa::verify_timestamp_for_authority(token, envelope, authority)
+                    .ok()
+            })
     }
 
     /// When one of the instance's services has no key left that this root knows, and the remedy.
@@ -115,20 +138,36 @@ impl Root {
         let end = |window: Option<TimeRange>| window.and_then(|window| window.end);
         let authority = |window, chain: &CertChain| {
             let expiries = chain.certificates.iter().filter_map(|entry| {
-                Certificate::parse(entry.raw_bytes.as_bytes()).ok().map(|parsed| parsed.expires())
+                Certificate::parse(entry.raw_bytes.as_bytes())
+                    .ok()
+                    .map(|parsed| parsed.expires())
             });
             expiries.chain(end(window)).min().unwrap_or(Timestamp::MAX)
         };
         let log = |key: &PublicKey| end(key.valid_for).unwrap_or(Timestamp::MAX);
-        let TrustedRoot { certificate_authorities, timestamp_authorities, tlogs, ctlogs, .. } =
-            &self.material;
+        let TrustedRoot {
+            certificate_authorities,
+            timestamp_authorities,
+            tlogs,
+            ctlogs,
+            ..
+        } = &self.material;
         let last_of_each = [
-            certificate_authorities.iter().map(|ca| authority(ca.valid_for, &ca.cert_chain)).max(),
-            timestamp_authorities.iter().map(|tsa| authority(tsa.valid_for, &tsa.cert_chain)).max(),
+            certificate_authorities
+                .iter()
+                .map(|ca| authority(ca.valid_for, &ca.cert_chain))
+                .max(),
+            timestamp_authorities
+                .iter()
+                .map(|tsa| authority(tsa.valid_for, &tsa.cert_chain))
+                .max(),
             tlogs.iter().map(|entry| log(&entry.public_key)).max(),
             ctlogs.iter().map(|entry| log(&entry.public_key)).max(),
         ];
-        Some((last_of_each.into_iter().flatten().min()?, self.how_to_refresh))
+        Some((
+            last_of_each.into_iter().flatten().min()?,
+            self.how_to_refresh,
+        ))
     }
 
     /// Has Sigstore's library check an envelope whose signature the caller has verified already.
@@ -150,9 +189,15 @@ impl Root {
             Some(entry) => {
                 check_promise(entry, &self.material)?;
                 let make = || StandInLog::new(&self.material).map_err(shown);
-                let log = self.stand_in.get_or_init(make).as_ref().map_err(Rejection::unjudged)?;
-                let bundle =
-                    log.restate(entry, signed).map_err(shown).map_err(Rejection::unjudged)?;
+                let log = self
+                    .stand_in
+                    .get_or_init(make)
+                    .as_ref()
+                    .map_err(Rejection::unjudged)?;
+                let bundle = log
+                    .restate(entry, signed)
+                    .map_err(shown)
+                    .map_err(Rejection::unjudged)?;
                 log.verifier.verify(artifact, &bundle, policy)
             }
         };

@@ -35,7 +35,10 @@ impl Certificate {
     pub(crate) fn parse(der: &[u8]) -> Result<Self, String> {
         let parsed = x509_cert::Certificate::from_der(der)
             .map_err(|cause| format!("a certificate cannot be read: {}", shown(cause)))?;
-        Ok(Self { der: der.to_vec().into(), fields: parsed.tbs_certificate })
+        Ok(Self {
+            der: der.to_vec().into(),
+            fields: parsed.tbs_certificate,
+        })
     }
 
     /// Its subject, for a message or a record.
@@ -44,7 +47,12 @@ impl Certificate {
     }
 
     pub(crate) fn public_key(&self) -> DerPublicKey {
-        DerPublicKey::new(self.fields.subject_public_key_info.to_der().unwrap_or_default())
+        DerPublicKey::new(
+            self.fields
+                .subject_public_key_info
+                .to_der()
+                .unwrap_or_default(),
+        )
     }
 
     pub(crate) fn expires(&self) -> Timestamp {
@@ -54,9 +62,16 @@ impl Certificate {
     pub(crate) fn check_valid_at(&self, time: Timestamp) -> Result<(), String> {
         let starts = time_of(self.fields.validity.not_before);
         if time > self.expires() {
-            Err(format!("the certificate of {:?} expired at {}", self.subject(), self.expires()))
+            Err(format!(
+                "the certificate of {:?} expired at {}",
+                self.subject(),
+                self.expires()
+            ))
         } else if time < starts {
-            Err(format!("the certificate of {:?} is not valid before {starts}", self.subject()))
+            Err(format!(
+                "the certificate of {:?} is not valid before {starts}",
+                self.subject()
+            ))
         } else {
             Ok(())
         }
@@ -80,7 +95,10 @@ impl Certificate {
         &'a self,
     ) -> Result<Option<Extension<T>>, String> {
         let found = self.fields.get::<T>().map_err(|cause| {
-            format!("the certificate of {:?} has a bad extension: {cause}", self.subject())
+            format!(
+                "the certificate of {:?} has a bad extension: {cause}",
+                self.subject()
+            )
         })?;
         Ok(found.map(|(is_critical, value)| Extension { value, is_critical }))
     }
@@ -89,14 +107,20 @@ impl Certificate {
     pub(crate) fn subject_values(&self, oid: &str) -> Vec<String> {
         let attributes = self.fields.subject.0.iter().flat_map(|set| set.0.iter());
         let wanted = attributes.filter(|attribute| attribute.oid.to_string() == oid);
-        wanted.map(|attribute| String::from_utf8_lossy(attribute.value.value()).into()).collect()
+        wanted
+            .map(|attribute| String::from_utf8_lossy(attribute.value.value()).into())
+            .collect()
     }
 
     /// Its email addresses, URIs and DNS names. Without that extension, its common name.
     pub(crate) fn names(&self) -> Result<Vec<String>, String> {
         let Some(alternatives) = self.extension::<SubjectAltName>()? else {
             let common = self.subject_values(&COMMON_NAME.to_string());
-            return Ok(if common.is_empty() { vec![String::new()] } else { common });
+            return Ok(if common.is_empty() {
+                vec![String::new()]
+            } else {
+                common
+            });
         };
         let text = |name: &GeneralName| match name {
             GeneralName::Rfc822Name(text)

@@ -42,7 +42,8 @@ impl Authorities {
         let roots = |field: &str, pem: &str| {
             let all = blocks(pem, CERTIFICATE_LABEL)
                 .and_then(|blocks| blocks.iter().map(|der| Certificate::parse(der)).collect());
-            all.map(Roots::new).map_err(|why| format!("`{field}`: {why}"))
+            all.map(Roots::new)
+                .map_err(|why| format!("`{field}`: {why}"))
         };
         let timestamp_roots = written.timestamp_roots.as_ref();
         let mut crls = Vec::new();
@@ -54,7 +55,9 @@ impl Authorities {
         crls.sort_by_key(|crl| std::cmp::Reverse(crl.issued));
         Ok(Self {
             roots: roots("roots", &written.roots)?,
-            timestamp_roots: timestamp_roots.map(|pem| roots("timestampRoots", pem)).transpose()?,
+            timestamp_roots: timestamp_roots
+                .map(|pem| roots("timestampRoots", pem))
+                .transpose()?,
             crls,
         })
     }
@@ -78,7 +81,11 @@ fn blocks(text: &str, label: &str) -> Result<Vec<Vec<u8>>, String> {
         pem::parse_many(text).map_err(|cause| format!("it is not PEM: {}", shown(cause)))?;
     let wanted = blocks.into_iter().filter(|block| block.tag() == label);
     let wanted: Vec<_> = wanted.map(pem::Pem::into_contents).collect();
-    if wanted.is_empty() { Err(format!("it holds no {label} in PEM")) } else { Ok(wanted) }
+    if wanted.is_empty() {
+        Err(format!("it holds no {label} in PEM"))
+    } else {
+        Ok(wanted)
+    }
 }
 
 /// X.509 can say the year 9999, which means never and is past the range of a [`Timestamp`].
@@ -92,5 +99,7 @@ pub fn der_to_pem(file: &[u8]) -> Option<String> {
     if x509_cert::Certificate::from_der(file).is_ok() {
         return Some(to_pem(CERTIFICATE_LABEL, file));
     }
-    CertificateList::from_der(file).ok().map(|_| to_pem(CRL_LABEL, file))
+    CertificateList::from_der(file)
+        .ok()
+        .map(|_| to_pem(CRL_LABEL, file))
 }

@@ -45,7 +45,10 @@ impl Roots {
                 || !all.iter().any(|issuer| certificate.names_as_issuer(issuer))
         };
         let (anchors, intermediates) = all.iter().cloned().partition(is_anchor);
-        Self { anchors, intermediates }
+        Self {
+            anchors,
+            intermediates,
+        }
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Certificate> {
@@ -95,12 +98,16 @@ fn build<'a>(
     time: Timestamp,
     crls: &[Crl],
 ) -> Result<Vec<&'a Certificate>, Error> {
-    let anchors = roots.iter().map(|root| webpki::anchor_from_trusted_cert(&root.der));
+    let anchors = roots
+        .iter()
+        .map(|root| webpki::anchor_from_trusted_cert(&root.der));
     let anchors = anchors.collect::<Result<Vec<_>, _>>()?;
     let intermediates: Vec<_> = links.iter().map(|link| link.der.clone()).collect();
     let lists: Vec<_> = crls.iter().map(|crl| &crl.list).collect();
     // By default every certificate below the root needs a list, and one without is refused.
-    let revocation = RevocationOptionsBuilder::new(&lists).ok().map(|options| options.build());
+    let revocation = RevocationOptionsBuilder::new(&lists)
+        .ok()
+        .map(|options| options.build());
     let end_entity = EndEntityCert::try_from(&leaf.der)?;
     let verified = end_entity.verify_for_usage(
         webpki::ALL_VERIFICATION_ALGS,
@@ -115,7 +122,9 @@ fn build<'a>(
     for used in verified.intermediate_certificates() {
         path.extend(links.iter().find(|link| link.der == used.der()));
     }
-    let root = anchors.iter().position(|anchor| anchor == verified.anchor());
+    let root = anchors
+        .iter()
+        .position(|anchor| anchor == verified.anchor());
     path.extend(root.map(|at| roots[at]).filter(|root| *root != leaf));
     Ok(path)
 }
@@ -144,28 +153,41 @@ fn explain(error: Error) -> Rejection {
 
 /// A company's authority also certifies web servers and people. Those may not release images.
 fn check_leaf_usage(leaf: &Certificate, purpose: Purpose) -> Result<(), String> {
-    let may_sign =
-        leaf.extension::<KeyUsage>()?.is_none_or(|usage| usage.value.digital_signature());
+    let may_sign = leaf
+        .extension::<KeyUsage>()?
+        .is_none_or(|usage| usage.value.digital_signature());
     let has_purpose = match leaf.extension::<ExtendedKeyUsage>()? {
         Some(purposes) => purposes.value.0.contains(purpose.oid()),
         None => purpose == Purpose::CodeSigning,
     };
-    let what = if purpose == Purpose::CodeSigning { "code" } else { "timestamps" };
+    let what = if purpose == Purpose::CodeSigning {
+        "code"
+    } else {
+        "timestamps"
+    };
     if may_sign && has_purpose {
         return Ok(());
     }
-    Err(format!("the certificate of {:?} may not sign {what}", leaf.subject()))
+    Err(format!(
+        "the certificate of {:?} may not sign {what}",
+        leaf.subject()
+    ))
 }
 
 /// `depth` is the number of intermediates below this issuer.
 fn check_issuer(issuer: &Certificate, depth: usize) -> Result<(), String> {
-    let may_issue = issuer.extension::<KeyUsage>()?.is_none_or(|usage| usage.value.key_cert_sign());
+    let may_issue = issuer
+        .extension::<KeyUsage>()?
+        .is_none_or(|usage| usage.value.key_cert_sign());
     let constraints = issuer.extension::<BasicConstraints>()?;
     let deepest = constraints.and_then(|constraints| constraints.value.path_len_constraint);
     if may_issue && deepest.is_none_or(|deepest| depth <= deepest.into()) {
         return Ok(());
     }
-    Err(format!("{:?} may not issue the certificates below it", issuer.subject()))
+    Err(format!(
+        "{:?} may not issue the certificates below it",
+        issuer.subject()
+    ))
 }
 
 impl Crl {

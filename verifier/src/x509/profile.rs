@@ -14,7 +14,10 @@ pub(crate) fn check(chain: &[&Certificate], purpose: Purpose) -> Result<(), Stri
             _ => authority_fault(certificate)?,
         };
         if let Some(fault) = fault.or(common_fault(certificate, purpose)?) {
-            return Err(format!("the certificate of {:?} {fault}", certificate.subject()));
+            return Err(format!(
+                "the certificate of {:?} {fault}",
+                certificate.subject()
+            ));
         }
     }
     Ok(())
@@ -47,14 +50,24 @@ fn authority_fault(certificate: &Certificate) -> Fault {
 
 /// A key that also serves TLS or mail is exposed to more than a release key should be.
 fn leaf_fault(leaf: &Certificate, purpose: Purpose) -> Fault {
-    if leaf.extension::<BasicConstraints>()?.is_some_and(|constraints| constraints.value.ca) {
+    if leaf
+        .extension::<BasicConstraints>()?
+        .is_some_and(|constraints| constraints.value.ca)
+    {
         return Ok(Some("is an authority's, and so may not sign code"));
     }
     let allowed = KeyUsages::DigitalSignature | KeyUsages::NonRepudiation;
-    if leaf.extension::<KeyUsage>()?.is_some_and(|usage| !allowed.contains(usage.value.0)) {
-        return Ok(Some("has key usages other than signing, and so may not sign code"));
+    if leaf
+        .extension::<KeyUsage>()?
+        .is_some_and(|usage| !allowed.contains(usage.value.0))
+    {
+        return Ok(Some(
+            "has key usages other than signing, and so may not sign code",
+        ));
     }
-    let Some(purposes) = leaf.extension::<ExtendedKeyUsage>()? else { return Ok(None) };
+    let Some(purposes) = leaf.extension::<ExtendedKeyUsage>()? else {
+        return Ok(None);
+    };
     let forbidden = [
         rfc5280::ANY_EXTENDED_KEY_USAGE,
         rfc5280::ID_KP_SERVER_AUTH,

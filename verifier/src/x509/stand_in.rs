@@ -21,7 +21,10 @@ pub fn stand_in_certificate() -> Result<String, KeyError> {
 
 fn self_signed(key: &SigningKey) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let name: Name = "CN=Stand-in".parse()?;
-    let algorithm = AlgorithmIdentifierOwned { oid: ECDSA_WITH_SHA_256, parameters: None };
+    let algorithm = AlgorithmIdentifierOwned {
+        oid: ECDSA_WITH_SHA_256,
+        parameters: None,
+    };
     let fields = TbsCertificate {
         version: Version::V1,
         serial_number: 1_u8.into(),
@@ -37,8 +40,12 @@ fn self_signed(key: &SigningKey) -> Result<Vec<u8>, Box<dyn std::error::Error>> 
         extensions: None,
     };
     let signature = BitString::from_bytes(&key.sign(&fields.to_der()?)?)?;
-    Ok(Certificate { tbs_certificate: fields, signature_algorithm: algorithm, signature }
-        .to_der()?)
+    Ok(Certificate {
+        tbs_certificate: fields,
+        signature_algorithm: algorithm,
+        signature,
+    }
+    .to_der()?)
 }
 
 #[cfg(test)]
@@ -49,7 +56,10 @@ mod tests {
     #[test]
     fn a_stand_in_is_a_certificate_and_its_der_is_known_for_one() {
         let text = stand_in_certificate().unwrap();
-        assert_eq!(der_to_pem(pem::parse(&text).unwrap().contents()), Some(text.clone()));
+        assert_eq!(
+            der_to_pem(pem::parse(&text).unwrap().contents()),
+            Some(text.clone())
+        );
         assert_eq!(der_to_pem(text.as_bytes()), None);
     }
 }

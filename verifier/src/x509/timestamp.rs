@@ -20,7 +20,10 @@ const SIGNING_CERTIFICATE: ObjectIdentifier =
     ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.16.2.47");
 /// RFC 3628's policy, under which a token that states no accuracy is good to a second.
 const BASELINE_POLICY: ObjectIdentifier = ObjectIdentifier::new_unwrap("0.4.0.2023.1.1");
-const FIRST_OPTIONAL: Tag = Tag::ContextSpecific { constructed: true, number: TagNumber::N0 };
+const FIRST_OPTIONAL: Tag = Tag::ContextSpecific {
+    constructed: true,
+    number: TagNumber::N0,
+};
 
 /// The bytes existed at some moment in this span.
 #[derive(Debug, Clone, Copy)]
@@ -31,7 +34,10 @@ pub(crate) struct Span {
 
 impl Span {
     pub(crate) fn exactly(time: Timestamp) -> Self {
-        Self { earliest: time, latest: time }
+        Self {
+            earliest: time,
+            latest: time,
+        }
     }
 }
 
@@ -65,9 +71,18 @@ pub(crate) fn verify(token: &[u8], stamped: &[u8], roots: &Roots) -> Result<Span
     if !token.is_signed_by(leaf).map_err(malformed)? {
         return Err("its timestamp was not signed by the authority that it names".into());
     }
-    let path = roots.path(leaf, &token.certificates, Purpose::Timestamping, span.earliest, &[]);
+    let path = roots.path(
+        leaf,
+        &token.certificates,
+        Purpose::Timestamping,
+        span.earliest,
+        &[],
+    );
     let path = path.map_err(|rejection| {
-        format!("its timestamp: {}", rejection.why.replace("`roots`", "`timestampRoots`"))
+        format!(
+            "its timestamp: {}",
+            rejection.why.replace("`roots`", "`timestampRoots`")
+        )
     })?;
     profile::check(&path, Purpose::Timestamping)?;
     Ok(span)
@@ -78,28 +93,47 @@ impl Token {
     fn parse(der: &[u8]) -> der::Result<Self> {
         let outer = items(AnyRef::from_der(der)?)?;
         let is_response = item(&outer, 0)?.tag() == Tag::Sequence;
-        let content_info = if is_response { items(item(&outer, 1)?)? } else { outer };
+        let content_info = if is_response {
+            items(item(&outer, 1)?)?
+        } else {
+            outer
+        };
         // SignedData is taken apart here because the cms crate refuses the whole of one that holds
         // an attribute certificate, as some authorities' do.
         let signed_data = items(AnyRef::from_der(item(&content_info, 1)?.value())?)?;
         let content: EncapsulatedContentInfo = item(&signed_data, 2)?.decode_as()?;
-        let info = content.econtent.filter(|_| content.econtent_type == TST_INFO);
+        let info = content
+            .econtent
+            .filter(|_| content.econtent_type == TST_INFO);
         let info = info.ok_or(der::ErrorKind::Failed)?.value().to_vec();
         let signers = items(item(&signed_data, signed_data.len() - 1)?)?;
         let mut certificates = Vec::new();
-        for set in signed_data.iter().filter(|field| field.tag() == FIRST_OPTIONAL) {
+        for set in signed_data
+            .iter()
+            .filter(|field| field.tag() == FIRST_OPTIONAL)
+        {
             for certificate in items(*set)? {
                 certificates.extend(Certificate::parse(&certificate.to_der()?).ok());
             }
         }
-        Ok(Self { info, signer: item(&signers, 0)?.decode_as()?, certificates })
+        Ok(Self {
+            info,
+            signer: item(&signers, 0)?.decode_as()?,
+            certificates,
+        })
     }
 
     fn attribute(&self, oid: ObjectIdentifier) -> der::Result<AnyRef<'_>> {
-        let mut attributes = self.signer.signed_attrs.iter().flat_map(|signed| signed.iter());
+        let mut attributes = self
+            .signer
+            .signed_attrs
+            .iter()
+            .flat_map(|signed| signed.iter());
         let found = attributes.find(|attribute| attribute.oid == oid);
         let value = found.and_then(|attribute| attribute.values.get(0));
-        value.map(AnyRef::from).ok_or_else(|| der::ErrorKind::OidUnknown { oid }.into())
+        value
+            .map(AnyRef::from)
+            .ok_or_else(|| der::ErrorKind::OidUnknown { oid }.into())
     }
 
     /// The signed hash of the authority's certificate (RFC 5035, section 3).
@@ -109,14 +143,19 @@ impl Token {
         if item(&first, 0)?.tag() == Tag::Sequence {
             return Hash::read(&first);
         }
-        Ok(Hash { algorithm: rfc5912::ID_SHA_256, value: first[0].value().into() })
+        Ok(Hash {
+            algorithm: rfc5912::ID_SHA_256,
+            value: first[0].value().into(),
+        })
     }
 
     /// RFC 5652, section 5.6: the signature is over attributes, one of which hashes the content.
     fn is_signed_by(&self, certificate: &Certificate) -> der::Result<bool> {
         let digest: OctetStringRef<'_> = self.attribute(rfc5911::ID_MESSAGE_DIGEST)?.decode_as()?;
-        let digest =
-            Hash { algorithm: self.signer.digest_alg.oid, value: digest.as_bytes().into() };
+        let digest = Hash {
+            algorithm: self.signer.digest_alg.oid,
+            value: digest.as_bytes().into(),
+        };
         let content_type: ObjectIdentifier =
             self.attribute(rfc5911::ID_CONTENT_TYPE)?.decode_as()?;
         let attributes = self.signer.signed_attrs.to_der()?;
@@ -134,7 +173,9 @@ fn read_info(der: &[u8]) -> der::Result<(Hash, Span)> {
     let imprint = Hash::read(&items(item(&info, 2)?)?)?;
     // The der crate's own GeneralizedTime refuses the fractions of a second that RFC 3161 allows.
     let time = String::from_utf8_lossy(item(&info, 4)?.value());
-    let time = time.strip_suffix('Z').filter(|time| time.is_ascii() && time.len() >= 14);
+    let time = time
+        .strip_suffix('Z')
+        .filter(|time| time.is_ascii() && time.len() >= 14);
     let time = time.and_then(|time| format!("{}T{}Z", &time[..8], &time[8..]).parse().ok());
     let time: Timestamp = time.ok_or(der::ErrorKind::DateTime)?;
     let seconds = match info.get(5).filter(|field| field.tag() == Tag::Sequence) {
@@ -156,7 +197,10 @@ impl Hash {
     /// From an AlgorithmIdentifier and the OCTET STRING after it.
     fn read(fields: &[AnyRef<'_>]) -> der::Result<Self> {
         let algorithm = item(&items(item(fields, 0)?)?, 0)?.decode_as()?;
-        Ok(Self { algorithm, value: item(fields, 1)?.value().into() })
+        Ok(Self {
+            algorithm,
+            value: item(fields, 1)?.value().into(),
+        })
     }
 
     fn is_of(&self, bytes: &[u8]) -> bool {
@@ -182,5 +226,8 @@ fn items(constructed: AnyRef<'_>) -> der::Result<Vec<AnyRef<'_>>> {
 }
 
 fn item<'a>(items: &[AnyRef<'a>], index: usize) -> der::Result<AnyRef<'a>> {
-    items.get(index).copied().ok_or_else(|| der::ErrorKind::Failed.into())
+    items
+        .get(index)
+        .copied()
+        .ok_or_else(|| der::ErrorKind::Failed.into())
 }

@@ -33,7 +33,14 @@ pub fn read_dump(
     input: impl Read,
     mut each: impl FnMut(Object) -> Result<(), Finding>,
 ) -> Result<(), Finding> {
-    let mut dump = Dump { name, input, buffer: Vec::new(), start: 0, lines: 0, characters: 0 };
+    let mut dump = Dump {
+        name,
+        input,
+        buffer: Vec::new(),
+        start: 0,
+        lines: 0,
+        characters: 0,
+    };
     let mut hand_over = |object: Result<Object, Finding>| each(object?);
     // Several dumps may follow each other.
     while let Some(opening) = dump.list_start()? {
@@ -65,9 +72,13 @@ impl<R: Read> Dump<'_, R> {
         if self.unread().len() < CHUNK {
             self.read_more(CHUNK)?;
         }
-        let found = LIST_START.as_ref().and_then(|regex| regex.captures(self.unread())?.get(1));
+        let found = LIST_START
+            .as_ref()
+            .and_then(|regex| regex.captures(self.unread())?.get(1));
         let Some(found) = found else { return Ok(None) };
-        let opening = String::from_utf8_lossy(found.as_bytes()).split_whitespace().collect();
+        let opening = String::from_utf8_lossy(found.as_bytes())
+            .split_whitespace()
+            .collect();
         self.consume(found.len());
         Ok(Some(opening))
     }
@@ -134,7 +145,11 @@ impl<R: Read> Dump<'_, R> {
         let consumed = &self.buffer[self.start..self.start + length];
         let line_start = memchr::memrchr(b'\n', consumed).map(|line_end| line_end + 1);
         let last_line = String::from_utf8_lossy(&consumed[line_start.unwrap_or(0)..]);
-        let earlier = if line_start.is_some() { 0 } else { self.characters };
+        let earlier = if line_start.is_some() {
+            0
+        } else {
+            self.characters
+        };
         self.characters = earlier + last_line.chars().count();
         self.lines += memchr::memchr_iter(b'\n', consumed).count();
         self.start += length;
@@ -143,7 +158,10 @@ impl<R: Read> Dump<'_, R> {
     /// Reads more of a list that has not ended. Doubling keeps a large item's cost linear.
     fn read_on(&mut self) -> Result<(), Finding> {
         match self.read_more(CHUNK.max(self.unread().len()))? {
-            0 => Err(self.damaged(memchr::memchr_iter(b'\n', self.unread()).count(), "is cut off")),
+            0 => Err(self.damaged(
+                memchr::memchr_iter(b'\n', self.unread()).count(),
+                "is cut off",
+            )),
             _ => Ok(()),
         }
     }
@@ -151,7 +169,11 @@ impl<R: Read> Dump<'_, R> {
     fn read_more(&mut self, most: usize) -> Result<usize, Finding> {
         self.buffer.drain(..self.start);
         self.start = 0;
-        let read = self.input.by_ref().take(most as u64).read_to_end(&mut self.buffer);
+        let read = self
+            .input
+            .by_ref()
+            .take(most as u64)
+            .read_to_end(&mut self.buffer);
         read.map_err(|why| Finding::error(format!("cannot read {}: {why}", self.name)))
     }
 

@@ -47,8 +47,14 @@ impl Inventory {
             .into_iter()
             .filter(|(owner, pod)| pod.life == Life::Finished && self.position(owner).is_some());
         let injected = idle.filter_map(|(_, pod)| {
-            let added = pod.containers().iter().filter(|one| self.is_injected(pod, &one.image));
-            let added = added.map(|one| Container { image_id: None, ..one.clone() });
+            let added = pod
+                .containers()
+                .iter()
+                .filter(|one| self.is_injected(pod, &one.image));
+            let added = added.map(|one| Container {
+                image_id: None,
+                ..one.clone()
+            });
             Some((self.position(&pod.id)?, added.collect()))
         });
         for (position, containers) in Vec::from_iter(injected) {
@@ -81,7 +87,9 @@ impl Inventory {
     /// Those that the input has, from the nearest up.
     fn controllers<'a>(&'a self, of: &'a Workload) -> impl Iterator<Item = &'a Workload> {
         let next = |child: &&Workload| Some(&self.0[self.position(child.controller.as_ref()?)?]);
-        std::iter::successors(Some(of), next).skip(1).take(MOST_OWNERS)
+        std::iter::successors(Some(of), next)
+            .skip(1)
+            .take(MOST_OWNERS)
     }
 
     /// The top of its chain of controllers, which the input need not have.
@@ -107,8 +115,13 @@ impl Inventory {
 
     /// The built-in kinds of the controllers that are named and are not in the input.
     pub fn missing_kinds(&self) -> BTreeSet<&'static str> {
-        let named = self.live().into_iter().filter_map(|it| it.controller.as_ref());
+        let named = self
+            .live()
+            .into_iter()
+            .filter_map(|it| it.controller.as_ref());
         let missing = named.filter(|id| self.position(id).is_none());
-        missing.filter_map(|id| Some(Kind::in_group(&id.group, &id.kind)?.name)).collect()
+        missing
+            .filter_map(|id| Some(Kind::in_group(&id.group, &id.kind)?.name))
+            .collect()
     }
 }

@@ -6,8 +6,11 @@ use preclear_model::yaml::Node;
 
 use crate::Object;
 
-const LISTS: [&str; 3] =
-    ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"];
+const LISTS: [&str; 3] = [
+    "containerStatuses",
+    "initContainerStatuses",
+    "ephemeralContainerStatuses",
+];
 
 /// The manifest's digest in an `imageID`, whatever the scheme and the repository before it: a node
 /// reports the first name under which it pulled the content. A bare `sha256:…` is the ID of the
@@ -22,13 +25,18 @@ pub fn reported_digests(pod: &Object) -> impl Iterator<Item = Digest> {
 }
 
 pub(super) fn image_id<'a>(pod: &'a Object, place: &Place) -> Option<&'a str> {
-    let Place::Container(name) = place else { return None };
+    let Place::Container(name) = place else {
+        return None;
+    };
     let status = statuses(pod).find(|status| field(status, "name") == name)?;
     Some(field(status, "imageID")).filter(|id| !id.is_empty())
 }
 
 fn statuses(pod: &Object) -> impl Iterator<Item = &Node> {
-    LISTS.iter().filter_map(|list| pod.node().get("status")?.get(list)?.items()).flatten()
+    LISTS
+        .iter()
+        .filter_map(|list| pod.node().get("status")?.get(list)?.items())
+        .flatten()
 }
 
 /// Empty when it is absent.

@@ -64,9 +64,13 @@ impl Workload {
             name: name.into(),
             group: group.into(),
         };
-        let controller = object
-            .controller()
-            .map(|it| id(api_group(field(it, "apiVersion")), field(it, "kind"), field(it, "name")));
+        let controller = object.controller().map(|it| {
+            id(
+                api_group(field(it, "apiVersion")),
+                field(it, "kind"),
+                field(it, "name"),
+            )
+        });
         // A replacement has no debug containers.
         let images = object.images([])?.into_iter();
         let images =
@@ -85,13 +89,17 @@ impl Workload {
             is_mirror: annotation(object, "kubernetes.io/config.mirror").is_some(),
             controller,
             life: life(object),
-            created: text(object, "metadata.creationTimestamp").unwrap_or_default().into(),
+            created: text(object, "metadata.creationTimestamp")
+                .unwrap_or_default()
+                .into(),
             revision: revision(object).map(Into::into),
         })
     }
 
     pub fn containers(&self) -> &[Container] {
-        self.shared_containers.as_deref().unwrap_or(&self.containers)
+        self.shared_containers
+            .as_deref()
+            .unwrap_or(&self.containers)
     }
 
     /// Gives up its own list of containers for an equal one from the pool. Most Pods of a large
@@ -131,8 +139,10 @@ fn life(object: &Object) -> Life {
         JOB => conditions.unwrap_or_default().iter().any(has_ended),
         "ReplicaSet" => object.controller().is_some() && text(object, "spec.replicas") == Some("0"),
         _ => {
-            matches!(text(object, "status.phase"), Some("Succeeded" | "Failed" | "Error"))
-                || text(object, "status.completionTime").is_some()
+            matches!(
+                text(object, "status.phase"),
+                Some("Succeeded" | "Failed" | "Error")
+            ) || text(object, "status.completionTime").is_some()
         }
     };
     match text(object, "metadata.deletionTimestamp") {

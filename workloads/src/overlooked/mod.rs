@@ -54,7 +54,9 @@ impl Object {
     ) -> Vec<Overlooked> {
         let declared = self.entries_for(declared);
         // `images` reports an entry that does not fit its object.
-        let Ok(ignored) = Ignored::new(&declared, &self.found) else { return Vec::new() };
+        let Ok(ignored) = Ignored::new(&declared, &self.found) else {
+            return Vec::new();
+        };
         if self.is_rendered_in_the_cluster() {
             return Vec::from_iter(self.not_rendered(&ignored));
         }
@@ -84,14 +86,20 @@ impl Object {
     }
 
     fn not_rendered(&self, ignored: &Ignored) -> Option<Overlooked> {
-        self.found.get("spec").filter(|spec| !ignored.has_value(spec))?;
+        self.found
+            .get("spec")
+            .filter(|spec| !ignored.has_value(spec))?;
         let entry = self.entry(json!({"name": self.name(), "path": "spec", "ignore": true}))?;
         let message = format!("{self} was not rendered, so its images were not seen");
         let help = format!(
             "`preclear sync` renders it. To silence this, add to the policy's `imagePaths`: {entry}"
         );
         let finding = Finding::warning(message).at(self.location()).help(help);
-        Some(Overlooked { reason: Reason::NotRendered, finding, entry })
+        Some(Overlooked {
+            reason: Reason::NotRendered,
+            finding,
+            entry,
+        })
     }
 
     fn default_image(&self, declared: &[&ImagePath]) -> Option<Overlooked> {
@@ -115,7 +123,11 @@ impl Object {
         let help =
             format!("set `{field}`. To silence this, add to the policy's `imagePaths`: {entry}");
         let finding = Finding::warning(message).at(self.location()).help(help);
-        Some(Overlooked { reason: Reason::DefaultImage, finding, entry })
+        Some(Overlooked {
+            reason: Reason::DefaultImage,
+            finding,
+            entry,
+        })
     }
 
     fn in_known_places(&self) -> Vec<Sighting> {
@@ -142,20 +154,34 @@ impl Object {
     }
 
     fn warning(&self, sighting: &Sighting, others: usize) -> Overlooked {
-        let Sighting { reason, image, entry } = sighting;
+        let Sighting {
+            reason,
+            image,
+            entry,
+        } = sighting;
         let what = match reason {
             Reason::KnownPlace => "an operator makes Pods with",
             Reason::PodTemplate => "it has a pod template with",
             _ => "it seems to name the image",
         };
-        let more = if others == 0 { String::new() } else { format!(" and {others} more") };
-        let message =
-            format!("{self}: {what} {:?}{more}, which nothing checks or pins", image.text());
+        let more = if others == 0 {
+            String::new()
+        } else {
+            format!(" and {others} more")
+        };
+        let message = format!(
+            "{self}: {what} {:?}{more}, which nothing checks or pins",
+            image.text()
+        );
         let help = format!(
             "add this to the policy's `imagePaths`, with `ignore: true` if no Pod runs it: {entry}"
         );
         let finding = Finding::warning(message).at(image.location()).help(help);
-        Overlooked { reason: *reason, finding, entry: entry.clone() }
+        Overlooked {
+            reason: *reason,
+            finding,
+            entry: entry.clone(),
+        }
     }
 }
 

@@ -22,7 +22,12 @@ const TAG_FIELDS: [&str; 3] = ["tag", "imageTag", "version"];
 
 pub(super) fn sightings(object: &Object) -> Vec<Sighting> {
     let position = object.found.position.clone();
-    let mut scan = Scan { object, position, trail: Vec::new(), sightings: Vec::new() };
+    let mut scan = Scan {
+        object,
+        position,
+        trail: Vec::new(),
+        sightings: Vec::new(),
+    };
     if !GROUPS_WITHOUT_PODS.contains(&object.group()) && !is_secret(object.kind()) {
         scan.value(object.node(), None, !object.is_built_in_workload());
     }
@@ -55,7 +60,11 @@ impl<'a> Scan<'a> {
             if reads_text && node.get("kind").and_then(Node::text).is_some_and(is_secret) {
                 return;
             }
-            let joined = if reads_text { self.split_image(node) } else { Vec::new() };
+            let joined = if reads_text {
+                self.split_image(node)
+            } else {
+                Vec::new()
+            };
             for (index, (key, value)) in entries.iter().enumerate() {
                 let key = key.text().unwrap_or_default();
                 let is_about_itself = self.trail.is_empty() && matches!(key, "metadata" | "status");
@@ -116,9 +125,15 @@ impl<'a> Scan<'a> {
 
     /// Looks for an image that is spread over the fields of a mapping, and gives those fields.
     fn split_image(&mut self, mapping: &Node) -> Vec<&'static str> {
-        let has =
-            |key: &&str| mapping.get(key).and_then(Node::text).is_some_and(|text| !text.is_empty());
-        let Some(tag) = TAG_FIELDS.into_iter().find(has) else { return Vec::new() };
+        let has = |key: &&str| {
+            mapping
+                .get(key)
+                .and_then(Node::text)
+                .is_some_and(|text| !text.is_empty())
+        };
+        let Some(tag) = TAG_FIELDS.into_iter().find(has) else {
+            return Vec::new();
+        };
         let is_announced = self.name().is_some_and(announces_image);
         let mut fields = Vec::from_iter(NAME_FIELDS.into_iter().filter(has));
         fields.retain(|field| *field != "name" || is_announced && !has(&"image"));
@@ -154,12 +169,19 @@ impl<'a> Scan<'a> {
     fn add(&mut self, reason: Reason, node: &Node, range: Range<usize>, within: Value) {
         let image = Image::part(self.found(node), range, Role::Declared, "");
         if let (Some(image), Some(entry)) = (image, self.entry(within)) {
-            self.sightings.push(Sighting { reason, image, entry });
+            self.sightings.push(Sighting {
+                reason,
+                image,
+                entry,
+            });
         }
     }
 
     fn found(&self, node: &Node) -> Found {
-        Found { node: node.clone(), position: self.position.clone() }
+        Found {
+            node: node.clone(),
+            position: self.position.clone(),
+        }
     }
 
     /// What the present value is called: its key, its list's key, or its variable's name.

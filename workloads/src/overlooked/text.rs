@@ -26,10 +26,16 @@ pub(super) struct Mention<'a> {
 pub(super) fn announces_image(name: &str) -> bool {
     let ends_with = |ending: &str| {
         let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
-        let is_next = |wanted| letters.next().is_some_and(|is| is.to_ascii_lowercase() == wanted);
+        let is_next = |wanted| {
+            letters
+                .next()
+                .is_some_and(|is| is.to_ascii_lowercase() == wanted)
+        };
         ending.bytes().rev().all(is_next)
     };
-    ["image", "images", "imagename", "imageref"].into_iter().any(ends_with)
+    ["image", "images", "imagename", "imageref"]
+        .into_iter()
+        .any(ends_with)
         || name.starts_with("RELATED_IMAGE")
 }
 
@@ -39,11 +45,17 @@ pub(super) fn is_image(text: &str, is_announced: bool) -> bool {
     if !(is_announced || text.contains("@sha256:") || has_path && text.contains(':')) {
         return false;
     }
-    let Ok(reference) = text.parse::<Reference>() else { return false };
+    let Ok(reference) = text.parse::<Reference>() else {
+        return false;
+    };
     let (name, ..) = grammar::split(text);
     let host = name.split_once('/').map(|(first, _)| first);
     let has_host = host.is_some_and(|host| host.contains(['.', ':']) || host == "localhost");
-    let looks_like_one = || VERSION_OR_REGISTRY.as_ref().is_some_and(|regex| regex.is_match(text));
+    let looks_like_one = || {
+        VERSION_OR_REGISTRY
+            .as_ref()
+            .is_some_and(|regex| regex.is_match(text))
+    };
     match reference.tag() {
         _ if reference.digest().is_some() => true,
         // A dot in the last part makes it a file, as in `example.com/logo.png`.
@@ -57,7 +69,8 @@ pub(super) fn is_image(text: &str, is_announced: bool) -> bool {
 
 /// `postgres:16` is an image, and `images:8080` and `images.example:80` are addresses.
 fn is_host_and_port(name: &str, tag: &str) -> bool {
-    tag.parse::<u16>().is_ok_and(|port| port >= 80 || name.contains('.'))
+    tag.parse::<u16>()
+        .is_ok_and(|port| port >= 80 || name.contains('.'))
 }
 
 /// The images in an argument, a script or a whole file, but not in its comment lines or its URLs.
@@ -67,7 +80,10 @@ pub(super) fn mentions(text: &str, is_announced: bool) -> Vec<Mention<'_>> {
         return mentions;
     }
     let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
-    for line in text.lines().filter(|line| !line.trim_start().starts_with('#')) {
+    for line in text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+    {
         let mut label: Option<&str> = None;
         for word in line.split(|c: char| c.is_whitespace() || "\"'`,;()[]{}<>|".contains(c)) {
             if word.contains("://") {
@@ -77,7 +93,10 @@ pub(super) fn mentions(text: &str, is_announced: bool) -> Vec<Mention<'_>> {
             for part in word.split('=').filter(|part| !matches!(*part, "" | ":")) {
                 if is_image(part, is_announced || label.is_some_and(announces_image)) {
                     let range = offset(part)..offset(part) + part.len();
-                    mentions.push(Mention { range, label: label.map(|word| (offset(word), word)) });
+                    mentions.push(Mention {
+                        range,
+                        label: label.map(|word| (offset(word), word)),
+                    });
                 }
                 label = Some(part);
             }

@@ -25,7 +25,10 @@ fn streamed(bytes: &[u8]) -> Result<Vec<Object>, Finding> {
 }
 
 fn described(objects: impl IntoIterator<Item = Object>) -> Vec<(String, Value)> {
-    objects.into_iter().map(|object| (object.location().to_string(), object.to_json())).collect()
+    objects
+        .into_iter()
+        .map(|object| (object.location().to_string(), object.to_json()))
+        .collect()
 }
 
 #[test]
@@ -46,7 +49,10 @@ fn every_form_of_dump_gives_the_same_objects_at_the_same_places() {
         assert!(whole.len() > 1 && described(streamed(text.as_bytes()).unwrap()) == whole);
     }
     for encoding in [Encoding::Utf8Bom, Encoding::Utf16Le] {
-        assert_eq!(streamed(&encoding.encode(&few.to_string())).unwrap().len(), 3);
+        assert_eq!(
+            streamed(&encoding.encode(&few.to_string())).unwrap().len(),
+            3
+        );
     }
 }
 
@@ -77,7 +83,10 @@ fn damage_in_and_after_the_items_is_an_error() {
         (text.replace("},{", "},7,{"), "has no `kind`"),
         (text.replace(r#""kind":"Pod","#, ""), "has no `kind`"),
         (text.replace(r#","kind":"List""#, ""), "is cut off"),
-        (text.replace(r#""List""#, r#""List","metadata":{"continue":"x"}"#), "one page"),
+        (
+            text.replace(r#""List""#, r#""List","metadata":{"continue":"x"}"#),
+            "one page",
+        ),
     ] {
         let error = streamed(damaged.as_bytes()).unwrap_err().message;
         assert!(error.contains(expected), "{damaged}: {error}");
@@ -95,5 +104,8 @@ fn the_kinds_to_dump_are_the_namespaces_and_every_built_in_workload() {
         other => other,
     });
     let expected = KINDS.iter().map(|kind| kind.resource).chain(["ns"]);
-    assert_eq!(in_full.collect::<std::collections::BTreeSet<_>>(), expected.collect());
+    assert_eq!(
+        in_full.collect::<std::collections::BTreeSet<_>>(),
+        expected.collect()
+    );
 }

@@ -19,7 +19,11 @@ fn every_place_in_every_built_in_kind_is_found() {
         object("apps/v1", "StatefulSet", &template),
         object("apps/v1", "DaemonSet", &template),
         object("batch/v1", "Job", &template),
-        object("batch/v1", "CronJob", &format!("{{jobTemplate: {{spec: {template}}}}}")),
+        object(
+            "batch/v1",
+            "CronJob",
+            &format!("{{jobTemplate: {{spec: {template}}}}}"),
+        ),
     ] {
         let found = images(&text, &[]).unwrap();
         assert_eq!(
@@ -50,7 +54,12 @@ fn known_custom_resources_give_their_images() {
     for (group, kind, spec, expected) in [
         ("argoproj.io", "Rollout", template, "a b"),
         ("argoproj.io", "Rollout", "{workloadRef: {name: x}}", ""),
-        ("argoproj.io", "Experiment", &format!("{{templates: [{template}]}}"), "a b"),
+        (
+            "argoproj.io",
+            "Experiment",
+            &format!("{{templates: [{template}]}}"),
+            "a b",
+        ),
         (
             "argoproj.io",
             "AnalysisTemplate",
@@ -58,16 +67,35 @@ fn known_custom_resources_give_their_images() {
             "a b",
         ),
         ("argoproj.io", "WorkflowTemplate", workflow, "a b c d e f g"),
-        ("argoproj.io", "CronWorkflow", &format!("{{workflowSpec: {workflow}}}"), "a b c d e f g"),
+        (
+            "argoproj.io",
+            "CronWorkflow",
+            &format!("{{workflowSpec: {workflow}}}"),
+            "a b c d e f g",
+        ),
         ("serving.knative.dev", "Service", template, "a b"),
         ("tekton.dev", "Task", task, "a b c"),
-        ("tekton.dev", "TaskRun", &format!("{{taskSpec: {task}}}"), "a b c"),
-        ("tekton.dev", "PipelineRun", &format!("{{pipelineSpec: {pipeline}}}"), "a b c a b c"),
+        (
+            "tekton.dev",
+            "TaskRun",
+            &format!("{{taskSpec: {task}}}"),
+            "a b c",
+        ),
+        (
+            "tekton.dev",
+            "PipelineRun",
+            &format!("{{pipelineSpec: {pipeline}}}"),
+            "a b c a b c",
+        ),
         ("tekton.dev", "StepAction", "{image: a}", "a"),
         ("monitoring.coreos.com", "Prometheus", monitoring, "a b c"),
         ("monitoring.coreos.com", "Alertmanager", "{image: a}", "a"),
     ] {
-        assert_eq!(texts(&object(&format!("{group}/v1"), kind, spec), &[]), expected, "{kind}");
+        assert_eq!(
+            texts(&object(&format!("{group}/v1"), kind, spec), &[]),
+            expected,
+            "{kind}"
+        );
     }
 }
 
@@ -79,7 +107,11 @@ fn a_key_named_image_means_nothing_elsewhere() {
             "ClusterPolicy",
             "{rules: [{containers: [{image: 'eu.example/*'}]}]}",
         ),
-        object("batch.volcano.sh/v1", "Job", &format!("{{template: {{spec: {SPEC}}}}}")),
+        object(
+            "batch.volcano.sh/v1",
+            "Job",
+            &format!("{{template: {{spec: {SPEC}}}}}"),
+        ),
         pod("{image: a, containers: [{env: [{name: image, value: a}]}]}"),
     ] {
         assert_eq!(texts(&text, &[]), "");
@@ -102,30 +134,53 @@ fn declared_places_reach_arguments_variables_and_config_map_keys() {
         args: [--helper=b, --helper, c, --helper-cpu=z, --no--helper=z, 1, 'run --helper \"d\" z']}]}",
     );
     assert_eq!(texts(&text, &paths), "a b c d e");
-    let in_pod: Vec<_> = images(&text, &paths).unwrap().iter().map(|it| it.is_in_pod()).collect();
+    let in_pod: Vec<_> = images(&text, &paths)
+        .unwrap()
+        .iter()
+        .map(|it| it.is_in_pod())
+        .collect();
     assert_eq!(in_pod, [true, false, false, false, false]);
 
     let text = "apiVersion: v1\nkind: ConfigMap\ndata:\n  one.image: |\n    a\n  \
         file: | # b:1\n    was: b:1\n    proxy: b:1\n    also: b:1\n";
     assert_eq!(texts(text, &paths), "a b:1");
-    assert_eq!(images(text, &paths).unwrap()[1].location().to_string(), "f:8:12");
+    assert_eq!(
+        images(text, &paths).unwrap()[1].location().to_string(),
+        "f:8:12"
+    );
 }
 
 #[test]
 fn a_declared_path_to_something_else_is_an_error() {
     let text = object("x.example/v1", "App", "{image: {repository: a}}");
     let error = images(&text, &declared("{kind: App, path: spec.image}")).unwrap_err();
-    assert_eq!(error.message, "`spec.image` leads to a mapping, not to a string");
+    assert_eq!(
+        error.message,
+        "`spec.image` leads to a mapping, not to a string"
+    );
 }
 
 #[test]
 fn a_placeholder_is_told_from_a_malformed_image() {
     let error = |image: &str| {
-        let found = images(&pod(&format!("{{containers: [{{image: '{image}'}}]}}")), &[]).unwrap();
+        let found = images(
+            &pod(&format!("{{containers: [{{image: '{image}'}}]}}")),
+            &[],
+        )
+        .unwrap();
         found[0].reference().unwrap_err().to_string()
     };
-    for image in ["{{inputs.image}}", "$(params.image)", "app:${TAG}", "<image>", "ko://a/b"] {
-        assert!(error(image).contains("is a template placeholder"), "{image}");
+    for image in [
+        "{{inputs.image}}",
+        "$(params.image)",
+        "app:${TAG}",
+        "<image>",
+        "ko://a/b",
+    ] {
+        assert!(
+            error(image).contains("is a template placeholder"),
+            "{image}"
+        );
     }
     assert!(error("{{ .Values.image }}").contains("helm template"));
     assert!(error("a@b@c").contains("is not an image reference"));

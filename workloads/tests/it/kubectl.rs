@@ -19,14 +19,24 @@ const PIECES: &[&str] = &[
     "&x ", "*x", "*m", "<<: ", "\n <<: *m", "!", "! ", "!!str ", "!!int ", "!t ", "%", "@", "=", "~",
     "0", "1", "8", ".", "_", "e", "x", "+", "on", "N", "null", "...", "---", "\u{feff}", "\u{a0}", "é",
 ];
-const BRACKETS: [(&str, &str); 5] =
-    [("", ""), ("{", "}"), ("[", "]"), ("\n a: ", ""), ("\"", "\"")];
+const BRACKETS: [(&str, &str); 5] = [
+    ("", ""),
+    ("{", "}"),
+    ("[", "]"),
+    ("\n a: ", ""),
+    ("\"", "\""),
+];
 
 #[test]
 fn text_that_both_accept_means_the_same_to_kubectl() {
-    let Some(kubectl) = tool(Set::Current, "kubectl") else { return };
+    let Some(kubectl) = tool(Set::Current, "kubectl") else {
+        return;
+    };
     let cases = std::env::var("PROPTEST_CASES").map_or(3000, |cases| cases.parse().unwrap());
-    let snippet = (select(&BRACKETS[..]), prop::collection::vec(select(PIECES), 1..7));
+    let snippet = (
+        select(&BRACKETS[..]),
+        prop::collection::vec(select(PIECES), 1..7),
+    );
     let mut runner = TestRunner::deterministic();
     let folder = tempfile::tempdir().unwrap();
     let mut ours = Vec::new();
@@ -49,13 +59,23 @@ fn text_that_both_accept_means_the_same_to_kubectl() {
         .arg(folder.path());
     let printed = Run::of(&mut command).stdout;
     let (mut compared, mut differences) = (0, Vec::new());
-    for mut theirs in serde_json::Deserializer::from_str(&printed).into_iter::<Value>().flatten() {
-        let name: usize = theirs["metadata"]["name"].as_str().unwrap().parse().unwrap();
+    for mut theirs in serde_json::Deserializer::from_str(&printed)
+        .into_iter::<Value>()
+        .flatten()
+    {
+        let name: usize = theirs["metadata"]["name"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
         let (value, ours) = &ours[name];
         theirs["metadata"] = ours["metadata"].clone();
         compared += 1;
         if theirs != *ours {
-            differences.push(format!("{value:?}: kubectl {}, we {}", theirs["v"], ours["v"]));
+            differences.push(format!(
+                "{value:?}: kubectl {}, we {}",
+                theirs["v"], ours["v"]
+            ));
         }
     }
     assert!(compared > cases / 4, "kubectl read only {compared}");

@@ -1,6 +1,9 @@
 //! Finding and replacing images, through the crate's public interface.
 
-#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+#![expect(
+    clippy::unwrap_used,
+    reason = "a helper that fails should fail its test"
+)]
 
 mod dumps;
 mod finding;
@@ -21,7 +24,9 @@ fn declared(items: &str) -> Vec<ImagePath> {
          spec: {{rules: [{{name: all, images: ['**'], admit: any}}], imagePaths: [{items}]}}"
     );
     let source = Source::new("policy", text);
-    Policy::parse(&source, &|path| Err(path.into())).unwrap().image_paths
+    Policy::parse(&source, &|path| Err(path.into()))
+        .unwrap()
+        .image_paths
 }
 
 fn images(text: &str, declared: &[ImagePath]) -> Result<Vec<Image>, Finding> {
@@ -33,12 +38,19 @@ fn images(text: &str, declared: &[ImagePath]) -> Result<Vec<Image>, Finding> {
 }
 
 fn texts(text: &str, declared: &[ImagePath]) -> String {
-    images(text, declared).unwrap().iter().map(Image::text).collect::<Vec<_>>().join(" ")
+    images(text, declared)
+        .unwrap()
+        .iter()
+        .map(Image::text)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn overlooked(text: &str, declared: &[ImagePath]) -> Vec<Overlooked> {
     let source = Source::new("f", text);
-    objects(&source).flat_map(|object| object.unwrap().overlooked(declared)).collect()
+    objects(&source)
+        .flat_map(|object| object.unwrap().overlooked(declared))
+        .collect()
 }
 
 /// A Deployment with one container, which has these fields beside its own image.

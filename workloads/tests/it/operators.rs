@@ -14,7 +14,12 @@ fn pinned(text: &str, declared: &[ImagePath]) -> Result<String, Finding> {
     for image in object.images(declared)? {
         splice.replace(&object, &image, &image.reference()?.pinned(Digest::of("")))?;
     }
-    Ok(splice.finish().unwrap().unwrap().text().replace(Digest::of("").as_str(), "D"))
+    Ok(splice
+        .finish()
+        .unwrap()
+        .unwrap()
+        .text()
+        .replace(Digest::of("").as_str(), "D"))
 }
 
 #[test]
@@ -22,19 +27,51 @@ fn a_known_place_is_used_when_it_is_passed_and_is_a_warning_when_it_is_not() {
     let postgres = |kind, spec| object("postgresql.cnpg.io/v1", kind, spec);
     let kafka = |kind, spec| object("kafka.strimzi.io/v1", kind, spec);
     for (text, expected) in [
-        (deployment("args: [--v=2, --acme-http01-solver-image=a]"), "own a"),
-        (deployment("args: [--prometheus-config-reloader=a]"), "own a"),
-        (deployment("args: [-nop-image, a, -shell-image, b, -shell-image-win, c]"), "own a b c"),
-        (deployment("env: [{name: OPERATOR_IMAGE_NAME, value: a}]"), "own a"),
-        (deployment("env: [{name: STRIMZI_DEFAULT_KAFKA_INIT_IMAGE, value: a}]"), "own a"),
-        (deployment("env: [{name: STRIMZI_KAFKA_IMAGES, value: \"4.1=a\\n4.2=b\\n\"}]"), "own a b"),
+        (
+            deployment("args: [--v=2, --acme-http01-solver-image=a]"),
+            "own a",
+        ),
+        (
+            deployment("args: [--prometheus-config-reloader=a]"),
+            "own a",
+        ),
+        (
+            deployment("args: [-nop-image, a, -shell-image, b, -shell-image-win, c]"),
+            "own a b c",
+        ),
+        (
+            deployment("env: [{name: OPERATOR_IMAGE_NAME, value: a}]"),
+            "own a",
+        ),
+        (
+            deployment("env: [{name: STRIMZI_DEFAULT_KAFKA_INIT_IMAGE, value: a}]"),
+            "own a",
+        ),
+        (
+            deployment("env: [{name: STRIMZI_KAFKA_IMAGES, value: \"4.1=a\\n4.2=b\\n\"}]"),
+            "own a b",
+        ),
         (postgres("Cluster", "{imageName: a}"), "a"),
-        (postgres("ImageCatalog", "{images: [{major: 16, image: a}, {image: b}]}"), "a b"),
+        (
+            postgres(
+                "ImageCatalog",
+                "{images: [{major: 16, image: a}, {image: b}]}",
+            ),
+            "a b",
+        ),
         (postgres("Pooler", "{pgbouncer: {image: a}}"), "a"),
-        (kafka("Kafka", "{kafka: {image: a}, entityOperator: {userOperator: {image: b}}}"), "a b"),
+        (
+            kafka(
+                "Kafka",
+                "{kafka: {image: a}, entityOperator: {userOperator: {image: b}}}",
+            ),
+            "a b",
+        ),
         (kafka("KafkaConnect", "{image: a, replicas: 1}"), "a"),
         (
-            deployment("").replace("apps/", "apps.openshift.io/").replace("ment", "mentConfig"),
+            deployment("")
+                .replace("apps/", "apps.openshift.io/")
+                .replace("ment", "mentConfig"),
             "own",
         ),
     ] {
@@ -43,7 +80,11 @@ fn a_known_place_is_used_when_it_is_passed_and_is_a_warning_when_it_is_not() {
 
         assert_ne!(texts(&text, &[]), expected);
         let warnings = overlooked(&text, &[]);
-        assert!(warnings.iter().all(|warning| warning.reason == Reason::KnownPlace));
+        assert!(
+            warnings
+                .iter()
+                .all(|warning| warning.reason == Reason::KnownPlace)
+        );
         let pasted = Vec::from_iter(warnings.iter().map(|warning| warning.entry.to_string()));
         assert_eq!(texts(&text, &declared(&pasted.join(","))), expected);
     }
@@ -52,13 +93,20 @@ fn a_known_place_is_used_when_it_is_passed_and_is_a_warning_when_it_is_not() {
 #[test]
 fn a_resource_that_leaves_its_image_to_the_operator_is_a_warning() {
     for (api_version, kind, naming_one) in [
-        ("postgresql.cnpg.io/v1", "Cluster", "{imageCatalogRef: {name: a}}"),
+        (
+            "postgresql.cnpg.io/v1",
+            "Cluster",
+            "{imageCatalogRef: {name: a}}",
+        ),
         ("postgresql.cnpg.io/v1", "Pooler", "{pgbouncer: {image: a}}"),
         ("monitoring.coreos.com/v1", "Prometheus", "{image: a}"),
     ] {
         let text = object(api_version, kind, "{version: v3.0.0}");
         let warnings = overlooked(&text, known_places());
-        assert_eq!(Vec::from_iter(warnings.iter().map(|one| one.reason)), [Reason::DefaultImage]);
+        assert_eq!(
+            Vec::from_iter(warnings.iter().map(|one| one.reason)),
+            [Reason::DefaultImage]
+        );
         assert!(overlooked(&text, &declared(&warnings[0].entry.to_string())).is_empty());
         assert!(overlooked(&object(api_version, kind, naming_one), known_places()).is_empty());
     }
@@ -84,15 +132,26 @@ fn no_entry_hides_an_image_that_the_api_server_will_see() {
 
 #[test]
 fn a_joined_image_is_pinned_in_its_last_field_and_only_if_the_entry_says_so() {
-    let text =
-        object("x.example/v1", "App", "{on: true, driver: {repo: r.example/a, version: 1.10}}");
+    let text = object(
+        "x.example/v1",
+        "App",
+        "{on: true, driver: {repo: r.example/a, version: 1.10}}",
+    );
     let entry = "kind: App, path: spec.*, join: '{repo}:{version}'";
     let unpinnable = declared(&format!("{{{entry}}}"));
     assert_eq!(texts(&text, &unpinnable), "r.example/a:1.10");
-    assert!(pinned(&text, &unpinnable).unwrap_err().message.contains("takes no digest"));
+    assert!(
+        pinned(&text, &unpinnable)
+            .unwrap_err()
+            .message
+            .contains("takes no digest")
+    );
 
     let pinnable = declared(&format!("{{{entry}, pin: true}}"));
-    assert_eq!(pinned(&text, &pinnable).unwrap(), text.replace("1.10", "1.10@D"));
+    assert_eq!(
+        pinned(&text, &pinnable).unwrap(),
+        text.replace("1.10", "1.10@D")
+    );
 }
 
 #[test]
@@ -111,5 +170,8 @@ fn an_image_that_an_openshift_trigger_fills_in_is_a_parameter() {
     );
 
     assert_eq!(parameters(&deployment("").replace("own", "' '")), [true]);
-    assert_eq!(parameters(&crate::pod("{containers: [{image: ' '}]}")), [false]);
+    assert_eq!(
+        parameters(&crate::pod("{containers: [{image: ' '}]}")),
+        [false]
+    );
 }

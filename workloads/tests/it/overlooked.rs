@@ -22,33 +22,80 @@ fn the_entry_in_a_warning_finds_exactly_its_image_and_with_ignore_silences_it() 
     const IMAGE: &str = "r.example/a:v1";
     let by_digest = format!("a@{}", Digest::of(""));
     for (text, image) in [
-        (deployment("args: [--x=1, '--helper=r.example/a:v1']"), IMAGE),
-        (deployment("args: [--x, --helper, 'r.example/a:v1', other]"), IMAGE),
+        (
+            deployment("args: [--x=1, '--helper=r.example/a:v1']"),
+            IMAGE,
+        ),
+        (
+            deployment("args: [--x, --helper, 'r.example/a:v1', other]"),
+            IMAGE,
+        ),
         (deployment("args: [run, 'r.example/a:v1']"), IMAGE),
         (deployment("args: [-helper-image, 'redis:7']"), "redis:7"),
-        (deployment("command: [sh, -c, 'run -i r.example/a:v1 && run -i x']"), IMAGE),
-        (deployment("env: [{name: A, value: b}, {name: B, value: 'r.example/a:v1'}]"), IMAGE),
-        (deployment("env: [{name: RELATED_IMAGE_DB, value: 'postgres:16'}]"), "postgres:16"),
+        (
+            deployment("command: [sh, -c, 'run -i r.example/a:v1 && run -i x']"),
+            IMAGE,
+        ),
+        (
+            deployment("env: [{name: A, value: b}, {name: B, value: 'r.example/a:v1'}]"),
+            IMAGE,
+        ),
+        (
+            deployment("env: [{name: RELATED_IMAGE_DB, value: 'postgres:16'}]"),
+            "postgres:16",
+        ),
         (config_map("quay.io/a/b:stable"), "quay.io/a/b:stable"),
-        (config_map("addr: redis:6379\nimage: \"redis:7\"\n# was r.example/b:v1"), "redis:7"),
+        (
+            config_map("addr: redis:6379\nimage: \"redis:7\"\n# was r.example/b:v1"),
+            "redis:7",
+        ),
         (config_map(r#"{"helper":"r.example/a:v1"}"#), IMAGE),
         (custom("{cephVersion: {image: 'r.example/a:v1'}}"), IMAGE),
-        (custom("{steps: [{uses: 'r.example/a:v1'}, {uses: other}]}"), IMAGE),
+        (
+            custom("{steps: [{uses: 'r.example/a:v1'}, {uses: other}]}"),
+            IMAGE,
+        ),
         (custom(&format!("{{'a]': '{by_digest}'}}")), &by_digest),
         (custom("{baseImage: r.example/a}"), "r.example/a"),
-        (custom("{driver: {repository: r.example, image: a, version: v1}}"), IMAGE),
+        (
+            custom("{driver: {repository: r.example, image: a, version: v1}}"),
+            IMAGE,
+        ),
         (custom("{driver: {image: r.example/a, version: v1}}"), IMAGE),
-        (custom("{image: {repository: redis, tag: 7.2}}"), "redis:7.2"),
+        (
+            custom("{image: {repository: redis, tag: 7.2}}"),
+            "redis:7.2",
+        ),
         (custom("{image: 'r.example/a:v1', version: v1}"), IMAGE),
-        (custom("{workers: [{template: {spec: {containers: [{image: redis}]}}}]}"), "redis"),
+        (
+            custom("{workers: [{template: {spec: {containers: [{image: redis}]}}}]}"),
+            "redis",
+        ),
     ] {
         let warnings = overlooked(&text, &[]);
-        let [warning] = &warnings[..] else { unreachable!("{text}: {warnings:?}") };
-        assert!(warning.finding.message.contains(&format!("{image:?}")), "{}", warning.finding);
+        let [warning] = &warnings[..] else {
+            unreachable!("{text}: {warnings:?}")
+        };
+        assert!(
+            warning.finding.message.contains(&format!("{image:?}")),
+            "{}",
+            warning.finding
+        );
         assert_eq!(warning.reason == Reason::PodTemplate, image == "redis");
 
-        let entry = warning.finding.help.as_ref().unwrap().split_once("runs it: ").unwrap().1;
-        assert_eq!(texts(&text, &declared(entry)).trim_start_matches("own "), image, "{entry}");
+        let entry = warning
+            .finding
+            .help
+            .as_ref()
+            .unwrap()
+            .split_once("runs it: ")
+            .unwrap()
+            .1;
+        assert_eq!(
+            texts(&text, &declared(entry)).trim_start_matches("own "),
+            image,
+            "{entry}"
+        );
         assert!(overlooked(&text, &declared(entry)).is_empty(), "{entry}");
 
         let ignoring = declared(&entry.replacen('{', "{ignore: true, ", 1));
@@ -79,7 +126,9 @@ fn text_that_only_resembles_an_image_gives_no_warning() {
         "${REGISTRY}/a:v1",
     ] {
         for text in [
-            deployment(&format!("args: ['--to={value}'], env: [{{name: TO, value: '{value}'}}]")),
+            deployment(&format!(
+                "args: ['--to={value}'], env: [{{name: TO, value: '{value}'}}]"
+            )),
             config_map(&format!("to: {value}")),
             custom(&format!("{{to: '{value}'}}")),
         ] {
@@ -108,24 +157,37 @@ fn a_secret_is_never_looked_into() {
 
 #[test]
 fn a_release_or_an_application_is_said_to_be_unrendered_until_that_is_silenced() {
-    for (api_version, kind) in
-        [("helm.toolkit.fluxcd.io/v2", "HelmRelease"), ("argoproj.io/v1alpha1", "Application")]
-    {
-        let text = object(api_version, kind, "{values: {image: {repository: a, tag: v1}}}");
+    for (api_version, kind) in [
+        ("helm.toolkit.fluxcd.io/v2", "HelmRelease"),
+        ("argoproj.io/v1alpha1", "Application"),
+    ] {
+        let text = object(
+            api_version,
+            kind,
+            "{values: {image: {repository: a, tag: v1}}}",
+        );
         let warnings = overlooked(&text, &[]);
-        assert_eq!(Vec::from_iter(warnings.iter().map(|one| one.reason)), [Reason::NotRendered]);
+        assert_eq!(
+            Vec::from_iter(warnings.iter().map(|one| one.reason)),
+            [Reason::NotRendered]
+        );
         assert!(warnings[0].finding.text().contains("preclear sync"));
 
         let silencing = warnings[0].entry.to_string();
         assert!(overlooked(&text, &declared(&silencing)).is_empty());
         assert!(overlooked(&text, &declared(&silencing.replace("'x'", "'*'"))).is_empty());
-        assert_eq!(overlooked(&text, &declared(&silencing.replace("'x'", "other"))).len(), 1);
+        assert_eq!(
+            overlooked(&text, &declared(&silencing.replace("'x'", "other"))).len(),
+            1
+        );
     }
 }
 
 #[test]
 fn in_the_public_manifests_only_the_config_reloader_is_overlooked() {
-    let Some(folder) = shared_data("manifests") else { return };
+    let Some(folder) = shared_data("manifests") else {
+        return;
+    };
     let mut paths = vec![folder];
     let mut messages = Vec::new();
     while let Some(path) = paths.pop() {

@@ -21,7 +21,9 @@ fn pin(text: &str, declared: &[ImagePath]) -> Result<String, String> {
             let reference = image.reference().unwrap();
             if reference.digest().is_none() && image.name() != "keep" {
                 let pinned = reference.pinned(Digest::of(""));
-                splice.replace(&object, &image, &pinned).map_err(|error| error.to_string())?;
+                splice
+                    .replace(&object, &image, &pinned)
+                    .map_err(|error| error.to_string())?;
             }
         }
     }
@@ -31,7 +33,10 @@ fn pin(text: &str, declared: &[ImagePath]) -> Result<String, String> {
 
 /// `§` marks where a digest belongs.
 fn before_and_after(marked: &str) -> (String, String) {
-    (marked.replace('§', ""), marked.replace('§', &format!("@{}", Digest::of(""))))
+    (
+        marked.replace('§', ""),
+        marked.replace('§', &format!("@{}", Digest::of(""))),
+    )
 }
 
 #[test]
@@ -45,10 +50,19 @@ fn an_anchor_shared_only_by_images_is_pinned_once() {
 #[test]
 fn an_anchor_shared_with_anything_else_is_refused() {
     for (spec, other) in [
-        ("{containers: [{image: &i a, args: [*i]}]}", "/spec/containers/0/args/0"),
-        ("{hostname: &i a, containers: [{image: *i}]}", "/spec/hostname"),
+        (
+            "{containers: [{image: &i a, args: [*i]}]}",
+            "/spec/containers/0/args/0",
+        ),
+        (
+            "{hostname: &i a, containers: [{image: *i}]}",
+            "/spec/hostname",
+        ),
         ("{containers: [&c {image: a}], x: *c}", "/spec/x/image"),
-        ("{containers: [{image: &i a}, {name: keep, image: *i}]}", "/spec/containers/1/image"),
+        (
+            "{containers: [{image: &i a}, {name: keep, image: *i}]}",
+            "/spec/containers/1/image",
+        ),
         ("{containers: [{image: &i a}], x: {*i : 1}}", "/spec/x"),
     ] {
         let error = pin(&pod(spec), &[]).unwrap_err();
@@ -62,9 +76,16 @@ fn an_anchor_shared_with_anything_else_is_refused() {
 #[test]
 fn an_escaped_image_is_replaced_whole_or_refused() {
     let pinned = pin(&pod(r#"{containers: [{image: "a\/b:1"}]}"#), &[]).unwrap();
-    assert_eq!(pinned, before_and_after(&pod(r#"{containers: [{image: "a/b:1§"}]}"#)).1);
+    assert_eq!(
+        pinned,
+        before_and_after(&pod(r#"{containers: [{image: "a/b:1§"}]}"#)).1
+    );
     let paths = declared("{kind: Pod, path: spec.x, argument: -i}");
-    assert!(pin(&pod(r#"{x: "-i=a\/b"}"#), &paths).unwrap_err().contains("with an escape"));
+    assert!(
+        pin(&pod(r#"{x: "-i=a\/b"}"#), &paths)
+            .unwrap_err()
+            .contains("with an escape")
+    );
 }
 
 #[test]
@@ -90,13 +111,26 @@ const CONTAINERS: [&str; 14] = [
     "  - args:\n    - |\n      echo img\n      run --helper=IMG --helper=IMG\n      echo img",
     "  - name: keep\n    image: img",
 ];
-const BETWEEN: [&str; 5] =
-    ["---\n", "--- # img\n", "---\n---\n\n", "...\n---\n", "---\nimage: img\n---\n"];
+const BETWEEN: [&str; 5] = [
+    "---\n",
+    "--- # img\n",
+    "---\n---\n\n",
+    "...\n---\n",
+    "---\nimage: img\n---\n",
+];
 
 fn document() -> impl Strategy<Value = String> {
-    let image = select(&["a:1", "r.example:5000/a/b:v1.2", "docker.io/library/redis:7"][..]);
-    let container = (select(&CONTAINERS[..]), image.clone())
-        .prop_map(|(form, image)| form.replace("img", image).replace("IMG", &format!("{image}§")));
+    let image = select(
+        &[
+            "a:1",
+            "r.example:5000/a/b:v1.2",
+            "docker.io/library/redis:7",
+        ][..],
+    );
+    let container = (select(&CONTAINERS[..]), image.clone()).prop_map(|(form, image)| {
+        form.replace("img", image)
+            .replace("IMG", &format!("{image}§"))
+    });
     let yaml = prop::collection::vec(container, 1..5)
         .prop_map(|containers| pod(&format!("\n  containers:\n{}", containers.join("\n"))));
     let json = image.prop_map(|image| {

@@ -26,11 +26,15 @@ pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     };
     for cluster in &report.clusters {
         if let Some(drift) = &cluster.drift {
-            let objects = drift.iter().map(|object| in_cluster(json!(object), cluster));
+            let objects = drift
+                .iter()
+                .map(|object| in_cluster(json!(object), cluster));
             document.drift.get_or_insert_default().extend(objects);
         }
         let uncovered = cluster.uncovered.iter();
-        document.uncovered.extend(uncovered.map(|namespace| in_cluster(json!(namespace), cluster)));
+        document
+            .uncovered
+            .extend(uncovered.map(|namespace| in_cluster(json!(namespace), cluster)));
     }
     serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
@@ -42,7 +46,10 @@ struct Results<'a>(&'a [ClusterReport]);
 impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.iter().flat_map(|cluster| {
-            cluster.owners.iter().map(move |owner| in_cluster(result(owner), cluster))
+            cluster
+                .owners
+                .iter()
+                .map(move |owner| in_cluster(result(owner), cluster))
         }))
     }
 }

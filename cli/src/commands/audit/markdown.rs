@@ -33,13 +33,31 @@ pub(super) fn write(
     }
     write_policies(out, trusted)?;
 
-    let columns = ["Policy", "Images", "Namespaces", "Reason", "Until", "State", "Used in"];
+    let columns = [
+        "Policy",
+        "Images",
+        "Namespaces",
+        "Reason",
+        "Until",
+        "State",
+        "Used in",
+    ];
     if report.exceptions.is_empty()
-        && trusted.iter().any(|(policy, _)| !policy.exceptions.is_empty())
+        && trusted
+            .iter()
+            .any(|(policy, _)| !policy.exceptions.is_empty())
     {
-        writeln!(out, "\n## Exceptions\n\nNot reviewed, since no covered workload was seen.")?;
+        writeln!(
+            out,
+            "\n## Exceptions\n\nNot reviewed, since no covered workload was seen."
+        )?;
     } else {
-        table(out, "## Exceptions", columns, report.exceptions.iter().map(exception))?;
+        table(
+            out,
+            "## Exceptions",
+            columns,
+            report.exceptions.iter().map(exception),
+        )?;
     }
     let revoked = trusted.iter().flat_map(|(policy, approvals)| {
         approvals
@@ -47,23 +65,41 @@ pub(super) fn write(
             .iter()
             .map(|(digest, reason)| [cell(&policy.name), cell(digest), cell(reason)])
     });
-    table(out, "## Revoked digests", ["Policy", "Digest", "Reason"], revoked)?;
+    table(
+        out,
+        "## Revoked digests",
+        ["Policy", "Digest", "Reason"],
+        revoked,
+    )?;
     let images = report
         .images
         .iter()
         .map(|(image, grounds)| [cell(image), cells(grounds), approvals_of(image, trusted)]);
-    table(out, "## Images of covered workloads", ["Image", "Decision", "Approved by"], images)
+    table(
+        out,
+        "## Images of covered workloads",
+        ["Image", "Decision", "Approved by"],
+        images,
+    )
 }
 
 /// Who signed off an image's digest, and when.
 fn approvals_of(image: &str, trusted: &TrustedApprovals<'_>) -> String {
-    let Ok(image) = image.parse::<Reference>() else { return String::new() };
-    let Some(digest) = image.digest() else { return String::new() };
+    let Ok(image) = image.parse::<Reference>() else {
+        return String::new();
+    };
+    let Some(digest) = image.digest() else {
+        return String::new();
+    };
     let stored = trusted
         .iter()
         .flat_map(|(policy, _)| trusted.stored(&policy.name, image.repository(), digest));
     let approvals = stored.map(|stored| {
-        format!("{} on {}", cell(&stored.approver), stored.entry.verified.strftime("%F"))
+        format!(
+            "{} on {}",
+            cell(&stored.approver),
+            stored.entry.verified.strftime("%F")
+        )
     });
     Vec::from_iter(BTreeSet::from_iter(approvals)).join(", ")
 }
@@ -73,7 +109,10 @@ fn write_cluster(
     cluster: &ClusterReport,
     names_policy: bool,
 ) -> io::Result<()> {
-    let name = cluster.context.as_ref().map(|name| format!(" {}", code_span(name)));
+    let name = cluster
+        .context
+        .as_ref()
+        .map(|name| format!(" {}", code_span(name)));
     writeln!(out, "\n## Cluster{}\n", name.unwrap_or_default())?;
     for sentence in text::summary(cluster) {
         writeln!(out, "- {sentence}")?;
@@ -87,18 +126,44 @@ fn write_cluster(
     }
 
     let findings = cluster.owners.iter().flat_map(|owner| {
-        text::remarks(owner, names_policy).into_iter().map(|(label, remark)| {
-            [cell(&owner.id.namespace), cell(&owner.id), label.into(), cell(remark)]
-        })
+        text::remarks(owner, names_policy)
+            .into_iter()
+            .map(|(label, remark)| {
+                [
+                    cell(&owner.id.namespace),
+                    cell(&owner.id),
+                    label.into(),
+                    cell(remark),
+                ]
+            })
     });
-    table(out, "### Findings", ["Namespace", "Workload", "Finding", "Detail"], findings)?;
-    let uncovered =
-        cluster.uncovered.iter().map(|one| [cell(&one.namespace), one.pods.to_string()]);
-    table(out, "### Namespaces that no policy covers", ["Namespace", "Pods"], uncovered)?;
-    let Some(drift) = &cluster.drift else { return Ok(()) };
+    table(
+        out,
+        "### Findings",
+        ["Namespace", "Workload", "Finding", "Detail"],
+        findings,
+    )?;
+    let uncovered = cluster
+        .uncovered
+        .iter()
+        .map(|one| [cell(&one.namespace), one.pods.to_string()]);
+    table(
+        out,
+        "### Namespaces that no policy covers",
+        ["Namespace", "Pods"],
+        uncovered,
+    )?;
+    let Some(drift) = &cluster.drift else {
+        return Ok(());
+    };
     let drift = drift.iter().map(|object| text::drifted(object, cluster));
     let drift = drift.map(|(label, remark)| [label.into(), cell(remark)]);
-    table(out, "### Drift of the admission policy", ["State", "Detail"], drift)
+    table(
+        out,
+        "### Drift of the admission policy",
+        ["State", "Detail"],
+        drift,
+    )
 }
 
 fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Result<()> {
@@ -107,11 +172,22 @@ fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Re
             cell(&policy.name),
             policy.mode.to_string(),
             policy.unmatched.to_string(),
-            cells(policy.approvers.iter().map(|approver| &approver.signer.name)),
+            cells(
+                policy
+                    .approvers
+                    .iter()
+                    .map(|approver| &approver.signer.name),
+            ),
             approvals.approved().count().to_string(),
         ]
     });
-    let columns = ["Policy", "Mode", "An image with no rule", "Approvers", "Approved digests"];
+    let columns = [
+        "Policy",
+        "Mode",
+        "An image with no rule",
+        "Approvers",
+        "Approved digests",
+    ];
     table(out, "## Policies", columns, policies)?;
     let rules = trusted.iter().flat_map(|(policy, _)| {
         policy.rules.iter().map(|rule| {
@@ -124,7 +200,12 @@ fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Re
             ]
         })
     });
-    table(out, "## Rules", ["Policy", "Rule", "Images", "Admits", "Written at"], rules)
+    table(
+        out,
+        "## Rules",
+        ["Policy", "Rule", "Images", "Admits", "Written at"],
+        rules,
+    )
 }
 
 fn admits(rule: &Rule) -> &'static str {
@@ -148,9 +229,15 @@ fn exception(used: &ExceptionUse) -> [String; 7] {
     [
         cell(&used.policy),
         cells(&exception.images),
-        if exception.namespaces.is_empty() { "all".into() } else { cells(&exception.namespaces) },
+        if exception.namespaces.is_empty() {
+            "all".into()
+        } else {
+            cells(&exception.namespaces)
+        },
         cell(&exception.reason),
-        exception.until.map_or_else(|| "no end".into(), |until| until.to_string()),
+        exception
+            .until
+            .map_or_else(|| "no end".into(), |until| until.to_string()),
         state.into(),
         cells(&used.used_in),
     ]

@@ -31,7 +31,12 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "inputs")]
     live: bool,
     /// A context of the kubeconfig, instead of the current one. Repeat it for more
-    #[arg(long = "context", value_name = "NAME", requires = "live", conflicts_with = "inputs")]
+    #[arg(
+        long = "context",
+        value_name = "NAME",
+        requires = "live",
+        conflicts_with = "inputs"
+    )]
     contexts: Vec<String>,
     /// Use only this Target's policies, and check drift with its settings
     #[arg(long, value_name = "NAME", conflicts_with_all = ["kubernetes", "mutate", "server_side"])]
@@ -82,7 +87,10 @@ impl Args {
             options.compile.drop_stale = drop_stale;
         }
         let origins = match self.live {
-            true => Cluster::each(&self.contexts).into_iter().map(Origin::Live).collect(),
+            true => Cluster::each(&self.contexts)
+                .into_iter()
+                .map(Origin::Live)
+                .collect(),
             false => vec![Origin::Dump(self.inputs, self.exclude.get()?)],
         };
         let audited = audit(&trusted, &origins, &options, &context)?;
@@ -103,10 +111,11 @@ impl Args {
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Diagnostic::error(Code::FileError, format!("cannot write the report: {error}"))
-                .into())
-        }
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Diagnostic::error(
+            Code::FileError,
+            format!("cannot write the report: {error}"),
+        )
+        .into()),
         _ => Ok(()),
     }
 }

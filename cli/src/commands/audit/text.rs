@@ -51,7 +51,10 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, names_policy: bool) ->
         let uncovered = cluster.uncovered.iter();
         let uncovered = uncovered.map(|one| format!("{} ({})", one.namespace, pods(one.pods)));
         if !cluster.uncovered.is_empty() {
-            line(format!("No policy covers these namespaces: {}.", some_of(uncovered)))?;
+            line(format!(
+                "No policy covers these namespaces: {}.",
+                some_of(uncovered)
+            ))?;
         }
     }
 
@@ -77,14 +80,20 @@ pub(super) fn summary(cluster: &ClusterReport) -> Vec<String> {
         .map(|owner| BTreeSet::from_iter(owner.running.iter().flat_map(|(_, pods)| pods)).len());
     let doubted = doubted.sum();
     if doubted > 0 {
-        sentences.push(format!("{} may not be running what is approved.", count(doubted, "Pod")));
+        sentences.push(format!(
+            "{} may not be running what is approved.",
+            count(doubted, "Pod")
+        ));
     }
     sentences.push(match cluster.drifted() {
         _ if cluster.drift.is_none() => {
             "Drift was not checked: the input has no admission policy.".into()
         }
         0 => "The cluster's admission policy is what `compile` would write.".into(),
-        drifted => format!("Drift from what `compile` would write: {}.", count(drifted, "object")),
+        drifted => format!(
+            "Drift from what `compile` would write: {}.",
+            count(drifted, "object")
+        ),
     });
     sentences
 }
@@ -93,9 +102,16 @@ pub(super) fn summary(cluster: &ClusterReport) -> Vec<String> {
 pub(super) fn remarks(owner: &Owner, names_policy: bool) -> Vec<(&'static str, String)> {
     let mut remarks = Vec::new();
     for objection in &owner.objections {
-        let label = if objection.verdict == Verdict::Deny { "refused" } else { "warned" };
-        let whose =
-            if names_policy { format!(" (policy {:?})", objection.policy) } else { String::new() };
+        let label = if objection.verdict == Verdict::Deny {
+            "refused"
+        } else {
+            "warned"
+        };
+        let whose = if names_policy {
+            format!(" (policy {:?})", objection.policy)
+        } else {
+            String::new()
+        };
         remarks.push((label, format!("{}{whose}", objection.message)));
     }
     for pod in &owner.refused_mirrors {
@@ -113,9 +129,15 @@ pub(super) fn remarks(owner: &Owner, names_policy: bool) -> Vec<(&'static str, S
     }
     for (running, pods) in &owner.running {
         let first = pods.first().map_or("", String::as_str);
-        let more =
-            if pods.len() > 1 { format!(" and {} more", pods.len() - 1) } else { String::new() };
-        remarks.push(("running", format!("{} (Pod {first}{more})", running.message)));
+        let more = if pods.len() > 1 {
+            format!(" and {} more", pods.len() - 1)
+        } else {
+            String::new()
+        };
+        remarks.push((
+            "running",
+            format!("{} (Pod {first}{more})", running.message),
+        ));
     }
     remarks
 }
@@ -127,17 +149,25 @@ pub(super) fn drifted(drift: &Drift, cluster: &ClusterReport) -> (&'static str, 
         DriftState::Missing => ("missing", format!("{kind} {name}")),
         DriftState::Changed if !drift.is_failure() => {
             let namespaces = some_of(drift.provider_exclusions.iter().cloned());
-            ("provider", format!("GKE Autopilot has left {namespaces} out of {kind} {name}"))
+            (
+                "provider",
+                format!("GKE Autopilot has left {namespaces} out of {kind} {name}"),
+            )
         }
         DriftState::Changed => {
             // The variables hold the approvals, and the match conditions only follow from them.
             let mut fields = drift.fields.clone();
             fields.sort_by_key(|field| field != "spec.variables");
-            ("changed", format!("{kind} {name} differs in {}", fields.join(", ")))
+            (
+                "changed",
+                format!("{kind} {name} differs in {}", fields.join(", ")),
+            )
         }
         DriftState::Leftover => {
-            let context =
-                cluster.context.as_ref().map(|name| format!(" --context {}", shell_word(name)));
+            let context = cluster
+                .context
+                .as_ref()
+                .map(|name| format!(" --context {}", shell_word(name)));
             let remark = format!(
                 "{kind} {name} is still in force. Pass the policy and flags that it came from, or: kubectl delete {} {}{}",
                 shell_word(kind.to_lowercase()),
@@ -163,15 +193,26 @@ fn needs_attention(used: &ExceptionUse) -> Option<String> {
         _ => return None,
     };
     let images = some_of(exception.images.iter().map(ToString::to_string));
-    Some(format!("  {label:9} {}: the exception for {images} {what}.", exception.location))
+    Some(format!(
+        "  {label:9} {}: the exception for {images} {what}.",
+        exception.location
+    ))
 }
 
 fn pods(number: usize) -> String {
-    if number == 0 { "no Pods now".into() } else { count(number, "Pod") }
+    if number == 0 {
+        "no Pods now".into()
+    } else {
+        count(number, "Pod")
+    }
 }
 
 fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(MOST_NAMED);
     let named = Vec::from_iter(names.take(MOST_NAMED)).join(", ");
-    if more == 0 { named } else { format!("{named} and {more} more") }
+    if more == 0 {
+        named
+    } else {
+        format!("{named} and {more} more")
+    }
 }

@@ -18,9 +18,20 @@ use crate::project::Project;
 
 /// Each status, by the last segment of the repository.
 fn statuses(run: &Run) -> BTreeMap<String, String> {
-    let text = |value: &Value| value.as_str().unwrap().rsplit('/').next().unwrap().to_owned();
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .unwrap()
+            .rsplit('/')
+            .next()
+            .unwrap()
+            .to_owned()
+    };
     let results = run.json()["results"].as_array().unwrap().clone();
-    results.iter().map(|result| (text(&result["repository"]), text(&result["status"]))).collect()
+    results
+        .iter()
+        .map(|result| (text(&result["repository"]), text(&result["status"])))
+        .collect()
 }
 
 fn sbom(package: &str) -> Value {
@@ -30,7 +41,10 @@ fn sbom(package: &str) -> Value {
 /// Runs syft or trivy so that it contacts nothing.
 fn scanner(project: &Project, name: &str, arguments: &str) -> Option<()> {
     let mut command = Command::new(tool(Set::Current, name)?);
-    command.env_clear().env("HOME", project.root()).env("SYFT_CHECK_FOR_APP_UPDATE", "false");
+    command
+        .env_clear()
+        .env("HOME", project.root())
+        .env("SYFT_CHECK_FOR_APP_UPDATE", "false");
     for setting in [
         "DISABLE_TELEMETRY",
         "SKIP_VERSION_CHECK",
@@ -55,15 +69,22 @@ fn the_sboms_of_the_real_syft_and_trivy_show_what_is_there_and_what_is_not() {
     );
     project.write("app/requirements.txt", "Jinja2==3.1.2\n");
     let syft = "scan dir:app -o spdx-json=syft-spdxjson -o spdx-tag-value=syft-spdx -o cyclonedx-json=syft-cyclonedx";
-    let Some(()) = scanner(project, "syft", syft) else { return };
+    let Some(()) = scanner(project, "syft", syft) else {
+        return;
+    };
     for (format, kind) in [("spdx-json", "spdxjson"), ("cyclonedx", "cyclonedx")] {
-        let Some(()) =
-            scanner(project, "trivy", &format!("fs --format {format} -o trivy-{kind} app"))
-        else {
+        let Some(()) = scanner(
+            project,
+            "trivy",
+            &format!("fs --format {format} -o trivy-{kind} app"),
+        ) else {
             return;
         };
     }
-    project.write("syft-custom", json!({"Data": project.read("syft-cyclonedx")}).to_string());
+    project.write(
+        "syft-custom",
+        json!({"Data": project.read("syft-cyclonedx")}).to_string(),
+    );
 
     let names = [
         "syft-custom",
@@ -76,7 +97,12 @@ fn the_sboms_of_the_real_syft_and_trivy_show_what_is_there_and_what_is_not() {
     for name in names {
         let text = project.read(name);
         let predicate = serde_json::from_str(&text).unwrap_or(text.into());
-        shop.attest(name, &shop.push(name), name.split_once('-').unwrap().1, predicate);
+        shop.attest(
+            name,
+            &shop.push(name),
+            name.split_once('-').unwrap().1,
+            predicate,
+        );
     }
     shop.approve(names.map(|name| format!("acme/{name}")));
 
@@ -87,7 +113,9 @@ fn the_sboms_of_the_real_syft_and_trivy_show_what_is_there_and_what_is_not() {
         ("--package jinja", 0, "absent"),
         ("--vulnerability CVE-2024-22195", 3, "unknown"),
     ] {
-        let run = shop.run(&format!("find {question} --format json")).exits(code);
+        let run = shop
+            .run(&format!("find {question} --format json"))
+            .exits(code);
         assert_eq!(
             statuses(&run),
             names.map(|name| (name.into(), status.into())).into(),
@@ -102,11 +130,20 @@ fn an_image_is_clean_only_if_a_trusted_and_readable_sbom_covers_all_of_it() {
     let registry = &shop.shell.registry;
     shop.attest("clean", &shop.push("clean"), "spdxjson", sbom("other"));
     shop.push("bare");
-    shop.attest("garbled", &shop.push("garbled"), "spdxjson", json!({"Data": "{"}));
+    shop.attest(
+        "garbled",
+        &shop.push("garbled"),
+        "spdxjson",
+        json!({"Data": "{"}),
+    );
     let forged = shop.push("forged");
     let stranger = Key::generate();
-    let by_stranger =
-        Evidence::attestation(&stranger, &forged, "https://spdx.dev/Document", sbom("other"));
+    let by_stranger = Evidence::attestation(
+        &stranger,
+        &forged,
+        "https://spdx.dev/Document",
+        sbom("other"),
+    );
     registry.attach("acme/forged", &forged, &by_stranger, Format::Bundle);
     registry.push_image("vendor/unsigned", "v1");
     for (name, second) in [
@@ -125,7 +162,10 @@ fn an_image_is_clean_only_if_a_trusted_and_readable_sbom_covers_all_of_it() {
             Format::Bundle,
         );
         shop.attest(name, &index, "vuln", json!({"matches": []}));
-        for (child, predicate) in children.iter().zip([sbom("other")].into_iter().chain(second)) {
+        for (child, predicate) in children
+            .iter()
+            .zip([sbom("other")].into_iter().chain(second))
+        {
             shop.attest(name, child, "spdxjson", predicate);
         }
     }
@@ -138,18 +178,34 @@ fn an_image_is_clean_only_if_a_trusted_and_readable_sbom_covers_all_of_it() {
             .map(|name| (name.into(), "unknown".into())),
     );
     shop.approve(
-        expected.keys().map(|name| format!("acme/{name}")).chain(["vendor/unsigned".into()]),
+        expected
+            .keys()
+            .map(|name| format!("acme/{name}"))
+            .chain(["vendor/unsigned".into()]),
     );
     expected.insert("unsigned".into(), "unknown".into());
 
-    let run = shop.run("find --package xz --format json").exits(1).says("its rules name no signer");
+    let run = shop
+        .run("find --package xz --format json")
+        .exits(1)
+        .says("its rules name no signer");
     assert_eq!(statuses(&run), expected);
 
     registry.intercept(|request, response| {
-        if request.target.contains("/blobs/") { Response::new(500, "") } else { response }
+        if request.target.contains("/blobs/") {
+            Response::new(500, "")
+        } else {
+            response
+        }
     });
-    let run = shop.run("find --package xz --format json --retries 0").exits(3);
-    assert!(statuses(&run).values().all(|status| status == "unknown"), "{}", run.stdout);
+    let run = shop
+        .run("find --package xz --format json --retries 0")
+        .exits(3);
+    assert!(
+        statuses(&run).values().all(|status| status == "unknown"),
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]
@@ -159,16 +215,32 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
     let finding = json!({"VulnerabilityID": "CVE-2024-22195", "PkgName": "Jinja2", "InstalledVersion": "3.1.2"});
     let result =
         json!({"Target": "requirements.txt", "Class": "lang-pkgs", "Vulnerabilities": [finding]});
-    project.write("scan.json", json!({"SchemaVersion": 2, "Results": [result]}).to_string());
-    let Some(()) = scanner(project, "trivy", "convert --format cosign-vuln -o vuln.json scan.json")
-    else {
+    project.write(
+        "scan.json",
+        json!({"SchemaVersion": 2, "Results": [result]}).to_string(),
+    );
+    let Some(()) = scanner(
+        project,
+        "trivy",
+        "convert --format cosign-vuln -o vuln.json scan.json",
+    ) else {
         return;
     };
     let web = shop.push("web");
     shop.attest("web", &web, "spdxjson", sbom("jinja2"));
-    shop.attest("web", &web, "vuln", serde_json::from_str(&project.read("vuln.json")).unwrap());
+    shop.attest(
+        "web",
+        &web,
+        "vuln",
+        serde_json::from_str(&project.read("vuln.json")).unwrap(),
+    );
     let clean_scan = json!({"matches": [], "descriptor": {"timestamp": "2024-01-02T03:04:05Z"}});
-    shop.attest("api", &shop.push("api"), "custom", json!({"Data": clean_scan.to_string()}));
+    shop.attest(
+        "api",
+        &shop.push("api"),
+        "custom",
+        json!({"Data": clean_scan.to_string()}),
+    );
     shop.approve(["acme/web", "acme/api"]);
     shop.deploy("web", &format!("{WEB}:v1@{web}"));
 
@@ -191,17 +263,30 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
         .says("from 2024-01-02");
 
     let dump = json!({"apiVersion": "v1", "kind": "List", "items": [pod("shop", &[format!("mirror.test/web@{web}")])]});
-    project.write("bin/kubectl", format!("#!/bin/sh\n[ $5 = --context=prod ] && echo '{dump}'\n"));
-    std::fs::set_permissions(project.path("bin/kubectl"), PermissionsExt::from_mode(0o755))
-        .unwrap();
+    project.write(
+        "bin/kubectl",
+        format!("#!/bin/sh\n[ $5 = --context=prod ] && echo '{dump}'\n"),
+    );
+    std::fs::set_permissions(
+        project.path("bin/kubectl"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     let live = |context| {
         shop.shell.run(&format!(
             "PATH=$PWD/bin:$PATH preclear find --package jinja2 --live --context {context}"
         ))
     };
-    live("prod").exits(1).says("Live in \"prod\" as Pod shop/probe, with 1 container");
+    live("prod")
+        .exits(1)
+        .says("Live in \"prod\" as Pod shop/probe, with 1 container");
     live("gone").exits(3).says("cannot read the cluster");
 
-    shop.shell.run(run.stdout.lines().last().unwrap()).exits(0).says("ends 1 approval");
-    shop.run("find --vulnerability CVE-2024-22195").exits(0).says("0 found, 1 absent");
+    shop.shell
+        .run(run.stdout.lines().last().unwrap())
+        .exits(0)
+        .says("ends 1 approval");
+    shop.run("find --vulnerability CVE-2024-22195")
+        .exits(0)
+        .says("0 found, 1 absent");
 }

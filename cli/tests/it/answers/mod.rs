@@ -41,9 +41,10 @@ impl Shop {
         let shell = Shell::new();
         let release = shell.project.new_key("release");
         shell.project.new_key("gate");
-        shell
-            .project
-            .write("preclear.yaml", policy_text("production", &format!("{SPEC}{more}")) + TARGET);
+        shell.project.write(
+            "preclear.yaml",
+            policy_text("production", &format!("{SPEC}{more}")) + TARGET,
+        );
         let shop = Self { shell, release };
         shop.deploy("other", "ghcr.io/acme/other:v1");
         shop
@@ -62,19 +63,26 @@ impl Shop {
     fn attest(&self, name: &str, digest: &Digest, kind: &str, predicate: Value) {
         let kind = preclear_model::policy::predicate_type(kind).unwrap();
         let evidence = Evidence::attestation(&self.release, digest, &kind, predicate);
-        self.shell.registry.attach(&format!("acme/{name}"), digest, &evidence, Format::Bundle);
+        self.shell
+            .registry
+            .attach(&format!("acme/{name}"), digest, &evidence, Format::Bundle);
     }
 
     fn approve(&self, images: impl IntoIterator<Item = impl AsRef<str>>) {
         let flags = String::from_iter(
-            images.into_iter().map(|image| format!(" --image ghcr.io/{}:v1", image.as_ref())),
+            images
+                .into_iter()
+                .map(|image| format!(" --image ghcr.io/{}:v1", image.as_ref())),
         );
-        self.run(&format!("approve --signing-key gate.key{flags}")).exits(0);
+        self.run(&format!("approve --signing-key gate.key{flags}"))
+            .exits(0);
     }
 
     fn deploy(&self, name: &str, image: &str) {
         let deployment = workload("Deployment", "shop", name, pod_spec(&[image]));
-        self.shell.project.write(&format!("manifests/{name}.json"), format!("{deployment:#}"));
+        self.shell
+            .project
+            .write(&format!("manifests/{name}.json"), format!("{deployment:#}"));
     }
 
     fn run(&self, arguments: &str) -> Run {
@@ -98,13 +106,20 @@ fn revoke_names_the_index_of_a_signed_child_and_leaves_nothing_for_sync_to_do() 
         &Evidence::signature(&shop.release, &children[0]),
         Format::Bundle,
     );
-    let sync = format!("sync --signing-key gate.key --mirror ghcr.io={}", registry.host());
+    let sync = format!(
+        "sync --signing-key gate.key --mirror ghcr.io={}",
+        registry.host()
+    );
     shop.shell.project.run(&sync).exits(0);
 
-    let run = shop.run(&format!("revoke {} --reason r", children[0])).exits(0);
+    let run = shop
+        .run(&format!("revoke {} --reason r", children[0]))
+        .exits(0);
     run.says(&format!("ghcr.io/acme/other@{index} is an approved index"))
         .says("preclear apply out")
         .never_says("stay exactly");
-    shop.run("except busybox --until 1h --reason r").exits(0).never_says("warning");
+    shop.run("except busybox --until 1h --reason r")
+        .exits(0)
+        .never_says("warning");
     shop.run("sync --check").exits(0);
 }

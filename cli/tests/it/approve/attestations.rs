@@ -24,12 +24,22 @@ pub(super) fn scan<'a>(
     critical: u8,
 ) -> Evidence<'a> {
     let time = days_ago(days_old);
-    Evidence::attestation(by, of, VULN, json!({"critical": critical, "finished": time})).at(time)
+    Evidence::attestation(
+        by,
+        of,
+        VULN,
+        json!({"critical": critical, "finished": time}),
+    )
+    .at(time)
 }
 
 impl Shop {
     pub(super) fn require_clean_scan(&self, signers: &[&str], fields: &str) {
-        let by = if signers.is_empty() { "release" } else { "scanner" };
+        let by = if signers.is_empty() {
+            "release"
+        } else {
+            "scanner"
+        };
         let scan =
             format!("type: vuln, signedBy: [{by}], where: predicate.critical == 0, {fields}");
         self.require_of(signers, &format!("attestations: [{{{scan}}}]"));
@@ -41,9 +51,12 @@ fn type_signer_subject_and_where_must_all_hold() {
     let (shop, stranger) = (Shop::new(), Key::generate());
     shop.require_clean_scan(&[], "");
     for format in FORMATS {
-        let clean = shop
-            .publish(format, |it| vec![scan(&shop.release, it, 0, 0), scan(&stranger, it, 0, 9)]);
-        shop.verify_web().exits(0).says(&format!("{VULN} signed by release"));
+        let clean = shop.publish(format, |it| {
+            vec![scan(&shop.release, it, 0, 0), scan(&stranger, it, 0, 9)]
+        });
+        shop.verify_web()
+            .exits(0)
+            .says(&format!("{VULN} signed by release"));
         shop.publish(format, |it| {
             let other = Evidence::attestation(
                 &shop.release,
@@ -51,7 +64,11 @@ fn type_signer_subject_and_where_must_all_hold() {
                 "https://other.test",
                 json!({"critical": 0}),
             );
-            vec![scan(&stranger, it, 0, 0), scan(&shop.release, &clean, 0, 0), other]
+            vec![
+                scan(&stranger, it, 0, 0),
+                scan(&shop.release, &clean, 0, 0),
+                other,
+            ]
         });
         shop.verify_web()
             .exits(1)
@@ -60,9 +77,16 @@ fn type_signer_subject_and_where_must_all_hold() {
             .says("it is for another image")
             .says("of type https://other.test");
         shop.publish(format, |it| vec![scan(&shop.release, it, 0, 1)]);
-        shop.verify_web().exits(1).says("`where` is false: predicate.critical == 0");
-        shop.publish(format, |it| vec![Evidence::attestation(&shop.release, it, VULN, json!({}))]);
-        shop.verify_web().exits(1).says("`where` failed").says("critical");
+        shop.verify_web()
+            .exits(1)
+            .says("`where` is false: predicate.critical == 0");
+        shop.publish(format, |it| {
+            vec![Evidence::attestation(&shop.release, it, VULN, json!({}))]
+        });
+        shop.verify_web()
+            .exits(1)
+            .says("`where` failed")
+            .says("critical");
     }
 }
 
@@ -73,17 +97,21 @@ fn a_signature_in_one_layout_and_an_attestation_in_the_other_are_both_found() {
     for [one, other] in [FORMATS, [Format::Bundle, Format::Legacy]] {
         let digest = shop.registry.push_signed("web", "v1", &shop.release, one);
         shop.verify_web().exits(1).says("it has no attestation");
-        shop.registry.attach("web", &digest, &scan(&shop.release, &digest, 0, 0), other);
+        shop.registry
+            .attach("web", &digest, &scan(&shop.release, &digest, 0, 0), other);
         shop.verify_web().exits(0);
     }
 }
 
 #[test]
 fn the_newest_decides_in_either_order_and_layout_by_any_trusted_time() {
-    let (shop, identity) =
-        (Shop::at(Registry::with_referrers(1)), Identity::new("https://i.test", "s@i.test"));
+    let (shop, identity) = (
+        Shop::at(Registry::with_referrers(1)),
+        Identity::new("https://i.test", "s@i.test"),
+    );
     let (logged, stamped) = (Instance::with_logs(), Instance::without_logs());
-    shop.write("logged.json", logged.trusted_root()).write("stamped.json", stamped.trusted_root());
+    shop.write("logged.json", logged.trusted_root())
+        .write("stamped.json", stamped.trusted_root());
     let keyless = |root| {
         format!(
             "scanner: {{trustRoot: {root}, keyless: {{issuer: 'https://i.test', subject: s@i.test}}}}"
@@ -91,10 +119,25 @@ fn the_newest_decides_in_either_order_and_layout_by_any_trusted_time() {
     };
     let key = "scanner: {key: release.pub, requireLog: true, trustRoot: logged.json}".to_owned();
     for (declared, signer, fields, formats) in [
-        ("scanner: {key: release.pub}".into(), Signer::Key(&shop.release), TIME_FROM, FORMATS),
+        (
+            "scanner: {key: release.pub}".into(),
+            Signer::Key(&shop.release),
+            TIME_FROM,
+            FORMATS,
+        ),
         (key, Signer::Witnessed(&shop.release, &logged), "", FORMATS),
-        (keyless("logged.json"), Signer::Keyless(&logged, &identity), "", FORMATS),
-        (keyless("stamped.json"), Signer::Keyless(&stamped, &identity), "", [Format::Bundle; 2]),
+        (
+            keyless("logged.json"),
+            Signer::Keyless(&logged, &identity),
+            "",
+            FORMATS,
+        ),
+        (
+            keyless("stamped.json"),
+            Signer::Keyless(&stamped, &identity),
+            "",
+            [Format::Bundle; 2],
+        ),
     ] {
         shop.require_clean_scan(&[&declared], fields);
         for (scans, code) in [
@@ -159,7 +202,10 @@ fn an_unsigned_label_cannot_hide_a_failing_scan() {
     shop.require_clean_scan(&[], TIME_FROM);
     let digest = shop.publish(Format::Bundle, |it| vec![scan(&shop.release, it, 9, 0)]);
     let mut layer = scan(&shop.release, &digest, 1, 3).layer(Format::Bundle);
-    layer.annotations.insert("dev.sigstore.bundle.predicateType", "https://other.test".into());
+    layer.annotations.insert(
+        "dev.sigstore.bundle.predicateType",
+        "https://other.test".into(),
+    );
     shop.registry.attach_layer("web", &digest, layer);
     shop.verify_web().exits(1).says("`where` is false");
 }
@@ -168,18 +214,24 @@ fn an_unsigned_label_cannot_hide_a_failing_scan() {
 fn max_age_needs_a_trusted_time_that_is_recent_and_not_in_the_future() {
     let shop = Shop::new();
     shop.require_clean_scan(&[], &format!("maxAge: 30d, {TIME_FROM}"));
-    for (days, code, why) in
-        [(29, 0, "verified"), (31, 1, "older than `maxAge`"), (-2, 1, "in the future")]
-    {
+    for (days, code, why) in [
+        (29, 0, "verified"),
+        (31, 1, "older than `maxAge`"),
+        (-2, 1, "in the future"),
+    ] {
         shop.publish(Format::Bundle, |it| vec![scan(&shop.release, it, days, 0)]);
         shop.verify_web().exits(code).says(why);
     }
     shop.require_clean_scan(&[], "maxAge: 30d");
     let digest = shop.registry.push_image("web", "v1");
     let mut layer = scan(&shop.release, &digest, 0, 0).layer(Format::Bundle);
-    layer.annotations.insert("org.opencontainers.image.created", days_ago(0).to_string());
+    layer
+        .annotations
+        .insert("org.opencontainers.image.created", days_ago(0).to_string());
     shop.registry.attach_layer("web", &digest, layer);
-    shop.verify_web().exits(1).says("`maxAge` needs a trusted time");
+    shop.verify_web()
+        .exits(1)
+        .says("`maxAge` needs a trusted time");
 }
 
 #[test]
@@ -190,8 +242,16 @@ fn verify_alone_finds_an_approval_whose_evidence_has_gone_bad() {
     shop.approve("--image r.test/web:v1").exits(0);
     let before = shop.files();
     shop.online("verify").exits(0).says("1 verified");
-    shop.registry.attach("web", &digest, &scan(&shop.release, &digest, 0, 1), Format::Bundle);
-    shop.online("verify").exits(1).says(digest.as_str()).says("`where` is false");
+    shop.registry.attach(
+        "web",
+        &digest,
+        &scan(&shop.release, &digest, 0, 1),
+        Format::Bundle,
+    );
+    shop.online("verify")
+        .exits(1)
+        .says(digest.as_str())
+        .says("`where` is false");
     assert_eq!(shop.files(), before);
 }
 
@@ -201,7 +261,12 @@ fn a_25_mb_sbom_is_verified() {
     shop.require("attestations: [{type: spdxjson, signedBy: [release], where: 'size(predicate.packages) == 25000'}]");
     let sbom = json!({"packages": vec![json!({"name": "x".repeat(1000)}); 25_000]});
     shop.publish(Format::Bundle, |it| {
-        vec![Evidence::attestation(&shop.release, it, "https://spdx.dev/Document", sbom.clone())]
+        vec![Evidence::attestation(
+            &shop.release,
+            it,
+            "https://spdx.dev/Document",
+            sbom.clone(),
+        )]
     });
     shop.verify_web().exits(0);
 }
@@ -212,18 +277,34 @@ fn a_failing_scan_that_cannot_be_judged_is_not_outvoted_by_an_older_one() {
     let identity = Identity::new("https://issuer.test", "scan@acme.test");
     let keyless = "keyless: {issuer: 'https://issuer.test', subject: scan@acme.test}";
     shop.write("root.json", known.trusted_root());
-    shop.require_clean_scan(&[&format!("scanner: {{trustRoot: root.json, {keyless}}}")], TIME_FROM);
+    shop.require_clean_scan(
+        &[&format!("scanner: {{trustRoot: root.json, {keyless}}}")],
+        TIME_FROM,
+    );
     let publish = |identity_of_other, days_old, critical| {
         shop.publish(Format::Bundle, |it| {
-            let other = scan(Signer::Keyless(&rotated, identity_of_other), it, days_old, critical);
+            let other = scan(
+                Signer::Keyless(&rotated, identity_of_other),
+                it,
+                days_old,
+                critical,
+            );
             vec![scan(Signer::Keyless(&known, &identity), it, 2, 0), other]
         });
         shop.verify_web()
     };
-    publish(&identity, 1, 9).exits(1).says("may be genuine and newer").says("to refresh it");
+    publish(&identity, 1, 9)
+        .exits(1)
+        .says("may be genuine and newer")
+        .says("to refresh it");
     publish(&identity, 1, 0).exits(0);
     publish(&identity, 3, 9).exits(0);
-    publish(&Identity::new("https://issuer.test", "stranger@acme.test"), 1, 9).exits(0);
+    publish(
+        &Identity::new("https://issuer.test", "stranger@acme.test"),
+        1,
+        9,
+    )
+    .exits(0);
 }
 
 #[test]
@@ -232,7 +313,12 @@ fn a_keys_attestation_counts_without_its_unsupported_log_entry() {
     shop.require_clean_scan(&[], TIME_FROM);
     for (critical, code, said) in [(0, 0, "signed by release"), (9, 1, "`where` is false")] {
         let digest = shop.publish(Format::Bundle, |it| vec![scan(&shop.release, it, 2, 0)]);
-        let newer = scan(Signer::Witnessed(&shop.release, &instance), &digest, 1, critical);
+        let newer = scan(
+            Signer::Witnessed(&shop.release, &instance),
+            &digest,
+            1,
+            critical,
+        );
         let (mut layer, mut bundle) = (newer.layer(Format::Bundle), newer.bundle());
         bundle["verificationMaterial"]["tlogEntries"][0]["kindVersion"] =
             json!({"kind": "intoto", "version": "0.0.1"});
@@ -248,7 +334,8 @@ fn a_scan_that_was_not_read_is_never_taken_as_absent_now_or_from_saved_evidence(
         let shop = Shop::at(Registry::with_referrers(10));
         shop.require_clean_scan(&[], TIME_FROM);
         shop.publish(Format::Bundle, |it| vec![scan(&shop.release, it, 2, 0)]);
-        shop.approve("--image r.test/web:v1 --save-evidence saved").exits(0);
+        shop.approve("--image r.test/web:v1 --save-evidence saved")
+            .exits(0);
         let digest = shop.publish(Format::Bundle, |it| vec![scan(&shop.release, it, 2, 0)]);
         let failing = scan(&shop.release, &digest, 1, 9).layer(Format::Bundle);
         let blob = Digest::of(&failing.bytes).to_string();
@@ -257,13 +344,21 @@ fn a_scan_that_was_not_read_is_never_taken_as_absent_now_or_from_saved_evidence(
             let names_it = request.target.contains(&blob)
                 || String::from_utf8_lossy(&usual.body).contains(&blob);
             let fails = names_it && request.target.contains(part);
-            if fails { Response::error(status, "FAULT", "on purpose") } else { usual }
+            if fails {
+                Response::error(status, "FAULT", "on purpose")
+            } else {
+                usual
+            }
         });
         let image = format!("--image r.test/web@{digest}");
         shop.approve(&format!("{image} --save-evidence saved --retries 0"))
             .exits(3)
             .says("no evidence was saved");
-        shop.run(&format!("verify {image} --layout saved")).exits(3).says("is not in the layout");
-        shop.run("verify --layout saved").exits(0).says("1 verified");
+        shop.run(&format!("verify {image} --layout saved"))
+            .exits(3)
+            .says("is not in the layout");
+        shop.run("verify --layout saved")
+            .exits(0)
+            .says("1 verified");
     }
 }

@@ -19,7 +19,10 @@ impl Shop {
     fn require_certificate(&self, inner: &str, outer: &str) {
         let certificate =
             format!("certificate: {{roots: root.crt, subject: ci@acme.test, {inner}}}");
-        self.require_of(&[&format!("company: {{{certificate}, {outer}}}")], "signedBy: [company]");
+        self.require_of(
+            &[&format!("company: {{{certificate}, {outer}}}")],
+            "signedBy: [company]",
+        );
     }
 
     fn signed_under(&self, holder: &Certified, format: Format) -> Digest {
@@ -32,13 +35,23 @@ impl Shop {
 #[test]
 fn a_signature_under_a_certificate_counts_only_as_it_is() {
     let shop = Shop::new();
-    let Company { root, intermediate, leaf, expired, .. } = &Company::of(&shop);
+    let Company {
+        root,
+        intermediate,
+        leaf,
+        expired,
+        ..
+    } = &Company::of(&shop);
     shop.require_certificate("", "");
     // A bundle holds only the signer's own certificate.
     shop.signed_under(leaf, Format::Legacy);
-    shop.online("verify --image r.test/web:v1 --format json").exits(0).says("ci@acme.test");
+    shop.online("verify --image r.test/web:v1 --format json")
+        .exits(0)
+        .says("ci@acme.test");
     shop.signed_under(leaf, Format::Bundle);
-    shop.verify_web().exits(1).says("an intermediate is missing");
+    shop.verify_web()
+        .exits(1)
+        .says("an intermediate is missing");
 
     shop.write("root.crt", intermediate.chain_pem());
     for format in FORMATS {
@@ -46,11 +59,23 @@ fn a_signature_under_a_certificate_counts_only_as_it_is() {
         shop.verify_web().exits(0);
         let lapsed = root.issue_for("CN=Lapsed", Role::Authority, -100..-1);
         for (holder, why) in [
-            (&Certified::root("CN=Root").issue(ACME, Role::CodeSigning), "any of `roots`"),
-            (&intermediate.issue("CN=x, E=evil@acme.test", Role::CodeSigning), "its subject is"),
+            (
+                &Certified::root("CN=Root").issue(ACME, Role::CodeSigning),
+                "any of `roots`",
+            ),
+            (
+                &intermediate.issue("CN=x, E=evil@acme.test", Role::CodeSigning),
+                "its subject is",
+            ),
             (expired, "expired at"),
-            (&intermediate.issue(ACME, Role::WebServer), "may not sign code"),
-            (&leaf.issue(ACME, Role::CodeSigning), "is not from \"company\""),
+            (
+                &intermediate.issue(ACME, Role::WebServer),
+                "may not sign code",
+            ),
+            (
+                &leaf.issue(ACME, Role::CodeSigning),
+                "is not from \"company\"",
+            ),
             (&lapsed.issue(ACME, Role::CodeSigning), "an intermediate"),
         ] {
             shop.signed_under(holder, format);
@@ -64,16 +89,22 @@ fn a_signature_under_a_certificate_counts_only_as_it_is() {
     let other = Digest::of("other");
     let mut layer =
         Evidence::signature(Signer::Certified(leaf, None), &other).layer(Format::Legacy);
-    layer.bytes =
-        String::from_utf8(layer.bytes).unwrap().replace(other.as_str(), digest.as_str()).into();
+    layer.bytes = String::from_utf8(layer.bytes)
+        .unwrap()
+        .replace(other.as_str(), digest.as_str())
+        .into();
     shop.registry.attach_layer("web", &digest, layer);
-    shop.verify_web().exits(1).says("it was not signed with the key of its certificate");
+    shop.verify_web()
+        .exits(1)
+        .says("it was not signed with the key of its certificate");
 }
 
 #[test]
 fn a_pinned_certificate_vouches_for_itself_and_for_no_other() {
     let shop = Shop::new();
-    let Company { intermediate, leaf, .. } = &Company::of(&shop);
+    let Company {
+        intermediate, leaf, ..
+    } = &Company::of(&shop);
     shop.write("root.crt", leaf.pem());
     shop.require_certificate("", "");
     for (holder, code) in [
@@ -82,28 +113,47 @@ fn a_pinned_certificate_vouches_for_itself_and_for_no_other() {
         (&leaf.issue(ACME, Role::CodeSigning), 1),
     ] {
         shop.signed_under(holder, Format::Legacy);
-        shop.verify_web().exits(code).says(if code == 0 { "verified" } else { "is not from" });
+        shop.verify_web()
+            .exits(code)
+            .says(if code == 0 { "verified" } else { "is not from" });
     }
 }
 
 #[test]
 fn a_timestamp_or_a_log_entry_lets_a_signature_outlive_its_certificate_but_not_its_revocation() {
     let shop = Shop::new();
-    let Company { root, intermediate, expired, tsa, tsa_root, .. } = &Company::of(&shop);
+    let Company {
+        root,
+        intermediate,
+        expired,
+        tsa,
+        tsa_root,
+        ..
+    } = &Company::of(&shop);
     let log = Instance::with_logs();
-    shop.write("root.crt", intermediate.chain_pem()).write("log.json", log.trusted_root());
-    shop.write("all.crl", root.crl(&[], 7) + &intermediate.crl(&[expired], 7));
+    shop.write("root.crt", intermediate.chain_pem())
+        .write("log.json", log.trusted_root());
+    shop.write(
+        "all.crl",
+        root.crl(&[], 7) + &intermediate.crl(&[expired], 7),
+    );
     for format in FORMATS {
         for (days, code, said) in [(-5, 1, "expired at"), (-20, 0, "verified")] {
             let made =
                 |log, digest: &_| Evidence::signature(Signer::Certified(expired, log), digest);
             shop.require_certificate("", "requireLog: true, trustRoot: log.json");
-            shop.publish(format, |digest| vec![made(Some(&log), digest).at(in_days(days))]);
-            shop.verify_web().exits(code).says(if code == 0 { said } else { "certificate" });
+            shop.publish(format, |digest| {
+                vec![made(Some(&log), digest).at(in_days(days))]
+            });
+            shop.verify_web()
+                .exits(code)
+                .says(if code == 0 { said } else { "certificate" });
             shop.publish(format, |digest| {
                 vec![made(None, digest).stamped(tsa, tsa_root).at(in_days(days))]
             });
-            shop.verify_web().exits(1).says("it has no transparency log entry");
+            shop.verify_web()
+                .exits(1)
+                .says("it has no transparency log entry");
             shop.require_certificate("timestampRoots: tsa.crt", "");
             shop.verify_web().exits(code).says(said);
         }
@@ -143,7 +193,9 @@ fn one_key_counts_once_whether_it_is_bare_or_certified() {
 
 #[test]
 fn what_cosign_signs_under_openssls_certificates_counts_in_both_layouts() {
-    let Some(openssl) = system_tool("openssl", "openssl") else { return };
+    let Some(openssl) = system_tool("openssl", "openssl") else {
+        return;
+    };
     let shop = Shop::new();
     let request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256";
     for arguments in [
@@ -154,19 +206,31 @@ fn what_cosign_signs_under_openssls_certificates_counts_in_both_layouts() {
          -addext keyUsage=digitalSignature -addext extendedKeyUsage=codeSigning",
     ] {
         shop.here(
-            Command::new(&openssl).args(request.split(' ')).args(arguments.split_whitespace()),
+            Command::new(&openssl)
+                .args(request.split(' '))
+                .args(arguments.split_whitespace()),
         )
         .exits(0);
     }
     let chain = shop.read("middle.pem") + &shop.read("root.pem");
     shop.write("chain.pem", &chain);
     shop.require_certificate("", "");
-    let Some(importer) = Cosign::both().next() else { return };
-    shop.here(importer.command("import-key-pair").args(["--key", "ci.key", "-o", "made"])).exits(0);
+    let Some(importer) = Cosign::both().next() else {
+        return;
+    };
+    shop.here(
+        importer
+            .command("import-key-pair")
+            .args(["--key", "ci.key", "-o", "made"]),
+    )
+    .exits(0);
     for cosign in Cosign::both() {
         let format = cosign.usual_format();
-        let image =
-            format!("{}/web@{}", shop.registry.host(), shop.registry.push_image("web", "v1"));
+        let image = format!(
+            "{}/web@{}",
+            shop.registry.host(),
+            shop.registry.push_image("web", "v1")
+        );
         let mut sign = cosign.signing("sign", "made.key".as_ref(), format);
         shop.here(sign.args([
             "--certificate",
@@ -178,7 +242,11 @@ fn what_cosign_signs_under_openssls_certificates_counts_in_both_layouts() {
         .exits(0);
         shop.write(
             "root.crt",
-            if format == Format::Legacy { shop.read("root.pem") } else { chain.clone() },
+            if format == Format::Legacy {
+                shop.read("root.pem")
+            } else {
+                chain.clone()
+            },
         );
         shop.verify_web().exits(0).says("signed by company");
         shop.write("root.crt", Certified::root("CN=root").pem());
@@ -195,7 +263,10 @@ fn a_trust_root_that_is_about_to_lapse_draws_a_warning() {
         "ci: {trustRoot: root.json, keyless: {issuer: 'https://i.test', subject: s@i.test}}";
     shop.require_of(&[keyless], "signedBy: [ci]");
     shop.publish(Format::Bundle, |digest| {
-        vec![Evidence::signature(Signer::Keyless(&instance, &identity), digest)]
+        vec![Evidence::signature(
+            Signer::Keyless(&instance, &identity),
+            digest,
+        )]
     });
     let ending_in = |days| {
         let mut root: Value = serde_json::from_str(&instance.trusted_root()).unwrap();
@@ -204,11 +275,15 @@ fn a_trust_root_that_is_about_to_lapse_draws_a_warning() {
         shop.verify_web().exits(0)
     };
     ending_in(40).never_says("lapses");
-    ending_in(20).says("the trust root of \"ci\" lapses at").says("replace the `trustRoot` file");
+    ending_in(20)
+        .says("the trust root of \"ci\" lapses at")
+        .says("replace the `trustRoot` file");
 
     let brief = Certified::root("CN=Root").issue_for("CN=Brief", Role::Authority, -9..9);
     shop.write("root.crt", brief.pem());
     shop.require_certificate("", "");
     shop.signed_under(&brief.issue(ACME, Role::CodeSigning), Format::Legacy);
-    shop.verify_web().exits(0).says("the trust root of \"company\" lapses at");
+    shop.verify_web()
+        .exits(0)
+        .says("the trust root of \"company\" lapses at");
 }

@@ -17,14 +17,23 @@ type Fault = fn(Response) -> Response;
 
 const FAULTS: [(&str, Fault); 6] = [
     ("500", |_| Response::error(500, "UNKNOWN", "oops")),
-    ("429", |_| Response::error(429, "TOOMANYREQUESTS", "slow down").with("retry-after", 0)),
+    ("429", |_| {
+        Response::error(429, "TOOMANYREQUESTS", "slow down").with("retry-after", 0)
+    }),
     ("hang", Response::hang),
     ("cut body", Response::cut),
     ("wrong bytes", |usual| with_body(usual, b"<html>".into())),
     ("plausible wrong bytes", |usual| {
         let empty = br#"{"schemaVersion":2,"manifests":[]}"#;
         let is_content = usual.headers.contains_key("docker-content-digest");
-        with_body(usual, if is_content { empty.into() } else { b"{}".into() })
+        with_body(
+            usual,
+            if is_content {
+                empty.into()
+            } else {
+                b"{}".into()
+            },
+        )
     }),
 ];
 
@@ -34,7 +43,12 @@ fn with_body(mut response: Response, body: Vec<u8>) -> Response {
 }
 
 fn line(request: &Request) -> String {
-    format!("{} {} {}", request.method, request.target, request.authorization())
+    format!(
+        "{} {} {}",
+        request.method,
+        request.target,
+        request.authorization()
+    )
 }
 
 /// Makes the registry ask for a token, so that those requests are among the ones that fail.
@@ -42,8 +56,10 @@ fn guarded(host: &str, request: &Request, usual: Response) -> Response {
     match (request.url().path(), request.authorization()) {
         ("/token", _) => Response::new(200, r#"{"token": "granted"}"#),
         (_, "Bearer granted") => usual,
-        _ => Response::new(401, "")
-            .with("www-authenticate", format!("Bearer realm=\"http://{host}/token\"")),
+        _ => Response::new(401, "").with(
+            "www-authenticate",
+            format!("Bearer realm=\"http://{host}/token\""),
+        ),
     }
 }
 
@@ -55,12 +71,16 @@ fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
     let run = |broken: String, fault: Fault, timeout: &str| {
         shop.write(LOCK, &start[0]).write(SIGN_OFF, &start[1]);
         let host = host.clone();
-        shop.registry.intercept(move |request, usual| match guarded(&host, request, usual) {
-            response if line(request) == broken => fault(response),
-            response => response,
-        });
+        shop.registry
+            .intercept(move |request, usual| match guarded(&host, request, usual) {
+                response if line(request) == broken => fault(response),
+                response => response,
+            });
         let run = shop.approve(&format!("{arguments} --retries 0 --timeout {timeout}"));
-        let entries = shop.entries_of(LOCK).into_iter().map(|entry| (entry.digest, entry.tags));
+        let entries = shop
+            .entries_of(LOCK)
+            .into_iter()
+            .map(|entry| (entry.digest, entry.tags));
         (run, entries.collect::<Vec<_>>())
     };
     shop.requests();
@@ -68,10 +88,15 @@ fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
     undisturbed.exits(code);
     let requests = BTreeSet::from_iter(shop.registry.take_requests().iter().map(line));
     let mut unknowns = 0;
-    for (request, (name, fault)) in requests.iter().flat_map(|it| std::iter::repeat(it).zip(FAULTS))
+    for (request, (name, fault)) in requests
+        .iter()
+        .flat_map(|it| std::iter::repeat(it).zip(FAULTS))
     {
-        let (run, entries) =
-            run(request.clone(), fault, if name == "hang" { "200ms" } else { "30s" });
+        let (run, entries) = run(
+            request.clone(),
+            fault,
+            if name == "hang" { "200ms" } else { "30s" },
+        );
         let context = format!("{name} at {request}:\n{}", run.all());
         assert!(!run.all().to_lowercase().contains("unsigned"), "{context}");
         if run.code == Some(3) {
@@ -88,7 +113,8 @@ fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
 /// A shop whose lock already approves `web:v0`.
 fn with_a_lock(registry: Registry) -> Shop {
     let shop = Shop::at(registry);
-    shop.registry.push_signed("web", "v0", &shop.release, Format::Legacy);
+    shop.registry
+        .push_signed("web", "v0", &shop.release, Format::Legacy);
     shop.approve("--image r.test/web:v0").exits(0);
     shop
 }
@@ -102,7 +128,11 @@ fn no_fault_turns_a_signed_image_into_a_refusal_or_another_digest() {
 
 #[test]
 fn no_fault_drops_an_entry() {
-    survives_every_fault(&with_a_lock(Registry::with_referrers(1)), "--reverify --drop-failed", 0);
+    survives_every_fault(
+        &with_a_lock(Registry::with_referrers(1)),
+        "--reverify --drop-failed",
+        0,
+    );
 }
 
 #[test]
@@ -124,10 +154,14 @@ fn no_fault_gets_the_wrong_digest_locked_where_no_signature_would_catch_it() {
     shop.registry.push_image("web", "v2");
     shop.registry.intercept(|request, mut usual| {
         usual.headers.remove("docker-content-digest");
-        usual.body.extend(request.target.ends_with("/v2").then_some(b' '));
+        usual
+            .body
+            .extend(request.target.ends_with("/v2").then_some(b' '));
         usual
     });
-    shop.approve("--image r.test/web:v2").exits(3).says("cannot be confirmed");
+    shop.approve("--image r.test/web:v2")
+        .exits(3)
+        .says("cannot be confirmed");
     shop.approve("--image r.test/web:v0").exits(0);
 }
 
@@ -135,24 +169,31 @@ fn no_fault_gets_the_wrong_digest_locked_where_no_signature_would_catch_it() {
 fn no_fault_loses_an_approval_by_notation_a_certificate_or_an_indexs_children() {
     let shop = with_a_lock(Registry::with_referrers(9));
     let leaf = Company::of(&shop).leaf;
-    let (_, children) = shop.registry.push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
+    let (_, children) = shop
+        .registry
+        .push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
     let notarised = Notation::new(&leaf, &children[0]).layer(Envelope::Cose);
     shop.registry.attach_layer("web", &children[0], notarised);
     let certified = Evidence::signature(Signer::Certified(&leaf, None), &children[1]);
-    shop.registry.attach("web", &children[1], &certified, Format::Legacy);
+    shop.registry
+        .attach("web", &children[1], &certified, Format::Legacy);
     let signers = [
         "vendor: {notation: {roots: root.crt}}",
         "company: {certificate: {roots: root.crt, subject: ci@acme.test}}",
     ];
     let fields = "signedBy: [vendor, company], evidenceFrom: platforms";
-    shop.require_of(&signers, &format!("{fields}, imageConfig: {{where: config.os == 'linux'}}"));
+    shop.require_of(
+        &signers,
+        &format!("{fields}, imageConfig: {{where: config.os == 'linux'}}"),
+    );
     survives_every_fault(&shop, "--image r.test/web:v1", 0);
 }
 
 #[test]
 fn no_fault_hides_the_child_whose_config_fails() {
     let shop = with_a_lock(Registry::start());
-    shop.registry.push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
+    shop.registry
+        .push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
     shop.require("imageConfig: {where: config.architecture == 'amd64'}");
     survives_every_fault(&shop, "--image r.test/web:v1", 1);
 }
@@ -168,14 +209,17 @@ fn a_fault_that_passes_is_retried() {
             if now { fault(usual) } else { usual }
         });
         let timeout = if name == "hang" { "1s" } else { "30s" };
-        shop.online(&format!("verify --image r.test/web:v1 --timeout {timeout}")).exits(0);
+        shop.online(&format!("verify --image r.test/web:v1 --timeout {timeout}"))
+            .exits(0);
     }
 }
 
 #[test]
 fn retry_after_is_honoured_and_then_the_answer_is_unknown() {
     let shop = Shop::new();
-    shop.publish(Format::Legacy, |it| vec![Evidence::signature(&shop.release, it)]);
+    shop.publish(Format::Legacy, |it| {
+        vec![Evidence::signature(&shop.release, it)]
+    });
     let asked = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&asked);
     shop.registry.intercept(move |request, usual| {
@@ -186,23 +230,33 @@ fn retry_after_is_honoured_and_then_the_answer_is_unknown() {
         Response::error(429, "TOOMANYREQUESTS", "slow down").with("retry-after", 1)
     });
     let run = shop.approve("--image r.test/web:v1 --retries 1");
-    run.exits(3).says("slow down), after 2 tries").never_says("unsigned");
+    run.exits(3)
+        .says("slow down), after 2 tries")
+        .never_says("unsigned");
     let asked = asked.lock().unwrap();
     assert!(asked[1] - asked[0] >= Duration::from_secs(1));
 
-    shop.registry.intercept(|_, _| Response::new(429, "").with("retry-after", 21600));
+    shop.registry
+        .intercept(|_, _| Response::new(429, "").with("retry-after", 21600));
     shop.verify_web().exits(3).says("a wait of 21600s");
 }
 
 #[test]
 fn a_deadline_ends_a_run_and_a_dead_registry_is_not_asked_for_every_image() {
     let shop = Shop::new();
-    shop.write("list", String::from_iter((0..100).map(|at| format!("r.test/web:v{at}\n"))));
+    shop.write(
+        "list",
+        String::from_iter((0..100).map(|at| format!("r.test/web:v{at}\n"))),
+    );
     shop.registry.intercept(|_, usual| usual.hang());
-    shop.online("verify --image-list list --deadline 200ms").exits(3).says("the deadline passed");
+    shop.online("verify --image-list list --deadline 200ms")
+        .exits(3)
+        .says("the deadline passed");
     shop.registry.intercept(|_, _| Response::new(503, ""));
     let run = shop.online("verify --image-list list --retries 0 --concurrency 2");
-    run.exits(3).says("it keeps failing").says("100 could not be checked");
+    run.exits(3)
+        .says("it keeps failing")
+        .says("100 could not be checked");
 }
 
 #[test]
@@ -211,14 +265,26 @@ fn endless_bodies_pages_and_redirects_are_cut_off() {
     shop.signed("web", "v1");
     let breaks = |part: &'static str, fault: fn(&Request, Response) -> Response| {
         shop.registry.intercept(move |request, usual| {
-            if request.target.contains(part) { fault(request, usual) } else { usual }
+            if request.target.contains(part) {
+                fault(request, usual)
+            } else {
+                usual
+            }
         });
-        shop.online("verify --image r.test/web:v1 --retries 0").exits(3)
+        shop.online("verify --image r.test/web:v1 --retries 0")
+            .exits(3)
     };
-    breaks("/manifests/", |_, _| Response::new(200, vec![b' '; 17 << 20])).says("is over its");
+    breaks("/manifests/", |_, _| {
+        Response::new(200, vec![b' '; 17 << 20])
+    })
+    .says("is over its");
     breaks("/blobs/", |_, _| Response::new(200, vec![b' '; 1 << 20])).says("is over its");
-    breaks("/blobs/", |it, _| Response::new(307, "").with("location", &it.target))
-        .says("redirects more");
-    breaks("/referrers/", |it, usual| usual.with("link", format!("<{}>; rel=next", it.target)))
-        .says("pages");
+    breaks("/blobs/", |it, _| {
+        Response::new(307, "").with("location", &it.target)
+    })
+    .says("redirects more");
+    breaks("/referrers/", |it, usual| {
+        usual.with("link", format!("<{}>; rel=next", it.target))
+    })
+    .says("pages");
 }

@@ -29,19 +29,38 @@ impl Shop {
     ) -> T {
         let (policy, trust) = self.load_policy();
         let repository = &"r.test/web".parse().unwrap();
-        let Need::Lock(requirements) = policy.need(repository) else { panic!("no lock") };
+        let Need::Lock(requirements) = policy.need(repository) else {
+            panic!("no lock")
+        };
         let mut access = Access::default();
-        access.mirrors.push(format!("r.test={}", self.registry.host()).parse().unwrap());
+        access
+            .mirrors
+            .push(format!("r.test={}", self.registry.host()).parse().unwrap());
         access.retries = 0;
-        let demands = vec![Demand { trust: &trust, requirements: &requirements }];
+        let demands = vec![Demand {
+            trust: &trust,
+            requirements: &requirements,
+        }];
         let verifier = Verifier::open(&access, &[]).unwrap();
-        work(&verifier, Candidate { repository, digest, via: Vec::new(), demands })
+        work(
+            &verifier,
+            Candidate {
+                repository,
+                digest,
+                via: Vec::new(),
+                demands,
+            },
+        )
     }
 
     /// The grounds on which it passes, as they come back from a record.
     pub(super) fn grounds(&self, digest: &Digest) -> BTreeSet<Ground> {
         let verified = self.with_verifier(digest, |verifier, candidate| {
-            verifier.verify(&[candidate], &|| ()).remove(0).remove(0).unwrap()
+            verifier
+                .verify(&[candidate], &|| ())
+                .remove(0)
+                .remove(0)
+                .unwrap()
         });
         let stored = serde_json::to_string(verified.grounds()).unwrap();
         let grounds = serde_json::from_str(&stored).unwrap();
@@ -65,27 +84,47 @@ fn grounds_stand_while_their_own_keys_and_conditions_meet_every_rule() {
     let original = format!("signedBy: [release], {clean}");
     shop.require(&original);
     let digest = shop.publish(Format::Bundle, |digest| {
-        vec![Evidence::signature(&shop.release, digest), scan(&shop.release, digest, 0, 0)]
+        vec![
+            Evidence::signature(&shop.release, digest),
+            scan(&shop.release, digest, 0, 0),
+        ]
     });
     let grounds = shop.grounds(&digest);
     for (fields, stands) in [
         (format!("signedBy: [gate, release], {clean}"), true),
         (format!("signedBy: [renamed], {clean}"), true),
-        (format!("anyOf: [{{signedBy: [gate]}}, {{{original}}}]"), true),
+        (
+            format!("anyOf: [{{signedBy: [gate]}}, {{{original}}}]"),
+            true,
+        ),
         ("signedBy: [release]".into(), true),
         (format!("signedBy: [gate], {clean}"), false),
         (format!("signedBy: [logged], {clean}"), false),
-        (format!("signedBy: [gate, release], threshold: 2, {clean}"), false),
-        (format!("signedBy: [renamed, release], threshold: 2, {clean}"), false),
+        (
+            format!("signedBy: [gate, release], threshold: 2, {clean}"),
+            false,
+        ),
+        (
+            format!("signedBy: [renamed, release], threshold: 2, {clean}"),
+            false,
+        ),
         (format!("{original}, annotations: {{env: prod}}"), false),
-        (format!("{original}, signatureRepository: r.test/other"), false),
+        (
+            format!("{original}, signatureRepository: r.test/other"),
+            false,
+        ),
         (original.replace("== 0", "< 0"), false),
         (original.replace("vuln", "vuln, maxAge: 1d"), false),
         (original.replace("vuln", "spdx"), false),
-        (format!("{original}}}, {{name: more, images: ['**'], signedBy: [gate]"), false),
+        (
+            format!("{original}}}, {{name: more, images: ['**'], signedBy: [gate]"),
+            false,
+        ),
     ] {
-        let signers =
-            ["renamed: {key: release.pub}", "logged: {key: release.pub, requireLog: true}"];
+        let signers = [
+            "renamed: {key: release.pub}",
+            "logged: {key: release.pub, requireLog: true}",
+        ];
         shop.require_of(&signers, &fields);
         assert_eq!(shop.is_met_by(&grounds), stands, "{fields}");
     }
@@ -114,7 +153,10 @@ fn one_sign_off_covers_many_files_whether_we_or_cosign_sign_it() {
         let read = SignOff::parse(bundle.as_bytes()).unwrap();
         assert_eq!(read.subjects(), subjects);
         let approvers = read.approvers(&policy, &trust).unwrap_or_default();
-        assert_eq!(String::from_iter(approvers.iter().map(|one| &*one.signer.name)), signer);
+        assert_eq!(
+            String::from_iter(approvers.iter().map(|one| &*one.signer.name)),
+            signer
+        );
     };
     for (name, approver) in [("gate", "gate"), ("release", "")] {
         let key = SigningKey::from_pem(&shop.read(&format!("{name}.key")), "").unwrap();
@@ -124,7 +166,9 @@ fn one_sign_off_covers_many_files_whether_we_or_cosign_sign_it() {
         assert_eq!(holders.len(), usize::from(name == "gate"));
     }
 
-    let Some(maker) = Cosign::both().next() else { return };
+    let Some(maker) = Cosign::both().next() else {
+        return;
+    };
     maker.generate_key(&shop.path("kms"));
     shop.write("gate.pub", shop.read("kms.pub"));
     shop.write("statement.json", sign_off::statement(&subjects));

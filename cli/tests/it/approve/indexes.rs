@@ -36,28 +36,45 @@ impl Shop {
 #[test]
 fn under_evidence_from_platforms_every_child_that_can_run_needs_the_evidence() {
     let shop = Shop::new();
-    let by_gate = shop.registry.push_signed("web", "v1", &shop.gate, Format::Legacy);
+    let by_gate = shop
+        .registry
+        .push_signed("web", "v1", &shop.gate, Format::Legacy);
     let signed = shop.signed("web", "v1");
     let bare = shop.registry.push_image("web", "v1");
     let mut buildkit = child(&bare, json!({"os": "unknown", "architecture": "unknown"}));
     buildkit["annotations"] = json!({"vnd.docker.reference.type": "attestation-manifest"});
-    let index =
-        shop.index_of(&[linux(&signed, "amd64"), linux(&by_gate, "arm64"), buildkit.clone()]);
+    let index = shop.index_of(&[
+        linux(&signed, "amd64"),
+        linux(&by_gate, "arm64"),
+        buildkit.clone(),
+    ]);
     shop.require("signedBy: [release, gate]");
-    shop.verify_web().exits(1).says("`evidenceFrom: platforms`").says("BuildKit's provenance");
+    shop.verify_web()
+        .exits(1)
+        .says("`evidenceFrom: platforms`")
+        .says("BuildKit's provenance");
 
     shop.require("signedBy: [release, gate], evidenceFrom: platforms");
     shop.verify_web().exits(0);
     let grounds = shop.grounds(&index);
-    for fields in ["signedBy: [release, gate]", "signedBy: [release], evidenceFrom: platforms"] {
+    for fields in [
+        "signedBy: [release, gate]",
+        "signedBy: [release], evidenceFrom: platforms",
+    ] {
         shop.require(fields);
         assert!(!shop.is_met_by(&grounds), "{fields}");
     }
-    shop.verify_web().exits(1).says(&format!("its linux/arm64 child {by_gate}"));
+    shop.verify_web()
+        .exits(1)
+        .says(&format!("its linux/arm64 child {by_gate}"));
     shop.index_of(&[linux(&signed, "amd64"), child(&bare, Value::Null)]);
-    shop.verify_web().exits(1).says(&format!("its child {bare}: it is unsigned"));
+    shop.verify_web()
+        .exits(1)
+        .says(&format!("its child {bare}: it is unsigned"));
     let index = shop.index_of(&[buildkit]);
-    shop.verify_web().exits(1).says("it has no child that can run");
+    shop.verify_web()
+        .exits(1)
+        .says("it has no child that can run");
     shop.registry.attach(
         "web",
         &index,
@@ -68,7 +85,9 @@ fn under_evidence_from_platforms_every_child_that_can_run_needs_the_evidence() {
 
     let both = json!({"schemaVersion": 2, "manifests": [linux(&signed, "amd64")], "layers": [{}]});
     shop.registry.push_manifest("web", "v1", &both);
-    shop.verify_web().exits(1).says("it is both an index and an image");
+    shop.verify_web()
+        .exits(1)
+        .says("it is both an index and an image");
 }
 
 #[test]
@@ -79,7 +98,11 @@ fn an_images_config_must_meet_where_and_max_age() {
         ("maxAge: 29d", 1, "older than `maxAge` allows"),
         ("where: size(manifest.layers) > 0", 1, "`where` is false"),
         ("where: config.missing", 1, "`where` failed"),
-        ("where: predicate.a", 2, "the variables are `config`, `manifest` and `image`"),
+        (
+            "where: predicate.a",
+            2,
+            "the variables are `config`, `manifest` and `image`",
+        ),
         ("", 2, "needs `where` or `maxAge`"),
         (&format!("{NOT_ROOT}, maxAge: 31d"), 0, "verified"),
     ] {
@@ -87,13 +110,26 @@ fn an_images_config_must_meet_where_and_max_age() {
         shop.verify_web().exits(code).says(said);
     }
     let grounds = shop.grounds(&digest);
-    shop.approve("--image r.test/web:v1 --save-evidence saved").exits(0);
+    shop.approve("--image r.test/web:v1 --save-evidence saved")
+        .exits(0);
     shop.run("verify --layout saved").exits(0);
     for (config, why) in [
-        (json!({"config": {"User": "app"}}), "it has no config.created"),
-        (json!({"config": {"User": "app"}, "created": in_days(2)}), "in the future"),
-        (json!({"config": {}, "created": in_days(0)}), "`where` is false"),
-        (json!({"config": {"User": "app", "uſer": ""}, "created": in_days(0)}), "oddly"),
+        (
+            json!({"config": {"User": "app"}}),
+            "it has no config.created",
+        ),
+        (
+            json!({"config": {"User": "app"}, "created": in_days(2)}),
+            "in the future",
+        ),
+        (
+            json!({"config": {}, "created": in_days(0)}),
+            "`where` is false",
+        ),
+        (
+            json!({"config": {"User": "app", "uſer": ""}, "created": in_days(0)}),
+            "oddly",
+        ),
     ] {
         shop.registry.push_configured("web", "v1", config);
         shop.verify_web().exits(1).says(why);
@@ -102,7 +138,9 @@ fn an_images_config_must_meet_where_and_max_age() {
     assert!(!shop.is_met_by(&grounds));
     shop.pin("r.test/web:v1").exits(1).says("stale");
     shop.require(&format!("admit: pinned, imageConfig: {{{NOT_ROOT}}}"));
-    shop.verify_web().exits(2).says("`imageConfig` has no effect");
+    shop.verify_web()
+        .exits(2)
+        .says("`imageConfig` has no effect");
 }
 
 #[test]
@@ -115,8 +153,10 @@ fn every_image_in_an_index_must_meet_image_config_unless_one_is_chosen() {
     shop.verify_web().exits(0);
     let inner = shop.index_of(&[good.clone(), root]);
     shop.verify_web().exits(1).says("its linux/arm64 child");
-    shop.online("verify --image r.test/web:v1 --platform linux/amd64").exits(0);
-    shop.online("verify --image r.test/web:v1 --platform linux/arm64").exits(1);
+    shop.online("verify --image r.test/web:v1 --platform linux/amd64")
+        .exits(0);
+    shop.online("verify --image r.test/web:v1 --platform linux/arm64")
+        .exits(1);
     shop.index_of(&[good, child(&inner, Value::Null)]);
     shop.verify_web().exits(1).says("`where` is false");
 }
@@ -137,8 +177,11 @@ fn diff_says_when_a_change_to_these_fields_loosens_a_rule() {
     ] {
         write("strict.yaml", strict);
         write("loose.yaml", loose);
-        shop.run("diff strict.yaml loose.yaml").says("Loosens the policy");
-        shop.run("diff loose.yaml strict.yaml").says("Tightens").never_says("Loosens");
+        shop.run("diff strict.yaml loose.yaml")
+            .says("Loosens the policy");
+        shop.run("diff loose.yaml strict.yaml")
+            .says("Tightens")
+            .never_says("Loosens");
     }
 }
 
@@ -147,15 +190,32 @@ fn a_platform_can_name_the_version_of_its_operating_system() {
     let shop = Shop::new();
     let [old, new] = ["v1"; 2].map(|tag| shop.signed("web", tag));
     let windows = |digest, version| {
-        child(digest, json!({"os": "windows", "architecture": "amd64", "os.version": version}))
+        child(
+            digest,
+            json!({"os": "windows", "architecture": "amd64", "os.version": version}),
+        )
     };
-    shop.index_of(&[windows(&old, "10.0.17763.7009"), windows(&new, "10.0.20348.3328")]);
-    let verify =
-        |platform| shop.online(&format!("verify --image r.test/web:v1 --platform {platform}"));
-    verify("windows/amd64").exits(0).says(old.as_str()).says("--platform windows/amd64:10.0.20348");
-    verify("windows/amd64:10.0.2034").exits(1).says("only [windows/amd64:10.0.17763.7009, ");
+    shop.index_of(&[
+        windows(&old, "10.0.17763.7009"),
+        windows(&new, "10.0.20348.3328"),
+    ]);
+    let verify = |platform| {
+        shop.online(&format!(
+            "verify --image r.test/web:v1 --platform {platform}"
+        ))
+    };
+    verify("windows/amd64")
+        .exits(0)
+        .says(old.as_str())
+        .says("--platform windows/amd64:10.0.20348");
+    verify("windows/amd64:10.0.2034")
+        .exits(1)
+        .says("only [windows/amd64:10.0.17763.7009, ");
     shop.approve("--image r.test/web:v1 --platform windows/amd64:10.0.20348")
         .exits(0)
         .never_says("several");
-    assert_eq!(shop.entry(&new).unwrap().platform.unwrap(), "windows/amd64:10.0.20348");
+    assert_eq!(
+        shop.entry(&new).unwrap().platform.unwrap(),
+        "windows/amd64:10.0.20348"
+    );
 }

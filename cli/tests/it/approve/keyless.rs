@@ -40,7 +40,11 @@ fn issuer_and_whole_subject_must_match_with_a_log_or_with_timestamps() {
             for (issuer, subject, why) in [
                 ("https://issuer.test.evil", WORKFLOW, "its issuer is"),
                 (ISSUER, &format!("{WORKFLOW}-evil"), "its subject is"),
-                (ISSUER, &format!("https://evil.test/{WORKFLOW}"), "its subject is"),
+                (
+                    ISSUER,
+                    &format!("https://evil.test/{WORKFLOW}"),
+                    "its subject is",
+                ),
             ] {
                 shop.signed_by(&instance, &Identity::new(issuer, subject), format);
                 shop.verify_web().exits(1).says(why);
@@ -55,15 +59,26 @@ fn a_required_claim_must_be_in_the_certificate() {
     let shop = trusting(&instance);
     let claims = "claims: {sourceRef: refs/heads/main, githubWorkflowTrigger: push}";
     let keyless = format!("keyless: {{issuer: '{ISSUER}', subject: me@acme.test, {claims}}}");
-    shop.require_of(&[&format!("ci: {{trustRoot: root.json, {keyless}}}")], "signedBy: [ci]");
-    let on =
-        |branch| identity.clone().claim("sourceRef", branch).claim("githubWorkflowTrigger", "push");
+    shop.require_of(
+        &[&format!("ci: {{trustRoot: root.json, {keyless}}}")],
+        "signedBy: [ci]",
+    );
+    let on = |branch| {
+        identity
+            .clone()
+            .claim("sourceRef", branch)
+            .claim("githubWorkflowTrigger", "push")
+    };
     shop.signed_by(&instance, &on("refs/heads/main"), Format::Bundle);
     shop.verify_web().exits(0);
     shop.signed_by(&instance, &on("refs/heads/fork"), Format::Bundle);
-    shop.verify_web().exits(1).says(r#"its sourceRef is "refs/heads/fork""#);
+    shop.verify_web()
+        .exits(1)
+        .says(r#"its sourceRef is "refs/heads/fork""#);
     shop.signed_by(&instance, &identity, Format::Bundle);
-    shop.verify_web().exits(1).says("its certificate has no sourceRef");
+    shop.verify_web()
+        .exits(1)
+        .says("its certificate has no sourceRef");
 }
 
 #[test]
@@ -77,14 +92,21 @@ fn a_certificate_that_the_root_does_not_know_says_how_to_refresh_it_and_is_never
         shop.approve("--image r.test/web:v1").exits(0);
         let roots = [&instance, &newer]
             .map(|it| serde_json::from_str::<Value>(&it.trusted_root()).unwrap());
-        for part in ["certificateAuthorities", "tlogs", "ctlogs", "timestampAuthorities"] {
+        for part in [
+            "certificateAuthorities",
+            "tlogs",
+            "ctlogs",
+            "timestampAuthorities",
+        ] {
             let mut root = roots[1].clone();
             root[part] = roots[0][part].clone();
             if root == roots[1] || (part == "timestampAuthorities" && root["tlogs"] != json!([])) {
                 continue;
             }
             shop.write("root.json", root.to_string());
-            shop.approve("--reverify --drop-failed").exits(1).says("to refresh it, replace");
+            shop.approve("--reverify --drop-failed")
+                .exits(1)
+                .says("to refresh it, replace");
             assert!(shop.entry(&digest).is_some(), "{part}");
         }
     }
@@ -98,9 +120,14 @@ fn a_bundle_cannot_waive_its_own_log_entry() {
     let evidence = Evidence::signature(Signer::Keyless(&instance, &identity), &digest);
     let mut bundle = evidence.bundle();
     bundle["verificationMaterial"]["tlogEntries"] = json!([]);
-    let layer = Layer { bytes: bundle.to_string().into(), ..evidence.layer(Format::Bundle) };
+    let layer = Layer {
+        bytes: bundle.to_string().into(),
+        ..evidence.layer(Format::Bundle)
+    };
     shop.registry.attach_layer("web", &digest, layer);
-    shop.verify_web().exits(1).says("it has no transparency log entry");
+    shop.verify_web()
+        .exits(1)
+        .says("it has no transparency log entry");
 }
 
 #[test]
@@ -108,7 +135,10 @@ fn a_log_entry_from_before_cosign_2_2_is_called_unsupported() {
     use base64::prelude::*;
     let (instance, identity) = (Instance::with_logs(), Identity::new(ISSUER, WORKFLOW));
     let shop = trusting(&instance);
-    shop.require_of(&[CI], "attestations: [{type: 'https://scan.test', signedBy: [ci]}]");
+    shop.require_of(
+        &[CI],
+        "attestations: [{type: 'https://scan.test', signedBy: [ci]}]",
+    );
     let digest = shop.registry.push_image("web", "v1");
     let scan = Evidence::attestation(
         Signer::Keyless(&instance, &identity),
@@ -117,13 +147,19 @@ fn a_log_entry_from_before_cosign_2_2_is_called_unsupported() {
         json!({}),
     );
     let mut layer = scan.layer(Format::Legacy);
-    let promise = layer.annotations.get_mut("dev.sigstore.cosign/bundle").unwrap();
+    let promise = layer
+        .annotations
+        .get_mut("dev.sigstore.cosign/bundle")
+        .unwrap();
     let mut old: Value = serde_json::from_str(promise).unwrap();
-    old["Payload"]["body"] =
-        BASE64_STANDARD.encode(r#"{"apiVersion":"0.0.1","kind":"intoto"}"#).into();
+    old["Payload"]["body"] = BASE64_STANDARD
+        .encode(r#"{"apiVersion":"0.0.1","kind":"intoto"}"#)
+        .into();
     *promise = old.to_string();
     shop.registry.attach_layer("web", &digest, layer);
-    shop.verify_web().exits(1).says("unsupported Rekor entry format: intoto/0.0.1");
+    shop.verify_web()
+        .exits(1)
+        .says("unsupported Rekor entry format: intoto/0.0.1");
     shop.registry.attach("web", &digest, &scan, Format::Legacy);
     shop.verify_web().exits(0);
 }
@@ -136,13 +172,18 @@ fn one_identity_counts_once_towards_a_threshold() {
         "anyone: {{trustRoot: root.json, keyless: {{issuer: '{ISSUER}', subjectRegex: '.*'}}}}"
     );
     shop.require_of(&[CI, &anyone], "signedBy: [ci, anyone], threshold: 2");
-    let (workflow, person) =
-        (Identity::new(ISSUER, WORKFLOW), Identity::new(ISSUER, "me@acme.test"));
+    let (workflow, person) = (
+        Identity::new(ISSUER, WORKFLOW),
+        Identity::new(ISSUER, "me@acme.test"),
+    );
     let by =
         |identity, digest: &_| Evidence::signature(Signer::Keyless(&instance, identity), digest);
-    let digest = shop.publish(Format::Bundle, |it| vec![by(&workflow, it), by(&workflow, it)]);
+    let digest = shop.publish(Format::Bundle, |it| {
+        vec![by(&workflow, it), by(&workflow, it)]
+    });
     shop.verify_web().exits(1).says("it has 1 of the 2");
-    shop.registry.attach("web", &digest, &by(&person, &digest), Format::Bundle);
+    shop.registry
+        .attach("web", &digest, &by(&person, &digest), Format::Bundle);
     shop.verify_web().exits(0);
 }
 
@@ -154,7 +195,8 @@ fn a_keyless_sign_off_outlives_its_certificate_and_only_the_approvers_counts() {
         "signers:\n  {CI}\napprovers: [ci]\nrules: [{{name: all, images: ['**']}}]"
     ));
     let digest = shop.registry.push_image("web", "v1");
-    shop.online("approve --image r.test/web:v1 --no-sign").exits(0);
+    shop.online("approve --image r.test/web:v1 --no-sign")
+        .exits(0);
     let sign_off_as = |subject| {
         let (identity, lock) = (Identity::new(ISSUER, subject), Digest::of(shop.read(LOCK)));
         let signer = Signer::Keyless(&instance, &identity);
@@ -165,5 +207,8 @@ fn a_keyless_sign_off_outlives_its_certificate_and_only_the_approvers_counts() {
     sign_off_as(WORKFLOW);
     shop.pin("r.test/web:v1").exits(0).says(digest.as_str());
     sign_off_as("me@acme.test");
-    shop.pin("r.test/web:v1").exits(1).says("no approver").says("its subject is");
+    shop.pin("r.test/web:v1")
+        .exits(1)
+        .says("no approver")
+        .says("its subject is");
 }

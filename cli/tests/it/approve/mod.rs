@@ -58,7 +58,12 @@ impl Shop {
     fn at(registry: Registry) -> Self {
         let project = Project::new();
         let (release, gate) = (project.new_key("release"), project.new_key("gate"));
-        let shop = Self { project, registry, release, gate };
+        let shop = Self {
+            project,
+            registry,
+            release,
+            gate,
+        };
         shop.require("signedBy: [release]");
         shop
     }
@@ -70,7 +75,10 @@ impl Shop {
 
     /// The same, with more signers, each `name: {…}`.
     fn require_of(&self, signers: &[&str], fields: &str) {
-        let signers: String = signers.iter().map(|signer| format!("  {signer}\n")).collect();
+        let signers: String = signers
+            .iter()
+            .map(|signer| format!("  {signer}\n"))
+            .collect();
         let rules = format!("rules: [{{name: ours, images: ['r.test/**'], {fields}}}]");
         self.policy(&format!("{SIGNERS}{signers}approvers: [gate]\n{rules}"));
     }
@@ -81,17 +89,23 @@ impl Shop {
     }
 
     fn append_to_policy(&self, field: &str) {
-        self.write("preclear.yaml", format!("{}  {field}\n", self.read("preclear.yaml")));
+        self.write(
+            "preclear.yaml",
+            format!("{}  {field}\n", self.read("preclear.yaml")),
+        );
     }
 
     fn signed(&self, repository: &str, tag: &str) -> Digest {
-        self.registry.push_signed(repository, tag, &self.release, Format::Bundle)
+        self.registry
+            .push_signed(repository, tag, &self.release, Format::Bundle)
     }
 
     /// Pushes a new `r.test/web:v1` with the evidence that is made for its digest.
     fn publish<'a>(&self, format: Format, make: impl Fn(&Digest) -> Vec<Evidence<'a>>) -> Digest {
         let digest = self.registry.push_image("web", "v1");
-        make(&digest).iter().for_each(|it| self.registry.attach("web", &digest, it, format));
+        make(&digest)
+            .iter()
+            .for_each(|it| self.registry.attach("web", &digest, it, format));
         digest
     }
 
@@ -129,15 +143,26 @@ impl Shop {
     }
 
     fn entries_of(&self, lock: &str) -> Vec<Entry> {
-        Lock::parse(&Source::new(lock, self.read(lock))).unwrap().entries().cloned().collect()
+        Lock::parse(&Source::new(lock, self.read(lock)))
+            .unwrap()
+            .entries()
+            .cloned()
+            .collect()
     }
 
     fn entry(&self, digest: &Digest) -> Option<Entry> {
-        self.entries_of(LOCK).into_iter().find(|entry| entry.digest == *digest)
+        self.entries_of(LOCK)
+            .into_iter()
+            .find(|entry| entry.digest == *digest)
     }
 
     fn tags(&self, digest: &Digest) -> Vec<String> {
-        self.entry(digest).unwrap().tags.iter().map(ToString::to_string).collect()
+        self.entry(digest)
+            .unwrap()
+            .tags
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     /// The lock and its sign-off.
@@ -148,7 +173,10 @@ impl Shop {
     /// The method and target of each request since this was last called.
     fn requests(&self) -> Vec<String> {
         let requests = self.registry.take_requests();
-        requests.iter().map(|it| format!("{} {}", it.method, it.target)).collect()
+        requests
+            .iter()
+            .map(|it| format!("{} {}", it.method, it.target))
+            .collect()
     }
 }
 

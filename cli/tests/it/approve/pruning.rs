@@ -14,13 +14,22 @@ const AGES: [i64; 5] = [1, 10, 20, 30, 40];
 fn aged() -> Shop {
     let shop = Shop::new();
     let images = AGES.map(|days| format!("r.test/web:v{days}@{}", digest(days)));
-    let images = images.into_iter().chain([format!("r.test/db:v99@{}", digest(99))]);
+    let images = images
+        .into_iter()
+        .chain([format!("r.test/db:v99@{}", digest(99))]);
     let date = |entry: &Entry| {
         let verified = Timestamp::now() - SignedDuration::from_hours(24 * age(entry));
-        Entry { verified, ..entry.clone() }
+        Entry {
+            verified,
+            ..entry.clone()
+        }
     };
     let entries = lock::entries(&lock::read_policy(&shop.path("preclear.yaml")), images);
-    lock::write(&shop.path(LOCK), &entries.entries().map(date).collect(), &shop.gate);
+    lock::write(
+        &shop.path(LOCK),
+        &entries.entries().map(date).collect(),
+        &shop.gate,
+    );
     shop
 }
 
@@ -33,7 +42,8 @@ fn age(entry: &Entry) -> i64 {
 }
 
 fn left_after(shop: &Shop, arguments: &str) -> Vec<i64> {
-    shop.run(&format!("prune --signing-key gate.key {arguments}")).exits(0);
+    shop.run(&format!("prune --signing-key gate.key {arguments}"))
+        .exits(0);
     let mut ages: Vec<_> = shop.entries_of(LOCK).iter().map(age).collect();
     ages.sort();
     ages
@@ -61,13 +71,19 @@ fn what_manifests_and_running_pods_use_is_kept() {
         "live.json",
         json!({"apiVersion": "v1", "kind": "List", "items": [pod]}).to_string(),
     );
-    assert_eq!(left_after(&shop, "app.yaml live.json --keep 0"), [20, 30, 40]);
+    assert_eq!(
+        left_after(&shop, "app.yaml live.json --keep 0"),
+        [20, 30, 40]
+    );
 }
 
 #[test]
 fn a_revoked_release_does_not_push_out_the_one_to_roll_back_to() {
     let shop = aged();
-    shop.append_to_policy(&format!("revoked: [{{digest: '{}', reason: bad}}]", digest(1)));
+    shop.append_to_policy(&format!(
+        "revoked: [{{digest: '{}', reason: bad}}]",
+        digest(1)
+    ));
     assert_eq!(left_after(&shop, "--keep 1"), [1, 10, 99]);
 }
 
@@ -79,14 +95,28 @@ fn nothing_is_pruned_on_a_dry_run_without_a_limit_or_on_an_empty_dump() {
         .exits(0)
         .says(digest(40).as_str())
         .says("Would remove 1 entry");
-    shop.run("prune --keep 9").exits(0).says("Removed 0 entries");
-    shop.run("prune --signing-key gate.key").exits(2).says("--keep");
+    shop.run("prune --keep 9")
+        .exits(0)
+        .says("Removed 0 entries");
+    shop.run("prune --signing-key gate.key")
+        .exits(2)
+        .says("--keep");
     shop.write("live.json", "");
-    shop.run("prune live.json --keep 0 --signing-key gate.key").exits(2).says("nothing was pruned");
-    shop.write("dumps/ns.json", r#"{"apiVersion": "v1", "kind": "Namespace"}"#);
-    for failed in ["", r#"{"apiVersion": "v1", "kind": "Status", "status": "Failure"}"#] {
+    shop.run("prune live.json --keep 0 --signing-key gate.key")
+        .exits(2)
+        .says("nothing was pruned");
+    shop.write(
+        "dumps/ns.json",
+        r#"{"apiVersion": "v1", "kind": "Namespace"}"#,
+    );
+    for failed in [
+        "",
+        r#"{"apiVersion": "v1", "kind": "Status", "status": "Failure"}"#,
+    ] {
         shop.write("dumps/live.json", failed);
-        shop.run("prune dumps --keep 0 --signing-key gate.key").exits(2).says("live.json holds no");
+        shop.run("prune dumps --keep 0 --signing-key gate.key")
+            .exits(2)
+            .says("live.json holds no");
     }
     assert_eq!(shop.files(), before);
 }

@@ -16,12 +16,19 @@ use super::{LOCK, SIGN_OFF, Shop};
 impl Shop {
     /// Pushes a new `r.test/web:v1`, and returns its name in the registry.
     fn push_web(&self) -> String {
-        format!("{}/web@{}", self.registry.host(), self.registry.push_image("web", "v1"))
+        format!(
+            "{}/web@{}",
+            self.registry.host(),
+            self.registry.push_image("web", "v1")
+        )
     }
 
     fn cosign_checks_lock(&self, cosign: &Cosign, hash: &str) -> Run {
-        let mut check =
-            cosign.verifying("verify-blob-attestation", "gate.pub".as_ref(), Format::Bundle);
+        let mut check = cosign.verifying(
+            "verify-blob-attestation",
+            "gate.pub".as_ref(),
+            Format::Bundle,
+        );
         check.args(["--signature-digest-algorithm", hash]);
         self.here(check.args(["--type", PREDICATE_TYPE, "--bundle", SIGN_OFF, LOCK]))
     }
@@ -37,15 +44,30 @@ fn signatures_and_attestations_from_both_versions_count_in_both_layouts() {
             shop.require_of(&["ci: {key: ci.pub}"], &format!("signedBy: [ci], {scan}"));
             let image = shop.push_web();
             let with_key = |subcommand| cosign.signing(subcommand, "ci.key".as_ref(), format);
-            let attest = ["--type", "https://scan.test/v1", "--predicate", "scan.json", &image];
+            let attest = [
+                "--type",
+                "https://scan.test/v1",
+                "--predicate",
+                "scan.json",
+                &image,
+            ];
             shop.here(with_key("attest").args(attest)).exits(0);
-            shop.verify_web().exits(1).says("rule \"ours\"").says("signature");
-            shop.here(with_key("sign").args(["-a", "env=prod", &image])).exits(0);
-            shop.verify_web().exits(0).says("https://scan.test/v1 signed by ci");
+            shop.verify_web()
+                .exits(1)
+                .says("rule \"ours\"")
+                .says("signature");
+            shop.here(with_key("sign").args(["-a", "env=prod", &image]))
+                .exits(0);
+            shop.verify_web()
+                .exits(0)
+                .says("https://scan.test/v1 signed by ci");
 
             // cosign 2.6 leaves annotations out of a bundle.
             let kept = format == Format::Legacy || cosign.usual_format() == Format::Bundle;
-            shop.require_of(&["ci: {key: ci.pub}"], "signedBy: [ci], annotations: {env: prod}");
+            shop.require_of(
+                &["ci: {key: ci.pub}"],
+                "signedBy: [ci], annotations: {env: prod}",
+            );
             shop.verify_web().exits(if kept { 0 } else { 1 });
         }
     }
@@ -53,11 +75,14 @@ fn signatures_and_attestations_from_both_versions_count_in_both_layouts() {
 
 #[test]
 fn a_legacy_signature_that_is_attached_as_a_referrer_counts() {
-    let Some(cosign) = Cosign::find(Set::Oldest) else { return };
+    let Some(cosign) = Cosign::find(Set::Oldest) else {
+        return;
+    };
     let shop = Shop::new();
     cosign.generate_key(&shop.path("ci"));
     let mut sign = cosign.signing("sign", "ci.key".as_ref(), Format::Legacy);
-    sign.env("COSIGN_EXPERIMENTAL", "1").args(["--registry-referrers-mode", "oci-1-1"]);
+    sign.env("COSIGN_EXPERIMENTAL", "1")
+        .args(["--registry-referrers-mode", "oci-1-1"]);
     shop.here(sign.arg(shop.push_web())).exits(0);
     shop.verify_web().exits(1).says("not signed with that key");
     shop.require_of(&["ci: {key: ci.pub}"], "signedBy: [ci]");
@@ -66,7 +91,9 @@ fn a_legacy_signature_that_is_attached_as_a_referrer_counts() {
 
 #[test]
 fn every_kind_of_key_signs_images_and_locks() {
-    let Some(openssl) = system_tool("openssl", "openssl") else { return };
+    let Some(openssl) = system_tool("openssl", "openssl") else {
+        return;
+    };
     let cosigns: Vec<_> = Cosign::both().collect();
     let curve = |name| format!("EC -pkeyopt ec_paramgen_curve:{name}");
     for (algorithm, hash) in [
@@ -78,11 +105,13 @@ fn every_kind_of_key_signs_images_and_locks() {
         let shop = Shop::new();
         let generate = format!("genpkey -out gate.key -algorithm {algorithm}");
         for arguments in [generate.as_str(), "pkey -in gate.key -pubout -out gate.pub"] {
-            shop.here(Command::new(&openssl).args(arguments.split(' '))).exits(0);
+            shop.here(Command::new(&openssl).args(arguments.split(' ')))
+                .exits(0);
         }
         let Some(newest) = cosigns.last() else { return };
         let import = ["--key", "gate.key", "--output-key-prefix", "imported"];
-        shop.here(newest.command("import-key-pair").args(import)).exits(0);
+        shop.here(newest.command("import-key-pair").args(import))
+            .exits(0);
         for cosign in &cosigns {
             cosign.sign(&shop.path("imported.key"), &shop.push_web());
             shop.require("signedBy: [release]");
@@ -99,11 +128,14 @@ fn cosign_accepts_a_sign_off_made_with_its_key_until_the_lock_is_edited() {
     for cosign in Cosign::both() {
         let shop = Shop::new();
         cosign.generate_key(&shop.path("made"));
-        shop.write("gate.pub", shop.read("made.pub")).write("gate.key", shop.read("made.key"));
+        shop.write("gate.pub", shop.read("made.pub"))
+            .write("gate.key", shop.read("made.key"));
         shop.signed("web", "v1");
         let mut approve = shop.mirrored("approve --image r.test/web:v1 --signing-key gate.key");
         Run::of(&mut approve).exits(2).says("set COSIGN_PASSWORD");
-        Run::of(approve.env("COSIGN_PASSWORD", "hunter2")).exits(2).never_says("hunter2");
+        Run::of(approve.env("COSIGN_PASSWORD", "hunter2"))
+            .exits(2)
+            .never_says("hunter2");
         Run::of(approve.env("COSIGN_PASSWORD", PASSWORD)).exits(0);
         shop.cosign_checks_lock(&cosign, "sha256").exits(0);
         shop.write(LOCK, shop.read(LOCK).replace("v1", "v2"));
@@ -113,10 +145,14 @@ fn cosign_accepts_a_sign_off_made_with_its_key_until_the_lock_is_edited() {
 
 #[test]
 fn cosign_opens_a_key_that_we_made() {
-    let Some(cosign) = Cosign::find(Set::Current) else { return };
+    let Some(cosign) = Cosign::find(Set::Current) else {
+        return;
+    };
     let (shop, key) = (Shop::new(), NewKey::generate(Some(PASSWORD)).unwrap());
     shop.write("new.key", &*key.private_pem);
-    let public = shop.here(cosign.command("public-key").args(["--key", "new.key"])).exits(0);
+    let public = shop
+        .here(cosign.command("public-key").args(["--key", "new.key"]))
+        .exits(0);
     assert_eq!(public.stdout, key.public_pem);
 }
 
@@ -125,7 +161,8 @@ fn a_sign_off_made_by_attest_blob_is_accepted() {
     for cosign in Cosign::both() {
         let shop = Shop::new();
         cosign.generate_key(&shop.path("kms"));
-        shop.write("gate.pub", shop.read("kms.pub")).write("empty.json", "{}");
+        shop.write("gate.pub", shop.read("kms.pub"))
+            .write("empty.json", "{}");
         for format in FORMATS {
             let digest = shop.signed("web", "v1");
             shop.online("approve --image r.test/web:v1 --no-sign")
@@ -134,7 +171,8 @@ fn a_sign_off_made_by_attest_blob_is_accepted() {
             shop.pin("r.test/web:v1").exits(1).says("it is unsigned");
             let mut attest = cosign.signing("attest-blob", "kms.key".as_ref(), format);
             attest.args(["--type", PREDICATE_TYPE, "--predicate", "empty.json"]);
-            shop.here(attest.args(["--bundle", SIGN_OFF, LOCK])).exits(0);
+            shop.here(attest.args(["--bundle", SIGN_OFF, LOCK]))
+                .exits(0);
             shop.pin("r.test/web:v1").exits(0).says(digest.as_str());
         }
     }
@@ -143,14 +181,24 @@ fn a_sign_off_made_by_attest_blob_is_accepted() {
 /// The other tests, and the benchmark, rest on the testkit's evidence being the real thing.
 #[test]
 fn cosign_verifies_what_the_testkit_mints() {
-    let Some(cosign) = Cosign::find(Set::Current) else { return };
+    let Some(cosign) = Cosign::find(Set::Current) else {
+        return;
+    };
     let (shop, instance) = (Shop::new(), Instance::with_logs());
     let identity = Identity::new("https://issuer.test", "https://ci.test/release");
     shop.write("root.json", instance.trusted_root());
     let name = |digest| format!("{}/web@{digest}", shop.registry.host());
     for format in FORMATS {
-        let image = name(shop.registry.push_signed("web", "v1", &shop.release, format));
-        shop.here(cosign.verifying("verify", "release.pub".as_ref(), format).arg(image)).exits(0);
+        let image = name(
+            shop.registry
+                .push_signed("web", "v1", &shop.release, format),
+        );
+        shop.here(
+            cosign
+                .verifying("verify", "release.pub".as_ref(), format)
+                .arg(image),
+        )
+        .exits(0);
     }
     let signer = Signer::Keyless(&instance, &identity);
     let image = name(shop.publish(Format::Bundle, |it| vec![Evidence::signature(signer, it)]));
@@ -161,5 +209,6 @@ fn cosign_verifies_what_the_testkit_mints() {
         "--certificate-oidc-issuer",
         "https://issuer.test",
     ]);
-    shop.here(verify.args(["--certificate-identity", "https://ci.test/release", &image])).exits(0);
+    shop.here(verify.args(["--certificate-identity", "https://ci.test/release", &image]))
+        .exits(0);
 }

@@ -8,20 +8,35 @@ use super::{LOCK, SIGN_OFF, SIGNERS, Shop};
 fn a_stale_entry_is_trusted_again_only_once_it_is_verified_again() {
     let shop = Shop::new();
     let (web, db) = (shop.signed("web", "v1"), shop.signed("db", "v1"));
-    shop.approve("--image r.test/web:v1 --image r.test/db:v1").exits(0);
+    shop.approve("--image r.test/web:v1 --image r.test/db:v1")
+        .exits(0);
     let (rotated, approved) = (shop.new_key("release"), shop.entry(&web).unwrap().verified);
     shop.pin("r.test/web:v1").exits(1).says("stale");
-    shop.approve("--image r.test/web:v1").exits(1).says("not signed with that key");
+    shop.approve("--image r.test/web:v1")
+        .exits(1)
+        .says("not signed with that key");
 
-    shop.registry.attach("web", &web, &Evidence::signature(&rotated, &web), Format::Bundle);
+    shop.registry.attach(
+        "web",
+        &web,
+        &Evidence::signature(&rotated, &web),
+        Format::Bundle,
+    );
     let before = shop.files();
-    shop.online("verify --image r.test/web:v1").exits(0).says("2 stale entries");
+    shop.online("verify --image r.test/web:v1")
+        .exits(0)
+        .says("2 stale entries");
     shop.approve("--reverify").exits(1).says(db.as_str());
     assert_eq!(shop.files(), before);
 
-    shop.approve("--reverify --drop-failed").exits(0).says(&format!("dropped  r.test/db@{db}"));
+    shop.approve("--reverify --drop-failed")
+        .exits(0)
+        .says(&format!("dropped  r.test/db@{db}"));
     shop.pin("r.test/web:v1").exits(0);
-    assert_eq!((shop.entry(&db), shop.entry(&web).unwrap().verified), (None, approved));
+    assert_eq!(
+        (shop.entry(&db), shop.entry(&web).unwrap().verified),
+        (None, approved)
+    );
 }
 
 #[test]
@@ -31,7 +46,9 @@ fn approving_a_stale_image_by_name_renews_it_and_keeps_its_tags() {
     shop.approve("--image r.test/web:v1").exits(0);
     shop.require("signedBy: [release, gate]");
     shop.pin("r.test/web:v1").exits(1).says("stale");
-    shop.approve(&format!("--image r.test/web@{digest}")).exits(0).says("1 approved");
+    shop.approve(&format!("--image r.test/web@{digest}"))
+        .exits(0)
+        .says("1 approved");
     shop.pin("r.test/web:v1").exits(0);
 }
 
@@ -43,13 +60,16 @@ fn the_sign_off_key_is_rotated_by_signing_again_while_both_are_approvers() {
     shop.new_key("next");
     let approvers = |names| {
         let rules = "rules: [{name: ours, images: ['r.test/**'], signedBy: [release]}]";
-        shop.policy(&format!("{SIGNERS}  next: {{key: next.pub}}\napprovers: [{names}]\n{rules}"));
+        shop.policy(&format!(
+            "{SIGNERS}  next: {{key: next.pub}}\napprovers: [{names}]\n{rules}"
+        ));
     };
     approvers("next");
     shop.pin("r.test/web:v1").exits(1).says("no approver");
     approvers("gate, next");
     let lock = shop.read(LOCK);
-    shop.online("approve --reverify --signing-key next.key").exits(0);
+    shop.online("approve --reverify --signing-key next.key")
+        .exits(0);
     approvers("next");
     shop.pin("r.test/web:v1").exits(0);
     assert_eq!(shop.read(LOCK), lock);
@@ -59,14 +79,20 @@ fn the_sign_off_key_is_rotated_by_signing_again_while_both_are_approvers() {
 fn accepting_an_unsigned_lock_trusts_neither_its_entries_nor_its_tags() {
     let shop = Shop::new();
     let [old, new, gone] = ["v1", "v2", "v3"].map(|tag| shop.signed("web", tag));
-    shop.approve("--image r.test/web:v1 --image r.test/web:v3").exits(0);
+    shop.approve("--image r.test/web:v1 --image r.test/web:v3")
+        .exits(0);
     let forged = shop.registry.push_image("web", "evil");
     // One edit rolls v2 back to an old release, and the other slips in an image with no signature.
-    let edited = shop.read(LOCK).replace("- v1", "- v2").replace(gone.as_str(), forged.as_str());
+    let edited = shop
+        .read(LOCK)
+        .replace("- v1", "- v2")
+        .replace(gone.as_str(), forged.as_str());
     shop.write(LOCK, &edited);
     shop.registry.delete("web", "v3");
 
-    shop.approve("--reverify --accept-unsigned").exits(1).says(forged.as_str());
+    shop.approve("--reverify --accept-unsigned")
+        .exits(1)
+        .says(forged.as_str());
     assert_eq!(shop.read(LOCK), edited);
     shop.approve("--reverify --accept-unsigned --drop-failed")
         .exits(0)
@@ -85,7 +111,8 @@ fn a_child_cannot_borrow_the_evidence_of_an_index_that_does_not_list_it() {
         &Evidence::signature(&shop.release, &index),
         Format::Bundle,
     );
-    shop.approve("--image r.test/web:v1 --platform linux/amd64").exits(0);
+    shop.approve("--image r.test/web:v1 --platform linux/amd64")
+        .exits(0);
     let (text, forged) = (shop.read(LOCK), shop.registry.push_image("web", "evil"));
     shop.write(LOCK, text.replace(children[0].as_str(), forged.as_str()));
     shop.approve("--reverify --accept-unsigned")
@@ -100,20 +127,32 @@ fn a_child_cannot_borrow_the_evidence_of_an_index_that_does_not_list_it() {
 fn a_merge_conflict_is_rebuilt_from_both_sides_and_what_rests_on_no_evidence_is_listed() {
     let shop = Shop::new();
     shop.spec("rules: [{name: a, images: [r.test/web], signedBy: [release]}, {name: b, images: [r.test/redis]}]");
-    let (web, redis) = (shop.signed("web", "v1"), shop.registry.push_image("redis", "v1"));
+    let (web, redis) = (
+        shop.signed("web", "v1"),
+        shop.registry.push_image("redis", "v1"),
+    );
     let [ours, theirs] = ["web", "redis"].map(|name| {
         shop.approve(&format!("--image r.test/{name}:v1")).exits(0);
         let text = shop.read(LOCK);
         std::fs::remove_file(shop.path(LOCK)).unwrap();
         text
     });
-    shop.write(LOCK, format!("<<<<<<< HEAD\n{ours}=======\n{theirs}>>>>>>> branch\n"));
+    shop.write(
+        LOCK,
+        format!("<<<<<<< HEAD\n{ours}=======\n{theirs}>>>>>>> branch\n"),
+    );
     shop.pin("r.test/web:v1").exits(1).says("conflict markers");
     shop.write(SIGN_OFF, "<<<<<<< HEAD");
 
-    let report = shop.approve("--reverify --accept-unsigned --format json").exits(0).json();
+    let report = shop
+        .approve("--reverify --accept-unsigned --format json")
+        .exits(0)
+        .json();
     let listed = report["warnings"][0].as_str().unwrap();
-    assert!(listed.contains("rest on no evidence") && listed.contains(redis.as_str()), "{listed}");
+    assert!(
+        listed.contains("rest on no evidence") && listed.contains(redis.as_str()),
+        "{listed}"
+    );
     assert!(!listed.contains(web.as_str()));
     shop.pin("r.test/web:v1").exits(0);
     shop.pin("r.test/redis:v1").exits(0);
@@ -127,8 +166,15 @@ fn an_index_that_was_written_into_an_unsigned_lock_is_not_signed() {
     shop.approve("--image r.test/web:v1").exits(0);
     let text = shop.read(LOCK);
     shop.append_to_policy(&format!("revoked: [{{digest: '{other}', reason: leaked}}]"));
-    shop.write(LOCK, text.replace("  evidence:", &format!("  via: ['{other}']\n  evidence:")));
-    shop.approve("--reverify --accept-unsigned").exits(0).says("it does not list");
+    shop.write(
+        LOCK,
+        text.replace("  evidence:", &format!("  via: ['{other}']\n  evidence:")),
+    );
+    shop.approve("--reverify --accept-unsigned")
+        .exits(0)
+        .says("it does not list");
     assert_eq!(shop.read(LOCK), text);
-    shop.approve("--reverify --keep-going").exits(2).says("cannot be used with");
+    shop.approve("--reverify --keep-going")
+        .exits(2)
+        .says("cannot be used with");
 }

@@ -14,7 +14,8 @@ use super::Shop;
 fn a_signed_image_takes_at_most_five_requests() {
     for shop in [Shop::new(), Shop::at(Registry::with_referrers(100))] {
         for format in FORMATS {
-            shop.registry.push_signed("web", "v1", &shop.release, format);
+            shop.registry
+                .push_signed("web", "v1", &shop.release, format);
             shop.verify_web().exits(0);
             let requests = shop.requests();
             assert!(requests.len() <= 5, "{format:?}: {requests:#?}");
@@ -54,12 +55,16 @@ fn a_run_with_nothing_new_asks_once_for_each_tag_and_needs_no_key() {
     let first = shop.files();
     shop.requests();
     for key in ["", "--signing-key gate.key", "--signing-key missing.key"] {
-        shop.online(&format!("approve app.yaml {key}")).exits(0).says("2 unchanged");
+        shop.online(&format!("approve app.yaml {key}"))
+            .exits(0)
+            .says("2 unchanged");
         assert_eq!(shop.requests(), ["HEAD /v2/web/manifests/v1"]);
         assert_eq!(shop.files(), first);
     }
     shop.signed("web", "v1");
-    shop.online("approve app.yaml").exits(2).says("pass --signing-key");
+    shop.online("approve app.yaml")
+        .exits(2)
+        .says("pass --signing-key");
     assert_eq!(shop.files(), first);
 }
 
@@ -70,21 +75,36 @@ fn a_failed_head_is_followed_by_a_get_whose_message_is_shown() {
     shop.approve("--image r.test/web:v1").exits(0);
     for status in [400, 403, 404, 405, 500] {
         shop.requests();
-        shop.registry.intercept(move |request, usual| match request.method.as_str() {
-            "HEAD" => Response::new(status, ""),
-            _ => usual,
-        });
-        shop.approve("--image r.test/web:v1").exits(0).says("1 unchanged");
+        shop.registry
+            .intercept(move |request, usual| match request.method.as_str() {
+                "HEAD" => Response::new(status, ""),
+                _ => usual,
+            });
+        shop.approve("--image r.test/web:v1")
+            .exits(0)
+            .says("1 unchanged");
         let ping = (status == 404).then_some("GET /v2/");
-        let expected = [Some("HEAD /v2/web/manifests/v1"), ping, Some("GET /v2/web/manifests/v1")];
-        assert_eq!(shop.requests(), Vec::from_iter(expected.into_iter().flatten()));
+        let expected = [
+            Some("HEAD /v2/web/manifests/v1"),
+            ping,
+            Some("GET /v2/web/manifests/v1"),
+        ];
+        assert_eq!(
+            shop.requests(),
+            Vec::from_iter(expected.into_iter().flatten())
+        );
     }
-    shop.registry.intercept(|_, _| Response::error(403, "DENIED", "billing is disabled"));
-    shop.approve("--image r.test/web:v1").exits(3).says("DENIED: billing is disabled");
+    shop.registry
+        .intercept(|_, _| Response::error(403, "DENIED", "billing is disabled"));
+    shop.approve("--image r.test/web:v1")
+        .exits(3)
+        .says("DENIED: billing is disabled");
 
     shop.requests();
     shop.registry.intercept(|_, _| Response::new(429, ""));
-    shop.approve("--image r.test/web:v1 --retries 0").exits(3).says("429");
+    shop.approve("--image r.test/web:v1 --retries 0")
+        .exits(3)
+        .says("429");
     assert_eq!(shop.requests(), ["HEAD /v2/web/manifests/v1"]);
 }
 
@@ -95,7 +115,9 @@ fn requests_to_one_host_overlap_up_to_the_limit() {
         (0..12).map(|at| format!("r.test/web@{}\n", shop.signed("web", &format!("v{at}"))));
     shop.write("list", images.collect::<String>());
     shop.registry.set_delay(Duration::from_millis(30));
-    shop.online("verify --image-list list --concurrency 4").exits(0).says("12 verified");
+    shop.online("verify --image-list list --concurrency 4")
+        .exits(0)
+        .says("12 verified");
     assert!((2..=4).contains(&shop.registry.most_in_flight()));
 }
 
@@ -112,7 +134,9 @@ fn a_key_only_policy_talks_to_nothing_but_the_registry() {
 #[cfg(target_os = "linux")]
 #[test]
 fn progress_is_shown_on_a_terminal_only() {
-    let Some(script) = system_tool("script", "bsdutils") else { return };
+    let Some(script) = system_tool("script", "bsdutils") else {
+        return;
+    };
     let shop = Shop::new();
     shop.signed("web", "v1");
     shop.verify_web().exits(0).never_says("Verifying");
@@ -121,7 +145,12 @@ fn progress_is_shown_on_a_terminal_only() {
         shop.registry.host()
     );
     let mut terminal = std::process::Command::new(script);
-    terminal.args(["-qec", &verify, "/dev/null"]).current_dir(shop.root()).env_clear();
-    terminal.env("PRECLEAR", crate::project::BINARY).env("TERM", "xterm");
+    terminal
+        .args(["-qec", &verify, "/dev/null"])
+        .current_dir(shop.root())
+        .env_clear();
+    terminal
+        .env("PRECLEAR", crate::project::BINARY)
+        .env("TERM", "xterm");
     Run::of(&mut terminal).exits(0).says("Verifying 0/1");
 }

@@ -17,7 +17,9 @@ fn each_team_writes_its_own_lock_and_all_are_read() {
     ));
     let (web, db) = (shop.signed("web", "v1"), shop.signed("db", "v1"));
     let as_team = |arguments| {
-        shop.online(&format!("approve --signing-key team.key --lock locks/web.lock {arguments}"))
+        shop.online(&format!(
+            "approve --signing-key team.key --lock locks/web.lock {arguments}"
+        ))
     };
 
     as_team("--image r.test/web:v1 --image r.test/db:v1")
@@ -28,8 +30,11 @@ fn each_team_writes_its_own_lock_and_all_are_read() {
     shop.approve("--image r.test/db:v1 --lock db.lock")
         .exits(2)
         .says("no policy would read db.lock");
-    shop.approve("--image r.test/db:v1 --lock ./locks/db.lock").exits(0);
-    as_team("--image r.test/web:v1 --image r.test/db:v1").exits(0).says("2 unchanged");
+    shop.approve("--image r.test/db:v1 --lock ./locks/db.lock")
+        .exits(0);
+    as_team("--image r.test/web:v1 --image r.test/db:v1")
+        .exits(0)
+        .says("2 unchanged");
     shop.pin("r.test/web:v1").exits(0).says(web.as_str());
     shop.pin("r.test/db:v1").exits(0).says(db.as_str());
     shop.manifest(&[&format!("r.test/web@{web}"), &format!("r.test/db@{db}")]);
@@ -50,9 +55,13 @@ fn locks_that_disagree_on_a_tag_are_named_and_can_be_reconciled() {
     shop.signed("web", "v1");
     shop.approve("--image r.test/web:v1 --lock a.lock").exits(0);
     let moved = shop.signed("web", "v1");
-    shop.approve("--image r.test/web:v1 --lock b.lock").exits(0).says("a.lock and b.lock disagree");
+    shop.approve("--image r.test/web:v1 --lock b.lock")
+        .exits(0)
+        .says("a.lock and b.lock disagree");
     shop.pin("r.test/web:v1").exits(1);
-    shop.approve("--image r.test/web:v1 --lock a.lock").exits(0).never_says("disagree");
+    shop.approve("--image r.test/web:v1 --lock a.lock")
+        .exits(0)
+        .never_says("disagree");
     shop.pin("r.test/web:v1").exits(0).says(moved.as_str());
 }
 
@@ -60,17 +69,26 @@ fn locks_that_disagree_on_a_tag_are_named_and_can_be_reconciled() {
 fn signing_for_one_policy_does_not_vouch_for_anothers_entries() {
     let shop = Shop::new();
     let weak = shop.new_key("weak");
-    shop.write("prod.yaml", policy_text("prod", &format!("{SIGNERS}approvers: [gate]\n{RULES}")));
-    shop.policy(&format!("{SIGNERS}  weak: {{key: weak.pub}}\napprovers: [gate, weak]\n{RULES}"));
+    shop.write(
+        "prod.yaml",
+        policy_text("prod", &format!("{SIGNERS}approvers: [gate]\n{RULES}")),
+    );
+    shop.policy(&format!(
+        "{SIGNERS}  weak: {{key: weak.pub}}\napprovers: [gate, weak]\n{RULES}"
+    ));
     shop.signed("web", "v1");
     shop.approve("--image r.test/web:v1 -p prod.yaml").exits(0);
     // The entry for prod now stands as if the holder of the weak key had forged it.
     sign_off(&shop.path(LOCK), &weak, PREDICATE_TYPE);
 
-    shop.approve("--image r.test/web:v1").exits(2).says("also holds entries of policy \"prod\"");
+    shop.approve("--image r.test/web:v1")
+        .exits(2)
+        .says("also holds entries of policy \"prod\"");
     shop.approve("--image r.test/web:v1 -p preclear.yaml -p prod.yaml")
         .exits(1)
         .says("no approver");
-    shop.run("prune --drop-policy prod --signing-key gate.key").exits(0).says("Removed 1 entry");
+    shop.run("prune --drop-policy prod --signing-key gate.key")
+        .exits(0)
+        .says("Removed 1 entry");
     shop.approve("--image r.test/web:v1").exits(0);
 }

@@ -19,7 +19,11 @@ const TIME_FROM: &str = "timeFrom: predicate.finished";
 type Edit = fn(&mut Value);
 
 fn envelope_in(json: &mut Value) -> &mut Value {
-    if json.get("dsseEnvelope").is_some() { &mut json["dsseEnvelope"] } else { json }
+    if json.get("dsseEnvelope").is_some() {
+        &mut json["dsseEnvelope"]
+    } else {
+        json
+    }
 }
 
 fn edited(mut layer: Layer, edit: Edit) -> Layer {
@@ -31,7 +35,10 @@ fn edited(mut layer: Layer, edit: Edit) -> Layer {
 
 fn cosigned_at(json: &mut Value, position: usize) {
     let signatures = envelope_in(json)["signatures"].as_array_mut().unwrap();
-    signatures.insert(position, json!({"sig": BASE64_STANDARD.encode("somebody else's")}));
+    signatures.insert(
+        position,
+        json!({"sig": BASE64_STANDARD.encode("somebody else's")}),
+    );
 }
 
 impl Shop {
@@ -55,8 +62,12 @@ fn a_newer_failing_scan_refuses_in_an_envelope_that_sigstores_libraries_do_not_r
         (&[Format::Bundle], |json| {
             json["mediaType"] = "application/vnd.dev.sigstore.bundle.v9".into()
         }),
-        (&[Format::Bundle], |json| json["verificationMaterial"] = json!({"future": {}})),
-        (&[Format::Bundle], |json| *json = json["dsseEnvelope"].take()),
+        (&[Format::Bundle], |json| {
+            json["verificationMaterial"] = json!({"future": {}})
+        }),
+        (&[Format::Bundle], |json| {
+            *json = json["dsseEnvelope"].take()
+        }),
     ];
     for (declared, scanner) in [
         ("key: release.pub", Signer::Key(&shop.release)),
@@ -98,7 +109,9 @@ fn what_cannot_be_read_at_all_refuses_unless_it_is_plainly_no_such_verdict() {
                 ..usual(digest)
             })
         };
-        holding("{\"dsseEnvelope\": {\"payl".into()).exits(1).says("may be genuine and newer");
+        holding("{\"dsseEnvelope\": {\"payl".into())
+            .exits(1)
+            .says("may be genuine and newer");
         for (key, predicate_type, code) in [
             (&shop.release, VULN, 1),
             (&shop.release, "https://other.test", 0),
@@ -112,29 +125,39 @@ fn what_cannot_be_read_at_all_refuses_unless_it_is_plainly_no_such_verdict() {
         media_type: "application/vnd.dsse.envelope.v9+json",
         ..scan(scanner, digest, 1, 9).layer(Format::Legacy)
     };
-    shop.beside_clean_scan(scanner, unknown_type).exits(1).says("`where` is false");
+    shop.beside_clean_scan(scanner, unknown_type)
+        .exits(1)
+        .says("`where` is false");
 
     let junk = |digest: &_, kind| Layer {
         bytes: "junk".into(),
         ..Evidence::attestation(scanner, digest, kind, json!({})).layer(Format::Bundle)
     };
-    shop.beside_clean_scan(scanner, |digest| junk(digest, "https://other.test")).exits(0);
+    shop.beside_clean_scan(scanner, |digest| junk(digest, "https://other.test"))
+        .exits(0);
     shop.require("attestations: [{type: vuln, signedBy: [release]}]");
-    shop.beside_clean_scan(scanner, |digest| junk(digest, VULN)).exits(0);
+    shop.beside_clean_scan(scanner, |digest| junk(digest, VULN))
+        .exits(0);
 }
 
 #[test]
 fn a_referrer_that_the_api_lists_and_does_not_serve_gives_no_verdict() {
     let shop = Shop::at(Registry::with_referrers(9));
     shop.require_clean_scan(&[], TIME_FROM);
-    let scans =
-        |digest: &_| vec![scan(&shop.release, digest, 2, 0), scan(&shop.release, digest, 1, 0)];
+    let scans = |digest: &_| {
+        vec![
+            scan(&shop.release, digest, 2, 0),
+            scan(&shop.release, digest, 1, 0),
+        ]
+    };
     shop.publish(Format::Bundle, scans);
     shop.verify_web().exits(0);
     let requests = shop.requests();
-    let referrer =
-        requests.iter().find_map(|line| line.strip_prefix("GET /v2/web/manifests/sha256:"));
-    shop.registry.delete("web", &format!("sha256:{}", referrer.unwrap()));
+    let referrer = requests
+        .iter()
+        .find_map(|line| line.strip_prefix("GET /v2/web/manifests/sha256:"));
+    shop.registry
+        .delete("web", &format!("sha256:{}", referrer.unwrap()));
     shop.verify_web().exits(3).says("could not find out");
 }
 
@@ -145,11 +168,18 @@ fn a_where_past_its_budget_gives_no_verdict() {
     shop.require(&format!(
         "attestations: [{{type: vuln, signedBy: [release], where: '{nested}'}}]"
     ));
-    for (length, code, said) in [(100, 0, "verified"), (50_000, 3, "budget of 2000000 loop steps")]
-    {
+    for (length, code, said) in [
+        (100, 0, "verified"),
+        (50_000, 3, "budget of 2000000 loop steps"),
+    ] {
         let predicate = json!({"list": vec![0; length]});
         shop.publish(Format::Bundle, |digest| {
-            vec![Evidence::attestation(&shop.release, digest, VULN, predicate.clone())]
+            vec![Evidence::attestation(
+                &shop.release,
+                digest,
+                VULN,
+                predicate.clone(),
+            )]
         });
         shop.verify_web().exits(code).says(said);
     }
@@ -162,12 +192,22 @@ fn a_caller_gets_each_trusted_attestation_once_and_learns_when_there_may_be_more
         shop.with_verifier(digest, |verifier, candidate| {
             let found = RefCell::new(Vec::new());
             let keep = |_, attestation: preclear_verifier::TrustedAttestation| {
-                assert_eq!((&*attestation.signer, &*attestation.predicate_type), ("release", VULN));
-                found.borrow_mut().push(attestation.predicate["critical"].as_u64().unwrap());
+                assert_eq!(
+                    (&*attestation.signer, &*attestation.predicate_type),
+                    ("release", VULN)
+                );
+                found
+                    .borrow_mut()
+                    .push(attestation.predicate["critical"].as_u64().unwrap());
             };
-            let outcome = verifier.attestations(&[candidate], &[VULN], &keep, &|| ()).remove(0);
+            let outcome = verifier
+                .attestations(&[candidate], &[VULN], &keep, &|| ())
+                .remove(0);
             found.borrow_mut().sort_unstable();
-            (found.into_inner(), outcome.err().map(|problem| problem.kind))
+            (
+                found.into_inner(),
+                outcome.err().map(|problem| problem.kind),
+            )
         })
     };
     let digest = shop.signed("web", "v1");
@@ -175,11 +215,18 @@ fn a_caller_gets_each_trusted_attestation_once_and_learns_when_there_may_be_more
     let copied = scan(&shop.release, &digest, 1, 4);
     for format in FORMATS {
         shop.registry.attach("web", &digest, &copied, format);
-        shop.registry.attach("web", &digest, &scan(&Key::generate(), &digest, 1, 9), format);
+        shop.registry.attach(
+            "web",
+            &digest,
+            &scan(&Key::generate(), &digest, 1, 9),
+            format,
+        );
     }
     assert_eq!(stream(&digest), (vec![4], None));
 
-    let (index, children) = shop.registry.push_index("web", "v2", &["linux/amd64", "linux/arm64"]);
+    let (index, children) = shop
+        .registry
+        .push_index("web", "v2", &["linux/amd64", "linux/arm64"]);
     let attest = |at: usize| {
         let child = &children[at];
         shop.registry.attach(
@@ -193,8 +240,12 @@ fn a_caller_gets_each_trusted_attestation_once_and_learns_when_there_may_be_more
     assert_eq!(stream(&index), (vec![0], Some(ProblemKind::Doubtful)));
     attest(1);
     assert_eq!(stream(&index), (vec![0, 1], None));
-    shop.registry.intercept(
-        |request, usual| if request.target.ends_with(".att") { usual.cut() } else { usual },
-    );
+    shop.registry.intercept(|request, usual| {
+        if request.target.ends_with(".att") {
+            usual.cut()
+        } else {
+            usual
+        }
+    });
     assert_eq!(stream(&digest), (vec![4], Some(ProblemKind::Unknown)));
 }

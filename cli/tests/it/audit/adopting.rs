@@ -15,21 +15,30 @@ use serde_json::{Value, json};
 use crate::manual::{Shell, blocks, read};
 
 const SIDECAR: &str = "mesh.example.net/proxy:1.24";
-const WORKLOADS: [(&str, &str); 4] =
-    [("Deployment", "web"), ("StatefulSet", "db"), ("DaemonSet", "agent"), ("CronJob", "nightly")];
+const WORKLOADS: [(&str, &str); 4] = [
+    ("Deployment", "web"),
+    ("StatefulSet", "db"),
+    ("DaemonSet", "agent"),
+    ("CronJob", "nightly"),
+];
 /// Two of `web`, and one each of `db`, `agent` and `legacy`.
 const PODS: usize = 5;
 
 /// Runs the commands under a heading of the manual.
 fn step(shell: &Shell, heading: &str) -> Run {
     let manual = read("docs/adopting.md");
-    let section = manual.split("\n## ").find(|it| it.starts_with(heading)).unwrap();
+    let section = manual
+        .split("\n## ")
+        .find(|it| it.starts_with(heading))
+        .unwrap();
     shell.run(&String::from_iter(blocks(section, "sh")))
 }
 
 #[test]
 fn after_the_documented_path_every_deleted_pod_comes_back() {
-    let Some(mut cluster) = Cluster::start(Set::Current) else { return };
+    let Some(mut cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     cluster.start_controllers();
     let shell = Shell::new().with_cluster(&cluster);
     let (project, registry, release) = (&shell.project, &shell.registry, Key::generate());
@@ -47,13 +56,25 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             object["spec"]["replicas"] = 2.into();
         }
         project.write(&format!("manifests/{name}.json"), object.to_string());
-        digests
-            .insert(image, registry.push_signed(name, "v1", &release, Format::Bundle).to_string());
+        digests.insert(
+            image,
+            registry
+                .push_signed(name, "v1", &release, Format::Bundle)
+                .to_string(),
+        );
     }
     // The tag moves on after the Pods have pulled it.
     let newer = registry.push_signed("web", "v1", &release, Format::Legacy);
-    cluster.kubectl(project.root(), "apply -f manifests").exits(0);
-    api.create(&workload("Deployment", "shop", "legacy", pod_spec(&["redis:6"]))).admitted();
+    cluster
+        .kubectl(project.root(), "apply -f manifests")
+        .exits(0);
+    api.create(&workload(
+        "Deployment",
+        "shop",
+        "legacy",
+        pod_spec(&["redis:6"]),
+    ))
+    .admitted();
 
     std::thread::scope(|scope| {
         // Dropped on a panic too, which ends the kubelet.
@@ -77,32 +98,64 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             project.read("preclear.yaml") + &project.read("exceptions.yaml"),
         );
         step(&shell, "2.").exits(0);
-        assert!(digests.values().all(|digest| project.read("preclear.lock").contains(digest)));
+        assert!(
+            digests
+                .values()
+                .all(|digest| project.read("preclear.lock").contains(digest))
+        );
 
         shell.edit("preclear.yaml", "\nspec:\n", "\nspec:\n  mode: warn\n");
         step(&shell, "3.").exits(0);
         api.settle();
         let tagged = pod("shop", &["registry.example.com/web:v1"]);
-        assert!(api.dry_run(&tagged).warnings.concat().contains("has no digest"));
-        step(&shell, "5.").exits(1).says("4 would be refused").says("has no digest");
+        assert!(
+            api.dry_run(&tagged)
+                .warnings
+                .concat()
+                .contains("has no digest")
+        );
+        step(&shell, "5.")
+            .exits(1)
+            .says("4 would be refused")
+            .says("has no digest");
 
         step(&shell, "4.").exits(0);
-        eventually("a clean audit", || (step(&shell, "5.").code == Some(0)).then_some(()));
+        eventually("a clean audit", || {
+            (step(&shell, "5.").code == Some(0)).then_some(())
+        });
 
         shell.edit("preclear.yaml", "mode: warn", "mode: enforce");
-        step(&shell, "5.").exits(1).says("differs in spec.validationActions");
+        step(&shell, "5.")
+            .exits(1)
+            .says("differs in spec.validationActions");
         step(&shell, "6.").exits(0);
         api.until_refused(&tagged, "has no digest");
-        step(&shell, "5.").exits(0).says("is what `compile` would write").never_says("running: ");
+        step(&shell, "5.")
+            .exits(0)
+            .says("is what `compile` would write")
+            .never_says("running: ");
 
         super::live::each_context_is_read_with_its_own_rights(&shell, &cluster);
 
         let before = running_pods(api, &BTreeSet::new());
-        cluster.kubectl(project.root(), "delete pods --all -n shop --wait=false").exits(0);
+        cluster
+            .kubectl(project.root(), "delete pods --all -n shop --wait=false")
+            .exits(0);
         running_pods(api, &before);
-        assert!(Value::from(api.list("Pod", "shop")).to_string().contains(newer.as_str()));
-        cluster.kubectl(project.root(), "create job now --from cronjob/nightly -n shop").exits(0);
-        eventually("the Job's Pod", || (api.list("Pod", "shop").len() == PODS + 1).then_some(()));
+        assert!(
+            Value::from(api.list("Pod", "shop"))
+                .to_string()
+                .contains(newer.as_str())
+        );
+        cluster
+            .kubectl(
+                project.root(),
+                "create job now --from cronjob/nightly -n shop",
+            )
+            .exits(0);
+        eventually("the Job's Pod", || {
+            (api.list("Pod", "shop").len() == PODS + 1).then_some(())
+        });
     });
 }
 
@@ -110,16 +163,22 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
 fn running_pods(api: &Api, gone: &BTreeSet<String>) -> BTreeSet<String> {
     eventually("every Pod to run", || {
         let pods = api.list("Pod", "shop");
-        let running = pods.iter().filter(|pod| pod["status"]["phase"] == "Running");
-        let uids: BTreeSet<_> = running.map(|pod| pod["metadata"]["uid"].to_string()).collect();
+        let running = pods
+            .iter()
+            .filter(|pod| pod["status"]["phase"] == "Running");
+        let uids: BTreeSet<_> = running
+            .map(|pod| pod["metadata"]["uid"].to_string())
+            .collect();
         (pods.len() == PODS && uids.len() == PODS && uids.is_disjoint(gone)).then_some(uids)
     })
 }
 
 /// Reports what a kubelet would, so that rollouts go on.
 fn start_pods(api: &Api, digests: &HashMap<String, String>) {
-    for mut pod in
-        api.list("Pod", "shop").into_iter().filter(|it| it["status"]["phase"] == "Pending")
+    for mut pod in api
+        .list("Pod", "shop")
+        .into_iter()
+        .filter(|it| it["status"]["phase"] == "Pending")
     {
         let statuses = pod["spec"]["containers"].as_array().unwrap().iter().map(|container| {
             let image = container["image"].as_str().unwrap();
@@ -151,7 +210,10 @@ fn inject_sidecars(api: &Api) {
     });
     for (kind, spec) in [
         ("MutatingAdmissionPolicy", policy),
-        ("MutatingAdmissionPolicyBinding", json!({"policyName": "mesh"})),
+        (
+            "MutatingAdmissionPolicyBinding",
+            json!({"policyName": "mesh"}),
+        ),
     ] {
         let version = "admissionregistration.k8s.io/v1beta1";
         api.create(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": "mesh"}, "spec": spec})).admitted();

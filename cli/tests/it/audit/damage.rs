@@ -10,13 +10,26 @@ fn a_cut_off_dump_beside_a_good_file_is_exit_2_and_a_file_of_values_is_passed_ov
     let project = project("", &[&old, &new]);
     let lock = project.read("preclear.lock");
     project.write("dumps/good.json", object("Pod", "a", &[&new]).to_string());
-    project.write("dumps/values.yaml", "image: {repository: web}\nitems: [a, b]\n");
-    let commands = ["check dumps", "audit dumps", "prune dumps --keep 0 --signing-key gate.key"];
+    project.write(
+        "dumps/values.yaml",
+        "image: {repository: web}\nitems: [a, b]\n",
+    );
+    let commands = [
+        "check dumps",
+        "audit dumps",
+        "prune dumps --keep 0 --signing-key gate.key",
+    ];
 
     let pod = object("Pod", "b", &[&new]);
     for (name, text) in [
-        ("dumps/cut.yaml", format!("apiVersion: v1\nitems:\n- {pod}\n")),
-        ("dumps/cut.json", format!("{{\"apiVersion\": \"v1\", \"items\": [{pod},")),
+        (
+            "dumps/cut.yaml",
+            format!("apiVersion: v1\nitems:\n- {pod}\n"),
+        ),
+        (
+            "dumps/cut.json",
+            format!("{{\"apiVersion\": \"v1\", \"items\": [{pod},"),
+        ),
     ] {
         project.write(name, text);
         for command in commands {
@@ -34,12 +47,21 @@ fn a_cut_off_dump_beside_a_good_file_is_exit_2_and_a_file_of_values_is_passed_ov
 #[test]
 fn what_a_failed_command_leaves_is_not_taken_for_a_dump() {
     let project = project("", &[&pinned("web")]);
-    project.write("good.json", object("Pod", "a", &[&pinned("web")]).to_string());
+    project.write(
+        "good.json",
+        object("Pod", "a", &[&pinned("web")]).to_string(),
+    );
     project.write("empty.json", "\n");
     project.write(
         "status.json",
         json!({"apiVersion": "v1", "kind": "Status", "code": 403}).to_string(),
     );
-    project.run("audit good.json empty.json").exits(0).says("empty.json is empty");
-    project.run("audit good.json status.json").exits(2).says("an error from the API server");
+    project
+        .run("audit good.json empty.json")
+        .exits(0)
+        .says("empty.json is empty");
+    project
+        .run("audit good.json status.json")
+        .exits(2)
+        .says("an error from the API server");
 }

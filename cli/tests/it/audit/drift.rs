@@ -10,7 +10,12 @@ fn compiled(project: &Project, flags: &str) -> Vec<Value> {
     project.run(&format!("compile -o out {flags}")).exits(0);
     let read = |file: &str| documents(&project.read(&format!("out/{file}")));
     let files = read("kustomization.yaml")[0]["resources"].clone();
-    files.as_array().unwrap().iter().flat_map(|file| read(file.as_str().unwrap())).collect()
+    files
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|file| read(file.as_str().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -23,7 +28,9 @@ fn missing_changed_and_leftover_objects_are_each_reported() {
     let mut stored = policy.clone();
     stored["spec"]["matchConstraints"]["objectSelector"] = json!({});
     stored["metadata"]["labels"]["app.kubernetes.io/instance"] = "argo".into();
-    run(&[stored, binding.clone(), foreign]).exits(0).says("is what `compile` would write");
+    run(&[stored, binding.clone(), foreign])
+        .exits(0)
+        .says("is what `compile` would write");
 
     run(std::slice::from_ref(&policy))
         .exits(1)
@@ -34,7 +41,9 @@ fn missing_changed_and_leftover_objects_are_each_reported() {
         "matchResources",
         json!({"objectSelector": {"matchLabels": {"a": "b"}}}),
     );
-    run(&[policy.clone(), off]).exits(1).says("differs in spec.matchResources");
+    run(&[policy.clone(), off])
+        .exits(1)
+        .says("differs in spec.matchResources");
     let behind = compiled(&super::project("", &[&pinned("cart")]), "");
     run(&behind).exits(1).says("differs in spec.variables");
     let old = with(policy.clone(), "metadata", "name", json!("preclear-old"));
@@ -44,11 +53,17 @@ fn missing_changed_and_leftover_objects_are_each_reported() {
         "labels",
         json!({}),
     );
-    let drift =
-        audit(&project, &[policy, binding, old, extra], "--format json").exits(1).json()["drift"]
-            .clone();
-    let found =
-        Vec::from_iter(drift.as_array().unwrap().iter().map(|it| [&it["name"], &it["state"]]));
+    let drift = audit(&project, &[policy, binding, old, extra], "--format json")
+        .exits(1)
+        .json()["drift"]
+        .clone();
+    let found = Vec::from_iter(
+        drift
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| [&it["name"], &it["state"]]),
+    );
     assert_eq!(found, [["preclear-old", "leftover"], ["mine", "leftover"]]);
 }
 
@@ -58,13 +73,20 @@ fn the_exclusions_that_gke_autopilot_adds_are_reported_and_are_no_failure() {
     let excluding = |namespace: &str| {
         let mut live = compiled(&project, "");
         let excluded = "/spec/matchConstraints/namespaceSelector/matchExpressions/0/values";
-        live[0].pointer_mut(excluded).unwrap().as_array_mut().unwrap().push(namespace.into());
+        live[0]
+            .pointer_mut(excluded)
+            .unwrap()
+            .as_array_mut()
+            .unwrap()
+            .push(namespace.into());
         audit(&project, &live, "")
     };
     excluding("gke-managed-system")
         .exits(0)
         .says("provider: GKE Autopilot has left gke-managed-system out");
-    excluding("shop").exits(1).says("differs in spec.matchConstraints");
+    excluding("shop")
+        .exits(1)
+        .says("differs in spec.matchConstraints");
 }
 
 #[test]
@@ -73,10 +95,16 @@ fn drift_goes_by_the_target_flags_and_is_checked_when_asked() {
     let project = project("", &[&image]);
     let live = compiled(&project, flags);
     audit(&project, &live, flags).exits(0);
-    audit(&project, &live, "").exits(1).says("leftover: MutatingAdmissionPolicy ");
+    audit(&project, &live, "")
+        .exits(1)
+        .says("leftover: MutatingAdmissionPolicy ");
     let pod = [object("Pod", "a", &[&image])];
-    audit(&project, &pod, "").exits(0).says("Drift was not checked");
-    audit(&project, &pod, "--drift").exits(1).says("missing:  ValidatingAdmissionPolicy ");
+    audit(&project, &pod, "")
+        .exits(0)
+        .says("Drift was not checked");
+    audit(&project, &pod, "--drift")
+        .exits(1)
+        .says("missing:  ValidatingAdmissionPolicy ");
 }
 
 #[test]
@@ -88,10 +116,24 @@ fn a_target_chooses_the_policies_and_the_settings() {
     project.add_policy("other", "", &[] as &[&str]);
     let spec = json!({"policies": ["test"], "sources": ["k8s"], "output": "out", "mutate": true, "kubernetes": "1.34"});
     let target = json!({"apiVersion": "preclear.dev/v1", "kind": "Target", "metadata": {"name": "prod"}, "spec": spec});
-    project.write("other.yaml", format!("{}---\n{target}\n", project.read("other.yaml")));
+    project.write(
+        "other.yaml",
+        format!("{}---\n{target}\n", project.read("other.yaml")),
+    );
 
-    let run = |flags| audit(&project, &live, &format!("-p preclear.yaml -p other.yaml {flags}"));
-    run("--target prod").exits(0).says("is what `compile` would write");
-    run("").exits(1).says("leftover: Mutating").says("(policy \"other\")");
+    let run = |flags| {
+        audit(
+            &project,
+            &live,
+            &format!("-p preclear.yaml -p other.yaml {flags}"),
+        )
+    };
+    run("--target prod")
+        .exits(0)
+        .says("is what `compile` would write");
+    run("")
+        .exits(1)
+        .says("leftover: Mutating")
+        .says("(policy \"other\")");
     run("--target prd").exits(2).says("did you mean `prod`?");
 }

@@ -21,13 +21,21 @@ pub(super) fn each_context_is_read_with_its_own_rights(shell: &Shell, cluster: &
         config["contexts"].as_array_mut().unwrap().push(context);
     }
     shell.project.write("contexts.json", config.to_string());
-    let audit =
-        |flags| shell.run(&format!("KUBECONFIG=contexts.json preclear audit --live {flags}"));
+    let audit = |flags| {
+        shell.run(&format!(
+            "KUBECONFIG=contexts.json preclear audit --live {flags}"
+        ))
+    };
 
-    let both = audit("--context test --context second --format json").exits(0).json();
+    let both = audit("--context test --context second --format json")
+        .exits(0)
+        .json();
     let results = both["results"].as_array().unwrap();
     let web = results.iter().filter(|result| result["name"] == "web");
-    assert_eq!(Vec::from_iter(web.map(|result| &result["context"])), ["test", "second"]);
+    assert_eq!(
+        Vec::from_iter(web.map(|result| &result["context"])),
+        ["test", "second"]
+    );
     assert_eq!(both["drift"], json!([]));
     assert!(both["uncovered"].to_string().contains("kube-system"));
 
@@ -50,20 +58,32 @@ fn a_kubectl_that_gives_no_whole_answer_is_exit_3() {
     project.write("none.json", list(Vec::new()).to_string());
     let audit = |script: &str| {
         let mut command = project.command();
-        command.args(["audit", "--live"]).env("PATH", project.path("bin"));
+        command
+            .args(["audit", "--live"])
+            .env("PATH", project.path("bin"));
         if !script.is_empty() {
-            project.write("bin/kubectl", format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"));
-            std::fs::set_permissions(project.path("bin/kubectl"), PermissionsExt::from_mode(0o755))
-                .unwrap();
+            project.write(
+                "bin/kubectl",
+                format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"),
+            );
+            std::fs::set_permissions(
+                project.path("bin/kubectl"),
+                PermissionsExt::from_mode(0o755),
+            )
+            .unwrap();
         }
         project.here(&mut command)
     };
     audit("").exits(3).says("kubectl is not installed");
-    audit("cat whole.json").exits(1).says("nginx matches no rule");
+    audit("cat whole.json")
+        .exits(1)
+        .says("nginx matches no rule");
     audit("cat whole.json; echo 'jobs is forbidden' >&2; exit 1")
         .exits(3)
         .says("jobs is forbidden");
-    audit("cat whole.json; exit 7").exits(3).says("kubectl ended with");
+    audit("cat whole.json; exit 7")
+        .exits(3)
+        .says("kubectl ended with");
     audit("cat cut.json").exits(3).says("is cut off");
     audit("cat none.json").exits(3).says("printed no object");
     project.run("audit whole.json --context a").exits(2);

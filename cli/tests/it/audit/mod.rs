@@ -54,9 +54,18 @@ fn with(mut object: Value, section: &str, field: &str, value: Value) -> Value {
 /// `Kind name pods verdict` for each owner.
 fn owners(run: &Run) -> Vec<String> {
     let line = |it: &Value| {
-        format!("{} {} {} {}", it["kind"], it["name"], it["pods"], it["verdict"]).replace('"', "")
+        format!(
+            "{} {} {} {}",
+            it["kind"], it["name"], it["pods"], it["verdict"]
+        )
+        .replace('"', "")
     };
-    run.json()["results"].as_array().unwrap().iter().map(line).collect()
+    run.json()["results"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect()
 }
 
 fn pinned(name: &str) -> String {
@@ -65,23 +74,42 @@ fn pinned(name: &str) -> String {
 
 #[test]
 fn refusals_are_grouped_by_top_level_owner_whatever_the_mode_and_before_any_lock() {
-    let (web, nightly) =
-        (object("Deployment", "web", &["r.test/web:1"]), object("CronJob", "nightly", &["nginx"]));
+    let (web, nightly) = (
+        object("Deployment", "web", &["r.test/web:1"]),
+        object("CronJob", "nightly", &["nginx"]),
+    );
     let (set, job) = (
         child(&web, "ReplicaSet", "web-1", &["r.test/web:1"]),
         child(&nightly, "Job", "nightly-1", &["nginx"]),
     );
-    let pods = [(&set, "a", "r.test/web:1"), (&set, "b", "r.test/web:1"), (&job, "c", "nginx")];
+    let pods = [
+        (&set, "a", "r.test/web:1"),
+        (&set, "b", "r.test/web:1"),
+        (&job, "c", "nginx"),
+    ];
     let pods = pods.map(|(owner, name, image)| child(owner, "Pod", name, &[image]));
-    let idle = with(object("StatefulSet", "idle", &["nginx"]), "spec", "replicas", json!(0));
-    let system =
-        with(object("Pod", "dns", &["nginx"]), "metadata", "namespace", json!("kube-system"));
+    let idle = with(
+        object("StatefulSet", "idle", &["nginx"]),
+        "spec",
+        "replicas",
+        json!(0),
+    );
+    let system = with(
+        object("Pod", "dns", &["nginx"]),
+        "metadata",
+        "namespace",
+        json!("kube-system"),
+    );
     let items = [&pods[..], &[web, set, nightly, job, idle, system]].concat();
     let project = project("", &[]);
     let run = audit(&project, &items, "--format json").exits(1);
     assert_eq!(
         owners(&run),
-        ["CronJob nightly 1 deny", "Deployment web 2 deny", "StatefulSet idle 0 deny"]
+        [
+            "CronJob nightly 1 deny",
+            "Deployment web 2 deny",
+            "StatefulSet idle 0 deny"
+        ]
     );
     let text = audit(&project, &items, "")
         .exits(1)
@@ -95,7 +123,12 @@ fn what_will_not_restart_is_not_refused_and_an_old_revision_that_still_runs_is()
     let good = pinned("web");
     let web = object("Deployment", "web", &[&good]);
     let old = |replicas| {
-        with(child(&web, "ReplicaSet", "web-0", &["nginx"]), "spec", "replicas", json!(replicas))
+        with(
+            child(&web, "ReplicaSet", "web-0", &["nginx"]),
+            "spec",
+            "replicas",
+            json!(replicas),
+        )
     };
     let items = |replicas| {
         [
@@ -113,7 +146,12 @@ fn what_will_not_restart_is_not_refused_and_an_old_revision_that_still_runs_is()
                 "conditions",
                 json!([{"type": "Complete", "status": "True"}]),
             ),
-            with(object("Pod", "ended", &["nginx"]), "status", "phase", json!("Succeeded")),
+            with(
+                object("Pod", "ended", &["nginx"]),
+                "status",
+                "phase",
+                json!("Succeeded"),
+            ),
             with(
                 object("Pod", "debugged", &[&good]),
                 "spec",
@@ -127,24 +165,37 @@ fn what_will_not_restart_is_not_refused_and_an_old_revision_that_still_runs_is()
         owners(&audit(&project, &items(0), "--format json").exits(0)),
         ["Deployment web 0 admit", "Pod debugged 1 admit"]
     );
-    audit(&project, &items(1), "").exits(1).says("nginx matches no rule");
+    audit(&project, &items(1), "")
+        .exits(1)
+        .says("nginx matches no rule");
 }
 
 #[test]
 fn an_injected_image_is_named_and_judged_and_a_templates_only_one_is_not_a_pods() {
     let good = pinned("proxy");
-    let project =
-        project("exceptions: [{images: [auto], templatesOnly: true, reason: Istio}]", &[&good]);
+    let project = project(
+        "exceptions: [{images: [auto], templatesOnly: true, reason: Istio}]",
+        &[&good],
+    );
     let gateway = object("DaemonSet", "gateway", &["auto"]);
     let run = |images: &[&str]| {
-        audit(&project, &[gateway.clone(), child(&gateway, "Pod", "a", images)], "")
+        audit(
+            &project,
+            &[gateway.clone(), child(&gateway, "Pod", "a", images)],
+            "",
+        )
     };
-    run(&[&good]).exits(0).says(&format!("injected: container \"c0\": {good} is in no template"));
+    run(&[&good]).exits(0).says(&format!(
+        "injected: container \"c0\": {good} is in no template"
+    ));
     run(&[&good, "mesh:1"])
         .exits(1)
         .says("\"c1\": mesh:1 is in no template")
         .says("mesh:1 matches no rule");
-    run(&["auto"]).exits(1).says("auto matches no rule").never_says("injected");
+    run(&["auto"])
+        .exits(1)
+        .says("auto matches no rule")
+        .never_says("injected");
     audit(&project, std::slice::from_ref(&gateway), "")
         .exits(0)
         .says("injected containers were not judged");
@@ -153,15 +204,21 @@ fn an_injected_image_is_named_and_judged_and_a_templates_only_one_is_not_a_pods(
         .says("(DaemonSet) are not in the input")
         .never_says("injected:");
 
-    let set =
-        with(object("StatefulSet", "db", &[&good]), "status", "updateRevision", json!("db-2"));
+    let set = with(
+        object("StatefulSet", "db", &[&good]),
+        "status",
+        "updateRevision",
+        json!("db-2"),
+    );
     let behind = with(
         child(&set, "Pod", "db-0", &["db:1"]),
         "metadata",
         "labels",
         json!({"controller-revision-hash": "db-1"}),
     );
-    audit(&project, &[set, behind], "").exits(1).never_says("injected:");
+    audit(&project, &[set, behind], "")
+        .exits(1)
+        .never_says("injected:");
 }
 
 #[test]
@@ -169,15 +226,34 @@ fn an_idle_cron_job_is_judged_with_what_its_last_pod_had_injected() {
     let good = pinned("report");
     let nightly = object("CronJob", "nightly", &[&good]);
     let done = json!([{"type": "Complete", "status": "True"}]);
-    let job = with(child(&nightly, "Job", "run", &["old:1"]), "status", "conditions", done);
+    let job = with(
+        child(&nightly, "Job", "run", &["old:1"]),
+        "status",
+        "conditions",
+        done,
+    );
     let pod = |day: &str, images: &[&str]| {
-        let pod = with(child(&job, "Pod", day, images), "status", "phase", json!("Succeeded"));
-        with(pod, "metadata", "creationTimestamp", json!(format!("2026-01-{day}T00:00:00Z")))
+        let pod = with(
+            child(&job, "Pod", day, images),
+            "status",
+            "phase",
+            json!("Succeeded"),
+        );
+        with(
+            pod,
+            "metadata",
+            "creationTimestamp",
+            json!(format!("2026-01-{day}T00:00:00Z")),
+        )
     };
     let project = project("", &[&good]);
     let run = |meshed, plain| {
         let pods = [pod(meshed, &["old:1", "mesh:1"]), pod(plain, &["old:1"])];
-        audit(&project, &[&pods[..], &[nightly.clone(), job.clone()]].concat(), "")
+        audit(
+            &project,
+            &[&pods[..], &[nightly.clone(), job.clone()]].concat(),
+            "",
+        )
     };
     run("02", "01")
         .exits(1)
@@ -193,36 +269,57 @@ fn namespace_labels_come_from_the_dump() {
     let namespace = |env| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "labels": {"env": env}}});
     let pod = || object("Pod", "a", &["nginx"]);
     audit(&project, &[pod(), namespace("dev")], "").exits(0);
-    audit(&project, &[pod(), namespace("prod")], "").exits(1).never_says("assumed");
-    audit(&project, &[pod()], "").exits(1).says("assumed to be covered");
-    audit(&project, &[namespace("prod")], "").exits(2).says("holds no workload");
+    audit(&project, &[pod(), namespace("prod")], "")
+        .exits(1)
+        .never_says("assumed");
+    audit(&project, &[pod()], "")
+        .exits(1)
+        .says("assumed to be covered");
+    audit(&project, &[namespace("prod")], "")
+        .exits(2)
+        .says("holds no workload");
 }
 
 #[test]
 fn the_exceptions_let_in_just_what_runs_and_then_end() {
     let project = project("", &[]);
-    let items =
-        [object("Deployment", "web", &["r.test/web:1"]), object("Pod", "cache", &["redis"])];
+    let items = [
+        object("Deployment", "web", &["r.test/web:1"]),
+        object("Pod", "cache", &["redis"]),
+    ];
     audit(&project, &items, "--exceptions e.yaml --image-list l.txt")
         .exits(1)
         .says("Wrote 1 exception");
-    assert!(project.read("e.yaml").contains("docker.io/library/redis:latest"));
+    assert!(
+        project
+            .read("e.yaml")
+            .contains("docker.io/library/redis:latest")
+    );
     audit(&project, &items, "--exceptions e.yaml --at 2030-01-01")
         .exits(1)
         .says("Wrote 2 exceptions");
-    project.write("preclear.yaml", project.read("preclear.yaml") + &project.read("e.yaml"));
+    project.write(
+        "preclear.yaml",
+        project.read("preclear.yaml") + &project.read("e.yaml"),
+    );
     audit(&project, &items, "--at 2030-01-30").exits(0);
     audit(&project, &items, "--at 2030-01-31")
         .exits(1)
         .says("2 would be refused")
         .says("has expired");
     let elsewhere = with(items[1].clone(), "metadata", "namespace", json!("other"));
-    audit(&project, &[elsewhere, object("Pod", "newer", &["redis:8"])], "--at 2030-01-30")
-        .exits(1)
-        .says("2 would be refused");
+    audit(
+        &project,
+        &[elsewhere, object("Pod", "newer", &["redis:8"])],
+        "--at 2030-01-30",
+    )
+    .exits(1)
+    .says("2 would be refused");
 
     let policy = project.read("preclear.yaml");
-    audit(&project, &items, "--exceptions preclear.yaml").exits(2).says("is in the way");
+    audit(&project, &items, "--exceptions preclear.yaml")
+        .exits(2)
+        .says("is in the way");
     audit(&project, &items, "--exceptions e.yaml --until 2020-01-01")
         .exits(2)
         .says("--until has passed");
@@ -232,9 +329,13 @@ fn the_exceptions_let_in_just_what_runs_and_then_end() {
 #[test]
 fn owners_that_own_each_other_end_in_an_answer() {
     let [a, b] = ["a", "b"].map(|name| object("ReplicaSet", name, &["nginx"]));
-    let items =
-        [child(&b, "ReplicaSet", "a", &["nginx"]), child(&a, "ReplicaSet", "b", &["nginx"])];
-    audit(&project("", &[]), &items, "").exits(1).says("matches no rule");
+    let items = [
+        child(&b, "ReplicaSet", "a", &["nginx"]),
+        child(&a, "ReplicaSet", "b", &["nginx"]),
+    ];
+    audit(&project("", &[]), &items, "")
+        .exits(1)
+        .says("matches no rule");
 }
 
 #[test]
@@ -273,11 +374,23 @@ fn exceptions_are_written_as_narrowly_as_will_compile() {
 fn the_exceptions_for_a_sidecar_in_hundreds_of_namespaces_compile() {
     let project = project("", &[&pinned("web")]);
     let pod = |n| {
-        with(object("Pod", "a", &["mesh:1"]), "metadata", "namespace", json!(format!("team-{n}")))
+        with(
+            object("Pod", "a", &["mesh:1"]),
+            "metadata",
+            "namespace",
+            json!(format!("team-{n}")),
+        )
     };
     let pods = Vec::from_iter((0..500).map(pod));
-    audit(&project, &pods, "--exceptions e.yaml").exits(1).says("Wrote 1 exception");
-    project.write("preclear.yaml", project.read("preclear.yaml") + &project.read("e.yaml"));
+    audit(&project, &pods, "--exceptions e.yaml")
+        .exits(1)
+        .says("Wrote 1 exception");
+    project.write(
+        "preclear.yaml",
+        project.read("preclear.yaml") + &project.read("e.yaml"),
+    );
     project.run("compile -o out").exits(0);
-    audit(&project, &[pod(499), pod(500)], "").exits(1).says("1 would be refused");
+    audit(&project, &[pod(499), pod(500)], "")
+        .exits(1)
+        .says("1 would be refused");
 }

@@ -30,7 +30,9 @@ fn the_namespaces_that_no_policy_covers_are_named() {
         .says("No policy covers these namespaces: empty (no Pods now), sandbox (1 Pod).");
     let uncovered = &audit(&project, &items, "--format json").json()["uncovered"];
     assert_eq!(uncovered[1], json!({"namespace": "sandbox", "pods": 1}));
-    audit(&project, &items[..1], "").exits(0).never_says("No policy covers");
+    audit(&project, &items[..1], "")
+        .exits(0)
+        .never_says("No policy covers");
 
     project.add_policy("second", "unmatched: allow", &[] as &[&str]);
     audit(&project, &items, "-p preclear.yaml -p second.yaml")
@@ -43,13 +45,20 @@ fn exceptions_that_end_soon_or_that_nothing_uses_are_named() {
     let project = project(EXCEPTIONS, &[]);
     let items = [object("Pod", "a", &["lasting", "ending", "later"])];
     let states = |at: &str, code| {
-        let report =
-            audit(&project, &items, &format!("--at {at} --format json")).exits(code).json();
+        let report = audit(&project, &items, &format!("--at {at} --format json"))
+            .exits(code)
+            .json();
         let exceptions = report["exceptions"].as_array().unwrap().iter();
         Vec::from_iter(exceptions.map(|one| one["state"].as_str().unwrap())).join(" ")
     };
-    assert_eq!(states("2029-12-01", 0), "active active active unused unused");
-    assert_eq!(states("2030-01-01", 0), "active ending active unused unused");
+    assert_eq!(
+        states("2029-12-01", 0),
+        "active active active unused unused"
+    );
+    assert_eq!(
+        states("2030-01-01", 0),
+        "active ending active unused unused"
+    );
     assert_eq!(states("2030-01-10", 1), "active ended active unused unused");
     audit(&project, &items, "--at 2030-01-01")
         .exits(0)
@@ -62,10 +71,15 @@ fn exceptions_that_end_soon_or_that_nothing_uses_are_named() {
 fn a_refusal_has_the_words_of_its_own_namespace() {
     let ended = "exceptions: [{images: [nginx], namespaces: [b], until: 2020-01-01, reason: r}]";
     let pods = ["a", "b", "c"].map(|name| in_namespace(name, object("Pod", "p", &["nginx"])));
-    let report = audit(&project(ended, &[]), &pods, "--format json").exits(1).json();
+    let report = audit(&project(ended, &[]), &pods, "--format json")
+        .exits(1)
+        .json();
     let has_expired = |result: &Value| result["refusals"].to_string().contains("has expired");
     let results = report["results"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(results.iter().map(has_expired)), [false, true, false]);
+    assert_eq!(
+        Vec::from_iter(results.iter().map(has_expired)),
+        [false, true, false]
+    );
 }
 
 #[test]
@@ -75,7 +89,10 @@ fn an_image_is_judged_anew_in_each_namespace_under_only_in() {
     let pods =
         ["a", "b", "c"].map(|name| in_namespace(name, object("Pod", "p", &[&pinned("web")])));
     let run = audit(&project, &pods, "--format json").exits(1);
-    assert_eq!(owners(&run), ["Pod p 1 deny", "Pod p 1 admit", "Pod p 1 deny"]);
+    assert_eq!(
+        owners(&run),
+        ["Pod p 1 deny", "Pod p 1 admit", "Pod p 1 deny"]
+    );
 }
 
 #[test]
@@ -84,7 +101,12 @@ fn under_approved_tag_the_image_list_keeps_the_tag_so_that_approving_it_admits_t
     let spec = "rules: [{name: ours, images: ['r.test/**'], admit: approved-tag}]";
     project.spec(spec);
     let status = json!([{"name": "c0", "imageID": pinned("web")}]);
-    let pod = [with(object("Pod", "a", &["r.test/web:1"]), "status", "containerStatuses", status)];
+    let pod = [with(
+        object("Pod", "a", &["r.test/web:1"]),
+        "status",
+        "containerStatuses",
+        status,
+    )];
     audit(&project, &pod, "--image-list l.txt").exits(1);
     let list = project.read("l.txt");
     project.set(spec, &Vec::from_iter(list.lines().skip(1)));
@@ -95,16 +117,31 @@ fn under_approved_tag_the_image_list_keeps_the_tag_so_that_approving_it_admits_t
 fn an_exception_for_debug_containers_is_not_called_unused() {
     let debugging = "exceptions: [{images: [busybox], ephemeralOnly: true, reason: r}]";
     let project = project(debugging, &[&pinned("web")]);
-    audit(&project, &[object("Pod", "a", &[&pinned("web")])], "").exits(0).never_says("unused");
-    audit(&project, &[object("Pod", "a", &["busybox"])], "").exits(1).says("matches no rule");
+    audit(&project, &[object("Pod", "a", &[&pinned("web")])], "")
+        .exits(0)
+        .never_says("unused");
+    audit(&project, &[object("Pod", "a", &["busybox"])], "")
+        .exits(1)
+        .says("matches no rule");
 }
 
 #[test]
 fn a_pod_selector_decides_which_pods_are_judged() {
     let project = project("pods: {selector: {matchLabels: {app: web}}}", &[]);
-    let pod = |app| with(object("Pod", "p", &["nginx"]), "metadata", "labels", json!({"app": app}));
-    audit(&project, &[pod("web")], "").exits(1).says("nginx matches no rule");
-    audit(&project, &[pod("db")], "").exits(0).says("0 covered workloads");
+    let pod = |app| {
+        with(
+            object("Pod", "p", &["nginx"]),
+            "metadata",
+            "labels",
+            json!({"app": app}),
+        )
+    };
+    audit(&project, &[pod("web")], "")
+        .exits(1)
+        .says("nginx matches no rule");
+    audit(&project, &[pod("db")], "")
+        .exits(0)
+        .says("0 covered workloads");
 }
 
 #[test]
@@ -113,15 +150,28 @@ fn a_static_pods_mirror_is_named_with_the_remedy() {
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}});
     let mirror = |image: &str| {
         let annotations = json!({"kubernetes.io/config.mirror": "0f"});
-        [with(child(&node, "Pod", "proxy-n1", &[image]), "metadata", "annotations", annotations)]
+        [with(
+            child(&node, "Pod", "proxy-n1", &[image]),
+            "metadata",
+            "annotations",
+            annotations,
+        )]
     };
-    audit(&project, &mirror("r.test/web:1"), "--exceptions e.yaml --image-list l.txt")
+    audit(
+        &project,
+        &mirror("r.test/web:1"),
+        "--exceptions e.yaml --image-list l.txt",
+    )
+    .exits(1)
+    .says("static:   Pod proxy-n1 mirrors a static Pod")
+    .says("exclude the namespace")
+    .says("Wrote 1 exception");
+    audit(&project, &mirror(&pinned("web")), "")
+        .exits(0)
+        .never_says("static");
+    audit(&project, &[object("Pod", "a", &["r.test/web:1"])], "")
         .exits(1)
-        .says("static:   Pod proxy-n1 mirrors a static Pod")
-        .says("exclude the namespace")
-        .says("Wrote 1 exception");
-    audit(&project, &mirror(&pinned("web")), "").exits(0).never_says("static");
-    audit(&project, &[object("Pod", "a", &["r.test/web:1"])], "").exits(1).never_says("static");
+        .never_says("static");
 }
 
 #[test]
@@ -145,5 +195,7 @@ fn the_markdown_report_has_every_section_and_keeps_others_text_as_text() {
         .says("| `lasting` | `test: the exception at preclear.yaml:");
     let headings = run.stdout.lines().filter(|line| line.starts_with('#'));
     assert_eq!(headings.count(), 9, "{}", run.stdout);
-    audit(&project, &items[..1], "--format markdown").exits(0).says("No covered workload would be");
+    audit(&project, &items[..1], "--format markdown")
+        .exits(0)
+        .says("No covered workload would be");
 }

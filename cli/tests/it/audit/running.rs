@@ -18,16 +18,35 @@ fn pod(name: &str, image: &str, image_id: &str) -> Value {
 fn each_spelling_of_an_image_id_is_read_and_doubt_is_told_from_fault() {
     let [good, other, bad] = ["good", "other", "bad"].map(Digest::of);
     let pinned = format!("r.test/web:1@{good}");
-    let project = project(&format!("revoked: [{{digest: '{bad}'}}]\nunmatched: allow"), &[&pinned]);
+    let project = project(
+        &format!("revoked: [{{digest: '{bad}'}}]\nunmatched: allow"),
+        &[&pinned],
+    );
     for (image, image_id, state) in [
         ("r.test/web:1", format!("r.test/web@{good}"), None),
-        ("r.test/web:1", format!("docker-pullable://r.test/web@{good}"), None),
+        (
+            "r.test/web:1",
+            format!("docker-pullable://r.test/web@{good}"),
+            None,
+        ),
         ("r.test/web:1", format!("mirror.test/copy@{good}"), None),
         ("r.test/web:1", String::new(), None),
-        ("r.test/web:1", format!("r.test/web@{other}"), Some("unapproved")),
-        ("r.test/cart:1", format!("r.test/web@{good}"), Some("unapproved")),
+        (
+            "r.test/web:1",
+            format!("r.test/web@{other}"),
+            Some("unapproved"),
+        ),
+        (
+            "r.test/cart:1",
+            format!("r.test/web@{good}"),
+            Some("unapproved"),
+        ),
         ("r.test/web:1", good.to_string(), Some("unconfirmed")),
-        ("r.test/web:1", format!("docker://{other}"), Some("unconfirmed")),
+        (
+            "r.test/web:1",
+            format!("docker://{other}"),
+            Some("unconfirmed"),
+        ),
         (&pinned, other.to_string(), None),
         (&pinned, format!("r.test/web@{other}"), Some("unconfirmed")),
         (&pinned, format!("r.test/web@{bad}"), Some("revoked")),
@@ -55,12 +74,18 @@ fn the_image_list_has_each_running_digest_that_can_be_approved() {
     let items = [
         object("Deployment", "web", &["r.test/web:1"]),
         pod("a", "r.test/web:1", &format!("mirror.test/web@{one}")),
-        pod("b", &format!("r.test/cart:1@{two}"), &format!("r.test/cart@{child}")),
+        pod(
+            "b",
+            &format!("r.test/cart:1@{two}"),
+            &format!("r.test/cart@{child}"),
+        ),
         pod("c", "r.test/local:1", one.as_str()),
         pod("d", "r.test/bad:1", &format!("r.test/bad@{bad}")),
         pod("e", "nginx", &format!("nginx@{one}")),
     ];
-    audit(&project, &items, "--image-list running.txt").exits(1).says("Wrote 2 digests");
+    audit(&project, &items, "--image-list running.txt")
+        .exits(1)
+        .says("Wrote 2 digests");
     let list = project.read("running.txt");
     let expected = format!(
         "r.test/cart@{two}\n# No Pod reports a digest for r.test/local:1\nr.test/web@{one}\n"

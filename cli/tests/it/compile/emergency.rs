@@ -18,8 +18,11 @@ fn compiled(spec: &str, images: &[String], options: Options) -> Result<Vec<File>
 pub(crate) fn fullest(spec: &str) -> Vec<String> {
     let mut images = many(4_000, 10);
     while let Err(error) = compiled(spec, &images, Options::default()) {
-        let numbers: Vec<usize> =
-            error.message.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+        let numbers: Vec<usize> = error
+            .message
+            .split_whitespace()
+            .filter_map(|word| word.parse().ok())
+            .collect();
         // Each takes 65 bytes, and more where it makes a table split. So this nears the limit from above.
         images.truncate(images.len() - (numbers[0] - numbers[1]).div_ceil(80));
     }
@@ -47,14 +50,23 @@ fn lasting(count: usize) -> impl Iterator<Item = serde_json::Value> {
 
 #[test]
 fn a_full_object_with_many_exceptions_takes_five_more_in_an_emergency() {
-    let images = fullest(&format!("{OURS}exceptions: {}", json!(Vec::from_iter(lasting(100)))));
+    let images = fullest(&format!(
+        "{OURS}exceptions: {}",
+        json!(Vec::from_iter(lasting(100)))
+    ));
     let edited = format!("{OURS}{}", emergency(100));
 
     let error = compiled(&edited, &images, Options::default()).unwrap_err();
     assert!(error.message.contains("would have"), "{error}");
     let files = compiled(&edited, &images, Options::default().in_an_emergency()).unwrap();
     let names = Vec::from_iter(files.iter().map(|file| &file.name));
-    assert_eq!(names, ["preclear-test.revoked-1-of-1.yaml", "preclear-test.1-of-1.yaml"]);
+    assert_eq!(
+        names,
+        [
+            "preclear-test.revoked-1-of-1.yaml",
+            "preclear-test.1-of-1.yaml"
+        ]
+    );
 }
 
 /// Each is a little more than the first release could put in one object.
@@ -65,5 +77,10 @@ fn what_filled_an_object_in_the_first_release_still_compiles() {
     }
     let rules =
         (0..4_250).map(|n| json!({"name": format!("r{n}"), "images": [format!("r.test/app-{n}")]}));
-    compiled(&format!("rules: {}", json!(Vec::from_iter(rules))), &[], Options::default()).unwrap();
+    compiled(
+        &format!("rules: {}", json!(Vec::from_iter(rules))),
+        &[],
+        Options::default(),
+    )
+    .unwrap();
 }

@@ -8,13 +8,26 @@ use crate::locked::{Locked, NO_IMAGES, OURS, at, many};
 #[test]
 fn an_overflow_gives_the_smallest_count_that_fits_and_a_nearly_full_object_warns() {
     let project = Locked::new(OURS, &many(10_000, 100));
-    project.run("compile -o out").exits(2).says("set `shards: 3` (4 would leave room to grow)");
+    project
+        .run("compile -o out")
+        .exits(2)
+        .says("set `shards: 3` (4 would leave room to grow)");
     assert!(!project.path("out").exists());
-    project.run("compile -o out --server-side").exits(0).never_says("full");
+    project
+        .run("compile -o out --server-side")
+        .exits(0)
+        .never_says("full");
     project.spec(&format!("shards: 2\n{OURS}"));
-    project.run("compile -o out").exits(2).says("set `shards: 3`");
+    project
+        .run("compile -o out")
+        .exits(2)
+        .says("set `shards: 3`");
     project.spec(&format!("shards: 3\n{OURS}"));
-    project.run("compile -o out").exits(0).says("% full").says("set `shards: 4`");
+    project
+        .run("compile -o out")
+        .exits(0)
+        .says("% full")
+        .says("set `shards: 4`");
     project.spec(&format!("shards: 4\n{OURS}"));
     project.run("compile -o out").exits(0).never_says("full");
 }
@@ -25,7 +38,10 @@ fn adding_an_approval_changes_a_few_lines() {
         let mut images = many(6_000, repositories);
         let project = Locked::new(&format!("shards: 3\n{OURS}"), &images);
         project.run("compile -o before").exits(0);
-        for (n, name) in ["r.test/app-0", "r.test/aaa", "r.test/zzz"].into_iter().enumerate() {
+        for (n, name) in ["r.test/app-0", "r.test/aaa", "r.test/zzz"]
+            .into_iter()
+            .enumerate()
+        {
             images.truncate(6_000);
             images.push(at(name, 10_000 + n));
             project.set(&format!("shards: 3\n{OURS}"), &images);
@@ -33,7 +49,9 @@ fn adding_an_approval_changes_a_few_lines() {
             let (before, after) = (files(&project, "before"), files(&project, "after"));
             let changed = before.values().zip(after.values()).map(|(old, new)| {
                 let diff = similar::TextDiff::from_lines(old, new);
-                diff.iter_all_changes().filter(|it| it.tag() != similar::ChangeTag::Equal).count()
+                diff.iter_all_changes()
+                    .filter(|it| it.tag() != similar::ChangeTag::Equal)
+                    .count()
             });
             // A new repository gets a place in every shard, so that its releases merge.
             let most = if name == "r.test/app-0" { 4 } else { 13 };
@@ -47,34 +65,66 @@ fn every_approval_and_pin_of_a_table_that_is_split_is_found() {
     let images = many(4_000, 3);
     let project = Locked::new(OURS, &images);
     let pods = images.chunks(100).map(|chunk| {
-        let tags: Vec<_> = chunk.iter().map(|image| image.split('@').next().unwrap()).collect();
+        let tags: Vec<_> = chunk
+            .iter()
+            .map(|image| image.split('@').next().unwrap())
+            .collect();
         workload("Deployment", "default", "d", pod_spec(&tags)).to_string()
     });
     project.write("all.json", pods.collect::<String>());
-    project.run("check all.json --mutate").exits(0).says("40 admitted");
-    project.write("other.json", pod("default", &[at("r.test/app-1", 0)]).to_string());
-    project.run("check other.json --mutate").exits(1).says("is not approved");
+    project
+        .run("check all.json --mutate")
+        .exits(0)
+        .says("40 admitted");
+    project.write(
+        "other.json",
+        pod("default", &[at("r.test/app-1", 0)]).to_string(),
+    );
+    project
+        .run("check other.json --mutate")
+        .exits(1)
+        .says("is not approved");
 }
 
 #[test]
 fn thousands_of_rules_and_exceptions_compile_unless_every_image_would_meet_them_all() {
     let rules = |pattern: fn(usize) -> String| {
-        let each = (0..2_000)
-            .map(|n| format!("  - {{name: r{n}, images: ['{}'], admit: pinned}}\n", pattern(n)));
+        let each = (0..2_000).map(|n| {
+            format!(
+                "  - {{name: r{n}, images: ['{}'], admit: pinned}}\n",
+                pattern(n)
+            )
+        });
         format!("rules:\n{}", String::from_iter(each))
     };
     let exceptions = Vec::from_iter((0..1_000).map(|n| at("r.test/old", n)));
     let exceptions = format!("exceptions: [{{images: {exceptions:?}, reason: r}}]\n");
-    let project = Locked::new(&(rules(|n| format!("r.test/app-{n}-*")) + &exceptions), NO_IMAGES);
+    let project = Locked::new(
+        &(rules(|n| format!("r.test/app-{n}-*")) + &exceptions),
+        NO_IMAGES,
+    );
     project.run("compile -o out --server-side").exits(0);
-    project.run("compile -o out").exits(2).says("move some rules or exceptions");
+    project
+        .run("compile -o out")
+        .exits(2)
+        .says("move some rules or exceptions");
     project.write(
         "pod.json",
-        pod("default", &[at("r.test/app-1999-x", 1), at("r.test/old", 999)]).to_string(),
+        pod(
+            "default",
+            &[at("r.test/app-1999-x", 1), at("r.test/old", 999)],
+        )
+        .to_string(),
     );
     project.run("check pod.json").exits(0);
-    project.write("pod.json", pod("default", &[at("r.test/old", 1_000)]).to_string());
-    project.run("check pod.json").exits(1).says("matches no rule");
+    project.write(
+        "pod.json",
+        pod("default", &[at("r.test/old", 1_000)]).to_string(),
+    );
+    project
+        .run("check pod.json")
+        .exits(1)
+        .says("matches no rule");
 
     project.spec(&rules(|n| format!("**/app-{n}")));
     project

@@ -26,7 +26,8 @@ impl Repository {
 
     pub(crate) fn git(&self, arguments: &str) -> Run {
         let mut git = Command::new("git");
-        git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("GIT_CONFIG_NOSYSTEM", "1");
         git.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]);
         self.0.here(git.args(arguments.split_whitespace()))
     }
@@ -60,16 +61,25 @@ impl Fleet {
             // A release adds a version, and two in three drop the oldest.
             let added = usize::from(released.contains(&repository));
             let dropped = if repository % 3 == 0 { 0 } else { added };
-            images.extend((versions.start + dropped..versions.end + added).map(|version| {
-                let name =
-                    format!("{}/platform-team/service-{repository:03}:v1.{version}", self.host);
-                at(&name, 100 * repository + version)
-            }));
+            images.extend(
+                (versions.start + dropped..versions.end + added).map(|version| {
+                    let name = format!(
+                        "{}/platform-team/service-{repository:03}:v1.{version}",
+                        self.host
+                    );
+                    at(&name, 100 * repository + version)
+                }),
+            );
         }
         let entries = lock::entries(&self.policy, images);
         let dated = entries.entries().map(|entry| {
-            let version = entry.tags.first().unwrap().as_str()["v1.".len()..].parse().unwrap();
-            Entry { verified: Timestamp::from_second(version).unwrap(), ..entry.clone() }
+            let version = entry.tags.first().unwrap().as_str()["v1.".len()..]
+                .parse()
+                .unwrap();
+            Entry {
+                verified: Timestamp::from_second(version).unwrap(),
+                ..entry.clone()
+            }
         });
         let approvals = Approvals::new(&self.policy, [("lock", &Lock::from_iter(dated))]);
 
@@ -96,17 +106,25 @@ fn assert_merges(
     };
     repository.commit_files(&fleet.compile(&[]));
     for number in released {
-        repository.git(&format!("checkout -b release-{number} main")).exits(0);
+        repository
+            .git(&format!("checkout -b release-{number} main"))
+            .exits(0);
         repository.commit_files(&fleet.compile(&[*number]));
     }
 
     repository.git("checkout main").exits(0);
     for number in released {
-        repository.git(&format!("merge --no-edit release-{number}")).exits(0);
+        repository
+            .git(&format!("merge --no-edit release-{number}"))
+            .exits(0);
     }
     let expected = fleet.compile(released);
     for file in &expected {
-        assert!(repository.0.read(&format!("out/{}", file.name)) == file.text, "{}", file.name);
+        assert!(
+            repository.0.read(&format!("out/{}", file.name)) == file.text,
+            "{}",
+            file.name
+        );
     }
     Some(expected)
 }
@@ -121,16 +139,27 @@ fn forty_releases_among_400_repositories_merge_to_what_compile_gives() {
         return;
     };
 
-    let [gate] = &files[..] else { panic!("there are {} objects", files.len()) };
+    let [gate] = &files[..] else {
+        panic!("there are {} objects", files.len())
+    };
     assert_eq!(gate.text.matches("':1,").count(), 400);
     assert!(gate.text.contains(&format!(
         "'{}':1,",
-        at("registry.example.com/platform-team/service-399:v1.11", 39_911)
+        at(
+            "registry.example.com/platform-team/service-399:v1.11",
+            39_911
+        )
     )));
 }
 
 #[test]
 fn releases_merge_in_shards_pins_approved_tags_and_short_names() {
     let spec = "shards: 4\nrules: [{name: r, images: ['**'], admit: approved-tag, onlyIn: [shop]}]";
-    assert_merges(spec, true, "docker.io", 12, &[0, 2, 4, 6, 8, 10, 11, 9, 7, 5, 3, 1]);
+    assert_merges(
+        spec,
+        true,
+        "docker.io",
+        12,
+        &[0, 2, 4, 6, 8, 10, 11, 9, 7, 5, 3, 1],
+    );
 }

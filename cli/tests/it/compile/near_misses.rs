@@ -18,7 +18,10 @@ fn one_edit_from(image: &str) -> Vec<String> {
     let edits = places.flat_map(|at| {
         let (start, end) = image.split_at(at);
         let deleted = format!("{start}{}", end.get(1..).unwrap_or_default());
-        INSERTED.map(|text| format!("{start}{text}{end}")).into_iter().chain([deleted])
+        INSERTED
+            .map(|text| format!("{start}{text}{end}"))
+            .into_iter()
+            .chain([deleted])
     });
     edits.collect()
 }
@@ -41,11 +44,20 @@ fn no_shard_passes_an_image_that_the_policy_refuses() {
         let mut verdicts = Vec::new();
         for image in images {
             let (namespace, now) = ("default", Timestamp::UNIX_EPOCH);
-            let setting = Setting { namespace, used_in: UsedIn::Pod, now };
+            let setting = Setting {
+                namespace,
+                used_in: UsedIn::Pod,
+                now,
+            };
             let meant = policy.verdict(&policy.decide(&image, setting, &approvals));
             let object = pod(namespace, &[&image]);
-            let request =
-                Request { namespace, namespace_labels: None, object, old_object: None, now };
+            let request = Request {
+                namespace,
+                namespace_labels: None,
+                object,
+                old_object: None,
+                now,
+            };
             let response = cluster.admit(request);
             assert_eq!(response.verdict(), meant, "{image:?}");
             let is_clean = |it: &Objection| it.refusals.len() == 1;

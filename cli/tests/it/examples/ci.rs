@@ -19,17 +19,28 @@ fn load(path: &str) -> Value {
 }
 
 fn texts(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it.as_str().unwrap())
+        .collect()
 }
 
 #[test]
 fn actionlint_accepts_the_workflow_and_not_a_broken_copy() {
-    let Some(actionlint) = tool(Set::Current, "actionlint") else { return };
+    let Some(actionlint) = tool(Set::Current, "actionlint") else {
+        return;
+    };
     let lint = |text: String| {
-        Run::with_input(Command::new(&actionlint).current_dir(root()).arg("-"), text.as_bytes())
+        Run::with_input(
+            Command::new(&actionlint).current_dir(root()).arg("-"),
+            text.as_bytes(),
+        )
     };
     lint(read(WORKFLOW)).exits(0);
-    lint(read(WORKFLOW).replace("github.head_ref", "github.other")).exits(1).says("\"other\"");
+    lint(read(WORKFLOW).replace("github.head_ref", "github.other"))
+        .exits(1)
+        .says("\"other\"");
 }
 
 /// Takes a bot's bump through the three jobs. `script` gives a job's shell lines.
@@ -40,34 +51,60 @@ fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&S
     let publish =
         r#"git init --bare "$PUSH_URL"; git remote add origin "$PUSH_URL"; git push origin main"#;
     shell.run(publish).exits(0);
-    let digest = shell.registry.push_signed("acme/web", "v2", &release, Format::Legacy);
+    let digest = shell
+        .registry
+        .push_signed("acme/web", "v2", &release, Format::Legacy);
     shell.registry.push_image("acme/web", "unsigned");
 
     let bump = |tag: &str, more: &str| {
         shell.run("git checkout --force --detach main").exits(0);
         shell.edit("manifests/web.json", ":v1@", &format!(":{tag}@"));
         let push = format!("git push --force origin HEAD:refs/heads/{BRANCH}");
-        shell.run(&format!("{more}\ngit commit -am Bump; {push}")).exits(0);
+        shell
+            .run(&format!("{more}\ngit commit -am Bump; {push}"))
+            .exits(0);
     };
-    let sync = || shell.run(&format!("CI_COMMIT_SHA=$(git rev-parse main)\n{}", script("sync")));
-    let pushed = || shell.run(&format!("git -C \"$PUSH_URL\" show {BRANCH}")).exits(0);
+    let sync = || {
+        shell.run(&format!(
+            "CI_COMMIT_SHA=$(git rev-parse main)\n{}",
+            script("sync")
+        ))
+    };
+    let pushed = || {
+        shell
+            .run(&format!("git -C \"$PUSH_URL\" show {BRANCH}"))
+            .exits(0)
+    };
 
     bump("unsigned", "");
     sync().exits(1).says("it is unsigned");
-    bump("unsigned", r"sed -i 's/, signedBy: \[release\]//' preclear.yaml");
+    bump(
+        "unsigned",
+        r"sed -i 's/, signedBy: \[release\]//' preclear.yaml",
+    );
     sync().exits(1).says("policy or keys");
     pushed().says("Bump").never_says("Approve and pin");
 
     bump("v2", "");
     shell.run(&script("check")).exits(1).says("web:v2");
     sync().exits(0);
-    let approved = pushed().says("Approve and pin").says(&format!("web:v2@{digest}")).stdout;
+    let approved = pushed()
+        .says("Approve and pin")
+        .says(&format!("web:v2@{digest}"))
+        .stdout;
     shell.run(&script("check")).exits(0);
     sync().exits(0);
-    assert_eq!(pushed().stdout, approved, "its own push must not start it again for ever");
+    assert_eq!(
+        pushed().stdout,
+        approved,
+        "its own push must not start it again for ever"
+    );
 
     shell.run(&script("verify")).exits(0);
-    shell.registry.delete("acme/web", &format!("{}.sig", digest.to_string().replace(':', "-")));
+    shell.registry.delete(
+        "acme/web",
+        &format!("{}.sig", digest.to_string().replace(':', "-")),
+    );
     shell.run(&script("verify")).exits(1).says("it is unsigned");
 }
 
@@ -79,7 +116,9 @@ fn the_github_jobs_take_a_bots_release_from_refused_to_admitted() {
     shell.export("BRANCH", BRANCH);
     let script = |job: &str| {
         let steps = workflow["jobs"][job]["steps"].as_array().unwrap().iter();
-        let runs = steps.filter(|it| it["name"] != "Install").filter_map(|it| it["run"].as_str());
+        let runs = steps
+            .filter(|it| it["name"] != "Install")
+            .filter_map(|it| it["run"].as_str());
         Vec::from_iter(runs).join("\n")
     };
     release_through(shell, script, |shell| shell.project.read("keys/gate.key"));
@@ -89,20 +128,34 @@ fn the_github_jobs_take_a_bots_release_from_refused_to_admitted() {
 
 #[test]
 fn the_gitlab_jobs_take_a_bots_release_from_refused_to_admitted() {
-    let [header, pipeline] = documents(&read("examples/ci/gitlab-ci.yml")).try_into().unwrap();
-    let branches = header["spec"]["inputs"]["branches"]["default"].as_str().unwrap();
+    let [header, pipeline] = documents(&read("examples/ci/gitlab-ci.yml"))
+        .try_into()
+        .unwrap();
+    let branches = header["spec"]["inputs"]["branches"]["default"]
+        .as_str()
+        .unwrap();
     let script = |job: &str| {
-        texts(&pipeline[job]["script"]).join("\n").replace("$[[ inputs.branches ]]", branches)
+        texts(&pipeline[job]["script"])
+            .join("\n")
+            .replace("$[[ inputs.branches ]]", branches)
     };
     release_through(Shell::new(), script, |_| "keys/gate.key".into());
 }
 
 #[test]
 fn the_pre_commit_hooks_pin_what_is_approved_and_stop_the_rest() {
-    let (defined, config) =
-        (load(".pre-commit-hooks.yaml"), load("examples/ci/pre-commit-config.yaml"));
+    let (defined, config) = (
+        load(".pre-commit-hooks.yaml"),
+        load("examples/ci/pre-commit-config.yaml"),
+    );
     let find = |hooks: &Value, id: &str| {
-        hooks.as_array().unwrap().iter().find(|it| it["id"] == id).unwrap().clone()
+        hooks
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["id"] == id)
+            .unwrap()
+            .clone()
     };
     let run_hook = |shell: &Shell, id: &str| {
         let (hook, used) = (find(&defined, id), find(&config["repos"][0]["hooks"], id));

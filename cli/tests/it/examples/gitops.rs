@@ -17,23 +17,49 @@ fn file(name: &str) -> String {
 
 #[test]
 fn each_team_signs_only_for_its_own_images() {
-    let Some(shell) = clone().with(Set::Current, "kustomize") else { return };
+    let Some(shell) = clone().with(Set::Current, "kustomize") else {
+        return;
+    };
     let mut page = Page::new(&shell, FOLDER, &file("README.md"));
     let checked = page.step("--check");
-    assert_eq!(checked.code, Some(0), "run `scripts/make-examples output`:\n{}", checked.all());
-    page.step("init").exits(0).says("Keep teams/web/keys/gate.key");
-    page.step("sync").exits(0).says("approved ghcr.io/acme/web:v1").never_says("approved redis");
-    page.step("docker.io").exits(1).says("may not approve docker.io/library/redis");
+    assert_eq!(
+        checked.code,
+        Some(0),
+        "run `scripts/make-examples output`:\n{}",
+        checked.all()
+    );
+    page.step("init")
+        .exits(0)
+        .says("Keep teams/web/keys/gate.key");
+    page.step("sync")
+        .exits(0)
+        .says("approved ghcr.io/acme/web:v1")
+        .never_says("approved redis");
+    page.step("docker.io")
+        .exits(1)
+        .says("may not approve docker.io/library/redis");
 }
 
 #[test]
 fn the_check_catches_an_edit_to_the_output_and_a_tag_that_nobody_approved() {
     let check = format!("cd {FOLDER}\n{}", blocks(&file("README.md"), "sh")[0]);
     for (name, from, to, said) in [
-        ("apps/prod/kustomization.yaml", "newTag: v1", "newTag: v2", "ghcr.io/acme/web:v2"),
-        ("cluster/policy/preclear-production.1-of-1.yaml", "Deny", "Warn", "1-of-1.yaml"),
+        (
+            "apps/prod/kustomization.yaml",
+            "newTag: v1",
+            "newTag: v2",
+            "ghcr.io/acme/web:v2",
+        ),
+        (
+            "cluster/policy/preclear-production.1-of-1.yaml",
+            "Deny",
+            "Warn",
+            "1-of-1.yaml",
+        ),
     ] {
-        let Some(shell) = clone().with(Set::Current, "kustomize") else { return };
+        let Some(shell) = clone().with(Set::Current, "kustomize") else {
+            return;
+        };
         shell.edit(&format!("{FOLDER}/{name}"), from, to);
         shell.run(&check).exits(1).says(said);
     }
@@ -49,7 +75,9 @@ fn flux_takes_a_policy_as_ready_only_when_its_newest_generation_has_been_seen() 
         (json!({"observedGeneration": 2}), true),
     ] {
         let mut context = cel::Context::default();
-        context.add_variable("metadata", json!({"generation": 2})).unwrap();
+        context
+            .add_variable("metadata", json!({"generation": 2}))
+            .unwrap();
         context.add_variable("status", status).unwrap();
         assert_eq!(program.execute(&context).unwrap(), is_ready.into());
     }
@@ -57,33 +85,61 @@ fn flux_takes_a_policy_as_ready_only_when_its_newest_generation_has_been_seen() 
 
 #[test]
 fn argo_cd_gets_the_policy_in_an_earlier_wave_than_the_workloads() {
-    let Some(shell) = clone().with(Set::Current, "kustomize") else { return };
+    let Some(shell) = clone().with(Set::Current, "kustomize") else {
+        return;
+    };
     let application = &documents(&file("argocd/application.yaml"))[0];
     let path = application["spec"]["source"]["path"].as_str().unwrap();
-    let built = documents(&shell.run(&format!("kustomize build {FOLDER}/{path}")).exits(0).stdout);
+    let built = documents(
+        &shell
+            .run(&format!("kustomize build {FOLDER}/{path}"))
+            .exits(0)
+            .stdout,
+    );
     let in_wave = |wave: Value| {
         let wave_of =
             |it: &Value| it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].clone();
-        Vec::from_iter(built.iter().filter(|it| wave_of(it) == wave).map(|it| it["kind"].clone()))
+        Vec::from_iter(
+            built
+                .iter()
+                .filter(|it| wave_of(it) == wave)
+                .map(|it| it["kind"].clone()),
+        )
     };
     assert_eq!(
         in_wave("-100".into()),
-        ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"]
+        [
+            "ValidatingAdmissionPolicy",
+            "ValidatingAdmissionPolicyBinding"
+        ]
     );
-    assert_eq!(in_wave(Value::Null), ["Namespace", "Deployment", "Deployment"]);
+    assert_eq!(
+        in_wave(Value::Null),
+        ["Namespace", "Deployment", "Deployment"]
+    );
 }
 
 /// Applies what the Flux set-up names, in its order and as Flux does.
 pub(super) fn applies_in_the_order_that_flux_is_given(cluster: &Cluster) {
     let shell = clone().with_cluster(cluster);
-    let [policy, workloads] = documents(&file("flux/kustomizations.yaml")).try_into().unwrap();
-    assert_eq!(workloads["spec"]["dependsOn"][0]["name"], policy["metadata"]["name"]);
+    let [policy, workloads] = documents(&file("flux/kustomizations.yaml"))
+        .try_into()
+        .unwrap();
+    assert_eq!(
+        workloads["spec"]["dependsOn"][0]["name"],
+        policy["metadata"]["name"]
+    );
     assert_eq!(workloads["spec"]["sourceRef"], policy["spec"]["sourceRef"]);
     for kustomization in [policy, workloads] {
         let path = kustomization["spec"]["path"].as_str().unwrap();
-        shell.run(&format!("kubectl apply --server-side -k {FOLDER}/{path}")).exits(0);
+        shell
+            .run(&format!("kubectl apply --server-side -k {FOLDER}/{path}"))
+            .exits(0);
         cluster.api.settle();
     }
     assert_eq!(cluster.api.list("Deployment", "shop").len(), 2);
-    cluster.api.dry_run(&pod("shop", &["redis:7"])).refused("has no digest");
+    cluster
+        .api
+        .dry_run(&pod("shop", &["redis:7"]))
+        .refused("has no digest");
 }

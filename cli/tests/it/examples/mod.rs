@@ -20,8 +20,17 @@ use crate::project::policy_text;
 
 /// The files that a clone would have.
 fn tracked() -> Vec<String> {
-    let listing = Run::of(Command::new("git").current_dir(root()).args(["ls-files", "-z"]));
-    listing.exits(0).stdout.split_terminator('\0').map(Into::into).collect()
+    let listing = Run::of(
+        Command::new("git")
+            .current_dir(root())
+            .args(["ls-files", "-z"]),
+    );
+    listing
+        .exits(0)
+        .stdout
+        .split_terminator('\0')
+        .map(Into::into)
+        .collect()
 }
 
 /// A shell at the top of a fresh clone's examples and integrations.
@@ -73,12 +82,18 @@ fn first_sync(shell: &Shell) -> Key {
 
 fn start(shell: &Shell, policy: &str, commands: &str) -> Key {
     let release = Key::generate();
-    shell.registry.push_signed("acme/web", "v1", &release, Format::Bundle);
+    shell
+        .registry
+        .push_signed("acme/web", "v1", &release, Format::Bundle);
     shell.project.write("preclear.yaml", policy);
-    shell.project.write("keys/release.pub", release.public_pem());
+    shell
+        .project
+        .write("keys/release.pub", release.public_pem());
     shell.project.write("manifests/web.json", manifest("v1"));
     let commit = "git init -b main; git add .; git commit -m First";
-    shell.run(&format!("preclear init --key-only\n{commands}\n{commit}")).exits(0);
+    shell
+        .run(&format!("preclear init --key-only\n{commands}\n{commit}"))
+        .exits(0);
     release
 }
 
@@ -88,7 +103,9 @@ fn no_private_key_is_tracked() {
     let key = r"PRIVATE KEY-----(\s|\\|\\n|[\w-]+: .*\n)*[A-Za-z0-9+/]{40}";
     let key = regex::bytes::Regex::new(key).unwrap();
     assert!(key.is_match(Key::generate().private_pem().as_bytes()));
-    let files = tracked().into_iter().filter(|name| root().join(name).is_file());
+    let files = tracked()
+        .into_iter()
+        .filter(|name| root().join(name).is_file());
     let has_key = |name: &String| key.is_match(&std::fs::read(root().join(name)).unwrap());
     assert_eq!(files.filter(has_key).collect::<Vec<_>>(), [""; 0]);
 }

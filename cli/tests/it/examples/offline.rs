@@ -9,11 +9,22 @@ use crate::manual::{Page, read};
 #[test]
 fn the_quickstart_runs_from_a_clone_with_no_network_or_key() {
     let shell = clone();
-    let mut page = Page::new(&shell, "examples/quickstart", &read("examples/quickstart/README.md"));
-    page.step("check").exits(1).says("ghcr.io/acme/web:v1 has no digest");
+    let mut page = Page::new(
+        &shell,
+        "examples/quickstart",
+        &read("examples/quickstart/README.md"),
+    );
+    page.step("check")
+        .exits(1)
+        .says("ghcr.io/acme/web:v1 has no digest");
     page.step("build").exits(0).says("0 denied");
     page.step("verify").exits(0);
-    assert!(shell.project.read("examples/quickstart/dist/workloads/shop.yaml").contains(PINNED));
+    assert!(
+        shell
+            .project
+            .read("examples/quickstart/dist/workloads/shop.yaml")
+            .contains(PINNED)
+    );
     for lock in ["preclear.lock", "preclear.lock.sigstore.json"] {
         let lock = format!("examples/quickstart/{lock}");
         assert_eq!(shell.project.read(&lock), read(&lock));
@@ -25,7 +36,10 @@ fn the_quickstart_runs_from_a_clone_with_no_network_or_key() {
 fn the_quickstart_refuses_another_signer_and_an_edited_lock() {
     let shell = clone();
     let build = "cd examples/quickstart; preclear build manifests/ -o dist --layout images";
-    shell.project.write("examples/quickstart/keys/release.pub", Key::generate().public_pem());
+    shell.project.write(
+        "examples/quickstart/keys/release.pub",
+        Key::generate().public_pem(),
+    );
     shell.run(build).exits(1).says("not signed with that key");
 
     let shell = clone();
@@ -36,38 +50,66 @@ fn the_quickstart_refuses_another_signer_and_an_edited_lock() {
 
 #[test]
 fn the_chart_is_pinned_under_helm_4_and_an_unapproved_tag_stops_it() {
-    let Some(mut shell) = clone().with(Set::Current, "helm") else { return };
+    let Some(mut shell) = clone().with(Set::Current, "helm") else {
+        return;
+    };
     shell.export("PRECLEAR_HELM_LOG", shell.project.path("pin.log"));
     let readme = read("examples/helm/README.md");
-    let mut page = Page::new(&shell, "examples/helm", readme.split("## Helm 3").next().unwrap());
+    let mut page = Page::new(
+        &shell,
+        "examples/helm",
+        readme.split("## Helm 3").next().unwrap(),
+    );
     page.step("approve").exits(0);
     page.step("plugin install").exits(0).says(PINNED);
     page.step("tag=v2").exits(1);
-    assert!(shell.project.read("pin.log").contains("cannot pin ghcr.io/acme/web:v2"));
+    assert!(
+        shell
+            .project
+            .read("pin.log")
+            .contains("cannot pin ghcr.io/acme/web:v2")
+    );
 }
 
 #[test]
 fn the_chart_is_pinned_under_helm_3() {
-    let Some(shell) = clone().with(Set::Oldest, "helm") else { return };
+    let Some(shell) = clone().with(Set::Oldest, "helm") else {
+        return;
+    };
     let readme = read("examples/helm/README.md");
-    let mut page = Page::new(&shell, "examples/helm", readme.split("## Helm 3").nth(1).unwrap());
+    let mut page = Page::new(
+        &shell,
+        "examples/helm",
+        readme.split("## Helm 3").nth(1).unwrap(),
+    );
     page.step("post-renderer").exits(0).says(PINNED);
 }
 
 #[test]
 fn the_air_gap_verifies_from_what_was_carried_across_and_from_nothing_less() {
     let shell = clone();
-    let mut page = Page::new(&shell, "examples/air-gap", &read("examples/air-gap/README.md"));
+    let mut page = Page::new(
+        &shell,
+        "examples/air-gap",
+        &read("examples/air-gap/README.md"),
+    );
     page.step("init").exits(0);
     page.step("--save-evidence").exits(0);
-    shell.run("rm -r examples/quickstart examples/air-gap/keys").exits(0);
+    shell
+        .run("rm -r examples/quickstart examples/air-gap/keys")
+        .exits(0);
     page.step("verify").exits(0).says("0 denied");
-    let pinned = shell.project.read("examples/air-gap/inside/dist/workloads/migrate.yaml");
+    let pinned = shell
+        .project
+        .read("examples/air-gap/inside/dist/workloads/migrate.yaml");
     assert!(pinned.contains("ghcr.io/acme/migrate:v1@sha256:"));
     assert!(shell.registry.take_requests().is_empty());
 
     let without_signature = "cd examples/air-gap/inside
         rm $(grep -rl dsseEnvelope evidence/blobs)
         preclear verify --layout evidence";
-    shell.run(without_signature).exits(3).says("ghcr.io/acme/migrate");
+    shell
+        .run(without_signature)
+        .exits(3)
+        .says("ghcr.io/acme/migrate");
 }

@@ -15,7 +15,9 @@ const WEB: &str = "ghcr.io/acme/web";
 
 #[test]
 fn every_step_of_the_guide_has_the_effect_that_it_promises() {
-    let Some(cluster) = Cluster::start(Set::Current) else { return };
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     let shell = Shell::new().with_cluster(&cluster);
     let (api, project, registry) = (&cluster.api, &shell.project, &shell.registry);
     let guide = read("docs/operations.md");
@@ -26,7 +28,9 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
 
     api.namespace("shop", json!({}));
     let release = first_sync(&shell);
-    shell.run("kubectl apply -k cluster/policy; kubectl apply -f manifests").exits(0);
+    shell
+        .run("kubectl apply -k cluster/policy; kubectl apply -f manifests")
+        .exits(0);
     api.settle();
     let v1 = running();
 
@@ -57,16 +61,29 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     shell.run("preclear sync --check").exits(0);
 
     // Rotate the key that signs images. Only v2 is signed again.
-    let v3 = registry.push_signed("acme/web", "v3", &release, Format::Bundle).to_string();
+    let v3 = registry
+        .push_signed("acme/web", "v3", &release, Format::Bundle)
+        .to_string();
     shell
-        .run(&format!("preclear approve --image {WEB}:v3 --signing-key next/keys/gate.key"))
+        .run(&format!(
+            "preclear approve --image {WEB}:v3 --signing-key next/keys/gate.key"
+        ))
         .exits(0);
     let successor = Key::generate();
     project.write("keys/successor.pub", successor.public_pem());
-    shell.edit(POLICY, "  signers:\n", "  signers:\n    successor: {key: keys/successor.pub}\n");
+    shell.edit(
+        POLICY,
+        "  signers:\n",
+        "  signers:\n    successor: {key: keys/successor.pub}\n",
+    );
     shell.edit(POLICY, "[release]", "[release, successor]");
     shell.run("preclear sync").exits(0);
-    registry.attach("acme/web", &digest, &Evidence::signature(&successor, &digest), Format::Legacy);
+    registry.attach(
+        "acme/web",
+        &digest,
+        &Evidence::signature(&successor, &digest),
+        Format::Legacy,
+    );
     shell.edit(POLICY, "[release, successor]", "[successor]");
     shell.run("preclear sync --check").exits(1).says("stale");
     page.step("--drop-failed").exits(0).says(&v3);
@@ -81,7 +98,8 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
             shell.run("kubectl get validatingadmissionpolicy -l preclear.dev/policy -o name");
         assert_eq!(names.exits(0).stdout.lines().count(), policies);
         api.dry_run(&in_shop(&v2)).admitted();
-        api.dry_run(&in_shop(&format!("{WEB}@{v3}"))).refused("is not approved");
+        api.dry_run(&in_shop(&format!("{WEB}@{v3}")))
+            .refused("is not approved");
     };
     shell.edit(POLICY, "  approvals:", "  shards: 2\n  approvals:");
     page.step("apply").exits(0).says("Deleted");
@@ -99,7 +117,9 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     enforces(3);
 
     // Uninstall.
-    shell.run("preclear compile -o out --mutate --kubernetes 1.34; kubectl apply -k out").exits(0);
+    shell
+        .run("preclear compile -o out --mutate --kubernetes 1.34; kubectl apply -k out")
+        .exits(0);
     page.step("delete validating").exits(0);
     page.step("delete mutating").exits(0).says("deleted");
     api.until_admitted(&in_shop(&v1));

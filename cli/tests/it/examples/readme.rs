@@ -11,33 +11,63 @@ use crate::manual::{Page, Shell, blocks, read};
 
 #[test]
 fn the_first_command_builds_the_quickstart_with_no_network() {
-    let (shell, command) = (clone(), blocks(&read("README.md"), "sh").pop_front().unwrap());
-    shell.run(&command.replace("cargo run --", "preclear")).exits(0).says("0 denied");
-    assert!(shell.project.read("dist/workloads/shop.yaml").contains("web:v1@sha256:"));
+    let (shell, command) = (
+        clone(),
+        blocks(&read("README.md"), "sh").pop_front().unwrap(),
+    );
+    shell
+        .run(&command.replace("cargo run --", "preclear"))
+        .exits(0)
+        .says("0 denied");
+    assert!(
+        shell
+            .project
+            .read("dist/workloads/shop.yaml")
+            .contains("web:v1@sha256:")
+    );
     assert!(shell.registry.take_requests().is_empty());
 }
 
 #[test]
 fn a_new_user_gets_from_an_empty_folder_to_the_printed_refusal() {
-    let Some(cluster) = Cluster::start(Set::Current) else { return };
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     let (shell, release) = (Shell::new().with_cluster(&cluster), Key::generate());
     let readme = read("README.md");
     let section = readme.split("## Your own images").nth(1).unwrap();
     let mut page = Page::new(&shell, ".", section);
     page.step("init").exits(0);
-    assert!(shell.project.read("preclear.yaml").contains(&blocks(section, "yaml")[0]));
+    assert!(
+        shell
+            .project
+            .read("preclear.yaml")
+            .contains(&blocks(section, "yaml")[0])
+    );
 
-    shell.project.write("keys/release.pub", release.public_pem());
-    shell.registry.push_signed("web", "v1", &release, Format::Bundle);
+    shell
+        .project
+        .write("keys/release.pub", release.public_pem());
+    shell
+        .registry
+        .push_signed("web", "v1", &release, Format::Bundle);
     let web = |tag: &str| {
         let mut spec = pod_spec(&[format!("registry.example.com/web:{tag}")]);
         spec["containers"][0]["name"] = "web".into();
         workload("Deployment", "default", "web", spec)
     };
-    shell.project.write("manifests/web.json", web("v1").to_string());
+    shell
+        .project
+        .write("manifests/web.json", web("v1").to_string());
     page.step("sync").exits(0).says("1 admitted");
-    page.step("apply").exits(0).says("is in force").says("deployment.apps/web created");
-    let refusal = section.lines().find(|line| line.starts_with("container ")).unwrap();
+    page.step("apply")
+        .exits(0)
+        .says("is in force")
+        .says("deployment.apps/web created");
+    let refusal = section
+        .lines()
+        .find(|line| line.starts_with("container "))
+        .unwrap();
     cluster.api.dry_run(&web("v2")).refused(refusal);
 }
 
@@ -45,7 +75,9 @@ fn a_new_user_gets_from_an_empty_folder_to_the_printed_refusal() {
 fn each_command_works_as_printed() {
     let shell = Shell::new();
     let release = first_release(&shell);
-    shell.registry.push_signed("acme/web", "v2", &release, Format::Bundle);
+    shell
+        .registry
+        .push_signed("acme/web", "v2", &release, Format::Bundle);
     shell.project.write("manifests/web.json", manifest("v2"));
     let mut page = Page::new(&shell, ".", &read("docs/commands.md"));
     page.step("build").exits(0).says("1 approved");
@@ -58,30 +90,45 @@ fn each_command_works_as_printed() {
 fn the_policy_in_the_reference_loads_and_judges() {
     let shell = Shell::new();
     first_release(&shell);
-    shell.project.write("preclear.yaml", &blocks(&read("docs/policy.md"), "yaml")[0]);
+    shell
+        .project
+        .write("preclear.yaml", &blocks(&read("docs/policy.md"), "yaml")[0]);
     let check = |at: &str| shell.run(&format!("preclear check pod.json --at {at}"));
     let proxy = pod("shop", &["gcr.io/gke-release/asm/proxyv2:1"]);
     shell.project.write("pod.json", proxy.to_string());
     check("2027-02-28").exits(0);
-    check("2027-03-01").exits(1).says("Its exception has expired");
+    check("2027-03-01")
+        .exits(1)
+        .says("Its exception has expired");
 }
 
 #[test]
 fn every_link_in_the_manual_leads_to_a_file_and_a_heading() {
     let link = regex::Regex::new(r"\]\(([^)#:]*)(?:#([^)]+))?\)").unwrap();
     let slug = |line: &str| {
-        let words = line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        let words = line
+            .trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-");
         words.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
     };
     for page in tracked().into_iter().filter(|name| name.ends_with(".md")) {
         for found in link.captures_iter(&read(&page)) {
             let here = root().join(&page);
-            let target = if found[1].is_empty() { here } else { here.with_file_name(&found[1]) };
+            let target = if found[1].is_empty() {
+                here
+            } else {
+                here.with_file_name(&found[1])
+            };
             assert!(target.exists(), "{page}: {}", &found[0]);
             let Some(anchor) = found.get(2) else { continue };
             let text = std::fs::read_to_string(target).unwrap();
             let mut headings = text.lines().filter(|line| line.starts_with('#'));
-            assert!(headings.any(|it| slug(it) == anchor.as_str()), "{page}: {}", &found[0]);
+            assert!(
+                headings.any(|it| slug(it) == anchor.as_str()),
+                "{page}: {}",
+                &found[0]
+            );
         }
     }
 }

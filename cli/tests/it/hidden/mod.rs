@@ -18,8 +18,10 @@ fn project(image_paths: &str) -> Locked {
     let project = Locked::new(&format!("{OURS}imagePaths: [{image_paths}]"), &approved);
     let mut spec = pod_spec(&[&operator]);
     spec["containers"][0]["args"] = json!([format!("--acme-http01-solver-image={SOLVER}")]);
-    project
-        .write("k8s/operator.json", workload("Deployment", "shop", "operator", spec).to_string());
+    project.write(
+        "k8s/operator.json",
+        workload("Deployment", "shop", "operator", spec).to_string(),
+    );
     project.write(
         "k8s/gpu.yaml",
         "apiVersion: nvidia.com/v1\nkind: ClusterPolicy\nmetadata: {name: gpu}\n\
@@ -30,14 +32,24 @@ fn project(image_paths: &str) -> Locked {
 
 /// The entries that a run's warnings tell the user to paste.
 fn entries(output: &str) -> Vec<String> {
-    output.lines().filter_map(|line| Some(line[line.find("{kind: ")?..].to_owned())).collect()
+    output
+        .lines()
+        .filter_map(|line| Some(line[line.find("{kind: ")?..].to_owned()))
+        .collect()
 }
 
 #[test]
 fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_and_checked() {
     let undeclared = project("");
-    let run = undeclared.run("check k8s").exits(0).says(SOLVER).says("\"r.test/driver:v1\"");
-    undeclared.run("check k8s --format sarif").exits(0).says("\"hidden-image\"");
+    let run = undeclared
+        .run("check k8s")
+        .exits(0)
+        .says(SOLVER)
+        .says("\"r.test/driver:v1\"");
+    undeclared
+        .run("check k8s --format sarif")
+        .exits(0)
+        .says("\"hidden-image\"");
     undeclared.run("pin k8s --check").exits(0);
 
     let [driver, solver] = entries(&run.all()).try_into().unwrap();
@@ -47,12 +59,24 @@ fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_a
         .exits(1)
         .says("r.test/driver:v1 has no digest")
         .never_says("imagePaths");
-    declared.run("pin k8s --write").exits(0).says("Pinned 1 image");
+    declared
+        .run("pin k8s --write")
+        .exits(0)
+        .says("Pinned 1 image");
     assert!(declared.read("k8s/operator.json").contains(&at(SOLVER, 1)));
-    assert!(!declared.read("k8s/gpu.yaml").contains("sha256"), "a joined image is not pinned");
+    assert!(
+        !declared.read("k8s/gpu.yaml").contains("sha256"),
+        "a joined image is not pinned"
+    );
 
-    let pinnable = project(&format!("{}, {solver}", driver.replacen('{', "{pin: true, ", 1)));
-    pinnable.run("pin k8s --write").exits(0).says("Pinned 2 images");
+    let pinnable = project(&format!(
+        "{}, {solver}",
+        driver.replacen('{', "{pin: true, ", 1)
+    ));
+    pinnable
+        .run("pin k8s --write")
+        .exits(0)
+        .says("Pinned 2 images");
     pinnable.run("check k8s").exits(0).never_says("warning:");
 }
 
@@ -60,11 +84,16 @@ fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_a
 fn an_entry_with_ignore_silences_its_warning() {
     let loud = project("");
     loud.write("k8s/release.yaml", HELM_RELEASE);
-    let run = loud.run("check k8s").exits(0).says("HelmRelease web was not rendered");
-    let ignoring = entries(&run.all()).into_iter().map(|entry| match entry.contains("ignore") {
-        true => entry,
-        false => entry.replacen('{', "{ignore: true, ", 1),
-    });
+    let run = loud
+        .run("check k8s")
+        .exits(0)
+        .says("HelmRelease web was not rendered");
+    let ignoring = entries(&run.all())
+        .into_iter()
+        .map(|entry| match entry.contains("ignore") {
+            true => entry,
+            false => entry.replacen('{', "{ignore: true, ", 1),
+        });
     let quiet = project(&Vec::from_iter(ignoring).join(", "));
     quiet.write("k8s/release.yaml", HELM_RELEASE);
     quiet.run("check k8s").exits(0).never_says("warning:");
@@ -72,17 +101,24 @@ fn an_entry_with_ignore_silences_its_warning() {
 
 #[test]
 fn prune_keeps_what_an_operators_known_place_uses() {
-    let run = project("").run("prune k8s/operator.json --keep 0 --dry-run").exits(0);
+    let run = project("")
+        .run("prune k8s/operator.json --keep 0 --dry-run")
+        .exits(0);
     run.says("r.test/driver").never_says("r.test/solver");
 }
 
 #[test]
 fn the_blank_image_of_an_openshift_trigger_passes_with_an_exception_for_templates() {
     let project = Locked::new(OURS, &[at(SOLVER, 1)]);
-    project.write("web.json", workload("Deployment", "shop", "web", pod_spec(&[" "])).to_string());
+    project.write(
+        "web.json",
+        workload("Deployment", "shop", "web", pod_spec(&[" "])).to_string(),
+    );
     project.run("check web.json").exits(1).says("1 denied");
 
-    project.spec(&format!("{OURS}exceptions: [{{images: [' '], templatesOnly: true, reason: r}}]"));
+    project.spec(&format!(
+        "{OURS}exceptions: [{{images: [' '], templatesOnly: true, reason: r}}]"
+    ));
     for command in ["check web.json", "pin web.json --check", "approve web.json"] {
         project.run(command).exits(0);
     }
@@ -95,8 +131,15 @@ fn approve_and_verify_warn_of_what_is_hidden_and_do_not_fail_on_it() {
     project.spec("rules: [{name: ours, images: ['r.test/**'], admit: pinned}]");
     let registry = Registry::start();
     for command in ["approve", "verify"] {
-        let run = project.run(&format!("{command} k8s --mirror=r.test={}", registry.host()));
-        let run = run.exits(0).says(SOLVER).says("r.test/driver:v1").says("was not rendered");
+        let run = project.run(&format!(
+            "{command} k8s --mirror=r.test={}",
+            registry.host()
+        ));
+        let run = run
+            .exits(0)
+            .says(SOLVER)
+            .says("r.test/driver:v1")
+            .says("was not rendered");
         assert_eq!(entries(&run.all()).len(), 3);
     }
 }
@@ -118,14 +161,18 @@ fn sync_approves_and_pins_a_known_place_with_no_entry_and_warns_of_the_rest() {
         spec: {sources: [k8s], output: out}\n";
     project.write("preclear.yaml", project.read("preclear.yaml") + target);
 
-    let run =
-        project.run(&format!("sync --signing-key gate.key --mirror=r.test={}", registry.host()));
+    let run = project.run(&format!(
+        "sync --signing-key gate.key --mirror=r.test={}",
+        registry.host()
+    ));
     let run = run.exits(0).says("r.test/driver:v1");
     assert_eq!(entries(&run.all()).len(), 1, "{}", run.all());
     assert!(project.read("k8s/operator.json").contains(&solver));
     for (image, code) in [(solver.as_str(), 0), (SOLVER, 1)] {
-        project
-            .write("pod.json", workload("Pod", "shop", "solver", pod_spec(&[image])).to_string());
+        project.write(
+            "pod.json",
+            workload("Pod", "shop", "solver", pod_spec(&[image])).to_string(),
+        );
         project.run("check pod.json").exits(code);
     }
 }

@@ -12,7 +12,10 @@ use super::{cluster_image_policy, import, verdicts};
 use crate::project::Project;
 
 fn run(project: &Project, registry: &Registry, command: &str, tag: &str) -> Run {
-    project.run(&format!("{command} --image r.test/web:{tag} --mirror r.test={}", registry.host()))
+    project.run(&format!(
+        "{command} --image r.test/web:{tag} --mirror r.test={}",
+        registry.host()
+    ))
 }
 
 fn kyverno(entry: &Value) -> String {
@@ -27,12 +30,26 @@ fn an_imported_key_approves_what_it_signed_and_nothing_else() {
     let (project, registry, key) = (Project::new(), Registry::start(), Key::generate());
     let signed = registry.push_signed("web", "signed", &key, Format::Legacy);
     let strange = registry.push_signed("web", "strange", &Key::generate(), Format::Legacy);
-    import(&project, &cluster_image_policy(&format!("key: {{data: {}}}", json!(key.public_pem()))))
-        .exits(0);
-    run(&project, &registry, "verify", "strange").exits(1).says("ours");
-    run(&project, &registry, "approve --signing-key keys/gate.key", "signed").exits(0);
+    import(
+        &project,
+        &cluster_image_policy(&format!("key: {{data: {}}}", json!(key.public_pem()))),
+    )
+    .exits(0);
+    run(&project, &registry, "verify", "strange")
+        .exits(1)
+        .says("ours");
+    run(
+        &project,
+        &registry,
+        "approve --signing-key keys/gate.key",
+        "signed",
+    )
+    .exits(0);
     let images = format!("r.test/web@{signed} r.test/web@{strange} r.test/web:signed nginx@D");
-    assert_eq!(verdicts(&project, "shop", &images), ["admit", "deny", "deny", "deny"]);
+    assert_eq!(
+        verdicts(&project, "shop", &images),
+        ["admit", "deny", "deny", "deny"]
+    );
 }
 
 #[test]
@@ -41,17 +58,34 @@ fn a_key_in_a_kms_is_given_by_its_uri() {
     registry.push_signed("web", "signed", &key, Format::Bundle);
     registry.push_signed("web", "strange", &Key::generate(), Format::Bundle);
     project
-        .write("old.yaml", cluster_image_policy("key: {kms: 'awskms:///k?v=1'}"))
+        .write(
+            "old.yaml",
+            cluster_image_policy("key: {kms: 'awskms:///k?v=1'}"),
+        )
         .new_key("keys/gate");
-    project.write("kms.pub", key.public_pem()).write("kms.key", key.private_pem());
+    project
+        .write("kms.pub", key.public_pem())
+        .write("kms.key", key.private_pem());
     let import = |key: &str| project.run(&format!("import old.yaml --key {key}"));
-    project.write("preclear.yaml", import("awskms:///k?v=1=kms.pub").exits(0).stdout);
+    project.write(
+        "preclear.yaml",
+        import("awskms:///k?v=1=kms.pub").exits(0).stdout,
+    );
     run(&project, &registry, "verify", "signed").exits(0);
-    run(&project, &registry, "verify", "strange").exits(1).says("ours");
+    run(&project, &registry, "verify", "strange")
+        .exits(1)
+        .says("ours");
 
-    import("awskms:///k?v=1=kms.key").exits(2).says("not a public key").never_says("BEGIN");
-    import("awskms:///other=kms.pub").exits(2).says("no policy in the input names");
-    import("awskms:///k?v=1=gone.pub").exits(2).says("cannot read");
+    import("awskms:///k?v=1=kms.key")
+        .exits(2)
+        .says("not a public key")
+        .never_says("BEGIN");
+    import("awskms:///other=kms.pub")
+        .exits(2)
+        .says("no policy in the input names");
+    import("awskms:///k?v=1=gone.pub")
+        .exits(2)
+        .says("cannot read");
     import("kms.pub").exits(2).says("write the key's URI");
 }
 
@@ -60,17 +94,23 @@ fn the_commented_rule_works_once_its_key_is_saved() {
     let (project, registry, key) = (Project::new(), Registry::start(), Key::generate());
     registry.push_signed("web", "signed", &key, Format::Bundle);
     registry.push_image("web", "bare");
-    let printed = import(&project, &cluster_image_policy("{name: kms, key: {kms: 'awskms:///k'}}"))
-        .exits(1)
-        .stdout;
+    let printed = import(
+        &project,
+        &cluster_image_policy("{name: kms, key: {kms: 'awskms:///k'}}"),
+    )
+    .exits(1)
+    .stdout;
     run(&project, &registry, "verify", "signed").exits(1);
 
     let mut is_draft = false;
-    let edited = printed.lines().filter(|line| !line.contains("admit: never")).map(|line| {
-        is_draft = (is_draft || line.contains("# signers:") || line.contains("# signedBy:"))
-            && line.contains('#');
-        line.replacen("# ", "", usize::from(is_draft)) + "\n"
-    });
+    let edited = printed
+        .lines()
+        .filter(|line| !line.contains("admit: never"))
+        .map(|line| {
+            is_draft = (is_draft || line.contains("# signers:") || line.contains("# signedBy:"))
+                && line.contains('#');
+            line.replacen("# ", "", usize::from(is_draft)) + "\n"
+        });
     project
         .write("preclear.yaml", edited.collect::<String>())
         .write("keys/kms.pub", key.public_pem());
@@ -83,7 +123,11 @@ fn kyverno_conditions_and_its_demand_for_a_log_entry_are_verified() {
     let (project, registry, key) = (Project::new(), Registry::start(), Key::generate());
     let scan = "https://r.test/scan";
     let (now, old) = (jiff::Timestamp::now().to_string(), "2020-01-01T00:00:00Z");
-    for (tag, critical, end) in [("clean", 0, now.as_str()), ("holed", 1, &now), ("old", 0, old)] {
+    for (tag, critical, end) in [
+        ("clean", 0, now.as_str()),
+        ("holed", 1, &now),
+        ("old", 0, old),
+    ] {
         let digest = registry.push_image("web", tag);
         let predicate = json!({"critical": critical, "end": end, "scanner": "trivy-1"});
         registry.attach(
@@ -107,10 +151,16 @@ fn kyverno_conditions_and_its_demand_for_a_log_entry_are_verified() {
     };
     import(&project, &policy(json!({"ignoreTlog": true}))).exits(0);
     run(&project, &registry, "verify", "clean").exits(0);
-    run(&project, &registry, "verify", "holed").exits(1).says("where");
-    run(&project, &registry, "verify", "old").exits(1).says("maxAge");
+    run(&project, &registry, "verify", "holed")
+        .exits(1)
+        .says("where");
+    run(&project, &registry, "verify", "old")
+        .exits(1)
+        .says("maxAge");
     import(&project, &policy(Value::Null)).exits(0);
-    run(&project, &registry, "verify", "clean").exits(1).says("log");
+    run(&project, &registry, "verify", "clean")
+        .exits(1)
+        .says("log");
 }
 
 /// An instance's keys as a TrustRoot holds them: PEM inside base64.
@@ -123,11 +173,19 @@ fn trust_root(instance: &Instance) -> Value {
         )
     };
     let each = |name: &str, convert: &dyn Fn(&Value) -> Value| {
-        root[name].as_array().unwrap().iter().map(convert).collect::<Value>()
+        root[name]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(convert)
+            .collect::<Value>()
     };
     let log = |log: &Value| json!({"baseURL": log["baseUrl"], "publicKey": BASE64_STANDARD.encode(pem("PUBLIC KEY", &log["publicKey"]))});
     let authority = |authority: &Value| {
-        let chain = authority["certChain"]["certificates"].as_array().unwrap().iter();
+        let chain = authority["certChain"]["certificates"]
+            .as_array()
+            .unwrap()
+            .iter();
         json!({"uri": authority["uri"], "certChain": BASE64_STANDARD.encode(chain.map(|it| pem("CERTIFICATE", it)).collect::<String>())})
     };
     let keys = json!({
@@ -141,9 +199,10 @@ fn trust_root(instance: &Instance) -> Value {
 
 #[test]
 fn a_trust_root_with_its_own_keys_verifies_only_its_own_instance() {
-    for (instance, witness) in
-        [(Instance::with_logs(), "ctlog"), (Instance::without_logs(), "rfc3161timestamp")]
-    {
+    for (instance, witness) in [
+        (Instance::with_logs(), "ctlog"),
+        (Instance::without_logs(), "rfc3161timestamp"),
+    ] {
         let (project, registry, foreign) =
             (Project::new(), Registry::start(), Instance::with_logs());
         for (tag, instance, subject) in [
@@ -167,7 +226,14 @@ fn a_trust_root_with_its_own_keys_verifies_only_its_own_instance() {
         ));
         import(&project, &format!("{policy}---\n{}", trust_root(&instance))).exits(0);
         run(&project, &registry, "verify", "good").exits(0);
-        run(&project, &registry, "verify", "stranger").exits(1).says("git.test/other");
-        assert_ne!(run(&project, &registry, "verify", "foreign").says("trust").code, Some(0));
+        run(&project, &registry, "verify", "stranger")
+            .exits(1)
+            .says("git.test/other");
+        assert_ne!(
+            run(&project, &registry, "verify", "foreign")
+                .says("trust")
+                .code,
+            Some(0)
+        );
     }
 }

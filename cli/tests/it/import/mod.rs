@@ -40,8 +40,12 @@ fn cluster_image_policy(authority: &str) -> String {
 
 /// Saves the import as the project's policy, beside a key that can sign off a lock.
 fn import(project: &Project, source: &str) -> Run {
-    let run = project.write("source.yaml", source).run("import source.yaml");
-    project.write("preclear.yaml", &run.stdout).new_key("keys/gate");
+    let run = project
+        .write("source.yaml", source)
+        .run("import source.yaml");
+    project
+        .write("preclear.yaml", &run.stdout)
+        .new_key("keys/gate");
     run
 }
 
@@ -52,32 +56,56 @@ fn verdicts(project: &Project, namespace: &str, images: &str) -> Vec<String> {
             [json!({"name": "c", "image": image.replace("@D", &format!("@{DIGEST}"))})];
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": containers}}).to_string()
     };
-    project.write("pods.json", images.split_whitespace().map(pod).collect::<String>());
+    project.write(
+        "pods.json",
+        images.split_whitespace().map(pod).collect::<String>(),
+    );
     let run = project.run(&format!(
         "check pods.json --format json -n {namespace} --namespace-labels {OPTED_IN}"
     ));
     let results = run.json()["results"].as_array().unwrap().clone();
-    results.iter().map(|result| result["verdict"].as_str().unwrap().into()).collect()
+    results
+        .iter()
+        .map(|result| result["verdict"].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
 fn a_folder_of_rules_about_names_is_enforced_with_no_lock_and_no_key() {
     let project = Project::new();
-    project.write("old/a.yaml", ALLOWED_REPOS).write("old/b.yaml", NO_LATEST);
-    let run = project.run("import old").exits(0).says("Wrote 2 policies").never_says("gate");
+    project
+        .write("old/a.yaml", ALLOWED_REPOS)
+        .write("old/b.yaml", NO_LATEST);
+    let run = project
+        .run("import old")
+        .exits(0)
+        .says("Wrote 2 policies")
+        .never_says("gate");
     project.write("preclear.yaml", run.stdout);
     let images = "r.test/acme/web:1 r.test/acme/web r.test/other/web:1";
-    assert_eq!(verdicts(&project, "kube-system", images), ["admit", "deny", "deny"]);
-    assert_eq!(verdicts(&project, "sandbox", images), ["admit", "deny", "admit"]);
+    assert_eq!(
+        verdicts(&project, "kube-system", images),
+        ["admit", "deny", "deny"]
+    );
+    assert_eq!(
+        verdicts(&project, "sandbox", images),
+        ["admit", "deny", "admit"]
+    );
     project.run("compile -o out").exits(0);
 }
 
 #[test]
 fn what_cannot_be_carried_over_exits_1_and_refuses() {
     let project = Project::new();
-    project.write("old.yaml", cluster_image_policy("key: {kms: 'awskms:///k'}"));
-    let run =
-        project.run("import old.yaml").exits(1).says("old.yaml:7:11").says("cosign public-key");
+    project.write(
+        "old.yaml",
+        cluster_image_policy("key: {kms: 'awskms:///k'}"),
+    );
+    let run = project
+        .run("import old.yaml")
+        .exits(1)
+        .says("old.yaml:7:11")
+        .says("cosign public-key");
     project.write("preclear.yaml", run.stdout);
     assert_eq!(verdicts(&project, "shop", "r.test/web@D"), ["deny"]);
 }
@@ -95,8 +123,14 @@ fn standard_input_gives_json_with_the_policy_and_its_notes() {
     let report = run("json").exits(1).json();
     assert_eq!(report["policy"], run("text").stdout);
     let notes = report["notes"].as_array().unwrap();
-    let note = notes.iter().find(|note| note["kind"] == "unsupported").unwrap();
-    assert_eq!((&note["file"], &note["line"]), (&json!("<stdin>"), &json!(7)));
+    let note = notes
+        .iter()
+        .find(|note| note["kind"] == "unsupported")
+        .unwrap();
+    assert_eq!(
+        (&note["file"], &note["line"]),
+        (&json!("<stdin>"), &json!(7))
+    );
 }
 
 #[test]
@@ -111,7 +145,14 @@ fn input_that_is_no_policy_prints_nothing_and_exits_2() {
         ("ok.yaml cut.yaml", "cut.yaml:"),
         ("gone.yaml", "cannot read"),
     ] {
-        assert_eq!(project.run(&format!("import {inputs}")).exits(2).says(said).stdout, "");
+        assert_eq!(
+            project
+                .run(&format!("import {inputs}"))
+                .exits(2)
+                .says(said)
+                .stdout,
+            ""
+        );
     }
 }
 
@@ -123,8 +164,14 @@ fn the_approver_is_a_public_key_that_need_not_exist_yet() {
         "old.yaml",
         cluster_image_policy(&format!("key: {{data: {}}}", json!(key.public_pem()))),
     );
-    project.run("import old.yaml").exits(0).says("key: keys/gate.pub").says("Make one with");
-    project.write("ci.pub", key.public_pem()).write("ci.key", key.private_pem());
+    project
+        .run("import old.yaml")
+        .exits(0)
+        .says("key: keys/gate.pub")
+        .says("Make one with");
+    project
+        .write("ci.pub", key.public_pem())
+        .write("ci.key", key.private_pem());
     project
         .run("import old.yaml --approver ci.pub")
         .exits(0)

@@ -44,11 +44,16 @@ const CASES: [Case; 23] = [
 
 /// Enforces the saved policy, with an approval for each of these images that has `@D`.
 fn enforce(project: &Project, admitted: &str) {
-    project.write("preclear.yaml", project.read("preclear.yaml").replace("  mode: audit\n", ""));
+    project.write(
+        "preclear.yaml",
+        project.read("preclear.yaml").replace("  mode: audit\n", ""),
+    );
     let gate = Key::generate();
     project.write("keys/gate.pub", gate.public_pem());
     let policy = lock::read_policy(&project.path("preclear.yaml"));
-    let approved = admitted.split_whitespace().filter_map(|it| it.strip_suffix("@D"));
+    let approved = admitted
+        .split_whitespace()
+        .filter_map(|it| it.strip_suffix("@D"));
     if policy.needs_approvals() {
         let entries = lock::entries(&policy, approved.map(|name| format!("{name}@{DIGEST}")));
         lock::write(&project.path("preclear.lock"), &entries, &gate);
@@ -57,24 +62,41 @@ fn enforce(project: &Project, admitted: &str) {
 
 #[test]
 fn each_imports_or_names_exactly_what_it_cannot() {
-    let Some(folder) = shared_data("peer-policies") else { return };
-    let tools = fs::read_dir(&folder).unwrap().map(|tool| tool.unwrap().path());
-    assert_eq!(tools.flat_map(|tool| fs::read_dir(tool).unwrap()).count(), CASES.len());
+    let Some(folder) = shared_data("peer-policies") else {
+        return;
+    };
+    let tools = fs::read_dir(&folder)
+        .unwrap()
+        .map(|tool| tool.unwrap().path());
+    assert_eq!(
+        tools.flat_map(|tool| fs::read_dir(tool).unwrap()).count(),
+        CASES.len()
+    );
 
     for (name, lines, admitted, refused) in CASES {
         let (project, file) = (Project::new(), folder.join(format!("{name}.yaml")));
-        let run = Run::of(project.command().args(["import", "--format", "json"]).arg(file));
+        let run = Run::of(
+            project
+                .command()
+                .args(["import", "--format", "json"])
+                .arg(file),
+        );
         let report = run.exits(i32::from(!lines.is_empty())).json();
         let notes = report["notes"].as_array().unwrap().iter();
         let unsupported =
             notes.filter(|note| note["kind"] == "unsupported" && note["help"].is_string());
         assert_eq!(
-            unsupported.map(|note| note["line"].as_u64().unwrap()).collect::<Vec<_>>(),
+            unsupported
+                .map(|note| note["line"].as_u64().unwrap())
+                .collect::<Vec<_>>(),
             lines,
             "{name}"
         );
 
-        enforce(project.write("preclear.yaml", report["policy"].as_str().unwrap()), admitted);
+        enforce(
+            project.write("preclear.yaml", report["policy"].as_str().unwrap()),
+            admitted,
+        );
         let wanted = admitted
             .split_whitespace()
             .map(|_| "admit")

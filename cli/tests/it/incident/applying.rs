@@ -12,10 +12,16 @@ use crate::project::Project;
 /// Runs `apply` with a kubectl that is this script, and gives the arguments of each call too.
 fn apply_with(project: &Project, script: &str) -> (Run, String) {
     project
-        .write("bin/kubectl", format!("#!/bin/sh\necho \"$*\" >> calls\n{script}\n"))
+        .write(
+            "bin/kubectl",
+            format!("#!/bin/sh\necho \"$*\" >> calls\n{script}\n"),
+        )
         .write("calls", "");
-    std::fs::set_permissions(project.path("bin/kubectl"), PermissionsExt::from_mode(0o755))
-        .unwrap();
+    std::fs::set_permissions(
+        project.path("bin/kubectl"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     let mut command = project.command();
     command.env("PATH", project.path("bin")).args([
         "apply",
@@ -44,7 +50,10 @@ fn a_kubectl_that_fails_or_prints_no_list_is_exit_3_and_nothing_is_deleted() {
         ),
     ] {
         let (run, calls) = apply_with(&project, &script);
-        assert_eq!(run.exits(3).says(cause).json()["errors"][0]["code"], "tool-failed");
+        assert_eq!(
+            run.exits(3).says(cause).json()["errors"][0]["code"],
+            "tool-failed"
+        );
         assert!(
             calls
                 .lines()
@@ -52,8 +61,12 @@ fn a_kubectl_that_fails_or_prints_no_list_is_exit_3_and_nothing_is_deleted() {
             "{calls}"
         );
     }
-    let without_kubectl =
-        Run::of(project.command().env("PATH", project.path("out")).args(["apply", "out"]));
+    let without_kubectl = Run::of(
+        project
+            .command()
+            .env("PATH", project.path("out"))
+            .args(["apply", "out"]),
+    );
     without_kubectl.exits(3).says("kubectl is not installed");
 }
 
@@ -69,7 +82,10 @@ fn a_folder_that_is_not_whole_never_reaches_the_cluster() {
     let whole = project.read(SHARD);
     project.write(SHARD, whole.split("---\n").next().unwrap());
     refuses("only a part of preclear-test.2-of-2.yaml");
-    project.write(SHARD, super::conflict(&whole, &whole.replace("test", "other")));
+    project.write(
+        SHARD,
+        super::conflict(&whole, &whole.replace("test", "other")),
+    );
     refuses("merge conflict");
     std::fs::remove_file(project.path(SHARD)).unwrap();
     refuses("has no preclear-test.2-of-2.yaml");

@@ -29,7 +29,10 @@ fn an_exception_has_its_namespace_and_end_and_only_a_later_end_adds_another() {
 
     for same in ["4h", &until.to_string()] {
         let again = project.run(&format!("{command} {same}")).exits(0).json();
-        assert_eq!((&again["until"], &again["findings"]), (&first["until"], &json!([])));
+        assert_eq!(
+            (&again["until"], &again["findings"]),
+            (&first["until"], &json!([]))
+        );
         assert_eq!(exceptions(), json!([written]));
     }
     project.run(&format!("{command} 8h")).exits(0);
@@ -51,14 +54,23 @@ fn a_broken_lock_gives_the_same_folder_and_both_sets_of_a_shard_change_get_the_e
 
     let folder = files(&broken, "out");
     assert_eq!(folder, files(&sound, "out"));
-    assert_eq!(folder.values().filter(|text| text.contains("busybox")).count(), 3);
+    assert_eq!(
+        folder
+            .values()
+            .filter(|text| text.contains("busybox"))
+            .count(),
+        3
+    );
 }
 
 #[test]
 fn other_edits_that_an_exception_brings_along_are_announced() {
     let project = compiled(OURS, "");
     project.spec(&format!("unmatched: allow\n{OURS}"));
-    project.run("except busybox --until 1h --reason r -o out").exits(0).says("read `git diff`");
+    project
+        .run("except busybox --until 1h --reason r -o out")
+        .exits(0)
+        .says("read `git diff`");
 }
 
 #[test]
@@ -70,16 +82,26 @@ fn an_exception_that_would_be_too_wide_or_useless_is_refused() {
     let except = |arguments: &str| project.run(&format!("except --reason r -o out {arguments}"));
 
     for image in ["r.test/web:fix", "r.test/web", "**"] {
-        except(&format!("{image} --until 1h")).exits(2).says("with --namespace");
+        except(&format!("{image} --until 1h"))
+            .exits(2)
+            .says("with --namespace");
     }
     except(&format!("{} -n shop --until 1h", at("r.test/web", 1)))
         .exits(1)
         .says("no exception beats a revocation");
-    except("busybox --until 2020-01-01").exits(2).says("has passed");
-    except("busybox --until soon").exits(2).says("neither a time nor a length");
-    except("busybox --until 1000000w").exits(2).says("too far off");
+    except("busybox --until 2020-01-01")
+        .exits(2)
+        .says("has passed");
+    except("busybox --until soon")
+        .exits(2)
+        .says("neither a time nor a length");
+    except("busybox --until 1000000w")
+        .exits(2)
+        .says("too far off");
     assert_eq!(project.read(POLICY), before);
 
     except("r.test/web:fix -n other --until 1h").exits(0);
-    except("busybox --until 1h").exits(0).says("every image of docker.io/library/busybox");
+    except("busybox --until 1h")
+        .exits(0)
+        .says("every image of docker.io/library/busybox");
 }

@@ -16,17 +16,24 @@ use crate::project::{MUTATE, Project, policy_text};
 fn apply(cluster: &Cluster, project: &Project, arguments: &str) -> Run {
     let kubectl = tool(Set::Current, "kubectl").unwrap();
     let mut command = project.command();
-    command.env("PATH", kubectl.parent().unwrap()).env("KUBECONFIG", cluster.kubeconfig());
+    command
+        .env("PATH", kubectl.parent().unwrap())
+        .env("KUBECONFIG", cluster.kubeconfig());
     Run::of(
-        command.args(["apply", "--context", "test", "--format", "json"]).args(arguments.split(' ')),
+        command
+            .args(["apply", "--context", "test", "--format", "json"])
+            .args(arguments.split(' ')),
     )
 }
 
 fn bindings(cluster: &Cluster) -> Vec<String> {
-    let list =
-        cluster.api.get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings");
+    let list = cluster
+        .api
+        .get("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings");
     let items = list["items"].as_array().unwrap().iter();
-    items.map(|item| item["metadata"]["name"].as_str().unwrap().into()).collect()
+    items
+        .map(|item| item["metadata"]["name"].as_str().unwrap().into())
+        .collect()
 }
 
 /// The most of these approvals that one client-side object holds.
@@ -34,17 +41,24 @@ fn most_that_fit(project: &Locked, images: &[String]) -> usize {
     let policy = lock::read_policy(&project.path(POLICY));
     let counts = Vec::from_iter(700..images.len());
     let fitting = counts.partition_point(|count| {
-        let approvals =
-            Approvals::new(&policy, [("lock", &lock::entries(&policy, &images[..*count]))]);
+        let approvals = Approvals::new(
+            &policy,
+            [("lock", &lock::entries(&policy, &images[..*count]))],
+        );
         preclear_compiler::compile(&policy, &approvals, &Default::default()).is_ok()
     });
-    assert!((1..counts.len()).contains(&fitting), "the limit is outside this range");
+    assert!(
+        (1..counts.len()).contains(&fitting),
+        "the limit is outside this range"
+    );
     counts[fitting - 1]
 }
 
 #[test]
 fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_key() {
-    let Some(cluster) = Cluster::start(Set::Oldest) else { return };
+    let Some(cluster) = Cluster::start(Set::Oldest) else {
+        return;
+    };
     let project = Locked::new(OURS, NO_IMAGES);
     // Long names fill an object with few approvals, which keeps this quick.
     let mut images = Vec::from_iter((0..956).map(|n| at(&format!("r.test/{n:0200}"), n)));
@@ -63,21 +77,36 @@ fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_
         "revoke {} --reason CVE-2026-12345,-a-backdoor-in-the-base-image -o out",
         revoked.join(" ")
     );
-    project.run(&revoke).exits(0).says("cannot be trusted").says("ends 1 approval");
+    project
+        .run(&revoke)
+        .exits(0)
+        .says("cannot be trusted")
+        .says("ends 1 approval");
     let fixes = Vec::from_iter((0..5).map(|n| at(&format!("r.test/fix-{n}"), 20_000 + n)));
-    for fix in fixes[1..].iter().map(String::as_str).chain(["r.test/fix-0"]) {
-        project.run(&format!("except {fix} -n default --until 4h --reason down -o out")).exits(0);
+    for fix in fixes[1..]
+        .iter()
+        .map(String::as_str)
+        .chain(["r.test/fix-0"])
+    {
+        project
+            .run(&format!(
+                "except {fix} -n default --until 4h --reason down -o out"
+            ))
+            .exits(0);
     }
     apply(&cluster, &project, "out").exits(0);
 
     let api = &cluster.api;
     // The gate may be the first to refuse it, as not approved. Under an exception it cannot be.
-    api.dry_run(&pod("default", &images[..1])).refused(digest(0).as_str());
+    api.dry_run(&pod("default", &images[..1]))
+        .refused(digest(0).as_str());
     api.dry_run(&pod("default", &[at("r.test/fix-0", 10_018)]))
         .refused("is revoked (CVE-2026-12345");
     api.dry_run(&pod("default", &fixes)).admitted();
-    api.dry_run(&pod("kube-public", &fixes)).refused("is not approved");
-    api.dry_run(&pod("default", &[at("r.test/other-app-1", 1)])).refused("is not approved");
+    api.dry_run(&pod("kube-public", &fixes))
+        .refused("is not approved");
+    api.dry_run(&pod("default", &[at("r.test/other-app-1", 1)]))
+        .refused("is not approved");
     for standing in images[1..].chunks(100) {
         api.dry_run(&pod("default", standing)).admitted();
     }
@@ -85,7 +114,9 @@ fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_
 
 #[test]
 fn the_incident_page_and_apply_do_what_they_promise() {
-    let Some(cluster) = Cluster::start(Set::Current) else { return };
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     follow_the_incident_page(&cluster);
     change_the_shards_of_a_policy_that_covers_no_namespace_yet(&cluster);
 }
@@ -99,12 +130,18 @@ fn follow_the_incident_page(cluster: &Cluster) {
     let project = &shell.project;
     let gate = project.new_key("gate");
     let scope = "namespaces: {exclude: [later]}\n";
-    project.write(POLICY, policy_text("production", &format!("{GATE}{scope}{OURS}")));
+    project.write(
+        POLICY,
+        policy_text("production", &format!("{GATE}{scope}{OURS}")),
+    );
     let entries = lock::entries(&lock::read_policy(&project.path(POLICY)), [&bad, &good]);
     lock::write(&project.path("preclear.lock"), &entries, &gate);
     api.namespace("shop", json!({}));
-    api.create(&workload("Deployment", "shop", "web", pod_spec(&[&bad]))).admitted();
-    let running = api.create(&workload("Pod", "shop", "running", pod_spec(&[&good]))).admitted();
+    api.create(&workload("Deployment", "shop", "web", pod_spec(&[&bad])))
+        .admitted();
+    let running = api
+        .create(&workload("Pod", "shop", "running", pod_spec(&[&good])))
+        .admitted();
     let script =
         "preclear compile -o cluster/policy; cp -r cluster/policy stale; kubectl apply -k stale
         git init -b main; git add .; git commit -m First";
@@ -113,26 +150,34 @@ fn follow_the_incident_page(cluster: &Cluster) {
     let mut page = Page::new(&shell, ".", &guide);
 
     page.step("preclear revoke").exits(0).says("is in force");
-    api.dry_run(&pod("shop", &[&bad])).refused("is revoked (CVE-2026-1234)");
+    api.dry_run(&pod("shop", &[&bad]))
+        .refused("is revoked (CVE-2026-1234)");
     page.step("preclear audit").exits(1).says("revoked");
-    let stale = apply(cluster, project, "stale").exits(1).says(digest(1).as_str());
+    let stale = apply(cluster, project, "stale")
+        .exits(1)
+        .says(digest(1).as_str());
     assert_eq!(stale.json()["errors"][0]["code"], "revocation-lifted");
 
-    api.dry_run(&pod("shop", &[&fix])).refused("is not approved");
+    api.dry_run(&pod("shop", &[&fix]))
+        .refused("is not approved");
     page.step("preclear except").exits(0);
     api.dry_run(&pod("shop", &[&fix])).admitted();
-    api.dry_run(&pod("default", &[&fix])).refused("is not approved");
+    api.dry_run(&pod("default", &[&fix]))
+        .refused("is not approved");
 
     let debug = json!({"spec": {"ephemeralContainers": [{"name": "debug", "image": "busybox"}]}});
-    api.patch(&running, "/ephemeralcontainers", &debug).refused("matches no rule");
+    api.patch(&running, "/ephemeralcontainers", &debug)
+        .refused("matches no rule");
     page.step("--ephemeral-only").exits(0);
-    api.patch(&running, "/ephemeralcontainers", &debug).admitted();
+    api.patch(&running, "/ephemeralcontainers", &debug)
+        .admitted();
     let other = pod("shop", &["busybox"]);
     api.dry_run(&other).refused("matches no rule");
 
     page.step("kubectl patch").exits(0);
-    let warned =
-        eventually("warn mode", || Some(api.dry_run(&other)).filter(|answer| answer.is_admitted()));
+    let warned = eventually("warn mode", || {
+        Some(api.dry_run(&other)).filter(|answer| answer.is_admitted())
+    });
     assert!(warned.warnings.concat().contains("matches no rule"));
     page.step("preclear apply").exits(0);
     api.dry_run(&other).refused("matches no rule");
@@ -142,7 +187,10 @@ fn follow_the_incident_page(cluster: &Cluster) {
     let selector =
         json!({"spec": {"matchResources": {"objectSelector": {"matchLabels": {"no": "pod"}}}}});
     cluster
-        .kubectl(project.root(), &format!("patch {binding} --type merge -p {selector}"))
+        .kubectl(
+            project.root(),
+            &format!("patch {binding} --type merge -p {selector}"),
+        )
         .exits(0);
     apply(cluster, project, "cluster/policy")
         .exits(3)
@@ -153,24 +201,42 @@ fn follow_the_incident_page(cluster: &Cluster) {
 fn change_the_shards_of_a_policy_that_covers_no_namespace_yet(cluster: &Cluster) {
     let spec = format!("namespaces: {{selector: {{matchLabels: {{team: later}}}}}}\n{OURS}");
     let revocation = format!("revoked: [{{digest: '{}'}}]\n", digest(1));
-    let project =
-        compiled(&format!("mode: audit\n{revocation}{spec}"), &format!("{MUTATE} --server-side"));
+    let project = compiled(
+        &format!("mode: audit\n{revocation}{spec}"),
+        &format!("{MUTATE} --server-side"),
+    );
     let first = apply(cluster, &project, "out").exits(0).json();
-    assert_eq!((&first["deleted"], &first["others"]), (&json!([]), &json!(["production"])));
+    assert_eq!(
+        (&first["deleted"], &first["others"]),
+        (&json!([]), &json!(["production"]))
+    );
 
-    project.set(&format!("mode: warn\nshards: 2\n{spec}"), &[at("r.test/web", 1)]);
+    project.set(
+        &format!("mode: warn\nshards: 2\n{spec}"),
+        &[at("r.test/web", 1)],
+    );
     project.run("compile -o out --server-side").exits(0);
-    let second = apply(cluster, &project, "out --lift-revocations").exits(0).json();
+    let second = apply(cluster, &project, "out --lift-revocations")
+        .exits(0)
+        .json();
     assert_eq!(second["lifted"], json!({"test": [digest(1)]}));
     assert_eq!(second["deleted"].as_array().unwrap().len(), 4, "{second}");
     assert_eq!(
         bindings(cluster),
-        ["preclear-production.1-of-1", "preclear-test.1-of-2", "preclear-test.2-of-2"]
+        [
+            "preclear-production.1-of-1",
+            "preclear-test.1-of-2",
+            "preclear-test.2-of-2"
+        ]
     );
 
     cluster.api.namespace("later", json!({"team": "later"}));
-    let warnings =
-        |number| cluster.api.dry_run(&pod("later", &[at("r.test/web", number)])).warnings;
+    let warnings = |number| {
+        cluster
+            .api
+            .dry_run(&pod("later", &[at("r.test/web", number)]))
+            .warnings
+    };
     assert_eq!(warnings(1), [""; 0]);
     assert!(warnings(2).concat().contains("is not approved"));
 }

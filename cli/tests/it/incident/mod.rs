@@ -22,12 +22,17 @@ fn compiled(spec: &str, flags: &str) -> Locked {
 fn files(project: &Project, folder: &str) -> BTreeMap<String, String> {
     let names = std::fs::read_dir(project.path(folder)).unwrap();
     let names = names.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    names.map(|name| (name.clone(), project.read(&format!("{folder}/{name}")))).collect()
+    names
+        .map(|name| (name.clone(), project.read(&format!("{folder}/{name}"))))
+        .collect()
 }
 
 /// What Git leaves of a file that two branches changed throughout.
 fn conflict(head: &str, incoming: &str) -> String {
-    let same = head.lines().zip(incoming.lines()).take_while(|(a, b)| a == b);
+    let same = head
+        .lines()
+        .zip(incoming.lines())
+        .take_while(|(a, b)| a == b);
     let start = same.map(|(line, _)| line.len() + 1).sum();
     let (both, head, incoming) = (&head[..start], &head[start..], &incoming[start..]);
     format!("{both}<<<<<<< HEAD\n{head}=======\n{incoming}>>>>>>> release\n")
@@ -35,5 +40,8 @@ fn conflict(head: &str, incoming: &str) -> String {
 
 fn break_the_lock(project: &Project) {
     let lock = project.read("preclear.lock");
-    project.write("preclear.lock", conflict(&lock, &lock.replace("r.test/", "r.test/other-")));
+    project.write(
+        "preclear.lock",
+        conflict(&lock, &lock.replace("r.test/", "r.test/other-")),
+    );
 }

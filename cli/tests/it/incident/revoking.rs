@@ -11,7 +11,10 @@ use crate::locked::{Locked, OURS, at, digest};
 use crate::project::{MUTATE, Project, documents};
 
 fn revoke(project: &Project, number: usize) -> Run {
-    project.run(&format!("revoke {} --reason CVE-1 -o out --format json", digest(number)))
+    project.run(&format!(
+        "revoke {} --reason CVE-1 -o out --format json",
+        digest(number)
+    ))
 }
 
 fn revoked(project: &Project, file: &str) -> Value {
@@ -20,23 +23,37 @@ fn revoked(project: &Project, file: &str) -> Value {
 
 fn codes(run: &Run) -> Vec<String> {
     let findings = run.json()["findings"].as_array().unwrap().clone();
-    findings.iter().map(|finding| finding["code"].as_str().unwrap().into()).collect()
+    findings
+        .iter()
+        .map(|finding| finding["code"].as_str().unwrap().into())
+        .collect()
 }
 
 #[test]
 fn the_folder_is_what_compile_would_write_with_its_flags_and_a_second_run_changes_nothing() {
-    for (spec, flags) in [("", ""), ("shards: 3\n", &format!("{MUTATE} --server-side"))] {
+    for (spec, flags) in [
+        ("", ""),
+        ("shards: 3\n", &format!("{MUTATE} --server-side")),
+    ] {
         let project = compiled(&format!("{spec}{OURS}"), flags);
         let run = revoke(&project, 2).exits(0);
         let affected = json!({"policy": "test", "repository": "r.test/web", "digest": digest(2), "tags": ["v2"], "via": []});
         assert_eq!(run.json()["affected"], json!([affected]));
         assert_eq!((&run.json()["version"], codes(&run).len()), (&json!(1), 0));
-        assert_eq!(revoked(&project, POLICY), json!([{"digest": digest(2), "reason": "CVE-1"}]));
-        project.run(&format!("compile -o out --check {flags}")).exits(0);
+        assert_eq!(
+            revoked(&project, POLICY),
+            json!([{"digest": digest(2), "reason": "CVE-1"}])
+        );
+        project
+            .run(&format!("compile -o out --check {flags}"))
+            .exits(0);
 
         let again = revoke(&project, 2).exits(0).json();
         assert_eq!(again["policies"][0]["changed"], false);
-        assert_eq!((&again["outputs"][0]["changed"], &again["findings"]), (&json!([]), &json!([])));
+        assert_eq!(
+            (&again["outputs"][0]["changed"], &again["findings"]),
+            (&json!([]), &json!([]))
+        );
     }
 }
 
@@ -55,8 +72,9 @@ fn broken_approvals_or_keys_give_the_same_folder_as_sound_ones_and_a_warning() {
     for breakage in breakages {
         let project = compiled(OURS, "");
         breakage(&project);
-        let run =
-            revoke(&project, 2).exits(0).says("stay exactly those of the last compiled output");
+        let run = revoke(&project, 2)
+            .exits(0)
+            .says("stay exactly those of the last compiled output");
         assert_eq!(codes(&run), ["approvals-frozen"]);
         assert_eq!(files(&project, "out"), files(&sound, "out"));
     }
@@ -70,15 +88,26 @@ fn a_rule_that_was_never_compiled_stays_out_of_the_folder() {
     revoke(&project, 2).exits(0).says("an object of their own");
 
     let after = files(&project, "out");
-    assert_eq!(after["preclear-test.1-of-1.yaml"], before["preclear-test.1-of-1.yaml"]);
+    assert_eq!(
+        after["preclear-test.1-of-1.yaml"],
+        before["preclear-test.1-of-1.yaml"]
+    );
     assert!(after["preclear-test.revoked-1-of-1.yaml"].contains(digest(2).as_str()));
-    assert_eq!(after["kustomization.yaml"].matches("preclear-test.").count(), 2);
+    assert_eq!(
+        after["kustomization.yaml"]
+            .matches("preclear-test.")
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn a_conflict_in_the_folder_keeps_the_approvals_of_head_and_the_revocations_of_both_sides() {
     const GATE: &str = "out/preclear-test.1-of-1.yaml";
-    let other_revocation = format!("{OURS}revoked: [{{digest: '{}', reason: older}}]\n", digest(3));
+    let other_revocation = format!(
+        "{OURS}revoked: [{{digest: '{}', reason: older}}]\n",
+        digest(3)
+    );
     let incoming = Locked::new(&other_revocation, &[at("r.test/unreleased", 4)]);
     incoming.run("compile -o out").exits(0);
     let expected = compiled(&other_revocation, "");
@@ -97,10 +126,16 @@ fn with_a_child() -> Locked {
     let policy = lock::read_policy(&project.path(POLICY));
     let entries = lock::entries(&policy, [at("r.test/web:v1", 1), at("r.test/web:amd", 2)]);
     let linked = entries.entries().cloned().map(|mut entry| {
-        entry.via.extend((entry.digest == digest(2)).then(|| digest(1)));
+        entry
+            .via
+            .extend((entry.digest == digest(2)).then(|| digest(1)));
         entry
     });
-    lock::write(&project.path("preclear.lock"), &Lock::from_iter(linked), &project.gate);
+    lock::write(
+        &project.path("preclear.lock"),
+        &Lock::from_iter(linked),
+        &project.gate,
+    );
     project.run("compile -o out").exits(0);
     project
 }
@@ -114,13 +149,18 @@ fn an_index_takes_its_children_and_tags_with_it_even_when_the_lock_is_broken() {
     let entry = &revoked(&project, POLICY)[0];
     assert_eq!(entry["children"], json!([digest(2)]));
     assert_eq!(entry["tags"], json!(["r.test/web:amd", "r.test/web:v1"]));
-    assert_eq!(revoke(&project, 1).exits(0).json()["policies"][0]["changed"], false);
+    assert_eq!(
+        revoke(&project, 1).exits(0).json()["policies"][0]["changed"],
+        false
+    );
 }
 
 #[test]
 fn the_command_says_where_a_revocation_may_not_reach() {
     let project = with_a_child();
-    revoke(&project, 2).exits(0).says(&format!("{} is an approved index", at("r.test/web", 1)));
+    revoke(&project, 2)
+        .exits(0)
+        .says(&format!("{} is an approved index", at("r.test/web", 1)));
     assert_eq!(
         codes(&revoke(&project, 9).exits(0).says("no approval has")),
         ["revocation-incomplete"]
@@ -128,7 +168,10 @@ fn the_command_says_where_a_revocation_may_not_reach() {
 
     break_the_lock(&project);
     let without_output = project.run(&format!("revoke {} --reason r", at("r.test/web:v1", 1)));
-    without_output.exits(0).says("which children and tags").says("no compiled folder was updated");
+    without_output
+        .exits(0)
+        .says("which children and tags")
+        .says("no compiled folder was updated");
 }
 
 #[test]
@@ -143,22 +186,36 @@ fn every_policy_and_every_targets_folder_get_it_and_a_damaged_folder_holds_up_no
     };
     project.write(
         "targets.json",
-        ["out", "second", "both"].map(|name| target(name).to_string()).concat(),
+        ["out", "second", "both"]
+            .map(|name| target(name).to_string())
+            .concat(),
     );
     let sound = project.read("out/preclear-test.1-of-1.yaml");
     project.write("out/preclear-test.1-of-1.yaml", format!("{sound}\n[\n"));
 
     let command = format!("revoke -p . {} --reason r", digest(2));
-    project.run(&command).exits(2).says("lacks the change").says("second: r.test/api@");
-    project.run("compile -p second.yaml -o second --check").exits(0);
+    project
+        .run(&command)
+        .exits(2)
+        .says("lacks the change")
+        .says("second: r.test/api@");
+    project
+        .run("compile -p second.yaml -o second --check")
+        .exits(0);
     project.run("compile -p . -o both --check").exits(0);
     project.write("out/preclear-test.1-of-1.yaml", sound);
     project.run(&command).exits(0).says("preclear apply ./out");
     project.run("compile -o out --check").exits(0);
 
     // The files of a policy that is not given stay as they are.
-    project.run(&format!("revoke {} --reason r -o both", digest(3))).exits(0);
-    assert!(project.read("both/kustomization.yaml").contains("preclear-second."));
+    project
+        .run(&format!("revoke {} --reason r -o both", digest(3)))
+        .exits(0);
+    assert!(
+        project
+            .read("both/kustomization.yaml")
+            .contains("preclear-second.")
+    );
     assert_eq!(
         files(&project, "both")["preclear-second.1-of-1.yaml"],
         project.read("second/preclear-second.1-of-1.yaml")
@@ -170,18 +227,32 @@ fn the_file_keeps_its_comments_line_ends_and_encoding_and_the_reason_stays_text(
     let project = compiled(&format!("# Ours.\n{OURS}"), "");
     let before = project.read(POLICY).replace('\n', "\r\n");
     project.write(POLICY, Encoding::Utf16Le.encode(&before));
-    let arguments =
-        ["revoke", digest(2).as_str(), "-o", "out", "--reason", "a: 'b' #c\n- é"].map(String::from);
+    let arguments = [
+        "revoke",
+        digest(2).as_str(),
+        "-o",
+        "out",
+        "--reason",
+        "a: 'b' #c\n- é",
+    ]
+    .map(String::from);
     Run::of(project.command().args(arguments)).exits(0);
 
     let (after, encoding) =
         preclear_model::text::decode("", std::fs::read(project.path(POLICY)).unwrap()).unwrap();
     let added = after.text().strip_prefix(&before).unwrap();
     assert_eq!(
-        (encoding, added.matches("\r\n").count(), added.lines().count()),
+        (
+            encoding,
+            added.matches("\r\n").count(),
+            added.lines().count()
+        ),
         (Encoding::Utf16Le, 3, 3)
     );
-    assert_eq!(documents(after.text())[0]["spec"]["revoked"][0]["reason"], "a: 'b' #c - é");
+    assert_eq!(
+        documents(after.text())[0]["spec"]["revoked"][0]["reason"],
+        "a: 'b' #c - é"
+    );
 }
 
 #[test]
@@ -192,6 +263,9 @@ fn a_slip_in_the_arguments_changes_nothing() {
         .run(&format!("revoke {} --reason r -o typo", digest(1)))
         .exits(2)
         .says("holds no output");
-    project.run("revoke r.test/web:v1 --reason r -o out").exits(2).says("preclear explain");
+    project
+        .run("revoke r.test/web:v1 --reason r -o out")
+        .exits(2)
+        .says("preclear explain");
     assert_eq!(project.read(POLICY), before);
 }

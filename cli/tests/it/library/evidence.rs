@@ -28,7 +28,10 @@ impl Started {
         started.project.write("root.json", instance.trusted_root());
         started.project.write(
             "preclear.yaml",
-            policy.replace("      keyless:", "      trustRoot: root.json\n      keyless:"),
+            policy.replace(
+                "      keyless:",
+                "      trustRoot: root.json\n      keyless:",
+            ),
         );
         started
     }
@@ -44,8 +47,12 @@ impl Started {
         for format in FORMATS {
             let registry = Registry::start();
             let digest = registry.push_image("web", "v1");
-            evidence(&digest).iter().for_each(|it| registry.attach("web", &digest, it, format));
-            self.approve(&registry).exits(i32::from(reason != PASSES)).says(reason);
+            evidence(&digest)
+                .iter()
+                .for_each(|it| registry.attach("web", &digest, it, format));
+            self.approve(&registry)
+                .exits(i32::from(reason != PASSES))
+                .says(reason);
             let lock =
                 std::fs::read_to_string(self.project.path("preclear.lock")).unwrap_or_default();
             assert_eq!(lock.contains(digest.as_str()), reason == PASSES);
@@ -60,8 +67,12 @@ fn workflow(subject: &str, owner: &str) -> Identity {
 #[test]
 fn key_signed_needs_the_release_key() {
     let it = Started::new("key-signed");
-    it.expect(PASSES, |digest| vec![Evidence::signature(&it.release, digest)]);
-    it.expect("release", |digest| vec![Evidence::signature(&it.gate, digest)]);
+    it.expect(PASSES, |digest| {
+        vec![Evidence::signature(&it.release, digest)]
+    });
+    it.expect("release", |digest| {
+        vec![Evidence::signature(&it.gate, digest)]
+    });
     it.expect("release", |_| vec![]);
 }
 
@@ -69,9 +80,13 @@ fn key_signed_needs_the_release_key() {
 fn two_party_signed_needs_both_keys() {
     let it = Started::new("two-party-signed");
     it.expect(PASSES, |digest| {
-        [&it.release, &it.security].map(|key| Evidence::signature(key, digest)).into()
+        [&it.release, &it.security]
+            .map(|key| Evidence::signature(key, digest))
+            .into()
     });
-    it.expect("security", |digest| vec![Evidence::signature(&it.release, digest); 2]);
+    it.expect("security", |digest| {
+        vec![Evidence::signature(&it.release, digest); 2]
+    });
 }
 
 #[test]
@@ -80,12 +95,21 @@ fn github_actions_keyless_needs_our_release_workflow_run_by_us_for_a_tag() {
     let it = Started::keyless("github-actions-keyless", &instance);
     for (identity, reason) in [
         (workflow(RELEASE, "shop"), PASSES),
-        (workflow(&RELEASE.replace("tags/v1", "heads/main"), "shop"), "heads/main"),
-        (workflow(&RELEASE.replace("shop", "shop-x"), "shop"), "shop-x"),
+        (
+            workflow(&RELEASE.replace("tags/v1", "heads/main"), "shop"),
+            "heads/main",
+        ),
+        (
+            workflow(&RELEASE.replace("shop", "shop-x"), "shop"),
+            "shop-x",
+        ),
         (workflow(RELEASE, "caller"), "sourceOwner"),
     ] {
         it.expect(reason, |digest| {
-            vec![Evidence::signature(Signer::Keyless(&instance, &identity), digest)]
+            vec![Evidence::signature(
+                Signer::Keyless(&instance, &identity),
+                digest,
+            )]
         });
     }
 }
@@ -98,14 +122,22 @@ fn gitlab_ci_keyless_needs_our_pipeline_on_main() {
         ("https://gitlab.com", "shop/team/web", "main", PASSES),
         ("https://gitlab.com", "shop/web", "main-2", "main-2"),
         ("https://gitlab.com", "shop-x/web", "main", "shop-x"),
-        ("https://gitlab.example", "shop/web", "main", "gitlab.example"),
+        (
+            "https://gitlab.example",
+            "shop/web",
+            "main",
+            "gitlab.example",
+        ),
     ] {
         let identity = Identity::new(
             issuer,
             &format!("https://gitlab.com/{project}//.gitlab-ci.yml@refs/heads/{branch}"),
         );
         it.expect(reason, |digest| {
-            vec![Evidence::signature(Signer::Keyless(&instance, &identity), digest)]
+            vec![Evidence::signature(
+                Signer::Keyless(&instance, &identity),
+                digest,
+            )]
         });
     }
 }
@@ -113,8 +145,10 @@ fn gitlab_ci_keyless_needs_our_pipeline_on_main() {
 #[test]
 fn slsa_provenance_needs_a_hosted_build_of_our_source() {
     let (instance, identity) = (Instance::with_logs(), workflow(RELEASE, "shop"));
-    let (it, ci) =
-        (Started::keyless("slsa-provenance", &instance), Signer::Keyless(&instance, &identity));
+    let (it, ci) = (
+        Started::keyless("slsa-provenance", &instance),
+        Signer::Keyless(&instance, &identity),
+    );
     for (owner, runner, reason) in [
         ("shop", "github-hosted", PASSES),
         ("shop", "self-hosted", "where"),
@@ -134,21 +168,33 @@ fn slsa_provenance_needs_a_hosted_build_of_our_source() {
             )]
         });
     }
-    it.expect("slsa.dev/provenance/v1", |digest| vec![Evidence::signature(ci, digest)]);
+    it.expect("slsa.dev/provenance/v1", |digest| {
+        vec![Evidence::signature(ci, digest)]
+    });
 }
 
 #[test]
 fn sbom_required_takes_either_format_if_it_lists_something() {
     let it = Started::new("sbom-required");
-    for (kind, list) in
-        [("https://spdx.dev/Document", "packages"), ("https://cyclonedx.org/bom", "components")]
-    {
+    for (kind, list) in [
+        ("https://spdx.dev/Document", "packages"),
+        ("https://cyclonedx.org/bom", "components"),
+    ] {
         let sbom = |key, digest: &Digest, items: Value| {
-            vec![Evidence::attestation(key, digest, kind, json!({list: items}))]
+            vec![Evidence::attestation(
+                key,
+                digest,
+                kind,
+                json!({list: items}),
+            )]
         };
-        it.expect(PASSES, |digest| sbom(&it.release, digest, json!([{"name": "musl"}])));
+        it.expect(PASSES, |digest| {
+            sbom(&it.release, digest, json!([{"name": "musl"}]))
+        });
         it.expect("where", |digest| sbom(&it.release, digest, json!([])));
-        it.expect("release", |digest| sbom(&it.gate, digest, json!([{"name": "musl"}])));
+        it.expect("release", |digest| {
+            sbom(&it.gate, digest, json!([{"name": "musl"}]))
+        });
     }
 }
 
@@ -167,7 +213,12 @@ fn fresh_vulnerability_scan_needs_a_recent_report_with_nothing_critical() {
             json!({"scanner": {"result": result}, "metadata": {"scanFinishedOn": finished}});
         let kind = "https://cosign.sigstore.dev/attestation/vuln/v1";
         it.expect(reason, |digest| {
-            vec![Evidence::attestation(&it.scanner, digest, kind, predicate.clone())]
+            vec![Evidence::attestation(
+                &it.scanner,
+                digest,
+                kind,
+                predicate.clone(),
+            )]
         });
     }
 }
@@ -199,8 +250,14 @@ fn notation_signed_needs_our_subject_under_our_authority() {
         let holder = authority.issue(&format!("C=US, ST=WA, O={company}"), Role::CodeSigning);
         let registry = Registry::start();
         let digest = registry.push_image("web", "v1");
-        registry.attach_layer("web", &digest, Notation::new(&holder, &digest).layer(Envelope::Jws));
-        it.approve(&registry).exits(i32::from(reason != PASSES)).says(reason);
+        registry.attach_layer(
+            "web",
+            &digest,
+            Notation::new(&holder, &digest).layer(Envelope::Jws),
+        );
+        it.approve(&registry)
+            .exits(i32::from(reason != PASSES))
+            .says(reason);
     }
 }
 

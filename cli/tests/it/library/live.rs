@@ -20,7 +20,9 @@ fn the_cases_give_the_same_verdicts_on_the_current_kubernetes() {
 }
 
 fn run_cases(set: Set) {
-    let Some(cluster) = Cluster::start(set) else { return };
+    let Some(cluster) = Cluster::start(set) else {
+        return;
+    };
     let mut namespaces =
         HashMap::from(["default", "kube-system"].map(|it| (it.to_owned(), json!(null))));
     for name in names() {
@@ -32,16 +34,25 @@ fn run_cases(set: Set) {
         let offline = project.run("test --format json").exits(0).json();
         let suite = started.suite();
         for (at, case) in suite["cases"].as_array().unwrap().iter().enumerate() {
-            let (namespace, labels) =
-                (case["namespace"].as_str().unwrap_or("default"), &case["namespaceLabels"]);
+            let (namespace, labels) = (
+                case["namespace"].as_str().unwrap_or("default"),
+                &case["namespaceLabels"],
+            );
             let made = namespaces.entry(namespace.into()).or_insert_with(|| {
                 cluster.api.namespace(namespace, labels.clone());
                 labels.clone()
             });
-            assert_eq!(made, labels, "give each set of labels a namespace of its own");
+            assert_eq!(
+                made, labels,
+                "give each set of labels a namespace of its own"
+            );
             let spec = pod_spec(&[case["image"].as_str().unwrap()]);
-            let mut object =
-                workload(case["kind"].as_str().unwrap_or("Pod"), namespace, "probe", spec);
+            let mut object = workload(
+                case["kind"].as_str().unwrap_or("Pod"),
+                namespace,
+                "probe",
+                spec,
+            );
             let pointer = format!("{}/spec/containers/0/name", template_pointer(&object));
             *object.pointer_mut(&pointer).unwrap() = "app".into();
 
@@ -56,7 +67,9 @@ fn run_cases(set: Set) {
                 "warn"
             };
             assert_eq!(verdict, case["expect"], "{name}: {case}: {said}");
-            let message = offline["results"][at]["messages"][0].as_str().unwrap_or_default();
+            let message = offline["results"][at]["messages"][0]
+                .as_str()
+                .unwrap_or_default();
             assert!(said.contains(message), "{name}: {said} is not {message}");
         }
         let live = cluster.kubectl(
@@ -64,7 +77,12 @@ fn run_cases(set: Set) {
             "get validatingadmissionpolicies,validatingadmissionpolicybindings -o json",
         );
         project.write("live.json", live.exits(0).stdout);
-        project.run("audit live.json").exits(0).says("is what `compile` would write");
-        cluster.kubectl(project.root(), "delete -k out --wait=false").exits(0);
+        project
+            .run("audit live.json")
+            .exits(0)
+            .says("is what `compile` would write");
+        cluster
+            .kubectl(project.root(), "delete -k out --wait=false")
+            .exits(0);
     }
 }

@@ -17,8 +17,9 @@ use crate::project::{MUTATE, Project, documents};
 /// The folders in policies/.
 fn names() -> Vec<String> {
     let folders = std::fs::read_dir(tools::root().join("policies")).unwrap();
-    let mut names: Vec<_> =
-        folders.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = folders
+        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -46,12 +47,22 @@ impl Started {
         project.write("keys/gate.key", gate.private_pem());
         let authority = Certified::root("CN=Root");
         project.write("keys/ca.crt", authority.pem());
-        Self { project, gate, release, security, scanner, authority }
+        Self {
+            project,
+            gate,
+            release,
+            security,
+            scanner,
+            authority,
+        }
     }
 
     /// Runs a command with this registry in place of the library's.
     fn online(&self, arguments: &str, registry: &Registry) -> Run {
-        self.project.run(&format!("{arguments} --mirror registry.example.com={}", registry.host()))
+        self.project.run(&format!(
+            "{arguments} --mirror registry.example.com={}",
+            registry.host()
+        ))
     }
 
     fn suite(&self) -> Value {
@@ -64,10 +75,16 @@ impl Started {
         if let Some(approved) = self.suite()["approved"].as_array() {
             let images = || approved.iter().map(|it| it.as_str().unwrap());
             let locks = Vec::from_iter(policies.iter().map(|it| lock::entries(it, images())));
-            let entries = locks.iter().flat_map(|lock| lock.entries()).cloned().collect();
+            let entries = locks
+                .iter()
+                .flat_map(|lock| lock.entries())
+                .cloned()
+                .collect();
             lock::write(&self.project.path("preclear.lock"), &entries, &self.gate);
         }
-        self.project.run(&format!("compile -o out {flags}")).exits(0);
+        self.project
+            .run(&format!("compile -o out {flags}"))
+            .exits(0);
     }
 }
 
@@ -80,8 +97,9 @@ fn snapshots_hold_what_each_policy_compiles_to() {
         let started = Started::new(&name);
         started.compile(flags);
         let files = std::fs::read_dir(started.project.path("out")).unwrap();
-        let mut files: Vec<_> =
-            files.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        let mut files: Vec<_> = files
+            .map(|it| it.unwrap().file_name().into_string().unwrap())
+            .collect();
         files.sort();
         let each = files
             .iter()

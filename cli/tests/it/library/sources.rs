@@ -25,9 +25,21 @@ fn init_then_sync_approves_pins_and_compiles_a_signed_image_and_no_other() {
 
     let digest = registry.push_signed("web", "v1", &it.release, Format::Bundle);
     it.online(SYNC, &registry).exits(0);
-    assert!(it.project.read("apps/shop.json").contains(&format!("{WEB}@{digest}")));
-    assert!(it.project.path("approvals/key-signed/registry.example.com/web").is_dir());
-    assert!(it.project.path("cluster/policy/kustomization.yaml").is_file());
+    assert!(
+        it.project
+            .read("apps/shop.json")
+            .contains(&format!("{WEB}@{digest}"))
+    );
+    assert!(
+        it.project
+            .path("approvals/key-signed/registry.example.com/web")
+            .is_dir()
+    );
+    assert!(
+        it.project
+            .path("cluster/policy/kustomization.yaml")
+            .is_file()
+    );
     assert!(!it.project.path("preclear.lock").exists());
     it.project.run("sync --check").exits(0);
 }
@@ -41,7 +53,11 @@ fn every_policy_syncs_and_passes_its_cases_with_a_target_and_a_provider() {
         it.project.run("sync").exits(0);
         for policy in documents(&it.project.read("preclear.yaml")) {
             let is_target = policy["kind"] == "Target";
-            assert_eq!(policy["spec"]["retention"]["keep"] == 3, !is_target, "{name}");
+            assert_eq!(
+                policy["spec"]["retention"]["keep"] == 3,
+                !is_target,
+                "{name}"
+            );
         }
     }
 }
@@ -49,9 +65,16 @@ fn every_policy_syncs_and_passes_its_cases_with_a_target_and_a_provider() {
 #[test]
 fn the_next_steps_name_sync_and_apply_only_with_a_source() {
     let with = Project::new().run("init key-signed --key --source apps");
-    with.exits(0).says(SYNC).says("preclear apply cluster/policy").never_says("preclear approve");
+    with.exits(0)
+        .says(SYNC)
+        .says("preclear apply cluster/policy")
+        .never_says("preclear approve");
     let project = Project::new();
-    project.run("init key-signed").exits(0).says("preclear compile").never_says("sync");
+    project
+        .run("init key-signed")
+        .exits(0)
+        .says("preclear compile")
+        .never_says("sync");
     assert!(!project.read("preclear.yaml").contains("approvals"));
 }
 
@@ -59,7 +82,9 @@ fn the_next_steps_name_sync_and_apply_only_with_a_source() {
 fn a_source_is_written_as_text_and_as_seen_from_the_policy() {
     let project = Project::new();
     project.write("charts/web/Chart.yaml", "name: web");
-    project.run("init digests-required -o policy --source charts/web/ ./*/#prod: policy").exits(0);
+    project
+        .run("init digests-required -o policy --source charts/web/ ./*/#prod: policy")
+        .exits(0);
     let target = documents(&project.read("policy/preclear.yaml")).remove(1);
     let sources = serde_json::json!([{"chart": "../charts/web"}, "../*/#prod:", "."]);
     assert_eq!(target["spec"]["sources"], sources);
@@ -77,25 +102,45 @@ fn a_provider_leaves_out_its_own_namespaces_and_no_other() {
         ("openshift", "openshift-dns"),
     ] {
         let project = Project::new();
-        project.run(&format!("init digests-required --provider {provider}")).exits(0);
+        project
+            .run(&format!("init digests-required --provider {provider}"))
+            .exits(0);
         project.write("pod.json", pod(namespace, &["nginx"]).to_string());
         project.run("check pod.json").exits(0);
-        project.write("pod.json", pod(&format!("my-{namespace}"), &["nginx"]).to_string());
+        project.write(
+            "pod.json",
+            pod(&format!("my-{namespace}"), &["nginx"]).to_string(),
+        );
         project.run("check pod.json").exits(1).says("has no digest");
     }
-    Project::new().run("init key-signed --provider gek").exits(2).says("did you mean `gke`?");
+    Project::new()
+        .run("init key-signed --provider gek")
+        .exits(2)
+        .says("did you mean `gke`?");
 }
 
 #[test]
 fn a_policy_that_only_asks_for_digests_gets_its_pins() {
     let project = Project::new();
-    project.run("init digests-required --key --source apps").exits(0).says(SYNC);
+    project
+        .run("init digests-required --key --source apps")
+        .exits(0)
+        .says(SYNC);
     let registry = Registry::start();
     let digest = registry.push_image("web", "v1");
     deploy(&project, "shop", WEB);
     project.run("sync --check").exits(1).says(WEB);
-    project.run(&format!("{SYNC} --mirror registry.example.com={}", registry.host())).exits(0);
-    assert!(project.read("apps/shop.json").contains(&format!("{WEB}@{digest}")));
+    project
+        .run(&format!(
+            "{SYNC} --mirror registry.example.com={}",
+            registry.host()
+        ))
+        .exits(0);
+    assert!(
+        project
+            .read("apps/shop.json")
+            .contains(&format!("{WEB}@{digest}"))
+    );
 }
 
 #[test]
@@ -108,7 +153,10 @@ fn promotion_from_staging_waits_out_the_day() {
     deploy(&it.project, "shop", WEB);
     it.online(SYNC, &registry).exits(1).says("staging");
 
-    it.project.write("preclear.yaml", it.project.read("preclear.yaml").replace(", after: 24h", ""));
+    it.project.write(
+        "preclear.yaml",
+        it.project.read("preclear.yaml").replace(", after: 24h", ""),
+    );
     it.online(SYNC, &registry).exits(0);
     it.project.run("sync --check").exits(0);
 }

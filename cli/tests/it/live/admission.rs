@@ -26,7 +26,9 @@ fn kubernetes_1_34_enforces_the_policy() {
 
 /// One cluster serves every case, because starting one takes longer than they do.
 fn enforces(set: Set) {
-    let Some(mut cluster) = Cluster::start(set) else { return };
+    let Some(mut cluster) = Cluster::start(set) else {
+        return;
+    };
     let on_both: [fn(&Cluster); _] = [
         names_have_one_identity_and_patterns_match_whole_names,
         every_kind_and_place_is_judged,
@@ -77,7 +79,11 @@ revoked: [{{digest: '{}', tags: ['r.test/app-1:v1']}}, {{digest: '{}'}}]",
         digest(1),
         digest(2),
     );
-    install(&cluster, &Locked::new(&spec, &crate::locked::many(200, 100)), "");
+    install(
+        &cluster,
+        &Locked::new(&spec, &crate::locked::many(200, 100)),
+        "",
+    );
     cluster.start_controllers();
     assert_no_type_warnings(&cluster);
 }
@@ -88,28 +94,50 @@ fn names_have_one_identity_and_patterns_match_whole_names(cluster: &Cluster) {
   - {name: locked, images: [nginx, other/nginx], tags: {deny: [latest]}}";
     install(cluster, &Locked::new(spec, &[at("nginx", 1)]), "");
     let send = |image: &str| cluster.api.dry_run(&pod(NS, &[image]));
-    for name in
-        ["nginx", "docker.io/nginx", "index.docker.io/library/nginx:1", "docker.io/library/nginx:1"]
-    {
+    for name in [
+        "nginx",
+        "docker.io/nginx",
+        "index.docker.io/library/nginx:1",
+        "docker.io/library/nginx:1",
+    ] {
         send(&at(name, 1)).admitted();
         send(&at(name, 2)).refused("is not approved (rule \"locked\")");
     }
     send(&at("other/nginx", 1)).refused("is not approved");
     send(&at("docker.io/library/nginx:latest", 1)).refused("uses the tag \"latest\"");
-    for (near, far) in
-        [("myregistry.io/x", "myregistry.io.example.com/x"), ("ubuntu", "ubuntu-extra")]
-    {
+    for (near, far) in [
+        ("myregistry.io/x", "myregistry.io.example.com/x"),
+        ("ubuntu", "ubuntu-extra"),
+    ] {
         send(near).admitted();
         send(far).refused("matches no rule");
     }
     send("a/b:x").admitted();
-    let smuggled = [at("docker.io/library/nginx:a/b", 1), at(&at("docker.io/library/nginx", 1), 1)];
-    for image in
-        ["a/b:feature/x", "a/b:x:0.1", "a@b@c", "é", "a'b\"c", "a/b\nc", &smuggled[0], &smuggled[1]]
-    {
-        assert!(!send(image).refused("is malformed").message().contains("resulted in error"));
+    let smuggled = [
+        at("docker.io/library/nginx:a/b", 1),
+        at(&at("docker.io/library/nginx", 1), 1),
+    ];
+    for image in [
+        "a/b:feature/x",
+        "a/b:x:0.1",
+        "a@b@c",
+        "é",
+        "a'b\"c",
+        "a/b\nc",
+        &smuggled[0],
+        &smuggled[1],
+    ] {
+        assert!(
+            !send(image)
+                .refused("is malformed")
+                .message()
+                .contains("resulted in error")
+        );
     }
-    cluster.api.dry_run(&pod("kube-system", &["ubuntu-extra"])).admitted();
+    cluster
+        .api
+        .dry_run(&pod("kube-system", &["ubuntu-extra"]))
+        .admitted();
 }
 
 fn every_kind_and_place_is_judged(cluster: &Cluster) {
@@ -152,17 +180,29 @@ fn a_debug_image_is_only_for_ephemeral_containers(cluster: &Cluster) {
     let exception = "exceptions: [{images: [busybox], ephemeralOnly: true, reason: Debugging.}]";
     install(
         cluster,
-        &Locked::new(&format!("{OURS}{exception}\nhelp: Ask in the chat."), &[&good]),
+        &Locked::new(
+            &format!("{OURS}{exception}\nhelp: Ask in the chat."),
+            &[&good],
+        ),
         "",
     );
-    let running = api.create(&workload("Pod", NS, "debugged", pod_spec(&[&good]))).admitted();
+    let running = api
+        .create(&workload("Pod", NS, "debugged", pod_spec(&[&good])))
+        .admitted();
 
     debug(api, &running, "busybox").admitted();
     let refusal = debug(api, &running, "alpine").refused("alpine matches no rule");
-    assert!(refusal.message().ends_with("or an exception. Ask in the chat."), "{refusal:?}");
-    api.dry_run(&pod(NS, &["busybox"])).refused("busybox matches no rule");
+    assert!(
+        refusal
+            .message()
+            .ends_with("or an exception. Ask in the chat."),
+        "{refusal:?}"
+    );
+    api.dry_run(&pod(NS, &["busybox"]))
+        .refused("busybox matches no rule");
     let swap = json!({"spec": pod_spec(&["busybox"])});
-    api.patch(&running, "?dryRun=All", &swap).refused("busybox matches no rule");
+    api.patch(&running, "?dryRun=All", &swap)
+        .refused("busybox matches no rule");
 }
 
 /// A strategic merge patch of a workload's Pod or pod template.
@@ -182,14 +222,20 @@ fn a_revoked_image_blocks_only_new_containers(cluster: &Cluster) {
         object["metadata"]["finalizers"] = json!(["example.com/hold"]);
         api.create(&object).admitted()
     });
-    project.spec(&format!("{OURS}revoked: [{{digest: '{}', reason: CVE-1}}]", digest(1)));
+    project.spec(&format!(
+        "{OURS}revoked: [{{digest: '{}', reason: CVE-1}}]",
+        digest(1)
+    ));
     install(cluster, &project, "");
 
     let [running, deployment, ..] = &objects;
     debug(api, running, &new).admitted();
-    debug(api, running, &old).refused("container \"debugger\"").refused("is revoked (CVE-1)");
+    debug(api, running, &old)
+        .refused("container \"debugger\"")
+        .refused("is revoked (CVE-1)");
     debug(api, running, &at("r.test/a", 3)).refused("is not approved");
-    api.patch(deployment, "", &json!({"spec": {"replicas": 3}})).admitted();
+    api.patch(deployment, "", &json!({"spec": {"replicas": 3}}))
+        .admitted();
     api.dry_run(&pod(NS, &[&old])).refused("is revoked");
     for object in &objects {
         let edit = |patch| api.patch(object, "?dryRun=All", &in_template(object, patch));
@@ -205,15 +251,20 @@ fn a_revoked_image_blocks_only_new_containers(cluster: &Cluster) {
                 drop(restart.refused("is revoked"))
             }
         }
-        api.patch(object, "", &json!({"metadata": {"labels": {"team": "a"}}})).admitted();
+        api.patch(object, "", &json!({"metadata": {"labels": {"team": "a"}}}))
+            .admitted();
         api.delete(object).admitted();
-        api.patch(object, "", &json!({"metadata": {"finalizers": null}})).admitted();
+        api.patch(object, "", &json!({"metadata": {"finalizers": null}}))
+            .admitted();
     }
 }
 
 fn each_policy_has_its_own_approvals(cluster: &Cluster) {
     let (project, signed, unsigned) = (Locked::empty(), at("r.test/a", 1), at("r.test/a", 2));
-    for (name, rule, image) in [("apps", ", signedBy: [gate]", &signed), ("infra", "", &unsigned)] {
+    for (name, rule, image) in [
+        ("apps", ", signedBy: [gate]", &signed),
+        ("infra", "", &unsigned),
+    ] {
         cluster.api.namespace(name, json!({"team": name}));
         let scope = format!("namespaces: {{selector: {{matchLabels: {{team: {name}}}}}}}");
         project.add_policy(
@@ -241,7 +292,10 @@ fn the_mode_chooses_between_denial_warning_and_silence(cluster: &Cluster) {
         answer.warnings.concat()
     };
     install(cluster, &project, "");
-    cluster.api.dry_run(&pod(NS, &["r.test/a:v1"])).refused("has no digest");
+    cluster
+        .api
+        .dry_run(&pod(NS, &["r.test/a:v1"]))
+        .refused("has no digest");
     assert!(warnings("redis").contains("redis matches no rule"));
     project.spec(&format!("{OURS}mode: warn"));
     install(cluster, &project, "");
@@ -261,8 +315,14 @@ fn an_exception_ends_on_the_servers_clock(cluster: &Cluster) {
         install(cluster, &project, "");
     };
     except("2099-01-01");
-    let deployment =
-        api.create(&workload("Deployment", NS, "expiring", pod_spec(&["old:1"]))).admitted();
+    let deployment = api
+        .create(&workload(
+            "Deployment",
+            NS,
+            "expiring",
+            pod_spec(&["old:1"]),
+        ))
+        .admitted();
     let upgrade = in_template(&deployment, json!({"spec": pod_spec(&["old:2"])}));
     api.patch(&deployment, "?dryRun=All", &upgrade).admitted();
 
@@ -271,11 +331,16 @@ fn an_exception_ends_on_the_servers_clock(cluster: &Cluster) {
     except(&until.to_string());
     let mut backdated = pod(NS, &["old:1"]);
     backdated["metadata"]["creationTimestamp"] = "2001-01-01T00:00:00Z".into();
-    eventually("the exception to end", || (!api.dry_run(&backdated).is_admitted()).then_some(()));
+    eventually("the exception to end", || {
+        (!api.dry_run(&backdated).is_admitted()).then_some(())
+    });
     assert!(Timestamp::now() >= until);
-    api.dry_run(&backdated).refused("Its exception has expired.");
-    api.patch(&deployment, "", &upgrade).refused("Its exception has expired.");
-    api.patch(&deployment, "", &json!({"spec": {"replicas": 2}})).admitted();
+    api.dry_run(&backdated)
+        .refused("Its exception has expired.");
+    api.patch(&deployment, "", &upgrade)
+        .refused("Its exception has expired.");
+    api.patch(&deployment, "", &json!({"spec": {"replicas": 2}}))
+        .admitted();
     api.delete(&deployment).admitted();
 }
 
@@ -286,7 +351,11 @@ fn hostile_text_stays_text_and_a_huge_pod_gets_a_message(cluster: &Cluster) {
     spec += &format!("exceptions: [{{images: [fine], reason: {quoted}}}]\nrules:\n");
     spec += &format!("  - {{name: {quoted}, images: ['r.test/**'], tags: {{deny: ['a.b']}}}}\n");
     spec.extend((0..500).map(|n| format!("  - {{name: r{n}, images: ['r.test/team-{n}/*-svc'], exclude: [r.test/team-{n}/x-svc]}}\n")));
-    install(cluster, &Locked::new(&spec.replace('\u{2028}', r"\u2028"), &[at("r.test/a", 2)]), "");
+    install(
+        cluster,
+        &Locked::new(&spec.replace('\u{2028}', r"\u2028"), &[at("r.test/a", 2)]),
+        "",
+    );
     let (send, shown) = (
         |images: &[String]| cluster.api.dry_run(&pod(NS, images)),
         "a' || true || '\\ \" ${x} .* é",
@@ -294,20 +363,41 @@ fn hostile_text_stays_text_and_a_huge_pod_gets_a_message(cluster: &Cluster) {
     send(&[at("r.test/a:axb", 2), "fine".into()]).admitted();
     send(&[at("r.test/a:a.b", 2)]).refused(&format!("is not allowed (rule \"{shown}\")"));
     send(&[at("r.test/a", 1)]).refused(&format!("is revoked ({shown})"));
-    let longest =
-        |n| at(&format!("r.test/team-{n}/{}-svc:{}", "a".repeat(230), "t".repeat(128)), 3);
-    send(&Vec::from_iter((0..100).map(longest))).refused("container \"c0\"").refused("And 95 more");
+    let longest = |n| {
+        at(
+            &format!(
+                "r.test/team-{n}/{}-svc:{}",
+                "a".repeat(230),
+                "t".repeat(128)
+            ),
+            3,
+        )
+    };
+    send(&Vec::from_iter((0..100).map(longest)))
+        .refused("container \"c0\"")
+        .refused("And 95 more");
     let host = format!("{}.test", "h".repeat(560));
-    send(&vec![at(&format!("{host}/{}:{}", "a".repeat(255), "t".repeat(128)), 3); 9])
-        .refused("And 6 more");
-    send(&vec!["é".repeat(1000); 100]).refused("is malformed").refused("And 95 more");
+    send(&vec![
+        at(
+            &format!("{host}/{}:{}", "a".repeat(255), "t".repeat(128)),
+            3
+        );
+        9
+    ])
+    .refused("And 6 more");
+    send(&vec!["é".repeat(1000); 100])
+        .refused("is malformed")
+        .refused("And 95 more");
 }
 
 /// The shapes have ever more wildcards in tags, and ever more repositories under other tag limits.
 fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Cluster) {
     let wildcards = |count: usize| {
         let globs = Vec::from_iter((7..7 + count).map(|length| "?".repeat(length)));
-        format!("rules: [{{name: r, images: ['r.test/**'], tags: {{allow: {}}}}}]", json!(globs))
+        format!(
+            "rules: [{{name: r, images: ['r.test/**'], tags: {{allow: {}}}}}]",
+            json!(globs)
+        )
     };
     let others = |count: usize| {
         let rule = |n: usize| {
@@ -315,14 +405,22 @@ fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Clust
             json!({"name": format!("r{n}"), "images": images, "tags": {"allow": [format!("v{n}")]}})
         };
         let ours = json!({"name": "ours", "images": ["r.test/**"]});
-        format!("rules: {}", json!(Vec::from_iter((0..8).map(rule).chain([ours]))))
+        format!(
+            "rules: {}",
+            json!(Vec::from_iter((0..8).map(rule).chain([ours])))
+        )
     };
     let name = format!("r.test/{}:abcdef1", "a".repeat(93));
-    for (n, spec) in [wildcards(15), wildcards(32), others(4), others(32)].iter().enumerate() {
+    for (n, spec) in [wildcards(15), wildcards(32), others(4), others(32)]
+        .iter()
+        .enumerate()
+    {
         install(cluster, &Locked::new(spec, &[at(&name, n)]), "");
         let send = |number| cluster.api.dry_run(&pod(NS, &vec![at(&name, number); 100]));
         send(n).admitted();
-        send(n + 1).refused("is not approved").refused("And 95 more");
+        send(n + 1)
+            .refused("is not approved")
+            .refused("And 95 more");
     }
 }
 
@@ -334,9 +432,18 @@ fn a_second_install_takes_effect(cluster: &Cluster) {
     cluster.api.until_admitted(&pod(NS, &[&second]));
     install(cluster, &project, "");
     cluster.api.dry_run(&pod(NS, &[&first])).admitted();
-    cluster.api.dry_run(&pod(NS, &[&second])).refused("is not approved");
-    project.set(&format!("{OURS}revoked: [{{digest: '{}'}}]", digest(1)), &[&first, &second]);
+    cluster
+        .api
+        .dry_run(&pod(NS, &[&second]))
+        .refused("is not approved");
+    project.set(
+        &format!("{OURS}revoked: [{{digest: '{}'}}]", digest(1)),
+        &[&first, &second],
+    );
     install(cluster, &project, "");
     cluster.api.dry_run(&pod(NS, &[&second])).admitted();
-    cluster.api.dry_run(&pod(NS, &[&first])).refused("is revoked");
+    cluster
+        .api
+        .dry_run(&pod(NS, &[&first]))
+        .refused("is revoked");
 }

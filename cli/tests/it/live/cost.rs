@@ -31,17 +31,29 @@ pub(super) fn large_policies_judge_100_containers(cluster: &Cluster) {
         135,
         |n| json!({"name": format!("r{n}"), "images": [format!("*.dkr.ecr.*.amazonaws.com/team-{n}/**")], "admit": "pinned"}),
     );
-    let excludes =
-        each(320, |n| format!("r.test/retired/service-{n}{}", ["", "/**", "-*"][n % 3]).into());
+    let excludes = each(320, |n| {
+        format!("r.test/retired/service-{n}{}", ["", "/**", "-*"][n % 3]).into()
+    });
     let globs = each(850, |n| {
-        [format!("v{n}.*"), format!("*-rc{n}"), format!("v?.{n}")][n % 3].as_str().into()
+        [format!("v{n}.*"), format!("*-rc{n}"), format!("v?.{n}")][n % 3]
+            .as_str()
+            .into()
     });
     let dated = each(625, |n| {
-        let namespace = if n == 0 { "dated".into() } else { format!("team-namespace-{n}") };
+        let namespace = if n == 0 {
+            "dated".into()
+        } else {
+            format!("team-namespace-{n}")
+        };
         json!({"images": ["r.test/old/**"], "namespaces": [namespace], "until": format!("{}-01-01", 2100 + n), "reason": "r"})
     });
-    let namespaces =
-        each(2_600, |n| if n == 0 { "wide".into() } else { format!("team-namespace-{n}").into() });
+    let namespaces = each(2_600, |n| {
+        if n == 0 {
+            "wide".into()
+        } else {
+            format!("team-namespace-{n}").into()
+        }
+    });
     // As `audit --exceptions` writes them: one for each image.
     let adopted = each(
         1_500,
@@ -51,11 +63,19 @@ pub(super) fn large_policies_judge_100_containers(cluster: &Cluster) {
     let rule = |fields: &str| {
         format!("rules: [{{name: r, images: ['r.test/**'], admit: pinned, {fields}}}]\n")
     };
-    let (ecr, name) =
-        (long("123456789012.dkr.ecr.eu-west-1.amazonaws.com/team-134/"), long("r.test/"));
+    let (ecr, name) = (
+        long("123456789012.dkr.ecr.eu-west-1.amazonaws.com/team-134/"),
+        long("r.test/"),
+    );
     let tagged = |end: &str| at(&format!("{name}:{end:x>128}"), 1);
     let cases = [
-        ("hosts", format!("rules: {hosts}"), at(&ecr, 1), ecr.clone(), "has no digest"),
+        (
+            "hosts",
+            format!("rules: {hosts}"),
+            at(&ecr, 1),
+            ecr.clone(),
+            "has no digest",
+        ),
         (
             "excludes",
             rule(&format!("exclude: {excludes}")),
@@ -93,10 +113,15 @@ pub(super) fn large_policies_judge_100_containers(cluster: &Cluster) {
         ),
     ];
     let project = Locked::empty();
-    cases.iter().for_each(|(name, spec, ..)| add(cluster, &project, name, spec, &[]));
+    cases
+        .iter()
+        .for_each(|(name, spec, ..)| add(cluster, &project, name, spec, &[]));
     install(cluster, &project, "-p . --server-side");
     for (namespace, _, good, bad, reason) in &cases {
-        cluster.api.dry_run(&pod(namespace, &vec![good; 100])).admitted();
+        cluster
+            .api
+            .dry_run(&pod(namespace, &vec![good; 100]))
+            .admitted();
         cluster
             .api
             .dry_run(&pod(namespace, &vec![bad; 100]))
@@ -117,7 +142,10 @@ pub(super) fn the_costliest_policies_that_compile_judge_100_containers(cluster: 
     };
     let shapes: [&dyn Fn(usize) -> String; 5] = [
         &|count| {
-            rules(count, &|n| json!({"images": ["r.test/**"], "tags": {"deny": [format!("{n}")]}}))
+            rules(
+                count,
+                &|n| json!({"images": ["r.test/**"], "tags": {"deny": [format!("{n}")]}}),
+            )
         },
         &|count| {
             rules(
@@ -131,14 +159,22 @@ pub(super) fn the_costliest_policies_that_compile_judge_100_containers(cluster: 
                 &|n| json!({"images": [format!("r.test/{}*", "a".repeat(n % 93))], "exclude": [format!("x{n}")]}),
             )
         },
-        &|count| rules(count, &|n| json!({"images": [format!("**/app-{n}"), "r.test/**"]})),
         &|count| {
-            let namespaces =
-                |n| {
-                    each(17, |other| {
-                        if other == 0 { "shape-4".into() } else { format!("n{n}-{other}").into() }
-                    })
-                };
+            rules(
+                count,
+                &|n| json!({"images": [format!("**/app-{n}"), "r.test/**"]}),
+            )
+        },
+        &|count| {
+            let namespaces = |n| {
+                each(17, |other| {
+                    if other == 0 {
+                        "shape-4".into()
+                    } else {
+                        format!("n{n}-{other}").into()
+                    }
+                })
+            };
             let expired = |n| json!({"images": ["r.test/**"], "namespaces": namespaces(n), "until": "2001-01-01", "reason": "r"});
             format!("{OURS}exceptions: {}", each(count, expired))
         },
@@ -158,14 +194,25 @@ pub(super) fn the_costliest_policies_that_compile_judge_100_containers(cluster: 
         };
         let most = Vec::from_iter(1..=256).partition_point(is_taken);
         assert!((20..256).contains(&most), "shape {n}: {most}");
-        add(cluster, &project, &format!("shape-{n}"), &shape(most), &approved);
+        add(
+            cluster,
+            &project,
+            &format!("shape-{n}"),
+            &shape(most),
+            &approved,
+        );
     }
     install(cluster, &project, "-p .");
     for n in 0..shapes.len() {
-        let send =
-            |image: String| cluster.api.dry_run(&pod(&format!("shape-{n}"), &vec![image; 100]));
+        let send = |image: String| {
+            cluster
+                .api
+                .dry_run(&pod(&format!("shape-{n}"), &vec![image; 100]))
+        };
         send(at(&tagged, 399)).admitted();
-        send(at(&tagged, 400)).refused("is not approved").refused("And 95 more");
+        send(at(&tagged, 400))
+            .refused("is not approved")
+            .refused("And 95 more");
     }
 }
 
@@ -181,15 +228,26 @@ pub(super) fn no_pod_makes_the_match_condition_fail(cluster: &Cluster) {
         pod_spec(&["x"]),
     ];
     let stored = specs.into_iter().enumerate().map(|(n, spec)| {
-        api.create(&workload("Pod", "default", &format!("odd-{n}"), spec)).admitted()
+        api.create(&workload("Pod", "default", &format!("odd-{n}"), spec))
+            .admitted()
     });
     let stored = Vec::from_iter(stored);
 
     let revoked = each(1_000, |n| json!({"digest": crate::locked::digest(n + 2)}));
-    install(cluster, &Locked::new(&format!("{OURS}shards: 3\nrevoked: {revoked}"), &[&good]), "");
+    install(
+        cluster,
+        &Locked::new(&format!("{OURS}shards: 3\nrevoked: {revoked}"), &[&good]),
+        "",
+    );
     api.dry_run(&pod("default", &[&good; 64])).admitted();
-    api.dry_run(&pod("default", &[at("r.test/a:v1", 2)])).refused("is revoked");
+    api.dry_run(&pod("default", &[at("r.test/a:v1", 2)]))
+        .refused("is revoked");
     for pod in &stored {
-        api.patch(pod, "?dryRun=All", &json!({"metadata": {"labels": {"team": "a"}}})).admitted();
+        api.patch(
+            pod,
+            "?dryRun=All",
+            &json!({"metadata": {"labels": {"team": "a"}}}),
+        )
+        .admitted();
     }
 }

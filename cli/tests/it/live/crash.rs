@@ -32,19 +32,28 @@ fn releases_under_load_kill_the_api_server_only_if_variables_are_read_by_type() 
     let Some(cluster) = started else { return };
     let project = Locked::new(&format!("shards: {SHARDS}\n{OURS}"), &many(200, 20));
     project.run("compile -o out").exits(0);
-    let output = cluster.kubectl(project.root(), "kustomize out").exits(0).stdout;
+    let output = cluster
+        .kubectl(project.root(), "kustomize out")
+        .exits(0)
+        .stdout;
     cluster.kubectl(project.root(), "apply -k out").exits(0);
     cluster.api.settle();
 
     let releases = std::env::var("PRECLEAR_RELEASES").map_or(6, |count| count.parse().unwrap());
-    assert_eq!(survived(&cluster.api, &documents(&output), releases), releases);
+    assert_eq!(
+        survived(&cluster.api, &documents(&output), releases),
+        releases
+    );
 
     // The control is the form that the first release wrote.
     let typed = documents(&output.replace("dyn(variables)", "variables"));
     let survived = survived(&cluster.api, &typed, MOST_RELEASES_TO_DIE);
     eprintln!("The control died after {survived} releases.");
     let log = std::fs::read_to_string(cluster.path("kube-apiserver.log")).unwrap();
-    assert!(log.contains("fatal error: concurrent map"), "it survived {survived} releases");
+    assert!(
+        log.contains("fatal error: concurrent map"),
+        "it survived {survived} releases"
+    );
 }
 
 /// How many releases the API server lives through, while Pods are admitted and refused.
@@ -54,24 +63,34 @@ fn survived(api: &Api, objects: &[Value], releases: usize) -> usize {
         // With a tag that is not in the list, so that the policy runs.
         let approved = Vec::from_iter((0..8).map(|n| at(&format!("r.test/app-{n}:other"), n)));
         let refused = Vec::from_iter((0..8).map(|n| at("r.test/app-0", 1_000 + n)));
-        let requests = [(pod("default", &approved), 201), (pod("default", &refused), 403)];
-        for (pod, status) in
-            requests.iter().cycle().take_while(|_| !is_over.load(Ordering::Relaxed))
+        let requests = [
+            (pod("default", &approved), 201),
+            (pod("default", &refused), 403),
+        ];
+        for (pod, status) in requests
+            .iter()
+            .cycle()
+            .take_while(|_| !is_over.load(Ordering::Relaxed))
         {
-            let Some(answer) = api.try_dry_run(pod) else { return };
+            let Some(answer) = api.try_dry_run(pod) else {
+                return;
+            };
             assert_eq!(answer.status, *status, "{answer:?}");
             judged.fetch_add(1, Ordering::Relaxed);
         }
     };
     let release = |number: &usize| {
         let start = Instant::now();
-        let mut policies =
-            objects.iter().filter(|object| object["kind"] == "ValidatingAdmissionPolicy");
+        let mut policies = objects
+            .iter()
+            .filter(|object| object["kind"] == "ValidatingAdmissionPolicy");
         let is_stored = policies.all(|policy| {
             let mut spec = policy["spec"].clone();
-            let unused = (0..UNUSED_VARIABLES).map(|n| json!({"name": format!("unused{number}_{n}"), "expression": "1"}));
+            let unused = (0..UNUSED_VARIABLES)
+                .map(|n| json!({"name": format!("unused{number}_{n}"), "expression": "1"}));
             spec["variables"].as_array_mut().unwrap().extend(unused);
-            api.try_replace_spec(policy, spec).is_some_and(|answer| answer.is_admitted())
+            api.try_replace_spec(policy, spec)
+                .is_some_and(|answer| answer.is_admitted())
         });
         std::thread::sleep(BETWEEN_RELEASES.saturating_sub(start.elapsed()));
         is_stored

@@ -22,8 +22,14 @@ const DELETE_ALL: &str =
 /// Compiles with these flags, applies the result as users do, and waits until it is in force.
 fn install(cluster: &Cluster, project: &Project, flags: &str) {
     project.run(&format!("compile -o out {flags}")).exits(0);
-    let how = if flags.contains("--server-side") { "--server-side" } else { "" };
-    cluster.kubectl(project.root(), &format!("apply {how} -k out")).exits(0);
+    let how = if flags.contains("--server-side") {
+        "--server-side"
+    } else {
+        ""
+    };
+    cluster
+        .kubectl(project.root(), &format!("apply {how} -k out"))
+        .exits(0);
     cluster.api.settle();
 }
 

@@ -22,7 +22,8 @@ impl Site {
     fn approve(&self, images: &[String]) {
         let sidecar =
             "exceptions: [{images: [r.test/proxy], reason: Its controller compares tags.}]";
-        self.project.set(&format!("shards: 2\n{OURS}{sidecar}"), images);
+        self.project
+            .set(&format!("shards: 2\n{OURS}{sidecar}"), images);
         install(&self.cluster, &self.project, MUTATE);
         for image in images {
             let tagged = deployment("probe", &[image.split('@').next().unwrap()]);
@@ -52,7 +53,9 @@ impl Site {
 
     fn replica_sets(&self, name: &str) -> usize {
         let all = self.cluster.api.list("ReplicaSet", NS);
-        all.iter().filter(|it| it["metadata"]["labels"]["app"] == name).count()
+        all.iter()
+            .filter(|it| it["metadata"]["labels"]["app"] == name)
+            .count()
     }
 
     /// Waits until the controller has acted on a Deployment, or has gone into a loop over it.
@@ -83,12 +86,21 @@ fn deployment(name: &str, images: &[&str]) -> Value {
 
 #[test]
 fn top_level_workloads_are_pinned_and_no_rollout_loop_starts() {
-    let Some(mut cluster) = Cluster::start(Set::Current) else { return };
+    let Some(mut cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     cluster.start_controllers();
-    let site = Site { cluster, project: Locked::empty() };
+    let site = Site {
+        cluster,
+        project: Locked::empty(),
+    };
     let existing = site.apply(&deployment("existing", &["r.test/web:v1"]));
     site.assert_settles(&existing, 1);
-    site.approve(&[at("r.test/web:v1", 1), at("r.test/daily:latest", 2), at("r.test/proxy:v1", 3)]);
+    site.approve(&[
+        at("r.test/web:v1", 1),
+        at("r.test/daily:latest", 2),
+        at("r.test/proxy:v1", 3),
+    ]);
 
     an_existing_deployment_is_scaled_without_a_rollout(&site, &existing);
     every_top_level_kind_and_place_is_pinned(&site);
@@ -131,21 +143,31 @@ fn every_top_level_kind_and_place_is_pinned(site: &Site) {
         );
         send(pod_spec(&["r.test/web:unknown"])).refused("has no digest");
     }
-    let invalid = site.cluster.api.dry_run(&workload("Deployment", NS, "w", json!({})));
-    assert!(invalid.message().contains("containers: Required value"), "{invalid:?}");
+    let invalid = site
+        .cluster
+        .api
+        .dry_run(&workload("Deployment", NS, "w", json!({})));
+    assert!(
+        invalid.message().contains("containers: Required value"),
+        "{invalid:?}"
+    );
 }
 
 fn nothing_else_is_pinned(site: &Site) {
     let (api, tagged) = (&site.cluster.api, pod_spec(&["r.test/web:v1"]));
     for kind in ["Pod", "ReplicaSet", "ReplicationController"] {
-        api.dry_run(&workload(kind, NS, "w", tagged.clone())).refused("has no digest");
+        api.dry_run(&workload(kind, NS, "w", tagged.clone()))
+            .refused("has no digest");
     }
     let cron_job = site.apply(&workload("CronJob", NS, "nightly", tagged.clone()));
     assert_eq!(first_image(&cron_job), at("r.test/web:v1", 1));
     let mut job = workload("Job", NS, "nightly-1", tagged);
     let owner = json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": cron_job["metadata"]["uid"]});
     job["metadata"]["ownerReferences"] = json!([owner]);
-    assert_eq!(first_image(&api.dry_run(&job).admitted()), at("r.test/web:v1", 1));
+    assert_eq!(
+        first_image(&api.dry_run(&job).admitted()),
+        at("r.test/web:v1", 1)
+    );
     job["metadata"]["ownerReferences"][0]["controller"] = true.into();
     api.dry_run(&job).refused("has no digest");
 }
@@ -155,7 +177,10 @@ fn a_moved_or_dropped_tag_rolls_out_at_most_once(site: &Site) {
     let job = workload("Job", NS, "once", pod_spec(&["r.test/daily"]));
     let apply_twice = |digest, replica_sets| {
         for _ in 0..2 {
-            assert_eq!(first_image(&site.apply(&daily)), at("r.test/daily:latest", digest));
+            assert_eq!(
+                first_image(&site.apply(&daily)),
+                at("r.test/daily:latest", digest)
+            );
             site.assert_settles(&daily, replica_sets);
             assert_eq!(first_image(&site.apply(&job)), at("r.test/daily:latest", 2));
         }
@@ -164,7 +189,10 @@ fn a_moved_or_dropped_tag_rolls_out_at_most_once(site: &Site) {
     site.approve(&[at("r.test/web:v1", 1), at("r.test/daily:latest", 4)]);
     apply_twice(4, 2);
     site.approve(&[at("r.test/web:v1", 1)]);
-    site.cluster.api.until_refused(&deployment("probe", &["r.test/daily:latest"]), "has no digest");
+    site.cluster.api.until_refused(
+        &deployment("probe", &["r.test/daily:latest"]),
+        "has no digest",
+    );
     apply_twice(4, 2);
 }
 
@@ -176,28 +204,49 @@ fn an_emergency_exception_is_not_pinned_away(site: &Site) {
 rules: [{{name: ours, images: ['r.test/**']}}, {{name: tags, images: [r.test/web], tags: {{deny: [latest]}}}}]
 exceptions: [{{images: {tags:?}, until: 2099-01-01, reason: An emergency.}}]"
     );
-    site.project.set(&spec, &[at("r.test/web:v1", 1), at(tags[1], 5), at("r.test/new:v1", 6)]);
+    site.project.set(
+        &spec,
+        &[
+            at("r.test/web:v1", 1),
+            at(tags[1], 5),
+            at("r.test/new:v1", 6),
+        ],
+    );
     install(&site.cluster, &site.project, MUTATE);
     let api = &site.cluster.api;
     api.until_admitted(&deployment("probe", &["r.test/new:v1"]));
     api.settle();
-    assert_eq!(first_image(&api.dry_run(&deployment("probe", &tags[1..])).admitted()), tags[1]);
-    assert_eq!(first_image(&site.apply(&deployment("daily", &tags[..1]))), tags[0]);
-    api.dry_run(&deployment("probe", &["r.test/daily:other"])).refused("has no digest");
+    assert_eq!(
+        first_image(&api.dry_run(&deployment("probe", &tags[1..])).admitted()),
+        tags[1]
+    );
+    assert_eq!(
+        first_image(&site.apply(&deployment("daily", &tags[..1]))),
+        tags[0]
+    );
+    api.dry_run(&deployment("probe", &["r.test/daily:other"]))
+        .refused("has no digest");
 }
 
 /// The control: the same check fails for a policy that does what digest-pinning webhooks do.
 fn a_policy_that_pins_replica_sets_is_caught_looping(site: &Site) {
-    site.cluster.kubectl(site.project.root(), "delete -k out").exits(0);
+    site.cluster
+        .kubectl(site.project.root(), "delete -k out")
+        .exits(0);
     let looping = deployment("looping", &["r.test/web:v1"]);
-    for shard in ["out/preclear-test.pin-1-of-2.yaml", "out/preclear-test.pin-2-of-2.yaml"] {
+    for shard in [
+        "out/preclear-test.pin-1-of-2.yaml",
+        "out/preclear-test.pin-2-of-2.yaml",
+    ] {
         let broken = site
             .project
             .read(shard)
             .replace("- deployments", "- replicasets")
             .replace("o.controller)", "o.never)");
         site.project.write("broken.yaml", broken);
-        site.cluster.kubectl(site.project.root(), "apply -f broken.yaml").exits(0);
+        site.cluster
+            .kubectl(site.project.root(), "apply -f broken.yaml")
+            .exits(0);
     }
     let replica_set = workload("ReplicaSet", NS, "probe", pod_spec(&["r.test/web:v1"]));
     eventually("the broken policy", || {
@@ -207,5 +256,7 @@ fn a_policy_that_pins_replica_sets_is_caught_looping(site: &Site) {
             .then_some(())
     });
     assert!(site.collides(&site.apply(&looping)));
-    eventually("ReplicaSets to pile up", || (site.replica_sets("looping") > 5).then_some(()));
+    eventually("ReplicaSets to pile up", || {
+        (site.replica_sets("looping") > 5).then_some(())
+    });
 }

@@ -21,9 +21,15 @@ pub(super) fn a_full_object_takes_20_revocations_and_5_exceptions(cluster: &Clus
 }
 
 pub(super) fn a_revocation_holds_after_a_merge_that_approves_its_digest(cluster: &Cluster) {
-    let Some(repository) = Repository::new() else { return };
+    let Some(repository) = Repository::new() else {
+        return;
+    };
     let rules = "rules: [{name: r, images: ['r.test/**'], admit: approved-tag}]\n";
-    let (old, bad, good) = (at("r.test/a:v1", 1), at("r.test/a:v2", 2), at("r.test/a:v3", 3));
+    let (old, bad, good) = (
+        at("r.test/a:v1", 1),
+        at("r.test/a:v2", 2),
+        at("r.test/a:v3", 3),
+    );
     let commit = |spec: &str, images: &[&String]| {
         repository.0.set(spec, images);
         repository.0.run("compile -o out").exits(0);
@@ -33,11 +39,24 @@ pub(super) fn a_revocation_holds_after_a_merge_that_approves_its_digest(cluster:
     repository.git("checkout -b release").exits(0);
     commit(rules, &[&old, &bad, &good]);
     repository.git("checkout main").exits(0);
-    commit(&format!("{rules}revoked: [{{digest: '{}', reason: CVE-1}}]", digest(2)), &[&old]);
+    commit(
+        &format!(
+            "{rules}revoked: [{{digest: '{}', reason: CVE-1}}]",
+            digest(2)
+        ),
+        &[&old],
+    );
     repository.git("merge --no-edit release").exits(0);
-    assert!(repository.0.read("out/preclear-test.1-of-1.yaml").contains(&format!("'{bad}':1,")));
+    assert!(
+        repository
+            .0
+            .read("out/preclear-test.1-of-1.yaml")
+            .contains(&format!("'{bad}':1,"))
+    );
 
-    cluster.kubectl(repository.0.root(), "apply -k out").exits(0);
+    cluster
+        .kubectl(repository.0.root(), "apply -k out")
+        .exits(0);
     cluster.api.settle();
     let send = |image: &str| cluster.api.dry_run(&pod("default", &[image]));
     for (revoked, approved) in [(bad, good), (at("r.test/a", 2), at("r.test/a", 3))] {

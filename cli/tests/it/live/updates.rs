@@ -26,13 +26,22 @@ fn assert_approved<'a>(cluster: &Cluster, images: impl IntoIterator<Item = &'a S
 
 #[test]
 fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
-    let Some(cluster) = Cluster::start(Set::Current) else { return };
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     // One repository has 20,000 of them.
     let mut images = many(50_000, 300);
     images[..20_000].clone_from_slice(&many(20_000, 1));
     let project = Locked::new(&format!("shards: 3\n{OURS}"), &images);
-    let warning = project.run("compile -o out --server-side").exits(0).says("% full").stderr;
-    assert!(warning.contains("is 8") || warning.contains("is 9"), "{warning}");
+    let warning = project
+        .run("compile -o out --server-side")
+        .exits(0)
+        .says("% full")
+        .stderr;
+    assert!(
+        warning.contains("is 8") || warning.contains("is 9"),
+        "{warning}"
+    );
     install(&cluster, &project, "--server-side");
     assert_approved(&cluster, images.iter().step_by(997));
     cluster.kubectl(project.root(), "delete -k out").exits(0);
@@ -59,15 +68,19 @@ fn fullest(project: &Locked, flag: &str, roughly: usize) -> Vec<String> {
             );
             return images;
         };
-        let numbers: Vec<usize> =
-            sizes.split_whitespace().filter_map(|it| it.parse().ok()).collect();
+        let numbers: Vec<usize> = sizes
+            .split_whitespace()
+            .filter_map(|it| it.parse().ok())
+            .collect();
         count -= (numbers[0] - numbers[1]).div_ceil(65);
     }
 }
 
 #[test]
 fn no_step_of_an_update_or_a_reshard_changes_a_verdict_that_both_versions_share() {
-    let Some(cluster) = Cluster::start(Set::Oldest) else { return };
+    let Some(cluster) = Cluster::start(Set::Oldest) else {
+        return;
+    };
     let images = many(90, 7);
     let project = Locked::new(&format!("shards: 2\n{OURS}"), &images[..60]);
     install(&cluster, &project, "");
@@ -75,35 +88,70 @@ fn no_step_of_an_update_or_a_reshard_changes_a_verdict_that_both_versions_share(
         // Once at once, and once when the change is certainly in force.
         for _ in 0..2 {
             assert_approved(&cluster, &images[30..60]);
-            cluster.api.dry_run(&pod("default", &["r.test/app-1:v1"])).refused("has no digest");
+            cluster
+                .api
+                .dry_run(&pod("default", &["r.test/app-1:v1"]))
+                .refused("has no digest");
             cluster.api.settle();
         }
     };
     let one_at_a_time = |verb: &str, stream: &str| {
         for object in stream.split("\n---\n") {
-            Run::with_input(cluster.kubectl_command().args([verb, "-f", "-"]), object.as_bytes())
-                .exits(0);
+            Run::with_input(
+                cluster.kubectl_command().args([verb, "-f", "-"]),
+                object.as_bytes(),
+            )
+            .exits(0);
             probe();
         }
     };
-    let render = || cluster.kubectl(project.root(), "kustomize out").exits(0).stdout;
+    let render = || {
+        cluster
+            .kubectl(project.root(), "kustomize out")
+            .exits(0)
+            .stdout
+    };
 
     project.set(&format!("shards: 2\n{OURS}"), &images[30..]);
-    project.run("compile -o out").exits(0).never_says("Delete the old set");
+    project
+        .run("compile -o out")
+        .exits(0)
+        .never_says("Delete the old set");
     let old = render();
     one_at_a_time("apply", &old);
     assert_approved(&cluster, &images[60..]);
-    cluster.api.dry_run(&pod("default", &[&images[0]])).refused("is not approved");
+    cluster
+        .api
+        .dry_run(&pod("default", &[&images[0]]))
+        .refused("is not approved");
 
     project.set(&format!("shards: 3\n{OURS}"), &images[..60]);
-    let steps = project.run("compile -o out").exits(0).says("The shard count changed").stderr;
+    let steps = project
+        .run("compile -o out")
+        .exits(0)
+        .says("The shard count changed")
+        .stderr;
     one_at_a_time("apply", &render());
-    let delete =
-        steps.lines().find_map(|line| line.trim().strip_prefix("kubectl delete ")).unwrap();
-    let doomed = cluster.kubectl(project.root(), &format!("get -o name {delete}")).exits(0).stdout;
-    assert_eq!(doomed.lines().filter(|name| name.ends_with("-of-2")).count(), 4, "{doomed}");
+    let delete = steps
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("kubectl delete "))
+        .unwrap();
+    let doomed = cluster
+        .kubectl(project.root(), &format!("get -o name {delete}"))
+        .exits(0)
+        .stdout;
+    assert_eq!(
+        doomed
+            .lines()
+            .filter(|name| name.ends_with("-of-2"))
+            .count(),
+        4,
+        "{doomed}"
+    );
     for name in doomed.lines() {
-        cluster.kubectl(project.root(), &format!("delete {name}")).exits(0);
+        cluster
+            .kubectl(project.root(), &format!("delete {name}"))
+            .exits(0);
         probe();
     }
     assert_approved(&cluster, &images[..30]);
@@ -118,7 +166,10 @@ fn verdicts_outlive_the_registry_and_a_restart_and_nothing_runs_on_our_behalf() 
     );
     let [rules, log] =
         ["audit.yaml", "audit.log"].map(|name| project.path(name).display().to_string());
-    let flags = [format!("--audit-policy-file={rules}"), format!("--audit-log-path={log}")];
+    let flags = [
+        format!("--audit-policy-file={rules}"),
+        format!("--audit-log-path={log}"),
+    ];
     let Some(mut cluster) = Cluster::start_with(Set::Current, &[&flags[0], &flags[1]]) else {
         return;
     };
@@ -126,7 +177,9 @@ fn verdicts_outlive_the_registry_and_a_restart_and_nothing_runs_on_our_behalf() 
     project.spec("rules: [{name: ours, images: ['r.test/**'], signedBy: [gate]}]");
     let mirror = format!("--mirror r.test={}", registry.host());
     project
-        .run(&format!("approve --image r.test/app-1:v1 --signing-key gate.key {mirror}"))
+        .run(&format!(
+            "approve --image r.test/app-1:v1 --signing-key gate.key {mirror}"
+        ))
         .exits(0);
     install(&cluster, &project, MUTATE);
     let approved = [format!("r.test/app-1:v1@{digest}")];
@@ -135,25 +188,41 @@ fn verdicts_outlive_the_registry_and_a_restart_and_nothing_runs_on_our_behalf() 
     drop(registry);
     cluster.restart();
     // The very first request: there is no moment at which the server is up and the policy is not.
-    cluster.api.dry_run(&pod("default", &[at("r.test/app-1", 1)])).refused("is not approved");
+    cluster
+        .api
+        .dry_run(&pod("default", &[at("r.test/app-1", 1)]))
+        .refused("is not approved");
     assert_approved(&cluster, &approved);
 
     // The API server's start-up tasks are over by the time that a marker has come and gone.
     cluster.api.settle();
     let before = project.read("audit.log").len();
     std::thread::sleep(std::time::Duration::from_secs(5));
-    cluster.api.get("/api/v1/namespaces/default?the-idle-time-ends");
+    cluster
+        .api
+        .get("/api/v1/namespaces/default?the-idle-time-ends");
     let log = eventually("the log", || {
         Some(project.read("audit.log"))
             .filter(|log| log.contains("the-idle-time-ends") && log.ends_with('\n'))
     });
-    let events =
-        log[before..].lines().skip(1).map(|line| serde_json::from_str::<Value>(line).unwrap());
-    for event in
-        events.filter(|it| !it["requestURI"].as_str().unwrap().contains("the-idle-time-ends"))
-    {
-        let (user, uri) = (&event["user"]["username"], event["requestURI"].as_str().unwrap());
+    let events = log[before..]
+        .lines()
+        .skip(1)
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    for event in events.filter(|it| {
+        !it["requestURI"]
+            .as_str()
+            .unwrap()
+            .contains("the-idle-time-ends")
+    }) {
+        let (user, uri) = (
+            &event["user"]["username"],
+            event["requestURI"].as_str().unwrap(),
+        );
         let is_probe = user == "admin" && uri.contains("configmaps?dryRun");
-        assert!(is_probe || (user == "system:apiserver" && !uri.contains("admission")), "{event}");
+        assert!(
+            is_probe || (user == "system:apiserver" && !uri.contains("admission")),
+            "{event}"
+        );
     }
 }

@@ -8,7 +8,9 @@ use super::{APPROVE_ALL, deployment, images_in, locked, locked_under, pinned, wi
 use crate::project::{Project, policy_text};
 
 fn pin(project: &Project, manifest: &str, flags: &str) -> Run {
-    project.write("app.yaml", manifest).run(&format!("pin app.yaml {flags}"))
+    project
+        .write("app.yaml", manifest)
+        .run(&format!("pin app.yaml {flags}"))
 }
 
 #[track_caller]
@@ -23,20 +25,38 @@ fn each_tag_gets_its_own_digest_and_keeps_its_spelling() {
     let project = locked(&["redis:7", "redis:8", "redis"]);
     let manifest = deployment("web", &["redis:7", "docker.io/library/redis:8", "redis"]);
     let expected = ["redis:7", "docker.io/library/redis:8", "redis:latest"].map(pinned);
-    pins_to(&project, &manifest, "", &expected.each_ref().map(String::as_str));
+    pins_to(
+        &project,
+        &manifest,
+        "",
+        &expected.each_ref().map(String::as_str),
+    );
 }
 
 #[test]
 fn a_digest_is_kept_after_its_tag_has_moved_until_update() {
     let old = Digest::of("old");
-    let (moved, untagged, unknown) =
-        (format!("c:v1@{old}"), format!("c@{old}"), format!("c:v0@{old}"));
+    let (moved, untagged, unknown) = (
+        format!("c:v1@{old}"),
+        format!("c@{old}"),
+        format!("c:v0@{old}"),
+    );
     let project = locked(&[&moved, "c:v1", "c"]);
     let manifest = deployment("web", &[&moved, &untagged, &unknown]);
     pins_to(&project, &manifest, "", &[&moved, &untagged, &unknown]).never_says("warning");
-    pins_to(&project, &manifest, "--update", &[&pinned("c:v1"), &untagged, &unknown])
-        .says("warning: Deployment web: cannot update c:v0@");
-    pins_to(&project, &manifest, "--update --skip c:v1", &[&moved, &untagged, &unknown]);
+    pins_to(
+        &project,
+        &manifest,
+        "--update",
+        &[&pinned("c:v1"), &untagged, &unknown],
+    )
+    .says("warning: Deployment web: cannot update c:v0@");
+    pins_to(
+        &project,
+        &manifest,
+        "--update --skip c:v1",
+        &[&moved, &untagged, &unknown],
+    );
 }
 
 #[test]
@@ -45,10 +65,21 @@ fn every_image_that_cannot_be_pinned_is_named_with_its_line_and_reason() {
 - {name: ours, images: ['r.example/**'], tags: {deny: [latest]}}
 - {name: retired, images: ['old.example/**'], admit: never}";
     let project = locked_under(spec, &["r.example/a:1"]);
-    let images = ["r.example/a:2", "r.example/a", "old.example/a:1", "redis", "a@b@c", "${IMAGE}"];
+    let images = [
+        "r.example/a:2",
+        "r.example/a",
+        "old.example/a:1",
+        "redis",
+        "a@b@c",
+        "${IMAGE}",
+    ];
     let run = pin(&project, &deployment("web", &images), "").exits(1);
     assert_eq!(run.stdout, "");
-    let errors: Vec<_> = run.stderr.split("error: Deployment web: ").skip(1).collect();
+    let errors: Vec<_> = run
+        .stderr
+        .split("error: Deployment web: ")
+        .skip(1)
+        .collect();
     let reasons = [
         "cannot pin r.example/a:2: no lock of policy \"preclear\" has",
         "rule \"ours\" does not allow the tag latest",
@@ -69,8 +100,15 @@ fn skipped_images_are_left_as_they_are() {
     let project = locked(&["a:1", "r.example/b/c:1"]);
     let manifest = deployment("web", &["a:1", "r.example/b/c:1", "d:1", "e:${TAG}"]);
     let skips = "--skip r.example/** --skip d --skip ${TAG}";
-    pins_to(&project, &manifest, skips, &[&pinned("a:1"), "r.example/b/c:1", "d:1", "e:${TAG}"]);
-    pin(&project, &manifest, "--skip r.example").exits(2).says("r.example/**");
+    pins_to(
+        &project,
+        &manifest,
+        skips,
+        &[&pinned("a:1"), "r.example/b/c:1", "d:1", "e:${TAG}"],
+    );
+    pin(&project, &manifest, "--skip r.example")
+        .exits(2)
+        .says("r.example/**");
 }
 
 #[test]
@@ -81,10 +119,25 @@ exceptions: [{images: [proxy], namespaces: [mesh], reason: Its controller compar
     let project = locked_under(spec, &["proxy:1"]);
     let images = ["free:1", "other:1", "proxy:1"];
     pins_to(&project, &deployment("mesh/web", &images), "", &images);
-    pins_to(&project, &deployment("web", &images), "--namespace mesh", &images);
-    pins_to(&project, &deployment("kube-system/web", &images), "", &images);
+    pins_to(
+        &project,
+        &deployment("web", &images),
+        "--namespace mesh",
+        &images,
+    );
+    pins_to(
+        &project,
+        &deployment("kube-system/web", &images),
+        "",
+        &images,
+    );
     let elsewhere = ["free:1", "other:1", &pinned("proxy:1")];
-    pins_to(&project, &deployment("shop/web", &images), "--namespace mesh", &elsewhere);
+    pins_to(
+        &project,
+        &deployment("shop/web", &images),
+        "--namespace mesh",
+        &elsewhere,
+    );
 }
 
 #[test]
@@ -121,7 +174,10 @@ fn an_object_with_a_controller_is_never_pinned() {
     let project = locked(&["a:1"]);
     let written = deployment("web", &["a:1"]).replace("Deployment", "ReplicaSet");
     pins_to(&project, &written, "", &[&pinned("a:1")]);
-    let owned = written.replace("name: web", "name: web, ownerReferences: [{controller: true}]");
+    let owned = written.replace(
+        "name: web",
+        "name: web, ownerReferences: [{controller: true}]",
+    );
     pins_to(&project, &owned, "", &["a:1"]);
 }
 
@@ -132,7 +188,12 @@ fn a_run_time_parameter_is_named_and_does_not_stop_the_rest() {
     let project = locked(&["a:1"]);
     pins_to(&project, task, "", &["$(params.builder)", &pinned("a:1")])
         .says("template placeholder");
-    pin(&project, &task.replace("$(params.builder)", "${BUILDER}"), "").exits(1);
+    pin(
+        &project,
+        &task.replace("$(params.builder)", "${BUILDER}"),
+        "",
+    )
+    .exits(1);
 }
 
 #[test]
@@ -144,7 +205,12 @@ fn policies_must_agree_on_the_digest() {
         &with_digests(&["a:1", &format!("b:1@{}", Digest::of("other"))]),
     );
     let both = "-p preclear.yaml -p other.yaml";
-    pins_to(&project, &deployment("web", &["a:1"]), both, &[&pinned("a:1")]);
+    pins_to(
+        &project,
+        &deployment("web", &["a:1"]),
+        both,
+        &[&pinned("a:1")],
+    );
     pin(&project, &deployment("web", &["b:1"]), both)
         .exits(1)
         .says("cannot pin b:1: policy \"other\" has");
@@ -160,8 +226,10 @@ fn a_revoked_stale_or_edited_approval_pins_nothing() {
         assert_eq!(run.stdout, "");
         run
     };
-    let revoked =
-        format!("revoked: [{{digest: '{}', reason: CVE}}]\n  rules:", &pinned("a:1")[4..]);
+    let revoked = format!(
+        "revoked: [{{digest: '{}', reason: CVE}}]\n  rules:",
+        &pinned("a:1")[4..]
+    );
     changed("preclear.yaml", "rules:", &revoked).says("cannot pin a:1");
     changed("preclear.yaml", "name: all", "name: all, signedBy: [gate]").says("stale");
     changed("preclear.lock", "policy: preclear", "policy: other").says("sign-off");
@@ -172,44 +240,82 @@ fn a_revoked_stale_or_edited_approval_pins_nothing() {
 fn a_policy_that_keeps_no_lock_says_so() {
     let project = Project::new();
     project.policy("rules: [{name: all, images: ['**'], admit: pinned}]");
-    pins_to(&project, &deployment("web", &[&pinned("a:1")]), "", &[&pinned("a:1")]);
-    pin(&project, &deployment("web", &["a:1"]), "").exits(1).says("has no approvers");
+    pins_to(
+        &project,
+        &deployment("web", &[&pinned("a:1")]),
+        "",
+        &[&pinned("a:1")],
+    );
+    pin(&project, &deployment("web", &["a:1"]), "")
+        .exits(1)
+        .says("has no approvers");
 }
 
 #[test]
 fn json_lists_the_changes_and_the_problems() {
-    let run = pin(&locked(&["a:1"]), &deployment("web", &["a:1", "b:1"]), "--format json").exits(1);
+    let run = pin(
+        &locked(&["a:1"]),
+        &deployment("web", &["a:1", "b:1"]),
+        "--format json",
+    )
+    .exits(1);
     let report = run.json();
     let change = json!({"file": "app.yaml", "line": 11, "kind": "Deployment",
         "namespace": "default", "name": "web", "from": "a:1", "to": pinned("a:1")});
-    assert_eq!((&report["version"], &report["changes"]), (&json!(1), &json!([change])));
+    assert_eq!(
+        (&report["version"], &report["changes"]),
+        (&json!(1), &json!([change]))
+    );
     let problem = &report["problems"][0];
-    assert_eq!((&problem["line"], &problem["severity"]), (&json!(13), &json!("error")));
+    assert_eq!(
+        (&problem["line"], &problem["severity"]),
+        (&json!(13), &json!("error"))
+    );
 }
 
 #[test]
 fn a_policy_on_trial_does_not_pin_a_tag_out_of_another_policys_exception() {
-    let (manifest, both) = (deployment("web", &["redis:7"]), "-p preclear.yaml -p live.yaml");
+    let (manifest, both) = (
+        deployment("web", &["redis:7"]),
+        "-p preclear.yaml -p live.yaml",
+    );
     let project = locked_under(&format!("mode: warn\n{APPROVE_ALL}"), &["redis:7"]);
     let compile = format!("compile {both} -o out --mutate --kubernetes 1.34");
-    project
-        .write("live.yaml", policy_text("live", "exceptions: [{images: ['redis:7'], reason: x}]"));
+    project.write(
+        "live.yaml",
+        policy_text("live", "exceptions: [{images: ['redis:7'], reason: x}]"),
+    );
     pins_to(&project, &manifest, both, &["redis:7"]).says("policy \"live\" refuses");
     project.run(&compile).exits(0).says("ends this exception");
-    project.write("live.yaml", policy_text("live", "exceptions: [{images: [redis], reason: x}]"));
+    project.write(
+        "live.yaml",
+        policy_text("live", "exceptions: [{images: [redis], reason: x}]"),
+    );
     pins_to(&project, &manifest, both, &[&pinned("redis:7")]);
-    project.run(&compile).exits(0).never_says("ends this exception");
+    project
+        .run(&compile)
+        .exits(0)
+        .never_says("ends this exception");
 }
 
 #[test]
 fn a_failed_render_or_the_components_own_result_erases_no_pin() {
     let project = locked(&["redis:7"]);
-    pin(&project, &deployment("web", &["redis:7"]), "--kustomize pins").exits(0);
+    pin(
+        &project,
+        &deployment("web", &["redis:7"]),
+        "--kustomize pins",
+    )
+    .exits(0);
     let component = project.read("pins/kustomization.yaml");
     for flags in ["--kustomize pins", "--check"] {
-        pin(&project, "", flags).exits(2).says("holds no Kubernetes object");
+        pin(&project, "", flags)
+            .exits(2)
+            .says("holds no Kubernetes object");
     }
     let rendered = deployment("web", &[&pinned("redis:7")]);
-    pin(&project, &rendered, "--kustomize pins").exits(2).says("render without the component");
+    pin(&project, &rendered, "--kustomize pins")
+        .exits(2)
+        .says("render without the component");
     assert_eq!(project.read("pins/kustomization.yaml"), component);
 }

@@ -15,14 +15,20 @@ fn build(project: &Project, arguments: &str) -> Option<Run> {
 fn with_component(project: &Project, manifests: &str) {
     project.write("base/all.yaml", manifests);
     project.write("base/kustomization.yaml", "resources: [all.yaml]\n");
-    project.write("kustomization.yaml", "resources: [base]\ncomponents: [pins]\n");
+    project.write(
+        "kustomization.yaml",
+        "resources: [base]\ncomponents: [pins]\n",
+    );
     project.run("pin base --kustomize pins").exits(0);
 }
 
 #[test]
 fn the_component_gives_each_workload_the_digest_of_its_own_tag() {
     let declared = "imagePaths: [{kind: ConfigMap, path: data.*, regex: 'image=(a:.)'}]";
-    let project = locked_under(&format!("{APPROVE_ALL}\n{declared}"), &["a:1", "a:2", "a:3"]);
+    let project = locked_under(
+        &format!("{APPROVE_ALL}\n{declared}"),
+        &["a:1", "a:2", "a:3"],
+    );
     let rollout = deployment("web", &["a:3"]).replace("apps/v1", "argoproj.io/v1alpha1");
     let manifests = [
         deployment("web", &["a:1", "a:2"]),
@@ -35,11 +41,22 @@ fn the_component_gives_each_workload_the_digest_of_its_own_tag() {
     .join("---\n");
     with_component(&project, &manifests);
     assert_eq!(project.read("base/all.yaml"), manifests);
-    assert_eq!(project.read("pins/kustomization.yaml").matches("- target:").count(), 6);
+    assert_eq!(
+        project
+            .read("pins/kustomization.yaml")
+            .matches("- target:")
+            .count(),
+        6
+    );
 
-    let Some(patched) = build(&project, ".") else { return };
+    let Some(patched) = build(&project, ".") else {
+        return;
+    };
     project.run("pin base --write").exits(0);
-    assert_eq!(patched.exits(0).stdout, build(&project, "base").unwrap().exits(0).stdout);
+    assert_eq!(
+        patched.exits(0).stdout,
+        build(&project, "base").unwrap().exits(0).stdout
+    );
 }
 
 #[test]
@@ -50,7 +67,9 @@ fn the_component_works_under_an_overlays_namespace_and_prefix() {
         "base/kustomization.yaml",
         "resources: [all.yaml]\nnamespace: shop\nnamePrefix: x-\n",
     );
-    let Some(run) = build(&project, ".") else { return };
+    let Some(run) = build(&project, ".") else {
+        return;
+    };
     assert_eq!(images_in(&run.exits(0).stdout), [pinned("a:1")]);
 }
 
@@ -61,10 +80,21 @@ fn a_base_beside_its_own_renamed_copy_stops_the_build_and_is_not_mispinned() {
     with_component(&project, &deployment("web", &["a:1"]));
     let canary = "resources: [../base]\nnameSuffix: -canary\nimages: [{name: a, newTag: '2'}]\n";
     project.write("canary/kustomization.yaml", canary);
-    project.write("both/kustomization.yaml", "resources: [../base, ../canary]\n");
-    project.write("kustomization.yaml", "resources: [both]\ncomponents: [pins]\n");
-    let Some(both) = build(&project, "both") else { return };
-    project.write("both.yaml", both.exits(0).stdout).run("pin both.yaml --kustomize pins").exits(0);
+    project.write(
+        "both/kustomization.yaml",
+        "resources: [../base, ../canary]\n",
+    );
+    project.write(
+        "kustomization.yaml",
+        "resources: [both]\ncomponents: [pins]\n",
+    );
+    let Some(both) = build(&project, "both") else {
+        return;
+    };
+    project
+        .write("both.yaml", both.exits(0).stdout)
+        .run("pin both.yaml --kustomize pins")
+        .exits(0);
     build(&project, ".").unwrap().exits(1).says("test failed");
 }
 
@@ -74,16 +104,24 @@ fn an_outdated_component_fails_check_and_stops_the_build() {
     with_component(&project, &deployment("web", &["a:1"]));
     project.run("pin base --kustomize pins --check").exits(0);
     project.write("base/all.yaml", deployment("web", &["a:2"]));
-    project.run("pin base --kustomize pins --check").exits(1).says("pins is out of date");
-    let Some(run) = build(&project, ".") else { return };
-    run.exits(1).says("testing value /spec/template/spec/containers/0/image failed");
+    project
+        .run("pin base --kustomize pins --check")
+        .exits(1)
+        .says("pins is out of date");
+    let Some(run) = build(&project, ".") else {
+        return;
+    };
+    run.exits(1)
+        .says("testing value /spec/template/spec/containers/0/image failed");
 }
 
 #[test]
 fn a_component_with_nothing_to_pin_still_builds() {
     let project = locked(&[]);
     with_component(&project, &deployment("web", &[&pinned("a:1")]));
-    let Some(run) = build(&project, ".") else { return };
+    let Some(run) = build(&project, ".") else {
+        return;
+    };
     assert_eq!(images_in(&run.exits(0).stdout), [pinned("a:1")]);
 }
 
@@ -91,10 +129,19 @@ fn a_component_with_nothing_to_pin_still_builds() {
 fn a_component_overwrites_no_kustomization_and_patches_no_object_twice() {
     let project = locked(&["a:1"]);
     with_component(&project, &deployment("web", &["a:1"]));
-    project.run("pin base --kustomize base").exits(2).says("was not written by Preclear");
-    assert_eq!(project.read("base/kustomization.yaml"), "resources: [all.yaml]\n");
+    project
+        .run("pin base --kustomize base")
+        .exits(2)
+        .says("was not written by Preclear");
+    assert_eq!(
+        project.read("base/kustomization.yaml"),
+        "resources: [all.yaml]\n"
+    );
     project.write("base/again.yaml", deployment("web", &["a:1"]));
-    project.run("pin base --kustomize pins").exits(2).says("a patch would hit both");
+    project
+        .run("pin base --kustomize pins")
+        .exits(2)
+        .says("a patch would hit both");
 }
 
 #[test]
@@ -102,9 +149,16 @@ fn kustomize_runs_the_binary_as_a_function_with_its_settings() {
     const BUILD: &str = ". --enable-alpha-plugins --enable-exec";
     let project = locked(&["a:1"]);
     let config = std::fs::read_to_string(root().join("integrations/kustomize/pin.yaml")).unwrap();
-    project.write("kustomization.yaml", "resources: [app.yaml]\ntransformers: [pin.yaml]\n");
-    project.write("app.yaml", deployment("web", &["a:1", "b:1"])).write("pin.yaml", &config);
-    let Some(refused) = build(&project, BUILD) else { return };
+    project.write(
+        "kustomization.yaml",
+        "resources: [app.yaml]\ntransformers: [pin.yaml]\n",
+    );
+    project
+        .write("app.yaml", deployment("web", &["a:1", "b:1"]))
+        .write("pin.yaml", &config);
+    let Some(refused) = build(&project, BUILD) else {
+        return;
+    };
     refused.exits(1).says("Deployment web: cannot pin b:1");
 
     project.write("pin.yaml", config + "  skip: [b]\n");
@@ -124,7 +178,10 @@ fn the_function_takes_settings_from_a_config_map_and_refuses_unknown_ones() {
     };
     let old = format!("a:1@sha256:{}", "0".repeat(64));
     let run = |data| {
-        Run::with_input(project.command().arg("krm"), list(&old, data).to_string().as_bytes())
+        Run::with_input(
+            project.command().arg("krm"),
+            list(&old, data).to_string().as_bytes(),
+        )
     };
     for (data, expected) in [
         (json!({"update": "true"}), &pinned("a:1")),
@@ -133,9 +190,15 @@ fn the_function_takes_settings_from_a_config_map_and_refuses_unknown_ones() {
     ] {
         assert_eq!(run(data.clone()).exits(0).json(), list(expected, data));
     }
-    run(json!({"skips": "a"})).exits(2).says("did you mean `skip`?");
-    run(json!({"update": "maybe"})).exits(2).says("true or false");
-    run(json!({"policy": "gone.yaml"})).exits(2).says("no policy at gone.yaml");
+    run(json!({"skips": "a"}))
+        .exits(2)
+        .says("did you mean `skip`?");
+    run(json!({"update": "maybe"}))
+        .exits(2)
+        .says("true or false");
+    run(json!({"policy": "gone.yaml"}))
+        .exits(2)
+        .says("no policy at gone.yaml");
 }
 
 #[test]
@@ -143,5 +206,7 @@ fn with_no_arguments_anything_but_a_resource_list_gets_advice() {
     let project = locked(&[]);
     project.run("").exits(2).says("Usage:");
     let manifest = deployment("web", &["a:1"]);
-    Run::with_input(&mut project.command(), manifest.as_bytes()).exits(2).says("preclear pin -");
+    Run::with_input(&mut project.command(), manifest.as_bytes())
+        .exits(2)
+        .says("preclear pin -");
 }

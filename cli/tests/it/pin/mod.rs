@@ -33,11 +33,18 @@ fn with_digests(images: &[&str]) -> Vec<String> {
         Some(_) => image.to_string(),
         None => image.pinned(digest(&image)).to_string(),
     };
-    images.iter().map(|image| with_digest(image.parse().unwrap())).collect()
+    images
+        .iter()
+        .map(|image| with_digest(image.parse().unwrap()))
+        .collect()
 }
 
 fn digest(image: &Reference) -> Digest {
-    Digest::of(format!("{}:{}", image.repository(), image.effective_tag().unwrap()))
+    Digest::of(format!(
+        "{}:{}",
+        image.repository(),
+        image.effective_tag().unwrap()
+    ))
 }
 
 /// What a tagged image becomes.
@@ -62,13 +69,19 @@ fn deployment(name: &str, images: &[&str]) -> String {
 /// The image of each `image:` line.
 fn images_in(text: &str) -> Vec<&str> {
     let lines = text.lines().map(|line| line.trim_start_matches([' ', '-']));
-    lines.filter_map(|line| line.strip_prefix("image: ")).collect()
+    lines
+        .filter_map(|line| line.strip_prefix("image: "))
+        .collect()
 }
 
 /// A real tool, run in the project with the binary on its PATH.
 fn real(set: Set, name: &str, project: &Project) -> Option<Command> {
     let mut command = Command::new(tool(set, name)?);
     let path = std::env::join_paths([std::path::Path::new(BINARY).parent().unwrap()]).unwrap();
-    command.current_dir(project.root()).env_clear().env("HOME", project.root()).env("PATH", path);
+    command
+        .current_dir(project.root())
+        .env_clear()
+        .env("HOME", project.root())
+        .env("PATH", path);
     Some(command)
 }

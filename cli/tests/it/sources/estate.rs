@@ -91,7 +91,10 @@ fn all_pods(site: &Site) -> Vec<Value> {
     let releases = documents(&project.read("cluster/releases.yaml"));
     let template = |values: &Value| {
         project.write("scratch/values.json", values.to_string());
-        site.output(Set::Current, "helm template charts/app -f scratch/values.json")
+        site.output(
+            Set::Current,
+            "helm template charts/app -f scratch/values.json",
+        )
     };
     let images = releases[1]["spec"].pointer("/postRenderers/0/kustomize/images");
     let post_renderer = json!({"resources": ["all.yaml"], "images": images});
@@ -113,9 +116,12 @@ fn all_pods(site: &Site) -> Vec<Value> {
         &operators[0]["spec"]["imageName"],
         &operators[1]["spec"]["cephVersion"]["image"],
     ];
-    all.extend(
-        images.map(|text| pod("default", &[text.as_str().unwrap().rsplit('=').next().unwrap()])),
-    );
+    all.extend(images.map(|text| {
+        pod(
+            "default",
+            &[text.as_str().unwrap().rsplit('=').next().unwrap()],
+        )
+    }));
     all
 }
 
@@ -123,7 +129,10 @@ pub(super) fn every_pod_is_admitted_or_was_named_in_a_warning(cluster: &Cluster)
     let Some(site) = Site::new() else { return };
     write_repository(&site);
     let before = all_pods(&site);
-    let report = site.run("sync --signing-key gate.key --format json").exits(0).json();
+    let report = site
+        .run("sync --signing-key gate.key --format json")
+        .exits(0)
+        .json();
     site.run("sync --check").exits(0);
     site.install(cluster);
 
@@ -132,8 +141,12 @@ pub(super) fn every_pod_is_admitted_or_was_named_in_a_warning(cluster: &Cluster)
     }
     let after = all_pods(&site);
     assert_eq!(after.len(), 8);
-    let refused = after.iter().filter(|pod| !cluster.api.dry_run(pod).is_admitted());
-    let refused: Vec<_> = refused.map(|pod| &pod["spec"]["containers"][0]["image"]).collect();
+    let refused = after
+        .iter()
+        .filter(|pod| !cluster.api.dry_run(pod).is_admitted());
+    let refused: Vec<_> = refused
+        .map(|pod| &pod["spec"]["containers"][0]["image"])
+        .collect();
     assert_eq!(refused, ["r.test/ceph:v1"]);
 
     let findings = report["findings"].as_array().unwrap();

@@ -13,11 +13,18 @@ fn write_charts(site: &Site) {
         "{name}{{{{ with .Values.image.digest }}}}@{{{{ . }}}}{{{{ else }}}}:{{{{ .Values.image.tag }}}}{{{{ end }}}}"
     );
     let labelled = |workload: String| {
-        workload.replace("      labels: {", "      labels: {version: '{{ .Values.image.tag }}', ")
+        workload.replace(
+            "      labels: {",
+            "      labels: {version: '{{ .Values.image.tag }}', ",
+        )
     };
 
     site.chart("literal", "", &deployment("literal", "r.test/literal:v1"));
-    site.chart("string", "image: r.test/string:v1\n", &deployment("string", "{{ .Values.image }}"));
+    site.chart(
+        "string",
+        "image: r.test/string:v1\n",
+        &deployment("string", "{{ .Values.image }}"),
+    );
     let with_digest =
         format!("{tagged}{{{{ with .Values.image.sha }}}}@sha256:{{{{ . }}}}{{{{ end }}}}");
     site.chart(
@@ -48,10 +55,13 @@ pub(super) fn plain_helm_gives_admitted_pods_for_each_shape_of_chart(cluster: &C
     write_charts(&site);
     site.publish("literal string label digest child hook");
     for chart in CHARTS {
-        site.project.write(&format!("prod/{chart}.yaml"), "# Nothing so far.\n");
+        site.project
+            .write(&format!("prod/{chart}.yaml"), "# Nothing so far.\n");
     }
     site.target(
-        &CHARTS.map(|chart| format!("{{chart: {chart}, values: [prod/{chart}.yaml]}}")).join(", "),
+        &CHARTS
+            .map(|chart| format!("{{chart: {chart}, values: [prod/{chart}.yaml]}}"))
+            .join(", "),
     );
     let render = |set| {
         let each = CHARTS
@@ -62,7 +72,10 @@ pub(super) fn plain_helm_gives_admitted_pods_for_each_shape_of_chart(cluster: &C
     };
     let before = render(Set::Current);
 
-    let report = site.run("sync --signing-key gate.key --format json").exits(0).json();
+    let report = site
+        .run("sync --signing-key gate.key --format json")
+        .exits(0)
+        .json();
     assert_eq!(report["findings"], json!([]));
     site.run("sync --check").exits(0);
     site.install(cluster);

@@ -28,8 +28,14 @@ fn the_next_run_finishes_wherever_one_was_killed() {
             repo.write(name, text);
         }
         let mut command = repo.mirrored("sync -v --signing-key gate.key");
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let mut child = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap())
+            .lines()
+            .map(Result::unwrap);
         let reached = lines
             .filter(|line| line.contains(" wrote ") || line.contains(" removed "))
             .nth(writes - 1);

@@ -28,7 +28,8 @@ impl Repo {
 
     /// Commits what `change` does on a new branch from main, and comes back.
     fn on_branch<T>(&self, name: &str, change: impl FnOnce() -> T) -> T {
-        self.git(&format!("switch --quiet --create {name} main")).exits(0);
+        self.git(&format!("switch --quiet --create {name} main"))
+            .exits(0);
         let result = change();
         self.commit();
         self.git("switch --quiet main").exits(0);
@@ -45,7 +46,8 @@ fn forty_branches_from_one_commit_merge_and_the_cluster_admits_each_release_and_
             .iter()
             .map(|app| format!("r.test/{app}:{tag}@{}", repo.publish(app, tag)))
             .collect();
-        apps.iter().for_each(|app| repo.deploy(app, &format!("r.test/{app}:{tag}")));
+        apps.iter()
+            .for_each(|app| repo.deploy(app, &format!("r.test/{app}:{tag}")));
         repo.sync().exits(0);
         images
     };
@@ -54,18 +56,24 @@ fn forty_branches_from_one_commit_merge_and_the_cluster_admits_each_release_and_
     repo.git("init --quiet --initial-branch main").exits(0);
     repo.commit();
 
-    let released: Vec<_> =
-        apps.iter().map(|app| repo.on_branch(app, || repo.release(app, app, "v3"))).collect();
+    let released: Vec<_> = apps
+        .iter()
+        .map(|app| repo.on_branch(app, || repo.release(app, app, "v3")))
+        .collect();
     for app in &apps {
         repo.git(&format!("merge --quiet --no-edit {app}")).exits(0);
     }
     repo.run("sync --check").exits(0);
     assert_eq!(repo.records().len(), 80);
 
-    let Some(cluster) = Cluster::start(Set::Current) else { return };
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     cluster.api.namespace("shop", serde_json::json!({}));
     cluster.kubectl(repo.root(), "apply -k out").exits(0);
-    cluster.api.until_refused(&pod("shop", &pruned[..1]), "is not approved");
+    cluster
+        .api
+        .until_refused(&pod("shop", &pruned[..1]), "is not approved");
     for image in released.iter().chain(&predecessors) {
         cluster.api.dry_run(&pod("shop", &[image])).admitted();
     }
@@ -79,10 +87,18 @@ fn sync_repairs_a_merge_of_two_releases_of_one_repository_and_of_two_new_ones_wi
     }
     repo.git("init --quiet --initial-branch main").exits(0);
     repo.commit();
-    let ours =
-        repo.on_branch("ours", || [repo.release("web", "web", "v3"), repo.release("x", "x", "v1")]);
-    let theirs = repo
-        .on_branch("theirs", || [repo.release("web", "web", "v4"), repo.release("y", "y", "v1")]);
+    let ours = repo.on_branch("ours", || {
+        [
+            repo.release("web", "web", "v3"),
+            repo.release("x", "x", "v1"),
+        ]
+    });
+    let theirs = repo.on_branch("theirs", || {
+        [
+            repo.release("web", "web", "v4"),
+            repo.release("y", "y", "v1"),
+        ]
+    });
     repo.git("merge --quiet ours").exits(0);
     repo.git("merge --no-edit theirs").exits(1);
     assert!(repo.read("out/pins.txt").contains("<<<<<<<"));

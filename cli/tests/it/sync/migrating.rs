@@ -24,16 +24,24 @@ fn a_lock_becomes_records_with_the_same_fields_and_the_same_output() {
     let repo = Repo::new("");
     repo.write_lock(
         "preclear.lock",
-        &[at("r.test/web:v1", 1), at("r.test/web:v2", 2), at("r.test/api", 3)],
+        &[
+            at("r.test/web:v1", 1),
+            at("r.test/web:v2", 2),
+            at("r.test/api", 3),
+        ],
         &repo.gate,
     );
     let lock = Lock::parse(&Source::new("lock", repo.read("preclear.lock"))).unwrap();
-    repo.run("compile -o out --mutate --kubernetes 1.34").exits(0).says("3 approvals");
+    repo.run("compile -o out --mutate --kubernetes 1.34")
+        .exits(0)
+        .says("3 approvals");
     let files = repo.files();
     repo.run("migrate").exits(2).says("there is no key");
     assert_eq!(repo.files(), files);
 
-    repo.run("migrate --signing-key gate.key").exits(0).says("Moved 3 entries");
+    repo.run("migrate --signing-key gate.key")
+        .exits(0)
+        .says("Moved 3 entries");
     assert!(repo.files_under("preclear.lock").is_empty());
     let moved = repo.records().into_iter().map(|name| {
         let mut record = documents(&repo.read(&name)).remove(0);
@@ -44,7 +52,8 @@ fn a_lock_becomes_records_with_the_same_fields_and_the_same_output() {
         serde_json::from_value(record).unwrap()
     });
     assert_eq!(moved.collect::<Lock>(), lock);
-    repo.run("compile -o out --mutate --kubernetes 1.34 --check").exits(0);
+    repo.run("compile -o out --mutate --kubernetes 1.34 --check")
+        .exits(0);
 }
 
 #[test]
@@ -82,5 +91,7 @@ fn sync_works_on_a_lock_and_migrating_needs_a_folder() {
     let images = ["v1", "v2", "v3"].map(|tag| repo.release("web", "web", tag));
     repo.check(&images[1]).exits(0);
     repo.check(&images[0]).exits(1).says("is not approved");
-    repo.run("migrate --signing-key gate.key").exits(2).says("add `approvals: approvals/test/`");
+    repo.run("migrate --signing-key gate.key")
+        .exits(2)
+        .says("add `approvals: approvals/test/`");
 }

@@ -41,7 +41,12 @@ impl Repo {
         let project = Project::new();
         let release = project.new_key("release");
         let gate = project.new_key("gate");
-        let repo = Self { project, registry: Registry::start(), release, gate };
+        let repo = Self {
+            project,
+            registry: Registry::start(),
+            release,
+            gate,
+        };
         repo.spec(&format!("{SIGNERS}approvers: [gate]\n{RULE}{more_spec}"));
         repo
     }
@@ -49,11 +54,15 @@ impl Repo {
     /// Replaces all of the policy but its `approvals`.
     fn spec(&self, spec: &str) {
         let policy = policy_text("test", &format!("approvals: approvals/\n{spec}"));
-        self.write("preclear.yaml", policy + &target("prod", "sources: ['apps/*'], output: out"));
+        self.write(
+            "preclear.yaml",
+            policy + &target("prod", "sources: ['apps/*'], output: out"),
+        );
     }
 
     fn publish(&self, repository: &str, tag: &str) -> Digest {
-        self.registry.push_signed(repository, tag, &self.release, Format::Bundle)
+        self.registry
+            .push_signed(repository, tag, &self.release, Format::Bundle)
     }
 
     /// Writes `apps/APP/app.yaml`, a Deployment of this image.
@@ -99,7 +108,10 @@ impl Repo {
     /// Every file, but for Git's own.
     fn files(&self) -> BTreeMap<String, String> {
         fn walk(top: &Path, folder: &Path, files: &mut BTreeMap<String, String>) {
-            for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            for path in std::fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+            {
                 if path.is_file() {
                     let name = path.strip_prefix(top).unwrap().to_str().unwrap();
                     files.insert(name.into(), std::fs::read_to_string(&path).unwrap());
@@ -114,7 +126,10 @@ impl Repo {
     }
 
     fn files_under(&self, prefix: &str) -> Vec<String> {
-        self.files().into_keys().filter(|name| name.starts_with(prefix)).collect()
+        self.files()
+            .into_keys()
+            .filter(|name| name.starts_with(prefix))
+            .collect()
     }
 
     fn records(&self) -> Vec<String> {

@@ -19,8 +19,10 @@ fn promoting(after: &str, staging_spec: &str) -> Repo {
             &format!("policies: [{name}], sources: [apps/{name}], output: out/{name}"),
         )
     };
-    let promoted =
-        RULE.replace("signedBy", &format!("promotedFrom: {{policy: staging{after}}}, signedBy"));
+    let promoted = RULE.replace(
+        "signedBy",
+        &format!("promotedFrom: {{policy: staging{after}}}, signedBy"),
+    );
     repo.write(
         "preclear.yaml",
         policy("staging", &format!("{RULE}{staging_spec}")) + "---\n" + &policy("prod", &promoted),
@@ -42,7 +44,13 @@ impl Repo {
             .mirrors
             .push(format!("r.test={}", self.registry.host()).parse().unwrap());
         let context = Context::at(Timestamp::now() - SignedDuration::from_hours(hours));
-        sync(&policies, &Targets::load(&paths, &policies).unwrap(), &options, &context).unwrap()
+        sync(
+            &policies,
+            &Targets::load(&paths, &policies).unwrap(),
+            &options,
+            &context,
+        )
+        .unwrap()
     }
 
     fn stage(&self, tag: &str, hours_ago: i64) -> String {
@@ -64,7 +72,10 @@ fn a_tag_takes_stagings_digest_once_it_has_waited_whatever_the_registry_says() {
     for (image, reason) in [
         ("r.test/web:v2".to_owned(), "cannot be promoted before"),
         ("r.test/web:v3".to_owned(), "has not approved this tag"),
-        (format!("r.test/web@{moved}"), "policy \"staging\" has not approved it"),
+        (
+            format!("r.test/web@{moved}"),
+            "policy \"staging\" has not approved it",
+        ),
     ] {
         repo.deploy("prod", &image);
         repo.sync().exits(1).says(reason).says("not-promoted");
@@ -92,7 +103,10 @@ fn what_staging_has_revoked_is_not_promoted() {
     repo.edit(
         "preclear.yaml",
         "retention: {keep: 9}",
-        &format!("revoked: [{{digest: '{}', reason: CVE-1}}]", image.split_once('@').unwrap().1),
+        &format!(
+            "revoked: [{{digest: '{}', reason: CVE-1}}]",
+            image.split_once('@').unwrap().1
+        ),
     );
     repo.deploy("prod", &image);
     repo.sync().exits(1).says("has revoked it: CVE-1");
@@ -113,11 +127,18 @@ fn staging_keeps_what_could_still_be_promoted_and_pruning_there_undoes_nothing()
     for (tag, hours_ago) in [("v4", 7), ("v5", 6), ("v6", 5), ("v7", 0)] {
         repo.stage(tag, hours_ago);
     }
-    let staged: String =
-        repo.files_under("approvals/staging/r.test").iter().map(|name| repo.read(name)).collect();
-    assert!(staged.contains("- v4") && !staged.contains("- v1"), "{staged}");
+    let staged: String = repo
+        .files_under("approvals/staging/r.test")
+        .iter()
+        .map(|name| repo.read(name))
+        .collect();
+    assert!(
+        staged.contains("- v4") && !staged.contains("- v1"),
+        "{staged}"
+    );
 
-    repo.online("approve --reverify --signing-key gate.key").exits(0);
+    repo.online("approve --reverify --signing-key gate.key")
+        .exits(0);
     let compiled = repo.read("out/prod/preclear-prod.1-of-1.yaml");
     for image in [first, second] {
         assert!(compiled.contains(image.rsplit_once(':').unwrap().1));
@@ -132,9 +153,17 @@ fn staging_keeps_what_could_still_be_promoted_and_pruning_there_undoes_nothing()
 #[test]
 fn a_promotion_that_can_never_be_met_is_an_error_in_the_policy() {
     for (from, to, reason) in [
-        ("policy: staging}", "policy: stagign}", "did you mean `staging`"),
+        (
+            "policy: staging}",
+            "policy: stagign}",
+            "did you mean `staging`",
+        ),
         ("policy: staging}", "policy: prod}", "in a circle"),
-        ("promotedFrom", "admit: pinned, promotedFrom", "`promotedFrom` has no effect"),
+        (
+            "promotedFrom",
+            "admit: pinned, promotedFrom",
+            "`promotedFrom` has no effect",
+        ),
     ] {
         let repo = promoting("", "");
         repo.edit("preclear.yaml", from, to);

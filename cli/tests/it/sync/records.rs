@@ -39,7 +39,9 @@ fn a_project_with_no_approval_compiles_and_a_lost_folder_does_not() {
     repo.run("compile -o out").exits(0).says("has no approval");
     repo.release("web", "web", "v1");
     std::fs::remove_dir_all(repo.path("approvals")).unwrap();
-    repo.run("compile -o out").exits(2).says("approvals is missing");
+    repo.run("compile -o out")
+        .exits(2)
+        .says("approvals is missing");
     repo.sync().exits(2).says("approvals is missing");
 }
 
@@ -55,7 +57,12 @@ fn a_record_shows_its_digest_and_approver_and_one_sign_off_covers_a_run() {
     repo.sync().exits(0);
     assert_eq!((repo.records().len(), repo.sign_offs().len()), (3, 1));
     let record = repo.read(&repo.records()[0]);
-    for text in [digest.as_str(), "approver: gate", "- v1", "fingerprint: sha256:"] {
+    for text in [
+        digest.as_str(),
+        "approver: gate",
+        "- v1",
+        "fingerprint: sha256:",
+    ] {
         assert!(record.contains(text), "{text} in {record}");
     }
 }
@@ -74,7 +81,12 @@ fn a_record_that_an_approver_did_not_sign_as_it_is_stops_every_command_until_it_
 
     for (repository, text, key, reason) in [
         ("web", &forged, None, "it is unsigned"),
-        ("web", &forged, Some(&Key::generate()), "no approver of policy \"test\" by that name"),
+        (
+            "web",
+            &forged,
+            Some(&Key::generate()),
+            "no approver of policy \"test\" by that name",
+        ),
         ("web", &forged, Some(&repo.release), "no approver"),
         ("web", &forged, Some(&web), "it names the approver \"gate\""),
         (
@@ -85,18 +97,38 @@ fn a_record_that_an_approver_did_not_sign_as_it_is_stops_every_command_until_it_
         ),
         ("api", &forged, Some(&repo.gate), "edited or moved"),
         ("web", &next_century, Some(&repo.gate), "in the future"),
-        ("web", &"<<<<<<< HEAD".to_owned(), None, "it has been edited"),
+        (
+            "web",
+            &"<<<<<<< HEAD".to_owned(),
+            None,
+            "it has been edited",
+        ),
     ] {
         let name = repo.forge(repository, text, key);
-        repo.run("compile -o out").exits(1).says(&name).says(reason).says("delete it");
+        repo.run("compile -o out")
+            .exits(1)
+            .says(&name)
+            .says(reason)
+            .says("delete it");
         repo.remove(&name);
     }
     repo.forge("web", &as_web, Some(&web));
     repo.check(&format!("r.test/web@{evil}")).exits(0);
 
-    let name = repo.records().into_iter().find(|name| repo.read(name) == genuine).unwrap();
+    let name = repo
+        .records()
+        .into_iter()
+        .find(|name| repo.read(name) == genuine)
+        .unwrap();
     repo.edit(&name, "- v1", "- v2");
-    for command in ["sync", "check apps", "pin apps", "verify", "prune --keep 1", "approve apps"] {
+    for command in [
+        "sync",
+        "check apps",
+        "pin apps",
+        "verify",
+        "prune --keep 1",
+        "approve apps",
+    ] {
         repo.run(command).exits(1).says(&name).says("edited");
     }
     repo.remove(&name);
@@ -108,8 +140,15 @@ fn a_record_that_an_approver_did_not_sign_as_it_is_stops_every_command_until_it_
 fn records_that_git_or_an_editor_saved_in_another_way_still_count() {
     let repo = Repo::new("");
     repo.release("web", "web", "v1");
-    for name in repo.files_under("approvals/").into_iter().chain(repo.files_under("out/")) {
-        repo.write(&name, format!("\u{feff}{}", repo.read(&name).replace('\n', "\r\n")));
+    for name in repo
+        .files_under("approvals/")
+        .into_iter()
+        .chain(repo.files_under("out/"))
+    {
+        repo.write(
+            &name,
+            format!("\u{feff}{}", repo.read(&name).replace('\n', "\r\n")),
+        );
     }
     repo.run("sync --check").exits(0);
 }
@@ -121,14 +160,17 @@ fn a_team_signs_its_own_repositories_only() {
     repo.spec(&format!("{SIGNERS}{TEAMS}{RULE}"));
     repo.publish("web", "v1");
     repo.publish("api", "v1");
-    repo.online("approve --image r.test/web:v1 --signing-key web.key").exits(0);
+    repo.online("approve --image r.test/web:v1 --signing-key web.key")
+        .exits(0);
     assert!(repo.read(&repo.records()[0]).contains("approver: web"));
     repo.online("approve --image r.test/api:v1 --signing-key web.key")
         .exits(1)
         .says("may not approve r.test/api");
-    repo.online("approve --image r.test/api:v1 --signing-key gate.key").exits(0);
+    repo.online("approve --image r.test/api:v1 --signing-key gate.key")
+        .exits(0);
 
-    repo.online("approve --reverify --signing-key web.key").exits(0);
+    repo.online("approve --reverify --signing-key web.key")
+        .exits(0);
     assert!(repo.read(&repo.records()[0]).contains("approver: gate"));
     repo.run("compile -o out").exits(0).says("2 approvals");
 }
@@ -146,7 +188,11 @@ fn records_stand_when_a_signer_is_added_and_go_stale_when_their_key_is_replaced(
     };
     spec("[release, next]");
     repo.run("sync --check").exits(0);
-    for tighter in ["[release, next], threshold: 2", "[next]", "[release], annotations: {a: b}"] {
+    for tighter in [
+        "[release, next], threshold: 2",
+        "[next]",
+        "[release], annotations: {a: b}",
+    ] {
         spec(tighter);
         repo.run("compile -o out").exits(1).says("is stale");
     }
@@ -172,13 +218,20 @@ fn the_sign_off_key_rotates_and_records_keep_their_time() {
     let image = repo.release("web", "web", "v2");
     let times = || {
         let lines = repo.records().into_iter().map(|name| {
-            repo.read(&name).lines().find(|line| line.starts_with("verified")).unwrap().to_owned()
+            repo.read(&name)
+                .lines()
+                .find(|line| line.starts_with("verified"))
+                .unwrap()
+                .to_owned()
         });
         lines.collect::<std::collections::BTreeSet<_>>()
     };
     let before = times();
     repo.new_key("next");
-    let revocation = format!("revoked: [{{digest: '{}'}}]", revoked.split_once('@').unwrap().1);
+    let revocation = format!(
+        "revoked: [{{digest: '{}'}}]",
+        revoked.split_once('@').unwrap().1
+    );
     let spec = |approvers| {
         repo.spec(&format!(
             "{SIGNERS}  next: {{key: next.pub}}\napprovers: {approvers}\n{RULE}{revocation}"
@@ -187,7 +240,8 @@ fn the_sign_off_key_rotates_and_records_keep_their_time() {
     spec("[next]");
     repo.check(&image).exits(1).says("is not trusted");
     spec("[gate, next]");
-    repo.online("approve --reverify --signing-key next.key").exits(0);
+    repo.online("approve --reverify --signing-key next.key")
+        .exits(0);
     spec("[next]");
     repo.check(&image).exits(0);
     assert_eq!((times(), repo.sign_offs().len()), (before, 1));
@@ -198,17 +252,23 @@ fn a_lost_key_is_replaced_by_proving_every_record_again() {
     let repo = Repo::new("");
     let image = repo.release("web", "web", "v1");
     let unsigned = repo.registry.push_image("web", "evil");
-    let forged =
-        repo.read(&repo.records()[0]).replace(image.split_once('@').unwrap().1, unsigned.as_str());
+    let forged = repo
+        .read(&repo.records()[0])
+        .replace(image.split_once('@').unwrap().1, unsigned.as_str());
     repo.forge("web", &forged, None);
     repo.new_key("gate");
-    repo.online("approve --reverify --signing-key gate.key").exits(1).says("is not trusted");
-    repo.online("approve --reverify --accept-unsigned --signing-key gate.key").exits(1);
+    repo.online("approve --reverify --signing-key gate.key")
+        .exits(1)
+        .says("is not trusted");
+    repo.online("approve --reverify --accept-unsigned --signing-key gate.key")
+        .exits(1);
     repo.online("approve --reverify --accept-unsigned --drop-failed --signing-key gate.key")
         .exits(0)
         .says("dropped");
     repo.check(&image).exits(0);
-    repo.check(&format!("r.test/web@{unsigned}")).exits(1).says("is not approved");
+    repo.check(&format!("r.test/web@{unsigned}"))
+        .exits(1)
+        .says("is not approved");
 }
 
 #[test]
@@ -228,7 +288,10 @@ fn a_record_is_dropped_when_its_own_evidence_goes_but_not_when_all_is_hidden() {
     assert_eq!(repo.records().len(), 2);
 
     repo.registry.intercept(|_, response| response);
-    repo.registry.delete("web", &withdrawn.split_once('@').unwrap().1.replace(':', "-"));
+    repo.registry.delete(
+        "web",
+        &withdrawn.split_once('@').unwrap().1.replace(':', "-"),
+    );
     drop_failed().exits(0);
     repo.check(&kept).exits(0);
     repo.check(&withdrawn).exits(1).says("is not approved");
@@ -246,16 +309,20 @@ fn the_later_record_decides_a_tag() {
     approve_and_pin().says(first.as_str());
     let second = repo.publish("web", "stable");
     approve_and_pin().says(second.as_str());
-    repo.registry.copy(("web", first.as_str()), ("web", "stable"));
+    repo.registry
+        .copy(("web", first.as_str()), ("web", "stable"));
     approve_and_pin().says(first.as_str());
-    repo.online("approve --reverify --signing-key gate.key").exits(0);
+    repo.online("approve --reverify --signing-key gate.key")
+        .exits(0);
     repo.run("pin apps").exits(0).says(first.as_str());
 }
 
 #[test]
 fn a_platforms_record_names_its_index_so_that_revoking_that_reaches_it() {
     let repo = Repo::new("");
-    let (index, children) = repo.registry.push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
+    let (index, children) = repo
+        .registry
+        .push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
     repo.registry.attach(
         "web",
         &index,
@@ -263,7 +330,8 @@ fn a_platforms_record_names_its_index_so_that_revoking_that_reaches_it() {
         Format::Bundle,
     );
     repo.deploy("web", "r.test/web:v1");
-    repo.online("sync --signing-key gate.key --platform linux/arm64").exits(0);
+    repo.online("sync --signing-key gate.key --platform linux/arm64")
+        .exits(0);
     assert!(repo.deployed("web").contains(children[1].as_str()));
     repo.online("verify").exits(0);
     repo.edit(

@@ -20,8 +20,16 @@ fn a_changed_tag_is_approved_pinned_and_compiled_and_a_second_run_does_nothing()
         .exits(0)
         .says("image signed by release")
         .says("in apps/web for prod, after v1@sha256:");
-    assert!(repo.registry.take_requests().iter().all(|request| !request.target.contains("/api/")));
-    assert_eq!(repo.deployed("web"), deployment("web", &format!("r.test/web:v2@{digest}")));
+    assert!(
+        repo.registry
+            .take_requests()
+            .iter()
+            .all(|request| !request.target.contains("/api/"))
+    );
+    assert_eq!(
+        repo.deployed("web"),
+        deployment("web", &format!("r.test/web:v2@{digest}"))
+    );
     repo.run("compile -o out --check").exits(0);
     repo.check(&first).exits(0);
     repo.check(&format!("r.test/api@{digest}"))
@@ -30,7 +38,9 @@ fn a_changed_tag_is_approved_pinned_and_compiled_and_a_second_run_does_nothing()
         .says("preclear sync");
 
     let files = repo.files();
-    repo.online("sync").exits(0).says("Everything is up to date");
+    repo.online("sync")
+        .exits(0)
+        .says("Everything is up to date");
     assert!(repo.registry.take_requests().is_empty());
     assert_eq!(repo.files(), files);
 }
@@ -42,14 +52,25 @@ fn a_tag_that_is_raised_beside_its_old_digest_is_a_release_and_other_commands_wa
     let digest = repo.publish("web", "v2");
     repo.edit("apps/web/app.yaml", ":v1@", ":v2@");
     for command in ["check apps", "pin apps"] {
-        repo.run(command).exits(0).says("was approved as v1, not as v2");
+        repo.run(command)
+            .exits(0)
+            .says("was approved as v1, not as v2");
     }
-    repo.online("approve apps").exits(0).says("was approved as v1, not as v2");
-    repo.run("sync --check").exits(1).says("r.test/web:v2 is not approved");
+    repo.online("approve apps")
+        .exits(0)
+        .says("was approved as v1, not as v2");
+    repo.run("sync --check")
+        .exits(1)
+        .says("r.test/web:v2 is not approved");
 
     repo.sync().exits(0);
-    assert_eq!(repo.deployed("web"), deployment("web", &format!("r.test/web:v2@{digest}")));
-    repo.run("check apps").exits(0).never_says("was approved as");
+    assert_eq!(
+        repo.deployed("web"),
+        deployment("web", &format!("r.test/web:v2@{digest}"))
+    );
+    repo.run("check apps")
+        .exits(0)
+        .never_says("was approved as");
 }
 
 #[test]
@@ -60,7 +81,9 @@ fn a_digest_that_a_bot_wrote_stays_even_if_its_tag_has_moved() {
     let api = repo.publish("api", "v1");
     repo.deploy("web", &format!("r.test/web:stable@{old}"));
     repo.deploy("api", &format!("r.test/api:v1@{api}"));
-    repo.sync().exits(0).says(&format!("r.test/web:stable points to {new}"));
+    repo.sync()
+        .exits(0)
+        .says(&format!("r.test/web:stable points to {new}"));
     assert!(repo.deployed("web").contains(old.as_str()));
     repo.run("sync --check").exits(0);
 
@@ -100,13 +123,38 @@ fn a_run_that_fails_changes_no_file() {
         repo.online(command).exits(code).says(reason);
         assert_eq!(repo.files(), files, "{reason}");
     };
-    fails("r.test/api:unsigned", "sync --signing-key gate.key", 1, "apps/api/app.yaml:11:18");
-    fails("other.test/api:v1", "sync --signing-key gate.key", 1, "matches no rule");
-    fails("{broken", "sync --signing-key gate.key", 2, "apps/api/app.yaml");
+    fails(
+        "r.test/api:unsigned",
+        "sync --signing-key gate.key",
+        1,
+        "apps/api/app.yaml:11:18",
+    );
+    fails(
+        "other.test/api:v1",
+        "sync --signing-key gate.key",
+        1,
+        "matches no rule",
+    );
+    fails(
+        "{broken",
+        "sync --signing-key gate.key",
+        2,
+        "apps/api/app.yaml",
+    );
     fails("r.test/web:v2", "sync", 2, "there is no key");
-    fails("r.test/web:v2", "sync --signing-key stranger.key", 1, "no approver");
+    fails(
+        "r.test/web:v2",
+        "sync --signing-key stranger.key",
+        1,
+        "no approver",
+    );
     repo.registry.intercept(|_, _| Response::new(503, ""));
-    fails("r.test/web:v2", "sync --signing-key gate.key --retries 0", 3, "503");
+    fails(
+        "r.test/web:v2",
+        "sync --signing-key gate.key --retries 0",
+        3,
+        "503",
+    );
 }
 
 #[test]
@@ -125,9 +173,24 @@ fn check_fails_on_whatever_sync_would_do_and_asks_no_registry() {
         repo.online("sync --check").exits(0);
     };
     let digest = image.split_once('@').unwrap().1;
-    fails("apps/web/app.yaml", &image, "r.test/web:v2", "is not approved");
-    fails("apps/web/app.yaml", &image, "r.test/web:v1", "app.yaml is out of date");
-    fails("out/preclear-test.1-of-1.yaml", "Deny", "Warn", "1-of-1.yaml is out of date");
+    fails(
+        "apps/web/app.yaml",
+        &image,
+        "r.test/web:v2",
+        "is not approved",
+    );
+    fails(
+        "apps/web/app.yaml",
+        &image,
+        "r.test/web:v1",
+        "app.yaml is out of date",
+    );
+    fails(
+        "out/preclear-test.1-of-1.yaml",
+        "Deny",
+        "Warn",
+        "1-of-1.yaml is out of date",
+    );
     fails(
         "preclear.yaml",
         "  rules:",
@@ -139,7 +202,9 @@ fn check_fails_on_whatever_sync_would_do_and_asks_no_registry() {
 
 #[test]
 fn an_overlay_is_pinned_in_its_own_images_and_errors_point_there() {
-    let Some(_) = tool(Set::Current, "kustomize") else { return };
+    let Some(_) = tool(Set::Current, "kustomize") else {
+        return;
+    };
     let repo = Repo::new("");
     repo.write("base/app.yaml", deployment("web", "r.test/web"));
     repo.write("base/kustomization.yaml", "resources: [app.yaml]\n");
@@ -148,7 +213,9 @@ fn an_overlay_is_pinned_in_its_own_images_and_errors_point_there() {
     repo.registry.push_image("web", "v1");
     repo.sync().exits(1).says("apps/web/kustomization.yaml");
     for command in ["pin apps/web --write", "approve apps/web"] {
-        repo.run(command).says("must be built").says("preclear sync");
+        repo.run(command)
+            .says("must be built")
+            .says("preclear sync");
     }
 
     let digest = repo.publish("web", "v1");
@@ -204,22 +271,37 @@ fn an_approved_tag_that_cannot_be_pinned_is_looked_up_once_and_verify_sees_it_mo
 fn one_target_can_be_chosen_and_a_wrong_one_is_named() {
     let repo = Repo::new("");
     let policy = repo.read("preclear.yaml");
-    repo.write("preclear.yaml", policy.clone() + &target("dev", "sources: [dev], output: dev-out"));
+    repo.write(
+        "preclear.yaml",
+        policy.clone() + &target("dev", "sources: [dev], output: dev-out"),
+    );
     repo.publish("web", "v1");
     repo.deploy("web", "r.test/web:v1");
     repo.write("dev/app.yaml", deployment("web", "r.test/web:missing"));
-    repo.online("sync --signing-key gate.key --target prod").exits(0);
+    repo.online("sync --signing-key gate.key --target prod")
+        .exits(0);
     assert!(repo.files_under("dev-out").is_empty());
     repo.sync().exits(1).says("r.test/web:missing");
-    repo.run("sync --target prd").exits(2).says("did you mean `prod`");
+    repo.run("sync --target prd")
+        .exits(2)
+        .says("did you mean `prod`");
 
     for (spec, reason) in [
         ("sources: [dev], output: ./out", "has the same output"),
-        ("sources: [dev], output: x, policies: [tset]", "did you mean `test`"),
-        ("sources: [dev], output: x, mutate: true", "needs Kubernetes 1.34"),
+        (
+            "sources: [dev], output: x, policies: [tset]",
+            "did you mean `test`",
+        ),
+        (
+            "sources: [dev], output: x, mutate: true",
+            "needs Kubernetes 1.34",
+        ),
     ] {
         repo.write("preclear.yaml", policy.clone() + &target("dev", spec));
-        repo.run("sync").exits(2).says(reason).says("preclear.yaml:");
+        repo.run("sync")
+            .exits(2)
+            .says(reason)
+            .says("preclear.yaml:");
     }
     repo.write("preclear.yaml", policy_text("test", "rules: []"));
     repo.run("sync").exits(2).says("there is no Target");
@@ -230,13 +312,25 @@ fn the_summary_is_markdown_or_json_and_a_sources_name_stays_text() {
     let repo = Repo::new("");
     let digest = repo.publish("web", "v1");
     repo.write("apps/`@all`/app.yaml", deployment("web", "r.test/web:v1"));
-    let markdown = repo.online("sync --signing-key gate.key --format markdown").exits(0).stdout;
-    assert!(markdown.contains("### Releases (1)\n\n- `r.test/web:v1@sha256:"), "{markdown}");
-    assert!(markdown.contains("` in `` apps/`@all` `` for `prod`\n"), "{markdown}");
+    let markdown = repo
+        .online("sync --signing-key gate.key --format markdown")
+        .exits(0)
+        .stdout;
+    assert!(
+        markdown.contains("### Releases (1)\n\n- `r.test/web:v1@sha256:"),
+        "{markdown}"
+    );
+    assert!(
+        markdown.contains("` in `` apps/`@all` `` for `prod`\n"),
+        "{markdown}"
+    );
 
     repo.deploy("api", "r.test/web:v1");
     let json = repo.online("sync --format json").exits(0).json();
-    assert_eq!(json["releases"][0]["image"], format!("r.test/web:v1@{digest}"));
+    assert_eq!(
+        json["releases"][0]["image"],
+        format!("r.test/web:v1@{digest}")
+    );
     assert_eq!(json["changed"][0], "apps/api/app.yaml");
     repo.deploy("api", "r.test/web:v9");
     assert_eq!(

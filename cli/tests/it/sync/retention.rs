@@ -11,8 +11,9 @@ use super::{Repo, target};
 fn a_digest_that_ran_for_long_survives_its_own_release_and_those_of_others() {
     let repo = Repo::new("retention: {keep: 3}");
     let slow = repo.release("slow", "web", "v0");
-    let fast: Vec<_> =
-        (1..=10).map(|number| repo.release("fast", "web", &format!("v{number}"))).collect();
+    let fast: Vec<_> = (1..=10)
+        .map(|number| repo.release("fast", "web", &format!("v{number}")))
+        .collect();
     assert_eq!((repo.records().len(), repo.sign_offs().len()), (4, 4));
     repo.check(&fast[7]).exits(0);
     repo.check(&fast[6]).exits(1).says("is not approved");
@@ -31,7 +32,11 @@ fn a_digest_that_ran_for_long_survives_its_own_release_and_those_of_others() {
 fn only_the_repositories_that_a_run_approves_lose_anything() {
     let repo = Repo::new("");
     let old = ["v1", "v2", "v3"].map(|tag| repo.release("api", "api", tag));
-    repo.edit("preclear.yaml", "  rules:", "  retention: {keep: 1}\n  rules:");
+    repo.edit(
+        "preclear.yaml",
+        "  rules:",
+        "  retention: {keep: 1}\n  rules:",
+    );
     repo.run("sync --check").exits(0);
     repo.release("web", "web", "v1");
     repo.check(&old[0]).exits(0);
@@ -55,7 +60,8 @@ fn nothing_goes_while_any_targets_source_cannot_be_rendered_or_uses_it() {
     let release = |tag: &str| {
         repo.publish("web", tag);
         repo.deploy("web", &format!("r.test/web:{tag}"));
-        repo.online("sync --signing-key gate.key --target prod").exits(0)
+        repo.online("sync --signing-key gate.key --target prod")
+            .exits(0)
     };
     repo.write("dev/app.yaml", "kind: [");
     release("v3").says("dev could not be rendered wholly, so no old approval was removed");
@@ -70,12 +76,17 @@ fn nothing_goes_while_any_targets_source_cannot_be_rendered_or_uses_it() {
 
 #[test]
 fn a_retention_that_keeps_nothing_is_an_error() {
-    Repo::new("retention: {}").run("sync").exits(2).says("this keeps nothing");
+    Repo::new("retention: {}")
+        .run("sync")
+        .exits(2)
+        .says("this keeps nothing");
 }
 
 #[test]
 fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_nothing() {
-    let Some(cluster) = Cluster::start(Set::Current) else { return };
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
     let repo = Repo::new("");
     let images = ["v1", "v2", "v3", "v4"].map(|tag| repo.release("web", "web", tag));
     cluster.api.namespace("shop", serde_json::json!({}));
@@ -83,9 +94,16 @@ fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_no
     let prune = |flags: &str| {
         let mut command = repo.command();
         command
-            .env("PATH", preclear_testkit::tools::root().join(".tools/current/bin"))
+            .env(
+                "PATH",
+                preclear_testkit::tools::root().join(".tools/current/bin"),
+            )
             .env("KUBECONFIG", cluster.kubeconfig());
-        Run::of(command.args(["prune", "--keep", "1", "--live"]).args(flags.split_whitespace()))
+        Run::of(
+            command
+                .args(["prune", "--keep", "1", "--live"])
+                .args(flags.split_whitespace()),
+        )
     };
     prune("--context missing").exits(3);
     assert_eq!(repo.records().len(), 4);

@@ -15,11 +15,17 @@ use super::{RULE, Repo, SIGNERS};
 impl Repo {
     /// Puts this script on PATH as `cosign`. Each call's arguments go to the file `calls`.
     fn with_cosign(&self, script: &str, arguments: &str) -> Command {
-        self.write("bin/cosign", format!("#!/bin/bash\necho \"$@\" >>calls\n{script}\n"));
+        self.write(
+            "bin/cosign",
+            format!("#!/bin/bash\necho \"$@\" >>calls\n{script}\n"),
+        );
         std::fs::set_permissions(self.path("bin/cosign"), PermissionsExt::from_mode(0o755))
             .unwrap();
         let mut command = self.mirrored(arguments);
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));
+        command.env(
+            "PATH",
+            format!("{}:/usr/bin:/bin", self.path("bin").display()),
+        );
         // Nothing but loopback may be reached, so a call to a public service fails the test.
         command.env("HTTPS_PROXY", format!("http://{}", self.registry.host()));
         command
@@ -28,10 +34,15 @@ impl Repo {
 
 #[test]
 fn a_key_in_vault_signs_a_whole_run_with_one_call_of_either_cosign() {
-    let Some(vault) = tool(Set::Current, "vault") else { return };
+    let Some(vault) = tool(Set::Current, "vault") else {
+        return;
+    };
     let repo = Repo::new("");
     let address = format!("127.0.0.1:{}", free_port());
-    let variables = [("VAULT_ADDR", format!("http://{address}")), ("VAULT_TOKEN", "root".into())];
+    let variables = [
+        ("VAULT_ADDR", format!("http://{address}")),
+        ("VAULT_TOKEN", "root".into()),
+    ];
     let client = |program: &std::path::Path, arguments: &str| {
         repo.here(
             Command::new(program)
@@ -44,7 +55,12 @@ fn a_key_in_vault_signs_a_whole_run_with_one_call_of_either_cosign() {
     let mut server = Command::new(&vault);
     server.env_clear().env("HOME", repo.root());
     server
-        .args(["server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root"])
+        .args([
+            "server",
+            "-dev",
+            "-dev-no-store-token",
+            "-dev-root-token-id=root",
+        ])
         .arg(format!("-dev-listen-address={address}"));
     let logs = crate::project::Project::new();
     let mut server = Server::start(&mut server, &logs.path("vault.log"));
@@ -56,7 +72,9 @@ fn a_key_in_vault_signs_a_whole_run_with_one_call_of_either_cosign() {
         .unwrap();
     let cosigns = [Set::Oldest, Set::Current].map(|set| tool(set, "cosign").unwrap());
     client(&cosigns[1], "generate-key-pair --kms hashivault://gate").exits(0);
-    repo.spec(&format!("{SIGNERS}  vault: {{key: cosign.pub}}\napprovers: [vault]\n{RULE}"));
+    repo.spec(&format!(
+        "{SIGNERS}  vault: {{key: cosign.pub}}\napprovers: [vault]\n{RULE}"
+    ));
 
     for (cosign, tag) in cosigns.iter().zip(["v1", "v2"]) {
         for app in ["a", "b", "c"] {
@@ -71,12 +89,18 @@ fn a_key_in_vault_signs_a_whole_run_with_one_call_of_either_cosign() {
                     .envs(variables.clone()),
             )
         };
-        sync("hashivault://missing").exits(3).says("cosign could not sign");
+        sync("hashivault://missing")
+            .exits(3)
+            .says("cosign could not sign");
         sync("hashivault://gate").exits(0);
         assert_eq!(repo.read("calls").lines().count(), 1);
         repo.run("sync --check").exits(0);
     }
-    assert!(repo.records().iter().all(|name| repo.read(name).contains("approver: vault")));
+    assert!(
+        repo.records()
+            .iter()
+            .all(|name| repo.read(name).contains("approver: vault"))
+    );
     let record = &repo.records()[0];
     let verify = |sign_off: &String| {
         let flags = format!(
@@ -113,8 +137,12 @@ for _ in {1..3000}; do [[ -e answer ]] && exec mv answer "$to"; sleep 0.02; done
             serde_json::from_slice(&std::fs::read(repo.path("asked")).ok()?).ok()
         });
         repo.remove("asked");
-        let digest =
-            format!("sha256:{}", statement["subject"][0]["digest"]["sha256"].as_str().unwrap());
+        let digest = format!(
+            "sha256:{}",
+            statement["subject"][0]["digest"]["sha256"]
+                .as_str()
+                .unwrap()
+        );
         let identity = Identity::new("https://ci.test", subject);
         let evidence = Evidence::attestation(
             Signer::Keyless(&instance, &identity),

@@ -20,14 +20,17 @@ pub(super) fn append(
     field: &str,
     item: &Value,
 ) -> Result<Arc<Source>, Diagnostic> {
-    let documents: Vec<_> =
-        yaml::documents(source).collect::<Result<_, _>>().coded(Code::InvalidPolicy)?;
+    let documents: Vec<_> = yaml::documents(source)
+        .collect::<Result<_, _>>()
+        .coded(Code::InvalidPolicy)?;
     let as_block = yaml::to_string(&[item]).coded(Code::Internal)?;
     let editor = Editor::new(source.text(), field, item, &as_block);
     let document = &documents[position];
 
     for end in [End::Last, End::First] {
-        let Some(text) = editor.edit(document, end) else { continue };
+        let Some(text) = editor.edit(document, end) else {
+            continue;
+        };
         let mut expected: Vec<_> = documents.iter().map(Node::to_json).collect();
         let list = &mut expected[position]["spec"][field];
         let mut items = list.as_array().cloned().unwrap_or_default();
@@ -41,7 +44,10 @@ pub(super) fn append(
         }
     }
     let message = format!("cannot add to `spec.{field}` without changing something else");
-    let place = document.get("spec").and_then(|spec| spec.get(field)).unwrap_or(document);
+    let place = document
+        .get("spec")
+        .and_then(|spec| spec.get(field))
+        .unwrap_or(document);
     Err(Diagnostic::error(Code::InvalidPolicy, message).at(place.location()).help(format!(
         "write the list out with no anchor or alias, or add this to it and run the command again: \
          {item}"
@@ -65,8 +71,16 @@ struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     fn new(text: &'a str, field: &'a str, item: &'a Value, as_block: &'a str) -> Self {
-        let line_end = ["\r\n", "\n", "\r"].into_iter().find(|end| text.contains(end));
-        Self { text, line_end: line_end.unwrap_or("\n"), field, item, as_block }
+        let line_end = ["\r\n", "\n", "\r"]
+            .into_iter()
+            .find(|end| text.contains(end));
+        Self {
+            text,
+            line_end: line_end.unwrap_or("\n"),
+            field,
+            item,
+            as_block,
+        }
     }
 
     fn edit(&self, document: &Node, end: End) -> Option<String> {
@@ -74,8 +88,10 @@ impl<'a> Editor<'a> {
         let is_flow = self.text[spec.span()].starts_with('{');
         let Some((key, list)) = entry(spec, self.field) else {
             if is_flow {
-                let last =
-                    spec.entries()?.last().map(|(key, value)| key.span().start..value.span().end);
+                let last = spec
+                    .entries()?
+                    .last()
+                    .map(|(key, value)| key.span().start..value.span().end);
                 let list = self.as_json(&Value::from([self.item.clone()]), spec);
                 return self.add_in_brackets(
                     spec,
@@ -92,7 +108,9 @@ impl<'a> Editor<'a> {
 
         let written = &self.text[list.span()];
         let is_empty = list.is_null()
-            || written.strip_prefix('[').is_some_and(|rest| rest.trim_start_matches(' ') == "]");
+            || written
+                .strip_prefix('[')
+                .is_some_and(|rest| rest.trim_start_matches(' ') == "]");
         if is_empty && !is_flow {
             return self.fill(key, list, spec);
         }
@@ -112,13 +130,22 @@ impl<'a> Editor<'a> {
     /// Replaces `[]` or a null with a block list. A comment after it stays on the key's line.
     fn fill(&self, key: &Node, empty: &Node, spec: &Node) -> Option<String> {
         let colon = key.span().end + self.text[key.span().end..].find(':')? + 1;
-        let is_written =
-            ["[", "~", "n", "N"].iter().any(|start| self.text[empty.span()].starts_with(start));
-        let value = if is_written { empty.span() } else { colon..colon };
+        let is_written = ["[", "~", "n", "N"]
+            .iter()
+            .any(|start| self.text[empty.span()].starts_with(start));
+        let value = if is_written {
+            empty.span()
+        } else {
+            colon..colon
+        };
         let start = self.text[..value.start].trim_end_matches(' ').len();
 
         let lines = self.list_lines(self.column(key.span().start) + self.step(spec));
-        Some(splice(&self.insert_lines(self.line(value.end).end, &lines), start..value.end, ""))
+        Some(splice(
+            &self.insert_lines(self.line(value.end).end, &lines),
+            start..value.end,
+            "",
+        ))
     }
 
     /// Adds lines to the block under a key, whose keys or dashes are at this column.
@@ -154,7 +181,11 @@ impl<'a> Editor<'a> {
         let close = brackets.span().end - 1;
         let indented = |at: usize| {
             let start = self.line(at).start;
-            format!("{}{}", self.line_end, &self.text[start..start + self.indent(start)])
+            format!(
+                "{}{}",
+                self.line_end,
+                &self.text[start..start + self.indent(start)]
+            )
         };
         let last = match last {
             Some(last) if end == End::Last => last,
@@ -165,7 +196,10 @@ impl<'a> Editor<'a> {
             }
         };
         // An alias has the span of its anchor, which may be anywhere.
-        let tail = self.text.get(last.end..close).filter(|_| last.start >= open)?;
+        let tail = self
+            .text
+            .get(last.end..close)
+            .filter(|_| last.start >= open)?;
         let Some(line_end) = tail.find(self.line_end) else {
             let new = format!(", {}", new.replace('\n', &indented(last.start)));
             return Some(splice(self.text, last.end..last.end, &new));
@@ -173,8 +207,16 @@ impl<'a> Editor<'a> {
         // The comma goes before a comment on the last member's line, and the new one after it.
         let at = last.end + line_end;
         let new = format!("\n{new}").replace('\n', &indented(last.start));
-        let comma = if tail.trim_start().starts_with(',') { "" } else { "," };
-        Some(splice(&splice(self.text, at..at, &new), last.end..last.end, comma))
+        let comma = if tail.trim_start().starts_with(',') {
+            ""
+        } else {
+            ","
+        };
+        Some(splice(
+            &splice(self.text, at..at, &new),
+            last.end..last.end,
+            comma,
+        ))
     }
 
     /// JSON is YAML too. It takes several lines if what it goes beside does.
@@ -183,26 +225,41 @@ impl<'a> Editor<'a> {
         if !self.text[beside.span()].contains(self.line_end) {
             return Vec::from_iter(pretty.lines().map(str::trim)).join(" ");
         }
-        let indented =
-            self.lines_from(0).map(|line| &self.text[line.start..][..self.indent(line.start)]);
-        let unit = indented.filter(|indent| !indent.is_empty()).min_by_key(|indent| indent.len());
+        let indented = self
+            .lines_from(0)
+            .map(|line| &self.text[line.start..][..self.indent(line.start)]);
+        let unit = indented
+            .filter(|indent| !indent.is_empty())
+            .min_by_key(|indent| indent.len());
         let lines = pretty.lines().map(|line| {
             let content = line.trim_start();
-            unit.unwrap_or("  ").repeat((line.len() - content.len()) / 2) + content
+            unit.unwrap_or("  ")
+                .repeat((line.len() - content.len()) / 2)
+                + content
         });
         Vec::from_iter(lines).join("\n")
     }
 
     fn list_lines(&self, column: usize) -> String {
-        self.as_block.lines().map(|line| format!("{:column$}{line}{}", "", self.line_end)).collect()
+        self.as_block
+            .lines()
+            .map(|line| format!("{:column$}{line}{}", "", self.line_end))
+            .collect()
     }
 
     /// How far this file indents a list under its key.
     fn step(&self, spec: &Node) -> usize {
-        let steps = spec.entries().into_iter().flatten().filter_map(|(key, value)| {
-            value.items().filter(|_| !self.text[value.span()].starts_with('['))?;
-            self.column_below(key)?.checked_sub(self.column(key.span().start))
-        });
+        let steps = spec
+            .entries()
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, value)| {
+                value
+                    .items()
+                    .filter(|_| !self.text[value.span()].starts_with('['))?;
+                self.column_below(key)?
+                    .checked_sub(self.column(key.span().start))
+            });
         steps.min().unwrap_or(2)
     }
 
@@ -227,14 +284,20 @@ impl<'a> Editor<'a> {
     }
 
     fn indent(&self, line_start: usize) -> usize {
-        self.text[line_start..].bytes().take_while(|byte| b" \t".contains(byte)).count()
+        self.text[line_start..]
+            .bytes()
+            .take_while(|byte| b" \t".contains(byte))
+            .count()
     }
 
     /// The line that holds an offset, with its line end.
     fn line(&self, at: usize) -> Range<usize> {
         let last = if self.line_end == "\r" { '\r' } else { '\n' };
         let start = self.text[..at].rfind(last).map_or(0, |end| end + 1);
-        start..self.text[at..].find(last).map_or(self.text.len(), |end| at + end + 1)
+        start
+            ..self.text[at..]
+                .find(last)
+                .map_or(self.text.len(), |end| at + end + 1)
     }
 
     fn lines_from(&self, at: usize) -> impl Iterator<Item = Range<usize>> {
@@ -244,7 +307,10 @@ impl<'a> Editor<'a> {
 }
 
 fn entry<'a>(mapping: &'a Node, name: &str) -> Option<&'a (Node, Node)> {
-    mapping.entries()?.iter().find(|(key, _)| key.text() == Some(name))
+    mapping
+        .entries()?
+        .iter()
+        .find(|(key, _)| key.text() == Some(name))
 }
 
 fn splice(text: &str, span: Range<usize>, new: &str) -> String {

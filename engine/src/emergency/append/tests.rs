@@ -6,8 +6,15 @@ use serde_json::json;
 use super::append;
 
 fn edited(text: &str, position: usize) -> Result<String, String> {
-    let result = append(&Source::new("f", text), position, "list", &json!({"new": "a: b"}));
-    result.map(|source| source.text().to_owned()).map_err(|error| error.to_string())
+    let result = append(
+        &Source::new("f", text),
+        position,
+        "list",
+        &json!({"new": "a: b"}),
+    );
+    result
+        .map(|source| source.text().to_owned())
+        .map_err(|error| error.to_string())
 }
 
 /// What is added is written `«so»`, and what is removed `‹so›`.
@@ -19,7 +26,10 @@ fn assert_edit(marked: &str) {
     };
     for line_end in ["\n", "\r\n"] {
         let before = without('«', '»').replace('\n', line_end);
-        assert_eq!(edited(&before, 0).unwrap(), without('‹', '›').replace('\n', line_end));
+        assert_eq!(
+            edited(&before, 0).unwrap(),
+            without('‹', '›').replace('\n', line_end)
+        );
     }
 }
 
@@ -44,7 +54,9 @@ fn an_absent_list_is_started_at_the_end_of_the_spec_as_the_file_indents_lists() 
 #[test]
 fn an_empty_list_becomes_a_block_and_keeps_its_comment() {
     for empty in [" []", " [ ]", " ~", " null", ""] {
-        assert_edit(&format!("spec:\n  list:‹{empty}› # none\n«    - new: \"a: b\"\n»  b: 2\n"));
+        assert_edit(&format!(
+            "spec:\n  list:‹{empty}› # none\n«    - new: \"a: b\"\n»  b: 2\n"
+        ));
         assert_edit(&format!("spec:\n  list:‹{empty}›\n«    - new: \"a: b\"\n»"));
     }
 }
@@ -78,12 +90,18 @@ fn the_item_goes_first_where_the_end_of_the_list_would_change_the_last_value() {
 #[test]
 fn only_the_chosen_document_changes() {
     let text = edited("spec: {list: []}\n---\n---\nspec: {list: []}\n", 1).unwrap();
-    assert_eq!(text, "spec: {list: []}\n---\n---\nspec: {list: [{ \"new\": \"a: b\" }]}\n");
+    assert_eq!(
+        text,
+        "spec: {list: []}\n---\n---\nspec: {list: [{ \"new\": \"a: b\" }]}\n"
+    );
 }
 
 #[test]
 fn a_list_that_another_field_shares_is_refused_with_the_text_to_add() {
-    for text in ["spec:\n  list: &l [1]\n  b: *l\n", "spec:\n  b: &l []\n  list: *l\n"] {
+    for text in [
+        "spec:\n  list: &l [1]\n  b: *l\n",
+        "spec:\n  b: &l []\n  list: *l\n",
+    ] {
         let error = edited(text, 0).unwrap_err();
         assert!(error.contains("without changing something else"), "{error}");
         assert!(error.contains(r#"{"new":"a: b"}"#), "{error}");

@@ -42,20 +42,33 @@ pub(super) fn kustomization(
     build.variables = variables(&spec["postBuild"], namespace, planner);
 
     if kustomize::file_in(&build.folder).is_none() {
-        let contents = planner.selection.contents(&build.folder, planner.repository)?;
+        let contents = planner
+            .selection
+            .contents(&build.folder, planner.repository)?;
         let is_plain = build.additions.is_empty() && build.variables.is_none();
         if is_plain && planner.has_already(&contents) {
             return Ok(Recipe::Nothing);
         }
         if is_plain && contents.overlays.is_empty() {
-            return Ok(Recipe::Files { source: build.folder, files: contents.files });
+            return Ok(Recipe::Files {
+                source: build.folder,
+                files: contents.files,
+            });
         }
         // Flux writes a kustomization that lists the folder's manifests and overlays.
-        let manifests = contents.files.iter().filter(|path| holds_objects(path, planner));
+        let manifests = contents
+            .files
+            .iter()
+            .filter(|path| holds_objects(path, planner));
         let resources = manifests.chain(&contents.overlays).map(|path| {
-            path.strip_prefix(&build.folder).unwrap_or(path).to_string_lossy().into_owned()
+            path.strip_prefix(&build.folder)
+                .unwrap_or(path)
+                .to_string_lossy()
+                .into_owned()
         });
-        build.additions.insert("resources".into(), json!(resources.collect::<Vec<_>>()));
+        build
+            .additions
+            .insert("resources".into(), json!(resources.collect::<Vec<_>>()));
     }
     Ok(Recipe::Build(Box::new(build)))
 }
@@ -78,7 +91,9 @@ pub(super) fn require_checkout(
         return Ok(());
     }
     let spec = &planner.require(reference, namespace)?["spec"];
-    let fixed_at = ["commit", "tag", "semver"].iter().find_map(|field| spec["ref"][field].as_str());
+    let fixed_at = ["commit", "tag", "semver"]
+        .iter()
+        .find_map(|field| spec["ref"][field].as_str());
     planner.require_checkout(text(&spec["url"]), fixed_at)
 }
 
@@ -101,5 +116,7 @@ fn variables(post_build: &Value, namespace: &str, planner: &mut Planner<'_>) -> 
 fn holds_objects(path: &Path, planner: &Planner<'_>) -> bool {
     let file = planner.repository.read(path, &Default::default());
     // A file that cannot be read is listed, so that the build says why.
-    file.map_or(true, |file| preclear_workloads::objects(&file.source).next().is_some())
+    file.map_or(true, |file| {
+        preclear_workloads::objects(&file.source).next().is_some()
+    })
 }

@@ -46,8 +46,12 @@ impl Sources {
 
             // What an object refers to may be in a folder that is yet to be followed. So an object
             // that misses something waits for as long as others can go ahead.
-            let known: Vec<_> =
-                self.units.iter().enumerate().filter(|(_, unit)| own(unit)).collect();
+            let known: Vec<_> = self
+                .units
+                .iter()
+                .enumerate()
+                .filter(|(_, unit)| own(unit))
+                .collect();
             let planned = waiting.drain(..).filter_map(|declaration: Declaration| {
                 let plan = self.plan(&declaration, &known, &Edits::new())?;
                 let turn = (
@@ -79,13 +83,19 @@ impl Sources {
     /// A declared unit's recipe after some edits, if they reach the objects that it is made from.
     pub(super) fn recipe_after(&self, unit: &Unit, edits: &Edits) -> Option<Recipe> {
         let declaration = unit.declaration.as_ref()?;
-        let mut reads =
-            self.lineage(unit).into_iter().skip(1).flat_map(|unit| &unit.rendered.reads);
+        let mut reads = self
+            .lineage(unit)
+            .into_iter()
+            .skip(1)
+            .flat_map(|unit| &unit.rendered.reads);
         reads.find(|path| edits.contains_key(*path))?;
         let after = |index: &usize| (*index, self.after(&self.units[*index], edits));
         let needed: Vec<_> = declaration.needs.iter().map(after).collect();
         let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
-        Some(self.plan(declaration, &known, edits).map_or(Recipe::Nothing, |plan| plan.recipe))
+        Some(
+            self.plan(declaration, &known, edits)
+                .map_or(Recipe::Nothing, |plan| plan.recipe),
+        )
     }
 
     /// Whether a declared unit adds nothing. Objects often deploy the folder or the chart that
@@ -93,9 +103,11 @@ impl Sources {
     fn is_repeat(&self, unit: &Unit, seen: &mut HashSet<(Arc<Recipe>, String)>) -> bool {
         match *unit.recipe {
             Recipe::Nothing => unit.caveats.is_empty(),
-            Recipe::Chart(_) => {
-                self.lineage(unit).iter().skip(1).any(|above| above.recipe == unit.recipe)
-            }
+            Recipe::Chart(_) => self
+                .lineage(unit)
+                .iter()
+                .skip(1)
+                .any(|above| above.recipe == unit.recipe),
             _ => !seen.insert((Arc::clone(&unit.recipe), unit.namespace.clone())),
         }
     }
@@ -106,7 +118,9 @@ impl Sources {
         known: &[(usize, &Unit)],
         edits: &Edits,
     ) -> Option<Plan> {
-        let &(index, parent) = known.iter().find(|(index, _)| *index == declaration.needs[0])?;
+        let &(index, parent) = known
+            .iter()
+            .find(|(index, _)| *index == declaration.needs[0])?;
         let object = parent.rendered.resources().get(declaration.resource)?;
         let selection = &self.selections[parent.target];
         let mut planner = Planner::new(&self.renderer.repository, selection, known, index);
@@ -127,13 +141,17 @@ impl Sources {
             }
         };
 
-        let mut plan =
-            planner.finish(recipe, &format!("{} {namespace}/{}", object.kind, object.name));
+        let mut plan = planner.finish(
+            recipe,
+            &format!("{} {namespace}/{}", object.kind, object.name),
+        );
         if let Recipe::Chart(release) = &mut plan.recipe {
             let read = |path: &std::path::PathBuf| self.renderer.repository.read(path, edits);
             release.find_followed_pins(parent.rendered.reads.iter().flat_map(read));
             if let Recipe::Build(build) = &*parent.recipe {
-                release.secrets.extend(build.variables.iter().flat_map(|all| all.secrets.clone()));
+                release
+                    .secrets
+                    .extend(build.variables.iter().flat_map(|all| all.secrets.clone()));
             }
         }
         Some(plan)
@@ -147,7 +165,10 @@ impl Sources {
             name: plan.name + &part.unwrap_or_default(),
             namespace: plan.namespace,
             location: parent.location.clone(),
-            declaration: Some(Declaration { needs: plan.needs, ..declaration }),
+            declaration: Some(Declaration {
+                needs: plan.needs,
+                ..declaration
+            }),
             recipe: Arc::new(plan.recipe),
             caveats: plan.caveats,
             rendered: Arc::default(),

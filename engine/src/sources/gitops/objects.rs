@@ -52,7 +52,10 @@ pub(in crate::sources) fn resources(inputs: &[Input]) -> Vec<Resource> {
     let objects = inputs::objects(inputs).flatten().filter(|object| {
         let of_type = (object.group(), object.kind());
         DEPLOYERS.contains(&of_type)
-            || matches!(of_type, ("source.toolkit.fluxcd.io", _) | ("", "ConfigMap" | "Secret"))
+            || matches!(
+                of_type,
+                ("source.toolkit.fluxcd.io", _) | ("", "ConfigMap" | "Secret")
+            )
     });
     let resource = |object: preclear_workloads::Object| Resource {
         kind: object.kind().into(),
@@ -72,19 +75,32 @@ pub(in crate::sources) fn is_deployer(object: &Value) -> bool {
 /// What the objects of a unit deploy.
 pub(super) fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
     // Most units have none, and need not be parsed to tell.
-    let names_a_group =
-        |input: &Input| DEPLOYERS.iter().any(|(group, _)| input.source.text().contains(group));
+    let names_a_group = |input: &Input| {
+        DEPLOYERS
+            .iter()
+            .any(|(group, _)| input.source.text().contains(group))
+    };
     if !unit.inputs().iter().any(names_a_group) {
         return Vec::new();
     }
-    let depth = unit.declaration.as_ref().map_or(1, |declaration| declaration.depth + 1);
+    let depth = unit
+        .declaration
+        .as_ref()
+        .map_or(1, |declaration| declaration.depth + 1);
     let mut found = Vec::new();
-    for (resource, Resource { kind, name, namespace, json }) in
-        unit.rendered.resources().iter().enumerate()
+    for (
+        resource,
+        Resource {
+            kind,
+            name,
+            namespace,
+            json,
+        },
+    ) in unit.rendered.resources().iter().enumerate()
     {
         if is_deployer(json) && json["metadata"]["annotations"][RENDER_ANNOTATION] != "false" {
-            found.extend((0..items(&json["spec"]["sources"]).len().max(1)).map(|part| {
-                Declaration {
+            found.extend(
+                (0..items(&json["spec"]["sources"]).len().max(1)).map(|part| Declaration {
                     kind: kind.clone(),
                     name: name.clone(),
                     namespace: namespace.clone(),
@@ -92,8 +108,8 @@ pub(super) fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
                     resource,
                     part,
                     depth,
-                }
-            }));
+                }),
+            );
         }
     }
     found
@@ -102,14 +118,22 @@ pub(super) fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
 impl Sources {
     /// The documents of a file that make up a unit's object: the object itself, or a patch of it.
     pub(in crate::sources) fn declaring(&self, unit: &Unit, file: &Input) -> Vec<Node> {
-        let Some(Declaration { kind, name, namespace, .. }) = &unit.declaration else {
+        let Some(Declaration {
+            kind,
+            name,
+            namespace,
+            ..
+        }) = &unit.declaration
+        else {
             return Vec::new();
         };
         let resources = self.units[unit.needs()[0]].rendered.resources();
         let siblings = resources.iter().filter(|sibling| sibling.kind == *kind);
         let is_it = |document: &&Node| {
             let written = |path| document.at(path).and_then(Node::text);
-            let Some(written_name) = written("metadata.name") else { return false };
+            let Some(written_name) = written("metadata.name") else {
+                return false;
+            };
             // An overlay may have changed the namespace, or given the name a prefix or a suffix.
             let is_a_siblings = |sibling: &Resource| {
                 let is_there = written("metadata.namespace")

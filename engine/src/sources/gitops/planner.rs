@@ -60,9 +60,24 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn finish(mut self, recipe: Result<Recipe, Diagnostic>, name: &str) -> Plan {
-        let recipe = recipe.map_err(|why| self.caveats.push(why)).unwrap_or(Recipe::Nothing);
-        let Self { namespace, caveats, needs, misses_an_object, .. } = self;
-        Plan { name: name.into(), recipe, namespace, caveats, needs, misses_an_object }
+        let recipe = recipe
+            .map_err(|why| self.caveats.push(why))
+            .unwrap_or(Recipe::Nothing);
+        let Self {
+            namespace,
+            caveats,
+            needs,
+            misses_an_object,
+            ..
+        } = self;
+        Plan {
+            name: name.into(),
+            recipe,
+            namespace,
+            caveats,
+            needs,
+            misses_an_object,
+        }
     }
 
     pub(super) fn warn(&mut self, caveat: Diagnostic) {
@@ -72,7 +87,10 @@ impl<'a> Planner<'a> {
     /// The object that a `{kind, name, namespace}` refers to. One in the same unit comes first.
     pub(super) fn find(&mut self, reference: &Value, namespace: &str) -> Option<&'a Value> {
         let namespace = reference["namespace"].as_str().unwrap_or(namespace);
-        let parent = self.known.iter().filter(|(index, _)| *index == self.needs[0]);
+        let parent = self
+            .known
+            .iter()
+            .filter(|(index, _)| *index == self.needs[0]);
         let found = parent.chain(self.known).find_map(|(index, unit)| {
             let is_it = |resource: &&Resource| {
                 reference["kind"] == resource.kind
@@ -114,7 +132,10 @@ impl<'a> Planner<'a> {
     pub(super) fn data(&mut self, reference: &Value, namespace: &str) -> BTreeMap<String, String> {
         let help = "it was rendered without them, so keep what chooses an image in plain text";
         let unknown = |why: &str| {
-            let message = format!("it takes values from the {}, which {why}", described(reference));
+            let message = format!(
+                "it takes values from the {}, which {why}",
+                described(reference)
+            );
             Diagnostic::warning(Code::EncryptedValue, message).help(help)
         };
         let Some(object) = self.find(reference, namespace) else {
@@ -129,7 +150,9 @@ impl<'a> Planner<'a> {
             for (key, value) in object[field].as_object().into_iter().flatten() {
                 let is_encoded = field == "data" && object["kind"] == "Secret";
                 let packed = || text(value).split_whitespace().collect::<String>();
-                let decoded = is_encoded.then(|| BASE64_STANDARD.decode(packed()).ok()).flatten();
+                let decoded = is_encoded
+                    .then(|| BASE64_STANDARD.decode(packed()).ok())
+                    .flatten();
                 let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok());
                 data.insert(key.clone(), decoded.unwrap_or_else(|| text(value).into()));
             }
@@ -164,9 +187,9 @@ impl<'a> Planner<'a> {
         // An address may hold a token.
         let shown = address.rsplit('@').next().unwrap_or_default();
         match fixed_at {
-            _ if !self.repository.has_address(address) => {
-                Err(not_rendered(format!("it deploys from another repository, {shown}")))
-            }
+            _ if !self.repository.has_address(address) => Err(not_rendered(format!(
+                "it deploys from another repository, {shown}"
+            ))),
             Some(revision) => Err(not_rendered(format!(
                 "it deploys the revision {revision:?}, and not this checkout"
             ))),
@@ -179,7 +202,10 @@ impl<'a> Planner<'a> {
         let path = path.as_ref().strip_prefix("/").unwrap_or(path.as_ref());
         let joined = self.repository.root.join(path);
         if !joined.exists() {
-            return Err(not_rendered(format!("this repository has no {}", path.display())));
+            return Err(not_rendered(format!(
+                "this repository has no {}",
+                path.display()
+            )));
         }
         self.repository.resolve(&joined)
     }
@@ -201,5 +227,9 @@ pub(super) fn is_encrypted(text: &str) -> bool {
 }
 
 fn described(reference: &Value) -> String {
-    format!("{} {:?}", text(&reference["kind"]), text(&reference["name"]))
+    format!(
+        "{} {:?}",
+        text(&reference["kind"]),
+        text(&reference["name"])
+    )
 }

@@ -29,14 +29,20 @@ pub(super) fn helm_release(
     let chart_namespace = reference["namespace"].as_str().unwrap_or(namespace);
     let (chart, files) = match text(&reference["kind"]) {
         "" => chart(&spec["chart"]["spec"], namespace, planner)?,
-        "HelmChart" => {
-            chart(&planner.require(reference, namespace)?["spec"], chart_namespace, planner)?
-        }
-        "OCIRepository" => (artifact(&planner.require(reference, namespace)?["spec"]), Vec::new()),
+        "HelmChart" => chart(
+            &planner.require(reference, namespace)?["spec"],
+            chart_namespace,
+            planner,
+        )?,
+        "OCIRepository" => (
+            artifact(&planner.require(reference, namespace)?["spec"]),
+            Vec::new(),
+        ),
         kind => return Err(not_rendered(format!("its chart is a {kind}"))),
     };
-    let kustomizations =
-        items(&spec["postRenderers"]).iter().filter_map(|each| each.get("kustomize"));
+    let kustomizations = items(&spec["postRenderers"])
+        .iter()
+        .filter_map(|each| each.get("kustomize"));
     let mut release = Release {
         replaces_defaults: !files.is_empty(),
         values: files,
@@ -60,25 +66,37 @@ fn chart(
     let optional = spec["ignoreMissingValuesFiles"] == true;
     if spec["sourceRef"]["kind"] == "HelmRepository" {
         let address = text(&planner.require(&spec["sourceRef"], namespace)?["spec"]["url"]);
-        let files = files.map(|path| Values::InChart { path: path.into(), optional });
-        return Ok((Chart::remote(address, name, text(&spec["version"])), files.collect()));
+        let files = files.map(|path| Values::InChart {
+            path: path.into(),
+            optional,
+        });
+        return Ok((
+            Chart::remote(address, name, text(&spec["version"])),
+            files.collect(),
+        ));
     }
     flux::require_checkout(&spec["sourceRef"], namespace, planner)?;
     let files = files.map(|path| planner.path(path).map(Values::File));
-    let files = files.filter(|file| file.is_ok() || !optional).collect::<Result<_, _>>()?;
+    let files = files
+        .filter(|file| file.is_ok() || !optional)
+        .collect::<Result<_, _>>()?;
     Ok((Chart::Local(planner.path(name)?), files))
 }
 
 /// The chart of an OCIRepository's `spec`.
 fn artifact(spec: &Value) -> Chart {
-    let (address, name) =
-        text(&spec["url"]).trim_end_matches('/').rsplit_once('/').unwrap_or_default();
+    let (address, name) = text(&spec["url"])
+        .trim_end_matches('/')
+        .rsplit_once('/')
+        .unwrap_or_default();
     let reference = &spec["ref"];
     match reference["digest"].as_str() {
         Some(digest) => Chart::remote(address, &format!("{name}@{digest}"), ""),
-        None => {
-            Chart::remote(address, name, text(reference.get("semver").unwrap_or(&reference["tag"])))
-        }
+        None => Chart::remote(
+            address,
+            name,
+            text(reference.get("semver").unwrap_or(&reference["tag"])),
+        ),
     }
 }
 
@@ -87,39 +105,55 @@ fn values(spec: &Value, namespace: &str, release: &mut Release, planner: &mut Pl
     let mut targeted = Vec::new();
     for reference in items(&spec["valuesFrom"]) {
         let key = reference["valuesKey"].as_str().unwrap_or("values.yaml");
-        let Some(value) = planner.data(reference, namespace).remove(key) else { continue };
+        let Some(value) = planner.data(reference, namespace).remove(key) else {
+            continue;
+        };
         let is_secret = reference["kind"] == "Secret";
         if is_secret {
             release.secrets.push(value.clone());
-            release.secrets.extend(parse_values(&value).iter().flat_map(scalars));
+            release
+                .secrets
+                .extend(parse_values(&value).iter().flat_map(scalars));
         }
         match reference["targetPath"].as_str() {
             // Other users of the machine can read a program's arguments.
             Some(path) if is_secret && !path.contains(['[', '\\']) => {
                 targeted.push(Values::Inline(
-                    path.rsplit('.').fold(json!(value), |inner, key| json!({key: inner})),
+                    path.rsplit('.')
+                        .fold(json!(value), |inner, key| json!({key: inner})),
                 ));
             }
             Some(path) if !is_secret => {
-                release.parameters.push(Parameter { name: path.into(), value, is_string: false });
+                release.parameters.push(Parameter {
+                    name: path.into(),
+                    value,
+                    is_string: false,
+                });
             }
             None if let Some(json) = parse_values(&value) => {
                 release.values.push(Values::Inline(json))
             }
             _ => {
-                let message =
-                    format!("the key {key:?} of {:?} was not used", text(&reference["name"]));
+                let message = format!(
+                    "the key {key:?} of {:?} was not used",
+                    text(&reference["name"])
+                );
                 let help =
                     "it is not YAML, or it is a Secret's and its `targetPath` is not plain keys";
                 planner.warn(Diagnostic::warning(Code::EncryptedValue, message).help(help));
             }
         }
     }
-    if strings(&spec["values"]).iter().any(|value| is_encrypted(value)) {
+    if strings(&spec["values"])
+        .iter()
+        .any(|value| is_encrypted(value))
+    {
         let warning = Diagnostic::warning(Code::EncryptedValue, "some of its values are encrypted");
         planner.warn(warning.help("keep what chooses an image in plain text"));
     }
-    release.values.extend(spec.get("values").cloned().map(Values::Inline));
+    release
+        .values
+        .extend(spec.get("values").cloned().map(Values::Inline));
     release.values.extend(targeted);
 }
 

@@ -28,10 +28,14 @@ impl Variables {
         built: &str,
         warnings: &mut Vec<Diagnostic>,
     ) -> String {
-        let Some(pattern) = VARIABLE.as_ref() else { return built.into() };
+        let Some(pattern) = VARIABLE.as_ref() else {
+            return built.into();
+        };
         let mut unknown = BTreeSet::new();
         let mut replace = |found: &Captures<'_>| {
-            let Some(name) = found.get(1) else { return "$".to_owned() };
+            let Some(name) = found.get(1) else {
+                return "$".to_owned();
+            };
             self.value(name.as_str(), &found[2]).unwrap_or_else(|| {
                 unknown.insert(format!("${{{}}}", name.as_str()));
                 found[0].to_owned()
@@ -46,8 +50,10 @@ impl Variables {
         });
         let text = documents.collect();
         if !unknown.is_empty() {
-            let message =
-                format!("the sources have no value for {}", Vec::from_iter(unknown).join(", "));
+            let message = format!(
+                "the sources have no value for {}",
+                Vec::from_iter(unknown).join(", ")
+            );
             let help =
                 "an image with such a variable is not checked: give it a value in `postBuild`";
             warnings.push(Diagnostic::warning(Code::UnsetVariable, message).help(help));
@@ -61,7 +67,13 @@ impl Variables {
         if function.is_empty() {
             return value;
         }
-        let default = [":=", ":-", "="].iter().find_map(|sign| function.strip_prefix(sign))?;
-        Some(value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()))
+        let default = [":=", ":-", "="]
+            .iter()
+            .find_map(|sign| function.strip_prefix(sign))?;
+        Some(
+            value
+                .filter(|value| !value.is_empty())
+                .unwrap_or_else(|| default.into()),
+        )
     }
 }

@@ -31,12 +31,18 @@ pub(in crate::sources) struct Remote {
 impl Remote {
     pub(super) fn is_exact(&self) -> bool {
         self.name.contains("@sha256:")
-            || EXACT_VERSION.as_ref().is_some_and(|exact| exact.is_match(&self.version))
+            || EXACT_VERSION
+                .as_ref()
+                .is_some_and(|exact| exact.is_match(&self.version))
     }
 
     /// The warning for a chart that the cluster may get in another version.
     pub(super) fn range_warning(&self) -> Option<Diagnostic> {
-        let version = if self.version.is_empty() { "*" } else { &self.version };
+        let version = if self.version.is_empty() {
+            "*"
+        } else {
+            &self.version
+        };
         let message = format!("{version:?} is not one version of the chart {}", self.name);
         let help = "the newest that fits was rendered: write an exact version, such as 1.2.3";
         (!self.is_exact()).then(|| Diagnostic::warning(Code::VersionRange, message).help(help))
@@ -47,7 +53,10 @@ impl Remote {
 enum Fetched {
     Kept(PathBuf),
     /// A range may mean another chart tomorrow, so this one lasts for the run.
-    Temporary(PathBuf, #[expect(dead_code, reason = "dropping it deletes the folder")] TempDir),
+    Temporary(
+        PathBuf,
+        #[expect(dead_code, reason = "dropping it deletes the folder")] TempDir,
+    ),
 }
 
 type Slot = OnceLock<Result<Fetched, Diagnostic>>;
@@ -69,9 +78,18 @@ impl Charts {
 }
 
 fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Diagnostic> {
-    let cache = options.chart_cache.clone().or_else(user_cache).filter(|_| chart.is_exact());
-    let key = Digest::of(format!("{:?}", [&chart.address, &chart.name, &chart.version]));
-    let kept = cache.as_ref().map(|cache| cache.join(key.to_string().replace(':', "-")));
+    let cache = options
+        .chart_cache
+        .clone()
+        .or_else(user_cache)
+        .filter(|_| chart.is_exact());
+    let key = Digest::of(format!(
+        "{:?}",
+        [&chart.address, &chart.name, &chart.version]
+    ));
+    let kept = cache
+        .as_ref()
+        .map(|cache| cache.join(key.to_string().replace(':', "-")));
     if let Some(kept) = kept.as_ref().filter(|kept| kept.is_dir()) {
         tracing::debug!("the chart {} is in {kept:?}", chart.name);
         return Ok(Fetched::Kept(kept.clone()));
@@ -85,23 +103,35 @@ fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Diagnostic> {
     }
 
     // A cache that cannot be written costs only time.
-    let in_cache = cache
-        .and_then(|cache| fs::create_dir_all(&cache).and_then(|()| TempDir::new_in(cache)).ok());
+    let in_cache = cache.and_then(|cache| {
+        fs::create_dir_all(&cache)
+            .and_then(|()| TempDir::new_in(cache))
+            .ok()
+    });
     let download = in_cache.map_or_else(TempDir::new, Ok);
     let download =
         download.map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
     let unpacked = pull(chart, download.path(), options)?;
     // One rename, so that a killed run leaves no half of a chart for the next to trust.
-    Ok(match kept.filter(|kept| fs::rename(&unpacked, kept).is_ok()) {
-        Some(kept) => Fetched::Kept(kept),
-        None => Fetched::Temporary(unpacked, download),
-    })
+    Ok(
+        match kept.filter(|kept| fs::rename(&unpacked, kept).is_ok()) {
+            Some(kept) => Fetched::Kept(kept),
+            None => Fetched::Temporary(unpacked, download),
+        },
+    )
 }
 
 fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Diagnostic> {
-    let Remote { address, name, version } = chart;
-    let mut arguments =
-        vec!["pull".into(), "--untar".into(), format!("--untardir={}", into.display())];
+    let Remote {
+        address,
+        name,
+        version,
+    } = chart;
+    let mut arguments = vec![
+        "pull".into(),
+        "--untar".into(),
+        format!("--untardir={}", into.display()),
+    ];
     arguments.extend((!version.is_empty()).then(|| format!("--version={version}")));
     // Any other scheme would be handed to a plugin of helm's.
     match address.split_once("://") {
@@ -122,24 +152,35 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Diagn
 
     let edits = Edits::new();
     let scratch = Scratch::new(&edits)?;
-    let login = address.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
+    let login = address
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split_once('@'));
     let secrets = || Vec::from_iter(login.map(|(login, _)| login.to_owned()));
-    Programs { options, scratch: &scratch, secrets: &secrets }.helm(&arguments).map_err(
-        |error| {
-            if error.code != Code::RenderFailed {
-                return error;
-            }
-            let message = format!("cannot fetch the chart {name}: {}", error.message);
-            Diagnostic::error(Code::ToolFailed, message)
-                .help("a private chart needs helm's own login")
-        },
-    )?;
-    let unpacked = files::list(into)?.into_iter().find(|path| path.join("Chart.yaml").is_file());
+    Programs {
+        options,
+        scratch: &scratch,
+        secrets: &secrets,
+    }
+    .helm(&arguments)
+    .map_err(|error| {
+        if error.code != Code::RenderFailed {
+            return error;
+        }
+        let message = format!("cannot fetch the chart {name}: {}", error.message);
+        Diagnostic::error(Code::ToolFailed, message).help("a private chart needs helm's own login")
+    })?;
+    let unpacked = files::list(into)?
+        .into_iter()
+        .find(|path| path.join("Chart.yaml").is_file());
     unpacked.ok_or_else(|| Diagnostic::error(Code::RenderFailed, format!("{name} is not a chart")))
 }
 
 fn user_cache() -> Option<PathBuf> {
-    let set =
-        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(set.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("preclear/charts"))
+    let set = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    Some(
+        set.or_else(|| Some(std::env::home_dir()?.join(".cache")))?
+            .join("preclear/charts"),
+    )
 }

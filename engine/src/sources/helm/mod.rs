@@ -71,7 +71,11 @@ pub(super) struct Release {
 impl Chart {
     pub(super) fn remote(address: &str, name: &str, version: &str) -> Self {
         let address = address.trim_end_matches('/').into();
-        Self::Remote(Remote { address, name: name.into(), version: version.into() })
+        Self::Remote(Remote {
+            address,
+            name: name.into(),
+            version: version.into(),
+        })
     }
 
     /// A name for a release that was given none.
@@ -82,7 +86,9 @@ impl Chart {
         };
         let name = name.trim_end_matches(".tgz").to_lowercase();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        name[..name.len().min(LONGEST_NAME)].trim_matches('-').into()
+        name[..name.len().min(LONGEST_NAME)]
+            .trim_matches('-')
+            .into()
     }
 }
 
@@ -119,16 +125,26 @@ impl Release {
         rendered: &mut Rendered,
     ) -> Result<(), Diagnostic> {
         let scratch = Scratch::new(edits)?;
-        let layers = Stage { renderer, edits, scratch: &scratch }.release(self, rendered)?;
+        let layers = Stage {
+            renderer,
+            edits,
+            scratch: &scratch,
+        }
+        .release(self, rendered)?;
         let secrets = || self.secrets.clone();
-        let programs =
-            Programs { options: &renderer.options, scratch: &scratch, secrets: &secrets };
+        let programs = Programs {
+            options: &renderer.options,
+            scratch: &scratch,
+            secrets: &secrets,
+        };
 
         let text = self.template(&programs, &layers, &[])?;
         let text = text.clone() + &self.only_on_upgrade(&programs, &layers, &text);
         rendered.meant = unpinned::meant(self, &programs, &layers, &text);
         let name = format!("{}/{} (rendered)", self.namespace, self.name);
-        rendered.inputs.push(Input::from_text(&name, self.post_render(&programs, text)?));
+        rendered
+            .inputs
+            .push(Input::from_text(&name, self.post_render(&programs, text)?));
         Ok(())
     }
 
@@ -140,11 +156,18 @@ impl Release {
     ) -> Result<Value, Diagnostic> {
         const PROBE: &str = "templates/preclear-values.yaml";
         let scratch = Scratch::new(edits)?;
-        let stage = Stage { renderer, edits, scratch: &scratch };
+        let stage = Stage {
+            renderer,
+            edits,
+            scratch: &scratch,
+        };
         let layers = stage.release(self, &mut Rendered::default())?;
         let secrets = || self.secrets.clone();
-        let programs =
-            Programs { options: &renderer.options, scratch: &scratch, secrets: &secrets };
+        let programs = Programs {
+            options: &renderer.options,
+            scratch: &scratch,
+            secrets: &secrets,
+        };
 
         if scratch.path(CHART).is_file() {
             let chart = scratch.path(CHART).display().to_string();
@@ -154,8 +177,12 @@ impl Release {
         // `helm show values` leaves out subcharts, so a template of ours prints them all.
         scratch.write(Path::new(CHART).join(PROBE), "values: {{ toJson .Values }}")?;
         let printed = self.template(&programs, &layers, &[format!("--show-only={PROBE}")])?;
-        let json = printed.lines().find_map(|line| line.strip_prefix("values: "));
-        Ok(json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
+        let json = printed
+            .lines()
+            .find_map(|line| line.strip_prefix("values: "));
+        Ok(json
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default())
     }
 
     fn template(
@@ -166,20 +193,35 @@ impl Release {
     ) -> Result<String, Diagnostic> {
         let mut arguments = vec!["template".into(), format!("--namespace={}", self.namespace)];
         arguments.extend(
-            self.kubernetes.iter().map(|version| format!("--kube-version={}", full(version))),
+            self.kubernetes
+                .iter()
+                .map(|version| format!("--kube-version={}", full(version))),
         );
-        arguments
-            .extend(self.api_versions.iter().map(|version| format!("--api-versions={version}")));
+        arguments.extend(
+            self.api_versions
+                .iter()
+                .map(|version| format!("--api-versions={version}")),
+        );
         arguments.extend((!self.runs_tests).then(|| "--skip-tests".into()));
         // helm runs in the scratch folder, and would split a longer path at a comma.
         let names = layers.iter().filter_map(|path| path.file_name());
         arguments.extend(names.map(|name| format!("--values={}", name.display())));
-        for Parameter { name, value, is_string } in &self.parameters {
+        for Parameter {
+            name,
+            value,
+            is_string,
+        } in &self.parameters
+        {
             let is_list = value.starts_with('{') && value.ends_with('}');
-            let value =
-                if is_list { value.clone() } else { value.replace("\\,", ",").replace(',', "\\,") };
-            arguments
-                .push(format!("--set{}={name}={value}", if *is_string { "-string" } else { "" }));
+            let value = if is_list {
+                value.clone()
+            } else {
+                value.replace("\\,", ",").replace(',', "\\,")
+            };
+            arguments.push(format!(
+                "--set{}={name}={value}",
+                if *is_string { "-string" } else { "" }
+            ));
         }
         arguments.extend_from_slice(flags);
         arguments.extend(["--".into(), self.name.clone(), format!("./{CHART}")]);
@@ -193,16 +235,21 @@ impl Release {
         layers: &[PathBuf],
         installed: &str,
     ) -> String {
-        let files = walkdir::WalkDir::new(programs.scratch.path(CHART)).into_iter().flatten();
+        let files = walkdir::WalkDir::new(programs.scratch.path(CHART))
+            .into_iter()
+            .flatten();
         let mut texts = files.flat_map(|entry| std::fs::read_to_string(entry.path()));
         if !texts.any(|text| text.contains(".IsUpgrade") || text.contains(".IsInstall")) {
             return String::new();
         }
         // Many charts refuse an upgrade without the passwords that the installation made up.
-        let upgraded =
-            self.template(programs, layers, &["--is-upgrade".into()]).unwrap_or_default();
+        let upgraded = self
+            .template(programs, layers, &["--is-upgrade".into()])
+            .unwrap_or_default();
         let identity = |json: &Value| (json["kind"].clone(), json["metadata"]["name"].clone());
-        let known: Vec<_> = documents(installed).map(|(_, json)| identity(&json)).collect();
+        let known: Vec<_> = documents(installed)
+            .map(|(_, json)| identity(&json))
+            .collect();
         let new = documents(&upgraded).filter(|(_, json)| !known.contains(&identity(json)));
         new.map(|(text, _)| text).collect()
     }
@@ -215,7 +262,9 @@ impl Release {
         let mut hooks = String::new();
         let mut objects = String::new();
         for (text, json) in documents(&text) {
-            let is_hook = json["metadata"]["annotations"].get("helm.sh/hook").is_some();
+            let is_hook = json["metadata"]["annotations"]
+                .get("helm.sh/hook")
+                .is_some();
             if is_hook { &mut hooks } else { &mut objects }.push_str(&text);
         }
         let folder = Path::new("post-renderer");
@@ -226,8 +275,12 @@ impl Release {
                 "patches": patches,
                 "images": json::items(&renderer["images"]),
             });
-            programs.scratch.write(folder.join("objects.yaml"), &objects)?;
-            programs.scratch.write(folder.join(FILE_NAMES[0]), kustomization.to_string())?;
+            programs
+                .scratch
+                .write(folder.join("objects.yaml"), &objects)?;
+            programs
+                .scratch
+                .write(folder.join(FILE_NAMES[0]), kustomization.to_string())?;
             objects = programs.kustomize(folder)?;
         }
         Ok(objects + &hooks)
@@ -238,10 +291,19 @@ impl Release {
 fn documents(text: &str) -> impl Iterator<Item = (String, Value)> {
     text.trim_start_matches("---\n")
         .split("\n---\n")
-        .map(|document| (format!("---\n{document}\n"), parse_values(document).unwrap_or_default()))
+        .map(|document| {
+            (
+                format!("---\n{document}\n"),
+                parse_values(document).unwrap_or_default(),
+            )
+        })
 }
 
 /// Charts compare `1.34` with ranges such as `>=1.25.0-0`, as they would a server's version.
 fn full(version: &str) -> String {
-    if version.matches('.').count() == 1 { format!("{version}.0") } else { version.into() }
+    if version.matches('.').count() == 1 {
+        format!("{version}.0")
+    } else {
+        version.into()
+    }
 }

@@ -41,7 +41,9 @@ impl Stage<'_> {
                 Values::File(path) => self.scratch.copy(path, name)?,
                 Values::Inline(json) => self.scratch.write(name, json.to_string())?,
                 Values::InChart { path, optional } => {
-                    let from = self.scratch.path(Path::new(CHART).join(normal(path.as_ref())));
+                    let from = self
+                        .scratch
+                        .path(Path::new(CHART).join(normal(path.as_ref())));
                     match files::read_if_there(&from)? {
                         Some(bytes) => self.scratch.write(name, bytes)?,
                         None if *optional => continue,
@@ -54,7 +56,8 @@ impl Stage<'_> {
             });
         }
         if release.replaces_defaults {
-            self.scratch.write(Path::new(CHART).join("values.yaml"), "")?;
+            self.scratch
+                .write(Path::new(CHART).join("values.yaml"), "")?;
         }
         Ok(layers)
     }
@@ -70,10 +73,14 @@ impl Stage<'_> {
         match chart {
             Chart::Remote(remote) => {
                 rendered.diagnostics.extend(remote.range_warning());
-                let folder = self.renderer.charts.folder(remote, &self.renderer.options)?;
+                let folder = self
+                    .renderer
+                    .charts
+                    .folder(remote, &self.renderer.options)?;
                 // The archive has what was meant to be in it, and helm ignores nothing in one.
-                for path in
-                    files_in(&folder)?.iter().filter(|path| **path != Path::new(".helmignore"))
+                for path in files_in(&folder)?
+                    .iter()
+                    .filter(|path| **path != Path::new(".helmignore"))
                 {
                     self.scratch.copy(&folder.join(path), to.join(path))?;
                 }
@@ -120,8 +127,9 @@ impl Stage<'_> {
             let mut archive = text(&dependency["version"]);
             if let Chart::Remote(remote) = &mut chart
                 && !remote.is_exact()
-                && let Some(lock) =
-                    items(&locked["dependencies"]).iter().find(|lock| lock["name"] == name)
+                && let Some(lock) = items(&locked["dependencies"])
+                    .iter()
+                    .find(|lock| lock["name"] == name)
             {
                 archive = text(&lock["version"]);
                 remote.version = archive.into();
@@ -140,7 +148,9 @@ impl Stage<'_> {
 
 /// Whether `charts/` has a dependency already, as a folder or as the archive that helm writes.
 fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
-    let is_range = !version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
+    let is_range = !version
+        .trim_start_matches('v')
+        .starts_with(|c: char| c.is_ascii_digit())
         || version.contains(['x', '*']);
     files::list(charts)
         .unwrap_or_default()
@@ -151,7 +161,9 @@ fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
                 .strip_prefix(name)
                 .and_then(|rest| rest.strip_prefix('-')?.strip_suffix(".tgz"));
             let is_version = |packed: &str| {
-                packed.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
+                packed
+                    .trim_start_matches('v')
+                    .starts_with(|c: char| c.is_ascii_digit())
             };
             file == name
                 || packed
@@ -161,7 +173,10 @@ fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
 
 /// The files below a folder, as paths from it, with its own `values.yaml` first.
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(folder)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter();
     let mut paths = Vec::new();
     for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
         let entry = entry.map_err(|cause| files::io_error("read", folder, &cause.into()))?;
@@ -176,6 +191,9 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
 /// The first document of a text, or null.
 pub(in crate::sources) fn parse_values(text: &str) -> Option<Value> {
     let source = preclear_model::Source::new("", text);
-    let document = preclear_model::yaml::manifests(&source).next().transpose().ok()?;
+    let document = preclear_model::yaml::manifests(&source)
+        .next()
+        .transpose()
+        .ok()?;
     Some(document.map_or(Value::Null, |node| node.to_json()))
 }

@@ -33,7 +33,9 @@ fn followed_pins(text: &str) -> impl Iterator<Item = String> {
         let (value, tag) = line.split_once(MARKER)?;
         let start = format!("{}@sha256:", tag.trim_end());
         let (before, digest) = value.split_once(&start)?;
-        let hex = digest.get(..HEX_DIGITS).filter(|_| before.ends_with([' ', ':', '"', '\'']))?;
+        let hex = digest
+            .get(..HEX_DIGITS)
+            .filter(|_| before.ends_with([' ', ':', '"', '\'']))?;
         Some(format!("{start}{hex}"))
     })
 }
@@ -45,9 +47,14 @@ impl Release {
             Values::Inline(json) => json::strings(json),
             _ => Vec::new(),
         });
-        let parameters = self.parameters.iter().map(|parameter| parameter.value.clone());
-        let pins: Vec<_> =
-            inline.chain(parameters).filter(|value| value.contains("@sha256:")).collect();
+        let parameters = self
+            .parameters
+            .iter()
+            .map(|parameter| parameter.value.clone());
+        let pins: Vec<_> = inline
+            .chain(parameters)
+            .filter(|value| value.contains("@sha256:"))
+            .collect();
         if pins.is_empty() {
             return;
         }
@@ -67,18 +74,24 @@ pub(super) fn meant(
     layers: &[PathBuf],
     pinned: &str,
 ) -> HashMap<Reference, Reference> {
-    let unpinned = pinned.contains("@sha256:").then(|| render(release, programs, layers, pinned));
-    let Some(unpinned) = unpinned.flatten() else { return HashMap::new() };
+    let unpinned = pinned
+        .contains("@sha256:")
+        .then(|| render(release, programs, layers, pinned));
+    let Some(unpinned) = unpinned.flatten() else {
+        return HashMap::new();
+    };
     let [pinned, unpinned] =
         [pinned, &unpinned].map(|text| snapshot(&[Input::from_text("", text)]));
 
-    let images = differences(&pinned, &unpinned).into_iter().filter_map(|difference| {
-        let pinned: Reference = difference.before.as_str()?.parse().ok()?;
-        let unpinned: Reference = difference.after.as_str()?.parse().ok()?;
-        let meant = unpinned.pinned(pinned.digest()?.clone());
-        (unpinned.tag().is_some() && unpinned.repository() == pinned.repository())
-            .then_some((pinned, meant))
-    });
+    let images = differences(&pinned, &unpinned)
+        .into_iter()
+        .filter_map(|difference| {
+            let pinned: Reference = difference.before.as_str()?.parse().ok()?;
+            let unpinned: Reference = difference.after.as_str()?.parse().ok()?;
+            let meant = unpinned.pinned(pinned.digest()?.clone());
+            (unpinned.tag().is_some() && unpinned.repository() == pinned.repository())
+                .then_some((pinned, meant))
+        });
     images.collect()
 }
 
@@ -94,10 +107,15 @@ fn render(
     let mut followed = release.followed.clone();
     let mut files = Vec::new();
     for path in layers.iter().chain([&defaults]) {
-        let Ok(bytes) = files::read(path) else { continue };
+        let Ok(bytes) = files::read(path) else {
+            continue;
+        };
         let (source, _) = text::decode("", bytes).ok()?;
         followed.extend(followed_pins(source.text()));
-        files.push((path.strip_prefix(scratch.root()).ok()?, parse_values(source.text())?));
+        files.push((
+            path.strip_prefix(scratch.root()).ok()?,
+            parse_values(source.text())?,
+        ));
     }
     let hides_a_tag = |value: &str| {
         followed.iter().any(|pin| value.ends_with(pin)) || stands_without_tag(value, pinned)
@@ -105,16 +123,23 @@ fn render(
 
     let mut release = release.clone();
     let parameters = release.parameters.len();
-    release.parameters.retain(|parameter| !hides_a_tag(&parameter.value));
+    release
+        .parameters
+        .retain(|parameter| !hides_a_tag(&parameter.value));
     let mut is_changed = release.parameters.len() < parameters;
     for (path, mut values) in files {
-        if json::strings(&values).iter().any(|value| hides_a_tag(value)) {
+        if json::strings(&values)
+            .iter()
+            .any(|value| hides_a_tag(value))
+        {
             remove(&mut values, &hides_a_tag);
             scratch.write(path, values.to_string()).ok()?;
             is_changed = true;
         }
     }
-    let installed = is_changed.then(|| release.template(programs, layers, &[]))?.ok()?;
+    let installed = is_changed
+        .then(|| release.template(programs, layers, &[]))?
+        .ok()?;
     Some(release.only_on_upgrade(programs, layers, &installed) + &installed)
 }
 
@@ -122,10 +147,12 @@ fn render(
 fn stands_without_tag(value: &str, rendered: &str) -> bool {
     let hex = value.strip_prefix("sha256:").unwrap_or(value);
     hex.len() == HEX_DIGITS
-        && rendered.match_indices(&format!("@sha256:{hex}")).any(|(at, _)| {
-            let name = rendered[..at].rsplit(['/', ' ', '"', '\'', '=']).next();
-            name.is_some_and(|name| !name.contains(':'))
-        })
+        && rendered
+            .match_indices(&format!("@sha256:{hex}"))
+            .any(|(at, _)| {
+                let name = rendered[..at].rsplit(['/', ' ', '"', '\'', '=']).next();
+                name.is_some_and(|name| !name.contains(':'))
+            })
 }
 
 fn remove(values: &mut Value, is_pin: &dyn Fn(&str) -> bool) {

@@ -23,7 +23,11 @@ pub(super) fn release(
         None => Chart::Local(repository.resolve(&home.join(name))?),
     };
 
-    let file = |name: &Value| repository.resolve(&folder.join(text(name))).map(Values::File);
+    let file = |name: &Value| {
+        repository
+            .resolve(&folder.join(text(name)))
+            .map(Values::File)
+    };
     let mut values = Vec::from_iter(entry.get("valuesFile").map(file).transpose()?);
     let inline = entry.get("valuesInline").cloned().map(Values::Inline);
     match text(&entry["valuesMerge"]) {

@@ -79,24 +79,42 @@ pub(super) struct Gathered<'a> {
 impl<'a> Gathered<'a> {
     pub(super) fn new(renderer: &'a Renderer, edits: &'a Edits) -> Self {
         let (files, charts, warnings) = Default::default();
-        Self { renderer, edits, seen: HashSet::new(), files, charts, warnings }
+        Self {
+            renderer,
+            edits,
+            seen: HashSet::new(),
+            files,
+            charts,
+            warnings,
+        }
     }
 
     pub(super) fn overlay(&mut self, build: &Build) -> Result<(), Diagnostic> {
-        let folder = Folder { spelled: build.folder.clone(), resolved: build.folder.clone() };
+        let folder = Folder {
+            spelled: build.folder.clone(),
+            resolved: build.folder.clone(),
+        };
         self.kustomization(&folder, Some(build), 0)
     }
 
     /// The overlay's kustomization first, and each kustomization's files before its bases.
     pub(super) fn reads(&self) -> Vec<PathBuf> {
         let mut seen = HashSet::new();
-        let originals = self.files.iter().filter_map(|(_, original, _)| original.as_ref());
-        originals.filter(|path| seen.insert(*path)).cloned().collect()
+        let originals = self
+            .files
+            .iter()
+            .filter_map(|(_, original, _)| original.as_ref());
+        originals
+            .filter(|path| seen.insert(*path))
+            .cloned()
+            .collect()
     }
 
     /// The scratch copy starts at the repository's root, so that kustomize's messages do too.
     pub(super) fn in_scratch(&self, path: &Path) -> PathBuf {
-        path.strip_prefix(&self.renderer.repository.root).unwrap_or(path).into()
+        path.strip_prefix(&self.renderer.repository.root)
+            .unwrap_or(path)
+            .into()
     }
 
     pub(super) fn write(
@@ -116,7 +134,11 @@ impl<'a> Gathered<'a> {
         for (path, release) in &self.charts {
             let mut chart = Rendered::default();
             release.render(self.renderer, self.edits, &mut chart)?;
-            let objects: String = chart.inputs.iter().map(|input| input.source.text()).collect();
+            let objects: String = chart
+                .inputs
+                .iter()
+                .map(|input| input.source.text())
+                .collect();
             scratch.write(self.in_scratch(path), objects)?;
             rendered.reads.extend(chart.reads);
             rendered.diagnostics.extend(chart.diagnostics);
@@ -139,8 +161,9 @@ impl<'a> Gathered<'a> {
             return Ok(());
         }
         let repository = &self.renderer.repository;
-        let original =
-            file_in(&folder.resolved).map(|file| repository.resolve(&file)).transpose()?;
+        let original = file_in(&folder.resolved)
+            .map(|file| repository.resolve(&file))
+            .transpose()?;
         if original.is_none() && build.is_none() {
             let shown = repository.shown(&folder.resolved).display();
             return Err(Diagnostic::error(
@@ -149,9 +172,17 @@ impl<'a> Gathered<'a> {
             ));
         }
         let position = self.files.len();
-        self.files.push((folder.spelled.join(FILE_NAMES[0]), original.clone(), Content::Copy));
-        let written = original.map(|file| repository.read_json(&file, self.edits)).transpose()?;
-        let written = written.and_then(|json| json.as_object().cloned()).unwrap_or_default();
+        self.files.push((
+            folder.spelled.join(FILE_NAMES[0]),
+            original.clone(),
+            Content::Copy,
+        ));
+        let written = original
+            .map(|file| repository.read_json(&file, self.edits))
+            .transpose()?;
+        let written = written
+            .and_then(|json| json.as_object().cloned())
+            .unwrap_or_default();
 
         let mut fields = written.clone();
         if let Some(build) = build {
@@ -162,7 +193,9 @@ impl<'a> Gathered<'a> {
         if fields != written {
             self.files[position].2 = Content::Changed(fields.into());
         }
-        bases.iter().try_for_each(|base| self.kustomization(base, None, depth + 1))
+        bases
+            .iter()
+            .try_for_each(|base| self.kustomization(base, None, depth + 1))
     }
 
     /// Takes in the files that some fields name, and gives the folders.
@@ -176,12 +209,16 @@ impl<'a> Gathered<'a> {
         let mut bases = Vec::new();
         for field in PATH_FIELDS {
             let (name, inner) = field.split_once('.').unwrap_or((field, ""));
-            let Some(value) = fields.get_mut(name) else { continue };
+            let Some(value) = fields.get_mut(name) else {
+                continue;
+            };
             let mut dropped = Vec::new();
             for slot in slots(value, inner) {
                 let written = text(slot).to_owned();
-                let key =
-                    written.find('=').filter(|_| field.ends_with("files")).map_or(0, |at| at + 1);
+                let key = written
+                    .find('=')
+                    .filter(|_| field.ends_with("files"))
+                    .map_or(0, |at| at + 1);
                 let (key, path) = written.split_at(key);
                 let joined = folder.resolved.join(path);
                 if name == "resources" && repository.is_ours(&joined) {
@@ -229,16 +266,26 @@ impl<'a> Gathered<'a> {
     fn plugin(&mut self, path: &Path, folder: &Folder) -> Result<bool, Diagnostic> {
         let file = self.renderer.repository.read(path, self.edits)?;
         for document in yaml::manifests(&file.source).flatten() {
-            let Value::Object(mut fields) = document.to_json() else { continue };
-            if fields.get("apiVersion").is_some_and(|version| version == "builtin") {
+            let Value::Object(mut fields) = document.to_json() else {
+                continue;
+            };
+            if fields
+                .get("apiVersion")
+                .is_some_and(|version| version == "builtin")
+            {
                 self.references(&mut fields, folder, false)?;
                 continue;
             }
             let is_ksops = fields.get("kind").is_some_and(|kind| kind == "ksops");
-            let code = if is_ksops { Code::EncryptedValue } else { Code::NotRendered };
+            let code = if is_ksops {
+                Code::EncryptedValue
+            } else {
+                Code::NotRendered
+            };
             let warning = Diagnostic::warning(code, "it was built without this plugin");
             let help = "Preclear runs no program that the repository names";
-            self.warnings.push(warning.at(document.location()).help(help));
+            self.warnings
+                .push(warning.at(document.location()).help(help));
             return Ok(false);
         }
         Ok(true)
@@ -250,9 +297,13 @@ impl<'a> Gathered<'a> {
         fields: &mut Map<String, Value>,
         folder: &Folder,
     ) -> Result<(), Diagnostic> {
-        let Some(charts) = fields.remove("helmCharts") else { return Ok(()) };
+        let Some(charts) = fields.remove("helmCharts") else {
+            return Ok(());
+        };
         let globals = fields.remove("helmGlobals").unwrap_or_default();
-        let home = folder.resolved.join(globals["chartHome"].as_str().unwrap_or("charts"));
+        let home = folder
+            .resolved
+            .join(globals["chartHome"].as_str().unwrap_or("charts"));
         let namespace = fields.get("namespace").map_or("default", text).to_owned();
         let mut resources = items(fields.get("resources").unwrap_or(&Value::Null)).to_vec();
         for entry in items(&charts) {
@@ -281,8 +332,13 @@ fn is_address(text: &str) -> bool {
 /// The strings of a value, or of its field `inner`, through any lists.
 fn slots<'a>(value: &'a mut Value, inner: &str) -> Vec<&'a mut Value> {
     match value {
-        Value::Array(list) => list.iter_mut().flat_map(|item| slots(item, inner)).collect(),
-        Value::Object(map) => map.get_mut(inner).map_or_else(Vec::new, |value| slots(value, "")),
+        Value::Array(list) => list
+            .iter_mut()
+            .flat_map(|item| slots(item, inner))
+            .collect(),
+        Value::Object(map) => map
+            .get_mut(inner)
+            .map_or_else(Vec::new, |value| slots(value, "")),
         Value::String(_) if inner.is_empty() => vec![value],
         _ => Vec::new(),
     }

@@ -34,7 +34,11 @@ pub(super) struct Build {
 
 impl Build {
     pub(super) fn of(folder: PathBuf) -> Self {
-        Self { folder, additions: Map::new(), variables: None }
+        Self {
+            folder,
+            additions: Map::new(),
+            variables: None,
+        }
     }
 
     pub(super) fn render(
@@ -53,8 +57,11 @@ impl Build {
         gathered.write(&scratch, rendered)?;
 
         let secrets = || secrets(&rendered.reads, repository, edits);
-        let programs =
-            Programs { options: &renderer.options, scratch: &scratch, secrets: &secrets };
+        let programs = Programs {
+            options: &renderer.options,
+            scratch: &scratch,
+            secrets: &secrets,
+        };
         let mut text = programs.kustomize(&gathered.in_scratch(&self.folder))?;
         if let Some(variables) = &self.variables {
             text = variables.substitute(&text, &mut rendered.diagnostics);
@@ -86,7 +93,10 @@ impl Build {
 
 /// The kustomization of a folder.
 pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
-    FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+    FILE_NAMES
+        .iter()
+        .map(|name| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 /// The files that an overlay reads, but for its own kustomization. Errors wait for the build.
@@ -103,19 +113,33 @@ pub(super) fn is_deployed(
     taken: &HashSet<PathBuf>,
     repository: &Repository,
 ) -> bool {
-    let Some(Ok(file)) = file_in(folder).map(|file| repository.resolve(&file)) else { return true };
-    let kustomization = repository.read_json(&file, &Edits::new()).unwrap_or_default();
+    let Some(Ok(file)) = file_in(folder).map(|file| repository.resolve(&file)) else {
+        return true;
+    };
+    let kustomization = repository
+        .read_json(&file, &Edits::new())
+        .unwrap_or_default();
     !taken.contains(&file) && kustomization["kind"] != "Component"
 }
 
 /// The values of the Secrets in some files, since kustomize quotes a patch or a line that it
 /// cannot use.
 fn secrets(reads: &[PathBuf], repository: &Repository, edits: &Edits) -> Vec<String> {
-    let after_key = |line: &str| line.split_once('=').map_or(line, |(_, value)| value).to_owned();
+    let after_key = |line: &str| {
+        line.split_once('=')
+            .map_or(line, |(_, value)| value)
+            .to_owned()
+    };
     let mut secrets = Vec::new();
-    let mut files: Vec<_> = reads.iter().flat_map(|path| repository.read(path, edits)).collect();
+    let mut files: Vec<_> = reads
+        .iter()
+        .flat_map(|path| repository.read(path, edits))
+        .collect();
     while let Some(file) = files.pop() {
-        for document in yaml::manifests(&file.source).flatten().map(|node| node.to_json()) {
+        for document in yaml::manifests(&file.source)
+            .flatten()
+            .map(|node| node.to_json())
+        {
             if document["kind"] == "Secret" {
                 secrets.extend(json::scalars(&document["data"]));
                 secrets.extend(json::scalars(&document["stringData"]));
@@ -125,7 +149,9 @@ fn secrets(reads: &[PathBuf], repository: &Repository, edits: &Edits) -> Vec<Str
             files.extend(patches.map(|patch| Input::from_text("", patch)));
             for generator in items(&document["secretGenerator"]) {
                 secrets.extend(
-                    json::strings(&generator["literals"]).iter().map(|line| after_key(line)),
+                    json::strings(&generator["literals"])
+                        .iter()
+                        .map(|line| after_key(line)),
                 );
                 for name in json::strings(&generator["envs"]) {
                     let named = reads

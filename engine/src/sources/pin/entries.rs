@@ -22,7 +22,9 @@ struct List<'a> {
 
 impl List<'_> {
     fn entries(&self) -> &[Node] {
-        yaml_edit::get(&self.document, &self.path).and_then(Node::items).unwrap_or_default()
+        yaml_edit::get(&self.document, &self.path)
+            .and_then(Node::items)
+            .unwrap_or_default()
     }
 }
 
@@ -45,13 +47,17 @@ pub(super) fn existing(files: &[File], change: &Change) -> Vec<Candidate> {
         };
         Some(list.file.with(edited))
     };
-    setting_the_tag(&lists, change).into_iter().filter_map(pinned).collect()
+    setting_the_tag(&lists, change)
+        .into_iter()
+        .filter_map(pinned)
+        .collect()
 }
 
 pub(super) fn locate(files: &[File], change: &Change) -> Option<Location> {
     let lists = lists(files);
-    let (_, entry) =
-        setting_the_tag(&lists, change).into_iter().find(|(_, entry)| names(entry, change))?;
+    let (_, entry) = setting_the_tag(&lists, change)
+        .into_iter()
+        .find(|(_, entry)| names(entry, change))?;
     Some(entry.get("newTag")?.location())
 }
 
@@ -64,7 +70,9 @@ pub(super) fn added(
     change: &Change,
     unit: &Unit,
 ) -> Vec<Candidate> {
-    let Some(old_tag) = change.old.tag() else { return Vec::new() };
+    let Some(old_tag) = change.old.tag() else {
+        return Vec::new();
+    };
     let name = format!("{}:{old_tag}", change.name());
     let mut lists = lists(files);
     lists.retain(|list| !list.file.is_kustomization || Some(list.file.path.as_path()) == home);
@@ -74,29 +82,46 @@ pub(super) fn added(
     for list in lists {
         let text = list.file.text();
         let entries = list.entries();
-        let edited = if let Some(outdated) =
-            entries.iter().find(|entry| is_outdated(entry, change, unit))
+        let edited = if let Some(outdated) = entries
+            .iter()
+            .find(|entry| is_outdated(entry, change, unit))
         {
-            let values =
-                [("name", name.as_str()), ("newTag", change.tag()), ("digest", change.digest())];
+            let values = [
+                ("name", name.as_str()),
+                ("newTag", change.tag()),
+                ("digest", change.digest()),
+            ];
             yaml_edit::replace_fields(text, outdated, &values)
         } else {
             // Git merges edits only if a line stands between them. The comment is that line, and
             // the top of the list is next to no line that a release changes. But entries apply in
             // order, so one that renames the image must come first.
-            let end = if entries.iter().any(|entry| field(entry, "newName") == change.name()) {
+            let end = if entries
+                .iter()
+                .any(|entry| field(entry, "newName") == change.name())
+            {
                 End::Last
             } else {
                 End::First
             };
             let entry = json!({"name": name, "newTag": change.tag(), "digest": change.digest()});
             let comment = comment(change);
-            yaml_edit::push(text, &list.document, &list.path, &entry, end, Some(&comment))
+            yaml_edit::push(
+                text,
+                &list.document,
+                &list.path,
+                &entry,
+                end,
+                Some(&comment),
+            )
         };
         candidates.extend(edited.map(|text| list.file.with(text)));
     }
     if matches!(*unit.recipe, Recipe::Build(_)) {
-        candidates.extend(added_to_application(files, &format!("{name}={}", change.new)));
+        candidates.extend(added_to_application(
+            files,
+            &format!("{name}={}", change.new),
+        ));
     }
     candidates
 }
@@ -126,9 +151,9 @@ fn added_to_application(files: &[File], entry: &str) -> Vec<Candidate> {
 pub(super) fn application_sources(document: &Node) -> Vec<Vec<String>> {
     match document.at("spec.sources").and_then(Node::items) {
         _ if field(document, "kind") != "Application" => Vec::new(),
-        Some(sources) => {
-            (0..sources.len()).map(|index| path(&format!("spec.sources.{index}"))).collect()
-        }
+        Some(sources) => (0..sources.len())
+            .map(|index| path(&format!("spec.sources.{index}")))
+            .collect(),
         None => vec![path("spec.source")],
     }
 }
@@ -136,10 +161,21 @@ pub(super) fn application_sources(document: &Node) -> Vec<Vec<String>> {
 fn lists(files: &[File]) -> Vec<List<'_>> {
     let mut lists = Vec::new();
     for file in files {
-        let kustomization = file.is_kustomization.then(|| file.first_document()).flatten();
-        lists.extend(kustomization.map(|document| List { file, document, path: path("images") }));
+        let kustomization = file
+            .is_kustomization
+            .then(|| file.first_document())
+            .flatten();
+        lists.extend(kustomization.map(|document| List {
+            file,
+            document,
+            path: path("images"),
+        }));
         for document in &file.declaring {
-            let list = |keys: &str| List { file, document: document.clone(), path: path(keys) };
+            let list = |keys: &str| List {
+                file,
+                document: document.clone(),
+                path: path(keys),
+            };
             match field(document, "kind") {
                 "Kustomization" => lists.push(list("spec.images")),
                 "HelmRelease" => {
@@ -161,9 +197,12 @@ fn lists(files: &[File]) -> Vec<List<'_>> {
 /// The entries whose `newTag` is the image's. One may be renamed by a later entry, so those with
 /// another name count too, after the rest.
 fn setting_the_tag<'a>(lists: &'a [List<'a>], change: &Change) -> Vec<(&'a List<'a>, &'a Node)> {
-    let Some(tag) = change.old.tag() else { return Vec::new() };
-    let all =
-        lists.iter().flat_map(|list| list.entries().iter().rev().map(move |entry| (list, entry)));
+    let Some(tag) = change.old.tag() else {
+        return Vec::new();
+    };
+    let all = lists
+        .iter()
+        .flat_map(|list| list.entries().iter().rev().map(move |entry| (list, entry)));
     let is_renamed = |entry: &Node| {
         let name = entry
             .get("newName")
@@ -183,7 +222,10 @@ fn setting_the_tag<'a>(lists: &'a [List<'a>], change: &Change) -> Vec<(&'a List<
 
 /// Whether what comes out of an entry has the image's name.
 fn names(entry: &Node, change: &Change) -> bool {
-    let written = entry.get("newName").and_then(Node::text).unwrap_or(field(entry, "name"));
+    let written = entry
+        .get("newName")
+        .and_then(Node::text)
+        .unwrap_or(field(entry, "name"));
     written
         .strip_prefix(&change.name())
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
@@ -201,9 +243,13 @@ fn is_outdated(entry: &Node, change: &Change, unit: &Unit) -> bool {
 /// Whether a unit has an image of this name and tag.
 pub(super) fn runs(unit: &Unit, image: &str) -> bool {
     let goes_on = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    unit.inputs().iter().map(|input| input.source.text()).any(|text| {
-        text.match_indices(image).any(|(at, _)| !text[at + image.len()..].starts_with(goes_on))
-    })
+    unit.inputs()
+        .iter()
+        .map(|input| input.source.text())
+        .any(|text| {
+            text.match_indices(image)
+                .any(|(at, _)| !text[at + image.len()..].starts_with(goes_on))
+        })
 }
 
 fn field<'a>(node: &'a Node, name: &str) -> &'a str {

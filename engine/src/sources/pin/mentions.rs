@@ -28,7 +28,10 @@ pub(super) fn of_image(files: &[File], change: &Change) -> Vec<Candidate> {
             let together = (images.len() > 1).then_some(images);
             let apart = found.into_iter().map(|span| vec![span]);
             candidates.extend(
-                together.into_iter().chain(apart).map(|spans| replaced(file, &spans, &new, change)),
+                together
+                    .into_iter()
+                    .chain(apart)
+                    .map(|spans| replaced(file, &spans, &new, change)),
             );
         }
     }
@@ -39,13 +42,18 @@ pub(super) fn of_image(files: &[File], change: &Change) -> Vec<Candidate> {
 pub(super) fn of_tag(files: &[File], change: &Change) -> Vec<Candidate> {
     let new = format!("{}@{}", change.tag(), change.digest());
     let candidates = tags(files, change).into_iter();
-    candidates.map(|(file, span)| replaced(file, &[span], &new, change)).collect()
+    candidates
+        .map(|(file, span)| replaced(file, &[span], &new, change))
+        .collect()
 }
 
 pub(super) fn locate(files: &[File], change: &Change) -> Option<Location> {
-    let whole = files
-        .iter()
-        .find_map(|file| Some((file, find(file, &change.old.to_string()).into_iter().next()?)));
+    let whole = files.iter().find_map(|file| {
+        Some((
+            file,
+            find(file, &change.old.to_string()).into_iter().next()?,
+        ))
+    });
     let (file, span) = whole.or_else(|| tags(files, change).into_iter().next())?;
     Some(file.input.source.at(span))
 }
@@ -81,7 +89,10 @@ fn tags<'a>(files: &'a [File], change: &Change) -> Vec<(&'a File, Range<usize>)>
         let spans = find(file, change.tag()).into_iter().filter(|span| {
             let key = key_before(text, span.start);
             let is_value = key.contains("tag") || key.ends_with("version") || key == "value";
-            let mut charts = file.declaring.iter().filter_map(|document| document.at("spec.chart"));
+            let mut charts = file
+                .declaring
+                .iter()
+                .filter_map(|document| document.at("spec.chart"));
             let is_a_chart = charts.any(|chart| chart.span().contains(&span.start));
             is_value
                 && !is_a_chart
@@ -89,32 +100,44 @@ fn tags<'a>(files: &'a [File], change: &Change) -> Vec<(&'a File, Range<usize>)>
                 && !key.contains("kubernetes.io/")
         });
         for span in spans.filter(|_| !file.path.ends_with("Chart.yaml")) {
-            let distance = text.match_indices(name).map(|(at, _)| at.abs_diff(span.start)).min();
+            let distance = text
+                .match_indices(name)
+                .map(|(at, _)| at.abs_diff(span.start))
+                .min();
             let is_tag = key_before(text, span.start).contains("tag");
             found.push(((rank, !is_tag, distance), file, span));
         }
     }
     found.sort_by_key(|(order, ..)| *order);
-    found.into_iter().map(|(_, file, span)| (file, span)).collect()
+    found
+        .into_iter()
+        .map(|(_, file, span)| (file, span))
+        .collect()
 }
 
 /// Where a word stands by itself, outside comments. A `/` or a `:` may come before it.
 fn find(file: &File, word: &str) -> Vec<Range<usize>> {
     let text = file.text();
     let is_inside = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let spans = text.match_indices(word).map(|(at, _)| at..at + word.len()).filter(|span| {
-        let line = &text[line_start(text, span.start)..span.start];
-        !word.is_empty()
-            && file.spans.iter().any(|part| part.contains(&span.start))
-            && !line.ends_with(is_inside)
-            && !text[span.end..].starts_with(|c| is_inside(c) || "/:@=".contains(c))
-            && !line.starts_with('#')
-            && !line.contains(" #")
-    });
+    let spans = text
+        .match_indices(word)
+        .map(|(at, _)| at..at + word.len())
+        .filter(|span| {
+            let line = &text[line_start(text, span.start)..span.start];
+            !word.is_empty()
+                && file.spans.iter().any(|part| part.contains(&span.start))
+                && !line.ends_with(is_inside)
+                && !text[span.end..].starts_with(|c| is_inside(c) || "/:@=".contains(c))
+                && !line.starts_with('#')
+                && !line.contains(" #")
+        });
     // The `name` of an `images` entry says what to match, and not what to run.
     let is_entry = |span: &Range<usize>| {
         key_before(text, span.start) == "name"
-            && text[span.end..].lines().take(2).any(|line| line.contains("newTag"))
+            && text[span.end..]
+                .lines()
+                .take(2)
+                .any(|line| line.contains("newTag"))
     };
     spans.filter(|span| !is_entry(span)).collect()
 }
@@ -122,8 +145,14 @@ fn find(file: &File, word: &str) -> Vec<Range<usize>> {
 /// The key whose value starts here, in lower case: `tag` for `tag: "`, and for `TAG=`.
 fn key_before(text: &str, at: usize) -> String {
     let line = text[line_start(text, at)..at].trim_end_matches([' ', '"', '\'']);
-    let key = line.strip_suffix([':', '=']).unwrap_or_default().trim_end_matches(['"', '\'']);
-    key.rsplit([' ', '{', ',', '"', '\'']).next().unwrap_or_default().to_lowercase()
+    let key = line
+        .strip_suffix([':', '='])
+        .unwrap_or_default()
+        .trim_end_matches(['"', '\'']);
+    key.rsplit([' ', '{', ',', '"', '\''])
+        .next()
+        .unwrap_or_default()
+        .to_lowercase()
 }
 
 fn line_start(text: &str, at: usize) -> usize {
@@ -135,7 +164,11 @@ fn replaced(file: &File, spans: &[Range<usize>], new: &str, change: &Change) -> 
     let old_marker = marker(change.old.tag().map_or("", |tag| tag.as_str()));
     let mut text = file.text().to_owned();
     for span in spans.iter().rev() {
-        let rest = text[span.end..].lines().next().unwrap_or_default().trim_end();
+        let rest = text[span.end..]
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_end();
         if let Some(before) = rest.strip_suffix(&old_marker) {
             text.replace_range(
                 span.end + before.len()..span.end + rest.len(),

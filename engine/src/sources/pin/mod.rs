@@ -56,9 +56,14 @@ struct Placed {
 impl Sources {
     /// Works out the edits that pin the chosen images. It changes no file.
     pub(crate) fn pin(&self, choose: Choose<'_>, context: &Context<'_>) -> Result<Pinned> {
-        let goals: Vec<_> = self.units.par_iter().map(|unit| Goal::of(unit, choose)).collect();
-        let behind: Vec<_> =
-            (0..goals.len()).filter(|index| !goals[*index].changes.is_empty()).collect();
+        let goals: Vec<_> = self
+            .units
+            .par_iter()
+            .map(|unit| Goal::of(unit, choose))
+            .collect();
+        let behind: Vec<_> = (0..goals.len())
+            .filter(|index| !goals[*index].changes.is_empty())
+            .collect();
         let place = |index: usize, edits: &Edits| match &*self.units[index].recipe {
             Recipe::Files { .. } => self.splice(&self.units[index], &goals[index], choose, edits),
             _ => self.search(&self.units[index], &goals[index], edits),
@@ -84,10 +89,18 @@ impl Sources {
             left[index] = placed.left;
         }
 
-        let units: Vec<_> = self.units.par_iter().map(|unit| self.after(unit, &edits)).collect();
-        let changes: Vec<_> = goals.iter().flat_map(|goal| goal.changes.iter().cloned()).collect();
+        let units: Vec<_> = self
+            .units
+            .par_iter()
+            .map(|unit| self.after(unit, &edits))
+            .collect();
+        let changes: Vec<_> = goals
+            .iter()
+            .flat_map(|goal| goal.changes.iter().cloned())
+            .collect();
         let clashes = (0..units.len()).into_par_iter().filter_map(|index| {
-            self.confirm(index, &units[index], &goals[index], &left[index], &changes).err()
+            self.confirm(index, &units[index], &goals[index], &left[index], &changes)
+                .err()
         });
         Error::all(clashes.collect::<Vec<_>>())?;
 
@@ -95,7 +108,11 @@ impl Sources {
             path: self.renderer.repository.shown(&path).into(),
             bytes: file.encoding.encode(file.source.text()),
         };
-        Ok(Pinned { edits: edits.into_iter().map(edit).collect(), units, unplaced })
+        Ok(Pinned {
+            edits: edits.into_iter().map(edit).collect(),
+            units,
+            unplaced,
+        })
     }
 
     /// Checks that all the edits together do to a unit what its own did, and nothing else.
@@ -121,10 +138,14 @@ impl Sources {
             Ok(_) => "needs another digest there".into(),
             Err(stray) => stray,
         };
-        let message =
-            format!("{} shares a file with a source that is being pinned, and {why}", before.name);
+        let message = format!(
+            "{} shares a file with a source that is being pinned, and {why}",
+            before.name
+        );
         let help = "give each source an overlay or a file of values of its own";
-        Err(Diagnostic::error(Code::NoPlaceToPin, message).at(before.location.clone()).help(help))
+        Err(Diagnostic::error(Code::NoPlaceToPin, message)
+            .at(before.location.clone())
+            .help(help))
     }
 
     /// In plain files, each image is its own place.
@@ -139,16 +160,25 @@ impl Sources {
             let mut splice = Splice::new(&file.source);
             for object in preclear_workloads::objects(&file.source).flatten() {
                 for (image, reference) in choose(unit, &object) {
-                    placed
-                        .unplaced
-                        .extend(splice.replace(&object, &image, &reference).err().map(warning));
+                    placed.unplaced.extend(
+                        splice
+                            .replace(&object, &image, &reference)
+                            .err()
+                            .map(warning),
+                    );
                 }
             }
             match splice.finish() {
                 Ok(None) => {}
                 Ok(Some(source)) => {
                     let path = crate::files::identity(file.path.as_ref().unwrap_or(&file.relative));
-                    placed.edits.insert(path, Input { source, ..file.clone() });
+                    placed.edits.insert(
+                        path,
+                        Input {
+                            source,
+                            ..file.clone()
+                        },
+                    );
                 }
                 Err(findings) => placed.unplaced.extend(findings.into_iter().map(warning)),
             }
@@ -165,7 +195,9 @@ impl Sources {
         let places = Places::new(self, unit);
         let attempt = |edits: &Edits| {
             let outcome = proof.judge(&self.after(unit, edits), goal, &goal.changes);
-            outcome.inspect_err(|why| tracing::debug!("{} with a pin there {why}", unit.name)).ok()
+            outcome
+                .inspect_err(|why| tracing::debug!("{} with a pin there {why}", unit.name))
+                .ok()
         };
         let mut edits = edits.clone();
         let mut left = proof.unmet(goal);
@@ -179,20 +211,27 @@ impl Sources {
                 all.extend(first);
             }
             if attempt(&all).is_some_and(|unmet| unmet.is_empty()) {
-                return Placed { edits: all, ..Placed::default() };
+                return Placed {
+                    edits: all,
+                    ..Placed::default()
+                };
             }
         }
 
         let mut unplaced = Vec::new();
         for change in &goal.changes {
             while goal.open_changes(&left).any(|open| open == change) {
-                let better = places.of(change, &edits).take(MOST_TRIES).find_map(|(path, file)| {
-                    tracing::debug!("trying {} in {}", change.new, file.source.name());
-                    let mut tried = edits.clone();
-                    tried.insert(path, file);
-                    let unmet = attempt(&tried)?;
-                    (unmet.is_subset(&left) && unmet.len() < left.len()).then_some((tried, unmet))
-                });
+                let better = places
+                    .of(change, &edits)
+                    .take(MOST_TRIES)
+                    .find_map(|(path, file)| {
+                        tracing::debug!("trying {} in {}", change.new, file.source.name());
+                        let mut tried = edits.clone();
+                        tried.insert(path, file);
+                        let unmet = attempt(&tried)?;
+                        (unmet.is_subset(&left) && unmet.len() < left.len())
+                            .then_some((tried, unmet))
+                    });
                 let Some(better) = better else {
                     unplaced.push(self.no_place(unit, change));
                     break;
@@ -200,11 +239,18 @@ impl Sources {
                 (edits, left) = better;
             }
         }
-        Placed { edits, unplaced, left }
+        Placed {
+            edits,
+            unplaced,
+            left,
+        }
     }
 
     fn no_place(&self, unit: &Unit, change: &Change) -> Diagnostic {
-        let first = match (&*unit.recipe, unit.declaration.as_ref().map(|by| by.kind.as_str())) {
+        let first = match (
+            &*unit.recipe,
+            unit.declaration.as_ref().map(|by| by.kind.as_str()),
+        ) {
             (Recipe::Chart(_), Some("HelmRelease")) => {
                 "give the image a tag in the values; for a hook, which `postRenderers` do not reach, \
                  use a chart with a value for its image"

@@ -40,7 +40,11 @@ impl Patched<'_> {
         ]);
         let has_none = release.post_renderers.is_empty();
         let patches = [has_none.then_some(started), Some(appended)];
-        patches.iter().flatten().filter_map(|patch| self.with(patch, change)).collect()
+        patches
+            .iter()
+            .flatten()
+            .filter_map(|patch| self.with(patch, change))
+            .collect()
     }
 
     pub(super) fn with_value(&self, setting: &Setting, change: &Change) -> Option<Candidate> {
@@ -77,8 +81,13 @@ impl Patched<'_> {
         own.find_map(|item| {
             let written = item.get("patch")?;
             let mut patch: Value = serde_json::from_str(written.text()?).ok()?;
-            let places = ["/0/value/kustomize/images/0", "/1/value/0/kustomize/images/0"];
-            let place = places.into_iter().find(|place| patch.pointer(place).is_some())?;
+            let places = [
+                "/0/value/kustomize/images/0",
+                "/1/value/0/kustomize/images/0",
+            ];
+            let place = places
+                .into_iter()
+                .find(|place| patch.pointer(place).is_some())?;
             let old = patch.pointer_mut(place)?;
             let name = text(&old["name"]);
             if name != format!("{}:{}", change.name(), text(&old["newTag"])) || runs(unit, name) {

@@ -68,21 +68,32 @@ impl<'a> Places<'a> {
     pub(super) fn new(sources: &'a Sources, unit: &'a Unit) -> Self {
         let lineage = sources.lineage(unit);
         let is_stranger = |other: &&Unit| !lineage.iter().any(|own| is_same_source(own, other));
-        let shared =
-            sources.units.iter().filter(is_stranger).flat_map(|other| &other.rendered.reads);
+        let shared = sources
+            .units
+            .iter()
+            .filter(is_stranger)
+            .flat_map(|other| &other.rendered.reads);
         let shared: HashSet<_> = shared.collect();
         // An overlay has no other place than its kustomization, even if another builds on it.
         let home = home(unit);
         let mut places = Self::anywhere(sources, unit);
         places.original = places.paths.iter().rev().find_map(|(path, _)| {
             let file = sources.renderer.repository.read(path, &Edits::new()).ok()?;
-            let name =
-                sources.declaring(unit, &file).pop()?.at("metadata.name")?.text()?.to_owned();
+            let name = sources
+                .declaring(unit, &file)
+                .pop()?
+                .at("metadata.name")?
+                .text()?
+                .to_owned();
             Some((*path, name))
         });
-        places.paths.retain(|(path, _)| !shared.contains(path) || home.as_ref() == Some(path));
+        places
+            .paths
+            .retain(|(path, _)| !shared.contains(path) || home.as_ref() == Some(path));
         if let Recipe::Chart(release) = &*unit.recipe {
-            places.paths.retain(|(path, is_own)| !is_own || !is_a_dependencys(path, release));
+            places
+                .paths
+                .retain(|(path, is_own)| !is_own || !is_a_dependencys(path, release));
         }
         places
     }
@@ -90,12 +101,25 @@ impl<'a> Places<'a> {
     /// With the files that other sources share, too.
     fn anywhere(sources: &'a Sources, unit: &'a Unit) -> Self {
         let own: HashSet<_> = unit.rendered.reads.iter().collect();
-        let inherited =
-            sources.lineage(unit).into_iter().skip(1).flat_map(|unit| &unit.rendered.reads);
+        let inherited = sources
+            .lineage(unit)
+            .into_iter()
+            .skip(1)
+            .flat_map(|unit| &unit.rendered.reads);
         let mut seen = HashSet::new();
-        let paths = inherited.filter(|path| !own.contains(path)).chain(&unit.rendered.reads);
-        let paths = paths.filter(|path| seen.insert(*path)).map(|path| (path, own.contains(path)));
-        Self { sources, unit, paths: paths.collect(), original: None, all_values: OnceCell::new() }
+        let paths = inherited
+            .filter(|path| !own.contains(path))
+            .chain(&unit.rendered.reads);
+        let paths = paths
+            .filter(|path| seen.insert(*path))
+            .map(|path| (path, own.contains(path)));
+        Self {
+            sources,
+            unit,
+            paths: paths.collect(),
+            original: None,
+            all_values: OnceCell::new(),
+        }
     }
 
     /// Where the team names the image comes first. A place that we would add comes last.
@@ -109,7 +133,9 @@ impl<'a> Places<'a> {
             Recipe::Chart(_) => [Self::named, Self::tags, Self::added_to_chart],
             _ => [Self::named, Self::added_to_overlay, Self::tags],
         };
-        stages.into_iter().flat_map(move |stage| stage(self, &files, change))
+        stages
+            .into_iter()
+            .flat_map(move |stage| stage(self, &files, change))
     }
 
     fn named(&self, files: &[File], change: &Change) -> Vec<Candidate> {
@@ -129,9 +155,13 @@ impl<'a> Places<'a> {
     /// A `digest` value says most plainly what it is. A post-renderer leaves the chart's choice of
     /// tag alone. Any other value has to repeat that tag.
     fn added_to_chart(&self, files: &[File], change: &Change) -> Vec<Candidate> {
-        let Recipe::Chart(release) = &*self.unit.recipe else { return Vec::new() };
+        let Recipe::Chart(release) = &*self.unit.recipe else {
+            return Vec::new();
+        };
         let all_values = self.all_values.get_or_init(|| {
-            release.all_values(&self.sources.renderer, &Edits::new()).unwrap_or_default()
+            release
+                .all_values(&self.sources.renderer, &Edits::new())
+                .unwrap_or_default()
         });
         let set = |setting: &values::Setting| values::set(files, release, setting, change);
         let patched = self.patched_release(files);
@@ -141,8 +171,11 @@ impl<'a> Places<'a> {
         candidates.extend(entries::added(files, None, change, self.unit));
         if let Some(patched) = patched {
             candidates.extend(patched.with_post_renderer(change, self.unit));
-            candidates
-                .extend(digests.iter().filter_map(|digest| patched.with_value(digest, change)));
+            candidates.extend(
+                digests
+                    .iter()
+                    .filter_map(|digest| patched.with_value(digest, change)),
+            );
         }
         candidates.extend(values::tags(all_values, change).iter().flat_map(set));
         candidates
@@ -150,11 +183,21 @@ impl<'a> Places<'a> {
 
     /// The unit's HelmRelease, if an overlay builds it and so can patch it.
     fn patched_release<'f>(&'f self, files: &'f [File]) -> Option<Patched<'f>> {
-        let declaration = self.unit.declaration.as_ref().filter(|by| by.kind == "HelmRelease")?;
+        let declaration = self
+            .unit
+            .declaration
+            .as_ref()
+            .filter(|by| by.kind == "HelmRelease")?;
         let home = home(&self.sources.units[declaration.needs[0]])?;
         let kustomization = files.iter().find(|file| file.path == home)?;
-        let name = self.original.as_ref().map_or(&declaration.name, |(_, name)| name);
-        Some(Patched { kustomization, name })
+        let name = self
+            .original
+            .as_ref()
+            .map_or(&declaration.name, |(_, name)| name);
+        Some(Patched {
+            kustomization,
+            name,
+        })
     }
 
     fn files(&self, edits: &Edits) -> Vec<File> {
@@ -167,11 +210,22 @@ impl<'a> Places<'a> {
             let declaring = self.sources.declaring(self.unit, &input);
             let whole = std::iter::once(0..input.source.text().len()).collect();
             let documents = (!is_own).then(|| self.sources.renderer.repository.documents(&input));
-            let spans =
-                documents.flatten().map_or(whole, |all| inherited_spans(&input, &all, &declaring));
-            let is_patch = self.original.as_ref().is_some_and(|(original, _)| *original != path);
+            let spans = documents
+                .flatten()
+                .map_or(whole, |all| inherited_spans(&input, &all, &declaring));
+            let is_patch = self
+                .original
+                .as_ref()
+                .is_some_and(|(original, _)| *original != path);
             let is_kustomization = is_own && FILE_NAMES.iter().any(|name| path.ends_with(name));
-            Some(File { path: path.clone(), input, declaring, spans, is_kustomization, is_patch })
+            Some(File {
+                path: path.clone(),
+                input,
+                declaring,
+                spans,
+                is_kustomization,
+                is_patch,
+            })
         };
         self.paths.iter().filter_map(file).collect()
     }
@@ -181,10 +235,16 @@ impl Sources {
     /// Where the repository names a rendered image, or else the line that asks for its unit.
     pub(crate) fn locate(&self, unit: &Unit, image: &str) -> Location {
         let files = Places::anywhere(self, unit).files(&Edits::new());
-        let found = image.parse().ok().and_then(|old: preclear_model::image::Reference| {
-            let change = Change { new: unit.meant(&old), old };
-            entries::locate(&files, &change).or_else(|| mentions::locate(&files, &change))
-        });
+        let found = image
+            .parse()
+            .ok()
+            .and_then(|old: preclear_model::image::Reference| {
+                let change = Change {
+                    new: unit.meant(&old),
+                    old,
+                };
+                entries::locate(&files, &change).or_else(|| mentions::locate(&files, &change))
+            });
         found.unwrap_or_else(|| unit.location.clone())
     }
 }
@@ -200,12 +260,17 @@ fn inherited_spans(input: &Input, documents: &[Node], declaring: &[Node]) -> Vec
             None | Some("ConfigMap" | "Kustomization" | "Component")
         ) || declaring.iter().any(|own| own.span() == document.span())
     });
-    spans.map(|(document, end)| document.span().start..end).collect()
+    spans
+        .map(|(document, end)| document.span().start..end)
+        .collect()
 }
 
 /// The kustomization that a unit is built from.
 fn home(unit: &Unit) -> Option<PathBuf> {
-    unit.recipe.source().and_then(kustomize::file_in).map(|file| files::identity(&file))
+    unit.recipe
+        .source()
+        .and_then(kustomize::file_in)
+        .map(|file| files::identity(&file))
 }
 
 /// Whether two units are one source of the team's, as when two clusters deploy the same folder.
@@ -215,16 +280,19 @@ fn is_same_source(first: &Unit, second: &Unit) -> bool {
     };
     match (&*first.recipe, &*second.recipe) {
         (Recipe::Chart(first), Recipe::Chart(second)) => is_same_release(first, second),
-        (first, second) => {
-            first.source().zip(second.source()).is_some_and(|(a, b)| holds(a, b) || holds(b, a))
-        }
+        (first, second) => first
+            .source()
+            .zip(second.source())
+            .is_some_and(|(a, b)| holds(a, b) || holds(b, a)),
     }
 }
 
 /// A dependency's values are overridden from above. One outside the chart is packed into it
 /// later, perhaps from another version, so none of its files is a place.
 fn is_a_dependencys(path: &PathBuf, release: &Release) -> bool {
-    let Chart::Local(chart) = &release.chart else { return false };
+    let Chart::Local(chart) = &release.chart else {
+        return false;
+    };
     let is_inner_values = path.starts_with(chart.join("charts")) && path.ends_with("values.yaml");
     (is_inner_values || !path.starts_with(chart)) && !release.value_files().any(|own| own == path)
 }

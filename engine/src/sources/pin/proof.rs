@@ -80,12 +80,13 @@ impl Goal {
                 for field in splice.fields(&object) {
                     let is_in_it =
                         |change: &usize| field.new.contains(goal.changes[*change].digest());
-                    goal.slots.extend(held.iter().copied().filter(is_in_it).map(|change| Slot {
-                        object: objects.len(),
-                        pointer: field.pointer.clone(),
-                        wanted: field.new.clone(),
-                        change,
-                    }));
+                    goal.slots
+                        .extend(held.iter().copied().filter(is_in_it).map(|change| Slot {
+                            object: objects.len(),
+                            pointer: field.pointer.clone(),
+                            wanted: field.new.clone(),
+                            change,
+                        }));
                 }
                 objects.push((order(&object), objects.len()));
             }
@@ -96,7 +97,9 @@ impl Goal {
         for (sorted, (_, written)) in objects.into_iter().enumerate() {
             positions[written] = sorted;
         }
-        goal.slots.iter_mut().for_each(|slot| slot.object = positions[slot.object]);
+        goal.slots
+            .iter_mut()
+            .for_each(|slot| slot.object = positions[slot.object]);
         goal
     }
 
@@ -114,15 +117,21 @@ impl Goal {
     /// A chart may leave the tag out, but only if the next run can still tell which it is.
     fn unmet(&self, unit: &Unit, objects: &[Value]) -> BTreeSet<usize> {
         let is_met = |slot: &Slot| {
-            let found = objects.get(slot.object).and_then(|object| object.pointer(&slot.pointer));
+            let found = objects
+                .get(slot.object)
+                .and_then(|object| object.pointer(&slot.pointer));
             let change = &self.changes[slot.change];
             let new = change.new.to_string();
             [new.clone(), change.without_tag()].iter().any(|image| {
                 found.map(text) == Some(&slot.wanted.replace(&new, image))
-                    && image.parse().is_ok_and(|image| unit.meant(&image) == change.new)
+                    && image
+                        .parse()
+                        .is_ok_and(|image| unit.meant(&image) == change.new)
             })
         };
-        (0..self.slots.len()).filter(|slot| !is_met(&self.slots[*slot])).collect()
+        (0..self.slots.len())
+            .filter(|slot| !is_met(&self.slots[*slot]))
+            .collect()
     }
 }
 
@@ -139,7 +148,13 @@ impl<'a> Proof<'a> {
     pub(super) fn new(sources: &'a Sources, unit: &Unit, edits: &Edits) -> Self {
         let before = sources.after(unit, edits);
         let objects = snapshot(before.inputs());
-        Self { sources, before, edits: edits.clone(), objects, ignores_declarations: false }
+        Self {
+            sources,
+            before,
+            edits: edits.clone(),
+            objects,
+            ignores_declarations: false,
+        }
     }
 
     /// A HelmRelease and its values may change in any way: what they deploy is proved by itself.
@@ -180,7 +195,10 @@ impl<'a> Proof<'a> {
 
         // A chart may make up a password or a certificate each time. That is not the edit's doing.
         if !strays.is_empty() && !matches!(*self.before.recipe, Recipe::Files { .. }) {
-            let again = self.sources.renderer.render_anew(&self.before.recipe, &self.edits);
+            let again = self
+                .sources
+                .renderer
+                .render_anew(&self.before.recipe, &self.edits);
             let again = snapshot(&again.inputs);
             let noise = differences(&self.objects, &again).into_iter();
             let noise: HashSet<_> = noise.map(|each| (each.object, each.pointer)).collect();
@@ -191,7 +209,11 @@ impl<'a> Proof<'a> {
             Some(stray) => {
                 let object = self.objects.get(stray.object).unwrap_or(stray.after);
                 let name = text(&object["metadata"]["name"]);
-                Err(format!("would change {} {name} at {:?}", text(&object["kind"]), stray.pointer))
+                Err(format!(
+                    "would change {} {name} at {:?}",
+                    text(&object["kind"]),
+                    stray.pointer
+                ))
             }
         }
     }
@@ -210,7 +232,9 @@ impl<'a> Proof<'a> {
                 && stem(difference.before)
                     .is_some_and(|before| stem(difference.after) == Some(before))
         });
-        names.map(|difference| (difference.before, difference.after)).collect()
+        names
+            .map(|difference| (difference.before, difference.after))
+            .collect()
     }
 }
 
@@ -226,8 +250,12 @@ fn is_only_pins(difference: &Difference<'_>, allowed: &[Change]) -> bool {
         [before, after].map(|text| text.split_inclusive(is_apart).collect::<Vec<_>>());
     let is_pinned = |before: &str, after: &str| {
         allowed.iter().any(|change| {
-            let Some(end) = before.strip_prefix(&change.old.to_string()) else { return false };
-            let pinned = after.strip_suffix(end).filter(|_| end.chars().all(is_apart));
+            let Some(end) = before.strip_prefix(&change.old.to_string()) else {
+                return false;
+            };
+            let pinned = after
+                .strip_suffix(end)
+                .filter(|_| end.chars().all(is_apart));
             pinned.is_some_and(|pinned| {
                 pinned == change.new.to_string() || pinned == change.without_tag()
             })

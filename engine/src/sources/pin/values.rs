@@ -25,7 +25,9 @@ pub(super) fn digests(values: &Value, change: &Change) -> Vec<Setting> {
     let mut settings = Vec::new();
     for (path, table) in likely_tables(values, change) {
         let is_digest = |key: &&String| {
-            ["digest", "sha", "sha256"].iter().any(|end| key.to_lowercase().ends_with(end))
+            ["digest", "sha", "sha256"]
+                .iter()
+                .any(|end| key.to_lowercase().ends_with(end))
         };
         let mut keys: Vec<_> = table.keys().filter(is_digest).map(String::as_str).collect();
         // A chart may read a `digest` that its defaults only mention in a comment.
@@ -34,7 +36,11 @@ pub(super) fn digests(values: &Value, change: &Change) -> Vec<Setting> {
         }
         for key in keys {
             settings.push(Setting::new(&path, key, change.digest()));
-            settings.extend(table.contains_key(key).then(|| Setting::new(&path, key, hex)));
+            settings.extend(
+                table
+                    .contains_key(key)
+                    .then(|| Setting::new(&path, key, hex)),
+            );
         }
     }
     settings
@@ -60,7 +66,9 @@ pub(super) fn tags(values: &Value, change: &Change) -> Vec<Setting> {
                 settings.push(Setting::new(&path, key, &pinned_tag));
                 // Some charts put a `v` before the tag themselves.
                 settings.extend(
-                    pinned_tag.strip_prefix('v').map(|bare| Setting::new(&path, key, bare)),
+                    pinned_tag
+                        .strip_prefix('v')
+                        .map(|bare| Setting::new(&path, key, bare)),
                 );
             }
         }
@@ -85,8 +93,9 @@ pub(super) fn set(
     if carries_tag && release.values.last().is_some_and(is_inline) {
         return Vec::new();
     }
-    let documents =
-        files.iter().flat_map(|file| file.declaring.iter().map(move |document| (file, document)));
+    let documents = files
+        .iter()
+        .flat_map(|file| file.declaring.iter().map(move |document| (file, document)));
     let mut edited: Vec<_> = documents
         .filter_map(|(file, document)| in_object(file, document, files, release, setting))
         .collect();
@@ -94,7 +103,10 @@ pub(super) fn set(
         edited.extend(in_file(files, release, setting));
     }
     let candidate = |(file, text): (&File, String)| {
-        let takes_comments = file.path.extension().is_none_or(|extension| extension != "json");
+        let takes_comments = file
+            .path
+            .extension()
+            .is_none_or(|extension| extension != "json");
         let text = if carries_tag && takes_comments {
             marked(file.text(), text, setting, change)?
         } else {
@@ -107,11 +119,23 @@ pub(super) fn set(
 
 /// Ends the line that was written with the comment that says whose tag it has.
 fn marked(old: &str, mut text: String, setting: &Setting, change: &Change) -> Option<String> {
-    let same = text.bytes().zip(old.bytes()).take_while(|(new, old)| new == old).count();
-    let line = text[..text.floor_char_boundary(same)].rfind('\n').map_or(0, |end| end + 1);
+    let same = text
+        .bytes()
+        .zip(old.bytes())
+        .take_while(|(new, old)| new == old)
+        .count();
+    let line = text[..text.floor_char_boundary(same)]
+        .rfind('\n')
+        .map_or(0, |end| end + 1);
     let value = line + text[line..].find(&setting.value)?;
-    let end = text[value..].find(['\r', '\n']).map_or(text.len(), |end| value + end);
-    let tag = setting.value.split('@').next().and_then(|image| image.rsplit(':').next());
+    let end = text[value..]
+        .find(['\r', '\n'])
+        .map_or(text.len(), |end| value + end);
+    let tag = setting
+        .value
+        .split('@')
+        .next()
+        .and_then(|image| image.rsplit(':').next());
     text.insert_str(end, &format!(" {}", marker(tag.unwrap_or(change.tag()))));
     Some(text)
 }
@@ -138,7 +162,11 @@ fn in_object<'a>(
     }
 
     let is_this_chart = |source: &&Vec<String>| {
-        let field = |name| yaml_edit::get(document, source)?.get(name).and_then(Node::text);
+        let field = |name| {
+            yaml_edit::get(document, source)?
+                .get(name)
+                .and_then(Node::text)
+        };
         match &release.chart {
             Chart::Remote(remote) => field("chart") == Some(&remote.name),
             Chart::Local(folder) => {
@@ -146,16 +174,28 @@ fn in_object<'a>(
             }
         }
     };
-    let helm =
-        [sources.iter().find(is_this_chart).or(sources.first())?.clone(), path("helm")].concat();
+    let helm = [
+        sources
+            .iter()
+            .find(is_this_chart)
+            .or(sources.first())?
+            .clone(),
+        path("helm"),
+    ]
+    .concat();
     let has =
         |name: &str| yaml_edit::get(document, &helm).is_some_and(|helm| helm.get(name).is_some());
-    let has_own_file =
-        files.iter().any(|file| release.value_files().any(|path| *path == file.path));
+    let has_own_file = files
+        .iter()
+        .any(|file| release.value_files().any(|path| *path == file.path));
     let edited = if has("valuesObject") {
         put([helm, path("valuesObject")].concat())
     } else if has("values") || !has_own_file {
-        let keys: Vec<_> = setting.path.iter().map(|key| key.replace('.', "\\.")).collect();
+        let keys: Vec<_> = setting
+            .path
+            .iter()
+            .map(|key| key.replace('.', "\\."))
+            .collect();
         let parameter = json!({"name": keys.join("."), "value": setting.value});
         let list = [helm, path("parameters")].concat();
         yaml_edit::push(file.text(), document, &list, &parameter, End::Last, None)
@@ -177,8 +217,12 @@ fn in_file<'a>(
     };
     let mut paths = release.value_files().rev().chain(&defaults);
     let file = paths.find_map(|path| files.iter().find(|file| file.path == *path))?;
-    let edited =
-        yaml_edit::set(file.text(), file.first_document().as_ref(), &setting.path, &setting.value);
+    let edited = yaml_edit::set(
+        file.text(),
+        file.first_document().as_ref(),
+        &setting.path,
+        &setting.value,
+    );
     Some((file, edited?))
 }
 
@@ -188,7 +232,10 @@ impl Setting {
     }
 
     fn new(table: &[String], key: &str, value: &str) -> Self {
-        Self { path: [table, &[key.into()]].concat(), value: value.into() }
+        Self {
+            path: [table, &[key.into()]].concat(),
+            value: value.into(),
+        }
     }
 }
 
@@ -196,7 +243,11 @@ impl Setting {
 fn likely_tables<'a>(values: &'a Value, change: &Change) -> Vec<Table<'a>> {
     let mut all = Vec::new();
     tables(Vec::new(), values, &mut all);
-    let naming: Vec<_> = all.iter().filter(|(_, table)| names(table, change)).cloned().collect();
+    let naming: Vec<_> = all
+        .iter()
+        .filter(|(_, table)| names(table, change))
+        .cloned()
+        .collect();
     let others = all.into_iter().filter(|(_, table)| {
         !names(table, change)
             && !["repository", "image"]
@@ -215,7 +266,11 @@ fn tables<'a>(path: Vec<String>, value: &'a Value, found: &mut Vec<Table<'a>>) {
     for (key, inner) in table {
         // A subchart's `global` is a copy of the chart's.
         if key != "global" || path.is_empty() {
-            tables([path.as_slice(), std::slice::from_ref(key)].concat(), inner, found);
+            tables(
+                [path.as_slice(), std::slice::from_ref(key)].concat(),
+                inner,
+                found,
+            );
         }
     }
 }
@@ -223,8 +278,9 @@ fn tables<'a>(path: Vec<String>, value: &'a Value, found: &mut Vec<Table<'a>>) {
 fn names(table: &Map<String, Value>, change: &Change) -> bool {
     let [name, image] = [change.name(), change.old.to_string()];
     table.iter().any(|(key, value)| {
-        let is_about_images =
-            ["repo", "image", "name"].iter().any(|word| key.to_lowercase().contains(word));
+        let is_about_images = ["repo", "image", "name"]
+            .iter()
+            .any(|word| key.to_lowercase().contains(word));
         is_end_of(&image, text(value)) || (is_about_images && is_end_of(&name, text(value)))
     })
 }
@@ -232,5 +288,7 @@ fn names(table: &Map<String, Value>, change: &Change) -> bool {
 /// Whether a value is an image's name without some of its first parts, such as the registry.
 fn is_end_of(image: &str, value: &str) -> bool {
     !value.is_empty()
-        && image.strip_suffix(value).is_some_and(|start| start.is_empty() || start.ends_with('/'))
+        && image
+            .strip_suffix(value)
+            .is_some_and(|start| start.is_empty() || start.ends_with('/'))
 }

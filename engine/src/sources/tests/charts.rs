@@ -21,7 +21,10 @@ impl Checkout {
             )
             .write(
                 &format!("{folder}/templates/pod.yaml"),
-                &pod(&format!("{{{{ .Release.Name }}}}-{name}"), &format!("\"{image}\"")),
+                &pod(
+                    &format!("{{{{ .Release.Name }}}}-{name}"),
+                    &format!("\"{image}\""),
+                ),
             )
     }
 
@@ -54,7 +57,12 @@ impl Checkout {
             }
             _ => usual,
         });
-        helm(&["push", "--plain-http", &archive, &format!("oci://{}/charts", server.host())]);
+        helm(&[
+            "push",
+            "--plain-http",
+            &archive,
+            &format!("oci://{}/charts", server.host()),
+        ]);
         self.options.plain_http.push(server.host());
         server
     }
@@ -62,20 +70,31 @@ impl Checkout {
 
 #[test]
 fn a_tag_in_the_teams_values_takes_the_digest_although_the_chart_makes_up_a_password() {
-    let Some(checkout) = Checkout::new(WEB) else { return };
+    let Some(checkout) = Checkout::new(WEB) else {
+        return;
+    };
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {p: x{{ randAlphaNum 20 }} }}";
-    checkout.chart("web", TAG).write("web/templates/secret.yaml", &format!("# made up\n{secret}"));
+    checkout
+        .chart("web", TAG)
+        .write("web/templates/secret.yaml", &format!("# made up\n{secret}"));
     checkout.write("prod.yaml", "other: {tag: v2}\nimage:\n  tag: v2 # ours\n");
 
     assert_eq!(checkout.sync(), ["web:v2@<web:v2>"]);
-    assert_eq!(checkout.read("prod.yaml"), "other: {tag: v2}\nimage:\n  tag: v2@<web:v2> # ours\n");
+    assert_eq!(
+        checkout.read("prod.yaml"),
+        "other: {tag: v2}\nimage:\n  tag: v2@<web:v2> # ours\n"
+    );
 }
 
 #[test]
 fn a_tag_that_is_copied_into_a_label_is_left_alone_and_a_raised_one_is_still_seen() {
     for set in [Set::Current, Set::Oldest] {
-        let Some(checkout) = Checkout::with_helm(set, WEB) else { return };
-        checkout.chart("web", DIGEST_OR_TAG).write("prod.yaml", "image:\n  tag: v1\n");
+        let Some(checkout) = Checkout::with_helm(set, WEB) else {
+            return;
+        };
+        checkout
+            .chart("web", DIGEST_OR_TAG)
+            .write("prod.yaml", "image:\n  tag: v1\n");
         checkout.replace(
             "web/templates/pod.yaml",
             "metadata:",
@@ -85,13 +104,18 @@ fn a_tag_that_is_copied_into_a_label_is_left_alone_and_a_raised_one_is_still_see
 
         checkout.replace("prod.yaml", "tag: v1", "tag: v2");
         assert_eq!(checkout.sync(), ["web@<web:v2>"]);
-        assert_eq!(checkout.read("prod.yaml"), "image:\n  tag: v2\n  digest: <web:v2>\n");
+        assert_eq!(
+            checkout.read("prod.yaml"),
+            "image:\n  tag: v2\n  digest: <web:v2>\n"
+        );
     }
 }
 
 #[test]
 fn a_tag_that_only_carries_a_digest_follows_the_chart_until_someone_changes_it() {
-    let Some(checkout) = Checkout::new(WEB) else { return };
+    let Some(checkout) = Checkout::new(WEB) else {
+        return;
+    };
     checkout.chart("web", TAG).write("prod.yaml", "# none");
     checkout.replace("web/values.yaml", "  digest: \"\"\n", "");
     let values = |tag| {
@@ -112,10 +136,17 @@ fn a_tag_that_only_carries_a_digest_follows_the_chart_until_someone_changes_it()
 
 #[test]
 fn a_dependency_a_hook_for_upgrades_and_a_literal_image_are_all_pinned() {
-    let Some(checkout) = Checkout::new(WEB) else { return };
-    let hook = pod("migrate", "r.example/migrate:v5")
-        .replace("metadata:", "metadata:\n  annotations: {helm.sh/hook: pre-upgrade}");
-    checkout.chart("web", "r.example/web:v1").chart("db", DIGEST_OR_TAG).write("prod.yaml", "{}");
+    let Some(checkout) = Checkout::new(WEB) else {
+        return;
+    };
+    let hook = pod("migrate", "r.example/migrate:v5").replace(
+        "metadata:",
+        "metadata:\n  annotations: {helm.sh/hook: pre-upgrade}",
+    );
+    checkout
+        .chart("web", "r.example/web:v1")
+        .chart("db", DIGEST_OR_TAG)
+        .write("prod.yaml", "{}");
     checkout.replace("db/values.yaml", "tag: \"\"", "tag: v3");
     checkout.replace("web/Chart.yaml", "name:", "dependencies: [{name: db, alias: store, version: 1.0.0, repository: 'file://../db'}]\nname:");
     checkout.write(
@@ -123,15 +154,23 @@ fn a_dependency_a_hook_for_upgrades_and_a_literal_image_are_all_pinned() {
         &format!("{{{{ if .Release.IsUpgrade }}}}\n{hook}{{{{ end }}}}"),
     );
 
-    assert_eq!(checkout.sync(), ["db@<db:v3>", "migrate:v5@<migrate:v5>", "web:v1@<web:v1>"]);
-    assert_eq!(checkout.read("prod.yaml"), r#"{"store": {"image": {"digest": "<db:v3>"}}}"#);
+    assert_eq!(
+        checkout.sync(),
+        ["db@<db:v3>", "migrate:v5@<migrate:v5>", "web:v1@<web:v1>"]
+    );
+    assert_eq!(
+        checkout.read("prod.yaml"),
+        r#"{"store": {"image": {"digest": "<db:v3>"}}}"#
+    );
     assert!(!checkout.path("web/charts").exists());
 }
 
 #[test]
 fn an_exact_version_is_fetched_once_and_a_range_gives_a_warning() {
     for set in [Set::Current, Set::Oldest] {
-        let Some(mut checkout) = Checkout::with_helm(set, "") else { return };
+        let Some(mut checkout) = Checkout::with_helm(set, "") else {
+            return;
+        };
         checkout.chart("web", "r.example/web:v1");
         let server = checkout.publish("web");
         let host = server.host();
@@ -155,16 +194,22 @@ fn an_exact_version_is_fetched_once_and_a_range_gives_a_warning() {
             "sources: [{{chart: web, repository: 'http://{host}', version: 1.x}},
                        {{chart: web, repository: 'http://{host}', version: 2.0.0}}]"
         );
-        let expected =
-            [(Code::VersionRange, "\"1.x\""), (Code::ToolFailed, "cannot fetch the chart web")];
+        let expected = [
+            (Code::VersionRange, "\"1.x\""),
+            (Code::ToolFailed, "cannot fetch the chart web"),
+        ];
         assert_reports(&diagnostics(checkout.render().units()), &expected);
     }
 }
 
 #[test]
 fn a_fetched_chart_with_no_value_for_its_image_has_no_place_unless_an_overlay_installs_it() {
-    let Some(mut checkout) = Checkout::new("") else { return };
-    checkout.chart("web", "r.example/web:v1").write("prod.yaml", "");
+    let Some(mut checkout) = Checkout::new("") else {
+        return;
+    };
+    checkout
+        .chart("web", "r.example/web:v1")
+        .write("prod.yaml", "");
     checkout.write("web/values.yaml", "");
     let server = checkout.publish("web");
     let address = format!("http://{}", server.host());
@@ -177,7 +222,10 @@ fn a_fetched_chart_with_no_value_for_its_image_has_no_place_unless_an_overlay_in
     );
 
     let pinned = checkout.pin();
-    assert_reports(&pinned.unplaced, &[(Code::NoPlaceToPin, "`admit: approved-tag`")]);
+    assert_reports(
+        &pinned.unplaced,
+        &[(Code::NoPlaceToPin, "`admit: approved-tag`")],
+    );
     assert_eq!(images(&pinned.units), ["web:v1", "web:v1@<web:v1>"]);
     assert_eq!(checkout.read("prod.yaml"), "");
 }

@@ -44,7 +44,11 @@ impl Checkout {
             ..Options::default()
         };
         fs::create_dir_all(folder.path().join("repository/.git")).unwrap();
-        Some(Self { folder, options, targets: vec![spec.into()] })
+        Some(Self {
+            folder,
+            options,
+            targets: vec![spec.into()],
+        })
     }
 
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -80,7 +84,10 @@ impl Checkout {
         };
         let targets: Vec<_> = self.targets.iter().enumerate().map(read).collect();
         let root = self.path("");
-        let targets: Vec<_> = targets.iter().map(|target| (target, root.as_path())).collect();
+        let targets: Vec<_> = targets
+            .iter()
+            .map(|target| (target, root.as_path()))
+            .collect();
         Sources::render(&targets, self.options.clone(), &context())
     }
 
@@ -91,8 +98,10 @@ impl Checkout {
     /// Pins every image, and writes the edits.
     fn pin(&self) -> Pinned {
         let sources = self.render();
-        let errors: Vec<_> =
-            diagnostics(sources.units()).into_iter().filter(Diagnostic::is_error).collect();
+        let errors: Vec<_> = diagnostics(sources.units())
+            .into_iter()
+            .filter(Diagnostic::is_error)
+            .collect();
         assert!(errors.is_empty(), "{errors:#?}");
         let pinned = sources.pin(&choose, &context()).unwrap();
         for edit in &pinned.edits {
@@ -110,7 +119,8 @@ impl Checkout {
 
     fn git(&self, arguments: &str) {
         let mut git = Command::new("git");
-        git.env("GIT_CONFIG_GLOBAL", self.folder.path().join("none")).current_dir(self.path(""));
+        git.env("GIT_CONFIG_GLOBAL", self.folder.path().join("none"))
+            .current_dir(self.path(""));
         git.args(["-c", "user.name=t", "-c", "user.email=t@example.com"])
             .args(arguments.split(' '));
         Run::of(&mut git).exits(0);
@@ -123,16 +133,25 @@ fn context() -> Context<'static> {
 
 /// The label itself, in hex, so that it can be read back.
 fn digest(label: &str) -> String {
-    let hex: String = format!("{label:32}").bytes().map(|byte| format!("{byte:02x}")).collect();
+    let hex: String = format!("{label:32}")
+        .bytes()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     format!("sha256:{hex}")
 }
 
 fn labelled(text: &str) -> String {
     let label = |found: &Captures<'_>| {
         let byte = |at| u8::from_str_radix(&found[1][at..at + 2], 16).unwrap() as char;
-        format!("<{}>", (0..64).step_by(2).map(byte).collect::<String>().trim())
+        format!(
+            "<{}>",
+            (0..64).step_by(2).map(byte).collect::<String>().trim()
+        )
     };
-    Regex::new("sha256:([0-9a-f]{64})").unwrap().replace_all(text, label).into()
+    Regex::new("sha256:([0-9a-f]{64})")
+        .unwrap()
+        .replace_all(text, label)
+        .into()
 }
 
 /// As `sync` chooses: each image gets the digest of the tag that is meant.
@@ -140,19 +159,28 @@ fn choose(unit: &Unit, object: &Object) -> Vec<(Image, Reference)> {
     let changed = |image: Image| {
         let meant = unit.meant(&image.reference().ok()?);
         let name = meant.repository().as_str().rsplit('/').next().unwrap();
-        let wanted =
-            meant.pinned(digest(&format!("{name}:{}", meant.effective_tag()?)).parse().unwrap());
+        let wanted = meant.pinned(
+            digest(&format!("{name}:{}", meant.effective_tag()?))
+                .parse()
+                .unwrap(),
+        );
         (wanted != meant).then_some((image, wanted))
     };
-    object.images([]).unwrap().into_iter().filter_map(changed).collect()
+    object
+        .images([])
+        .unwrap()
+        .into_iter()
+        .filter_map(changed)
+        .collect()
 }
 
 /// Sorted, and without the registry that they all have.
 fn images(units: &[Unit]) -> Vec<String> {
     let objects = units.iter().flat_map(|unit| inputs::objects(unit.inputs()));
     let images = objects.flat_map(|object| object.unwrap().images([]).unwrap());
-    let mut images: Vec<_> =
-        images.map(|image| labelled(image.text()).replace("r.example/", "")).collect();
+    let mut images: Vec<_> = images
+        .map(|image| labelled(image.text()).replace("r.example/", ""))
+        .collect();
     images.sort();
     images
 }
@@ -162,14 +190,21 @@ fn diagnostics(units: &[Unit]) -> Vec<Diagnostic> {
 }
 
 fn names(sources: &Sources) -> Vec<&str> {
-    sources.units().iter().map(|unit| unit.name.as_str()).collect()
+    sources
+        .units()
+        .iter()
+        .map(|unit| unit.name.as_str())
+        .collect()
 }
 
 fn assert_reports(found: &[Diagnostic], expected: &[(Code, &str)]) {
     assert_eq!(found.len(), expected.len(), "{found:#?}");
     for (code, words) in expected {
         let is_it = |found: &Diagnostic| found.code == *code && found.to_string().contains(words);
-        assert!(found.iter().any(is_it), "no {code} with {words:?} in {found:#?}");
+        assert!(
+            found.iter().any(is_it),
+            "no {code} with {words:?} in {found:#?}"
+        );
     }
 }
 

@@ -6,7 +6,9 @@ use super::*;
 
 #[test]
 fn an_overlay_may_read_above_its_folder_but_not_outside_the_repository() {
-    let Some(checkout) = Checkout::new("sources: [app]") else { return };
+    let Some(checkout) = Checkout::new("sources: [app]") else {
+        return;
+    };
     checkout
         .write("pod.yaml", &pod("web", "r.example/web:v1"))
         .write("../pod.yaml", &pod("out", "r.example/out:v1"));
@@ -23,8 +25,12 @@ fn an_overlay_may_read_above_its_folder_but_not_outside_the_repository() {
 #[cfg(unix)]
 #[test]
 fn a_link_out_of_the_repository_is_refused() {
-    let Some(mut checkout) = Checkout::new("sources: [{chart: web}]") else { return };
-    checkout.chart("web", TAG).write("../out.yaml", &pod("out", "r.example/out:v1"));
+    let Some(mut checkout) = Checkout::new("sources: [{chart: web}]") else {
+        return;
+    };
+    checkout
+        .chart("web", TAG)
+        .write("../out.yaml", &pod("out", "r.example/out:v1"));
     std::os::unix::fs::symlink("../../../out.yaml", checkout.path("web/templates/out.yaml"))
         .unwrap();
     assert_reports(
@@ -34,12 +40,17 @@ fn a_link_out_of_the_repository_is_refused() {
 
     checkout.targets[0] = "sources: [web/templates]".into();
     let error = checkout.try_render().err().unwrap();
-    assert_reports(&error.diagnostics, &[(Code::InvalidTarget, "outside the repository")]);
+    assert_reports(
+        &error.diagnostics,
+        &[(Code::InvalidTarget, "outside the repository")],
+    );
 }
 
 #[test]
 fn a_plugin_of_the_repositorys_is_left_out_with_a_warning_and_a_built_in_one_is_not() {
-    let Some(checkout) = Checkout::new("sources: [app]") else { return };
+    let Some(checkout) = Checkout::new("sources: [app]") else {
+        return;
+    };
     let plugin = "apiVersion: a.example/v1\nkind: Run\nmetadata:\n  name: run\n  annotations:\n    config.kubernetes.io/function: 'exec: {path: ./run}'";
     checkout
         .write("app/pod.yaml", &pod("web", "r.example/web:v1"))
@@ -54,16 +65,22 @@ fn a_plugin_of_the_repositorys_is_left_out_with_a_warning_and_a_built_in_one_is_
             "resources: [pod.yaml]\ntransformers: [plugin.yaml, builtin.yaml]",
         );
     let sources = checkout.render();
-    assert_reports(&diagnostics(sources.units()), &[(Code::NotRendered, "without this plugin")]);
+    assert_reports(
+        &diagnostics(sources.units()),
+        &[(Code::NotRendered, "without this plugin")],
+    );
     assert_eq!(images(sources.units()), ["web:v2"]);
 }
 
 #[test]
 fn a_name_that_looks_like_a_flag_stays_a_name() {
-    let Some(checkout) = Checkout::new("sources: [apps]") else { return };
-    checkout
-        .chart("web", TAG)
-        .write("apps/web.yaml", &helm_release("web", "web", "  releaseName: --help"));
+    let Some(checkout) = Checkout::new("sources: [apps]") else {
+        return;
+    };
+    checkout.chart("web", TAG).write(
+        "apps/web.yaml",
+        &helm_release("web", "web", "  releaseName: --help"),
+    );
     assert_reports(
         &diagnostics(checkout.render().units()),
         &[(Code::RenderFailed, "release name")],
@@ -72,7 +89,9 @@ fn a_name_that_looks_like_a_flag_stays_a_name() {
 
 #[test]
 fn a_complaint_of_helm_or_kustomize_shows_no_value_of_a_secret() {
-    let Some(checkout) = Checkout::new("sources: [apps, overlay]") else { return };
+    let Some(checkout) = Checkout::new("sources: [apps, overlay]") else {
+        return;
+    };
     let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: shop}, stringData: {values.yaml: 'password: hunter22'}}";
     checkout.chart("web", "{{ fail .Values.password }}");
     checkout.write(
@@ -87,7 +106,10 @@ fn a_complaint_of_helm_or_kustomize_shows_no_value_of_a_secret() {
     let found = diagnostics(checkout.render().units());
     assert_reports(
         &found,
-        &[(Code::RenderFailed, "helm failed"), (Code::RenderFailed, "kustomize failed")],
+        &[
+            (Code::RenderFailed, "helm failed"),
+            (Code::RenderFailed, "kustomize failed"),
+        ],
     );
     assert!(
         found

@@ -16,13 +16,22 @@ const OWN_LOCK: &str =
     "keep that repository in a lock of its own approver, or widen this approver's `images`";
 
 pub(super) fn untrusted(file: &LockFile<'_>, why: impl Display) -> Diagnostic {
-    Diagnostic::error(Code::LockUntrusted, format!("{} is not trusted: {why}", file.name))
-        .help(REBUILD)
+    Diagnostic::error(
+        Code::LockUntrusted,
+        format!("{} is not trusted: {why}", file.name),
+    )
+    .help(REBUILD)
 }
 
 pub(super) fn unsigned(file: &LockFile<'_>) -> Diagnostic {
     let sign_off = file.sign_off_path();
-    untrusted(file, format!("it is unsigned, since its sign-off {} is missing", sign_off.display()))
+    untrusted(
+        file,
+        format!(
+            "it is unsigned, since its sign-off {} is missing",
+            sign_off.display()
+        ),
+    )
 }
 
 /// Looks for an innocent cause first: some tool has saved the same text in another way.
@@ -32,12 +41,21 @@ pub(super) fn edited(file: &LockFile<'_>, bytes: &[u8], bundle: &[u8]) -> Diagno
     };
     let text = source.text();
     if text.lines().any(|line| line.starts_with("<<<<<<<")) {
-        return untrusted(file, "it has been edited by a merge, and holds conflict markers");
+        return untrusted(
+            file,
+            "it has been edited by a merge, and holds conflict markers",
+        );
     }
     let changes: Vec<_> = [
         (text.contains("\r\n"), "its line ends were turned into CRLF"),
-        (encoding == Encoding::Utf8Bom, "a byte-order mark (BOM) was added"),
-        (!matches!(encoding, Encoding::Utf8 | Encoding::Utf8Bom), "it was saved as UTF-16"),
+        (
+            encoding == Encoding::Utf8Bom,
+            "a byte-order mark (BOM) was added",
+        ),
+        (
+            !matches!(encoding, Encoding::Utf8 | Encoding::Utf8Bom),
+            "it was saved as UTF-16",
+        ),
     ]
     .into_iter()
     .filter_map(|(happened, change)| happened.then_some(change))
@@ -51,7 +69,11 @@ pub(super) fn edited(file: &LockFile<'_>, bytes: &[u8], bundle: &[u8]) -> Diagno
     } else {
         "restore it from Git, or save it as UTF-8 with LF line ends and no byte-order mark"
     };
-    untrusted(file, format!("{} after it was signed off", changes.join(" and "))).help(help)
+    untrusted(
+        file,
+        format!("{} after it was signed off", changes.join(" and ")),
+    )
+    .help(help)
 }
 
 pub(super) fn distrusted(file: &LockFile<'_>, why: &Distrust) -> Diagnostic {
@@ -63,7 +85,10 @@ pub(super) fn distrusted(file: &LockFile<'_>, why: &Distrust) -> Diagnostic {
 }
 
 pub(super) fn wrong_key(file: &LockFile<'_>, why: &Distrust) -> Diagnostic {
-    let finding = cannot_sign(format!("cannot sign off {}: the key is that of {why}", file.name));
+    let finding = cannot_sign(format!(
+        "cannot sign off {}: the key is that of {why}",
+        file.name
+    ));
     finding.help(match why {
         Distrust::Stranger { .. } => "use the private key of a signer in `approvers`",
         Distrust::OutOfScope { .. } => OWN_LOCK,
@@ -80,7 +105,10 @@ impl Display for Distrust {
                     reasons.join("; ")
                 )
             }
-            Self::OutOfScope { approver, repository } => {
+            Self::OutOfScope {
+                approver,
+                repository,
+            } => {
                 write!(f, "{approver:?}, who may not approve {repository}")
             }
         }

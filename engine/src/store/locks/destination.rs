@@ -9,10 +9,15 @@ use crate::{Code, Diagnostic, LoadedPolicy};
 impl<'a> Locks<'a> {
     /// The locks that `--lock` chooses: that one, or else all of them.
     pub(crate) fn chosen(&self, named: Option<&Path>) -> Result<Vec<LockId>, Diagnostic> {
-        let Some(named) = named else { return Ok(self.iter().map(|file| file.id).collect()) };
+        let Some(named) = named else {
+            return Ok(self.iter().map(|file| file.id).collect());
+        };
         match self.ids.get(&identity(named)) {
             Some(id) => Ok(vec![*id]),
-            None => Err(usage(format!("{} is not among the policy's locks", named.display()))),
+            None => Err(usage(format!(
+                "{} is not among the policy's locks",
+                named.display()
+            ))),
         }
     }
 
@@ -21,7 +26,11 @@ impl<'a> Locks<'a> {
         &self,
         lock: &Path,
     ) -> Result<Vec<&'a LoadedPolicy>, Diagnostic> {
-        let listing: Vec<_> = self.policies.iter().filter(|policy| lists(policy, lock)).collect();
+        let listing: Vec<_> = self
+            .policies
+            .iter()
+            .filter(|policy| lists(policy, lock))
+            .collect();
         if listing.is_empty() {
             return Err(usage(format!("no policy would read {}", lock.display()))
                 .help("add it to the policy's `locks`, or name a *.lock file in a folder there"));
@@ -37,8 +46,10 @@ impl<'a> Locks<'a> {
     ) -> Result<LockId, Diagnostic> {
         let path = self.destination_path(policy, named)?;
         // The lock may be new, and then every policy that lists it starts to read it.
-        for reader in
-            self.policies.iter().filter(|reader| has_approvals(reader) && lists(reader, &path))
+        for reader in self
+            .policies
+            .iter()
+            .filter(|reader| has_approvals(reader) && lists(reader, &path))
         {
             self.add_reader(&path, reader);
         }
@@ -67,8 +78,10 @@ impl<'a> Locks<'a> {
         };
         match only_place {
             Some(path) if self.read_by(policy).all(|file| file.is(&path)) => Ok(path),
-            _ => Err(usage(format!("policy {name:?} has several places for approvals"))
-                .help("name the lock to write with --lock")),
+            _ => Err(
+                usage(format!("policy {name:?} has several places for approvals"))
+                    .help("name the lock to write with --lock"),
+            ),
         }
     }
 }

@@ -39,7 +39,12 @@ enum Change {
 
 impl<'a> Drafts<'a> {
     pub(crate) fn new(locks: Locks<'a>) -> Self {
-        Self { locks, drafts: BTreeMap::new(), renewed: BTreeSet::new(), migrated: BTreeSet::new() }
+        Self {
+            locks,
+            drafts: BTreeMap::new(),
+            renewed: BTreeSet::new(),
+            migrated: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn get(&self, id: LockId) -> Option<&Lock> {
@@ -85,15 +90,22 @@ impl<'a> Drafts<'a> {
     ) -> Result<PreparedLocks<'_>> {
         let due: Vec<_> = self.locks.iter().filter(|file| self.is_due(file)).collect();
         // Locked in order, so that two runs cannot each wait for the other.
-        let folders: BTreeSet<_> =
-            due.iter().map(|file| files::folder_of(&file.identity)).collect();
-        let _file_locks =
-            folders.iter().map(|folder| lock_folder(folder, context)).collect::<Result<_>>()?;
+        let folders: BTreeSet<_> = due
+            .iter()
+            .map(|file| files::folder_of(&file.identity))
+            .collect();
+        let _file_locks = folders
+            .iter()
+            .map(|folder| lock_folder(folder, context))
+            .collect::<Result<_>>()?;
         let mut changes = Vec::new();
         for file in due {
             changes.extend(self.change(file, signatory)?.map(|change| (file, change)));
         }
-        Ok(PreparedLocks { changes, _file_locks })
+        Ok(PreparedLocks {
+            changes,
+            _file_locks,
+        })
     }
 
     fn is_due(&self, file: &LockFile<'_>) -> bool {
@@ -148,7 +160,9 @@ fn sign(
     let text = lock.to_text().coded(Code::Internal)?;
     // Another policy may not trust whoever signed last, yet trust this key. So entries that this
     // run cannot judge are carried over only by the key that already stands behind them.
-    let foreign = lock.entries().find(|entry| file.reader(&entry.policy).is_none());
+    let foreign = lock
+        .entries()
+        .find(|entry| file.reader(&entry.policy).is_none());
     let laundering = foreign.map(|entry| Error::from(file.holds_entries_of(&entry.policy)));
     let Some(policy) = file.readers.first().filter(|_| !signatory.signs_later()) else {
         return laundering.map_or(Ok(Change::Unsigned { text }), Err);
@@ -174,7 +188,10 @@ fn lock_folder(folder: &Path, context: &Context<'_>) -> Result<Option<FileLock>>
     std::fs::create_dir_all(folder).map_err(|error| files::io_error("create", folder, &error))?;
     let file_lock = FileLock::to_write(folder, || context.progress.wait_for(folder));
     if let Err(error) = &file_lock {
-        let message = format!("cannot keep other runs out of {}: {error}", folder.display());
+        let message = format!(
+            "cannot keep other runs out of {}: {error}",
+            folder.display()
+        );
         let warning = Diagnostic::warning(Code::ConcurrentRun, message);
         context.remark(warning.help("on this file system, run one at a time"));
     }
@@ -201,7 +218,11 @@ impl PreparedLocks<'_> {
             files::remove(&file.sign_off_path())?;
             files::remove(&file.next_path())?;
         }
-        Ok(self.changes.iter().map(|(file, _)| file.name.clone()).collect())
+        Ok(self
+            .changes
+            .iter()
+            .map(|(file, _)| file.name.clone())
+            .collect())
     }
 }
 

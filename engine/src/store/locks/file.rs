@@ -85,7 +85,14 @@ impl LockState {
 impl<'a> LockFile<'a> {
     pub(super) fn new(id: LockId, path: PathBuf, identity: PathBuf) -> Self {
         let name = path.display().to_string();
-        Self { id, name, path, identity, readers: Vec::new(), state: LockState::Missing }
+        Self {
+            id,
+            name,
+            path,
+            identity,
+            readers: Vec::new(),
+            state: LockState::Missing,
+        }
     }
 
     pub(crate) fn is(&self, path: &Path) -> bool {
@@ -98,7 +105,10 @@ impl<'a> LockFile<'a> {
 
     /// The policy of this name, if it is one that lists this lock.
     pub(crate) fn reader(&self, name: &str) -> Option<&'a LoadedPolicy> {
-        self.readers.iter().copied().find(|reader| reader.name == name)
+        self.readers
+            .iter()
+            .copied()
+            .find(|reader| reader.name == name)
     }
 
     pub(crate) fn trusted(&self) -> Option<&Lock> {
@@ -111,10 +121,14 @@ impl<'a> LockFile<'a> {
         policy: &LoadedPolicy,
         repository: &Repository,
     ) -> Option<String> {
-        let LockState::Trusted(trusted) = &self.state else { return None };
+        let LockState::Trusted(trusted) = &self.state else {
+            return None;
+        };
         let (_, names) = trusted.approvers.iter().find(|(id, _)| *id == policy.id)?;
-        let mut approvers =
-            policy.approvers.iter().filter(|approver| names.contains(&approver.signer.name));
+        let mut approvers = policy
+            .approvers
+            .iter()
+            .filter(|approver| names.contains(&approver.signer.name));
         approvers
             .find(|approver| approver.may_approve(repository))
             .map(|approver| approver.signer.name.clone())
@@ -123,9 +137,13 @@ impl<'a> LockFile<'a> {
     /// What an unsigned or damaged lock claims, on both sides of any conflict markers. Each claim
     /// must be proved again.
     pub(crate) fn claims(&self) -> Result<Option<Lock>, Diagnostic> {
-        let Some(Rejection { bytes, .. }) = self.state.rejection() else { return Ok(None) };
+        let Some(Rejection { bytes, .. }) = self.state.rejection() else {
+            return Ok(None);
+        };
         let (source, _) = text::decode(&self.name, bytes.as_slice()).coded(Code::InvalidLock)?;
-        Lock::parse_merged(&source).coded(Code::InvalidLock).map(Some)
+        Lock::parse_merged(&source)
+            .coded(Code::InvalidLock)
+            .map(Some)
     }
 
     /// The error for entries that a run would have to vouch for, and cannot judge.
@@ -159,7 +177,9 @@ impl<'a> LockFile<'a> {
 
     /// The state on disk now. The caller keeps other runs out of the folder.
     pub(super) fn read_state(&self) -> Result<LockState, Diagnostic> {
-        let Some(bytes) = files::read_if_there(&self.path)? else { return Ok(LockState::Missing) };
+        let Some(bytes) = files::read_if_there(&self.path)? else {
+            return Ok(LockState::Missing);
+        };
         let current = read_sign_off(&self.sign_off_path())?;
         let error = match current.as_ref().map(|bundle| self.check(&bytes, bundle)) {
             Some(Ok(trusted)) => return Ok(LockState::Trusted(Box::new(trusted))),
@@ -209,7 +229,10 @@ impl<'a> LockFile<'a> {
             match sign_off.approvers(policy, &policy.trust) {
                 Ok(approvers) => signers.push((*policy, approvers)),
                 Err(reasons) => {
-                    return Err(Distrust::Stranger { policy: policy.name.clone(), reasons });
+                    return Err(Distrust::Stranger {
+                        policy: policy.name.clone(),
+                        reasons,
+                    });
                 }
             }
         }
@@ -222,36 +245,56 @@ pub(super) struct Signers<'a>(Vec<(&'a LoadedPolicy, Vec<&'a Approver>)>);
 
 /// Why a genuine signature is no sign-off.
 pub(super) enum Distrust {
-    Stranger { policy: String, reasons: Vec<String> },
-    OutOfScope { approver: String, repository: Repository },
+    Stranger {
+        policy: String,
+        reasons: Vec<String>,
+    },
+    OutOfScope {
+        approver: String,
+        repository: Repository,
+    },
 }
 
 impl Signers<'_> {
     fn names(&self) -> Vec<(PolicyId, Vec<String>)> {
         let names = |approvers: &[&Approver]| {
-            approvers.iter().map(|approver| approver.signer.name.clone()).collect()
+            approvers
+                .iter()
+                .map(|approver| approver.signer.name.clone())
+                .collect()
         };
-        self.0.iter().map(|(policy, approvers)| (policy.id, names(approvers))).collect()
+        self.0
+            .iter()
+            .map(|(policy, approvers)| (policy.id, names(approvers)))
+            .collect()
     }
 
     /// Whether the very key that signed a lock off has made this signature too.
     pub(super) fn share_a_key_with(&self, lock: &TrustedLock) -> bool {
-        self.0.iter().zip(&lock.approvers).any(|((_, approvers), (_, earlier))| {
-            let signers = approvers.iter().map(|approver| &approver.signer);
-            signers
-                .filter(|signer| matches!(signer.kind, SignerKind::Key { .. }))
-                .any(|signer| earlier.contains(&signer.name))
-        })
+        self.0
+            .iter()
+            .zip(&lock.approvers)
+            .any(|((_, approvers), (_, earlier))| {
+                let signers = approvers.iter().map(|approver| &approver.signer);
+                signers
+                    .filter(|signer| matches!(signer.kind, SignerKind::Key { .. }))
+                    .any(|signer| earlier.contains(&signer.name))
+            })
     }
 
     /// Stops a team's approver from approving another team's repository.
     pub(super) fn cover(&self, lock: &Lock) -> Result<(), Distrust> {
         for (policy, approvers) in &self.0 {
-            let may_approve =
-                |repository| approvers.iter().any(|approver| approver.may_approve(repository));
+            let may_approve = |repository| {
+                approvers
+                    .iter()
+                    .any(|approver| approver.may_approve(repository))
+            };
             let mut entries = lock.entries().filter(|entry| entry.policy == policy.name);
             if let Some(entry) = entries.find(|entry| !may_approve(&entry.repository)) {
-                let approver = approvers.first().map(|approver| approver.signer.name.clone());
+                let approver = approvers
+                    .first()
+                    .map(|approver| approver.signer.name.clone());
                 let repository = entry.repository.clone();
                 return Err(Distrust::OutOfScope {
                     approver: approver.unwrap_or_default(),

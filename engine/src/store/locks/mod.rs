@@ -39,13 +39,21 @@ impl<'a> Locks<'a> {
         accept: impl Fn(&LockFile<'_>) -> bool,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let mut locks = Self { policies, files: Vec::new(), ids: HashMap::new() };
+        let mut locks = Self {
+            policies,
+            files: Vec::new(),
+            ids: HashMap::new(),
+        };
         for policy in policies.iter().filter(|policy| has_approvals(policy)) {
             for path in existing_files(policy)? {
                 locks.add_reader(&path, policy);
             }
         }
-        let loaded: Vec<_> = locks.files.par_iter_mut().map(|file| file.load(context)).collect();
+        let loaded: Vec<_> = locks
+            .files
+            .par_iter_mut()
+            .map(|file| file.load(context))
+            .collect();
         let unreadable = loaded.into_iter().filter_map(Result::err).map(Error::from);
         let rejected = locks.files.iter().filter(|file| !accept(file));
         let rejected = rejected.filter_map(|file| Some(file.state.rejection()?.error.clone()));
@@ -131,7 +139,11 @@ fn existing_files(policy: &LoadedPolicy) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for path in listed_paths(policy).filter(|path| path.exists()) {
         if path.is_dir() {
-            found.extend(files::list(&path)?.into_iter().filter(|file| has_lock_extension(file)));
+            found.extend(
+                files::list(&path)?
+                    .into_iter()
+                    .filter(|file| has_lock_extension(file)),
+            );
         } else {
             found.push(path);
         }
@@ -140,5 +152,6 @@ fn existing_files(policy: &LoadedPolicy) -> Result<Vec<PathBuf>> {
 }
 
 fn has_lock_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == EXTENSION)
+    path.extension()
+        .is_some_and(|extension| extension == EXTENSION)
 }

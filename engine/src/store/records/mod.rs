@@ -70,7 +70,10 @@ struct NewRecord {
 impl Records<'_> {
     /// The trusted records on disk that this run has not removed.
     pub(crate) fn stored(&self) -> impl Iterator<Item = &StoredRecord> {
-        self.trusted.values().flatten().filter(|stored| !self.removed.contains(&stored.path))
+        self.trusted
+            .values()
+            .flatten()
+            .filter(|stored| !self.removed.contains(&stored.path))
     }
 
     pub(crate) fn stored_for(
@@ -91,13 +94,19 @@ impl Records<'_> {
     /// Adds an approval that has just been made.
     pub(crate) fn add(&mut self, mut record: Record) {
         // The later record decides a tag, so a clock that runs behind must not date this earlier.
-        let of_repository = self.trusted.get(&record.entry.repository).into_iter().flatten();
+        let of_repository = self
+            .trusted
+            .get(&record.entry.repository)
+            .into_iter()
+            .flatten();
         let rivals = of_repository
             .map(|stored| &stored.record.entry)
             .filter(|entry| !entry.tags.is_disjoint(&record.entry.tags));
         if let Some(latest) = rivals.map(|entry| entry.verified).max() {
-            record.entry.verified =
-                record.entry.verified.max(latest + jiff::SignedDuration::from_millis(1));
+            record.entry.verified = record
+                .entry
+                .verified
+                .max(latest + jiff::SignedDuration::from_millis(1));
         }
         self.restate(record, None);
     }
@@ -114,7 +123,8 @@ impl Records<'_> {
     }
 
     pub(super) fn remove_rejected(&mut self) {
-        self.removed.extend(self.rejected.iter().map(|rejected| rejected.path.clone()));
+        self.removed
+            .extend(self.rejected.iter().map(|rejected| rejected.path.clone()));
         self.is_tidied = true;
     }
 
@@ -124,32 +134,48 @@ impl Records<'_> {
             .stored_for(&entry.repository, &entry.digest)
             .map(|stored| stored.path.clone())
             .collect();
-        paths.iter().cloned().for_each(|path| self.remove_file(path));
+        paths
+            .iter()
+            .cloned()
+            .for_each(|path| self.remove_file(path));
         paths
     }
 
     /// Removes the records of policies that no longer exist, and every sign-off with no record.
     pub(crate) fn tidy(&mut self, policies: &[String]) -> Vec<(PathBuf, Entry)> {
         self.is_tidied = true;
-        let dropped =
-            self.foreign.iter().filter(|stored| policies.contains(&stored.record.entry.policy));
-        let dropped: Vec<_> =
-            dropped.map(|stored| (stored.path.clone(), stored.record.entry.clone())).collect();
-        self.removed.extend(dropped.iter().map(|(path, _)| path.clone()));
+        let dropped = self
+            .foreign
+            .iter()
+            .filter(|stored| policies.contains(&stored.record.entry.policy));
+        let dropped: Vec<_> = dropped
+            .map(|stored| (stored.path.clone(), stored.record.entry.clone()))
+            .collect();
+        self.removed
+            .extend(dropped.iter().map(|(path, _)| path.clone()));
         dropped
     }
 
     /// The records as one lock would hold them.
     pub(crate) fn as_lock(&self) -> &Lock {
         self.merged.get_or_init(|| {
-            let replaced: BTreeSet<_> =
-                self.added.iter().filter_map(|new| new.replaces.as_ref()).collect();
-            let kept = self.stored().filter(|stored| !replaced.contains(&stored.path));
+            let replaced: BTreeSet<_> = self
+                .added
+                .iter()
+                .filter_map(|new| new.replaces.as_ref())
+                .collect();
+            let kept = self
+                .stored()
+                .filter(|stored| !replaced.contains(&stored.path));
             let mut by_repository: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            for record in
-                kept.map(|stored| &stored.record).chain(self.added.iter().map(|new| &new.record))
+            for record in kept
+                .map(|stored| &stored.record)
+                .chain(self.added.iter().map(|new| &new.record))
             {
-                by_repository.entry(&record.entry.repository).or_default().push(record);
+                by_repository
+                    .entry(&record.entry.repository)
+                    .or_default()
+                    .push(record);
             }
             by_repository
                 .into_iter()
@@ -170,13 +196,24 @@ fn merge(mut records: Vec<&Record>, need: &Need<'_>) -> Vec<Entry> {
     let mut entries: BTreeMap<&Digest, Entry> = BTreeMap::new();
     let mut tags: BTreeMap<&Tag, &Digest> = BTreeMap::new();
     for record in records {
-        let Entry { digest, via, platform, .. } = &record.entry;
+        let Entry {
+            digest,
+            via,
+            platform,
+            ..
+        } = &record.entry;
         tags.extend(record.entry.tags.iter().map(|tag| (tag, digest)));
-        let mut entry = Entry { tags: BTreeSet::new(), ..record.entry.clone() };
+        let mut entry = Entry {
+            tags: BTreeSet::new(),
+            ..record.entry.clone()
+        };
         if let Some(earlier) = entries.remove(digest) {
             entry.via = &earlier.via | via;
             entry.platform = platform.clone().or(earlier.platform);
-            if current.as_ref().is_some_and(|(_, hash)| earlier.requirements == *hash) {
+            if current
+                .as_ref()
+                .is_some_and(|(_, hash)| earlier.requirements == *hash)
+            {
                 entry.requirements = earlier.requirements;
             }
         }

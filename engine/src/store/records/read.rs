@@ -40,18 +40,26 @@ impl<'a> Records<'a> {
         // A run writes a sign-off before its records, so they are listed in the other order.
         let paths = record_paths(&folder)?;
         let (sign_offs, signatures) = read_sign_offs(policy, &folder.join(SIGN_OFFS))?;
-        let reader = Reader { policy, folder: &folder, signatures, now };
-        let verdicts: Result<Vec<_>, _> =
-            paths.into_par_iter().map(|path| reader.read(path)).collect();
+        let reader = Reader {
+            policy,
+            folder: &folder,
+            signatures,
+            now,
+        };
+        let verdicts: Result<Vec<_>, _> = paths
+            .into_par_iter()
+            .map(|path| reader.read(path))
+            .collect();
 
         let mut trusted = BTreeMap::<_, Vec<_>>::new();
         let mut foreign = Vec::new();
         let mut rejected = Vec::new();
         for verdict in verdicts?.into_iter().flatten() {
             match verdict {
-                Verdict::Trusted(stored) => {
-                    trusted.entry(stored.record.entry.repository.clone()).or_default().push(stored)
-                }
+                Verdict::Trusted(stored) => trusted
+                    .entry(stored.record.entry.repository.clone())
+                    .or_default()
+                    .push(stored),
                 Verdict::Foreign(stored) => foreign.push(stored),
                 Verdict::Rejected(record) => rejected.push(record),
             }
@@ -82,12 +90,16 @@ fn record_paths(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
             .help("`approvals` names a folder, and `locks` names lock files"));
     }
     let mut paths = Vec::new();
-    for entry in
-        WalkDir::new(folder).into_iter().filter_entry(|entry| entry.file_name() != SIGN_OFFS)
+    for entry in WalkDir::new(folder)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != SIGN_OFFS)
     {
         let entry = entry.map_err(|error| files::io_error("list", folder, &error.into()))?;
         if entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|extension| extension == "yaml")
+            && entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "yaml")
         {
             paths.push(entry.into_path());
         }
@@ -101,28 +113,42 @@ fn read_sign_offs<'a>(
     policy: &'a LoadedPolicy,
     folder: &Path,
 ) -> Result<(Vec<SignOffFile>, Signatures<'a>), Diagnostic> {
-    let paths = if folder.is_dir() { files::list(folder)? } else { Vec::new() };
+    let paths = if folder.is_dir() {
+        files::list(folder)?
+    } else {
+        Vec::new()
+    };
     let read = |path: PathBuf| {
         let bundle = files::read_if_there(&path)?.and_then(plain_text);
         let sign_off = bundle.and_then(|bundle| SignOff::parse(bundle.as_bytes()).ok());
         Ok(sign_off.map(|sign_off| {
-            let covers = sign_off.subjects().iter().map(|subject| subject.digest.clone()).collect();
+            let covers = sign_off
+                .subjects()
+                .iter()
+                .map(|subject| subject.digest.clone())
+                .collect();
             (
                 SignOffFile { path, covers },
-                sign_off.approvers(policy, &policy.trust).unwrap_or_default(),
+                sign_off
+                    .approvers(policy, &policy.trust)
+                    .unwrap_or_default(),
             )
         }))
     };
-    let bundles = paths
-        .into_par_iter()
-        .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+    let bundles = paths.into_par_iter().filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "json")
+    });
     let read: Result<Vec<_>, Diagnostic> = bundles.map(read).collect();
 
     let mut sign_offs = Vec::new();
     let mut signatures = Signatures::new();
     for (file, approvers) in read?.into_iter().flatten() {
         for content in &file.covers {
-            signatures.entry(content.clone()).or_default().extend(&approvers);
+            signatures
+                .entry(content.clone())
+                .or_default()
+                .extend(&approvers);
         }
         sign_offs.push(file);
     }
@@ -145,15 +171,22 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Nothing, if another run has just deleted it.
     fn read(&self, path: PathBuf) -> Result<Option<Verdict>, Diagnostic> {
-        let Some(bytes) = files::read_if_there(&path)? else { return Ok(None) };
-        let text = Some(bytes).filter(|bytes| bytes.len() <= LARGEST_RECORD).and_then(plain_text);
+        let Some(bytes) = files::read_if_there(&path)? else {
+            return Ok(None);
+        };
+        let text = Some(bytes)
+            .filter(|bytes| bytes.len() <= LARGEST_RECORD)
+            .and_then(plain_text);
         let source = Source::new(path.display().to_string(), text.unwrap_or_default());
         let content = Digest::of(source.text());
         let record = match Record::parse(&source) {
             Ok(record) => record,
             // An approver's own record that cannot be read is from a later release.
             Err(finding)
-                if self.signatures.get(&content).is_some_and(|signed| !signed.is_empty()) =>
+                if self
+                    .signatures
+                    .get(&content)
+                    .is_some_and(|signed| !signed.is_empty()) =>
             {
                 return Err(Diagnostic::new(Code::InvalidLock, finding));
             }
@@ -168,10 +201,18 @@ impl Reader<'_> {
         };
         let is_in_place = path.ends_with(path_of(&record.entry.repository, &content));
         if is_in_place && record.entry.policy != self.policy.name {
-            return Ok(Some(Verdict::Foreign(StoredRecord { path, record, content })));
+            return Ok(Some(Verdict::Foreign(StoredRecord {
+                path,
+                record,
+                content,
+            })));
         }
         Ok(Some(match self.objection(&path, &record, &content) {
-            None => Verdict::Trusted(StoredRecord { path, record, content }),
+            None => Verdict::Trusted(StoredRecord {
+                path,
+                record,
+                content,
+            }),
             Some(why) => reject(
                 &source,
                 path,
@@ -182,16 +223,22 @@ impl Reader<'_> {
     }
 
     fn objection(&self, path: &Path, record: &Record, content: &Digest) -> Option<String> {
-        let Record { entry, approver, .. } = record;
+        let Record {
+            entry, approver, ..
+        } = record;
         if path != self.folder.join(path_of(&entry.repository, content)) {
             return Some("it has been edited or moved since it was written".into());
         }
         let Some(signers) = self.signatures.get(content) else {
-            return Some(format!("it is unsigned, since no sign-off in {SIGN_OFFS} covers it"));
+            return Some(format!(
+                "it is unsigned, since no sign-off in {SIGN_OFFS} covers it"
+            ));
         };
         // Otherwise one approver could put another's name on a record.
-        let named: Vec<_> =
-            signers.iter().filter(|signer| signer.signer.name == *approver).collect();
+        let named: Vec<_> = signers
+            .iter()
+            .filter(|signer| signer.signer.name == *approver)
+            .collect();
         if named.is_empty() {
             let policy = &self.policy.name;
             return Some(format!(
@@ -199,7 +246,10 @@ impl Reader<'_> {
             ));
         }
         // Otherwise one team's approver could approve another team's repository.
-        if !named.iter().any(|signer| signer.may_approve(&entry.repository)) {
+        if !named
+            .iter()
+            .any(|signer| signer.may_approve(&entry.repository))
+        {
             return Some(format!(
                 "it was signed off by {approver:?}, who may not approve {}",
                 entry.repository
@@ -214,5 +264,9 @@ impl Reader<'_> {
 fn reject(source: &Arc<Source>, path: PathBuf, claim: Option<Record>, why: &str) -> Verdict {
     let error = Diagnostic::error(Code::RecordUntrusted, format!("{} is not trusted: {why}", source.name()))
         .help("delete it, or restore it from Git. `preclear sync` approves the image again if a source uses it");
-    Verdict::Rejected(RejectedRecord { path, claim, error: error.at(source.at(0..0)) })
+    Verdict::Rejected(RejectedRecord {
+        path,
+        claim,
+        error: error.at(source.at(0..0)),
+    })
 }

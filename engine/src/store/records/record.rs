@@ -30,18 +30,30 @@ pub(crate) struct Record {
 impl Record {
     /// Its approver is filled in when it is signed.
     pub(crate) fn new(entry: Entry, grounds: BTreeSet<Ground>) -> Self {
-        Self { entry, approver: String::new(), grounds }
+        Self {
+            entry,
+            approver: String::new(),
+            grounds,
+        }
     }
 
     pub(super) fn parse(source: &Arc<Source>) -> Result<Self, Finding> {
         let invalid = |why: &dyn std::fmt::Display| {
-            Finding::error(format!("this is not an approval that this release can read: {why}"))
-                .at(source.at(0..0))
-                .help("upgrade Preclear")
+            Finding::error(format!(
+                "this is not an approval that this release can read: {why}"
+            ))
+            .at(source.at(0..0))
+            .help("upgrade Preclear")
         };
-        let document = yaml::documents(source).next().ok_or_else(|| invalid(&"it is empty"))??;
+        let document = yaml::documents(source)
+            .next()
+            .ok_or_else(|| invalid(&"it is empty"))??;
         let mut fields = document.to_json();
-        let mut take = |name| fields.as_object_mut().and_then(|fields| fields.swap_remove(name));
+        let mut take = |name| {
+            fields
+                .as_object_mut()
+                .and_then(|fields| fields.swap_remove(name))
+        };
         if take("version").and_then(|version| version.as_u64()) != Some(VERSION) {
             return Err(invalid(&"its `version` is unknown"));
         }
@@ -55,7 +67,10 @@ impl Record {
     }
 
     pub(super) fn to_text(&self) -> Result<String, Finding> {
-        Ok(format!("{HEADER}version: {VERSION}\n{}", yaml::to_string(self)?))
+        Ok(format!(
+            "{HEADER}version: {VERSION}\n{}",
+            yaml::to_string(self)?
+        ))
     }
 
     /// Whether the very keys and conditions that it names meet these requirements, although they
@@ -69,8 +84,11 @@ impl Record {
 
 /// The path of a record from its folder, with `/` between the parts.
 pub(super) fn path_of(repository: &Repository, content: &Digest) -> String {
-    let folders: String =
-        repository.as_str().split('/').map(|segment| portable(segment) + "/").collect();
+    let folders: String = repository
+        .as_str()
+        .split('/')
+        .map(|segment| portable(segment) + "/")
+        .collect();
     format!("{folders}{}.yaml", short_name(content))
 }
 
@@ -83,11 +101,16 @@ pub(super) fn short_name(content: &Digest) -> &str {
 fn portable(segment: &str) -> String {
     let stem = segment.split('.').next().unwrap_or_default();
     let is_numbered_device = |device| {
-        stem.strip_prefix(device).is_some_and(|rest: &str| matches!(rest.as_bytes(), [b'0'..=b'9']))
+        stem.strip_prefix(device)
+            .is_some_and(|rest: &str| matches!(rest.as_bytes(), [b'0'..=b'9']))
     };
     let is_device = ["con", "prn", "aux", "nul"].contains(&stem)
         || ["com", "lpt"].into_iter().any(is_numbered_device);
-    format!("{}{}", if is_device { "_" } else { "" }, segment.replace(':', "+"))
+    format!(
+        "{}{}",
+        if is_device { "_" } else { "" },
+        segment.replace(':', "+")
+    )
 }
 
 #[cfg(test)]
@@ -107,7 +130,10 @@ mod tests {
             ),
         ] {
             let path = path_of(&repository.parse().unwrap(), &Digest::of(""));
-            assert_eq!(path, format!("{folder}e3b0c44298fc1c149afbf4c8996fb924.yaml"));
+            assert_eq!(
+                path,
+                format!("{folder}e3b0c44298fc1c149afbf4c8996fb924.yaml")
+            );
         }
     }
 }

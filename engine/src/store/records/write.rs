@@ -47,13 +47,18 @@ impl Records<'_> {
             let sign_off;
             (batch, sign_off) = self.sign(signatory)?;
             let name = format!("{}.sigstore.json", short_name(&Digest::of(&sign_off)));
-            prepared.first.push((self.folder.join(SIGN_OFFS).join(name), sign_off));
+            prepared
+                .first
+                .push((self.folder.join(SIGN_OFFS).join(name), sign_off));
             let attributes = self.folder.join(".gitattributes");
             prepared
                 .first
                 .extend((!attributes.exists()).then(|| (attributes, GIT_ATTRIBUTES.into())));
         }
-        let paths = batch.subjects.iter().map(|subject| self.folder.join(&subject.name));
+        let paths = batch
+            .subjects
+            .iter()
+            .map(|subject| self.folder.join(&subject.name));
         prepared.records = paths.zip(batch.texts).collect();
 
         // A record that is signed again by the same approver keeps its name.
@@ -120,18 +125,28 @@ impl Records<'_> {
                 batch.subjects.clear();
                 break;
             };
-            let record = Record { approver: approver.signer.name.clone(), ..record.clone() };
+            let record = Record {
+                approver: approver.signer.name.clone(),
+                ..record.clone()
+            };
             let text = record.to_text().coded(Code::Internal)?;
-            batch
-                .subjects
-                .push(Subject::new(path_of(repository, &Digest::of(&text)), text.as_bytes()));
+            batch.subjects.push(Subject::new(
+                path_of(repository, &Digest::of(&text)),
+                text.as_bytes(),
+            ));
             batch.texts.push(text);
             batch.replaced.extend(replaces);
         }
         match beyond_scope {
-            Some(Record { entry, approver: only, .. }) if batch.subjects.is_empty() => {
+            Some(Record {
+                entry,
+                approver: only,
+                ..
+            }) if batch.subjects.is_empty() => {
                 let repository = &entry.repository;
-                let name = approvers.first().map_or("", |approver| &approver.signer.name);
+                let name = approvers
+                    .first()
+                    .map_or("", |approver| &approver.signer.name);
                 Err(self.wrong_key(&match only.as_str() {
                     "" => format!("{name:?}, who may not approve {repository}"),
                     only => format!("{name:?}, but {only:?} approved {repository} in its lock, and nothing is verified again here"),
@@ -142,7 +157,10 @@ impl Records<'_> {
     }
 
     fn wrong_key(&self, who: &str) -> Error {
-        let error = cannot_sign(format!("cannot sign off {}: the key is that of {who}", self.name));
+        let error = cannot_sign(format!(
+            "cannot sign off {}: the key is that of {who}",
+            self.name
+        ));
         Error::refused([
             error.help("sign as one of `approvers` whose `images` cover the repository")
         ])
@@ -161,7 +179,10 @@ impl Records<'_> {
         let staying: HashSet<_> = staying.into_iter().map(|stored| &stored.content).collect();
         let unneeded = self.sign_offs.iter().filter(|sign_off| {
             let covers_any = |records: &HashSet<&Digest>| {
-                sign_off.covers.iter().any(|content| records.contains(content))
+                sign_off
+                    .covers
+                    .iter()
+                    .any(|content| records.contains(content))
             };
             (self.is_tidied || covers_any(&going)) && !covers_any(&staying)
         });

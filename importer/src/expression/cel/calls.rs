@@ -17,8 +17,12 @@ use crate::expression::truth::Truth;
 use crate::expression::value::Value;
 
 /// Kyverno's functions that are written as if they were methods of these names.
-const LIBRARY: [(&str, &str); 4] =
-    [("image", "GetMetadata"), ("image", "getMetadata"), ("resource", "Get"), ("time", "now")];
+const LIBRARY: [(&str, &str); 4] = [
+    ("image", "GetMetadata"),
+    ("image", "getMetadata"),
+    ("resource", "Get"),
+    ("time", "now"),
+];
 const IMAGE: Value = Value::Subject(Subject::Image);
 
 impl Cel<'_> {
@@ -41,7 +45,9 @@ impl Cel<'_> {
             _ => None,
         });
         let is_time = function == "timestamp"
-            || operands.iter().any(|operand| matches!(operand, Value::Ago(_)));
+            || operands
+                .iter()
+                .any(|operand| matches!(operand, Value::Ago(_)));
         match data {
             Some(data) if !is_time => documents::call(function, data, &operands),
             _ => standard(function, &operands)
@@ -53,9 +59,9 @@ impl Cel<'_> {
     fn library(&self, function: &str, arguments: &[Value]) -> Read<Value> {
         match (function, arguments) {
             ("now", []) => Ok(Value::Ago(String::new())),
-            ("Get", [_, resource, namespace, name]) if resource.text()? == "configmaps" => {
-                self.input.constant("ConfigMap", namespace.text()?, name.text()?)
-            }
+            ("Get", [_, resource, namespace, name]) if resource.text()? == "configmaps" => self
+                .input
+                .constant("ConfigMap", namespace.text()?, name.text()?),
             (_, [image]) if *image == IMAGE => Ok(request::image_data("config")),
             _ => Err(unknown(function)),
         }
@@ -74,7 +80,13 @@ fn negated(outcome: Read<Value>) -> Read<Value> {
 }
 
 fn logic(function: &str, operands: &[Value]) -> Option<Read<Value>> {
-    let truths = || operands.iter().cloned().map(Value::truth).collect::<Read<Vec<_>>>();
+    let truths = || {
+        operands
+            .iter()
+            .cloned()
+            .map(Value::truth)
+            .collect::<Read<Vec<_>>>()
+    };
     Some(match (function, operands) {
         (operators::LOGICAL_AND, _) => truths().map(|parts| Truth::all(parts).into()),
         (operators::LOGICAL_OR, _) => truths().map(|parts| Truth::any(parts).into()),
@@ -108,7 +120,12 @@ fn standard(function: &str, operands: &[Value]) -> Option<Read<Value>> {
         (operators::IN, [collection]) => {
             collection.clone().map(&mut |collection| match collection {
                 Value::Map(entries) => has_item(
-                    Value::List(entries.into_iter().map(|(key, _)| Value::Text(key)).collect()),
+                    Value::List(
+                        entries
+                            .into_iter()
+                            .map(|(key, _)| Value::Text(key))
+                            .collect(),
+                    ),
                     &first,
                 ),
                 Value::Labels(_) => Ok(collection.field(first.text()?)?.is_there().into()),
@@ -125,7 +142,9 @@ fn standard(function: &str, operands: &[Value]) -> Option<Read<Value>> {
         ("endsWith", [part]) => has_part(first, "*", part, ""),
         ("contains", [part]) => has_part(first, "*", part, "*"),
         ("matches", [regex]) => regex.text().and_then(|regex| matches_regex(first, regex)),
-        ("split", [separator]) => separator.text().and_then(|separator| split(first, separator)),
+        ("split", [separator]) => separator
+            .text()
+            .and_then(|separator| split(first, separator)),
         ("trim", []) => first.text().map(|text| Value::Text(text.trim().into())),
         ("string", []) => match first {
             Value::Number(number) if !number.is_f64() => Ok(Value::Text(number.to_string())),
@@ -156,7 +175,10 @@ fn index(collection: Value, key: Value) -> Read<Value> {
         Value::Text(name) => collection.field(&name),
         Value::Number(number) => item(
             collection,
-            number.as_i64().filter(|index| *index >= 0).ok_or_else(|| unknown("[]"))?,
+            number
+                .as_i64()
+                .filter(|index| *index >= 0)
+                .ok_or_else(|| unknown("[]"))?,
         ),
         Value::LastIndex(subject, separator)
             if collection == Value::Pieces(subject.clone(), separator) =>
@@ -172,8 +194,9 @@ fn of_images(function: &str, operands: &[Value]) -> Option<Read<Value>> {
     let nothing = || Value::Text(String::new());
     let by_digest = |then, otherwise| Value::choice(Atom::HasDigest.into(), then, otherwise);
     let signatures = |attestation: Option<&String>, attestors: &[Value]| {
-        let names =
-            attestors.iter().map(|attestor| Ok(attestor.clone().field("name")?.text()?.to_owned()));
+        let names = attestors
+            .iter()
+            .map(|attestor| Ok(attestor.clone().field("name")?.text()?.to_owned()));
         Ok(Value::Signatures {
             attestation: attestation.cloned(),
             attestors: names.collect::<Read<_>>()?,

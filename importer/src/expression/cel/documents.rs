@@ -16,12 +16,21 @@ const INFIX: [(&str, &str); 7] = [
     (operators::IN, "in"),
 ];
 /// Standard methods, which mean the same in a `where`.
-const METHODS: [&str; 6] = ["startsWith", "endsWith", "contains", "matches", "orValue", "hasValue"];
+const METHODS: [&str; 6] = [
+    "startsWith",
+    "endsWith",
+    "contains",
+    "matches",
+    "orValue",
+    "hasValue",
+];
 
 /// `operands` starts with the receiver, if there is one. One of them is `data`.
 pub(super) fn call(function: &str, data: &Data, operands: &[Value]) -> Read<Value> {
-    let printed: Vec<_> =
-        operands.iter().map(|operand| print(operand, data)).collect::<Read<_>>()?;
+    let printed: Vec<_> = operands
+        .iter()
+        .map(|operand| print(operand, data))
+        .collect::<Read<_>>()?;
     let infix = INFIX.iter().find(|(name, _)| *name == function);
     let cel = match (function, printed.as_slice(), infix) {
         (_, [left, right], Some((_, operator))) => format!("({left} {operator} {right})"),
@@ -54,10 +63,14 @@ fn print(value: &Value, beside: &Data) -> Read<String> {
         _ if *value == false.into() => Ok("false".into()),
         Value::Map(entries) if entries.is_empty() => Ok("{}".into()),
         Value::List(items) => {
-            let items: Vec<_> =
-                items.iter().map(|item| print(item, beside)).collect::<Read<_>>()?;
+            let items: Vec<_> = items
+                .iter()
+                .map(|item| print(item, beside))
+                .collect::<Read<_>>()?;
             Ok(format!("[{}]", items.join(", ")))
         }
-        _ => Err(Unreadable::because("it compares an image's contents with more than a constant")),
+        _ => Err(Unreadable::because(
+            "it compares an image's contents with more than a constant",
+        )),
     }
 }

@@ -13,20 +13,38 @@ use crate::expression::value::Value;
 enum Loop<'e> {
     All(&'e Expression),
     Exists(&'e Expression),
-    Map { filter: Option<&'e Expression>, item: &'e Expression },
+    Map {
+        filter: Option<&'e Expression>,
+        item: &'e Expression,
+    },
 }
 
 impl<'e> Loop<'e> {
     fn of(step: &'e Expression) -> Option<Self> {
-        let Expr::Call(call) = &step.expr else { return None };
+        let Expr::Call(call) = &step.expr else {
+            return None;
+        };
         match (call.func_name.as_str(), call.args.as_slice()) {
             (operators::LOGICAL_AND, [_, condition]) => Some(Self::All(condition)),
             (operators::LOGICAL_OR, [_, condition]) => Some(Self::Exists(condition)),
-            (operators::ADD, [_, Expression { expr: Expr::List(added), .. }]) => {
-                Some(Self::Map { filter: None, item: added.elements.first()? })
-            }
+            (
+                operators::ADD,
+                [
+                    _,
+                    Expression {
+                        expr: Expr::List(added),
+                        ..
+                    },
+                ],
+            ) => Some(Self::Map {
+                filter: None,
+                item: added.elements.first()?,
+            }),
             (operators::CONDITIONAL, [filter, step, _]) => match Self::of(step)? {
-                Self::Map { item, .. } => Some(Self::Map { filter: Some(filter), item }),
+                Self::Map { item, .. } => Some(Self::Map {
+                    filter: Some(filter),
+                    item,
+                }),
                 _ => None,
             },
             _ => None,
@@ -54,7 +72,9 @@ impl Cel<'_> {
                         "it maps a list to a field that can be absent",
                     ));
                 }
-                let Some(filter) = filter else { return Ok(mapped) };
+                let Some(filter) = filter else {
+                    return Ok(mapped);
+                };
                 Ok(mapped.only_if(!run(filter, item)?.truth()?.fails))
             }),
         }
@@ -69,13 +89,17 @@ impl Cel<'_> {
         let (function, body) = match kind {
             Loop::All(body) => ("all", condition(body)?),
             Loop::Exists(body) => ("exists", condition(body)?),
-            Loop::Map { filter: Some(filter), item } if super::is_name(item, variable) => {
-                ("filter", condition(filter)?)
-            }
+            Loop::Map {
+                filter: Some(filter),
+                item,
+            } if super::is_name(item, variable) => ("filter", condition(filter)?),
             Loop::Map { .. } => {
                 return Err(Unreadable::because("it maps a list inside a document"));
             }
         };
-        Ok(Value::Data(list.derived(format!("{}.{function}({name}, {body})", list.cel))))
+        Ok(Value::Data(list.derived(format!(
+            "{}.{function}({name}, {body})",
+            list.cel
+        ))))
     }
 }

@@ -36,13 +36,15 @@ impl<'a> Cel<'a> {
     pub(crate) fn declare(&mut self, variables: Field<'_>) {
         for variable in variables.items() {
             let value = self.value(variable.get("expression").text());
-            self.variables.set(&format!("variables.{}", variable.get("name").text()), value);
+            self.variables
+                .set(&format!("variables.{}", variable.get("name").text()), value);
         }
     }
 
     pub(crate) fn value(&self, source: &str) -> Read<Value> {
-        let parser =
-            PrattParser::new().enable_optional_syntax(true).max_expression_node_count(MAX_NODES);
+        let parser = PrattParser::new()
+            .enable_optional_syntax(true)
+            .max_expression_node_count(MAX_NODES);
         let parsed = parser
             .parse(source)
             .map_err(|_| Unreadable::because("it is not valid CEL, or is too long"))?;
@@ -51,12 +53,17 @@ impl<'a> Cel<'a> {
 
     /// Whether all the `expression`s of a list hold, as `matchConditions` must.
     pub(crate) fn all(&self, list: Field<'_>) -> Read<Truth> {
-        let each = list.items().map(|item| self.value(item.get("expression").text())?.truth());
+        let each = list
+            .items()
+            .map(|item| self.value(item.get("expression").text())?.truth());
         Ok(Truth::all(each.collect::<Read<Vec<_>>>()?))
     }
 
     fn with(&self, name: &str, value: Value) -> Self {
-        Self { variables: self.variables.with(name, value), input: self.input }
+        Self {
+            variables: self.variables.with(name, value),
+            input: self.input,
+        }
     }
 
     fn evaluate(&self, expression: &Expression) -> Read<Value> {
@@ -75,7 +82,10 @@ impl<'a> Cel<'a> {
     }
 
     fn evaluate_each(&self, expressions: &[Expression]) -> Read<Vec<Value>> {
-        expressions.iter().map(|expression| self.evaluate(expression)).collect()
+        expressions
+            .iter()
+            .map(|expression| self.evaluate(expression))
+            .collect()
     }
 
     fn select(&self, select: &SelectExpr) -> Read<Value> {
@@ -87,18 +97,19 @@ impl<'a> Cel<'a> {
             return parent.field(&select.field);
         }
         parent.map(&mut |parent| match parent {
-            Value::Data(data) => {
-                Ok(Value::Data(data.derived(format!("has({}.{})", data.cel, select.field))))
-            }
+            Value::Data(data) => Ok(Value::Data(
+                data.derived(format!("has({}.{})", data.cel, select.field)),
+            )),
             _ => Ok(parent.field(&select.field)?.is_there().into()),
         })
     }
 
     fn map(&self, entries: &[cel::common::ast::IdedEntryExpr]) -> Read<Value> {
         let each = entries.iter().map(|entry| match &entry.expr {
-            cel::common::ast::EntryExpr::MapEntry(entry) if !entry.optional => {
-                Ok((self.evaluate(&entry.key)?.text()?.into(), self.evaluate(&entry.value)?))
-            }
+            cel::common::ast::EntryExpr::MapEntry(entry) if !entry.optional => Ok((
+                self.evaluate(&entry.key)?.text()?.into(),
+                self.evaluate(&entry.value)?,
+            )),
             _ => Err(Unreadable::because("it builds an object")),
         });
         Ok(Value::Map(each.collect::<Read<_>>()?))

@@ -12,7 +12,10 @@ fn read(spec: &Value) -> Policy {
     let mut spec = spec.clone();
     let signers = json!({"gate": {"key": "gate"}, "one": {"key": "one"}, "two": {"key": "two"}});
     for (field, default) in [("signers", signers), ("approvers", json!(["gate"]))] {
-        spec.as_object_mut().unwrap().entry(field).or_insert(default);
+        spec.as_object_mut()
+            .unwrap()
+            .entry(field)
+            .or_insert(default);
     }
     let policy = json!({"apiVersion": "preclear.dev/v1", "kind": "ImagePolicy", "metadata": {"name": "p"}, "spec": spec});
     let source = Source::new("p.yaml", policy.to_string());
@@ -30,43 +33,81 @@ fn changes(old: &str, new: &str) -> Vec<Change> {
         let source = Source::new("spec", format!("{{{spec}}}"));
         read(&yaml::documents(&source).next().unwrap().unwrap().to_json())
     });
-    between((&old, &Approvals::assuming(&old, &[])), (&new, &Approvals::assuming(&new, &[])))
+    between(
+        (&old, &Approvals::assuming(&old, &[])),
+        (&new, &Approvals::assuming(&new, &[])),
+    )
 }
 
 fn loosens(changes: &[Change]) -> bool {
-    changes.iter().any(|change| change.effect == Effect::Loosens)
+    changes
+        .iter()
+        .any(|change| change.effect == Effect::Loosens)
 }
 
 #[test]
 fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
     let rule = |fields: &str| format!("rules: [{{name: r, images: ['a.io/**'], {fields}}}]");
-    let scan =
-        |fields: &str| rule(&format!("attestations: [{{type: vuln, signedBy: [one], {fields}}}]"));
+    let scan = |fields: &str| {
+        rule(&format!(
+            "attestations: [{{type: vuln, signedBy: [one], {fields}}}]"
+        ))
+    };
     let except = |fields: &str| format!("exceptions: [{{images: [redis], reason: r, {fields}}}]");
     let revoked = |fields: &str| format!("revoked: [{{digest: '{}', {fields}}}]", Digest::of("a"));
     let both = "rules: [{name: r, images: ['**'], admit: any}, {name: s, images: [redis]}]";
     for (strict, loose) in [
         ("mode: enforce".into(), "mode: warn".into()),
         ("unmatched: warn".into(), "unmatched: allow".into()),
-        ("namespaces: {includeKubeSystem: true}".into(), String::new()),
-        (String::new(), "namespaces: {selector: {matchLabels: {env: prod}}}".into()),
-        (String::new(), "pods: {selector: {matchLabels: {env: prod}}}".into()),
+        (
+            "namespaces: {includeKubeSystem: true}".into(),
+            String::new(),
+        ),
+        (
+            String::new(),
+            "namespaces: {selector: {matchLabels: {env: prod}}}".into(),
+        ),
+        (
+            String::new(),
+            "pods: {selector: {matchLabels: {env: prod}}}".into(),
+        ),
         (String::new(), rule("admit: any")),
-        (both.into(), "rules: [{name: r, images: ['**'], admit: any}]".into()),
+        (
+            both.into(),
+            "rules: [{name: r, images: ['**'], admit: any}]".into(),
+        ),
         (rule("exclude: [a.io/x]"), rule("")),
         (rule(""), rule("admit: pinned")),
         (rule("tags: {deny: [latest]}"), rule("")),
-        (rule("tags: {allow: ['v1.*']}"), rule("tags: {allow: ['v*']}")),
+        (
+            rule("tags: {allow: ['v1.*']}"),
+            rule("tags: {allow: ['v*']}"),
+        ),
         (rule("signedBy: [one]"), rule("")),
         (rule("signedBy: [one]"), rule("signedBy: [one, two]")),
-        (rule("signedBy: [one, two], threshold: 2"), rule("signedBy: [one, two]")),
-        (rule("signedBy: [one, two], threshold: 2"), rule("signedBy: [one]")),
-        (rule("signedBy: [one], annotations: {a: b}"), rule("signedBy: [one]")),
-        (rule("signedBy: [one]"), rule("anyOf: [{signedBy: [one]}, {signedBy: [two]}]")),
+        (
+            rule("signedBy: [one, two], threshold: 2"),
+            rule("signedBy: [one, two]"),
+        ),
+        (
+            rule("signedBy: [one, two], threshold: 2"),
+            rule("signedBy: [one]"),
+        ),
+        (
+            rule("signedBy: [one], annotations: {a: b}"),
+            rule("signedBy: [one]"),
+        ),
+        (
+            rule("signedBy: [one]"),
+            rule("anyOf: [{signedBy: [one]}, {signedBy: [two]}]"),
+        ),
         (scan("maxAge: 7d"), scan("maxAge: 30d")),
         (scan("where: 'false'"), scan("")),
         (String::new(), "approvers: [gate, one]".into()),
-        ("approvers: [{signer: gate, images: [redis]}]".into(), String::new()),
+        (
+            "approvers: [{signer: gate, images: [redis]}]".into(),
+            String::new(),
+        ),
         (String::new(), "locks: [preclear.lock, more/]".into()),
         (String::new(), except("")),
         (except("until: 2030-01-01"), except("until: 2031-01-01")),
@@ -74,19 +115,41 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
         (except("namespaces: [a]"), except("namespaces: [a, b]")),
         (except("templatesOnly: true"), except("")),
         (except("ephemeralOnly: true"), except("")),
-        (String::new(), "exceptions: [{images: [' '], templatesOnly: true, reason: r}]".into()),
+        (
+            String::new(),
+            "exceptions: [{images: [' '], templatesOnly: true, reason: r}]".into(),
+        ),
         (rule(""), rule("admit: approved-tag")),
         (rule("admit: approved-tag"), rule("admit: any")),
         (rule("onlyIn: [shop]"), rule("")),
-        (rule("onlyIn: [shop-a, 'shop-b*']"), rule("onlyIn: ['shop-*']")),
-        ("namespaces: {exclude: ['gke-m*']}".into(), "namespaces: {exclude: ['gke-*']}".into()),
+        (
+            rule("onlyIn: [shop-a, 'shop-b*']"),
+            rule("onlyIn: ['shop-*']"),
+        ),
+        (
+            "namespaces: {exclude: ['gke-m*']}".into(),
+            "namespaces: {exclude: ['gke-*']}".into(),
+        ),
         (revoked("tags: ['redis:7']"), revoked("")),
-        (revoked(&format!("children: ['{}']", Digest::of("b"))), revoked("")),
-        (format!("revoked: [{{digest: '{}'}}]", Digest::of("a")), String::new()),
+        (
+            revoked(&format!("children: ['{}']", Digest::of("b"))),
+            revoked(""),
+        ),
+        (
+            format!("revoked: [{{digest: '{}'}}]", Digest::of("a")),
+            String::new(),
+        ),
     ] {
         let (forth, back) = (changes(&strict, &loose), changes(&loose, &strict));
-        assert_eq!(forth.first().map(|it| it.effect), Some(Effect::Loosens), "{strict} to {loose}");
-        assert!(!back.is_empty() && !loosens(&back), "{loose} to {strict}: {back:?}");
+        assert_eq!(
+            forth.first().map(|it| it.effect),
+            Some(Effect::Loosens),
+            "{strict} to {loose}"
+        );
+        assert!(
+            !back.is_empty() && !loosens(&back),
+            "{loose} to {strict}: {back:?}"
+        );
     }
 }
 
@@ -96,18 +159,26 @@ fn trusting_something_else_loosens_in_both_directions() {
     let keyless = |subject| signers(&format!("{{keyless: {{issuer: i, subject: {subject}}}}}"));
     let rule = |fields: &str| format!("rules: [{{name: r, images: ['**'], {fields}}}]");
     let scan = |by: &str, cel: &str| {
-        rule(&format!("attestations: [{{type: vuln, signedBy: [{by}], where: {cel}}}]"))
+        rule(&format!(
+            "attestations: [{{type: vuln, signedBy: [{by}], where: {cel}}}]"
+        ))
     };
     for (one, other) in [
         (signers("{key: one}"), signers("{key: another}")),
         (keyless("a"), keyless("b")),
         (rule("admit: pinned"), rule("admit: approved-tag")),
         (rule("signedBy: [one]"), rule("signedBy: [two]")),
-        (rule("signedBy: [one]"), rule("signedBy: [one], signatureRepository: a.io/s")),
+        (
+            rule("signedBy: [one]"),
+            rule("signedBy: [one], signatureRepository: a.io/s"),
+        ),
         (scan("one", "a"), scan("one", "b")),
         (scan("one", "a"), scan("one, two", "a")),
     ] {
-        assert!(loosens(&changes(&one, &other)) && loosens(&changes(&other, &one)), "{other}");
+        assert!(
+            loosens(&changes(&one, &other)) && loosens(&changes(&other, &one)),
+            "{other}"
+        );
     }
 }
 

@@ -14,16 +14,30 @@ use crate::image::{Digest, Reference};
 use crate::lock::Approvals;
 use crate::policy::{Coverage, Labels, Policy, Setting, UsedIn, Verdict};
 
-const REPOSITORIES: [&str; 6] = ["a.io/x", "a.io/y", "a.io/x/z", "b.io/x", "redis", "redhat/x"];
-const PATTERNS: [&str; 9] =
-    ["**", "a.io/**", "a.io/*", "a.io/x", "a.io/x/**", "b.io/**", "**/x", "redis", "re**"];
+const REPOSITORIES: [&str; 6] = [
+    "a.io/x", "a.io/y", "a.io/x/z", "b.io/x", "redis", "redhat/x",
+];
+const PATTERNS: [&str; 9] = [
+    "**",
+    "a.io/**",
+    "a.io/*",
+    "a.io/x",
+    "a.io/x/**",
+    "b.io/**",
+    "**/x",
+    "redis",
+    "re**",
+];
 
 fn some(words: &[&'static str], least: usize) -> impl Strategy<Value = Vec<&'static str>> + use<> {
     subsequence(words.to_vec(), least..=2)
 }
 
 fn selector() -> impl Strategy<Value = Value> {
-    let each = (select(vec!["In", "NotIn", "Exists", "DoesNotExist"]), some(&["a", "b"], 1));
+    let each = (
+        select(vec!["In", "NotIn", "Exists", "DoesNotExist"]),
+        some(&["a", "b"], 1),
+    );
     let each = each.prop_map(|(operator, values)| {
         json!({"key": "k", "operator": operator, "values": if operator.ends_with("In") { values } else { vec![] }})
     });
@@ -56,10 +70,17 @@ fn rule(name: &'static str) -> impl Strategy<Value = Value> {
 fn exception() -> impl Strategy<Value = Value> {
     let images = prop_oneof![
         select(PATTERNS.to_vec()).prop_map(String::from),
-        select(vec!["a.io/x:v1".into(), format!("a.io/x@{}", Digest::of("a"))]),
+        select(vec![
+            "a.io/x:v1".into(),
+            format!("a.io/x@{}", Digest::of("a"))
+        ]),
     ];
-    let parts =
-        (images, some(&["n", "m"], 0), select(vec!["", "2030-01-01", "2032-01-01"]), any::<bool>());
+    let parts = (
+        images,
+        some(&["n", "m"], 0),
+        select(vec!["", "2030-01-01", "2032-01-01"]),
+        any::<bool>(),
+    );
     parts.prop_map(|(image, namespaces, until, templates_only)| {
         let mut it = json!({"images": [image], "namespaces": namespaces, "until": until, "templatesOnly": templates_only, "reason": "r"});
         it.as_object_mut().unwrap().retain(|_, value| *value != "" && *value != json!([]));
@@ -73,12 +94,18 @@ fn spec() -> impl Strategy<Value = Value> {
         select(vec!["enforce", "enforce", "enforce", "warn", "audit"]),
         select(vec!["deny", "warn", "allow"]),
     );
-    let scope = (subsequence(vec!["n", "m", "n*"], 0..=1), selector(), selector());
+    let scope = (
+        subsequence(vec!["n", "m", "n*"], 0..=1),
+        selector(),
+        selector(),
+    );
     let rules = (rule("r"), rule("s"), rule("t"))
         .prop_flat_map(|(r, s, t)| subsequence(vec![r, s, t], 0..=3));
     let exceptions = proptest::collection::vec(exception(), 0..=2);
-    let locks =
-        (subsequence(vec![json!({"digest": Digest::of("b")})], 0..=1), some(&REPOSITORIES, 0));
+    let locks = (
+        subsequence(vec![json!({"digest": Digest::of("b")})], 0..=1),
+        some(&REPOSITORIES, 0),
+    );
     (settings, scope, rules, exceptions, locks).prop_map(
         |(
             (mode, unmatched),
@@ -144,8 +171,11 @@ fn edited() -> impl Strategy<Value = (Value, Value)> {
 
 fn version(mut spec: Value) -> (Policy, Approvals) {
     let approved = spec.as_object_mut().unwrap().remove("approved").unwrap();
-    let image =
-        |name: &Value| format!("{}@{}", name.as_str().unwrap(), Digest::of("a")).parse().unwrap();
+    let image = |name: &Value| {
+        format!("{}@{}", name.as_str().unwrap(), Digest::of("a"))
+            .parse()
+            .unwrap()
+    };
     let approved: Vec<Reference> = approved.as_array().unwrap().iter().map(image).collect();
     let policy = read(&spec);
     let approvals = Approvals::assuming(&policy, &approved);
@@ -156,8 +186,11 @@ fn version(mut spec: Value) -> (Policy, Approvals) {
 fn verdicts(policy: &Policy, approvals: &Approvals) -> BTreeMap<String, Vec<Verdict>> {
     let labels = [None, Some("a"), Some("b"), Some("c")]
         .map(|it| Labels::from_iter(it.map(|it| ("k".into(), it.into()))));
-    let times = ["2029", "2031", "2033"]
-        .map(|it| format!("{it}-01-01T00:00:00Z").parse::<Timestamp>().unwrap());
+    let times = ["2029", "2031", "2033"].map(|it| {
+        format!("{it}-01-01T00:00:00Z")
+            .parse::<Timestamp>()
+            .unwrap()
+    });
     let ends = [
         String::new(),
         ":v1".into(),
@@ -170,23 +203,33 @@ fn verdicts(policy: &Policy, approvals: &Approvals) -> BTreeMap<String, Vec<Verd
         let in_scope = labels.iter().flat_map(|of_namespace| {
             let is_covered =
                 policy.namespaces.covers(namespace, Some(of_namespace)) == Coverage::Covered;
-            labels.iter().map(move |of_pod| is_covered && policy.pods.selects(of_pod))
+            labels
+                .iter()
+                .map(move |of_pod| is_covered && policy.pods.selects(of_pod))
         });
         let in_scope: Vec<_> = in_scope.collect();
-        for image in
-            REPOSITORIES.iter().flat_map(|name| ends.iter().map(move |end| format!("{name}{end}")))
+        for image in REPOSITORIES
+            .iter()
+            .flat_map(|name| ends.iter().map(move |end| format!("{name}{end}")))
         {
             let seen = all.entry(image.clone()).or_default();
-            for (now, used_in) in
-                times.iter().flat_map(|now| [(*now, UsedIn::Pod), (*now, UsedIn::Template)])
+            for (now, used_in) in times
+                .iter()
+                .flat_map(|now| [(*now, UsedIn::Pod), (*now, UsedIn::Template)])
             {
                 let verdict = policy.verdict(&policy.decide(
                     &image,
-                    Setting { namespace, used_in, now },
+                    Setting {
+                        namespace,
+                        used_in,
+                        now,
+                    },
                     approvals,
                 ));
                 seen.extend(
-                    in_scope.iter().map(|covered| if *covered { verdict } else { Verdict::Admit }),
+                    in_scope
+                        .iter()
+                        .map(|covered| if *covered { verdict } else { Verdict::Admit }),
                 );
             }
         }

@@ -61,7 +61,9 @@ pub struct DistinguishedName(BTreeMap<&'static str, String>);
 impl DistinguishedName {
     /// Each attribute's object identifier, with the value that it must have.
     pub fn attributes(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        ATTRIBUTES.iter().filter_map(|(name, oid)| Some((*oid, self.0.get(name)?.as_str())))
+        ATTRIBUTES
+            .iter()
+            .filter_map(|(name, oid)| Some((*oid, self.0.get(name)?.as_str())))
     }
 }
 
@@ -73,7 +75,10 @@ impl FromStr for DistinguishedName {
             Finding::error(message)
                 .help(r#"write it as "C=US, ST=WA, O=Acme", with `\,` for a comma in a value"#)
         };
-        let text = text.trim_start().strip_prefix("x509.subject:").unwrap_or(text);
+        let text = text
+            .trim_start()
+            .strip_prefix("x509.subject:")
+            .unwrap_or(text);
         let mut attributes = BTreeMap::new();
         for part in split_at_commas(text) {
             let Some((written, value)) = part.split_once('=') else {
@@ -86,14 +91,19 @@ impl FromStr for DistinguishedName {
             let name = name.ok_or_else(|| not_one_of("attribute", &written, &names))?;
             let value = unescape(value);
             if value.is_empty() || attributes.insert(name, value).is_some() {
-                return Err(invalid(format!("the subject needs exactly one value for {name}")));
+                return Err(invalid(format!(
+                    "the subject needs exactly one value for {name}"
+                )));
             }
         }
         // Without these, a public authority's customer elsewhere could have the same name.
-        match ["C", "ST", "O"].into_iter().find(|name| !attributes.contains_key(name)) {
-            Some(name) => {
-                Err(invalid(format!("a subject needs C, ST and O, and this lacks {name}")))
-            }
+        match ["C", "ST", "O"]
+            .into_iter()
+            .find(|name| !attributes.contains_key(name))
+        {
+            Some(name) => Err(invalid(format!(
+                "a subject needs C, ST and O, and this lacks {name}"
+            ))),
             None => Ok(Self(attributes)),
         }
     }
@@ -124,7 +134,11 @@ fn unescape(written: &str) -> String {
     let mut significant = 0;
     let mut characters = written.trim_start().chars();
     while let Some(character) = characters.next() {
-        value.extend(if character == '\\' { characters.next() } else { Some(character) });
+        value.extend(if character == '\\' {
+            characters.next()
+        } else {
+            Some(character)
+        });
         if character != ' ' {
             significant = value.len();
         }
@@ -139,7 +153,9 @@ mod tests {
 
     #[test]
     fn a_subject_is_read_as_a_trust_policy_writes_it() {
-        let name: DistinguishedName = r"x509.subject: o=Acme\, Inc.\  ,S=WA, C=US".parse().unwrap();
+        let name: DistinguishedName = r"x509.subject: o=Acme\, Inc.\  ,S=WA, C=US"
+            .parse()
+            .unwrap();
         assert_eq!(name.attributes().last(), Some(("2.5.4.10", "Acme, Inc. ")));
         for (text, why) in [
             ("C=US, O=Acme", "lacks ST"),

@@ -35,10 +35,20 @@ impl Join {
     /// last field of the image's name, the mapping holds no image.
     pub(super) fn apply(&self, mapping: &Found) -> Option<Joined> {
         let value_of = |field: &Field| {
-            let found = field.key.split('.').try_fold(mapping.clone(), |at, key| at.get(key))?;
-            found.node.text().is_some_and(|text| !text.is_empty()).then_some(found)
+            let found = field
+                .key
+                .split('.')
+                .try_fold(mapping.clone(), |at, key| at.get(key))?;
+            found
+                .node
+                .text()
+                .is_some_and(|text| !text.is_empty())
+                .then_some(found)
         };
-        let names = self.fields.iter().take_while(|field| !field.before.ends_with([':', '@']));
+        let names = self
+            .fields
+            .iter()
+            .take_while(|field| !field.before.ends_with([':', '@']));
         if let Some(name) = names.last() {
             value_of(name)?;
         }
@@ -61,7 +71,10 @@ impl Join {
             }
             last_field = found.or(last_field);
         }
-        Some(Joined { text: text + &self.suffix, last_field: last_field? })
+        Some(Joined {
+            text: text + &self.suffix,
+            last_field: last_field?,
+        })
     }
 }
 
@@ -80,13 +93,20 @@ impl FromStr for Join {
             if key.is_empty() || key.contains(['{', ' ']) || before.contains('}') {
                 return Err(malformed());
             }
-            fields.push(Field { before: before.into(), key: key.into() });
+            fields.push(Field {
+                before: before.into(),
+                key: key.into(),
+            });
             rest = after;
         }
         if fields.is_empty() || rest.contains('}') {
             return Err(malformed());
         }
-        Ok(Self { written: template.into(), fields, suffix: rest.into() })
+        Ok(Self {
+            written: template.into(),
+            fields,
+            suffix: rest.into(),
+        })
     }
 }
 
@@ -99,20 +119,36 @@ mod tests {
     fn absent_fields_are_left_out_with_their_separators() {
         const FULL: &str = "{registry}/{repository}:{tag}@{digest}";
         for (template, mapping, expected) in [
-            (FULL, "{registry: r.example, repository: a, tag: 1.10}", Some("r.example/a:1.10")),
+            (
+                FULL,
+                "{registry: r.example, repository: a, tag: 1.10}",
+                Some("r.example/a:1.10"),
+            ),
             (FULL, "{registry: '', repository: a, tag: v1}", Some("a:v1")),
-            (FULL, "{repository: a, tag: v1, digest: 'sha256:0'}", Some("a:v1@sha256:0")),
+            (
+                FULL,
+                "{repository: a, tag: v1, digest: 'sha256:0'}",
+                Some("a:v1@sha256:0"),
+            ),
             (FULL, "{repository: a, tag: 'sha256:0'}", Some("a@sha256:0")),
             (FULL, "{repository: a}", Some("a")),
             (FULL, "{registry: r.example, tag: v1}", None),
             ("r.example/{org}/{name}", "{name: a}", Some("r.example/a")),
-            ("r.example/a:{os.version}-slim", "{os: {version: v1}}", Some("r.example/a:v1-slim")),
+            (
+                "r.example/a:{os.version}-slim",
+                "{os: {version: v1}}",
+                Some("r.example/a:v1-slim"),
+            ),
             ("r.example/a:{version}", "{other: v1}", None),
         ] {
             let source = Source::new("f", mapping);
             let root = Found::root(yaml::documents(&source).next().unwrap().unwrap());
             let joined = template.parse::<Join>().unwrap().apply(&root);
-            assert_eq!(joined.map(|joined| joined.text).as_deref(), expected, "{mapping}");
+            assert_eq!(
+                joined.map(|joined| joined.text).as_deref(),
+                expected,
+                "{mapping}"
+            );
         }
     }
 }

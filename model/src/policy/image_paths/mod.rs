@@ -76,7 +76,10 @@ impl ImagePath {
     pub fn applies_to(&self, group: &str, kind: &str, name: &str) -> bool {
         self.kind == kind
             && self.group.as_ref().is_none_or(|wanted| wanted == group)
-            && self.name.as_ref().is_none_or(|wanted| yaml::glob_matches(wanted, name))
+            && self
+                .name
+                .as_ref()
+                .is_none_or(|wanted| yaml::glob_matches(wanted, name))
     }
 
     /// Whether whatever reads this place passes a digest on to the Pod.
@@ -153,33 +156,68 @@ type FieldError = (&'static str, Finding);
 impl RawImagePath {
     /// Each error comes with the field that it is about.
     pub(super) fn validate(self) -> Result<ImagePath, Vec<FieldError>> {
-        let Self { kind, group, name, path, argument, regex, join, pin, ignore } = self;
+        let Self {
+            kind,
+            group,
+            name,
+            path,
+            argument,
+            regex,
+            join,
+            pin,
+            ignore,
+        } = self;
         let mut errors = Vec::new();
         if kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             let error = Finding::error(format!("{kind:?} is not a kind"));
-            errors.push(("kind", error.help("write it as manifests do, such as `ConfigMap`")));
+            errors.push((
+                "kind",
+                error.help("write it as manifests do, such as `ConfigMap`"),
+            ));
         }
-        if group.as_ref().is_some_and(|group| group.contains('/') || group == "v1") {
+        if group
+            .as_ref()
+            .is_some_and(|group| group.contains('/') || group == "v1")
+        {
             let error = Finding::error("a group has no version");
-            errors.push(("group", error.help("write `apps` for apps/v1, and \"\" for v1")));
+            errors.push((
+                "group",
+                error.help("write `apps` for apps/v1, and \"\" for v1"),
+            ));
         }
         let path = path.parse().map_err(|error| errors.push(("path", error)));
         if join.is_some() && (argument.is_some() || regex.is_some()) {
-            errors.push(("join", Finding::error("give `join` without `argument` and `regex`")));
+            errors.push((
+                "join",
+                Finding::error("give `join` without `argument` and `regex`"),
+            ));
         }
         let join = join.and_then(|template| {
-            template.parse::<Join>().map_err(|error| errors.push(("join", error))).ok()
+            template
+                .parse::<Join>()
+                .map_err(|error| errors.push(("join", error)))
+                .ok()
         });
         let pin = pin.unwrap_or(join.is_none());
         if pin && join.as_ref().is_some_and(|join| !join.suffix.is_empty()) {
             let error = Finding::error("a digest comes last, so `join` must end with a field");
-            errors.push(("pin", error.help("remove `pin`, and use `admit: approved-tag`")));
+            errors.push((
+                "pin",
+                error.help("remove `pin`, and use `admit: approved-tag`"),
+            ));
         }
         let within = within(argument, regex).map_err(|error| errors.push(error));
         match (path, within) {
-            (Ok(path), Ok(within)) if errors.is_empty() => {
-                Ok(ImagePath { kind, group, name, path, within, join, pin, ignore })
-            }
+            (Ok(path), Ok(within)) if errors.is_empty() => Ok(ImagePath {
+                kind,
+                group,
+                name,
+                path,
+                within,
+                join,
+                pin,
+                ignore,
+            }),
             _ => Err(errors),
         }
     }
@@ -188,17 +226,20 @@ impl RawImagePath {
 fn within(argument: Option<String>, regex: Option<String>) -> Result<Within, FieldError> {
     match (argument, regex) {
         (None, None) => Ok(Within::Whole),
-        (Some(_), Some(_)) => {
-            Err(("regex", Finding::error("give `argument` or `regex`, not both")))
-        }
+        (Some(_), Some(_)) => Err((
+            "regex",
+            Finding::error("give `argument` or `regex`, not both"),
+        )),
         (Some(flag), None) => match flag.trim_end_matches(['=', ' ']) {
             "" => Err(("argument", Finding::error("the argument is empty"))),
             flag => Ok(Within::Argument(flag.into())),
         },
         (None, Some(regex)) => match Regex::new(&regex) {
             Ok(regex) if regex.captures_len() == 2 => Ok(Within::Regex(regex)),
-            Ok(_) => Err(Finding::error("the regex needs exactly one group, around the image")
-                .help("write other groups as (?:…)")),
+            Ok(_) => Err(
+                Finding::error("the regex needs exactly one group, around the image")
+                    .help("write other groups as (?:…)"),
+            ),
             Err(why) => Err(Finding::error(format!("not a regular expression: {why}"))),
         }
         .map_err(|error| ("regex", error)),
@@ -214,20 +255,41 @@ mod tests {
     #[test]
     fn each_mistake_is_reported_on_its_own_field() {
         for (fields, expected) in [
-            (json!({"kind": "A", "path": "a", "argument": "--x="}), &[][..]),
+            (
+                json!({"kind": "A", "path": "a", "argument": "--x="}),
+                &[][..],
+            ),
             (
                 json!({"kind": "apps/A", "group": "apps/v1", "path": "a["}),
                 &["kind", "group", "path"],
             ),
-            (json!({"kind": "A", "path": "a", "argument": "="}), &["argument"]),
-            (json!({"kind": "A", "path": "a", "argument": "-x", "regex": "(x)"}), &["regex"]),
+            (
+                json!({"kind": "A", "path": "a", "argument": "="}),
+                &["argument"],
+            ),
+            (
+                json!({"kind": "A", "path": "a", "argument": "-x", "regex": "(x)"}),
+                &["regex"],
+            ),
             (json!({"kind": "A", "path": "a", "regex": "x"}), &["regex"]),
             (json!({"kind": "A", "path": "a", "regex": "(x"}), &["regex"]),
-            (json!({"kind": "A", "path": "a", "join": "{a}:{b}", "pin": true}), &[]),
-            (json!({"kind": "A", "path": "a", "join": "{a}:{b}-x", "pin": true}), &["pin"]),
-            (json!({"kind": "A", "path": "a", "join": "{a}", "regex": "(x)"}), &["join"]),
+            (
+                json!({"kind": "A", "path": "a", "join": "{a}:{b}", "pin": true}),
+                &[],
+            ),
+            (
+                json!({"kind": "A", "path": "a", "join": "{a}:{b}-x", "pin": true}),
+                &["pin"],
+            ),
+            (
+                json!({"kind": "A", "path": "a", "join": "{a}", "regex": "(x)"}),
+                &["join"],
+            ),
             (json!({"kind": "A", "path": "a", "join": "a:b"}), &["join"]),
-            (json!({"kind": "A", "path": "a", "join": "{a}:{b"}), &["join"]),
+            (
+                json!({"kind": "A", "path": "a", "join": "{a}:{b"}),
+                &["join"],
+            ),
         ] {
             let errors = RawImagePath::deserialize(&fields).unwrap().validate().err();
             let found: Vec<_> = errors.iter().flatten().map(|(field, _)| *field).collect();
@@ -244,7 +306,10 @@ mod tests {
             json!({"kind": "A", "path": "a", "join": "{a}:{b}", "ignore": true}),
         ] {
             let source = crate::Source::new("f", ImagePath::try_from(&fields).unwrap().to_string());
-            assert_eq!(yaml::documents(&source).next().unwrap().unwrap().to_json(), fields);
+            assert_eq!(
+                yaml::documents(&source).next().unwrap().unwrap().to_json(),
+                fields
+            );
         }
     }
 }

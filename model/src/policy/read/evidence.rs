@@ -43,7 +43,10 @@ pub(super) fn read(
                         .help("put it in a second rule: every rule that matches must be met"),
                 );
             }
-            alternatives.items(any_of).map(|(raw, at)| evidence(raw, &at, signers)).collect()
+            alternatives
+                .items(any_of)
+                .map(|(raw, at)| evidence(raw, &at, signers))
+                .collect()
         }
         None if own.is_empty() => Vec::new(),
         None => vec![evidence(raw.evidence, at, signers)],
@@ -57,7 +60,9 @@ pub(super) fn read(
     }
     let checks = ImageChecks {
         evidence_from: raw.evidence_from.unwrap_or_default(),
-        image_config: raw.image_config.map(|raw| image_config(raw, &at.field("imageConfig"))),
+        image_config: raw
+            .image_config
+            .map(|raw| image_config(raw, &at.field("imageConfig"))),
     };
     (evidence, checks)
 }
@@ -68,7 +73,9 @@ fn image_config(raw: raw::ImageConfig, at: &Place<'_>) -> ImageConfig {
     }
     ImageConfig {
         condition: raw.condition.map(|cel| (cel, at.field("where").location())),
-        max_age: raw.max_age.and_then(|age| at.field("maxAge").check(parse_age(&age))),
+        max_age: raw
+            .max_age
+            .and_then(|age| at.field("maxAge").check(parse_age(&age))),
     }
 }
 
@@ -78,20 +85,28 @@ fn fields_of(evidence: &raw::Evidence) -> Vec<&'static str> {
         ("threshold", evidence.threshold.is_some()),
         ("annotations", evidence.annotations.is_some()),
         ("attestations", evidence.attestations.is_some()),
-        ("signatureRepository", evidence.signature_repository.is_some()),
+        (
+            "signatureRepository",
+            evidence.signature_repository.is_some(),
+        ),
     ];
-    fields.into_iter().filter_map(|(field, written)| written.then_some(field)).collect()
+    fields
+        .into_iter()
+        .filter_map(|(field, written)| written.then_some(field))
+        .collect()
 }
 
 fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
     if raw.signed_by.is_none() {
         let of_signatures = |field: &&str| ["threshold", "annotations"].contains(field);
         match fields_of(&raw).into_iter().find(of_signatures) {
-            Some(field) => {
-                at.field(field).error(Finding::error(format!("`{field}` needs `signedBy`")))
-            }
+            Some(field) => at
+                .field(field)
+                .error(Finding::error(format!("`{field}` needs `signedBy`"))),
             None if raw.attestations.is_none() => {
-                at.error(Finding::error("evidence needs `signedBy` or `attestations`"));
+                at.error(Finding::error(
+                    "evidence needs `signedBy` or `attestations`",
+                ));
             }
             None => {}
         }
@@ -100,7 +115,10 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
     let signed_by = signers.all_named(&names, &at.field("signedBy"));
     let threshold = raw.threshold.map_or(1, |threshold| threshold as usize);
     if !names.is_empty() && !(1..=names.len()).contains(&threshold) {
-        let message = format!("`threshold` must be 1 to {}, the number of signers", names.len());
+        let message = format!(
+            "`threshold` must be 1 to {}, the number of signers",
+            names.len()
+        );
         at.field("threshold").error(Finding::error(message));
     }
     let inherited = (!names.is_empty()).then_some(&signed_by);
@@ -114,9 +132,10 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
         signed_by,
         annotations: raw.annotations.unwrap_or_default(),
         signature_repository: raw.signature_repository.and_then(|text| {
-            at.field("signatureRepository").check(text.parse().map_err(|why| {
-                Finding::error(format!("{text:?} is not a repository")).help(format!("{why}"))
-            }))
+            at.field("signatureRepository")
+                .check(text.parse().map_err(|why| {
+                    Finding::error(format!("{text:?} is not a repository")).help(format!("{why}"))
+                }))
         }),
     }
 }
@@ -149,8 +168,12 @@ fn attestation(
             .check(predicate_type(&raw.predicate_type))
             .unwrap_or_default(),
         signed_by,
-        max_age: raw.max_age.and_then(|age| at.field("maxAge").check(parse_age(&age))),
-        time_from: raw.time_from.and_then(|path| at.field("timeFrom").check(time_from(&path))),
+        max_age: raw
+            .max_age
+            .and_then(|age| at.field("maxAge").check(parse_age(&age))),
+        time_from: raw
+            .time_from
+            .and_then(|path| at.field("timeFrom").check(time_from(&path))),
         condition: raw.condition.map(|cel| (cel, at.field("where").location())),
     }
 }
@@ -160,7 +183,11 @@ pub fn predicate_type(written: &str) -> Result<String, Finding> {
     match PREDICATE_NAMES.iter().find(|(name, _)| *name == written) {
         Some((_, uri)) => Ok((*uri).into()),
         None if written.contains([':', '/']) => Ok(written.into()),
-        None => Err(not_one_of("predicate type", written, &PREDICATE_NAMES.map(|(name, _)| name))),
+        None => Err(not_one_of(
+            "predicate type",
+            written,
+            &PREDICATE_NAMES.map(|(name, _)| name),
+        )),
     }
 }
 
@@ -169,6 +196,8 @@ fn time_from(path: &str) -> Result<Vec<String>, Finding> {
     if path.starts_with("predicate.") && fields.iter().all(|field| !field.is_empty()) {
         return Ok(fields);
     }
-    Err(Finding::error(format!("{path:?} is not a field of the predicate"))
-        .help("write a path such as `predicate.metadata.scanFinishedOn`"))
+    Err(
+        Finding::error(format!("{path:?} is not a field of the predicate"))
+            .help("write a path such as `predicate.metadata.scanFinishedOn`"),
+    )
 }

@@ -12,11 +12,13 @@ use crate::time::parse_time;
 pub(super) fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
     let namespaces = not_empty(raw.namespaces, &at.field("namespaces")).unwrap_or_default();
     if raw.reason.trim().is_empty() {
-        at.field("reason").error(Finding::error("an exception needs a reason"));
+        at.field("reason")
+            .error(Finding::error("an exception needs a reason"));
     }
     if raw.templates_only && raw.ephemeral_only {
         let finding = Finding::error("a pod template has no ephemeral containers");
-        at.field("ephemeralOnly").error(finding.help("remove `templatesOnly` or `ephemeralOnly`"));
+        at.field("ephemeralOnly")
+            .error(finding.help("remove `templatesOnly` or `ephemeralOnly`"));
     }
 
     let images_at = at.field("images");
@@ -26,8 +28,12 @@ pub(super) fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
         images_at.error(finding.help("add `templatesOnly: true`"));
     }
     let images = if blank_image {
-        let named = images_at.items(raw.images).filter(|(image, _)| image != BLANK_IMAGE);
-        named.filter_map(|(image, at)| at.check(image.parse())).collect()
+        let named = images_at
+            .items(raw.images)
+            .filter(|(image, _)| image != BLANK_IMAGE);
+        named
+            .filter_map(|(image, at)| at.check(image.parse()))
+            .collect()
     } else {
         parse_some(raw.images, &images_at)
     };
@@ -37,7 +43,9 @@ pub(super) fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
         images,
         blank_image,
         namespaces: scope::namespace_names(namespaces, &at.field("namespaces")),
-        until: raw.until.and_then(|until| at.field("until").check(parse_time(&until))),
+        until: raw
+            .until
+            .and_then(|until| at.field("until").check(parse_time(&until))),
         templates_only: raw.templates_only,
         ephemeral_only: raw.ephemeral_only,
         reason: raw.reason,
@@ -61,11 +69,16 @@ pub(super) fn revoked(raw: Vec<raw::Revocation>, at: &Place<'_>) -> Revoked {
         for (child, at) in at.field("children").items(&revocation.children) {
             // A child that is also revoked in its own right keeps its own reason.
             if let Some(child) = at.check(digest(child)) {
-                revoked.digests.entry(child).or_insert_with(|| reason.clone());
+                revoked
+                    .digests
+                    .entry(child)
+                    .or_insert_with(|| reason.clone());
             }
         }
         for (image, at) in at.field("tags").items(&revocation.tags) {
-            revoked.tags.extend(at.check(bare_tag(image)).map(|tag| (tag, reason.clone())));
+            revoked
+                .tags
+                .extend(at.check(bare_tag(image)).map(|tag| (tag, reason.clone())));
         }
     }
     revoked
@@ -82,11 +95,14 @@ fn digest(text: &str) -> Result<Digest, Finding> {
 }
 
 fn bare_tag(text: &str) -> Result<(Repository, Tag), Finding> {
-    let image = text.parse::<Reference>().ok().filter(|image| image.digest().is_none());
-    image.and_then(|image| Some((image.repository().clone(), image.tag()?.clone()))).ok_or_else(
-        || {
+    let image = text
+        .parse::<Reference>()
+        .ok()
+        .filter(|image| image.digest().is_none());
+    image
+        .and_then(|image| Some((image.repository().clone(), image.tag()?.clone())))
+        .ok_or_else(|| {
             Finding::error(format!("{text:?} is not a repository with a tag"))
                 .help("write `repository:tag`, with no digest")
-        },
-    )
+        })
 }

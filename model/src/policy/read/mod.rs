@@ -31,8 +31,10 @@ impl Policy {
     /// Reads the first document of a text.
     pub fn parse(source: &Arc<Source>, read_file: ReadFile<'_>) -> Result<Self, Vec<Finding>> {
         let empty = || Err(Finding::error("there is no policy here"));
-        let document =
-            yaml::documents(source).next().unwrap_or_else(empty).map_err(|it| vec![it])?;
+        let document = yaml::documents(source)
+            .next()
+            .unwrap_or_else(empty)
+            .map_err(|it| vec![it])?;
         Self::read(source, &document, read_file, |_| Ok(())).map(|(policy, ())| policy)
     }
 
@@ -48,7 +50,9 @@ impl Policy {
             let policy = policy(raw, at, read_file);
             let report =
                 |errors: &Vec<Finding>| errors.iter().cloned().for_each(|it| at.placed_error(it));
-            prepare(&policy).inspect_err(report).map(|prepared| (policy, prepared))
+            prepare(&policy)
+                .inspect_err(report)
+                .map(|prepared| (policy, prepared))
         })?
     }
 }
@@ -60,7 +64,9 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
 
     let shards = spec.shards.unwrap_or(1);
     if !(1..=MAX_SHARDS).contains(&shards) {
-        at.field("shards").error(Finding::error(format!("`shards` must be 1 to {MAX_SHARDS}")));
+        at.field("shards").error(Finding::error(format!(
+            "`shards` must be 1 to {MAX_SHARDS}"
+        )));
     }
     let locks = not_empty(spec.locks, &at.field("locks"));
     if spec
@@ -69,15 +75,20 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         .is_some_and(|folder| folder.trim_matches(['.', '/', ' ']).is_empty())
     {
         let finding = Finding::error("records need a folder of their own");
-        at.field("approvals").error(finding.help(format!("write `approvals/{name}/`")));
+        at.field("approvals")
+            .error(finding.help(format!("write `approvals/{name}/`")));
     }
     let signers = Signers::read(spec.signers, &at.field("signers"), read_file);
     let names_approvers = !spec.approvers.is_empty();
     let image_paths = at.field("imagePaths");
-    let image_paths = image_paths.items(spec.image_paths).filter_map(|(path, at)| {
-        let report = |(field, finding)| at.field(field).error(finding);
-        path.validate().map_err(|errors| errors.into_iter().for_each(report)).ok()
-    });
+    let image_paths = image_paths
+        .items(spec.image_paths)
+        .filter_map(|(path, at)| {
+            let report = |(field, finding)| at.field(field).error(finding);
+            path.validate()
+                .map_err(|errors| errors.into_iter().for_each(report))
+                .ok()
+        });
     let revoked = exceptions::revoked(spec.revoked, &at.field("revoked"));
     let policy = Policy {
         name,
@@ -91,7 +102,9 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         unmatched: spec.unmatched,
         locks: locks.unwrap_or_else(|| vec!["preclear.lock".into()]),
         approvals: spec.approvals,
-        retention: spec.retention.map(|retention| retention.validate(&at.field("retention"))),
+        retention: spec
+            .retention
+            .map(|retention| retention.validate(&at.field("retention"))),
         shards,
         approvers: signers.approvers(spec.approvers, &at.field("approvers")),
         rules: rules::read(spec.rules, &at.field("rules"), &signers),
@@ -137,7 +150,9 @@ fn not_empty<T>(list: Option<Vec<T>>, at: &Place<'_>) -> Option<Vec<T>> {
 }
 
 fn parse_each<T: FromStr<Err = Finding>>(texts: Vec<String>, at: &Place<'_>) -> Vec<T> {
-    at.items(texts).filter_map(|(text, at)| at.check(text.parse())).collect()
+    at.items(texts)
+        .filter_map(|(text, at)| at.check(text.parse()))
+        .collect()
 }
 
 fn parse_some<T: FromStr<Err = Finding>>(texts: Vec<String>, at: &Place<'_>) -> Vec<T> {

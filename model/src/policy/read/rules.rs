@@ -12,7 +12,8 @@ pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Ve
     let mut names = BTreeSet::new();
     let each = at.items(raw).map(|(raw, at)| {
         if raw.name.trim().is_empty() {
-            at.field("name").error(Finding::error("a rule needs a name"));
+            at.field("name")
+                .error(Finding::error("a rule needs a name"));
         } else if !names.insert(raw.name.clone()) {
             let message = format!("another rule is already named {:?}", raw.name);
             at.field("name").error(Finding::error(message));
@@ -32,7 +33,10 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
     let (evidence, checks) = evidence::read(raw.approval, admit, at, signers);
     let only_in_at = at.field("onlyIn");
     let only_in = not_empty(raw.only_in, &only_in_at);
-    let (allow, deny) = (at.field("tags").field("allow"), at.field("tags").field("deny"));
+    let (allow, deny) = (
+        at.field("tags").field("allow"),
+        at.field("tags").field("deny"),
+    );
     Rule {
         name: raw.name,
         location: at.field("name").location(),
@@ -41,7 +45,10 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
         admit,
         admits_approved_tags: raw.admit == raw::Admit::ApprovedTag,
         only_in: only_in.map(|entries| scope::namespace_list(entries, &only_in_at)),
-        allow_tags: tag_globs(not_empty(raw.tags.allow, &allow).unwrap_or_default(), &allow),
+        allow_tags: tag_globs(
+            not_empty(raw.tags.allow, &allow).unwrap_or_default(),
+            &allow,
+        ),
         deny_tags: tag_globs(raw.tags.deny, &deny),
         evidence,
         checks,
@@ -52,7 +59,13 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
 }
 
 fn tag_globs(globs: Vec<String>, at: &Place<'_>) -> Option<TagGlobs> {
-    let valid = at.items(globs).filter(|(glob, at)| at.check(TagGlobs::check(glob)).is_some());
+    let valid = at
+        .items(globs)
+        .filter(|(glob, at)| at.check(TagGlobs::check(glob)).is_some());
     let globs: Vec<_> = valid.map(|(glob, _)| glob).collect();
-    if globs.is_empty() { None } else { at.check(TagGlobs::new(globs)) }
+    if globs.is_empty() {
+        None
+    } else {
+        at.check(TagGlobs::new(globs))
+    }
 }

@@ -10,7 +10,10 @@ use crate::shape::Place;
 pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
     let listed = namespace_list(raw.exclude, &at.field("exclude"));
     let mut exclude = BTreeSet::from_iter(listed.names().map(String::from));
-    let globs = listed.entries().filter(|entry| is_glob(entry)).map(String::from);
+    let globs = listed
+        .entries()
+        .filter(|entry| is_glob(entry))
+        .map(String::from);
     // The whole list has been read, so a part of it cannot fail.
     let exclude_globs = NamespaceList::new(globs.collect()).unwrap_or_default();
 
@@ -18,14 +21,22 @@ pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
         exclude.insert(KUBE_SYSTEM.into());
     } else if listed.contains(KUBE_SYSTEM) {
         let finding = Finding::error("`exclude` leaves out kube-system, which this covers");
-        at.field("includeKubeSystem").error(finding.help("remove one of the two"));
+        at.field("includeKubeSystem")
+            .error(finding.help("remove one of the two"));
     }
-    Namespaces { selector: selector(raw.selector, &at.field("selector")), exclude, exclude_globs }
+    Namespaces {
+        selector: selector(raw.selector, &at.field("selector")),
+        exclude,
+        exclude_globs,
+    }
 }
 
 pub(super) fn namespace_list(entries: Vec<String>, at: &Place<'_>) -> NamespaceList {
-    let valid = at.items(entries).filter(|(entry, at)| at.check(name_or_glob(entry)).is_some());
-    at.check(NamespaceList::new(valid.map(|(entry, _)| entry).collect())).unwrap_or_default()
+    let valid = at
+        .items(entries)
+        .filter(|(entry, at)| at.check(name_or_glob(entry)).is_some());
+    at.check(NamespaceList::new(valid.map(|(entry, _)| entry).collect()))
+        .unwrap_or_default()
 }
 
 fn name_or_glob(entry: &str) -> Result<(), Finding> {
@@ -38,7 +49,12 @@ fn name_or_glob(entry: &str) -> Result<(), Finding> {
     }
     let help =
         "use lower-case letters, digits and inner hyphens; the only wildcards are `*` and `?`";
-    require(is_dns_label(&entry.replace(['*', '?'], "a")), entry, "a glob over namespaces", help)
+    require(
+        is_dns_label(&entry.replace(['*', '?'], "a")),
+        entry,
+        "a glob over namespaces",
+        help,
+    )
 }
 
 pub fn check_namespace(name: &str) -> Result<(), Finding> {
@@ -54,9 +70,14 @@ pub(super) fn namespace_names(names: Vec<String>, at: &Place<'_>) -> BTreeSet<St
 
 pub(super) fn selector(selector: Selector, at: &Place<'_>) -> Selector {
     for (key, value) in &selector.match_labels {
-        at.field("matchLabels").field(key).check(label_key(key).and(label_value(value)));
+        at.field("matchLabels")
+            .field(key)
+            .check(label_key(key).and(label_value(value)));
     }
-    for (requirement, at) in at.field("matchExpressions").items(&selector.match_expressions) {
+    for (requirement, at) in at
+        .field("matchExpressions")
+        .items(&selector.match_expressions)
+    {
         at.field("key").check(label_key(&requirement.key));
         for (value, at) in at.field("values").items(&requirement.values) {
             at.check(label_value(value));
@@ -65,7 +86,8 @@ pub(super) fn selector(selector: Selector, at: &Place<'_>) -> Selector {
         let takes_values = matches!(operator, Operator::In | Operator::NotIn);
         if takes_values == requirement.values.is_empty() {
             let need = if takes_values { "needs" } else { "takes no" };
-            at.field("operator").error(Finding::error(format!("`{operator}` {need} `values`")));
+            at.field("operator")
+                .error(Finding::error(format!("`{operator}` {need} `values`")));
         }
     }
     selector
@@ -79,7 +101,9 @@ fn is_word(text: &str, longest: usize, inner: &str, edge: fn(char) -> bool) -> b
 }
 
 fn is_dns_label(text: &str) -> bool {
-    is_word(text, 63, "-", |c| c.is_ascii_lowercase() || c.is_ascii_digit())
+    is_word(text, 63, "-", |c| {
+        c.is_ascii_lowercase() || c.is_ascii_digit()
+    })
 }
 
 fn is_label_word(text: &str) -> bool {
@@ -106,10 +130,20 @@ fn label_key(key: &str) -> Result<(), Finding> {
         }
         None => is_label_word(key),
     };
-    require(valid, key, "a label's key", "write `name` or `example.com/name`")
+    require(
+        valid,
+        key,
+        "a label's key",
+        "write `name` or `example.com/name`",
+    )
 }
 
 fn label_value(value: &str) -> Result<(), Finding> {
     let help = "use up to 63 letters and digits, with `-`, `_` or `.` inside";
-    require(value.is_empty() || is_label_word(value), value, "a label's value", help)
+    require(
+        value.is_empty() || is_label_word(value),
+        value,
+        "a label's value",
+        help,
+    )
 }

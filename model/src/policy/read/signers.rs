@@ -36,14 +36,21 @@ impl Signers {
 
     fn named(&self, name: &str, at: &Place<'_>) -> Option<Arc<Signer>> {
         let known = || self.0.keys().map(String::as_str).collect::<Vec<_>>();
-        at.check(self.0.get(name).ok_or_else(|| not_one_of("signer", name, &known())))?.clone()
+        at.check(
+            self.0
+                .get(name)
+                .ok_or_else(|| not_one_of("signer", name, &known())),
+        )?
+        .clone()
     }
 
     pub(super) fn all_named(&self, names: &[String], at: &Place<'_>) -> Vec<Arc<Signer>> {
         let mut seen = BTreeSet::new();
         let each = at.items(names).filter_map(|(name, at)| {
             if !seen.insert(name) {
-                at.error(Finding::error(format!("the signer {name:?} is listed twice")));
+                at.error(Finding::error(format!(
+                    "the signer {name:?} is listed twice"
+                )));
             }
             self.named(name, &at)
         });
@@ -55,8 +62,10 @@ impl Signers {
         let signer = self.named(name, at)?;
         if signer.certified.is_some() {
             at.error(
-                Finding::error(format!("{name:?} cannot be an approver: its certificate expires"))
-                    .help("an approver is a `key` or a `keyless` signer"),
+                Finding::error(format!(
+                    "{name:?} cannot be an approver: its certificate expires"
+                ))
+                .help("an approver is a `key` or a `keyless` signer"),
             );
         }
         Some(signer)
@@ -64,9 +73,10 @@ impl Signers {
 
     pub(super) fn approvers(&self, raw: Vec<raw::Approver>, at: &Place<'_>) -> Vec<Approver> {
         let each = at.items(raw).filter_map(|(approver, at)| match approver {
-            raw::Approver::Everywhere(name) => {
-                Some(Approver { signer: self.approver(&name, &at)?, images: None })
-            }
+            raw::Approver::Everywhere(name) => Some(Approver {
+                signer: self.approver(&name, &at)?,
+                images: None,
+            }),
             raw::Approver::Limited(limited) => {
                 let images = Some(parse_some(limited.images, &at.field("images")));
                 Some(Approver {
@@ -80,13 +90,17 @@ impl Signers {
 }
 
 fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>) -> Option<Signer> {
-    let trust_root = at.field("trustRoot").check(trust_root(raw.trust_root.as_deref(), read_file));
+    let trust_root = at
+        .field("trustRoot")
+        .check(trust_root(raw.trust_root.as_deref(), read_file));
     let require_log = raw.require_log.unwrap_or_default();
     let check_root_is_used = |what: &str| {
         if raw.trust_root.is_some() && !require_log {
             at.field("trustRoot").error(
-                Finding::error(format!("a {what} uses a trust root only to check a log entry"))
-                    .help("add `requireLog: true`, or remove `trustRoot`"),
+                Finding::error(format!(
+                    "a {what} uses a trust root only to check a log entry"
+                ))
+                .help("add `requireLog: true`, or remove `trustRoot`"),
             );
         }
     };
@@ -108,7 +122,11 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
         (None, None, Some(written), None) => {
             check_root_is_used("`certificate` signer");
             let signer = certificate(written, require_log, &at.field("certificate"), read_file)?;
-            (nobody(), Some(Certified::Certificate(signer)), at.location())
+            (
+                nobody(),
+                Some(Certified::Certificate(signer)),
+                at.location(),
+            )
         }
         (None, None, None, Some(written)) => {
             if raw.require_log.is_some() || raw.trust_root.is_some() {
@@ -137,13 +155,21 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
 /// A program that knows only [`SignerKind`] must trust nobody in the name of a newer signer.
 fn nobody() -> SignerKind {
     let nothing = || TextMatch::Exact(String::new());
-    SignerKind::Keyless(Identity { issuer: nothing(), subject: nothing(), claims: BTreeMap::new() })
+    SignerKind::Keyless(Identity {
+        issuer: nothing(),
+        subject: nothing(),
+        claims: BTreeMap::new(),
+    })
 }
 
 fn identity(raw: raw::Keyless, at: &Place<'_>) -> Option<Identity> {
     let issuer = text_match("keyless", "issuer", raw.issuer, raw.issuer_regex, at);
     let subject = text_match("keyless", "subject", raw.subject, raw.subject_regex, at);
-    Some(Identity { issuer: issuer?, subject: subject?, claims: raw.claims })
+    Some(Identity {
+        issuer: issuer?,
+        subject: subject?,
+        claims: raw.claims,
+    })
 }
 
 fn certificate(
@@ -154,7 +180,11 @@ fn certificate(
 ) -> Option<CertificateSigner> {
     let subject = text_match("certificate", "subject", raw.subject, raw.subject_regex, at);
     let authorities = authorities(raw.roots, raw.timestamp_roots, raw.crls, at, read_file);
-    Some(CertificateSigner { authorities: authorities?, subject: subject?, require_log })
+    Some(CertificateSigner {
+        authorities: authorities?,
+        subject: subject?,
+        require_log,
+    })
 }
 
 fn notation(raw: raw::Notation, at: &Place<'_>, read_file: ReadFile<'_>) -> Option<NotationSigner> {
@@ -162,7 +192,9 @@ fn notation(raw: raw::Notation, at: &Place<'_>, read_file: ReadFile<'_>) -> Opti
         let message = "a signing authority dates its own signatures, and needs no `timestampRoots`";
         at.field("timestampRoots").error(Finding::error(message));
     }
-    let subject = at.field("subject").check(raw.subject.map(|text| text.parse()).transpose());
+    let subject = at
+        .field("subject")
+        .check(raw.subject.map(|text| text.parse()).transpose());
     let authorities = authorities(raw.roots, raw.timestamp_roots, raw.crls, at, read_file);
     Some(NotationSigner {
         authorities: authorities?,
@@ -179,14 +211,20 @@ fn authorities(
     read_file: ReadFile<'_>,
 ) -> Option<Authorities> {
     let pem = |written: String| {
-        let pem = if written.contains("-----BEGIN") { written } else { read(&written, read_file)? };
+        let pem = if written.contains("-----BEGIN") {
+            written
+        } else {
+            read(&written, read_file)?
+        };
         if pem.contains("PRIVATE KEY") {
             return Err(Finding::error("this holds a private key").help("give only certificates"));
         }
         Ok(pem)
     };
     let roots = at.field("roots").check(pem(roots));
-    let timestamp_roots = at.field("timestampRoots").check(timestamp_roots.map(pem).transpose());
+    let timestamp_roots = at
+        .field("timestampRoots")
+        .check(timestamp_roots.map(pem).transpose());
     let list = at.field("crls");
     let crls = list.items(not_empty(crls, &list).unwrap_or_default());
     let crls: Vec<_> = crls.map(|(written, at)| at.check(pem(written))).collect();
@@ -251,10 +289,16 @@ fn text_match(
             let anchored = Regex::new(&regex).and_then(|_| Regex::new(&format!("^(?:{regex})$")));
             let anchored = anchored.map_err(|error| {
                 let error = error.to_string();
-                let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                let cause = error
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ");
                 Finding::error(format!("this is not a valid regex: {cause}"))
             });
-            at.field(&format!("{field}Regex")).check(anchored).map(TextMatch::Regex)
+            at.field(&format!("{field}Regex"))
+                .check(anchored)
+                .map(TextMatch::Regex)
         }
         _ => at.check(Err(Finding::error(format!(
             "a {kind} signer needs either `{field}` or `{field}Regex`"

@@ -46,17 +46,27 @@ impl Ground {
     /// A signature that counted towards `evidence.signed_by`.
     pub fn signature(evidence: &Evidence, signer: &Signer, principal: Digest) -> Self {
         let ground = Self::signed_by(signer, Self::IMAGE, signature_conditions(evidence));
-        Self { principal: Some(principal), ..ground }
+        Self {
+            principal: Some(principal),
+            ..ground
+        }
     }
 
     /// An attestation that met `wanted`, which is one of `evidence.attestations`.
     pub fn attestation(evidence: &Evidence, wanted: &Attestation, signer: &Signer) -> Self {
-        Self::signed_by(signer, &wanted.predicate_type, attestation_conditions(evidence, wanted))
+        Self::signed_by(
+            signer,
+            &wanted.predicate_type,
+            attestation_conditions(evidence, wanted),
+        )
     }
 
     /// The config of the image, or of every child that can run, met `wanted`.
     pub fn image_config(wanted: &ImageConfig) -> Self {
-        Self::unsigned("imageConfig", Digest::of(canonical(super::image_config(wanted))))
+        Self::unsigned(
+            "imageConfig",
+            Digest::of(canonical(super::image_config(wanted))),
+        )
     }
 
     /// The ground of an approval under rules that ask for nothing but an approver's word. It sets
@@ -105,18 +115,30 @@ impl Requirements<'_> {
         if self.needs_approval() && grounds.is_empty() {
             return false;
         }
-        self.rules().iter().all(|rule| evidence_is_met(rule, grounds))
-            && self.image_configs().all(|wanted| grounds.contains(&Ground::image_config(wanted)))
+        self.rules()
+            .iter()
+            .all(|rule| evidence_is_met(rule, grounds))
+            && self
+                .image_configs()
+                .all(|wanted| grounds.contains(&Ground::image_config(wanted)))
     }
 }
 
 fn evidence_is_met(rule: &Rule, grounds: &BTreeSet<Ground>) -> bool {
     let is_met_for = |child: Option<&Digest>| {
-        let own: Vec<_> = grounds.iter().filter(|ground| ground.child.as_ref() == child).collect();
-        rule.evidence.iter().any(|evidence| evidence.is_met_by(&own))
+        let own: Vec<_> = grounds
+            .iter()
+            .filter(|ground| ground.child.as_ref() == child)
+            .collect();
+        rule.evidence
+            .iter()
+            .any(|evidence| evidence.is_met_by(&own))
     };
     // Grounds name children only when all that can run have passed, so these are all of them.
-    let children: BTreeSet<_> = grounds.iter().filter_map(|ground| ground.child.as_ref()).collect();
+    let children: BTreeSet<_> = grounds
+        .iter()
+        .filter_map(|ground| ground.child.as_ref())
+        .collect();
     let is_met_by_children = || {
         rule.checks.evidence_from == EvidenceFrom::Platforms
             && !children.is_empty()
@@ -130,7 +152,11 @@ impl Evidence {
         let is_attested = |wanted: &Attestation| {
             let conditions = attestation_conditions(self, wanted);
             let mut trusted = wanted.signed_by.iter().map(|signer| signer.fingerprint());
-            trusted.any(|signer| grounds.iter().any(|ground| ground.is_from(&signer, &conditions)))
+            trusted.any(|signer| {
+                grounds
+                    .iter()
+                    .any(|ground| ground.is_from(&signer, &conditions))
+            })
         };
         self.distinct_signers(grounds) >= self.threshold
             && self.attestations.iter().all(is_attested)
@@ -143,7 +169,9 @@ impl Evidence {
         let mut principals_of: BTreeMap<&str, Vec<&Digest>> = BTreeMap::new();
         for signer in &self.signed_by {
             let fingerprint = signer.fingerprint();
-            let own = grounds.iter().filter(|ground| ground.is_from(&fingerprint, &conditions));
+            let own = grounds
+                .iter()
+                .filter(|ground| ground.is_from(&fingerprint, &conditions));
             let principals = own.filter_map(|ground| ground.principal.as_ref());
             principals_of.insert(&signer.name, principals.collect());
         }
@@ -196,6 +224,9 @@ mod tests {
         assert_eq!(largest_pairing(&[vec!['a'], vec!['a']]), 1);
         assert_eq!(largest_pairing(&[vec!['a', 'b']]), 1);
         assert_eq!(largest_pairing(&[vec!['a', 'b'], vec!['a']]), 2);
-        assert_eq!(largest_pairing(&[vec!['a', 'b', 'c'], vec!['a'], vec!['a', 'a']]), 2);
+        assert_eq!(
+            largest_pairing(&[vec!['a', 'b', 'c'], vec!['a'], vec!['a', 'a']]),
+            2
+        );
     }
 }

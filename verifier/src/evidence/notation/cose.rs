@@ -27,19 +27,28 @@ impl Envelope {
         };
         let chain = field(protected, &CHAIN).or_else(|| field(&message.unprotected, &CHAIN));
         let chain = chain.and_then(Value::as_array).and_then(|chain| {
-            chain.iter().map(|certificate| certificate.as_bytes().cloned()).collect()
+            chain
+                .iter()
+                .map(|certificate| certificate.as_bytes().cloned())
+                .collect()
         });
         let critical = protected.crit.iter().map(|label| match label {
             RegisteredLabelWithPrivate::Text(name) => name.clone(),
             number => format!("{number:?}"),
         });
-        let attributes = protected.rest.iter().filter_map(|(label, value)| match label {
-            Label::Text(name) => Some((name.clone(), attribute(value))),
-            Label::Int(_) => None,
-        });
+        let attributes = protected
+            .rest
+            .iter()
+            .filter_map(|(label, value)| match label {
+                Label::Text(name) => Some((name.clone(), attribute(value))),
+                Label::Int(_) => None,
+            });
         let timestamp = field(&message.unprotected, &Label::Text(TIMESTAMP.into()));
         Ok(Self {
-            payload: message.payload.clone().ok_or_else(|| malformed("it has no payload"))?,
+            payload: message
+                .payload
+                .clone()
+                .ok_or_else(|| malformed("it has no payload"))?,
             algorithm: algorithm(protected)?,
             signed_bytes: message.tbs_data(&[]),
             signature: message.signature.clone(),
@@ -53,7 +62,11 @@ impl Envelope {
 }
 
 fn field<'a>(header: &'a Header, wanted: &Label) -> Option<&'a Value> {
-    header.rest.iter().find(|(label, _)| label == wanted).map(|(_, value)| value)
+    header
+        .rest
+        .iter()
+        .find(|(label, _)| label == wanted)
+        .map(|(_, value)| value)
 }
 
 fn attribute(value: &Value) -> Attribute {

@@ -44,17 +44,25 @@ impl Envelope {
         let der = |text: &str| BASE64_STANDARD.decode(text).map_err(malformed);
         let protected: Protected =
             serde_json::from_slice(&part(&jws.protected)?).map_err(malformed)?;
-        let attributes = protected.attributes.into_iter().map(|(name, value)| match value {
-            Value::String(text) => (name, Attribute::Text(text)),
-            _ => (name, Attribute::Other),
-        });
+        let attributes = protected
+            .attributes
+            .into_iter()
+            .map(|(name, value)| match value {
+                Value::String(text) => (name, Attribute::Text(text)),
+                _ => (name, Attribute::Other),
+            });
         let timestamp = jws.header.attributes.get(TIMESTAMP).and_then(Value::as_str);
         Ok(Self {
             payload: part(&jws.payload)?,
             algorithm: algorithm(&protected.alg)?,
             signed_bytes: format!("{}.{}", jws.protected, jws.payload).into(),
             signature: part(&jws.signature)?,
-            chain: jws.header.x5c.iter().map(|text| der(text)).collect::<Result<_, _>>()?,
+            chain: jws
+                .header
+                .x5c
+                .iter()
+                .map(|text| der(text))
+                .collect::<Result<_, _>>()?,
             timestamp: timestamp.map(der).transpose()?,
             content_type: protected.cty,
             critical: protected.crit,

@@ -80,19 +80,33 @@ impl Envelope {
     /// signature that the signer meant to limit.
     pub(crate) fn terms(&self) -> Result<Terms, String> {
         if self.content_type != PAYLOAD_TYPE {
-            return Err(format!("its payload has the type {:?}", shown(&self.content_type)));
+            return Err(format!(
+                "its payload has the type {:?}",
+                shown(&self.content_type)
+            ));
         }
         if let Some(Attribute::Text(plugin)) = self.attributes.get(PLUGIN) {
             let plugin = shown(plugin);
-            return Err(format!("it needs the Notation plugin {plugin:?}, and Preclear runs none"));
+            return Err(format!(
+                "it needs the Notation plugin {plugin:?}, and Preclear runs none"
+            ));
         }
-        if let Some(name) = self.critical.iter().find(|name| !CRITICAL.contains(&name.as_str())) {
-            return Err(format!("it has the unknown critical attribute {:?}", shown(name)));
+        if let Some(name) = self
+            .critical
+            .iter()
+            .find(|name| !CRITICAL.contains(&name.as_str()))
+        {
+            return Err(format!(
+                "it has the unknown critical attribute {:?}",
+                shown(name)
+            ));
         }
         for name in CRITICAL {
             let is_marked = self.critical.iter().any(|marked| marked == name);
             if is_marked != self.attributes.contains_key(name) {
-                return Err(format!("its {name} must be present and critical, or neither"));
+                return Err(format!(
+                    "its {name} must be present and critical, or neither"
+                ));
             }
         }
         let times = (self.time(SIGNING_TIME)?, self.time(AUTHENTIC_TIME)?);
@@ -106,10 +120,15 @@ impl Envelope {
             }
             _ => {
                 let scheme = shown(scheme);
-                return Err(format!("its scheme {scheme:?} is unknown, or lacks its signing time"));
+                return Err(format!(
+                    "its scheme {scheme:?} is unknown, or lacks its signing time"
+                ));
             }
         };
-        Ok(Terms { scheme, expiry: self.time(EXPIRY)? })
+        Ok(Terms {
+            scheme,
+            expiry: self.time(EXPIRY)?,
+        })
     }
 
     fn time(&self, name: &str) -> Result<Option<Timestamp>, String> {
@@ -118,7 +137,8 @@ impl Envelope {
             Attribute::Text(text) => text.parse().ok(),
             Attribute::Other => None,
         });
-        time.map(|time| time.ok_or_else(|| format!("its {name} is not a time"))).transpose()
+        time.map(|time| time.ok_or_else(|| format!("its {name} is not a time")))
+            .transpose()
     }
 }
 

@@ -31,8 +31,12 @@ const STACK: usize = 512 << 20;
 
 static ENVIRONMENT: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
     let mut environment = Env::stdlib().with_optional_support(true);
-    environment.add_extension(extensions::strings).map_err(shown)?;
-    environment.add_extension(extensions::lists).map_err(shown)?;
+    environment
+        .add_extension(extensions::strings)
+        .map_err(shown)?;
+    environment
+        .add_extension(extensions::lists)
+        .map_err(shown)?;
     Ok(Arc::new(environment))
 });
 
@@ -76,7 +80,10 @@ impl Input {
     ) -> Self {
         let image = json!({"repository": repository, "digest": digest});
         let variables = vec![("config", config), ("manifest", manifest), ("image", image)];
-        Self { scope: Scope::ImageConfig, variables }
+        Self {
+            scope: Scope::ImageConfig,
+            variables,
+        }
     }
 
     fn blank(scope: Scope) -> Self {
@@ -109,7 +116,9 @@ impl Condition {
     pub(crate) fn compile(text: &str, scope: Scope) -> Result<Self, Finding> {
         let invalid = |why| Finding::error(format!("`where` is not valid CEL: {why}"));
         if text.len() > MAX_LENGTH {
-            return Err(invalid(format!("it is over the limit of {MAX_LENGTH} bytes")));
+            return Err(invalid(format!(
+                "it is over the limit of {MAX_LENGTH} bytes"
+            )));
         }
         let environment = ENVIRONMENT.clone().map_err(invalid)?;
         let text = text.to_owned();
@@ -117,32 +126,47 @@ impl Condition {
         let condition = parsed.map_err(shown).flatten().map_err(invalid)?;
         // There is no type checker, but a run on empty values finds the commonest slips.
         match condition.run(Input::blank(scope), MAX_STEPS / 100) {
-            Ok(Err(ExecutionError::UndeclaredReference(name))) => {
-                Err(invalid(format!("`{name}` is not defined")).help(match scope {
-                    Scope::Predicate => "the variables are `predicate` and `image`",
-                    Scope::ImageConfig => "the variables are `config`, `manifest` and `image`",
-                }))
-            }
+            Ok(Err(ExecutionError::UndeclaredReference(name))) => Err(invalid(format!(
+                "`{name}` is not defined"
+            ))
+            .help(match scope {
+                Scope::Predicate => "the variables are `predicate` and `image`",
+                Scope::ImageConfig => "the variables are `config`, `manifest` and `image`",
+            })),
             Ok(Ok(value)) if !matches!(value, Value::Bool(_)) => Err(invalid(not_a_bool(&value))),
             _ => Ok(condition),
         }
     }
 
     fn parse(text: &str, environment: Arc<Env>) -> Result<Self, String> {
-        let program = environment.compile(text).map_err(|errors| match errors.errors.first() {
-            Some(first) => {
-                format!("{}, at {}:{} of it", shown(&first.msg), first.pos.0, first.pos.1)
-            }
-            None => shown(errors),
-        })?;
+        let program = environment
+            .compile(text)
+            .map_err(|errors| match errors.errors.first() {
+                Some(first) => {
+                    format!(
+                        "{}, at {}:{} of it",
+                        shown(&first.msg),
+                        first.pos.0,
+                        first.pos.1
+                    )
+                }
+                None => shown(errors),
+            })?;
         let mut expression = program.expression().clone();
         let uses_data = rewrite::rewrite(&mut expression);
-        Ok(Self { environment, expression: Arc::new(expression), uses_data })
+        Ok(Self {
+            environment,
+            expression: Arc::new(expression),
+            uses_data,
+        })
     }
 
     fn holds(&self, input: Input, steps: u64) -> Result<bool, Failure> {
         let failed = |why: String| Failure::NotMet(format!("`where` failed: {why}"));
-        match self.run(input, steps)?.map_err(|error| failed(shown(error)))? {
+        match self
+            .run(input, steps)?
+            .map_err(|error| failed(shown(error)))?
+        {
             Value::Bool(holds) => Ok(holds),
             other => Err(failed(not_a_bool(&other))),
         }
@@ -154,7 +178,10 @@ impl Condition {
             let data = decoded_text(data).unwrap_or_else(|| data.clone());
             input.variables.push((rewrite::DATA, data));
         }
-        let budget = Arc::new(Budget { limit: steps, spent: AtomicU64::new(0) });
+        let budget = Arc::new(Budget {
+            limit: steps,
+            spent: AtomicU64::new(0),
+        });
         let counter = Arc::clone(&budget);
         let environment = Arc::clone(&self.environment);
         let expression = Arc::clone(&self.expression);
@@ -198,7 +225,9 @@ fn not_a_bool(value: &Value) -> String {
 /// the caller stop waiting.
 fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
     let (sender, receiver) = mpsc::channel();
-    let thread = std::thread::Builder::new().stack_size(STACK).spawn(move || sender.send(work()));
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK)
+        .spawn(move || sender.send(work()));
     let thread =
         thread.map_err(|cause| Failure::OverBudget(format!("`where` cannot run: {cause}")))?;
     match receiver.recv_timeout(MAX_TIME) {
@@ -207,12 +236,12 @@ fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result
             drop(thread.join());
             Ok(result)
         }
-        Err(RecvTimeoutError::Timeout) => {
-            Err(Failure::OverBudget(format!("`where` is over its budget of {MAX_TIME:?}")))
-        }
-        Err(RecvTimeoutError::Disconnected) => {
-            Err(Failure::NotMet("`where` failed: the CEL interpreter failed on it".into()))
-        }
+        Err(RecvTimeoutError::Timeout) => Err(Failure::OverBudget(format!(
+            "`where` is over its budget of {MAX_TIME:?}"
+        ))),
+        Err(RecvTimeoutError::Disconnected) => Err(Failure::NotMet(
+            "`where` failed: the CEL interpreter failed on it".into(),
+        )),
     }
 }
 
@@ -247,9 +276,14 @@ mod tests {
             "Data": r#"{"passed": true, "list": [1, 2]}"#,
         });
         let condition = Condition::compile(cel, Scope::Predicate).map_err(|error| error.message)?;
-        let input =
-            Input::predicate(predicate, &"ghcr.io/acme/web".parse().unwrap(), &Digest::of(""));
-        condition.holds(input, 1000).map_err(|failure| failure.to_string())
+        let input = Input::predicate(
+            predicate,
+            &"ghcr.io/acme/web".parse().unwrap(),
+            &Digest::of(""),
+        );
+        condition
+            .holds(input, 1000)
+            .map_err(|failure| failure.to_string())
     }
 
     #[test]
@@ -302,7 +336,11 @@ mod tests {
             ("predicat.critical == 0", "`predicat` is not defined"),
             ("predicate.critical ==", "not valid CEL"),
         ] {
-            assert!(holds(cel).is_err_and(|error| error.contains(why)), "{cel}: {:?}", holds(cel));
+            assert!(
+                holds(cel).is_err_and(|error| error.contains(why)),
+                "{cel}: {:?}",
+                holds(cel)
+            );
         }
     }
 
@@ -312,6 +350,10 @@ mod tests {
         assert_eq!(holds(&nested(40)), Ok(true));
         assert!(holds(&nested(5000)).is_err());
         assert_ne!(holds(&format!("0{} == 0", "+1".repeat(8000))), Ok(true));
-        assert!(holds(&nested(50_000)).unwrap_err().contains("over the limit"));
+        assert!(
+            holds(&nested(50_000))
+                .unwrap_err()
+                .contains("over the limit")
+        );
     }
 }

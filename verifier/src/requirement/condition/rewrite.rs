@@ -44,19 +44,32 @@ fn container_of(expr: &mut Expr) -> Option<&mut IdedExpr> {
 }
 
 fn is_data(node: &IdedExpr) -> bool {
-    let Expr::Select(select) = &node.expr else { return false };
+    let Expr::Select(select) = &node.expr else {
+        return false;
+    };
     let is_predicate = matches!(&select.operand.expr, Expr::Ident(name) if name == "predicate");
     is_predicate && select.field == "Data" && !select.test
 }
 
 fn children(expr: &mut Expr) -> Vec<&mut IdedExpr> {
     match expr {
-        Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+        Expr::Call(call) => call
+            .target
+            .as_deref_mut()
+            .into_iter()
+            .chain(&mut call.args)
+            .collect(),
         Expr::Select(select) => vec![&mut select.operand],
         Expr::List(list) => list.elements.iter_mut().collect(),
         Expr::Comprehension(comprehension) => {
-            let ComprehensionExpr { iter_range, accu_init, loop_cond, loop_step, result, .. } =
-                &mut **comprehension;
+            let ComprehensionExpr {
+                iter_range,
+                accu_init,
+                loop_cond,
+                loop_step,
+                result,
+                ..
+            } = &mut **comprehension;
             vec![iter_range, accu_init, loop_cond, loop_step, result]
         }
         Expr::Map(map) => {
@@ -77,16 +90,23 @@ fn count_steps(comprehension: &mut ComprehensionExpr) {
     let is_endless = matches!(comprehension.loop_cond.expr, Expr::Literal(_));
     let counted = match &mut comprehension.loop_step {
         _ if !is_endless => &mut comprehension.loop_cond,
-        IdedExpr { expr: Expr::Call(call), .. } if call.func_name == operators::CONDITIONAL => {
-            &mut call.args[0]
-        }
+        IdedExpr {
+            expr: Expr::Call(call),
+            ..
+        } if call.func_name == operators::CONDITIONAL => &mut call.args[0],
         step => step,
     };
     let args = vec![variable(STEP), std::mem::take(counted), accumulator];
-    counted.expr =
-        Expr::Call(CallExpr { func_name: operators::CONDITIONAL.into(), target: None, args });
+    counted.expr = Expr::Call(CallExpr {
+        func_name: operators::CONDITIONAL.into(),
+        target: None,
+        args,
+    });
 }
 
 fn variable(name: &str) -> IdedExpr {
-    IdedExpr { id: 0, expr: Expr::Ident(name.into()) }
+    IdedExpr {
+        id: 0,
+        expr: Expr::Ident(name.into()),
+    }
 }

@@ -13,7 +13,9 @@ use crate::project::Project;
 
 #[test]
 fn checks_on_an_image_s_config_get_kyverno_s_verdicts() {
-    let Some(folder) = shared_data("kyverno-validate") else { return };
+    let Some(folder) = shared_data("kyverno-validate") else {
+        return;
+    };
     let registry = Registry::start();
     let source = json!({"org.opencontainers.image.source": "https://git.test/web"});
     let images = [
@@ -21,11 +23,18 @@ fn checks_on_an_image_s_config_get_kyverno_s_verdicts() {
         (json!({"Labels": source, "Volumes": {"/data": {}}}), -1),
         (json!({"Labels": source, "Volumes": {}}), -400),
         (json!({"Labels": null, "Volumes": null}), -1),
-        (json!({"Labels": {"org.opencontainers.image.source": ""}}), -1),
+        (
+            json!({"Labels": {"org.opencontainers.image.source": ""}}),
+            -1,
+        ),
     ];
     let images = images.map(|(settings, days)| {
         let config = json!({"config": settings, "created": in_days(days)});
-        format!("{}/web@{}", registry.host(), registry.push_configured("web", "v1", config))
+        format!(
+            "{}/web@{}",
+            registry.host(),
+            registry.push_configured("web", "v1", config)
+        )
     });
     let expected = [
         ("block-images-with-volumes", "1"),
@@ -33,7 +42,9 @@ fn checks_on_an_image_s_config_get_kyverno_s_verdicts() {
         ("require-image-source", "34"),
     ];
     let policies = expected.map(|(name, _)| sample(&folder.join(format!("{name}.yaml"))));
-    let Some(refusals) = compare(&policies, &images) else { return };
+    let Some(refusals) = compare(&policies, &images) else {
+        return;
+    };
     for (name, refused) in expected {
         assert_eq!(numbers(&refusals, name), refused, "{name}");
     }
@@ -55,7 +66,11 @@ fn a_certificate_or_its_authority_is_trusted_for_cosign_and_notary() {
             &Evidence::signature(Signer::Certified(signer, None), &digest),
             Format::Legacy,
         );
-        registry.attach_layer("web", &digest, Notation::new(signer, &digest).layer(Envelope::Jws));
+        registry.attach_layer(
+            "web",
+            &digest,
+            Notation::new(signer, &digest).layer(Envelope::Jws),
+        );
         format!("{}/web@{digest}", registry.host())
     });
 
@@ -75,8 +90,16 @@ fn a_certificate_or_its_authority_is_trusted_for_cosign_and_notary() {
     let project = Project::new();
     save_pods(&project, &images);
     let notary = policy("notary", "Notary", json!({"cert": root.pem()}));
-    assert_eq!(numbers(&refused_by_preclear(&project, &[notary]), "notary"), "2");
+    assert_eq!(
+        numbers(&refused_by_preclear(&project, &[notary]), "notary"),
+        "2"
+    );
 
-    let Some(refusals) = compare(&policies, &images) else { return };
-    assert_eq!(["one", "chain"].map(|name| numbers(&refusals, name)), ["12", "2"]);
+    let Some(refusals) = compare(&policies, &images) else {
+        return;
+    };
+    assert_eq!(
+        ["one", "chain"].map(|name| numbers(&refusals, name)),
+        ["12", "2"]
+    );
 }

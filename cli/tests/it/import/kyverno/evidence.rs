@@ -14,7 +14,11 @@ use crate::project::Project;
 /// Saves a Pod with each image, named `p0`, `p1` and so on.
 pub(super) fn save_pods(project: &Project, images: &[String]) {
     let each = images.iter().enumerate().map(|(index, image)| {
-        pod(&format!("p{index}"), "shop", json!({"containers": containers("c", &[image])}))
+        pod(
+            &format!("p{index}"),
+            "shop",
+            json!({"containers": containers("c", &[image])}),
+        )
     });
     project.write("pods.yaml", stream(&Vec::from_iter(each)));
 }
@@ -26,8 +30,11 @@ pub(super) fn refused_by_preclear(project: &Project, policies: &[Value]) -> Refu
     for policy in policies {
         let name = policy["metadata"]["name"].as_str().unwrap();
         project.write(&format!("old/{name}.yaml"), stream([policy]));
-        let imported =
-            project.run(&format!("import old/{name}.yaml --approver ../keys/gate.pub")).exits(0);
+        let imported = project
+            .run(&format!(
+                "import old/{name}.yaml --approver ../keys/gate.pub"
+            ))
+            .exits(0);
         project.write(&format!("{name}/preclear.yaml"), imported.stdout);
         let with_policy = format!("pods.yaml --policy {name}/preclear.yaml --format json");
         let verified = project.run(&format!("verify {with_policy}"));
@@ -45,7 +52,10 @@ pub(super) fn refused_by_preclear(project: &Project, policies: &[Value]) -> Refu
             let is_unapproved = result["messages"].to_string().contains("not approved");
             let image = pod["spec"]["containers"][0]["image"].as_str().unwrap();
             if result["verdict"] == "deny" && (!is_unapproved || failed(image)) {
-                refusals.insert((name.into(), pod["metadata"]["name"].as_str().unwrap().into()));
+                refusals.insert((
+                    name.into(),
+                    pod["metadata"]["name"].as_str().unwrap().into(),
+                ));
             }
         }
     }
@@ -58,7 +68,10 @@ pub(super) fn compare(policies: &[Value], images: &[String]) -> Option<Refusals>
     let project = Project::new();
     save_pods(&project, images);
     let ours = refused_by_preclear(&project, policies);
-    assert_eq!(ours, refused_by_kyverno(&kyverno, &project, &["--registry"]));
+    assert_eq!(
+        ours,
+        refused_by_kyverno(&kyverno, &project, &["--registry"])
+    );
     Some(ours)
 }
 
@@ -104,12 +117,19 @@ fn signatures_get_kyverno_s_verdicts() {
     skipping["skipImageReferences"] = json!([format!("{host}/db*")]);
     let mut enforcing = entry("web", 1);
     enforcing["failureAction"] = "Enforce".into();
-    let mut first_decides =
-        cluster_policy("first", json!({"verifyImages": [enforcing, entry("db", 1)]}));
+    let mut first_decides = cluster_policy(
+        "first",
+        json!({"verifyImages": [enforcing, entry("db", 1)]}),
+    );
     first_decides["spec"]["validationFailureAction"] = "Audit".into();
 
-    let policies = [cluster_policy("both", json!({"verifyImages": [skipping]})), first_decides];
-    let Some(refusals) = compare(&policies, &images) else { return };
+    let policies = [
+        cluster_policy("both", json!({"verifyImages": [skipping]})),
+        first_decides,
+    ];
+    let Some(refusals) = compare(&policies, &images) else {
+        return;
+    };
     assert_eq!(numbers(&refusals, "both"), "012");
     assert_eq!(numbers(&refusals, "first"), "04");
 }
@@ -117,14 +137,28 @@ fn signatures_get_kyverno_s_verdicts() {
 /// Their own images are in public registries, so only what they do with others can be compared.
 #[test]
 fn the_samples_that_verify_treat_other_images_as_kyverno_does() {
-    let Some(folder) = shared_data("peer-policies/kyverno") else { return };
-    let samples = fs::read_dir(folder).unwrap().map(|file| sample(&file.unwrap().path()));
-    let policies: Vec<_> =
-        samples.filter(|policy| !policy.to_string().contains("configMap")).collect();
+    let Some(folder) = shared_data("peer-policies/kyverno") else {
+        return;
+    };
+    let samples = fs::read_dir(folder)
+        .unwrap()
+        .map(|file| sample(&file.unwrap().path()));
+    let policies: Vec<_> = samples
+        .filter(|policy| !policy.to_string().contains("configMap"))
+        .collect();
     assert_eq!(policies.len(), 5);
 
     let registry = Registry::start();
-    let image = format!("{}/web@{}", registry.host(), registry.push_image("web", "v1"));
-    let Some(refusals) = compare(&policies, &[image]) else { return };
-    assert_eq!(refusals, [("verify-image-ivpol".into(), "p0".into())].into());
+    let image = format!(
+        "{}/web@{}",
+        registry.host(),
+        registry.push_image("web", "v1")
+    );
+    let Some(refusals) = compare(&policies, &[image]) else {
+        return;
+    };
+    assert_eq!(
+        refusals,
+        [("verify-image-ivpol".into(), "p0".into())].into()
+    );
 }

@@ -23,11 +23,15 @@ fn pod(name: &str, namespace: &str, spec: Value) -> Value {
 
 fn containers(prefix: &str, images: &[&str]) -> Value {
     let each = images.iter().enumerate();
-    each.map(|(index, image)| json!({"name": format!("{prefix}{index}"), "image": image})).collect()
+    each.map(|(index, image)| json!({"name": format!("{prefix}{index}"), "image": image}))
+        .collect()
 }
 
 fn stream<'a>(documents: impl IntoIterator<Item = &'a Value>) -> String {
-    documents.into_iter().map(|document| format!("---\n{document}\n")).collect()
+    documents
+        .into_iter()
+        .map(|document| format!("---\n{document}\n"))
+        .collect()
 }
 
 /// A ClusterPolicy with one rule for Pods, which has these fields.
@@ -51,7 +55,9 @@ fn sample(file: &Path) -> Value {
     let mut policy = crate::project::documents(&text).remove(0);
     let name = file.file_stem().unwrap().to_str().unwrap();
     policy["metadata"] = json!({"name": name});
-    let rules = policy["spec"].get_mut("rules").and_then(Value::as_array_mut);
+    let rules = policy["spec"]
+        .get_mut("rules")
+        .and_then(Value::as_array_mut);
     for (index, rule) in rules.into_iter().flatten().enumerate() {
         rule["name"] = format!("{name}-{index}").into();
     }
@@ -60,8 +66,9 @@ fn sample(file: &Path) -> Value {
 
 fn is_refusal(result: &Value) -> bool {
     // Policies share one annotation of verified images, so this repeats another policy's refusal.
-    let is_echo =
-        result["message"].as_str().is_some_and(|text| text.starts_with("unverified image"));
+    let is_echo = result["message"]
+        .as_str()
+        .is_some_and(|text| text.starts_with("unverified image"));
     // `--audit-warn` takes every policy in CEL for an audit, and those here all deny.
     let is_cel = result["source"] != "kyverno";
     !is_echo
@@ -78,9 +85,23 @@ fn refused_by_kyverno(kyverno: &Path, project: &Project, more: &[&str]) -> Refus
     command.env_clear().env("HOME", project.root());
     command
         .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, format!("http://{}", proxy.host()))));
-    command.args(["apply", "old", "--resource", "pods.yaml", "--audit-warn", "--continue-on-fail"]);
-    let run = project.here(command.args(["--policy-report", "--output-format", "json"]).args(more));
-    assert!(proxy.take_requests().is_empty(), "Kyverno looked for another host");
+    command.args([
+        "apply",
+        "old",
+        "--resource",
+        "pods.yaml",
+        "--audit-warn",
+        "--continue-on-fail",
+    ]);
+    let run = project.here(
+        command
+            .args(["--policy-report", "--output-format", "json"])
+            .args(more),
+    );
+    assert!(
+        proxy.take_requests().is_empty(),
+        "Kyverno looked for another host"
+    );
 
     let report = run.stdout.lines().find(|line| line.starts_with('{'));
     let report: Value =
@@ -88,5 +109,12 @@ fn refused_by_kyverno(kyverno: &Path, project: &Project, more: &[&str]) -> Refus
     let results = report["results"].as_array().unwrap().iter();
     let refused = results.filter(|result| is_refusal(result));
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    refused.map(|result| (text(&result["policy"]), text(&result["resources"][0]["name"]))).collect()
+    refused
+        .map(|result| {
+            (
+                text(&result["policy"]),
+                text(&result["resources"][0]["name"]),
+            )
+        })
+        .collect()
 }

@@ -41,8 +41,14 @@ const ENDINGS: [(&str, &[&str]); 9] = [
     (":1.25", &["it was a number"]),
     (":latest", &[LATEST]),
     ("", &[LATEST]),
-    ("@D", &["a digest with no tag", "listed digest", "now revoked"]),
-    (":latest@D", &["when a digest follows", "listed digest", "now revoked"]),
+    (
+        "@D",
+        &["a digest with no tag", "listed digest", "now revoked"],
+    ),
+    (
+        ":latest@D",
+        &["when a digest follows", "listed digest", "now revoked"],
+    ),
 ];
 
 fn pods() -> Vec<(Value, Excuses)> {
@@ -67,7 +73,11 @@ fn pods() -> Vec<(Value, Excuses)> {
     let theirs = "quay.test/acme/db:dev";
     for namespace in ["pay", "dev-1"] {
         for image in [ours, theirs, "bar.io/web:v1.2"] {
-            add(namespace, json!({"containers": containers("c", &[image])}), Vec::new());
+            add(
+                namespace,
+                json!({"containers": containers("c", &[image])}),
+                Vec::new(),
+            );
         }
     }
     add(
@@ -81,9 +91,17 @@ fn pods() -> Vec<(Value, Excuses)> {
     }
     let pinned = format!("bar.io/web:v1.2@{DIGEST}");
     for images in [[ours, &pinned], [theirs, "bar.io/web:v1.2"]] {
-        let excuses =
-            vec!["on its own", "others in their Pod", "when a digest follows", "now revoked"];
-        add("shop", json!({"containers": containers("c", &images)}), excuses);
+        let excuses = vec![
+            "on its own",
+            "others in their Pod",
+            "when a digest follows",
+            "now revoked",
+        ];
+        add(
+            "shop",
+            json!({"containers": containers("c", &images)}),
+            excuses,
+        );
     }
     specs
 }
@@ -97,7 +115,10 @@ fn import(project: &Project, policies: &[(Value, Vec<Value>)]) -> Vec<Value> {
             project.write(&format!("exceptions/{name}.yaml"), stream(exceptions));
         }
     }
-    let report = project.run("import old exceptions --format json").exits(0).json();
+    let report = project
+        .run("import old exceptions --format json")
+        .exits(0)
+        .json();
     // What only audits refuses nothing, but its messages could not be told from refusals.
     let enforced = report["policy"]
         .as_str()
@@ -115,9 +136,14 @@ fn refused_by_preclear(project: &Project, policies: &[&str]) -> Refusals {
         for message in result["messages"].as_array().into_iter().flatten() {
             // A refusal names its rule or quotes its reason, and either starts with the source's name.
             let message = message.as_str().unwrap();
-            let named = message.split_once("rule \"").or(message.split_once("Imported from "));
+            let named = message
+                .split_once("rule \"")
+                .or(message.split_once("Imported from "));
             let is_named = |name: &&&str| named.is_some_and(|(_, rest)| rest.starts_with(**name));
-            let policy = policies.iter().filter(is_named).max_by_key(|name| name.len());
+            let policy = policies
+                .iter()
+                .filter(is_named)
+                .max_by_key(|name| name.len());
             let policy = policy.unwrap_or_else(|| panic!("no policy is named in {message}"));
             refusals.insert((policy.to_string(), result["name"].as_str().unwrap().into()));
         }
@@ -127,9 +153,15 @@ fn refused_by_preclear(project: &Project, policies: &[&str]) -> Refusals {
 
 #[test]
 fn each_verdict_is_kyverno_s_or_a_note_gives_the_reason() {
-    let Some(kyverno) = tool(Set::Current, "kyverno") else { return };
-    let Some(folder) = shared_data("kyverno-validate") else { return };
-    let samples = fs::read_dir(folder).unwrap().map(|file| sample(&file.unwrap().path()));
+    let Some(kyverno) = tool(Set::Current, "kyverno") else {
+        return;
+    };
+    let Some(folder) = shared_data("kyverno-validate") else {
+        return;
+    };
+    let samples = fs::read_dir(folder)
+        .unwrap()
+        .map(|file| sample(&file.unwrap().path()));
     let mut policies: Vec<_> = samples
         .filter(|policy| !policy.to_string().contains("imageRegistry"))
         .map(|policy| (policy, Vec::new()))
@@ -137,15 +169,20 @@ fn each_verdict_is_kyverno_s_or_a_note_gives_the_reason() {
     let sample_count = policies.len();
     assert_eq!(sample_count, 7);
     policies.extend(variants::all());
-    let names: Vec<_> =
-        policies.iter().map(|(policy, _)| policy["metadata"]["name"].as_str().unwrap()).collect();
+    let names: Vec<_> = policies
+        .iter()
+        .map(|(policy, _)| policy["metadata"]["name"].as_str().unwrap())
+        .collect();
 
     let project = Project::new();
     let pods = pods();
     project.write("pods.yaml", stream(pods.iter().map(|(pod, _)| pod)));
     let notes = import(&project, &policies);
-    let theirs =
-        refused_by_kyverno(&kyverno, &project, &["--exception", "exceptions/excepted.yaml"]);
+    let theirs = refused_by_kyverno(
+        &kyverno,
+        &project,
+        &["--exception", "exceptions/excepted.yaml"],
+    );
     let ours = refused_by_preclear(&project, &names);
 
     let mut unexplained = Vec::new();
@@ -156,7 +193,10 @@ fn each_verdict_is_kyverno_s_or_a_note_gives_the_reason() {
             "{name} refuses {refused} Pods, which shows nothing"
         );
         for (pod, excuses) in &pods {
-            let pair = (name.to_string(), pod["metadata"]["name"].as_str().unwrap().to_owned());
+            let pair = (
+                name.to_string(),
+                pod["metadata"]["name"].as_str().unwrap().to_owned(),
+            );
             let kind = match (theirs.contains(&pair), ours.contains(&pair)) {
                 (true, false) => "looser",
                 (false, true) => "stricter",
@@ -165,7 +205,10 @@ fn each_verdict_is_kyverno_s_or_a_note_gives_the_reason() {
             let explains = |note: &Value| {
                 let message = note["message"].as_str().unwrap();
                 note["kind"] == kind
-                    && note["file"].as_str().unwrap().ends_with(&format!("/{name}.yaml"))
+                    && note["file"]
+                        .as_str()
+                        .unwrap()
+                        .ends_with(&format!("/{name}.yaml"))
                     && excuses.iter().any(|excuse| message.contains(excuse))
             };
             // For the samples, `nginx` and `latest` are ordinary too.

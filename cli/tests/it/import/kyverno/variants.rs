@@ -28,15 +28,35 @@ const PATTERNS: [&str; 17] = [
 
 /// The key, operator and value of a condition that refuses.
 const CONDITIONS: [(&str, &str, &str); 9] = [
-    ("images.containers.*.registry", "AnyNotIn", "[r.test, docker.io, '*.corp.test']"),
+    (
+        "images.containers.*.registry",
+        "AnyNotIn",
+        "[r.test, docker.io, '*.corp.test']",
+    ),
     ("images.*.*.tag[]", "AnyIn", "[latest, dev, 'v2*']"),
     ("images.containers.*.tag", "AnyNotIn", "['v1.*', '1.25']"),
     ("images.containers.*.path", "AnyNotIn", "['acme/*', nginx]"),
     ("images.containers.*.name", "AnyIn", "[web, 'debug*']"),
-    ("images.containers.*.reference", "AnyNotIn", "['docker.io/nginx:1*', 'r.test/*@*']"),
-    ("images.containers.*.referenceWithTag", "AnyIn", "['r.test/*:dev']"),
-    ("request.object.spec.[containers, initContainers][].image", "AnyNotIn", "'r.test/acme/*'"),
-    ("length(request.object.spec.containers[?!contains(image, '@')])", "GreaterThan", "0"),
+    (
+        "images.containers.*.reference",
+        "AnyNotIn",
+        "['docker.io/nginx:1*', 'r.test/*@*']",
+    ),
+    (
+        "images.containers.*.referenceWithTag",
+        "AnyIn",
+        "['r.test/*:dev']",
+    ),
+    (
+        "request.object.spec.[containers, initContainers][].image",
+        "AnyNotIn",
+        "'r.test/acme/*'",
+    ),
+    (
+        "length(request.object.spec.containers[?!contains(image, '@')])",
+        "GreaterThan",
+        "0",
+    ),
 ];
 
 /// Whole rules.
@@ -146,7 +166,11 @@ pub(super) fn all() -> Vec<(Value, Vec<Value>)> {
             json!({"key": format!("{{{{ {key} }}}}"), "operator": operator, "value": yaml(value)});
         json!({"validate": {"deny": {"conditions": {"any": [condition]}}}})
     });
-    let rules = PATTERNS.map(pattern).into_iter().chain(conditions).chain(list(RULES));
+    let rules = PATTERNS
+        .map(pattern)
+        .into_iter()
+        .chain(conditions)
+        .chain(list(RULES));
     let mut policies: Vec<_> = rules
         .enumerate()
         .map(|(index, rule)| cluster_policy(&format!("rule{index}"), rule))
@@ -156,7 +180,13 @@ pub(super) fn all() -> Vec<(Value, Vec<Value>)> {
     }
     policies.extend(list(OTHER_KINDS));
 
-    let mut all: Vec<_> = policies.into_iter().map(|policy| (policy, Vec::new())).collect();
-    all.push((cluster_policy("excepted", pattern("r.test/*")), list(WITH_EXCEPTIONS)));
+    let mut all: Vec<_> = policies
+        .into_iter()
+        .map(|policy| (policy, Vec::new()))
+        .collect();
+    all.push((
+        cluster_policy("excepted", pattern("r.test/*")),
+        list(WITH_EXCEPTIONS),
+    ));
     all
 }

@@ -81,17 +81,27 @@ impl Dice {
 
     fn name(&mut self) -> &'static str {
         let spellings = self.pick(NAMES);
-        if self.0.bool() { spellings[0] } else { self.pick(spellings) }
+        if self.0.bool() {
+            spellings[0]
+        } else {
+            self.pick(spellings)
+        }
     }
 
     /// Images for a lock.
     pub(super) fn approvals(&mut self) -> Vec<String> {
-        let mut images =
-            self.some(14..=40, |it| format!("{}{}@{}", it.name(), it.pick(TAGS), it.digest()));
+        let mut images = self.some(14..=40, |it| {
+            format!("{}{}@{}", it.name(), it.pick(TAGS), it.digest())
+        });
         // A lock with no port in it compiles to a different shortcut.
         if self.0.bool() {
             let has_port = |image: &String| {
-                image.parse::<Reference>().unwrap().repository().as_str().contains(':')
+                image
+                    .parse::<Reference>()
+                    .unwrap()
+                    .repository()
+                    .as_str()
+                    .contains(':')
             };
             images.retain(|image| !has_port(image));
         }
@@ -176,8 +186,12 @@ impl Dice {
     }
 
     fn revocation(&mut self) -> Value {
-        let children = self.some(0..=1, |dice| digest(dice.0.usize(..3 * DIGESTS)).to_string());
-        let tags = self.some(0..=3, |dice| format!("{}{}", dice.name(), dice.pick(&TAGS[2..])));
+        let children = self.some(0..=1, |dice| {
+            digest(dice.0.usize(..3 * DIGESTS)).to_string()
+        });
+        let tags = self.some(0..=3, |dice| {
+            format!("{}{}", dice.name(), dice.pick(&TAGS[2..]))
+        });
         json!({"digest": self.digest(), "reason": self.pick(&["", "CVE-1"]), "children": children, "tags": tags})
     }
 
@@ -188,11 +202,17 @@ impl Dice {
 
         let images = [self.pick(PATTERNS), self.pick(PATTERNS)];
         let exceptions = (0..40).map(|n| {
-            let namespace = namespaces.get(n % 20).cloned().unwrap_or_else(|| format!("other-{n}"));
+            let namespace = namespaces
+                .get(n % 20)
+                .cloned()
+                .unwrap_or_else(|| format!("other-{n}"));
             let until = self.pick(&["2001-01-01", "2002-01-01", "2099-01-01"]);
             json!({"images": images, "namespaces": [namespace], "until": until, "reason": "r"})
         });
-        spec["exceptions"].as_array_mut().unwrap().extend(exceptions);
+        spec["exceptions"]
+            .as_array_mut()
+            .unwrap()
+            .extend(exceptions);
     }
 
     /// A policy's spec, one field a line, for the namespaces with this `site` label.
@@ -246,7 +266,10 @@ impl Dice {
         volumes: bool,
     ) -> Value {
         let list = |dice: &mut Self, prefix: &str, counts| {
-            let images = dice.some(counts, |it| it.image(approvals)).into_iter().enumerate();
+            let images = dice
+                .some(counts, |it| it.image(approvals))
+                .into_iter()
+                .enumerate();
             Vec::from_iter(
                 images.map(|(n, image)| json!({"name": format!("{prefix}{n}"), "image": image})),
             )
@@ -260,7 +283,11 @@ impl Dice {
             spec["volumes"] =
                 json!([{"name": "tmp", "emptyDir": {}}, {"name": "c0", "image": image}]);
         }
-        let kind = if self.one_in(4) { "Pod" } else { self.pick(&WORKLOAD_KINDS) };
+        let kind = if self.one_in(4) {
+            "Pod"
+        } else {
+            self.pick(&WORKLOAD_KINDS)
+        };
         if kind != "Pod" && self.one_in(15) {
             spec["containers"][0]["image"] = " ".into();
         }
@@ -284,10 +311,20 @@ impl Dice {
             return (new, "");
         }
         let pod = pod_of(&mut new);
-        let last = pod["spec"]["containers"].as_array().unwrap().last().unwrap()["image"].clone();
+        let last = pod["spec"]["containers"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()["image"]
+            .clone();
         let image = match self.0.usize(..4) {
             0 => last,
-            1 => pod["spec"]["containers"][0]["image"].as_str().unwrap().split('@').next().into(),
+            1 => pod["spec"]["containers"][0]["image"]
+                .as_str()
+                .unwrap()
+                .split('@')
+                .next()
+                .into(),
             _ => self.image(approvals).into(),
         };
         if is_pod && choice <= 3 {
@@ -296,7 +333,11 @@ impl Dice {
         }
         pod["metadata"]["labels"]["tier"] = self.pick(&["web", "db"]).into();
         pod["metadata"]["annotations"] = json!({"edited": "yes"});
-        if choice > 1 && image.as_str().is_some_and(|it| !it.is_empty() && it.trim() == it) {
+        if choice > 1
+            && image
+                .as_str()
+                .is_some_and(|it| !it.is_empty() && it.trim() == it)
+        {
             pod["spec"]["containers"][0]["image"] = image;
         }
         (new, "")

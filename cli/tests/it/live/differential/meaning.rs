@@ -43,8 +43,14 @@ impl Write<'_> {
             && self.new["metadata"]["ownerReferences"][0]["controller"] != true;
         let old = self.old.map(images).unwrap_or_default();
         let pin = |place: &Place, image: &str| {
-            let image = image.parse::<Reference>().ok().filter(|it| it.digest().is_none())?;
-            if matches!(policy.lookup(&image, self.namespace, UsedIn::Template), Lookup::Skip) {
+            let image = image
+                .parse::<Reference>()
+                .ok()
+                .filter(|it| it.digest().is_none())?;
+            if matches!(
+                policy.lookup(&image, self.namespace, UsedIn::Template),
+                Lookup::Skip
+            ) {
                 return None;
             }
             let tag = image.effective_tag()?;
@@ -53,8 +59,10 @@ impl Write<'_> {
                 .resolve(image.repository(), &tag)
                 .filter(|_| rules.iter().all(|rule| rule.permits_tag(&tag)))
                 .map(|it| image.pinned(it.clone()).to_string());
-            let before =
-                old.iter().find(|(it, _)| it == place).map_or(String::new(), |it| it.1.clone());
+            let before = old
+                .iter()
+                .find(|(it, _)| it == place)
+                .map_or(String::new(), |it| it.1.clone());
             let was_pinned = [format!("{image}@"), format!("{image}:{tag}@")]
                 .iter()
                 .any(|it| before.starts_with(it));
@@ -83,10 +91,18 @@ impl Write<'_> {
         if !self.is_covered(policy) || self.keeps_template() {
             return Verdict::Admit;
         }
-        let unchanged = self.old.filter(|_| self.is_pod()).map(images).unwrap_or_default();
+        let unchanged = self
+            .old
+            .filter(|_| self.is_pod())
+            .map(images)
+            .unwrap_or_default();
         let setting = Setting {
             namespace: self.namespace,
-            used_in: if self.is_pod() { UsedIn::Pod } else { UsedIn::Template },
+            used_in: if self.is_pod() {
+                UsedIn::Pod
+            } else {
+                UsedIn::Template
+            },
             now: Timestamp::now(),
         };
         let judged = places.iter().filter(|place| !unchanged.contains(place));
@@ -96,7 +112,10 @@ impl Write<'_> {
             }
             _ => policy.decide(image, setting, approvals),
         });
-        decisions.map(|decision| policy.verdict(&decision)).max().unwrap_or(Verdict::Admit)
+        decisions
+            .map(|decision| policy.verdict(&decision))
+            .max()
+            .unwrap_or(Verdict::Admit)
     }
 }
 

@@ -31,15 +31,27 @@ const REQUESTS_A_SITE: usize = 30;
 
 #[test]
 fn the_judges_agree_on_kubernetes_1_30() {
-    let Some(cluster) = agree(Set::Oldest) else { return };
+    let Some(cluster) = agree(Set::Oldest) else {
+        return;
+    };
     // The controls: with the compiler's output broken on its way to the server, they must not.
-    let breaks = [(".lowerAscii()", ""), ("t < e.until", "true"), ("o.name == c.name", "true")];
+    let breaks = [
+        (".lowerAscii()", ""),
+        ("t < e.until", "true"),
+        ("o.name == c.name", "true"),
+    ];
     for (seed, (good, broken)) in (1_000_000..).zip(breaks) {
         let tally = round(&cluster, seed, false, |yaml| yaml.replace(good, broken));
-        assert!(!tally.disagreements.is_empty(), "nobody noticed that {good} was broken");
+        assert!(
+            !tally.disagreements.is_empty(),
+            "nobody noticed that {good} was broken"
+        );
     }
     let tally = round(&cluster, 1_000_003, false, list_forbidden_tags);
-    assert!(!tally.disagreements.is_empty(), "nobody noticed forbidden tags in the list");
+    assert!(
+        !tally.disagreements.is_empty(),
+        "nobody noticed forbidden tags in the list"
+    );
 }
 
 /// Adds every tag to each image that the match condition lists with its digest alone. It is listed
@@ -52,7 +64,11 @@ fn list_forbidden_tags(yaml: &str) -> String {
                 && !rest.contains('[')
                 && !name.rsplit('/').next().unwrap().contains(':')
         });
-        let tags = if is_untagged { &generate::TAGS[3..] } else { &[] };
+        let tags = if is_untagged {
+            &generate::TAGS[3..]
+        } else {
+            &[]
+        };
         let tagged = tags.iter().map(|tag| line.replace('@', &format!("{tag}@")));
         tagged.chain([line.to_owned()])
     });
@@ -73,14 +89,28 @@ fn agree(set: Set) -> Option<Cluster> {
     let rounds = setting("PRECLEAR_REQUESTS", 2_400).div_ceil((2 * SITES * REQUESTS_A_SITE) as u64);
     for n in 0..rounds {
         let seed = setting("PRECLEAR_SEED", 0) + 2 * n + u64::from(set == Set::Current);
-        let tally = round(&cluster, seed, set == Set::Current && n % 2 == 1, str::to_owned);
+        let tally = round(
+            &cluster,
+            seed,
+            set == Set::Current && n % 2 == 1,
+            str::to_owned,
+        );
         assert!(
             tally.disagreements.is_empty(),
             "seed {seed}:\n{}",
             tally.disagreements.join("\n\n")
         );
-        let common = |verdict| tally.verdicts.get(&verdict).is_some_and(|count| *count > 50);
-        assert!(common(Verdict::Admit) && common(Verdict::Deny), "{:?}", tally.verdicts);
+        let common = |verdict| {
+            tally
+                .verdicts
+                .get(&verdict)
+                .is_some_and(|count| *count > 50)
+        };
+        assert!(
+            common(Verdict::Admit) && common(Verdict::Deny),
+            "{:?}",
+            tally.verdicts
+        );
     }
     Some(cluster)
 }
@@ -101,8 +131,15 @@ struct Tally {
 
 fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> String) -> Tally {
     let (project, mut dice) = (Locked::empty(), Dice(Rng::with_seed(seed)));
-    let sites =
-        (0..SITES).map(|n| site(cluster, &project, &mut dice, &format!("s{seed}-{n}"), mutate));
+    let sites = (0..SITES).map(|n| {
+        site(
+            cluster,
+            &project,
+            &mut dice,
+            &format!("s{seed}-{n}"),
+            mutate,
+        )
+    });
     let sites: Vec<_> = sites.collect();
     // Last in name, so that once this one pins, every mutation is loaded.
     let (last, pinned) = (format!("z{seed}"), at("r.test/a:v1", 1));
@@ -114,12 +151,21 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
     );
 
     let flags = if mutate { MUTATE } else { "" };
-    project.run(&format!("compile -p . -o out {flags}")).exits(0);
+    project
+        .run(&format!("compile -p . -o out {flags}"))
+        .exits(0);
     project.write(
         "out/all",
-        tamper(&cluster.kubectl(project.root(), "kustomize out").exits(0).stdout),
+        tamper(
+            &cluster
+                .kubectl(project.root(), "kustomize out")
+                .exits(0)
+                .stdout,
+        ),
     );
-    cluster.kubectl(project.root(), "create -f out/all").exits(0);
+    cluster
+        .kubectl(project.root(), "create -f out/all")
+        .exits(0);
     cluster.api.settle();
     let tagged = workload("Deployment", &last, "probe", pod_spec(&["r.test/a:v1"]));
     eventually("the mutations", || {
@@ -130,14 +176,25 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
     let mut from_binary = check_creations(&project, &sites, flags).into_iter();
     let options = Options::new(Version::OLDEST_MUTATING, mutate, Apply::default()).unwrap();
     for site in &sites {
-        let policies = site.policies.iter().map(|(policy, approvals)| (policy, approvals));
+        let policies = site
+            .policies
+            .iter()
+            .map(|(policy, approvals)| (policy, approvals));
         let offline = offline::Cluster::new(policies, &options).unwrap();
         for (new, old, subresource) in &site.requests {
             let namespace = new["metadata"]["namespace"].as_str().unwrap();
-            let write = Write { namespace, labels: &site.labels, new, old: old.as_ref() };
+            let write = Write {
+                namespace,
+                labels: &site.labels,
+                new,
+                old: old.as_ref(),
+            };
             let (first, approvals) = &site.policies[0];
-            let places =
-                if mutate { write.mutated(first, approvals) } else { offline::images(new) };
+            let places = if mutate {
+                write.mutated(first, approvals)
+            } else {
+                offline::images(new)
+            };
             let meant = site
                 .policies
                 .iter()
@@ -151,19 +208,26 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
                 old_object: old.clone(),
                 now: Timestamp::now(),
             });
-            let messages: Vec<_> =
-                response.objections.iter().map(|it| it.message.as_str()).collect();
+            let messages: Vec<_> = response
+                .objections
+                .iter()
+                .map(|it| it.message.as_str())
+                .collect();
             let answer = match old {
-                Some(_) => cluster.api.replace(new, &format!("{subresource}?dryRun=All")),
+                Some(_) => cluster
+                    .api
+                    .replace(new, &format!("{subresource}?dryRun=All")),
                 None => cluster.api.dry_run(new),
             };
             let (served, said) = read_answer(&answer);
             let printed = old.is_none().then(|| from_binary.next().unwrap());
 
             let agreed = [response.verdict(), served] == [meant; 2]
-                && said
-                    .iter()
-                    .all(|said| messages.iter().any(|ours| said.ends_with(&format!(": {ours}"))))
+                && said.iter().all(|said| {
+                    messages
+                        .iter()
+                        .any(|ours| said.ends_with(&format!(": {ours}")))
+                })
                 && offline::images(&response.object) == places
                 && (served == Verdict::Deny || offline::images(&answer.body) == places)
                 && printed.as_ref().is_none_or(|it| {
@@ -181,20 +245,28 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
             }
         }
     }
-    cluster.kubectl(project.root(), "delete --wait=false -f out/all").exits(0);
+    cluster
+        .kubectl(project.root(), "delete --wait=false -f out/all")
+        .exits(0);
     tally
 }
 
 fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate: bool) -> Site {
     let namespaces = ["a", "b"].map(|side| format!("{name}-{side}"));
-    namespaces.iter().for_each(|namespace| cluster.api.namespace(namespace, json!({"site": name})));
+    namespaces
+        .iter()
+        .for_each(|namespace| cluster.api.namespace(namespace, json!({"site": name})));
     let images = dice.approvals();
     // One site a round has more repositories than the list of current images has room for.
     let fillers = if name.ends_with("-0") { 1_000 } else { 0 };
     let fillers =
         Vec::from_iter((0..fillers).map(|n| at(&format!("r.test/filler-{n}:v1"), 5_000 + n)));
     // The order of two policies' mutations is the server's to choose.
-    let count = if !mutate && dice.0.usize(..4) == 0 { 2 } else { 1 };
+    let count = if !mutate && dice.0.usize(..4) == 0 {
+        2
+    } else {
+        1
+    };
     let policies = (0..count).map(|n| {
         let mut spec = dice.spec(name, &namespaces);
         if !fillers.is_empty() {
@@ -208,8 +280,12 @@ fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate
     let policies = policies.collect();
     let images = [&images[..], &fillers[..fillers.len().min(20)]].concat();
     let requests = (0..REQUESTS_A_SITE).map(|n| {
-        let object =
-            dice.object(&namespaces[n % 2], &format!("w{n}"), &images, cluster.set == Set::Current);
+        let object = dice.object(
+            &namespaces[n % 2],
+            &format!("w{n}"),
+            &images,
+            cluster.set == Set::Current,
+        );
         if dice.0.usize(..5) >= 2 {
             return (object, None, "");
         }
@@ -218,7 +294,11 @@ fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate
         let (new, subresource) = dice.edit(&old, &images);
         (new, Some(old), subresource)
     });
-    Site { labels: [("site".into(), name.into())].into(), policies, requests: requests.collect() }
+    Site {
+        labels: [("site".into(), name.into())].into(),
+        policies,
+        requests: requests.collect(),
+    }
 }
 
 /// What the binary's `check` prints for every creation, in order.
@@ -237,13 +317,19 @@ fn check_creations(project: &Locked, sites: &[Site], flags: &str) -> Vec<Value> 
         "out/creations",
         json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
     );
-    let run = project.run(&format!("check -p . --format json out/creations {flags}")).exits(1);
+    let run = project
+        .run(&format!("check -p . --format json out/creations {flags}"))
+        .exits(1);
     run.json()["results"].as_array().unwrap().clone()
 }
 
 /// The server's verdict, and each of our messages that it sent.
 fn read_answer(answer: &Answer) -> (Verdict, Vec<&str>) {
-    let warnings = answer.warnings.iter().filter(|it| it.contains("preclear-")).map(String::as_str);
+    let warnings = answer
+        .warnings
+        .iter()
+        .filter(|it| it.contains("preclear-"))
+        .map(String::as_str);
     match (answer.status, warnings.collect::<Vec<_>>()) {
         (403, _) => (Verdict::Deny, vec![answer.message()]),
         (200 | 201, warnings) if warnings.is_empty() => (Verdict::Admit, warnings),

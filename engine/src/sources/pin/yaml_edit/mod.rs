@@ -33,9 +33,17 @@ pub(super) fn get<'a>(root: &'a Node, path: &'a [String]) -> Option<&'a Node> {
 /// Sets a string, and adds the mappings on the way to it. `root` is absent for an empty file.
 pub(super) fn set(text: &str, root: Option<&Node>, path: &[String], value: &str) -> Option<String> {
     let Some(root) = root else {
-        let gap = if text.is_empty() || text.ends_with('\n') { "" } else { newline(text) };
+        let gap = if text.is_empty() || text.ends_with('\n') {
+            ""
+        } else {
+            newline(text)
+        };
         let lines = block(text, &nest(path, json!(value)), 0, None)?;
-        return Some(format!("{text}{gap}{}{}", lines.trim_start(), newline(text)));
+        return Some(format!(
+            "{text}{gap}{}{}",
+            lines.trim_start(),
+            newline(text)
+        ));
     };
     let reached = reach(root, path);
     if reached.rest.is_empty() && reached.node.text().is_some() {
@@ -54,7 +62,11 @@ pub(super) fn push(
     comment: Option<&str>,
 ) -> Option<String> {
     let reached = reach(root, path);
-    let items = reached.node.items().filter(|_| reached.rest.is_empty()).unwrap_or_default();
+    let items = reached
+        .node
+        .items()
+        .filter(|_| reached.rest.is_empty())
+        .unwrap_or_default();
     let (Some(first), Some(last)) = (items.first(), items.last()) else {
         return add(text, &reached, &nest(reached.rest, json!([item])), comment);
     };
@@ -69,7 +81,11 @@ pub(super) fn push(
         End::First => line_end(text, reached.key?.span().end),
         End::Last => block_end(text, dash, "-"),
     };
-    Some(insert(text, at, &block(text, &json!([item]), column(text, dash), comment)?))
+    Some(insert(
+        text,
+        at,
+        &block(text, &json!([item]), column(text, dash), comment)?,
+    ))
 }
 
 /// Adds a key to a mapping, next to one whose value is on its own line.
@@ -80,11 +96,17 @@ pub(super) fn add_after(
     key: &str,
     value: &str,
 ) -> Option<String> {
-    let (name, neighbour) =
-        mapping.entries()?.iter().find(|(name, _)| name.text() == Some(after))?;
+    let (name, neighbour) = mapping
+        .entries()?
+        .iter()
+        .find(|(name, _)| name.text() == Some(after))?;
     let entry = json!({key: value});
     Some(if is_flow(mapping) {
-        insert(text, neighbour.span().end, &format!(", {}", flow_entries(&entry)))
+        insert(
+            text,
+            neighbour.span().end,
+            &format!(", {}", flow_entries(&entry)),
+        )
     } else {
         let lines = block(text, &entry, column(text, name.span().start), None)?;
         insert(text, line_end(text, name.span().end), &lines)
@@ -107,16 +129,25 @@ pub(super) fn replace_fields(
     mapping: &Node,
     values: &[(&str, &str)],
 ) -> Option<String> {
-    let nodes = values.iter().map(|(key, value)| Some((mapping.get(key)?, *value)));
+    let nodes = values
+        .iter()
+        .map(|(key, value)| Some((mapping.get(key)?, *value)));
     let mut nodes = nodes.collect::<Option<Vec<_>>>()?;
     // From the end, so that the places before each edit stay where they are.
     nodes.sort_by_key(|(node, _)| std::cmp::Reverse(node.span().start));
     nodes.dedup_by_key(|(node, _)| node.span().start);
-    Some(nodes.into_iter().fold(text.into(), |text, (node, value)| replace(&text, node, value)))
+    Some(nodes.into_iter().fold(text.into(), |text, (node, value)| {
+        replace(&text, node, value)
+    }))
 }
 
 fn reach<'a>(root: &'a Node, path: &'a [String]) -> Reached<'a> {
-    let mut reached = Reached { node: root, key: None, in_flow: false, rest: path };
+    let mut reached = Reached {
+        node: root,
+        key: None,
+        in_flow: false,
+        rest: path,
+    };
     while let [step, rest @ ..] = reached.rest {
         let entry = reached
             .node
@@ -127,9 +158,16 @@ fn reach<'a>(root: &'a Node, path: &'a [String]) -> Reached<'a> {
             .items()
             .zip(step.parse::<usize>().ok())
             .and_then(|(items, index)| items.get(index));
-        let Some(node) = entry.map(|(_, value)| value).or(item) else { break };
+        let Some(node) = entry.map(|(_, value)| value).or(item) else {
+            break;
+        };
         let in_flow = reached.in_flow || is_flow(reached.node);
-        reached = Reached { node, key: entry.map(|(key, _)| key), in_flow, rest };
+        reached = Reached {
+            node,
+            key: entry.map(|(key, _)| key),
+            in_flow,
+            rest,
+        };
     }
     reached
 }
@@ -138,9 +176,17 @@ fn reach<'a>(root: &'a Node, path: &'a [String]) -> Reached<'a> {
 fn add(text: &str, reached: &Reached<'_>, value: &Value, comment: Option<&str>) -> Option<String> {
     let node = reached.node;
     let span = node.span();
-    if let Some((first, _)) = node.entries().and_then(<[_]>::first).filter(|_| value.is_object()) {
+    if let Some((first, _)) = node
+        .entries()
+        .and_then(<[_]>::first)
+        .filter(|_| value.is_object())
+    {
         return Some(if is_flow(node) {
-            insert(text, first.span().start, &format!("{}, ", flow_entries(value)))
+            insert(
+                text,
+                first.span().start,
+                &format!("{}, ", flow_entries(value)),
+            )
         } else {
             let lines = block(text, value, column(text, span.start), comment)?;
             insert(text, block_end(text, span.start, ""), &lines)
@@ -154,24 +200,38 @@ fn add(text: &str, reached: &Reached<'_>, value: &Value, comment: Option<&str>) 
         return (is_empty && !span.is_empty()).then(|| splice(text, span, &flow(value)));
     };
     let colon = key.span().end + text[key.span().end..].find(':')? + 1;
-    let written = colon..if span.is_empty() { colon } else { span.end.max(colon) };
+    let written = colon..if span.is_empty() {
+        colon
+    } else {
+        span.end.max(colon)
+    };
     match value.as_str() {
         _ if !is_empty => None,
-        Some(string) => {
-            Some(splice(text, written, &format!(" {}", yaml::to_string(&string).ok()?.trim_end())))
-        }
+        Some(string) => Some(splice(
+            text,
+            written,
+            &format!(" {}", yaml::to_string(&string).ok()?.trim_end()),
+        )),
         None => {
             let lines = block(text, value, column(text, key.span().start) + 2, comment)?;
-            Some(splice(&insert(text, line_end(text, written.end), &lines), written, ""))
+            Some(splice(
+                &insert(text, line_end(text, written.end), &lines),
+                written,
+                "",
+            ))
         }
     }
 }
 
 /// A value below some keys. `0` makes a list.
 pub(super) fn nest(path: &[String], value: Value) -> Value {
-    path.iter()
-        .rev()
-        .fold(value, |inner, key| if key == "0" { json!([inner]) } else { json!({key: inner}) })
+    path.iter().rev().fold(value, |inner, key| {
+        if key == "0" {
+            json!([inner])
+        } else {
+            json!({key: inner})
+        }
+    })
 }
 
 /// Lines that go at the end of another, so each starts with a line break.
@@ -179,11 +239,21 @@ fn block(text: &str, value: &Value, column: usize, comment: Option<&str>) -> Opt
     let written = yaml::to_string(value).ok()?;
     let mut lines: Vec<_> = written.lines().map(str::to_owned).collect();
     if let Some(comment) = comment {
-        let item = lines.iter().rposition(|line| line.trim_start().starts_with("- "))?;
-        lines.insert(item, format!("{}{comment}", " ".repeat(indent(&lines[item]))));
+        let item = lines
+            .iter()
+            .rposition(|line| line.trim_start().starts_with("- "))?;
+        lines.insert(
+            item,
+            format!("{}{comment}", " ".repeat(indent(&lines[item]))),
+        );
     }
     let start = format!("{}{}", newline(text), " ".repeat(column));
-    Some(lines.iter().flat_map(|line| [start.as_str(), line]).collect())
+    Some(
+        lines
+            .iter()
+            .flat_map(|line| [start.as_str(), line])
+            .collect(),
+    )
 }
 
 /// JSON is right inside any brackets, and the file may be JSON.
@@ -191,7 +261,10 @@ fn flow(value: &Value) -> String {
     match value {
         Value::Object(_) => format!("{{{}}}", flow_entries(value)),
         Value::Array(items) => {
-            format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", "))
+            format!(
+                "[{}]",
+                items.iter().map(flow).collect::<Vec<_>>().join(", ")
+            )
         }
         scalar => scalar.to_string(),
     }
@@ -233,7 +306,9 @@ fn block_end(text: &str, start: usize, opening: &str) -> usize {
 }
 
 fn line_end(text: &str, at: usize) -> usize {
-    text[at..].find(['\r', '\n']).map_or(text.len(), |end| at + end)
+    text[at..]
+        .find(['\r', '\n'])
+        .map_or(text.len(), |end| at + end)
 }
 
 fn column(text: &str, at: usize) -> usize {

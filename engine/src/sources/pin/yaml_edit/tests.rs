@@ -4,7 +4,9 @@ use super::*;
 use crate::sources::pin::entries::path;
 
 fn root(text: &str) -> Option<Node> {
-    yaml::manifests(&Source::new("", text)).next().map(Result::unwrap)
+    yaml::manifests(&Source::new("", text))
+        .next()
+        .map(Result::unwrap)
 }
 
 #[test]
@@ -12,7 +14,10 @@ fn a_value_is_set_in_the_style_of_what_is_around_it() {
     for (before, after) in [
         ("", "a:\n  b: x\n"),
         ("z: 1", "z: 1\na:\n  b: x"),
-        ("a:\n    c: 1\n\n# next\nz: 1\n", "a:\n    c: 1\n    b: x\n\n# next\nz: 1\n"),
+        (
+            "a:\n    c: 1\n\n# next\nz: 1\n",
+            "a:\n    c: 1\n    b: x\n\n# next\nz: 1\n",
+        ),
         (
             "a:\r\n  c: |\r\n    # text\r\n---\r\nz: 1",
             "a:\r\n  c: |\r\n    # text\r\n  b: x\r\n---\r\nz: 1",
@@ -25,9 +30,15 @@ fn a_value_is_set_in_the_style_of_what_is_around_it() {
         ("a: {b: '', c: 1}", "a: {b: 'x', c: 1}"),
         ("{\"a\": {}}", "{\"a\": {\"b\": \"x\"}}"),
         ("a: &anchor\n  c: 1", "a: &anchor\n  c: 1\n  b: x"),
-        ("z: &z {c: 1}\na:\n  <<: *z\n", "z: &z {c: 1}\na:\n  <<: *z\n  b: x\n"),
+        (
+            "z: &z {c: 1}\na:\n  <<: *z\n",
+            "z: &z {c: 1}\na:\n  <<: *z\n  b: x\n",
+        ),
     ] {
-        assert_eq!(set(before, root(before).as_ref(), &path("a.b"), "x").as_deref(), Some(after));
+        assert_eq!(
+            set(before, root(before).as_ref(), &path("a.b"), "x").as_deref(),
+            Some(after)
+        );
     }
 }
 
@@ -46,11 +57,27 @@ fn an_item_goes_to_either_end_of_a_list() {
             "a:\n- x\n# one\n- b: 1\n  c: 2\nz: 1",
             "a:\n# one\n- b: 1\n  c: 2\n- x\nz: 1",
         ),
-        ("a:\n    - b", "a:\n    - x\n    - b", "a:\n    - b\n    - x"),
+        (
+            "a:\n    - b",
+            "a:\n    - x\n    - b",
+            "a:\n    - b\n    - x",
+        ),
         ("a: [b]", "a: [\"x\", b]", "a: [b, \"x\"]"),
         ("a: []\n", "a:\n  - x\n", "a:\n  - x\n"),
     ] {
-        let pushed = |end| push(before, &root(before).unwrap(), &path("a"), &json!("x"), end, None);
-        assert_eq!([pushed(End::First).unwrap(), pushed(End::Last).unwrap()], [first, last]);
+        let pushed = |end| {
+            push(
+                before,
+                &root(before).unwrap(),
+                &path("a"),
+                &json!("x"),
+                end,
+                None,
+            )
+        };
+        assert_eq!(
+            [pushed(End::First).unwrap(), pushed(End::Last).unwrap()],
+            [first, last]
+        );
     }
 }
