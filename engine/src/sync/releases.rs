@@ -103,6 +103,19 @@ impl<'a> Releases<'a, '_> {
         }
     }
 
+    /// Whether an image's digest was approved under requirements that have changed since.
+    pub(super) fn is_stale(&self, policy: &LoadedPolicy, image: &Reference) -> bool {
+        let mut stale = self
+            .trusted
+            .of(policy)
+            .into_iter()
+            .flat_map(|approvals| approvals.stale());
+        stale.any(|stale| {
+            stale.entry.repository == *image.repository()
+                && Some(&stale.entry.digest) == image.digest()
+        })
+    }
+
     /// The reference that an image must become, if it must change. `resolved` has what this run
     /// has looked up, which a policy with no approver keeps nowhere else.
     pub(super) fn pin(
