@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use preclear_model::image::Digest;
 
-use crate::discovery::{Attestation, EvidenceSet, Place, Search};
+use crate::discovery::{Attestation, EvidenceLocation, EvidenceSet, Search};
 use crate::requirement::{Run, Statement};
 use crate::store::Name;
 use crate::trust::Certainty;
@@ -85,10 +85,14 @@ pub(crate) async fn stream(
     for subject in wholes.iter().chain(&children) {
         for kept_in in &repositories {
             let mut found = EvidenceSet::new((*kept_in).clone(), subject.clone());
-            for place in Place::OF_ATTESTATIONS {
+            for place in EvidenceLocation::OF_ATTESTATIONS {
                 found.search(place, &search).await;
             }
-            problems.extend(found.gap_in(&Place::OF_ATTESTATIONS).map(Problem::unknown));
+            problems.extend(
+                found
+                    .gap_in(&EvidenceLocation::OF_ATTESTATIONS)
+                    .map(Problem::unknown),
+            );
             if kept_in != repository && search.store.lacks_credentials(kept_in) {
                 problems.push(Problem::unknown(format!(
                     "{kept_in} was asked without credentials"

@@ -1,43 +1,34 @@
-//! Finds each requested image's digest, verifies it, and works out its approval.
+//! Verifies each requested image, and works out its approval.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Unit;
-use preclear_model::image::{Digest, Reference, Tag};
+use preclear_model::image::{Digest, Reference};
 use preclear_model::lock::{Entry, Signed};
 use preclear_model::policy::{Ground, Need};
-use preclear_verifier::{Problem, Resolved};
+use preclear_verifier::Problem;
 
-use super::lookup::{Case, Name, Registries};
+use super::lookup::{Case, Registries};
 use super::report::{Report, Status};
 use super::requests::{ImageRequest, admits_tags};
+use super::resolve::{Found, Resolution};
 use super::run::{Purpose, Run};
 use crate::policies::PolicyId;
 use crate::promotion::{self, Gate};
-use crate::store::{Place, Store};
+use crate::store::{ApprovalLocation, Store};
 use crate::{Code, Diagnostic, LoadedPolicy, Result, TrustedApprovals};
 
 pub(super) struct Decider<'a, 'run> {
     pub run: &'run Run<'run>,
     pub store: &'run Store<'a>,
     pub trusted: TrustedApprovals<'a>,
-    pub destinations: &'run BTreeMap<PolicyId, Result<Place, Diagnostic>>,
+    pub destinations: &'run BTreeMap<PolicyId, Result<ApprovalLocation, Diagnostic>>,
 }
 
 pub(super) struct NewApproval<'a> {
     pub policy: &'a LoadedPolicy,
     pub entry: Entry,
     pub grounds: BTreeSet<Ground>,
-}
-
-/// What a requested name stands for.
-struct Found {
-    digest: Digest,
-    /// The tag that is known to point there.
-    tag: Option<Tag>,
-    /// The indexes that it was just chosen from, and for which platform.
-    via: BTreeSet<Digest>,
-    platform: Option<String>,
 }
 
 /// What is known of an image before its evidence is read.
@@ -56,8 +47,6 @@ struct Pending<'a> {
     vouched_for: Option<BTreeSet<Signed>>,
 }
 
-type Answers = BTreeMap<Name, Result<Resolved, Problem>>;
-
 impl<'a> Decider<'a, '_> {
     /// Returns the approvals that are new, and adds the digest of each image that passes.
     pub(super) fn decide(
@@ -71,7 +60,11 @@ impl<'a> Decider<'a, '_> {
         let mut settled = Vec::new();
         let mut pending = Vec::new();
         for request in requests {
-            match self.first_step(request, &answers, &mut report.warnings)? {
+            let step = match self.resolve_digest(request, &answers, &mut report.warnings)? {
+                Resolution::Found(found) => self.plan_verification(request, found)?,
+                Resolution::Settled(digest, status) => Step::Settled(digest, status),
+            };
+            match step {
                 Step::Verify(image) => pending.push((request, *image)),
                 Step::Settled(digest, status) => settled.push((request, digest, status)),
             }
@@ -122,182 +115,8 @@ impl<'a> Decider<'a, '_> {
         Ok(approvals)
     }
 
-    /// What to ask the registries, each with the digests that would leave every policy as it is.
-    fn names(&self, requests: &[&ImageRequest<'a>]) -> BTreeMap<Name, Vec<Digest>> {
-        let mut names = BTreeMap::new();
-        for request in requests {
-            let is_promoted =
-                !promotion::required_of(request.policy, request.image.repository()).is_empty();
-            if let Some(tag) = request.claimed_tag.as_ref().filter(|_| !is_promoted) {
-                names.insert(self.claimed_name(request, tag), Vec::new());
-            }
-            let needs_lookup = match request.image.digest() {
-                Some(_) => request.platform.is_some(),
-                None => !is_promoted,
-            };
-            if needs_lookup {
-                let known = self.known_answers(request);
-                let shared: &mut Vec<_> =
-                    names.entry(name(request)).or_insert_with(|| known.clone());
-                shared.retain(|digest| known.contains(digest));
-            }
-        }
-        names
-    }
-
-    fn claimed_name(&self, request: &ImageRequest<'_>, tag: &Tag) -> Name {
-        (
-            Reference::new(request.image.repository().clone(), Some(tag.clone()), None),
-            self.run.lookup.platform.clone(),
-        )
-    }
-
-    /// What a tag pointed to when it was approved.
-    fn known_answers(&self, request: &ImageRequest<'_>) -> Vec<Digest> {
-        let pin = self
-            .pin(request.policy, &request.image)
-            .filter(|_| !self.run.verifies_approved());
-        let platform = request.platform.as_ref().map(ToString::to_string);
-        let entries = pin.into_iter().flat_map(|pin| {
-            self.store
-                .entries(request.policy, request.image.repository(), pin)
-        });
-        let alike = entries.filter(|entry| entry.platform == platform);
-        match platform {
-            Some(_) => alike.flat_map(|entry| entry.via.iter().cloned()).collect(),
-            None => alike.map(|entry| entry.digest.clone()).collect(),
-        }
-    }
-
-    /// Where a policy's approvals say that an image's tag points.
-    fn pin(&self, policy: &LoadedPolicy, image: &Reference) -> Option<&Digest> {
-        self.trusted
-            .of(policy)?
-            .resolve(image.repository(), image.tag()?)
-    }
-
-    fn first_step(
-        &self,
-        request: &ImageRequest<'a>,
-        answers: &Answers,
-        warnings: &mut Vec<Diagnostic>,
-    ) -> Result<Step<'a>> {
-        let ImageRequest { policy, image, .. } = request;
-        let failed = |problem| Ok(Step::Settled(None, failure(request, problem)));
-        let promotions = promotion::required_of(policy, image.repository());
-        let answer = answers
-            .get(&name(request))
-            .filter(|_| promotions.is_empty() || image.digest().is_some());
-        let mut found = match (answer, promotions.first(), image.digest()) {
-            (Some(Ok(Resolved::Found { digest, via })), ..) => {
-                let platform = request
-                    .platform
-                    .as_ref()
-                    .filter(|_| via.is_some())
-                    .map(ToString::to_string);
-                Found {
-                    digest: digest.clone(),
-                    tag: image.tag().cloned(),
-                    via: via.iter().cloned().collect(),
-                    platform,
-                }
-            }
-            (Some(Ok(Resolved::Unchanged)), ..) => {
-                return Ok(Step::Settled(
-                    self.pin(policy, image).cloned(),
-                    Status::Unchanged,
-                ));
-            }
-            (Some(Err(problem)), ..) => return failed(problem.clone()),
-            (None, Some(promotion), _) => {
-                let source = promotion::source(promotion, self.store.policies)?;
-                match self.promoted(request, source) {
-                    Some(found) => found,
-                    None => {
-                        let why = format!(
-                            "it cannot be promoted, since policy {:?} has not approved this tag",
-                            source.name
-                        );
-                        return Ok(Step::Settled(
-                            None,
-                            not_promoted(request, Problem::refused(why)),
-                        ));
-                    }
-                }
-            }
-            (None, None, Some(digest)) => Found {
-                digest: digest.clone(),
-                tag: None,
-                via: BTreeSet::new(),
-                platform: None,
-            },
-            (None, None, None) => return failed(Problem::unknown("it was not looked up")),
-        };
-        // A tag that cannot be looked up says nothing against the digest, which is what runs.
-        if let Some(tag) = request
-            .claimed_tag
-            .as_ref()
-            .filter(|_| promotions.is_empty())
-            && let Some(Ok(Resolved::Found { digest, via })) =
-                answers.get(&self.claimed_name(request, tag))
-        {
-            if *digest == found.digest {
-                found.tag = Some(tag.clone());
-                found.via.extend(via.clone());
-                found.platform = via
-                    .as_ref()
-                    .and(self.run.lookup.platform.as_ref())
-                    .map(ToString::to_string);
-            } else {
-                let message = format!(
-                    "{}:{tag} points to {digest}, not to the {} that is written",
-                    image.repository(),
-                    found.digest
-                );
-                let help = format!(
-                    "the digest is what runs. To release what {tag} points to, remove the digest"
-                );
-                warnings.push(
-                    request
-                        .subject
-                        .locate(Diagnostic::warning(Code::TagMismatch, message).help(help)),
-                );
-            }
-        }
-        self.second_step(request, found)
-    }
-
-    /// A tag takes the digest that it has under the policy that it is promoted from, whatever the
-    /// registry says now. Once that policy has pruned it, the digest that was promoted stays.
-    fn promoted(&self, request: &ImageRequest<'_>, source: &LoadedPolicy) -> Option<Found> {
-        let ImageRequest {
-            policy,
-            image,
-            claimed_tag,
-            ..
-        } = request;
-        let repository = image.repository();
-        let digest = image
-            .digest()
-            .or_else(|| self.pin(source, image))
-            .or_else(|| self.pin(policy, image))?;
-        let is_known = |tag: &Tag| self.store.tags_of(repository, digest).contains(tag);
-        let entries = self.store.entries(source, repository, digest);
-        Some(Found {
-            digest: digest.clone(),
-            tag: image
-                .tag()
-                .cloned()
-                .or_else(|| claimed_tag.clone().filter(is_known)),
-            via: entries
-                .iter()
-                .flat_map(|entry| entry.via.iter().cloned())
-                .collect(),
-            platform: entries.iter().find_map(|entry| entry.platform.clone()),
-        })
-    }
-
-    fn second_step(&self, request: &ImageRequest<'a>, found: Found) -> Result<Step<'a>> {
+    /// Settles an image that needs no look at its evidence, or says what to verify.
+    fn plan_verification(&self, request: &ImageRequest<'a>, found: Found) -> Result<Step<'a>> {
         let ImageRequest { policy, image, .. } = request;
         let repository = image.repository();
         let digest = &found.digest;
@@ -373,7 +192,7 @@ impl<'a> Decider<'a, '_> {
             .chain(&found.via)
             .cloned()
             .collect();
-        let is_lock = matches!(destination, Some(Place::Lock(_)));
+        let is_lock = matches!(destination, Some(ApprovalLocation::Lock(_)));
         let vouched_for = own_entry
             .filter(|entry| is_lock && entry.requirements == hash && !self.run.verifies_approved());
         Ok(Step::Verify(Box::new(Pending {
@@ -408,11 +227,7 @@ impl<'a> Decider<'a, '_> {
     }
 }
 
-fn name(request: &ImageRequest<'_>) -> Name {
-    (request.image.clone(), request.platform.clone())
-}
-
-fn failure(request: &ImageRequest<'_>, problem: Problem) -> Status {
+pub(super) fn failure(request: &ImageRequest<'_>, problem: Problem) -> Status {
     if request.is_optional {
         Status::Warned(problem)
     } else {
@@ -420,7 +235,7 @@ fn failure(request: &ImageRequest<'_>, problem: Problem) -> Status {
     }
 }
 
-fn not_promoted(request: &ImageRequest<'_>, problem: Problem) -> Status {
+pub(super) fn not_promoted(request: &ImageRequest<'_>, problem: Problem) -> Status {
     if request.is_optional {
         Status::Warned(problem)
     } else {

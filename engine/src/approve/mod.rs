@@ -7,6 +7,7 @@ mod lookup;
 mod recheck;
 mod report;
 mod requests;
+mod resolve;
 mod run;
 
 use std::path::PathBuf;

@@ -9,7 +9,7 @@ use preclear_model::lock::Entry;
 
 pub(crate) use self::retention::{Keep, Pruner};
 pub use self::used::Used;
-use crate::store::{Place, Store, Tolerate};
+use crate::store::{ApprovalLocation, Store, Tolerate};
 use crate::{Code, Context, Diagnostic, LoadedPolicy, Policies, Result, Signing, Targets, sync};
 
 /// What [`prune`] keeps, beside what is in use.
@@ -135,7 +135,7 @@ pub fn prune(
         );
     }
     for place in chosen {
-        if let Place::Records(id) = place
+        if let ApprovalLocation::Records(id) = place
             && let Some(records) = store.records_mut(id)
         {
             let dropped = records.tidy(&options.drop_policies).into_iter();

@@ -7,7 +7,7 @@ use preclear_model::image::Repository;
 use preclear_model::lock::{Entry, Retention};
 
 use super::Used;
-use crate::store::{Place, Store};
+use crate::store::{ApprovalLocation, Store};
 use crate::{LoadedPolicy, promotion};
 
 /// How much of each repository to keep, beside what is in use.
@@ -35,7 +35,12 @@ pub(crate) struct Pruner<'a, 'run> {
 
 impl Pruner<'_, '_> {
     /// A policy's entries in one place that nothing holds.
-    pub(crate) fn outdated(&self, policy: &LoadedPolicy, place: Place, keep: Keep) -> Vec<Entry> {
+    pub(crate) fn outdated(
+        &self,
+        policy: &LoadedPolicy,
+        place: ApprovalLocation,
+        keep: Keep,
+    ) -> Vec<Entry> {
         let Some(lock) = self.store.contents(place) else {
             return Vec::new();
         };

@@ -26,7 +26,7 @@ use crate::{Context, Diagnostic, Error, LoadedPolicy, Policies, Result};
 
 /// One place that holds approvals.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
+pub(crate) enum ApprovalLocation {
     Lock(LockId),
     /// That policy's folder of records.
     Records(PolicyId),
@@ -86,33 +86,36 @@ impl<'a> Store<'a> {
     }
 
     /// The places that `--lock` chooses: that lock, or else all of them.
-    pub(crate) fn chosen(&self, named: Option<&Path>) -> Result<Vec<Place>, Diagnostic> {
+    pub(crate) fn chosen(&self, named: Option<&Path>) -> Result<Vec<ApprovalLocation>, Diagnostic> {
         let locks = self
             .drafts
             .locks
             .chosen(named)?
             .into_iter()
-            .map(Place::Lock);
+            .map(ApprovalLocation::Lock);
         let folders = self
             .records
             .keys()
             .filter(|_| named.is_none())
             .copied()
-            .map(Place::Records);
+            .map(ApprovalLocation::Records);
         Ok(locks.chain(folders).collect())
     }
 
     /// The places that a policy reads, with its records first.
-    pub(crate) fn places_of(&self, policy: &LoadedPolicy) -> impl Iterator<Item = Place> {
+    pub(crate) fn places_of(
+        &self,
+        policy: &LoadedPolicy,
+    ) -> impl Iterator<Item = ApprovalLocation> {
         let folder = self
             .records
             .contains_key(&policy.id)
-            .then_some(Place::Records(policy.id));
+            .then_some(ApprovalLocation::Records(policy.id));
         folder.into_iter().chain(
             self.drafts
                 .locks
                 .read_by(policy)
-                .map(|file| Place::Lock(file.id)),
+                .map(|file| ApprovalLocation::Lock(file.id)),
         )
     }
 
@@ -121,25 +124,28 @@ impl<'a> Store<'a> {
         &mut self,
         policy: &'a LoadedPolicy,
         lock: Option<&Path>,
-    ) -> Result<Place, Diagnostic> {
+    ) -> Result<ApprovalLocation, Diagnostic> {
         if lock.is_none() && has_approvals(policy) && self.records.contains_key(&policy.id) {
-            return Ok(Place::Records(policy.id));
+            return Ok(ApprovalLocation::Records(policy.id));
         }
-        self.drafts.locks.destination(policy, lock).map(Place::Lock)
+        self.drafts
+            .locks
+            .destination(policy, lock)
+            .map(ApprovalLocation::Lock)
     }
 
-    pub(crate) fn name(&self, place: Place) -> &str {
+    pub(crate) fn name(&self, place: ApprovalLocation) -> &str {
         match place {
-            Place::Lock(id) => &self.drafts.locks[id].name,
-            Place::Records(id) => &self.records[&id].name,
+            ApprovalLocation::Lock(id) => &self.drafts.locks[id].name,
+            ApprovalLocation::Records(id) => &self.records[&id].name,
         }
     }
 
     /// The trusted approvals in one place, with this run's changes.
-    pub(crate) fn contents(&self, place: Place) -> Option<&Lock> {
+    pub(crate) fn contents(&self, place: ApprovalLocation) -> Option<&Lock> {
         match place {
-            Place::Lock(id) => self.drafts.get(id),
-            Place::Records(id) => self.records(id).map(Records::as_lock),
+            ApprovalLocation::Lock(id) => self.drafts.get(id),
+            ApprovalLocation::Records(id) => self.records(id).map(Records::as_lock),
         }
     }
 
@@ -175,7 +181,9 @@ impl<'a> Store<'a> {
                 continue;
             };
             let lock = match (place, records) {
-                (Place::Lock(_), Some(records)) => Cow::Owned(without_tags_of(lock, records)),
+                (ApprovalLocation::Lock(_), Some(records)) => {
+                    Cow::Owned(without_tags_of(lock, records))
+                }
                 _ => Cow::Borrowed(lock),
             };
             named.push((self.name(place), lock));
@@ -183,10 +191,10 @@ impl<'a> Store<'a> {
         Approvals::new(policy, named.iter().map(|(name, lock)| (*name, &**lock)))
     }
 
-    pub(crate) fn add(&mut self, place: Place, entry: Entry, grounds: BTreeSet<Ground>) {
+    pub(crate) fn add(&mut self, place: ApprovalLocation, entry: Entry, grounds: BTreeSet<Ground>) {
         match place {
-            Place::Lock(id) => self.drafts.add(id, entry),
-            Place::Records(id) => {
+            ApprovalLocation::Lock(id) => self.drafts.add(id, entry),
+            ApprovalLocation::Records(id) => {
                 if let Some(records) = self.records_mut(id) {
                     records.add(Record::new(entry, grounds));
                 }
@@ -195,10 +203,10 @@ impl<'a> Store<'a> {
     }
 
     /// Has a lock signed again whether or not it changes. Of a folder, the rejected records go.
-    pub(crate) fn renew(&mut self, place: Place) {
+    pub(crate) fn renew(&mut self, place: ApprovalLocation) {
         match place {
-            Place::Lock(id) => self.drafts.renew(id),
-            Place::Records(id) => self
+            ApprovalLocation::Lock(id) => self.drafts.renew(id),
+            ApprovalLocation::Records(id) => self
                 .records_mut(id)
                 .into_iter()
                 .for_each(Records::remove_rejected),
@@ -206,13 +214,13 @@ impl<'a> Store<'a> {
     }
 
     /// Removes a digest from a place, and gives the names of the files that held it.
-    pub(crate) fn remove(&mut self, place: Place, entry: &Entry) -> Vec<String> {
+    pub(crate) fn remove(&mut self, place: ApprovalLocation, entry: &Entry) -> Vec<String> {
         match place {
-            Place::Lock(id) => {
+            ApprovalLocation::Lock(id) => {
                 self.drafts.edit(id).remove(entry);
                 vec![self.name(place).into()]
             }
-            Place::Records(id) => {
+            ApprovalLocation::Records(id) => {
                 let paths = self
                     .records_mut(id)
                     .into_iter()

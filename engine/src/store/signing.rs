@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::env;
 use std::path::Path;
 
-use preclear_model::policy::{Policy, Signer, SignerKind};
+use preclear_model::policy::{Policy, Signer, SigningMethod};
 use preclear_verifier::sign_off::{self, Subject};
 use preclear_verifier::{KeyError, SigningKey};
 
@@ -60,7 +60,8 @@ impl<'a> Signatory<'a> {
 
     /// Whether this signs in the way that a signer does.
     pub(super) fn could_be(&self, signer: &Signer) -> bool {
-        matches!(self.signing, Signing::Keyless) == matches!(signer.kind, SignerKind::Keyless(_))
+        matches!(self.signing, Signing::Keyless)
+            == matches!(signer.method(), SigningMethod::Keyless(_))
     }
 
     /// One sign-off for all the subjects, which belong to `what`.
@@ -82,8 +83,8 @@ impl<'a> Signatory<'a> {
         if !place.starts_with(VARIABLE) && (place.contains("://") || place.starts_with("pkcs11:")) {
             let needs_log = |signer: &Signer| {
                 matches!(
-                    signer.kind,
-                    SignerKind::Key {
+                    signer.method(),
+                    SigningMethod::Key {
                         require_log: true,
                         ..
                     }

@@ -9,7 +9,7 @@ use preclear_model::lock::{Approvals, Entry, Release};
 use preclear_model::policy::{ImagePath, Policy};
 use preclear_model::{Location, Severity};
 
-use super::{Place, Store, Tolerate};
+use super::{ApprovalLocation, Store, Tolerate};
 use crate::words::count;
 use crate::{Code, Context, Diagnostic, Error, LoadedPolicy, Policies, Result};
 
@@ -218,7 +218,7 @@ impl Store<'_> {
         });
         let entries = self.drafts.locks.read_by(policy).filter_map(|file| {
             let entry = self
-                .contents(Place::Lock(file.id))?
+                .contents(ApprovalLocation::Lock(file.id))?
                 .get(&policy.name, repository, digest)?
                 .clone();
             let approver = file.approver(policy, repository).unwrap_or_default();

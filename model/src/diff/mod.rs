@@ -3,13 +3,15 @@
 //! The comparison errs on one side only: a change that cannot be shown to admit nothing new is
 //! called a loosening.
 
-mod evidence;
+mod describe;
 mod exceptions;
+mod implies;
 mod locks;
 mod rules;
 mod scope;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -72,7 +74,7 @@ pub fn compare(old: &[Version<'_>], new: &[Version<'_>]) -> Vec<Change> {
             (Some(old), Some(new)) => {
                 scope::compare(old.policy, new.policy, &mut changes);
                 rules::compare(old.policy, new.policy, &mut changes);
-                evidence::compare_trust(old.policy, new.policy, &mut changes);
+                trust::compare_trust(old.policy, new.policy, &mut changes);
                 exceptions::compare(old.policy, new.policy, &mut changes);
                 locks::compare(*old, *new, &mut changes);
             }

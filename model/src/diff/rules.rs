@@ -3,7 +3,9 @@
 //! An image must meet every rule that matches it. So it can be newly admitted in three ways: a rule
 //! asks less of it, a rule that it broke lets go of it, or a rule takes it from `unmatched`.
 
-use super::{Changes, Effect, evidence, list};
+use super::describe::describe_evidence;
+use super::implies::suffices;
+use super::{Changes, Effect, list};
 use crate::image::Pattern;
 use crate::policy::{Admit, Policy, Rule, TagGlobs, Unmatched};
 
@@ -156,12 +158,12 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
         );
     }
     let (was, is) = (&old.evidence, &new.evidence);
-    if !(evidence::suffices(was, is) && evidence::suffices(is, was)) {
+    if !(suffices(was, is) && suffices(is, was)) {
         add(
-            !evidence::suffices(is, was),
+            !suffices(is, was),
             "changes its evidence",
-            evidence::describe(was),
-            evidence::describe(is),
+            describe_evidence(was),
+            describe_evidence(is),
         );
     }
 }
@@ -233,7 +235,7 @@ fn describe(rule: &Rule) -> String {
         rule.deny_tags
             .as_ref()
             .map(|it| format!("denies tags {}", list(it.globs()))),
-        (!rule.evidence.is_empty()).then(|| evidence::describe(&rule.evidence)),
+        (!rule.evidence.is_empty()).then(|| describe_evidence(&rule.evidence)),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join("; ")
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, stream};
 use preclear_model::image::{Digest, Tag};
 
-use super::{AT_ONCE, EvidenceSet, Obscure, Place, Search, label, unwanted};
+use super::{AT_ONCE, EvidenceLocation, EvidenceSet, Obscure, Search, label, unwanted};
 use crate::evidence::{BUNDLE_PREFIX, Format, SIGNATURE_PREDICATE, notation};
 use crate::oci::{Descriptor, Manifest};
 use crate::store::{FetchError, Name};
@@ -55,28 +55,28 @@ impl Artifact {
 impl<T> EvidenceSet<T> {
     pub(super) async fn list(
         &mut self,
-        place: Place,
+        place: EvidenceLocation,
         search: &Search<'_, T>,
     ) -> Result<Vec<Layer>, FetchError> {
         let (layers, usual) = match place {
-            Place::Files => (
+            EvidenceLocation::Files => (
                 search.store.given_bundles(&self.repository, &self.digest),
                 Some(Format::Bundle),
             ),
-            Place::SignatureTag => (self.tagged(".sig", search).await?.layers, None),
+            EvidenceLocation::SignatureTag => (self.tagged(".sig", search).await?.layers, None),
             // Whatever its media type, a layer here is meant as an attestation.
-            Place::AttestationTag => (
+            EvidenceLocation::AttestationTag => (
                 self.tagged(".att", search).await?.layers,
                 Some(Format::LegacyAttestation),
             ),
-            Place::Referrers => {
+            EvidenceLocation::Referrers => {
                 let referrers = search
                     .store
                     .referrers(&self.repository, &self.digest)
                     .await?;
                 return Ok(self.open(place, &referrers, search).await);
             }
-            Place::FallbackTag => {
+            EvidenceLocation::FallbackTag => {
                 let referrers = self.tagged("", search).await?.manifests;
                 return Ok(self.open(place, &referrers, search).await);
             }
@@ -98,7 +98,7 @@ impl<T> EvidenceSet<T> {
     /// The layers of those referrers that may hold what is searched for.
     async fn open(
         &mut self,
-        place: Place,
+        place: EvidenceLocation,
         referrers: &[Descriptor],
         search: &Search<'_, T>,
     ) -> Vec<Layer> {
@@ -135,7 +135,7 @@ impl<T> EvidenceSet<T> {
                 Ok(Err(why)) => self.add_unopened(name, why, search),
                 // Deleting a referrer leaves it listed under the fallback tag. The API lists only
                 // what exists, so there a 404 is a replica that lags.
-                Err(FetchError::Absent(_)) if place == Place::FallbackTag => {
+                Err(FetchError::Absent(_)) if place == EvidenceLocation::FallbackTag => {
                     self.discarded.push(format!("{name}: it has been deleted"));
                 }
                 Err(error) => self.gaps.push((place, error.to_string())),

@@ -20,7 +20,7 @@ const MAX_IN_ONE_PLACE: usize = 2000;
 
 /// A place to look.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Place {
+pub(crate) enum EvidenceLocation {
     /// Bundles that the run was given.
     Files,
     Referrers,
@@ -30,7 +30,7 @@ pub(crate) enum Place {
     AttestationTag,
 }
 
-impl Place {
+impl EvidenceLocation {
     /// In this order, a signature in either of cosign's layouts takes four requests or fewer.
     pub(crate) const OF_SIGNATURES: [Self; 4] = [
         Self::Files,
@@ -86,7 +86,7 @@ pub(crate) struct Search<'a, T> {
 pub(crate) struct EvidenceSet<T> {
     repository: Repository,
     digest: Digest,
-    searched: BTreeSet<Place>,
+    searched: BTreeSet<EvidenceLocation>,
     opened: BTreeSet<Digest>,
     bytes: u64,
     pub(crate) signatures: Vec<Evidence>,
@@ -98,7 +98,7 @@ pub(crate) struct EvidenceSet<T> {
     /// Whether something was discarded only because its format is not supported.
     pub(crate) has_unreadable: bool,
     /// What could not be fetched. Evidence may be hidden there.
-    gaps: Vec<(Place, String)>,
+    gaps: Vec<(EvidenceLocation, String)>,
 }
 
 impl<T> EvidenceSet<T> {
@@ -123,7 +123,7 @@ impl<T> EvidenceSet<T> {
     }
 
     /// Adds what is in one place, unless that has been searched already.
-    pub(crate) async fn search(&mut self, place: Place, search: &Search<'_, T>) {
+    pub(crate) async fn search(&mut self, place: EvidenceLocation, search: &Search<'_, T>) {
         if !self.searched.insert(place) {
             return;
         }
@@ -135,7 +135,7 @@ impl<T> EvidenceSet<T> {
     }
 
     /// Why one of these places could not be searched in full, if that is so.
-    pub(crate) fn gap_in(&self, places: &[Place]) -> Option<&str> {
+    pub(crate) fn gap_in(&self, places: &[EvidenceLocation]) -> Option<&str> {
         let gap = self.gaps.iter().find(|(place, _)| places.contains(place));
         gap.map(|(_, why)| why.as_str())
     }
@@ -151,7 +151,7 @@ impl<T> EvidenceSet<T> {
         ));
     }
 
-    fn cap<I>(&mut self, place: Place, items: &mut Vec<I>) {
+    fn cap<I>(&mut self, place: EvidenceLocation, items: &mut Vec<I>) {
         if items.len() > MAX_IN_ONE_PLACE {
             items.truncate(MAX_IN_ONE_PLACE);
             self.gaps.push((

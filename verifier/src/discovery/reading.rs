@@ -8,7 +8,9 @@ use preclear_model::policy::predicate_type;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::listing::Layer;
-use super::{AT_ONCE, Attestation, Evidence, EvidenceSet, Obscure, Place, Search, label, unwanted};
+use super::{
+    AT_ONCE, Attestation, Evidence, EvidenceLocation, EvidenceSet, Obscure, Search, label, unwanted,
+};
 use crate::evidence::{Claim, Envelope, SIGNATURE_PREDICATE};
 use crate::oci::MAX_BLOB;
 
@@ -35,7 +37,7 @@ impl MemoryBudget {
 impl<T> EvidenceSet<T> {
     pub(super) async fn read(
         &mut self,
-        place: Place,
+        place: EvidenceLocation,
         mut layers: Vec<Layer>,
         search: &Search<'_, T>,
     ) {

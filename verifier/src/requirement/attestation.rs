@@ -9,7 +9,7 @@ use preclear_model::policy::{self, Ground, Signer};
 use super::condition::{Failure, Input};
 use super::reasons::{Authorship, Reasons, Signers};
 use super::{Problem, Statement};
-use crate::discovery::{Attestation, Evidence, EvidenceSet, Obscure, Place, Search};
+use crate::discovery::{Attestation, Evidence, EvidenceLocation, EvidenceSet, Obscure, Search};
 use crate::trust::{Certainty, VerifiedSignature};
 
 /// One attestation that a rule asks for.
@@ -144,11 +144,11 @@ impl<'a> Check<'a> {
         found: &mut EvidenceSet<Assessment<'a>>,
         search: &Search<'_, Assessment<'a>>,
     ) -> Result<Vec<Ground>, Problem> {
-        for place in Place::OF_ATTESTATIONS {
+        for place in EvidenceLocation::OF_ATTESTATIONS {
             found.search(place, search).await;
         }
         // What could not be fetched may be the newest.
-        match found.gap_in(&Place::OF_ATTESTATIONS) {
+        match found.gap_in(&EvidenceLocation::OF_ATTESTATIONS) {
             Some(why) => Err(Problem::unknown(why)),
             None => self.decide(found),
         }

@@ -5,7 +5,7 @@ use preclear_model::policy::{self, Ground, Signer};
 
 use super::Problem;
 use super::reasons::{Reasons, Signers};
-use crate::discovery::{Evidence, EvidenceSet, Place, Search};
+use crate::discovery::{Evidence, EvidenceLocation, EvidenceSet, Search};
 use crate::text::shown;
 use crate::trust::VerifiedSignature;
 
@@ -21,7 +21,7 @@ pub(super) async fn check<T>(
     let mut counted = Vec::new();
     let mut distinct = 0;
     let mut tried = 0;
-    for place in Place::OF_SIGNATURES {
+    for place in EvidenceLocation::OF_SIGNATURES {
         found.search(place, search).await;
         if tried == found.signatures.len() {
             continue;
@@ -41,7 +41,7 @@ pub(super) async fn check<T>(
             return Ok(grounds);
         }
     }
-    if let Some(why) = found.gap_in(&Place::OF_SIGNATURES) {
+    if let Some(why) = found.gap_in(&EvidenceLocation::OF_SIGNATURES) {
         return Err(Problem::unknown(why));
     }
     let counts = |(signer, _): &(&Signer, _)| format!("a signature from {:?} counts", signer.name);

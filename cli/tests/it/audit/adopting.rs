@@ -34,6 +34,13 @@ fn step(shell: &Shell, heading: &str) -> Run {
     shell.run(&String::from_iter(blocks(section, "sh")))
 }
 
+/// The file's first `spec` is the policy's, and its second the Target's.
+fn add_to_the_policy(shell: &Shell, fields: &str) {
+    let text = shell.project.read("preclear.yaml");
+    let text = text.replacen("\nspec:\n", &format!("\nspec:\n{fields}"), 1);
+    shell.project.write("preclear.yaml", text);
+}
+
 #[test]
 fn after_the_documented_path_every_deleted_pod_comes_back() {
     let Some(mut cluster) = Cluster::start(Set::Current) else {
@@ -93,18 +100,14 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             .exits(1)
             .says("5 would be refused")
             .says(&format!("{SIDECAR} is in no template"));
-        project.write(
-            "preclear.yaml",
-            project.read("preclear.yaml") + &project.read("exceptions.yaml"),
-        );
+        add_to_the_policy(&shell, &project.read("exceptions.yaml"));
         step(&shell, "2.").exits(0);
-        assert!(
-            digests
-                .values()
-                .all(|digest| project.read("preclear.lock").contains(digest))
-        );
+        for (image, digest) in digests {
+            let pinned = format!("{image}@{digest}");
+            project.run(&format!("explain {pinned}")).exits(0);
+        }
 
-        shell.edit("preclear.yaml", "\nspec:\n", "\nspec:\n  mode: warn\n");
+        add_to_the_policy(&shell, "  mode: warn\n");
         step(&shell, "3.").exits(0);
         api.settle();
         let tagged = pod("shop", &["registry.example.com/web:v1"]);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use preclear_model::image::{Digest, Repository};
 use preclear_model::lock::Lock;
-use preclear_model::policy::{Approver, SignerKind};
+use preclear_model::policy::{Approver, SigningMethod};
 use preclear_model::text;
 use preclear_verifier::FileLock;
 use preclear_verifier::sign_off::{Invalid, SignOff};
@@ -277,7 +277,7 @@ impl Signers<'_> {
             .any(|((_, approvers), (_, earlier))| {
                 let signers = approvers.iter().map(|approver| &approver.signer);
                 signers
-                    .filter(|signer| matches!(signer.kind, SignerKind::Key { .. }))
+                    .filter(|signer| matches!(signer.method(), SigningMethod::Key { .. }))
                     .any(|signer| earlier.contains(&signer.name))
             })
     }

@@ -123,7 +123,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
             check_root_is_used("`certificate` signer");
             let signer = certificate(written, require_log, &at.field("certificate"), read_file)?;
             (
-                nobody(),
+                kind_that_trusts_nobody(),
                 Some(Certified::Certificate(signer)),
                 at.location(),
             )
@@ -134,7 +134,11 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
                 at.error(Finding::error(message));
             }
             let signer = notation(written, &at.field("notation"), read_file)?;
-            (nobody(), Some(Certified::Notation(signer)), at.location())
+            (
+                kind_that_trusts_nobody(),
+                Some(Certified::Notation(signer)),
+                at.location(),
+            )
         }
         _ => {
             let message =
@@ -153,7 +157,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
 }
 
 /// A program that knows only [`SignerKind`] must trust nobody in the name of a newer signer.
-fn nobody() -> SignerKind {
+fn kind_that_trusts_nobody() -> SignerKind {
     let nothing = || TextMatch::Exact(String::new());
     SignerKind::Keyless(Identity {
         issuer: nothing(),

@@ -122,7 +122,7 @@ impl Condition {
         }
         let environment = ENVIRONMENT.clone().map_err(invalid)?;
         let text = text.to_owned();
-        let parsed = apart(move || Self::parse(&text, environment));
+        let parsed = run_isolated(move || Self::parse(&text, environment));
         let condition = parsed.map_err(shown).flatten().map_err(invalid)?;
         // There is no type checker, but a run on empty values finds the commonest slips.
         match condition.run(Input::blank(scope), MAX_STEPS / 100) {
@@ -173,8 +173,12 @@ impl Condition {
     }
 
     fn run(&self, mut input: Input, steps: u64) -> Result<Result<Value, ExecutionError>, Failure> {
-        if self.uses_data {
-            let data = &input.variables[0].1["Data"];
+        let predicate = input
+            .variables
+            .iter()
+            .find(|(name, _)| *name == "predicate");
+        if let Some((_, predicate)) = predicate.filter(|_| self.uses_data) {
+            let data = &predicate["Data"];
             let data = decoded_text(data).unwrap_or_else(|| data.clone());
             input.variables.push((rewrite::DATA, data));
         }
@@ -185,7 +189,7 @@ impl Condition {
         let counter = Arc::clone(&budget);
         let environment = Arc::clone(&self.environment);
         let expression = Arc::clone(&self.expression);
-        let result = apart(move || {
+        let result = run_isolated(move || {
             let mut context = Context::with_env(environment);
             context.set_variable_resolver(&*counter);
             for (name, value) in input.variables {
@@ -223,7 +227,9 @@ fn not_a_bool(value: &Value) -> String {
 
 /// Runs on a thread of its own, which gives it a large stack, turns a panic into an error, and lets
 /// the caller stop waiting.
-fn apart<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+fn run_isolated<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
     let (sender, receiver) = mpsc::channel();
     let thread = std::thread::Builder::new()
         .stack_size(STACK)
