@@ -16,7 +16,7 @@ use super::run::{Purpose, Run};
 use crate::policies::PolicyId;
 use crate::promotion::{self, Gate};
 use crate::store::{ApprovalLocation, Store};
-use crate::{Code, Diagnostic, LoadedPolicy, Result, TrustedApprovals};
+use crate::{Diagnostic, LoadedPolicy, Result, TrustedApprovals};
 
 pub(super) struct Decider<'a, 'run> {
     pub run: &'run Run<'run>,

@@ -29,7 +29,7 @@ pub(super) enum Resolution {
 
 type Answers = BTreeMap<Name, Result<Resolved, Problem>>;
 
-impl Decider<'_, '_> {
+impl<'a> Decider<'a, '_> {
     /// What to ask the registries, each with the digests that would leave every policy as it is.
     pub(super) fn names(&self, requests: &[&ImageRequest<'a>]) -> BTreeMap<Name, Vec<Digest>> {
         let mut names = BTreeMap::new();
