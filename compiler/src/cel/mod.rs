@@ -169,6 +169,7 @@ impl Expr {
     }
 
     /// Whether this text has another in it. `contains` is charged by the product of their lengths.
+    /// The text must not be empty: Kubernetes 1.30 raises an error then.
     pub(crate) fn includes(&self, part: impl Into<Self>) -> Self {
         function("string", self)
             .call("indexOf", [part])

@@ -18,7 +18,9 @@ const NAMESPACE_LENGTH: usize = 63;
 
 /// What every image costs, whatever the policy.
 const STEPS_FOR_AN_IMAGE: usize = 300;
-const STEPS_FOR_A_KEY: usize = 50;
+const STEPS_FOR_A_KEY: usize = 60;
+/// What a key that the table has costs, apart from its entries.
+const STEPS_FOR_A_GROUP: usize = 70;
 const STEPS_TO_MATCH_AN_ENTRY: usize = 30;
 const STEPS_TO_JUDGE_AN_ENTRY: usize = 65;
 const LOOKING_FOR_AN_APPROVAL: usize = MOST_DIGESTS * 65 / 10;
@@ -39,10 +41,7 @@ pub(crate) fn costliest_image(policy: &Policy) -> Option<(usize, String)> {
         .map(|index| STEPS_FOR_A_KEY * key_count(index))
         .sum();
 
-    let stages = [
-        (approval + keys, matching as fn(&_, &_) -> _),
-        (keys, judging),
-    ];
+    let stages = [(approval + keys, matching as fn(&_, &_) -> _), (0, judging)];
     let stages = stages.into_iter().filter_map(|(fixed, cost)| {
         let each = Vec::from_iter(indexes.iter().filter_map(|index| costliest(index, cost)));
         let entries: usize = each.iter().map(|(cost, _)| cost).sum();
@@ -66,10 +65,8 @@ fn key_count(index: &Index) -> usize {
 fn costliest(index: &Index, cost: fn(&Index, &Entry) -> usize) -> Option<(usize, &Key)> {
     let costs = index.entries.iter().map(|(key, by_namespace)| {
         let total = |entries: &Vec<Entry>| {
-            entries
-                .iter()
-                .map(|entry| cost(index, entry))
-                .sum::<usize>()
+            let each = entries.iter().map(|entry| cost(index, entry));
+            STEPS_FOR_A_GROUP + each.sum::<usize>()
         };
         let everywhere = by_namespace.get(&None).map_or(0, total);
         let in_one = by_namespace

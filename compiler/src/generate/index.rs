@@ -244,7 +244,8 @@ impl Index {
             };
             let groups = self
                 .keys(reference)
-                .map("k", |key| table.get(key, EMPTY).filter("e", applies));
+                .filter("k", |key| table.has(key, |_| true.into()))
+                .map("k", |key| table.at(key).filter("e", applies));
             groups.filter("g", |group| group.size().is_not(0))
         }
     }

@@ -176,8 +176,11 @@ impl Shapes {
             let slash = function("string", name).call("indexOf", ["/"]);
             let last = |sides: &Expr| slash.clone() + sides.at(1);
             let sides = list(self.around_slash.iter().map(|sides| list(*sides)));
+            // Kubernetes 1.30 raises an error for `indexOf` in empty text, as a malformed image gives.
             let sides = sides.filter("w", |w| {
-                w.at(0).at_most(&slash).and(last(w).below(name.size()))
+                name.is_not("")
+                    .and(w.at(0).at_most(&slash))
+                    .and(last(w).below(name.size()))
             });
             keys = keys
                 + sides.map("w", |w| {

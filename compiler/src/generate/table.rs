@@ -144,6 +144,11 @@ impl Table {
         self.test(key, [key, key], test)
     }
 
+    /// A flat table's value for a key that it has.
+    pub(super) fn at(&self, key: &Expr) -> Expr {
+        self.leaf(key, [key, key]).at(key)
+    }
+
     /// A flat table's value for this key.
     pub(super) fn get(&self, key: &Expr, missing: impl Into<Expr>) -> Expr {
         let leaf = self.leaf(key, [key, key]);

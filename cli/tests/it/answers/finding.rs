@@ -217,7 +217,7 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
         json!({"Target": "requirements.txt", "Class": "lang-pkgs", "Vulnerabilities": [finding]});
     project.write(
         "scan.json",
-        json!({"SchemaVersion": 2, "Results": [result]}).to_string(),
+        json!({"SchemaVersion": 2, "ArtifactName": "web", "ArtifactType": "container_image", "Results": [result]}).to_string(),
     );
     let Some(()) = scanner(
         project,

@@ -103,8 +103,11 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
         add_to_the_policy(&shell, &project.read("exceptions.yaml"));
         step(&shell, "2.").exits(0);
         for (image, digest) in digests {
-            let pinned = format!("{image}@{digest}");
-            project.run(&format!("explain {pinned}")).exits(0);
+            // The CronJob has no Pod now, so its image waits for `sync`.
+            let is_idle = image.contains("nightly");
+            project
+                .run(&format!("explain {image}@{digest}"))
+                .exits(is_idle.into());
         }
 
         add_to_the_policy(&shell, "  mode: warn\n");

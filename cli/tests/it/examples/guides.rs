@@ -39,7 +39,7 @@ fn each_way_to_pin_works_as_printed() {
 
     page.step("--kustomize").exits(0);
     let snippets = blocks(&guide, "yaml");
-    project.write("deploy/kustomization.yaml", &snippets[1]);
+    project.write("deploy/kustomization.yaml", &snippets[0]);
     shell.run("kustomize build deploy").exits(0).says(PINNED);
 
     project.write("pin.yaml", read("integrations/kustomize/pin.yaml"));

@@ -31,6 +31,7 @@ fn enforces(set: Set) {
     };
     let on_both: [fn(&Cluster); _] = [
         names_have_one_identity_and_patterns_match_whole_names,
+        a_malformed_image_gets_its_message_among_many_wildcard_hosts,
         every_kind_and_place_is_judged,
         a_revoked_image_blocks_only_new_containers,
         each_policy_has_its_own_approvals,
@@ -138,6 +139,16 @@ fn names_have_one_identity_and_patterns_match_whole_names(cluster: &Cluster) {
         .api
         .dry_run(&pod("kube-system", &["ubuntu-extra"]))
         .admitted();
+}
+
+fn a_malformed_image_gets_its_message_among_many_wildcard_hosts(cluster: &Cluster) {
+    let images = Vec::from_iter((0..10).map(|n| format!("*.test/team-{n}/**")));
+    let spec = format!("rules: [{{name: hosts, images: {images:?}, admit: any}}]");
+    install(cluster, &Locked::new(&spec, NO_IMAGES), "");
+
+    let send = |image| cluster.api.dry_run(&pod(NS, &[image]));
+    send("r.test/team-7/web").admitted();
+    send("r.test/team-7/WEB").refused("is malformed");
 }
 
 fn every_kind_and_place_is_judged(cluster: &Cluster) {

@@ -56,24 +56,26 @@ fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
 
 /// Locks as many approvals as `compile` will put in one object.
 fn fullest(project: &Locked, flag: &str, roughly: usize) -> Vec<String> {
-    let mut count = roughly + roughly / 10;
-    loop {
+    let mut count = roughly;
+    for _ in 0..5 {
         let images = many(count, 10);
         project.set(OURS, &images);
         let run = project.run(&format!("compile -o out {flag}"));
-        let Some((_, sizes)) = run.stderr.split_once("would have ") else {
-            assert!(
-                run.stderr.contains("is 99% full") || run.stderr.contains("is 100% full"),
-                "{run:?}"
-            );
+        if run.stderr.contains("is 99% full") || run.stderr.contains("is 100% full") {
             return images;
-        };
-        let numbers: Vec<usize> = sizes
-            .split_whitespace()
-            .filter_map(|it| it.parse().ok())
-            .collect();
-        count -= (numbers[0] - numbers[1]).div_ceil(65);
+        }
+
+        // The error and the warning both give the size, and then the limit.
+        let (_, sizes) = run
+            .stderr
+            .split_once("would have ")
+            .or(run.stderr.split_once("% full: "))
+            .unwrap();
+        let mut numbers = sizes.split_whitespace().flat_map(str::parse::<isize>);
+        let (size, limit) = (numbers.next().unwrap(), numbers.next().unwrap());
+        count = count.saturating_add_signed((limit - size).div_euclid(65));
     }
+    panic!("no number of approvals near {roughly} fills an object");
 }
 
 #[test]

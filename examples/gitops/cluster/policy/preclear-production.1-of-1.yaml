@@ -69,6 +69,7 @@ spec:
           size(l) <= 64
           && l.all(c,
             c.image in {
+      // (start)
       // redis
       'docker.io/library/redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
       // migrate
@@ -77,6 +78,7 @@ spec:
       'ghcr.io/acme/web:v1@sha256:431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18':1,
       // redis
       'redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
+      // (end)
       })))
   validations:
   - expression: |-
@@ -204,7 +206,8 @@ spec:
         'rules': dyn(
           ([string(r.repository)]
             + [13].filter(n, n <= size(r.repository)).map(n, r.repository.substring(0, n) + '*'))
-            .map(k, k in dyn(variables).rules ? dyn(variables).rules[k] : [])
+            .filter(k, k in dyn(variables).rules)
+            .map(k, dyn(variables).rules[k])
             .filter(g, size(g) != 0)),
         'approved': dyn(
           r.repository != ''
@@ -225,17 +228,21 @@ spec:
           m.reference.repository == ''
             ? 'is malformed: it is not a valid image reference. Write [host/]path[:tag][@sha256:digest].'
           : size(m.rules) == 0 ? 'matches no rule. Use another image, or add a rule or an exception.'
-          : (m.rules.map(g,
-                (g.map(e,
-                    string(
-                      e.admit == 'approved' && m.reference.digest == ''
-                        ? 'has no digest (rule "' + e.rule + '"). Run `preclear sync`.'
-                      : e.admit == 'approved' && !m.approved
-                        ? 'is not approved (rule "' + e.rule
-                          + '"). Run `preclear sync`, then apply the policy.'
-                      : ''))
-                    .filter(p, p != '') + [''])[0])
-                .filter(p, p != '') + [''])[0])
+          : [
+              (m.rules.map(g,
+                  (g.map(e,
+                      e.admit == 'approved' && m.reference.digest == '' ? 'digest ' + e.rule
+                      : e.admit == 'approved' && !m.approved ? 'approval ' + e.rule
+                      : '')
+                      .filter(p, p != '') + [''])[0])
+                  .filter(p, p != '') + [''])[0]
+            ].map(b,
+              b.startsWith('digest ')
+                ? 'has no digest' + ' (rule "' + b.substring(7) + '"). Run `preclear sync`.'
+              : b.startsWith('approval ')
+                ? 'is not approved' + ' (rule "' + b.substring(9)
+                  + '"). Run `preclear sync`, then apply the policy.'
+              : '')[0])
       })
   # A sentence for each image that is refused.
   - name: refusals
