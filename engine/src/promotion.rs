@@ -142,9 +142,13 @@ impl Gate<'_, '_> {
             ));
         }
         let stored = self.store.stored(source, repository, digest);
+        // What this run has proved again is in no trusted file yet.
+        let restated = self.store.entries(source, repository, digest);
         let since = stored
             .iter()
-            .map(|approval| approval.entry.verified)
+            .map(|approval| &approval.entry)
+            .chain(restated)
+            .map(|entry| entry.verified)
             .min()
             .unwrap_or(self.now);
         if promotion.after.is_zero() || self.now.duration_since(since) >= promotion.after {

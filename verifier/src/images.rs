@@ -7,6 +7,7 @@ use preclear_model::image::{Digest, Repository};
 
 use crate::Problem;
 use crate::oci::{Descriptor, Manifest, Platform};
+use crate::spelling;
 use crate::store::{FetchError, Fetched, Name, Store};
 use crate::sync::locked;
 use crate::text::shown;
@@ -19,8 +20,8 @@ pub(crate) struct Image {
     pub(crate) digest: Digest,
     /// Empty unless it is an index.
     pub(crate) children: Vec<Descriptor>,
-    /// Whether it is an index and an image at once.
-    is_ambiguous: bool,
+    /// Why a runtime might run something other than these children, if it might.
+    ambiguity: Option<Problem>,
 }
 
 pub(crate) struct Images {
@@ -43,7 +44,7 @@ impl Images {
             return Ok(Arc::clone(image));
         }
         let (fetched, manifest) = self.fetch(at, name).await?;
-        let image = Arc::new(Image::new(fetched.digest, &manifest));
+        let image = Arc::new(Image::new(fetched, &manifest));
         locked(&self.seen).insert((at.clone(), image.digest.clone()), Arc::clone(&image));
         Ok(image)
     }
@@ -65,12 +66,20 @@ impl Images {
 }
 
 impl Image {
-    pub(crate) fn new(digest: Digest, manifest: &Manifest) -> Self {
-        let is_ambiguous = !manifest.manifests.is_empty() && !manifest.is_index();
+    pub(crate) fn new(fetched: Fetched, manifest: &Manifest) -> Self {
+        let ambiguity = if manifest.manifests.is_empty() {
+            None
+        } else if manifest.is_index() {
+            spelling::check_manifest(&serde_json::from_slice(&fetched.bytes).unwrap_or_default())
+                .err()
+        } else {
+            // A runtime might run its layers while we judge its children (CVE-2021-41190).
+            Some(Problem::refused("it is both an index and an image"))
+        };
         Self {
-            digest,
+            digest: fetched.digest,
             children: manifest.manifests.clone(),
-            is_ambiguous,
+            ambiguity,
         }
     }
 
@@ -80,9 +89,8 @@ impl Image {
 
     /// Every child that some runtime could choose. One that states no platform fits them all.
     pub(crate) fn runnable_children(&self) -> Result<Vec<Digest>, Problem> {
-        // A runtime might run its layers while we judge its children (CVE-2021-41190).
-        if self.is_ambiguous {
-            return Err(Problem::refused("it is both an index and an image"));
+        if let Some(problem) = &self.ambiguity {
+            return Err(problem.clone());
         }
         let runs = |child: &&Descriptor| child.platform.as_ref().is_none_or(Platform::runs);
         let digests = self.children.iter().filter(runs).map(Descriptor::sha256);

@@ -24,6 +24,7 @@ mod registry;
 mod requirement;
 mod sightings;
 pub mod sign_off;
+mod spelling;
 mod store;
 mod sync;
 mod text;

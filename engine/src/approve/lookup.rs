@@ -94,7 +94,11 @@ impl<'a> Registries<'a> {
         });
         let positions = groups.values().flatten().map(|(position, _)| position);
         let in_order: BTreeMap<_, _> = positions.zip(answers.into_iter().flatten()).collect();
-        in_order.into_values().collect()
+        in_order
+            .into_values()
+            .zip(cases)
+            .map(|(answer, case)| unless_revoked(answer?, case.policy))
+            .collect()
     }
 
     /// A refusal of a standing approval, unless its kind of evidence is gone from the whole registry.
@@ -114,6 +118,18 @@ impl<'a> Registries<'a> {
             .into_iter()
             .map(|warning| Diagnostic::warning(Code::VerifierWarning, warning))
             .collect())
+    }
+}
+
+/// Anyone who can push could otherwise wrap a revoked image in a new index, which would pass on that
+/// image's own evidence.
+fn unless_revoked(verified: Verified, policy: &LoadedPolicy) -> Result<Verified, Problem> {
+    let mut children = verified.grounds().iter().flat_map(|ground| &ground.child);
+    match children.find_map(|child| policy.revoked.get_key_value(child)) {
+        Some((child, reason)) => Err(Problem::refused(format!(
+            "its child {child} is revoked: {reason}"
+        ))),
+        None => Ok(verified),
     }
 }
 

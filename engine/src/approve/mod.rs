@@ -133,7 +133,7 @@ pub fn verify(
         None => {
             Error::all(store.drafts.locks.missing())?;
             recheck.places = store.chosen(None)?;
-            Requests::of_admitted_tags(&store, &trusted)
+            Requests::of_admitted_tags(&trusted)
         }
     };
     let run = Run {

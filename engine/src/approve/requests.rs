@@ -40,7 +40,10 @@ impl<'a> ImageRequest<'a> {
         platform: Option<&Platform>,
         subject: Subject,
     ) -> Self {
-        let platform = platform.cloned();
+        let platform = match image.digest() {
+            Some(_) => platform.cloned(),
+            None => platform_of_tag(policy, image.repository(), platform),
+        };
         Self {
             policy,
             image: image.normal(),
@@ -98,24 +101,16 @@ impl<'a> Requests<'a> {
     }
 
     /// Each tag that an `approved-tag` rule admits bare, which must not have moved.
-    pub(super) fn of_admitted_tags(store: &Store<'a>, trusted: &TrustedApprovals<'a>) -> Self {
+    pub(super) fn of_admitted_tags(trusted: &TrustedApprovals<'a>) -> Self {
         let mut requests = Self::default();
         for (policy, approvals) in trusted.loaded() {
-            for (repository, tag, digest) in approvals
+            for (repository, tag, _) in approvals
                 .pins()
                 .filter(|(repository, ..)| admits_tags(policy, repository))
             {
                 let image = Reference::new(repository.clone(), Some(tag.clone()), None);
-                let entries = store.entries(policy, repository, digest);
-                let platform = entries
-                    .iter()
-                    .find_map(|entry| entry.platform.as_ref()?.parse().ok());
-                requests.add(ImageRequest::new(
-                    policy,
-                    &image,
-                    platform.as_ref(),
-                    Subject::new(policy, &image, None),
-                ));
+                let subject = Subject::new(policy, &image, None);
+                requests.add(ImageRequest::new(policy, &image, None, subject));
             }
         }
         requests
@@ -305,6 +300,15 @@ pub(super) fn admits_tags(policy: &Policy, repository: &Repository) -> bool {
         .rules_for(repository)
         .iter()
         .any(|rule| rule.admits_approved_tags)
+}
+
+/// A tag that is admitted bare runs on every platform, so no child may be approved in its place.
+pub(super) fn platform_of_tag(
+    policy: &Policy,
+    repository: &Repository,
+    wanted: Option<&Platform>,
+) -> Option<Platform> {
+    wanted.filter(|_| !admits_tags(policy, repository)).cloned()
 }
 
 /// What a policy has against an image in every namespace, leaving exceptions aside.

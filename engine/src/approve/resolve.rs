@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use preclear_model::image::{Digest, Reference, Tag};
+use preclear_model::policy::Promotion;
 use preclear_verifier::{Problem, Resolved};
 
 use super::decide::{Decider, failure, not_promoted};
 use super::lookup::Name;
 use super::report::Status;
-use super::requests::ImageRequest;
+use super::requests::{ImageRequest, admits_tags, platform_of_tag};
+use super::run::Purpose;
 use crate::{Code, Diagnostic, LoadedPolicy, Result, promotion};
 
 /// What a requested name stands for.
@@ -34,8 +36,7 @@ impl<'a> Decider<'a, '_> {
     pub(super) fn names(&self, requests: &[&ImageRequest<'a>]) -> BTreeMap<Name, Vec<Digest>> {
         let mut names = BTreeMap::new();
         for request in requests {
-            let is_promoted =
-                !promotion::required_of(request.policy, request.image.repository()).is_empty();
+            let is_promoted = self.promotion_of_tag(request).is_some();
             if let Some(tag) = request.claimed_tag.as_ref().filter(|_| !is_promoted) {
                 names.insert(self.claimed_name(request, tag), Vec::new());
             }
@@ -53,10 +54,27 @@ impl<'a> Decider<'a, '_> {
         names
     }
 
+    /// The promotion that says where a tag points, in place of the registry. A tag that is admitted
+    /// bare runs what the registry has, so `verify` must ask there to see it move.
+    fn promotion_of_tag<'p>(&self, request: &ImageRequest<'p>) -> Option<&'p Promotion> {
+        let repository = request.image.repository();
+        if self.run.purpose == Purpose::Verify && admits_tags(request.policy, repository) {
+            return None;
+        }
+        promotion::required_of(request.policy, repository)
+            .first()
+            .copied()
+    }
+
     fn claimed_name(&self, request: &ImageRequest<'_>, tag: &Tag) -> Name {
+        let repository = request.image.repository();
         (
-            Reference::new(request.image.repository().clone(), Some(tag.clone()), None),
-            self.run.lookup.platform.clone(),
+            Reference::new(repository.clone(), Some(tag.clone()), None),
+            platform_of_tag(
+                request.policy,
+                repository,
+                self.run.lookup.platform.as_ref(),
+            ),
         )
     }
 
@@ -92,11 +110,11 @@ impl<'a> Decider<'a, '_> {
     ) -> Result<Resolution> {
         let ImageRequest { policy, image, .. } = request;
         let failed = |problem| Ok(Resolution::Settled(None, failure(request, problem)));
-        let promotions = promotion::required_of(policy, image.repository());
+        let promotion = self.promotion_of_tag(request);
         let answer = answers
             .get(&name(request))
-            .filter(|_| promotions.is_empty() || image.digest().is_some());
-        let mut found = match (answer, promotions.first(), image.digest()) {
+            .filter(|_| promotion.is_none() || image.digest().is_some());
+        let mut found = match (answer, promotion, image.digest()) {
             (Some(Ok(Resolved::Found { digest, via })), ..) => {
                 let platform = request.platform.as_ref().filter(|_| via.is_some());
                 Found {
@@ -130,7 +148,7 @@ impl<'a> Decider<'a, '_> {
             },
             (None, None, None) => return failed(Problem::unknown("it was not looked up")),
         };
-        if promotions.is_empty() {
+        if promotion.is_none() {
             self.confirm_claimed_tag(request, answers, &mut found, warnings);
         }
         Ok(Resolution::Found(found))

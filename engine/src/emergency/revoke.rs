@@ -200,6 +200,20 @@ fn limits(
         findings.push(incomplete(message).help(format!("revoke {index} too")));
     }
 
+    let in_records = standing
+        .trusted
+        .iter()
+        .flat_map(|trusted| trusted.indexes_and_children());
+    for (repository, index, child) in in_records {
+        if revoked.contains(index) && !revoked.contains(child) {
+            let message = format!(
+                "{repository}@{index} was approved on its children's evidence, so {child} can be \
+                 approved again, alone or in another index"
+            );
+            findings.push(incomplete(message).help(format!("revoke {child} too")));
+        }
+    }
+
     for digest in revoked {
         let is_known = affected
             .iter()
@@ -248,13 +262,11 @@ fn holders<'a>(
                 .map(|index| (repository, index, digest)),
         );
     }
-    for child in revoked {
-        let in_records = standing
-            .trusted
-            .iter()
-            .flat_map(|trusted| trusted.indexes_holding(child));
-        holders.extend(in_records.map(|(repository, index)| (repository, index, child)));
-    }
+    let in_records = standing
+        .trusted
+        .iter()
+        .flat_map(|trusted| trusted.indexes_and_children());
+    holders.extend(in_records.filter(|(.., child)| revoked.contains(*child)));
     holders.retain(|(_, index, _)| !revoked.contains(*index));
     holders
 }

@@ -85,10 +85,10 @@ impl<'a> TrustedApprovals<'a> {
             .unwrap_or_default()
     }
 
-    /// The approved indexes whose records show that they hold this child. A record does so only
-    /// where the child's own evidence counted.
-    pub(crate) fn indexes_holding(&self, child: &Digest) -> Vec<(&Repository, &Digest)> {
-        let mut indexes = Vec::new();
+    /// Each approved index, with its repository before it and one of its children after it. Only a
+    /// record names children, and only those whose own evidence counted.
+    pub(crate) fn indexes_and_children(&self) -> BTreeSet<(&Repository, &Digest, &Digest)> {
+        let mut links = BTreeSet::new();
         for (policy, approvals) in self.loaded() {
             let records = self
                 .store
@@ -98,17 +98,17 @@ impl<'a> TrustedApprovals<'a> {
                 let Entry {
                     repository, digest, ..
                 } = &stored.record.entry;
-                let mut children = stored
-                    .record
-                    .grounds
-                    .iter()
-                    .flat_map(|ground| &ground.child);
-                if children.any(|known| known == child) && approvals.approves(repository, digest) {
-                    indexes.push((repository, digest));
+                if approvals.approves(repository, digest) {
+                    let children = stored
+                        .record
+                        .grounds
+                        .iter()
+                        .flat_map(|ground| &ground.child);
+                    links.extend(children.map(|child| (repository, digest, child)));
                 }
             }
         }
-        indexes
+        links
     }
 
     /// A warning if a reference's digest was approved under other tags than its own.

@@ -190,7 +190,8 @@ impl<'a> Check<'a> {
             }
         }
         // Evidence that we cannot verify approves nothing, but it may be a newer failing scan, so
-        // it can still refuse.
+        // it can still refuse. That is no proof, so alone it removes no approval.
+        reasons.has_doubt |= failures.is_empty();
         for (label, contents) in unproven {
             let is_older = matches!(contents.stated_time, Some(Ok(time)) if Some(time) < newest);
             if let (false, Err(failure)) = (is_older, &contents.condition) {

@@ -11,6 +11,7 @@ use super::statement::time_in;
 use super::{Demand, Problem, Run};
 use crate::images::{Image, MAX_CHILDREN};
 use crate::oci::{Descriptor, MAX_MANIFEST};
+use crate::spelling;
 use crate::store::Name;
 use crate::text::shown;
 
@@ -66,10 +67,11 @@ async fn check_one(
 ) -> Result<Vec<Digest>, Problem> {
     let (fetched, parsed) = run.images.fetch(repository, Name::Digest(digest)).await?;
     if !parsed.manifests.is_empty() {
-        return Image::new(fetched.digest, &parsed).runnable_children();
+        return Image::new(fetched, &parsed).runnable_children();
     }
-    let config = read_config(run, repository, parsed.config.as_ref()).await?;
     let manifest: Value = serde_json::from_slice(&fetched.bytes).unwrap_or_default();
+    spelling::check_manifest(&manifest)?;
+    let config = read_config(run, repository, parsed.config.as_ref()).await?;
     let now = run.now();
     let mut problems = Vec::new();
     for rule in demand.requirements.rules() {
@@ -125,44 +127,6 @@ async fn read_config(
         .map_err(Problem::unknown)?;
     let config = serde_json::from_slice(&bytes)
         .map_err(|cause| Problem::refused(format!("its config is not JSON: {}", shown(cause))))?;
-    match ambiguous_field(&config) {
-        Some(name) => Err(Problem::refused(format!(
-            "its config spells {:?} oddly",
-            shown(name)
-        ))),
-        None => Ok(config),
-    }
-}
-
-/// Runtimes are written in Go, which matches field names in any case and lets the last one win. So
-/// `"User": "app", "user": "root"` would pass a condition on `User`, and run as root.
-fn ambiguous_field(config: &Value) -> Option<&str> {
-    const OUTER: [&str; 6] = [
-        "config",
-        "created",
-        "os",
-        "architecture",
-        "history",
-        "rootfs",
-    ];
-    const INNER: [&str; 9] = [
-        "User",
-        "Env",
-        "Entrypoint",
-        "Cmd",
-        "Volumes",
-        "WorkingDir",
-        "Labels",
-        "ExposedPorts",
-        "StopSignal",
-    ];
-    let folded = |name: &str| name.to_uppercase().to_lowercase();
-    [(config, &OUTER[..]), (&config["config"], &INNER[..])]
-        .into_iter()
-        .find_map(|(object, known)| {
-            let is_odd = |name: &&str| {
-                !known.contains(name) && known.iter().any(|proper| folded(proper) == folded(name))
-            };
-            object.as_object()?.keys().map(String::as_str).find(is_odd)
-        })
+    spelling::check_config(&config)?;
+    Ok(config)
 }

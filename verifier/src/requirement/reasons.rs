@@ -77,7 +77,7 @@ impl Authorship<'_> {
 pub(super) struct Reasons {
     pub(super) lines: Vec<String>,
     /// Whether something might count if it could be judged.
-    has_doubt: bool,
+    pub(super) has_doubt: bool,
 }
 
 impl Reasons {

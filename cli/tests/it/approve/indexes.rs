@@ -219,3 +219,82 @@ fn a_platform_can_name_the_version_of_its_operating_system() {
         "windows/amd64:10.0.20348"
     );
 }
+
+#[test]
+fn a_field_that_only_a_runtime_would_read_hides_no_child_and_no_config() {
+    let shop = Shop::new();
+    let good = linux(&shop.running_as("app"), "amd64");
+    let signed = linux(&shop.signed("web", "v1"), "amd64");
+    let root = shop.running_as("");
+    for (fields, passing) in [
+        (format!("imageConfig: {{{NOT_ROOT}}}"), good),
+        (
+            "signedBy: [release], evidenceFrom: platforms".into(),
+            signed,
+        ),
+    ] {
+        shop.require(&fields);
+        shop.index_of(std::slice::from_ref(&passing));
+        shop.verify_web().exits(0);
+
+        let mut two_digests = passing.clone();
+        two_digests["Digest"] = json!(root);
+        let not_unknown = child(&root, json!({"os": "unknown", "OS": "linux"}));
+        for (mut index, field) in [
+            (
+                json!({"manifests": [passing], "Manifests": [linux(&root, "amd64")]}),
+                "Manifests",
+            ),
+            (json!({"manifests": [two_digests]}), "Digest"),
+            (json!({"manifests": [not_unknown, passing]}), "OS"),
+        ] {
+            index["schemaVersion"] = json!(2);
+            shop.registry.push_manifest("web", "v1", &index);
+            shop.verify_web()
+                .exits(1)
+                .says(&format!("spells {field:?} oddly"));
+        }
+    }
+    shop.require(&format!("imageConfig: {{{NOT_ROOT}}}"));
+    let image = json!({"schemaVersion": 2, "config": {}, "Config": {}});
+    shop.registry.push_manifest("web", "v1", &image);
+    shop.verify_web().exits(1).says("spells \"Config\" oddly");
+}
+
+#[test]
+fn a_revoked_child_does_not_come_back_in_a_new_index() {
+    let shop = Shop::new();
+    shop.require("signedBy: [release], evidenceFrom: platforms");
+    shop.append_to_policy("approvals: approvals");
+    let [amd, arm] = ["v1"; 2].map(|tag| shop.signed("web", tag));
+    let index = shop.index_of(&[linux(&amd, "amd64"), linux(&arm, "arm64")]);
+    shop.approve("--image r.test/web:v1").exits(0);
+    shop.run(&format!("revoke {index} --reason CVE-1"))
+        .exits(0)
+        .says("approved on its children's evidence")
+        .says(amd.as_str())
+        .says(arm.as_str());
+
+    shop.run(&format!("revoke {amd} --reason CVE-1")).exits(0);
+    shop.index_of(&[linux(&arm, "arm64"), linux(&amd, "amd64")]);
+    shop.approve("--image r.test/web:v1")
+        .exits(1)
+        .says(&format!("its child {amd} is revoked: CVE-1"));
+    shop.index_of(&[linux(&arm, "arm64")]);
+    shop.approve("--image r.test/web:v1").exits(0);
+}
+
+#[test]
+fn a_tag_that_is_admitted_bare_is_judged_whole_whatever_platform_is_asked_for() {
+    let shop = Shop::new();
+    let signed = shop.signed("web", "v1");
+    let unsigned = shop.registry.push_image("web", "v1");
+    shop.index_of(&[linux(&signed, "amd64"), linux(&unsigned, "arm64")]);
+    let approve = || shop.approve("--image r.test/web:v1 --platform linux/amd64");
+    approve().exits(0);
+    shop.online("verify").exits(0);
+
+    shop.require("signedBy: [release], admit: approved-tag");
+    approve().exits(1).says("it is unsigned");
+    shop.online("verify").exits(1).says("its tag has moved");
+}

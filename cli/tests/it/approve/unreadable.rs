@@ -249,3 +249,31 @@ fn a_caller_gets_each_trusted_attestation_once_and_learns_when_there_may_be_more
     });
     assert_eq!(stream(&digest), (vec![4], Some(ProblemKind::Unknown)));
 }
+
+#[test]
+fn a_failing_scan_that_only_may_be_genuine_drops_no_approval_and_a_genuine_one_does() {
+    let shop = Shop::new();
+    let instance = Instance::with_logs();
+    shop.write("root.json", instance.trusted_root());
+    let declared = "scanner: {key: release.pub, requireLog: true, trustRoot: root.json}";
+    shop.require_clean_scan(&[declared], TIME_FROM);
+    let logged = Signer::Witnessed(&shop.release, &instance);
+    let digest = shop.publish(Format::Bundle, |digest| vec![scan(logged, digest, 2, 0)]);
+    shop.approve("--image r.test/web:v1").exits(0);
+    let after_failing_scan = |days_old, edit: Edit| {
+        let layer = scan(logged, &digest, days_old, 9).layer(Format::Bundle);
+        shop.registry
+            .attach_layer("web", &digest, edited(layer, edit));
+        shop.approve("--reverify --drop-failed")
+    };
+
+    let spoil_log_entry: Edit = |json| {
+        json["verificationMaterial"]["tlogEntries"][0]["canonicalizedBody"] = "e30=".into();
+    };
+    after_failing_scan(1, spoil_log_entry)
+        .exits(1)
+        .says("may be genuine and newer");
+    assert!(shop.entry(&digest).is_some());
+    after_failing_scan(0, |_| ()).exits(0);
+    assert!(shop.entry(&digest).is_none());
+}

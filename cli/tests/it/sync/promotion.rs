@@ -189,3 +189,35 @@ fn diff_counts_a_shorter_wait_and_another_folder_as_loosening() {
             .never_says("Nothing changes");
     }
 }
+
+#[test]
+fn verify_sees_a_promoted_tag_move_where_it_is_admitted_bare() {
+    let repo = promoting("", "");
+    repo.edit(
+        "preclear.yaml",
+        "promotedFrom",
+        "admit: approved-tag, promotedFrom",
+    );
+    repo.stage("v1", 1);
+    repo.deploy("prod", "r.test/web:v1");
+    repo.sync().exits(0);
+    repo.online("verify").exits(0);
+    repo.publish("web", "v1");
+    repo.online("verify").exits(1).says("its tag has moved");
+}
+
+#[test]
+fn after_a_lost_key_one_run_proves_staging_and_then_what_had_waited_there() {
+    let repo = promoting(", after: 24h", "");
+    let image = repo.stage("v1", 25);
+    repo.deploy("prod", "r.test/web:v1");
+    repo.sync().exits(0);
+    repo.new_key("gate");
+    let recover = || repo.online("approve --reverify --accept-unsigned --signing-key gate.key");
+
+    repo.edit("preclear.yaml", "24h", "48h");
+    recover().exits(1).says("cannot be promoted before");
+    repo.edit("preclear.yaml", "48h", "24h");
+    recover().exits(0);
+    repo.check(&image).exits(0);
+}

@@ -341,3 +341,35 @@ fn a_platforms_record_names_its_index_so_that_revoking_that_reaches_it() {
     );
     repo.run("check apps").exits(1).says("is revoked");
 }
+
+#[test]
+fn a_tag_whose_newest_digest_is_dropped_does_not_fall_back_to_an_older_one() {
+    let repo = Repo::new("");
+    let second = repo.new_key("second");
+    repo.edit(
+        "preclear.yaml",
+        "signers:\n",
+        "signers:\n    second: {key: second.pub}\n",
+    );
+    repo.edit(
+        "preclear.yaml",
+        "signedBy: [release]",
+        "admit: approved-tag, signedBy: [release, second]",
+    );
+    let approve = |flags: &str| repo.online(&format!("approve --signing-key gate.key {flags}"));
+    let old = repo.publish("web", "v1");
+    approve("--image r.test/web:v1").exits(0);
+    repo.registry.push_signed(
+        "web",
+        "v1",
+        &second,
+        preclear_testkit::evidence::Format::Bundle,
+    );
+    approve("--image r.test/web:v1").exits(0);
+    repo.check("r.test/web:v1").exits(0);
+
+    repo.edit("preclear.yaml", "[release, second]", "[release]");
+    approve("--reverify --drop-failed").exits(0);
+    repo.check(&format!("r.test/web@{old}")).exits(0);
+    repo.check("r.test/web:v1").exits(1).says("r.test/web:v1");
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use preclear_model::lock::Entry;
 use preclear_model::policy::Need;
-use preclear_verifier::{Problem, ProblemKind};
+use preclear_verifier::{Problem, ProblemKind, Verified};
 
 use self::claim::{Claim, Claims, Origin};
 use self::unproven::{confirm_indexes, lost, resolve_tags};
@@ -22,6 +22,13 @@ use crate::{Code, Context, Diagnostic, Result, TrustedApprovals};
 pub(crate) struct Recheck {
     pub places: Vec<ApprovalLocation>,
     pub drop_failed: bool,
+}
+
+/// A claim, with what its evidence has shown.
+struct Checked<'a> {
+    case: Case<'a>,
+    claim: Claim<'a>,
+    answer: Result<Verified, Problem>,
 }
 
 impl Recheck {
@@ -59,15 +66,60 @@ impl Recheck {
         resolve_tags(registries, &mut unproven, report, context.now);
         claims.extend(unproven);
 
-        let trusted = store.approvals();
-        let cases = to_verify(claims, &trusted, store, report);
+        let cases = to_verify(claims, &store.approvals(), store, report);
         let answers = registries.verify(&cases.iter().map(|(case, _)| case).collect::<Vec<_>>());
+        let each = cases
+            .into_iter()
+            .zip(answers)
+            .map(|((case, claim), answer)| {
+                let answer = answer.map_err(|problem| match claim.origin {
+                    Origin::Trusted => registries.unless_hidden(&claim.entry, problem),
+                    _ => problem,
+                });
+                Checked {
+                    case,
+                    claim,
+                    answer,
+                }
+            });
+        let mut waiting = Vec::from_iter(each);
+        // A promotion can rest on an approval that this very run proves again.
+        for policies in promotion::in_order(store.policies)? {
+            let is_due = |checked: &mut Checked<'_>| {
+                policies.iter().any(|due| due.id == checked.claim.policy.id)
+            };
+            self.settle(
+                waiting.extract_if(.., is_due).collect(),
+                store,
+                report,
+                context,
+            )?;
+        }
+        for place in &self.places {
+            store.renew(*place);
+        }
+        Ok(())
+    }
+
+    /// Restates what has passed, and drops what may be dropped.
+    fn settle<'a>(
+        &self,
+        checked: Vec<Checked<'a>>,
+        store: &mut Store<'a>,
+        report: &mut Report,
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let trusted = store.approvals();
         let mut without_evidence: BTreeMap<ApprovalLocation, Vec<String>> = BTreeMap::new();
-        for ((case, claim), mut answer) in cases.into_iter().zip(answers) {
+        let mut passed = Vec::new();
+        let mut dropped = Vec::new();
+        for Checked {
+            case,
+            claim,
+            mut answer,
+        } in checked
+        {
             let is_trusted = claim.origin == Origin::Trusted;
-            if is_trusted {
-                answer = answer.map_err(|problem| registries.unless_hidden(&claim.entry, problem));
-            }
             for wanted in promotion::required(&case.requirements) {
                 let gate = Gate {
                     store,
@@ -100,11 +152,12 @@ impl Recheck {
                         verified: claim.entry.verified.min(context.now),
                         ..claim.entry.clone()
                     };
-                    claim.restate(entry, grounds, store);
+                    passed.push((claim, entry, grounds));
                     Status::Verified(evidence)
                 }
                 Err(problem) if matches!(claim.origin, Origin::MovedTag(_)) => lost(problem),
                 Err(problem) if self.drop_failed && problem.kind == ProblemKind::Refused => {
+                    dropped.push(claim.entry.clone());
                     claim.remove(store);
                     Status::Dropped(problem)
                 }
@@ -112,15 +165,28 @@ impl Recheck {
             };
             report.add(subject, status);
         }
+        for (claim, mut entry, grounds) in passed {
+            forget_moved_tags(&mut entry, &dropped);
+            claim.restate(entry, grounds, store);
+        }
         for (place, images) in without_evidence {
             report
                 .warnings
                 .push(no_evidence(store.name(place), &images));
         }
-        for place in &self.places {
-            store.renew(*place);
-        }
         Ok(())
+    }
+}
+
+/// A tag that had moved on to a dropped digest must not fall back to an older approval. The registry
+/// still serves the dropped digest for it, and `approved-tag` would go on admitting that.
+fn forget_moved_tags(entry: &mut Entry, dropped: &[Entry]) {
+    for later in dropped {
+        if (&later.policy, &later.repository) == (&entry.policy, &entry.repository)
+            && later.verified > entry.verified
+        {
+            entry.tags.retain(|tag| !later.tags.contains(tag));
+        }
     }
 }
 

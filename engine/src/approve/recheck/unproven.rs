@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use preclear_model::image::{Digest, Reference, Tag};
 use preclear_model::lock::Entry;
+use preclear_model::policy::Policy;
 use preclear_verifier::{Platform, Problem, ProblemKind, Resolved};
 
 use super::claim::{Claim, Origin};
 use crate::approve::lookup::{Name, Registries};
 use crate::approve::report::{Report, Status, Subject};
+use crate::approve::requests::platform_of_tag;
 
 /// Keeps an index in `via` only if the entry is its child for that platform. Otherwise a line that
 /// names a revoked digest there would be signed, and would revoke the entry.
@@ -52,13 +54,18 @@ pub(super) fn resolve_tags(
     report: &mut Report,
     now: Timestamp,
 ) {
-    let tag_name = |entry: &Entry, tag: &Tag| name(entry, Some(tag), None);
-    let entries = claims.iter().map(|claim| &claim.entry);
-    let names = entries.flat_map(|entry| {
+    let tag_name = |policy: &Policy, entry: &Entry, tag: &Tag| {
+        let (image, platform) = name(entry, Some(tag), None);
+        (
+            image,
+            platform_of_tag(policy, &entry.repository, platform.as_ref()),
+        )
+    };
+    let names = claims.iter().flat_map(|Claim { policy, entry, .. }| {
         entry
             .tags
             .iter()
-            .map(|tag| (tag_name(entry, tag), Vec::new()))
+            .map(|tag| (tag_name(policy, entry, tag), Vec::new()))
     });
     let resolved = registries.resolve(names.collect());
     let mut moved = Vec::new();
@@ -70,7 +77,7 @@ pub(super) fn resolve_tags(
     } in claims.iter_mut()
     {
         for tag in std::mem::take(&mut entry.tags) {
-            let name = tag_name(entry, &tag);
+            let name = tag_name(policy, entry, &tag);
             match resolved.get(&name) {
                 Some(Ok(Resolved::Found { digest, via })) if *digest == entry.digest => {
                     entry.tags.insert(tag);
