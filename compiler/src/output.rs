@@ -53,14 +53,19 @@ pub fn compile(
     ))
 }
 
-/// Objects that refuse what is revoked and nothing else. They can be added to output that must
-/// otherwise stay as it is, since the API server demands that every object admits.
+/// Objects that refuse what is revoked and nothing else, wherever a folder's gate applies. That
+/// folder can otherwise stay as it is, since the API server demands that every object admits.
 pub fn compile_revocations(
     policy: &Policy,
     approvals: &Approvals,
-    options: &Options,
+    beside: &stored::Folder,
 ) -> Result<Compiled, Finding> {
-    let admissions = generate::revocations(policy, approvals, options);
+    let options = &beside.options();
+    let reach = stored::Reach::of(beside, policy)?;
+    let mut admissions = generate::revocations(policy, approvals, options);
+    admissions
+        .iter_mut()
+        .for_each(|admission| reach.impose_on(admission));
     limits::check_revocations(policy, options, &admissions)?;
     Ok(Compiled {
         admissions,

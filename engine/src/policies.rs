@@ -1,15 +1,16 @@
 //! Finds and reads the policies that a job is given.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use preclear_model::policy::{ImagePath, Policy};
 use preclear_model::text;
 use preclear_model::yaml::{self, Node};
-use preclear_verifier::Trust;
+use preclear_verifier::{FileLock, Trust};
 
 use crate::diagnostic::Coded;
-use crate::{Code, Diagnostic, Error, Result, files};
+use crate::{Code, Context, Diagnostic, Error, Result, files};
 
 /// The file that holds a project's policy unless another is named.
 pub const DEFAULT_POLICY_FILE: &str = "preclear.yaml";
@@ -80,16 +81,21 @@ impl Policies {
             found: Vec::new(),
             errors: Vec::new(),
         };
+        let mut barren = Vec::new();
         for path in paths {
             let before = loader.outcomes();
             loader.path(path)?;
-            if loader.outcomes() == before {
-                let message = format!("{} holds no ImagePolicy", path.display());
-                loader
-                    .errors
-                    .push(Diagnostic::error(Code::InvalidPolicy, message));
-            }
+            barren.extend((loader.outcomes() == before).then_some(path));
         }
+        if !loader.found.is_empty() {
+            barren.retain(|path| !holds_a_target(path));
+        }
+        loader.errors.extend(barren.into_iter().map(|path| {
+            Diagnostic::error(
+                Code::InvalidPolicy,
+                format!("{} holds no ImagePolicy", path.display()),
+            )
+        }));
         loader.finish()
     }
 
@@ -121,6 +127,29 @@ impl Policies {
     /// The policy that has this name.
     pub fn named(&self, name: &str) -> Option<&LoadedPolicy> {
         self.iter().find(|policy| policy.name == name)
+    }
+
+    /// Fails if a policy's file has changed since it was read. What was compiled from the old text
+    /// would undo a `revoke` that has run meanwhile.
+    pub(crate) fn check_unedited(&self) -> Result<(), Diagnostic> {
+        for policy in self.iter().filter(|policy| policy.path.is_file()) {
+            if files::read_source(&policy.path)?.text() != policy.location.source().text() {
+                let message = format!("{} changed during this run", policy.path.display());
+                return Err(Diagnostic::error(Code::ConcurrentRun, message).help("run it again"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `revoke` and `except` wait, as far as the file system has locks.
+    pub(crate) fn keep_emergencies_out(&self, context: &Context<'_>) -> Vec<FileLock> {
+        let folders = self
+            .iter()
+            .map(|policy| files::identity(&files::folder_of(&policy.path)));
+        let locks = BTreeSet::from_iter(folders)
+            .into_iter()
+            .map(|folder| FileLock::to_write(&folder, || context.progress.wait_for(&folder)));
+        locks.flatten().collect()
     }
 
     /// The places for images that any of them declares.
@@ -217,6 +246,16 @@ pub(crate) fn yaml_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         .into_iter()
         .filter(|file| files::is_yaml(file))
         .collect())
+}
+
+fn holds_a_target(path: &Path) -> bool {
+    let found = yaml_files(path).unwrap_or_default();
+    let mut sources = found.iter().flat_map(|file| files::read_source(file));
+    sources.any(|source| {
+        yaml::documents(&source)
+            .flatten()
+            .any(|document| kind(&document) == TARGET_KIND)
+    })
 }
 
 pub(crate) fn kind(document: &Node) -> &str {

@@ -22,6 +22,7 @@ pub(crate) use fit::Fit;
 pub(crate) use gate::{APPROVED, APPROVED_TAGS, REVOKED};
 pub(crate) use message::REFUSALS;
 pub(crate) use mutate::PINS;
+pub(crate) use pod::CHANGED;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Mode, Policy, RuleIndex, Unmatched};
 use preclear_model::workload::KINDS;
@@ -31,6 +32,8 @@ use crate::Options;
 use crate::cel::{Named, Variables, name};
 use crate::names::Part;
 use crate::objects::{Admission, EPHEMERAL_CONTAINERS, Effect};
+
+pub(crate) const NAMESPACE_IS_COVERED: &str = "namespace-is-covered";
 
 /// What every object of one policy is made from.
 struct Input<'a> {
@@ -118,7 +121,7 @@ fn admission(policy: &Policy, part: Part, body: Body) -> Admission {
     let outside_globs = policy.namespaces.exclude_globs.glob_regex().map(|regex| {
         let comment = "The globs of `namespaces.exclude`, which no selector can say.";
         let is_excluded = name("request").field("namespace").matches(regex);
-        Named::new("namespace-is-covered", comment, &!is_excluded)
+        Named::new(NAMESPACE_IS_COVERED, comment, &!is_excluded)
     });
     Admission {
         name: part.name(&policy.name),

@@ -5,6 +5,9 @@ use preclear_model::workload::{CRON_JOB, POD, template_path};
 
 use crate::cel::{EMPTY, Expr, Variables, all, cases, function, list, name, record};
 
+/// The variable that holds the containers to judge.
+pub(crate) const CHANGED: &str = "changed";
+
 /// One policy covers several kinds. As `dyn`, no field is a type error for any of them.
 pub(super) fn object() -> Expr {
     function("dyn", name("object"))
@@ -129,7 +132,7 @@ pub(super) fn define_changed(variables: &mut Variables, pods: &Selector) -> Expr
         current.filter("c", |c| !kept(c)),
     );
     variables.define(
-        "changed",
+        CHANGED,
         "The containers whose images this request must answer for.",
         changed,
     )

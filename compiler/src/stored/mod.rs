@@ -4,6 +4,7 @@
 //! change is then compiled from that, and changes nothing else.
 
 pub(crate) mod notes;
+mod reach;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use preclear_model::policy::Policy;
 use preclear_model::{Finding, Source, yaml};
 use serde_json::Value;
 
+pub(crate) use self::reach::Reach;
 use crate::drift::{self, Drift};
 use crate::generate::Shard;
 use crate::names::{POLICY_LABEL, Part, SHARDS_LABEL};

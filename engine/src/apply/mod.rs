@@ -3,7 +3,6 @@
 //! Nothing is deleted until the new objects have been seen in force. While both sets are there an
 //! image must pass both, so changing the shard count never leaves a moment with no policy.
 
-mod folder;
 mod kubectl;
 mod wait;
 
@@ -17,6 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::kubectl::Kubectl;
+use crate::compile::whole;
 use crate::diagnostic::Coded;
 use crate::words::count;
 use crate::{Code, Context, Diagnostic, Error, Result};
@@ -66,14 +66,14 @@ pub struct Report {
 /// Makes the cluster enforce a compiled folder. Any failure of kubectl is
 /// [`Failure::Unknown`](crate::Failure::Unknown), and running it again finishes the work.
 pub fn apply(path: &Path, options: &Options, context: &Context<'_>) -> Result<Report> {
-    let folder = folder::read(path)?;
+    let folder = whole::read(path)?;
     let policies = folder.policies();
     let kubectl = Kubectl::new(options.context.as_deref());
 
     let live = kubectl.admission_objects()?;
-    let (ours, others): (Vec<_>, Vec<_>) = live
-        .iter()
-        .partition(|object| policy_of(object).is_some_and(|policy| policies.contains(policy)));
+    let is_ours =
+        |object: &&Value| policy_of(object).is_some_and(|policy| policies.contains(policy));
+    let (ours, others): (Vec<_>, Vec<_>) = live.iter().partition(is_ours);
     let lifted = lifted(&folder, &ours, options)?;
 
     let how = folder.options().apply();
@@ -87,6 +87,13 @@ pub fn apply(path: &Path, options: &Options, context: &Context<'_>) -> Result<Re
     if !first.is_empty() && !present.is_empty() {
         kubectl.apply(first, how)?;
         wait()?;
+        // That wait is long enough for an incident's own `apply` to have come in between.
+        let live = kubectl.admission_objects()?;
+        self::lifted(
+            &folder,
+            &Vec::from_iter(live.iter().filter(is_ours)),
+            options,
+        )?;
     }
     let stored = kubectl.apply(folder.objects().collect(), how)?;
     check_stored(&folder, &stored)?;

@@ -147,7 +147,7 @@ pub(crate) fn compiled_files(folder: &Path) -> Result<BTreeMap<String, String>, 
 }
 
 /// A file's text if it is ours, with the line ends that we wrote: Git may have converted them.
-fn read_ours(path: &Path) -> Result<Option<String>, Diagnostic> {
+pub(crate) fn read_ours(path: &Path) -> Result<Option<String>, Diagnostic> {
     if !path.is_file() {
         return Ok(None);
     }

@@ -1,6 +1,7 @@
 //! Turns policies and their approvals into admission policy, with no network.
 
 mod folder;
+pub(crate) mod whole;
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +10,8 @@ use preclear_compiler::{Apply, Compiled, Version, mutation_clashes};
 use preclear_model::lock::{Approvals, Conflict};
 use preclear_model::policy::Policy;
 
-pub(crate) use self::folder::compiled_files;
 pub use self::folder::{OldFiles, Plan};
+pub(crate) use self::folder::{compiled_files, read_ours};
 use crate::diagnostic::Coded;
 use crate::words::count;
 use crate::{Code, Context, Diagnostic, Error, Result, TrustedApprovals};

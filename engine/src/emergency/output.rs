@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use preclear_compiler::stored::Folder;
-use preclear_compiler::{Compiled, File, Leftover};
+use preclear_compiler::{Compiled, File, KUSTOMIZATION, Leftover};
 use preclear_model::lock::Approvals;
 use preclear_model::policy::Policy;
 use preclear_model::{Finding, Source};
 
 use super::OutputUpdate;
 use super::policy_file::Draft;
-use crate::compile::{OldFiles, Plan, compiled_files};
+use crate::compile::{OldFiles, Plan, compiled_files, whole};
 use crate::diagnostic::Coded;
 use crate::{Code, Diagnostic, Result};
 
@@ -51,6 +51,11 @@ impl Output {
         let (texts, folder) = read_side(Side::Head).coded(Code::InvalidInput)?;
         let conflicted = found.iter().filter(|(name, text)| texts[*name] != **text);
         let conflicted = BTreeSet::from_iter(conflicted.map(|(name, _)| name.clone()));
+        // A side of a merge may list a file that the other has deleted.
+        if !conflicted.contains(KUSTOMIZATION) {
+            whole::listed(path, &texts)?;
+        }
+        whole::check_bound(path, &texts, &folder)?;
         let incoming = (!conflicted.is_empty()).then(|| read_side(Side::Incoming));
         let incoming = incoming.and_then(Result::ok).map(|(_, folder)| folder);
         Ok(Self {
@@ -105,9 +110,8 @@ impl Output {
             findings.extend(has_other_edits.then(|| self.other_edits(&policy, change)));
         }
 
-        let is_rewritten = |name: &String| {
-            name == preclear_compiler::KUSTOMIZATION || wanted.iter().any(|file| file.name == *name)
-        };
+        let is_rewritten =
+            |name: &String| name == KUSTOMIZATION || wanted.iter().any(|file| file.name == *name);
         if let Some(name) = self
             .conflicted
             .iter()
@@ -155,7 +159,12 @@ impl Output {
         let counts = files
             .filter(|file| file.policy == policy.name)
             .filter_map(|file| file.shards);
-        let sets = BTreeSet::from_iter(counts).into_iter().map(|shards| {
+        let mut counts = BTreeSet::from_iter(counts);
+        // With no gate at all, reading its approvals fails and says so.
+        if counts.is_empty() {
+            counts.insert(policy.shards);
+        }
+        let sets = counts.into_iter().map(|shards| {
             let mut set = policy.clone();
             set.shards = shards;
             set
@@ -202,8 +211,7 @@ impl Output {
         policy: &Policy,
         approvals: &Approvals,
     ) -> Result<Vec<File>, Finding> {
-        let compiled =
-            preclear_compiler::compile_revocations(policy, approvals, &self.folder.options())?;
+        let compiled = preclear_compiler::compile_revocations(policy, approvals, &self.folder)?;
         Compiled::all_files(&[compiled])
     }
 

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use preclear_model::{Source, text};
 
-pub(crate) use self::write::{Secrecy, create, remove, write_atomic, write_atomic_like};
+pub(crate) use self::write::{
+    Secrecy, check_writable, create, remove, write_atomic, write_atomic_like,
+};
 use crate::diagnostic::Coded;
 use crate::{Code, Diagnostic};
 

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use tempfile::NamedTempFile;
 
-use super::{folder_of, io_error};
+use super::{folder_of, identity, io_error};
 use crate::Diagnostic;
 
 const TEMPORARY_PREFIX: &str = ".preclear-";
@@ -45,6 +45,16 @@ pub(crate) fn write_atomic_like(path: &Path, bytes: &[u8], model: &Path) -> Resu
         Ok(())
     };
     write().map_err(|error| io_error("write", path, &error))
+}
+
+/// Fails if [`write_atomic`] could not start on this path. It changes nothing.
+pub(crate) fn check_writable(path: &Path) -> Result<(), Diagnostic> {
+    let resolved = identity(path);
+    // A folder that is missing will be made in the nearest one that is there.
+    let outermost = resolved.ancestors().find(|path| folder_of(path).exists());
+    temporary_beside(outermost.unwrap_or(&resolved), Secrecy::Public)
+        .map(drop)
+        .map_err(|error| io_error("write", path, &error))
 }
 
 /// Makes a file whole or not at all, and fails if there is one.

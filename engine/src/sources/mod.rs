@@ -92,7 +92,11 @@ impl Sources {
         let outputs = targets
             .iter()
             .map(|(target, folder)| folder.join(&target.output.text));
-        options.leave_out.extend(outputs);
+        options.leave_out.extend(outputs.clone());
+        for (output, (target, _)) in outputs.zip(targets) {
+            walk::check_output(&output, &options.leave_out)
+                .map_err(|error| error.at(target.output.location.clone()))?;
+        }
         let first_folder = targets.first().map_or(Path::new("."), |(_, folder)| folder);
         let repository = Repository::around(first_folder, &options.leave_out);
 

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::kustomize;
 use super::repository::{Edits, Repository};
 use super::select::Selection;
-use crate::{Code, Diagnostic, files};
+use crate::{Code, Diagnostic, compile, files};
 
 pub(super) const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -28,10 +28,15 @@ impl Selection {
         glob: &str,
         repository: &Repository,
     ) -> Result<Vec<PathBuf>, Diagnostic> {
+        let invalid = |message: String| Diagnostic::error(Code::InvalidTarget, message);
+        if repository.is_ours(&self.folder.join(glob)) {
+            let message =
+                format!("{glob} is in a folder of output or of records, where no source is read");
+            return Err(invalid(message).help("give that a folder of its own"));
+        }
         if !glob.contains(GLOB_CHARACTERS) || self.folder.join(glob).exists() {
             return Ok(vec![repository.resolve(&self.folder.join(glob))?]);
         }
-        let invalid = |message: String| Diagnostic::error(Code::InvalidTarget, message);
         let parts: Vec<_> = glob.split('/').filter(|part| !part.is_empty()).collect();
         let literal = parts
             .iter()
@@ -124,14 +129,42 @@ impl Selection {
 
     fn leaves_out(&self, path: &Path, root: &Path, repository: &Repository) -> bool {
         let relative = path.strip_prefix(root).unwrap_or(path);
-        let is_hidden = path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        is_hidden
+        is_hidden(path)
             || repository.is_ours(path)
             || self.exclude.matches(path, relative)
             || self.excludes(path)
     }
+}
+
+/// An output folder is passed over wherever sources are looked for, so a manifest in it would go
+/// unchecked. `ours` has every folder that Preclear writes, since one may lie in another.
+pub(super) fn check_output(folder: &Path, ours: &[PathBuf]) -> Result<(), Diagnostic> {
+    let ours = Vec::from_iter(ours.iter().map(|folder| files::identity(folder)));
+    let is_passed_over = |path: &Path| is_hidden(path) || ours.contains(&files::identity(path));
+    let walk = walker(folder).min_depth(1).into_iter();
+    for entry in walk
+        .filter_entry(|entry| !is_passed_over(entry.path()))
+        .flatten()
+    {
+        let path = entry.path();
+        if entry.file_type().is_file()
+            && files::is_yaml(path)
+            && compile::read_ours(path)?.is_none()
+        {
+            let message = format!(
+                "{} is in the output folder, and Preclear did not write it",
+                path.display()
+            );
+            let help = "no source is read there: move it, or give the output a folder of its own";
+            return Err(Diagnostic::error(Code::InvalidTarget, message).help(help));
+        }
+    }
+    Ok(())
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
 fn walker(root: &Path) -> WalkDir {

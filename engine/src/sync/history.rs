@@ -15,36 +15,50 @@ use crate::{Diagnostic, files};
 const FILE_NAME: &str = "pins.txt";
 const HEADER: &str = "# Written by `preclear sync`. Retention keeps what each source has now, and what it had before.\n";
 
-/// The images of one repository in one source.
+/// The images of one repository in one source, each with those that it replaced.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Pins {
-    pub now: BTreeSet<Reference>,
-    /// The newest first.
-    pub before: Vec<Reference>,
-}
+pub(super) struct Pins(BTreeMap<Reference, BTreeSet<Reference>>);
 
 impl Pins {
-    pub(super) fn all(&self) -> impl Iterator<Item = &Reference> {
-        self.now.iter().chain(&self.before)
+    pub(super) fn now(&self) -> impl Iterator<Item = &Reference> {
+        self.0.keys()
     }
 
-    /// What this becomes when the source has these images. It keeps one earlier image for each
-    /// that the source has, or for each that has just left it.
-    pub(super) fn followed_by(&self, now: BTreeSet<Reference>) -> Self {
-        let left: Vec<_> = self.now.difference(&now).collect();
-        let room = match left.len() {
-            0 => self.before.len(),
-            left => left.max(now.len()),
-        };
-        let earlier = left
-            .into_iter()
-            .chain(self.before.iter().filter(|image| !self.now.contains(image)));
-        let before = earlier
-            .filter(|image| !now.contains(image))
-            .take(room)
-            .cloned()
-            .collect();
-        Self { now, before }
+    pub(super) fn has_now(&self, image: &Reference) -> bool {
+        self.0.contains_key(image)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Reference> {
+        self.now().chain(self.0.values().flatten())
+    }
+
+    /// Notes that the source has an image, which replaced these.
+    pub(super) fn add(&mut self, image: Reference, replaced: impl IntoIterator<Item = Reference>) {
+        self.0.entry(image).or_default().extend(replaced);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (image, replaced) in other.0.clone() {
+            self.add(image, replaced);
+        }
+    }
+
+    /// What this becomes when the source has these images. Nothing says which new image replaced
+    /// which old one, so each remembers them all. `abandoned` have left for another repository.
+    pub(super) fn followed_by(&self, now: &BTreeSet<Reference>, abandoned: &[Reference]) -> Self {
+        let left = Vec::from_iter(self.now().filter(|image| !now.contains(image)).cloned());
+        let has_new = now.iter().any(|image| !self.has_now(image));
+        let mut next = Self::default();
+        for image in now {
+            let replaced = match self.0.get(image) {
+                None => left.iter().chain(abandoned).cloned().collect(),
+                Some(earlier) if has_new => earlier.clone(),
+                // A workload may have moved to an image that another one had already.
+                Some(earlier) => earlier.iter().chain(&left).cloned().collect(),
+            };
+            next.add(image.clone(), replaced);
+        }
+        next
     }
 }
 
@@ -105,18 +119,15 @@ impl History {
         let mut heading_before_conflict = None;
         for line in text.lines() {
             let (word, rest) = line.trim_start().split_once(' ').unwrap_or((line, ""));
-            let image = heading.as_ref().and_then(|(repository, _)| {
-                format!("{repository}{rest}").parse::<Reference>().ok()
-            });
-            match (word, heading.clone().zip(image)) {
+            match (word, &heading) {
                 ("<<<<<<<", _) => heading_before_conflict = heading.clone(),
                 ("|||||||" | "=======", _) => heading.clone_from(&heading_before_conflict),
-                ("now", Some((key, image))) => {
-                    history.0.entry(key).or_default().now.extend([image])
-                }
-                ("before", Some((key, image))) => {
-                    let before = &mut history.0.entry(key).or_default().before;
-                    before.extend(Some(image).filter(|image| !before.contains(image)));
+                ("now", Some(key)) => {
+                    let words = rest.split_whitespace().filter(|word| *word != "replacing");
+                    let mut images = words.filter_map(|word| read_image(&key.0, word));
+                    if let Some(image) = images.next() {
+                        history.0.entry(key.clone()).or_default().add(image, images);
+                    }
                 }
                 _ => {
                     if let (Ok(repository), Some(source)) = (word.parse(), rest.strip_prefix("in "))
@@ -136,10 +147,11 @@ impl History {
         for (repository, source, pins) in self.iter() {
             // Writing to a string cannot fail.
             let _ = writeln!(text, "\n{repository} in {source}");
-            let now = pins.now.iter().map(|image| ("now", image));
-            for (word, image) in now.chain(pins.before.iter().map(|image| ("before", image))) {
-                let version = image.to_string().split_off(repository.as_str().len());
-                let _ = writeln!(text, "  {word} {version}");
+            for (image, replaced) in &pins.0 {
+                let mut words = vec![write_image(repository, image)];
+                words.extend((!replaced.is_empty()).then(|| "replacing".into()));
+                words.extend(replaced.iter().map(|image| write_image(repository, image)));
+                let _ = writeln!(text, "  now {}", words.join(" "));
             }
         }
         if self.0.is_empty() {
@@ -150,45 +162,76 @@ impl History {
     }
 }
 
+/// An image without its repository, if that is the heading's.
+fn write_image(heading: &Repository, image: &Reference) -> String {
+    let shared = if image.repository() == heading {
+        heading.as_str().len()
+    } else {
+        0
+    };
+    image.to_string().split_off(shared)
+}
+
+fn read_image(heading: &Repository, word: &str) -> Option<Reference> {
+    let shared = if word.starts_with([':', '@']) {
+        heading.as_str()
+    } else {
+        ""
+    };
+    format!("{shared}{word}").parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn images<T: FromIterator<Reference>>(tags: &str) -> T {
+    fn images(tags: &str) -> BTreeSet<Reference> {
         tags.split_whitespace()
             .map(|tag| format!("r.test/web:{tag}").parse().unwrap())
             .collect()
     }
 
-    fn pins(now: &str, before: &str) -> Pins {
-        Pins {
-            now: images(now),
-            before: images(before),
-        }
+    fn kept(pins: &Pins) -> BTreeSet<Reference> {
+        pins.all().cloned().collect()
     }
 
     #[test]
     fn each_image_that_a_source_has_keeps_its_predecessor() {
-        for (old, now, before) in [
-            (pins("v2", "v1"), "v2", "v1"),
-            (pins("v2", "v1"), "v3", "v2"),
-            (pins("v2", "v1"), "v1", "v2"),
-            (pins("v2", "v1"), "v2 canary", "v1"),
-            (pins("a2 b1", "a1"), "a2 b2", "b1 a1"),
-            (pins("a b", ""), "c", "a b"),
+        for (releases, expected) in [
+            ("v1, v2, v2", "v1 v2"),
+            ("v1, v2, v3", "v2 v3"),
+            ("v1, v2, v1", "v1 v2"),
+            ("v1, v2, v2 canary", "v1 v2 canary"),
+            ("v1, v1 v2, v2", "v1 v2"),
+            ("a1 b1, a2 b1, a2 b2, a2 b3, a2 b4", "a1 a2 b3 b4"),
+            ("a1 b1, a2 b2, a3 b3", "a2 a3 b2 b3"),
+            ("a b, c", "a b c"),
         ] {
-            assert_eq!(old.followed_by(images(now)), pins(now, before));
+            let last = releases.split(", ").fold(Pins::default(), |pins, now| {
+                pins.followed_by(&images(now), &[])
+            });
+            assert_eq!(kept(&last), images(expected), "{releases}");
         }
     }
 
     #[test]
-    fn both_sides_of_a_conflict_are_read() {
-        let text = "r.test/web in my apps\n<<<<<<< HEAD\n  now :v2\n  before :v1\n\nr.test/x in a\n  now :x\n\
-                    =======\n  now :v3\n  before :v1\n>>>>>>> other\n";
+    fn both_sides_of_a_conflict_are_read_and_the_one_that_wins_keeps_its_predecessor() {
+        let text = "r.test/web in my apps\n<<<<<<< HEAD\n  now :v2 replacing :v1\n\n\
+                    r.test/x in a\n  now :x replacing r.test/y:y\n\
+                    =======\n  now :v3 replacing :v0\n>>>>>>> other\n";
         let history = History::parse(text);
+        let pins = history
+            .get(&"r.test/web".parse().unwrap(), "my apps")
+            .unwrap();
+        assert_eq!(kept(pins), images("v0 v1 v2 v3"));
         assert_eq!(
-            history.get(&"r.test/web".parse().unwrap(), "my apps"),
-            Some(&pins("v2 v3", "v1"))
+            kept(&pins.followed_by(&images("v2"), &[])),
+            images("v1 v2 v3")
+        );
+        assert!(
+            history
+                .to_text()
+                .contains("  now :x replacing r.test/y:y\n")
         );
         assert_eq!(History::parse(&history.to_text()), history);
     }

@@ -61,7 +61,7 @@ impl<'a> Releases<'a, '_> {
     ) -> Vec<ImageRequest<'a>> {
         let image = self.asked_for(found, pins);
         // A tag that stays bare, as an operator's may, keeps the digest that it was approved with.
-        let is_new = pins.is_none_or(|pins| !pins.now.contains(&image));
+        let is_new = pins.is_none_or(|pins| !pins.has_now(&image));
         let mut requests = Vec::new();
         for policy in found.demanding() {
             let is_due = !self.is_settled(policy, &image) || (is_new && image.digest().is_none());
@@ -145,7 +145,7 @@ impl<'a> Releases<'a, '_> {
             ))
         });
         let Some((first, digest)) = digests.next() else {
-            return Ok(None);
+            return self.leave_as_written(found, &asked_for);
         };
         if let Some((second, other)) = digests.find(|(_, other)| *other != digest) {
             let message = format!(
@@ -168,6 +168,33 @@ impl<'a> Releases<'a, '_> {
             matches!(decide(&found.image), Decision::Excepted(_))
                 && policy.verdict(&decide(&pinned)) > policy.verdict(&decide(&found.image))
         });
-        Ok(Some(pinned).filter(|pinned| *pinned != found.image && !ends_exception))
+        if ends_exception {
+            return self.leave_as_written(found, &asked_for);
+        }
+        Ok(Some(pinned).filter(|pinned| *pinned != found.image))
+    }
+
+    /// An exception lets a tag go unpinned. But beside another tag's digest, the old image would
+    /// stay for good while the release passed for done.
+    fn leave_as_written(
+        &self,
+        found: &ImageUse<'a>,
+        asked_for: &Reference,
+    ) -> Result<Option<Reference>, Diagnostic> {
+        let is_excepted = found.demanding().any(|policy| {
+            self.trusted.of(policy).is_some_and(|approvals| {
+                let decision =
+                    policy.decide(&asked_for.to_string(), found.setting(self.now), approvals);
+                matches!(decision, Decision::Excepted(_))
+            })
+        });
+        if found.image.digest().is_none() || !is_excepted {
+            return Ok(None);
+        }
+        let message = format!(
+            "cannot pin {asked_for}, which only an exception admits, and the digest beside it is another tag's"
+        );
+        let help = "the digest is what runs. Remove it, to release the tag under the exception";
+        Err(Diagnostic::error(Code::CannotPin, message).help(help))
     }
 }

@@ -269,3 +269,55 @@ fn a_slip_in_the_arguments_changes_nothing() {
         .says("preclear explain");
     assert_eq!(project.read(POLICY), before);
 }
+
+#[test]
+fn a_revocation_beside_the_gate_has_the_gates_mode_and_scope_and_not_those_of_uncompiled_edits() {
+    let narrow = "mode: warn\nnamespaces: {exclude: [shop, 'team-*']}\npods: {selector: {matchLabels: {checked: 'yes'}}}\n";
+    for (compiled_with, edited_to) in [("", narrow), (narrow, "")] {
+        let project = compiled(&format!("{compiled_with}{OURS}"), "");
+        project.spec(&format!("{edited_to}{OURS}"));
+        revoke(&project, 2).exits(0).says("an object of their own");
+
+        let [gate, revocations] = ["1-of-1", "revoked-1-of-1"].map(|part| {
+            let objects = documents(&project.read(&format!("out/preclear-test.{part}.yaml")));
+            let named = |list: &str, name: &str| {
+                let mut all = objects[0]["spec"][list].as_array().into_iter().flatten();
+                all.find(|named| named["name"] == name).cloned()
+            };
+            json!([
+                objects[1]["spec"]["validationActions"],
+                objects[0]["spec"]["matchConstraints"],
+                named("matchConditions", "namespace-is-covered"),
+                named("variables", "changed").unwrap(),
+            ])
+        });
+        assert_eq!(revocations, gate);
+        assert_eq!(gate[0][0] == "Deny", compiled_with.is_empty());
+    }
+}
+
+#[test]
+fn a_folder_that_has_lost_its_gate_or_a_part_of_it_is_reported_and_left_alone() {
+    const GATE: &str = "out/preclear-test.1-of-1.yaml";
+    let damages: [fn(&str) -> Option<String>; 4] = [
+        |_| None,
+        |whole| whole.split("---\n").next().map(Into::into),
+        |whole| whole.lines().next().map(Into::into),
+        |whole| Some(format!("# Reviewed.\n{whole}")),
+    ];
+    for damage in damages {
+        let project = compiled(&format!("unmatched: warn\n{OURS}"), "");
+        match damage(&project.read(GATE)) {
+            Some(text) => drop(project.write(GATE, text)),
+            None => std::fs::remove_file(project.path(GATE)).unwrap(),
+        }
+        let before = files(&project, "out");
+        let except = project.run("except redis --reason r --until 1h -o out");
+        for run in [except, revoke(&project, 2)] {
+            run.exits(2)
+                .says("preclear-test.1-of-1.yaml")
+                .says("restore it from Git");
+        }
+        assert_eq!(files(&project, "out"), before);
+    }
+}

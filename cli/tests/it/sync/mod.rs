@@ -1,8 +1,10 @@
 //! `preclear sync`, and the records that it keeps approvals in.
 
 mod killing;
+mod layout;
 mod merging;
 mod migrating;
+mod mishaps;
 mod promotion;
 mod records;
 mod releases;

@@ -111,3 +111,22 @@ fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_no
     repo.check(&images[0]).exits(0);
     repo.check(&images[1]).exits(1).says("is not approved");
 }
+
+#[test]
+fn a_rollback_stays_admitted_when_a_source_is_renamed_or_moves_to_another_repository() {
+    let repo = Repo::new("retention: {keep: 1}");
+    let first = repo.release("shop", "web", "v1");
+    let second = repo.release("shop", "web", "v2");
+    std::fs::rename(repo.path("apps/shop"), repo.path("apps/store")).unwrap();
+    repo.release("other", "web", "v3");
+    repo.check(&first).exits(0);
+
+    repo.release("store", "web-next", "v1");
+    repo.release("other", "web", "v4");
+    repo.check(&second).exits(0);
+    repo.check(&first).exits(1).says("is not approved");
+
+    repo.release("store", "web-next", "v2");
+    repo.release("other", "web", "v5");
+    repo.check(&second).exits(1).says("is not approved");
+}

@@ -243,7 +243,15 @@ impl<'a, 'run> Run<'a, 'run> {
             return Ok(());
         }
 
+        report
+            .changed
+            .iter()
+            .try_for_each(|path| files::check_writable(path))?;
+        store.policies.check_unedited()?;
         report.approvals.written = store.save(&self.options.signing, self.context)?;
+        // Saving locks these folders too, so this cannot come before it.
+        let _file_locks = store.policies.keep_emergencies_out(self.context);
+        store.policies.check_unedited()?;
         report
             .changed
             .splice(..0, report.approvals.written.iter().map(Into::into));

@@ -8,6 +8,7 @@ use super::Run;
 use crate::sync::history::{History, Pins};
 use crate::sync::uses::Surveyed;
 use crate::sync::{Release, Report};
+use crate::words::one_line;
 
 impl<'a> Run<'a, '_> {
     /// A Target's history once this run's pins are written. One that was not chosen keeps its own.
@@ -26,50 +27,70 @@ impl<'a> Run<'a, '_> {
             .filter(|source| source.unit.target == target)
             .map(|source| &source.unit.name)
             .collect();
+        let of_vanished = of_vanished_sources(old, &names);
         for source in names {
             let is_named = |surveyed: &&Surveyed<'_, '_>| {
                 surveyed.unit.target == target && surveyed.unit.name == *source
             };
-            if !after.iter().filter(is_named).all(Surveyed::is_whole) {
-                // What could not be rendered may still be deployed.
-                for (repository, _, pins) in old.iter().filter(|(_, name, _)| name == source) {
+            let mut written = by_repository(before.iter().filter(is_named));
+            let pinned = by_repository(after.iter().filter(is_named));
+            let is_whole = after.iter().filter(is_named).all(Surveyed::is_whole);
+            let mut abandoned = Vec::new();
+            let name = one_line(source);
+            for (repository, _, pins) in old.iter().filter(|(_, known, _)| *known == name) {
+                if !is_whole {
+                    // What could not be rendered may still be deployed.
                     history.insert(repository.clone(), source, pins.clone());
+                } else if !pinned.contains_key(repository) {
+                    abandoned.extend(pins.now().cloned());
                 }
             }
-            let mut written = by_repository(before.iter().filter(is_named));
-            for (repository, now) in by_repository(after.iter().filter(is_named)) {
-                // On a source's first run, a digest beside a raised tag is all that says what it ran.
-                let digests =
-                    written
-                        .remove(repository)
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|image| {
-                            let is_replaced =
-                                !now.iter().any(|kept| kept.digest() == image.digest());
-                            image
-                                .digest()
-                                .filter(|_| is_replaced)
-                                .map(|_| image.normal())
-                        });
-                let earlier = old.get(repository, source).cloned().unwrap_or(Pins {
-                    now: digests.collect(),
-                    before: Vec::new(),
+            for (repository, now) in pinned {
+                let known = old.get(repository, source).or(of_vanished.get(repository));
+                let earlier = known.cloned().unwrap_or_else(|| {
+                    overwritten(written.remove(repository).unwrap_or_default(), &now)
                 });
-                let mut replaced = earlier.now.difference(&now);
-                report
-                    .releases
-                    .extend(now.difference(&earlier.now).map(|image| Release {
-                        target: finder.target.name.clone(),
-                        source: source.clone(),
-                        image: image.clone(),
-                        previous: replaced.next().cloned(),
-                    }));
-                history.insert(repository.clone(), source, earlier.followed_by(now));
+                let mut replaced = earlier.now().filter(|image| !now.contains(image));
+                let released = now.iter().filter(|image| !earlier.has_now(image));
+                report.releases.extend(released.map(|image| Release {
+                    target: finder.target.name.clone(),
+                    source: source.clone(),
+                    image: image.clone(),
+                    previous: replaced.next().cloned(),
+                }));
+                history.insert(
+                    repository.clone(),
+                    source,
+                    earlier.followed_by(&now, &abandoned),
+                );
             }
         }
         Some(history)
     }
+}
+
+/// The pins of the sources that a Target no longer has. One that was renamed finds its own here.
+fn of_vanished_sources<'h>(
+    old: &'h History,
+    names: &BTreeSet<&String>,
+) -> BTreeMap<&'h Repository, Pins> {
+    let names = BTreeSet::from_iter(names.iter().map(|name| one_line(name)));
+    let mut vanished: BTreeMap<_, Pins> = BTreeMap::new();
+    for (repository, _, pins) in old.iter().filter(|(_, name, _)| !names.contains(*name)) {
+        vanished.entry(repository).or_default().merge(pins);
+    }
+    vanished
+}
+
+/// On a source's first run, a digest beside a raised tag is all that says what it ran.
+fn overwritten(written: BTreeSet<Reference>, now: &BTreeSet<Reference>) -> Pins {
+    let mut pins = Pins::default();
+    for image in written.iter().filter(|image| image.digest().is_some()) {
+        if !now.iter().any(|kept| kept.digest() == image.digest()) {
+            pins.add(image.normal(), []);
+        }
+    }
+    pins
 }
 
 /// The images that some policy demands a digest for.

@@ -55,7 +55,7 @@ impl<'a> Run<'a, '_> {
             used.extend(
                 file.history
                     .iter()
-                    .flat_map(|(.., pins)| &pins.now)
+                    .flat_map(|(.., pins)| pins.now())
                     .cloned(),
             );
             used.extend(
