@@ -154,7 +154,7 @@ fn lifted(
     Err(Error::refused(lifted.iter().map(|(policy, revoked)| {
         let listed = Vec::from_iter(revoked.iter().take(MOST_LISTED).map(String::as_str)).join(", ");
         let number = count(revoked.len(), "revocation");
-        refusal(format!("nothing was applied, because policy {policy:?} would lose {number} that the cluster has: {listed}"))
+        refusal(format!("the folder was not applied, because policy {policy:?} would lose {number} that the cluster has: {listed}"))
     })))
 }
 

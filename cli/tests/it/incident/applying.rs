@@ -6,8 +6,8 @@ use preclear_testkit::process::Run;
 use serde_json::json;
 
 use super::compiled;
-use crate::locked::OURS;
-use crate::project::Project;
+use crate::locked::{OURS, digest};
+use crate::project::{Project, documents};
 
 /// Runs `apply` with a kubectl that is this script, and gives the arguments of each call too.
 fn apply_with(project: &Project, script: &str) -> (Run, String) {
@@ -91,4 +91,44 @@ fn a_folder_that_is_not_whole_never_reaches_the_cluster() {
     refuses("has no preclear-test.2-of-2.yaml");
     std::fs::remove_dir_all(project.path("out")).unwrap();
     refuses("has no kustomization.yaml");
+}
+
+#[test]
+fn a_revocation_that_reaches_the_cluster_during_the_first_wait_is_not_overwritten() {
+    let revoke = |project: &Project, number| {
+        project
+            .run(&format!("revoke {} --reason r -o out", digest(number)))
+            .exits(0);
+    };
+    let gate = |project: &Project| {
+        json!({"items": documents(&project.read("out/preclear-test.1-of-1.yaml"))}).to_string()
+    };
+    let incident = compiled(OURS, "");
+    revoke(&incident, 3);
+    // An uncompiled edit puts this revocation in a new object, which is applied and waited for first.
+    let project = compiled(OURS, "");
+    project
+        .write("cluster", gate(&project))
+        .write("later", gate(&incident));
+    project.spec(&format!("mode: warn\n{OURS}"));
+    revoke(&project, 2);
+
+    let script = r#"case "$*" in
+      *--dry-run*) /bin/cat marker ;;
+      create*) /bin/cat > marker ;;
+      delete*) echo > marker ;;
+      apply*) /bin/cat; /bin/cat later > cluster ;;
+      get*) /bin/cat cluster ;;
+    esac"#;
+    let (run, calls) = apply_with(&project, script);
+    run.exits(1)
+        .says("revocation-lifted")
+        .says(digest(3).as_str());
+    assert_eq!(
+        calls
+            .lines()
+            .filter(|call| call.starts_with("apply"))
+            .count(),
+        1
+    );
 }
