@@ -14,6 +14,8 @@ use crate::measure::{Usage, median, row, seconds};
 use crate::site::{HOST, Site};
 
 const DAYS: usize = 30;
+/// By then nearly every repository has as many approvals as retention keeps.
+const DAYS_TO_FILL: usize = 7;
 const RELEASES_A_DAY: usize = 300;
 const REPOSITORIES: usize = 400;
 const OVERLAYS: usize = 200;
@@ -89,7 +91,6 @@ fn deployment(app: usize, image: &str) -> String {
 }
 
 pub fn month(binary: &Path) {
-    let [first, last] = [(); 2].map(|()| Project::new(binary));
     let release = |project: &Project, app: usize, tag: &str| {
         let image = format!("{}:{tag}", project.publish(app, tag));
         project.site.write(
@@ -97,31 +98,33 @@ pub fn month(binary: &Path) {
             &deployment(app, &image),
         );
     };
-    for project in [&first, &last] {
-        (0..REPOSITORIES).for_each(|app| release(project, app, "v0"));
-        project.sync();
-    }
-    let mut apps = fastrand::Rng::with_seed(1);
     let mut largest = 0;
-    for batch in 0..DAYS * RELEASES_A_DAY / RELEASES_A_SYNC {
-        for app in apps.choose_multiple(0..REPOSITORIES, RELEASES_A_SYNC) {
-            release(&last, app, &format!("v1.{batch}"));
+    let projects = [0, DAYS_TO_FILL, DAYS].map(|days| {
+        let project = Project::new(binary);
+        (0..REPOSITORIES).for_each(|app| release(&project, app, "v0"));
+        project.sync();
+        let mut apps = fastrand::Rng::with_seed(1);
+        for batch in 0..days * RELEASES_A_DAY / RELEASES_A_SYNC {
+            for app in apps.choose_multiple(0..REPOSITORIES, RELEASES_A_SYNC) {
+                release(&project, app, &format!("v1.{batch}"));
+            }
+            // It fails if the output does not fit one client-side object.
+            project.sync();
+            project.registry.take_requests();
+            largest = largest.max(read(&project.site, "out/preclear-default.1-of-1.yaml").len());
         }
-        // It fails if the output does not fit one client-side object.
-        last.sync();
-        last.registry.take_requests();
-        largest = largest.max(read(&last.site, "out/preclear-default.1-of-1.yaml").len());
-    }
+        project
+    });
 
-    // The machine's speed drifts over a month of syncs, so the first day is measured beside the last.
-    let mut times = [Vec::new(), Vec::new()];
-    for app in 0..15 {
-        for (project, times) in [&first, &last].into_iter().zip(&mut times) {
+    // The machine's speed drifts over a month of syncs, so earlier days are measured beside the last.
+    let mut times = [Vec::new(), Vec::new(), Vec::new()];
+    for app in 0..45 {
+        for (project, times) in projects.iter().zip(&mut times) {
             release(project, app, "v2");
             times.push(project.sync().seconds);
         }
     }
-    let [early, late] = times.map(median);
+    let [early, filled, late] = times.map(median);
     row(
         "`sync` of one release after 30 days of 300, over 400 repositories",
         format!(
@@ -129,7 +132,7 @@ pub fn month(binary: &Path) {
             late / early,
             largest / 1000
         ),
-        format!("on the first day {early:.2} s"),
+        format!("on the first day {early:.2} s; after {DAYS_TO_FILL} days {filled:.2} s"),
         Some(("one object, at most 1.2×", late / early <= 1.2)),
     );
 }

@@ -18,6 +18,9 @@ pub(crate) const APPROVED: &str = "approved";
 pub(crate) const APPROVED_TAGS: &str = "approvedTags";
 pub(crate) const REVOKED: &str = "revoked";
 
+/// The variable that holds the containers which need the full judgement.
+pub(crate) const PENDING: &str = "pending";
+
 /// The hex digits by which a revoked digest is told from the others, where a guess will do.
 const ENDING: usize = 8;
 
@@ -224,7 +227,7 @@ fn define_pending(
         return changed;
     }
     variables.define(
-        "pending",
+        PENDING,
         "Those that are in this shard, and are not plainly approved.",
         pending,
     )

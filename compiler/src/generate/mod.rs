@@ -19,7 +19,7 @@ mod table;
 use std::collections::BTreeMap;
 
 pub(crate) use fit::Fit;
-pub(crate) use gate::{APPROVED, APPROVED_TAGS, REVOKED};
+pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING, REVOKED};
 pub(crate) use message::REFUSALS;
 pub(crate) use mutate::PINS;
 pub(crate) use pod::CHANGED;

@@ -55,12 +55,13 @@ impl Shard {
         all(from.into_iter().chain(to))
     }
 
-    /// The same, in Rust.
-    pub(crate) fn judges_text(self, image: &str) -> bool {
+    /// The same in Rust: the number of the shard that judges an image, among so many.
+    pub(crate) fn number_judging(image: &str, count: u32) -> u32 {
         let ending = image.rfind(':').map_or("", |colon| &image[colon..]);
-        let next = self.index + 1;
-        (self.index == 0 || self.first_ending(self.index).as_str() <= ending)
-            && (next == self.count || ending < self.first_ending(next).as_str())
+        let later = Vec::from_iter(Self::all(count).skip(1));
+        let passed =
+            later.partition_point(|shard| shard.first_ending(shard.index).as_str() <= ending);
+        passed as u32 + 1
     }
 
     /// Whether another shard judges an image, at a bounded cost. For a huge one it says no.

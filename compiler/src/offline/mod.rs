@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use workload::{images, pod_labels, workload};
 
 use crate::cel::Named;
-use crate::generate::{self, Fit, REFUSALS};
+use crate::generate::{self, Fit, PENDING, REFUSALS, Shard};
 use crate::names::Part;
 use crate::objects::{Action, Admission, Effect};
 use crate::{Options, limits};
@@ -27,8 +27,8 @@ const MAX_MESSAGE: usize = 5 * 1024;
 
 /// A cluster that has these policies installed.
 pub struct Cluster {
-    /// Mutations first.
-    policies: Vec<Installed>,
+    /// Mutations first. The objects of a set match the same requests, and no set is empty.
+    sets: Vec<Vec<Installed>>,
 }
 
 #[derive(Debug, Default)]
@@ -125,17 +125,22 @@ impl Cluster {
                 .help("this is a bug in Preclear")
         })?;
         policies.sort_by_key(|it| !matches!(it.admission.effect, Effect::Mutate { .. }));
-        Ok(Self { policies })
+        let mut sets: Vec<Vec<Installed>> = Vec::new();
+        for policy in policies {
+            match sets.last_mut().filter(|set| set[0].matches_like(&policy)) {
+                Some(set) => set.push(policy),
+                None => sets.push(vec![policy]),
+            }
+        }
+        Ok(Self { sets })
     }
 
     pub fn admit(&self, mut request: Request<'_>) -> Response {
         let mut response = Response::default();
         if let Some((group, resource)) = request.resource() {
             request.decode();
-            // Mutation comes first, so the images are read when the first gate asks for them.
-            let mut images = None;
-            for policy in &self.policies {
-                let admission = &policy.admission;
+            for set in &self.sets {
+                let admission = &set[0].admission;
                 let sees = admission
                     .resources
                     .get(group)
@@ -150,29 +155,40 @@ impl Cluster {
                     Coverage::Assumed | Coverage::Covered if sees => {}
                     _ => continue,
                 }
-                // A shard passes a request of which it judges no image. Not running it saves time.
-                if let Part::Gate(shard) | Part::Revoked(shard) = admission.part
-                    && shard.count() > 1
-                {
-                    let images = images.get_or_insert_with(|| workload::images(&request.object));
-                    if !images.is_empty()
-                        && !images.iter().any(|(_, image)| shard.judges_text(image))
-                    {
-                        continue;
-                    }
+                for policy in concerned(set, &request.object) {
+                    // As `failurePolicy: Fail` has it, an error counts as a refusal.
+                    let objection =
+                        policy.run(&mut request).unwrap_or_else(|why| {
+                            Some(policy.objection(
+                                format!("the object cannot be judged: {why}"),
+                                Vec::new(),
+                            ))
+                        });
+                    response.objections.extend(objection);
                 }
-                // As `failurePolicy: Fail` has it, an error counts as a refusal.
-                let objection = policy.run(&mut request).unwrap_or_else(|why| {
-                    Some(
-                        policy.objection(format!("the object cannot be judged: {why}"), Vec::new()),
-                    )
-                });
-                response.objections.extend(objection);
             }
         }
         response.object = request.object;
         response
     }
+}
+
+/// The objects of a set that could object. A shard passes a request of which it judges no image, so
+/// not running it saves time.
+fn concerned<'a>(set: &'a [Installed], object: &Value) -> Vec<&'a Installed> {
+    let shard_of = |policy: &Installed| match policy.admission.part {
+        Part::Gate(shard) | Part::Revoked(shard) if shard.count() > 1 => Some(shard),
+        _ => None,
+    };
+    let judging = set.iter().find_map(shard_of).map(|shard| {
+        let images = workload::images(object).into_iter();
+        Vec::from_iter(images.map(|(_, image)| Shard::number_judging(&image, shard.count())))
+    });
+    let judging = judging.unwrap_or_default();
+    let is_concerned = |policy: &&Installed| {
+        judging.is_empty() || shard_of(policy).is_none_or(|shard| judging.contains(&shard.number()))
+    };
+    set.iter().filter(is_concerned).collect()
 }
 
 struct Installed {
@@ -219,6 +235,11 @@ impl Installed {
         })
     }
 
+    fn matches_like(&self, other: &Self) -> bool {
+        let [a, b] = [&self.admission, &other.admission];
+        (&a.policy, &a.resources, &a.namespaces) == (&b.policy, &b.resources, &b.namespaces)
+    }
+
     /// The request and every variable. Nothing if a match condition passes the request over.
     fn scope(&self, request: &Request<'_>) -> Result<Option<Scope<'_>>, String> {
         let mut scope = self.constants.inner();
@@ -237,6 +258,12 @@ impl Installed {
             // The API server's variables are lazy. Leaving a failed one undefined comes to the same:
             // it is an error only for an expression that reads it.
             let _ = scope.define(name, program);
+            // With nothing pending the validation passes already, and reads no later variable.
+            if name.strip_prefix("variables.") == Some(PENDING)
+                && scope.evaluate(&self.effect[0]) == Ok(true.into())
+            {
+                break;
+            }
         }
         Ok(Some(scope))
     }

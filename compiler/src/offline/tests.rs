@@ -46,14 +46,16 @@ enum Path {
 /// The path that an image takes through each object.
 fn paths(cluster: &Cluster, image: &str) -> Vec<Path> {
     let is_pending = Program::parse("size(variables.pending) != 0").unwrap();
-    let each = cluster
-        .policies
-        .iter()
-        .map(|policy| match policy.scope(&pod(image)).unwrap() {
-            None => Path::Skipped,
-            Some(scope) if scope.evaluate(&is_pending).unwrap() == true => Path::FullJudgement,
-            Some(_) => Path::Shortcut,
-        });
+    let each =
+        cluster
+            .sets
+            .iter()
+            .flatten()
+            .map(|policy| match policy.scope(&pod(image)).unwrap() {
+                None => Path::Skipped,
+                Some(scope) if scope.evaluate(&is_pending).unwrap() == true => Path::FullJudgement,
+                Some(_) => Path::Shortcut,
+            });
     each.collect()
 }
 
@@ -185,14 +187,11 @@ fn an_image_stays_in_its_shard_from_one_release_to_the_next() {
     ] {
         let runs = |it: &Installed| it.scope(&pod(&image)).unwrap().is_some();
         assert_eq!(
-            cluster.policies.iter().position(runs),
+            cluster.sets.iter().flatten().position(runs),
             Some(shard - 1),
             "{image}"
         );
-        assert_eq!(
-            Shard::all(4).position(|shard| shard.judges_text(&image)),
-            Some(shard - 1)
-        );
+        assert_eq!(Shard::number_judging(&image, 4) as usize, shard);
     }
 }
 
