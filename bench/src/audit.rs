@@ -59,7 +59,7 @@ pub fn one_line(binary: &Path) {
         let check = site.preclear(&format!("check {pods}.json"));
         move || Usage::of(&check, 1)
     });
-    let [small, large] = Usage::compare(3, [&small, &large]);
+    let [small, large] = Usage::compare(15, [&small, &large]);
     let time = large.seconds / small.seconds;
     row(
         "`check` 5,000 refused Pods, as JSON on one line",

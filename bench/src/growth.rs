@@ -72,7 +72,7 @@ fn compare(work: &str, arguments: &str, size: usize, site: impl Fn(usize) -> Sit
     let [small, large] = sites
         .each_ref()
         .map(|site| || Usage::of(&site.preclear(arguments), 0));
-    let [small, large] = Usage::compare(5, [&small, &large]);
+    let [small, large] = Usage::compare(15, [&small, &large]);
     let growth = large.seconds / small.seconds;
     row(
         work,
