@@ -76,21 +76,19 @@ impl Policies {
     }
 
     pub(crate) fn load_with(paths: &[PathBuf], stand_in: StandIn<'_>) -> Result<Self> {
-        let mut loader = Loader {
-            stand_in,
-            found: Vec::new(),
-            errors: Vec::new(),
-        };
+        let mut loader = Loader::new(stand_in);
         let mut barren = Vec::new();
         for path in paths {
-            let before = loader.outcomes();
+            let (outcomes, targets) = (loader.outcomes(), loader.targets);
             loader.path(path)?;
-            barren.extend((loader.outcomes() == before).then_some(path));
+            if loader.outcomes() == outcomes {
+                barren.push((path, loader.targets > targets));
+            }
         }
         if !loader.found.is_empty() {
-            barren.retain(|path| !holds_a_target(path));
+            barren.retain(|(_, holds_a_target)| !holds_a_target);
         }
-        loader.errors.extend(barren.into_iter().map(|path| {
+        loader.errors.extend(barren.into_iter().map(|(path, _)| {
             Diagnostic::error(
                 Code::InvalidPolicy,
                 format!("{} holds no ImagePolicy", path.display()),
@@ -101,11 +99,7 @@ impl Policies {
 
     /// The policies at a path that need not have any yet.
     pub(crate) fn load_if_any(path: &Path) -> Result<Self> {
-        let mut loader = Loader {
-            stand_in: &|_| None,
-            found: Vec::new(),
-            errors: Vec::new(),
-        };
+        let mut loader = Loader::new(&|_| None);
         // A folder that is missing too is more likely a slip than a project without a policy.
         if path.exists() || !files::folder_of(path).is_dir() {
             loader.path(path)?;
@@ -162,9 +156,20 @@ struct Loader<'a> {
     stand_in: StandIn<'a>,
     found: Vec<(Policy, Trust, PathBuf)>,
     errors: Vec<Diagnostic>,
+    /// How many Targets it has passed over.
+    targets: usize,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(stand_in: StandIn<'a>) -> Self {
+        Self {
+            stand_in,
+            found: Vec::new(),
+            errors: Vec::new(),
+            targets: 0,
+        }
+    }
+
     fn outcomes(&self) -> usize {
         self.found.len() + self.errors.len()
     }
@@ -197,6 +202,7 @@ impl Loader<'_> {
         };
         for document in yaml::documents(&source) {
             let document = document.coded(Code::InvalidPolicy)?;
+            self.targets += usize::from(kind(&document) == TARGET_KIND);
             if !is_policy(&document, in_folder) {
                 continue;
             }
@@ -246,16 +252,6 @@ pub(crate) fn yaml_files(path: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
         .into_iter()
         .filter(|file| files::is_yaml(file))
         .collect())
-}
-
-fn holds_a_target(path: &Path) -> bool {
-    let found = yaml_files(path).unwrap_or_default();
-    let mut sources = found.iter().flat_map(|file| files::read_source(file));
-    sources.any(|source| {
-        yaml::documents(&source)
-            .flatten()
-            .any(|document| kind(&document) == TARGET_KIND)
-    })
 }
 
 pub(crate) fn kind(document: &Node) -> &str {

@@ -20,8 +20,15 @@ pub(crate) struct Image {
     pub(crate) digest: Digest,
     /// Empty unless it is an index.
     pub(crate) children: Vec<Descriptor>,
-    /// Why a runtime might run something other than these children, if it might.
-    ambiguity: Option<Problem>,
+    kind: Kind,
+}
+
+enum Kind {
+    Image,
+    /// With its bytes, in which a runtime might read other children than we do.
+    Index(Vec<u8>),
+    /// A runtime might run its layers while we judge its children (CVE-2021-41190).
+    Both,
 }
 
 pub(crate) struct Images {
@@ -67,19 +74,17 @@ impl Images {
 
 impl Image {
     pub(crate) fn new(fetched: Fetched, manifest: &Manifest) -> Self {
-        let ambiguity = if manifest.manifests.is_empty() {
-            None
+        let kind = if manifest.manifests.is_empty() {
+            Kind::Image
         } else if manifest.is_index() {
-            spelling::check_manifest(&serde_json::from_slice(&fetched.bytes).unwrap_or_default())
-                .err()
+            Kind::Index(fetched.bytes)
         } else {
-            // A runtime might run its layers while we judge its children (CVE-2021-41190).
-            Some(Problem::refused("it is both an index and an image"))
+            Kind::Both
         };
         Self {
             digest: fetched.digest,
             children: manifest.manifests.clone(),
-            ambiguity,
+            kind,
         }
     }
 
@@ -89,8 +94,12 @@ impl Image {
 
     /// Every child that some runtime could choose. One that states no platform fits them all.
     pub(crate) fn runnable_children(&self) -> Result<Vec<Digest>, Problem> {
-        if let Some(problem) = &self.ambiguity {
-            return Err(problem.clone());
+        match &self.kind {
+            Kind::Image => {}
+            Kind::Index(bytes) => {
+                spelling::check_manifest(&serde_json::from_slice(bytes).unwrap_or_default())?;
+            }
+            Kind::Both => return Err(Problem::refused("it is both an index and an image")),
         }
         let runs = |child: &&Descriptor| child.platform.as_ref().is_none_or(Platform::runs);
         let digests = self.children.iter().filter(runs).map(Descriptor::sha256);

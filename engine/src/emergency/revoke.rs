@@ -13,7 +13,7 @@ use super::standing::Standing;
 use super::{Files, Report};
 use crate::store::releases_and_stale;
 use crate::words::one_line;
-use crate::{Code, Context, Diagnostic, Policies, Result};
+use crate::{Code, Context, Diagnostic, Policies, Result, TrustedApprovals};
 
 /// What to revoke.
 #[derive(Debug, Clone)]
@@ -192,7 +192,12 @@ fn limits(
         }
     }
 
-    for (repository, index, child) in holders(standing, revoked, affected) {
+    let in_records = standing
+        .trusted
+        .as_ref()
+        .map(TrustedApprovals::indexes_and_children)
+        .unwrap_or_default();
+    for (repository, index, child) in holders(standing, &in_records, revoked, affected) {
         let message = format!(
             "{repository}@{index} is an approved index that holds {child}, so a node can still \
              run that through it"
@@ -200,10 +205,6 @@ fn limits(
         findings.push(incomplete(message).help(format!("revoke {index} too")));
     }
 
-    let in_records = standing
-        .trusted
-        .iter()
-        .flat_map(|trusted| trusted.indexes_and_children());
     for (repository, index, child) in in_records {
         if revoked.contains(index) && !revoked.contains(child) {
             let message = format!(
@@ -235,12 +236,16 @@ fn limits(
     findings
 }
 
-/// Each index that stays approved, with its repository before it and a revoked child after it.
+/// Indexes, each with its repository before it and one of its children after it.
+type Links<'a> = BTreeSet<(&'a Repository, &'a Digest, &'a Digest)>;
+
+/// The indexes that stay approved and hold a revoked child.
 fn holders<'a>(
-    standing: &'a Standing<'_>,
-    revoked: &'a BTreeSet<Digest>,
+    standing: &Standing<'_>,
+    in_records: &Links<'a>,
+    revoked: &BTreeSet<Digest>,
     affected: &'a [Affected],
-) -> BTreeSet<(&'a Repository, &'a Digest, &'a Digest)> {
+) -> Links<'a> {
     let policies = standing.files.policies.iter().map(|draft| &draft.before);
     let accounts = Vec::from_iter(policies.flat_map(|policy| standing.approvals_of(policy)));
     let mut holders = BTreeSet::new();
@@ -262,11 +267,11 @@ fn holders<'a>(
                 .map(|index| (repository, index, digest)),
         );
     }
-    let in_records = standing
-        .trusted
-        .iter()
-        .flat_map(|trusted| trusted.indexes_and_children());
-    holders.extend(in_records.filter(|(.., child)| revoked.contains(*child)));
+    holders.extend(
+        in_records
+            .iter()
+            .filter(|(.., child)| revoked.contains(*child)),
+    );
     holders.retain(|(_, index, _)| !revoked.contains(*index));
     holders
 }

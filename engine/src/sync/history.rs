@@ -112,6 +112,14 @@ impl History {
             .map(|((repository, source), pins)| (repository, source.as_str(), pins))
     }
 
+    pub(super) fn by_source(&self) -> BTreeMap<&str, Vec<(&Repository, &Pins)>> {
+        let mut sources: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (repository, source, pins) in self.iter() {
+            sources.entry(source).or_default().push((repository, pins));
+        }
+        sources
+    }
+
     /// Where a merge has left conflict markers, both sides count.
     fn parse(text: &str) -> Self {
         let mut history = Self::default();

@@ -65,16 +65,17 @@ impl<'a> Releases<'a, '_> {
         let mut requests = Vec::new();
         for policy in found.demanding() {
             let is_due = !self.is_settled(policy, &image) || (is_new && image.digest().is_none());
-            let Some(approvals) = self.trusted.of(policy).filter(|_| is_due) else {
+            if !is_due {
                 continue;
+            }
+            let is_optional = match self.decide(policy, found, &image) {
+                // No approval would help, and the check will say why.
+                None
+                | Some(
+                    Decision::Revoked { .. } | Decision::Refused(_, Refusal::Never | Refusal::Tag),
+                ) => continue,
+                Some(decision) => matches!(decision, Decision::Excepted(_)),
             };
-            let is_optional =
-                match policy.decide(&image.to_string(), found.setting(self.now), approvals) {
-                    // No approval would help, and the check will say why.
-                    Decision::Revoked { .. }
-                    | Decision::Refused(_, Refusal::Never | Refusal::Tag) => continue,
-                    decision => matches!(decision, Decision::Excepted(_)),
-                };
             let mut request = ImageRequest::new(
                 policy,
                 &image,
@@ -159,14 +160,9 @@ impl<'a> Releases<'a, '_> {
         let pinned = found.image.pinned(digest.clone());
         // An exception for a tag does not cover it beside a digest, so pinning could end it.
         let ends_exception = found.policies.iter().any(|policy| {
-            let Some(approvals) = self.trusted.of(policy) else {
-                return false;
-            };
-            let decide = |image: &Reference| {
-                policy.decide(&image.to_string(), found.setting(self.now), approvals)
-            };
-            matches!(decide(&found.image), Decision::Excepted(_))
-                && policy.verdict(&decide(&pinned)) > policy.verdict(&decide(&found.image))
+            self.exception(policy, found, &found.image)
+                .zip(self.decide(policy, found, &pinned))
+                .is_some_and(|(before, after)| policy.verdict(&after) > policy.verdict(&before))
         });
         if ends_exception {
             return self.leave_as_written(found, &asked_for);
@@ -181,14 +177,8 @@ impl<'a> Releases<'a, '_> {
         found: &ImageUse<'a>,
         asked_for: &Reference,
     ) -> Result<Option<Reference>, Diagnostic> {
-        let is_excepted = found.demanding().any(|policy| {
-            self.trusted.of(policy).is_some_and(|approvals| {
-                let decision =
-                    policy.decide(&asked_for.to_string(), found.setting(self.now), approvals);
-                matches!(decision, Decision::Excepted(_))
-            })
-        });
-        if found.image.digest().is_none() || !is_excepted {
+        let is_excepted = |policy| self.exception(policy, found, asked_for).is_some();
+        if found.image.digest().is_none() || !found.demanding().any(is_excepted) {
             return Ok(None);
         }
         let message = format!(
@@ -196,5 +186,27 @@ impl<'a> Releases<'a, '_> {
         );
         let help = "the digest is what runs. Remove it, to release the tag under the exception";
         Err(Diagnostic::error(Code::CannotPin, message).help(help))
+    }
+
+    /// What a policy would say of an image in the place where another was found.
+    fn decide<'p>(
+        &'p self,
+        policy: &'p LoadedPolicy,
+        found: &ImageUse<'_>,
+        image: &Reference,
+    ) -> Option<Decision<'p>> {
+        let approvals = self.trusted.of(policy)?;
+        Some(policy.decide(&image.to_string(), found.setting(self.now), approvals))
+    }
+
+    /// The same, if it is an exception that admits the image.
+    fn exception<'p>(
+        &'p self,
+        policy: &'p LoadedPolicy,
+        found: &ImageUse<'_>,
+        image: &Reference,
+    ) -> Option<Decision<'p>> {
+        self.decide(policy, found, image)
+            .filter(|decision| matches!(decision, Decision::Excepted(_)))
     }
 }

@@ -22,22 +22,15 @@ impl<'a> Run<'a, '_> {
         let finder = Some(&self.finders[target]).filter(|finder| self.is_chosen(finder))?;
         let old = &self.histories[target].history;
         let mut history = History::default();
-        let names: BTreeSet<_> = after
-            .iter()
-            .filter(|source| source.unit.target == target)
-            .map(|source| &source.unit.name)
-            .collect();
-        let of_vanished = of_vanished_sources(old, &names);
-        for source in names {
-            let is_named = |surveyed: &&Surveyed<'_, '_>| {
-                surveyed.unit.target == target && surveyed.unit.name == *source
-            };
-            let mut written = by_repository(before.iter().filter(is_named));
-            let pinned = by_repository(after.iter().filter(is_named));
-            let is_whole = after.iter().filter(is_named).all(Surveyed::is_whole);
+        let (before, after) = (by_source(before, target), by_source(after, target));
+        let remembered = old.by_source();
+        let of_vanished = of_vanished_sources(old, after.keys().copied());
+        for (source, parts) in after {
+            let mut written = by_repository(before.get(source).into_iter().flatten().copied());
+            let pinned = by_repository(parts.iter().copied());
+            let is_whole = parts.iter().all(|part| part.is_whole());
             let mut abandoned = Vec::new();
-            let name = one_line(source);
-            for (repository, _, pins) in old.iter().filter(|(_, known, _)| *known == name) {
+            for &(repository, pins) in remembered.get(&*one_line(source)).into_iter().flatten() {
                 if !is_whole {
                     // What could not be rendered may still be deployed.
                     history.insert(repository.clone(), source, pins.clone());
@@ -54,7 +47,7 @@ impl<'a> Run<'a, '_> {
                 let released = now.iter().filter(|image| !earlier.has_now(image));
                 report.releases.extend(released.map(|image| Release {
                     target: finder.target.name.clone(),
-                    source: source.clone(),
+                    source: source.into(),
                     image: image.clone(),
                     previous: replaced.next().cloned(),
                 }));
@@ -69,12 +62,27 @@ impl<'a> Run<'a, '_> {
     }
 }
 
+/// What was found in one Target, by the name of its source.
+fn by_source<'u, 'a, 'run>(
+    all: &'u [Surveyed<'a, 'run>],
+    target: usize,
+) -> BTreeMap<&'u str, Vec<&'u Surveyed<'a, 'run>>> {
+    let mut sources: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for part in all.iter().filter(|part| part.unit.target == target) {
+        sources
+            .entry(part.unit.name.as_str())
+            .or_default()
+            .push(part);
+    }
+    sources
+}
+
 /// The pins of the sources that a Target no longer has. One that was renamed finds its own here.
-fn of_vanished_sources<'h>(
+fn of_vanished_sources<'h, 'n>(
     old: &'h History,
-    names: &BTreeSet<&String>,
+    names: impl Iterator<Item = &'n str>,
 ) -> BTreeMap<&'h Repository, Pins> {
-    let names = BTreeSet::from_iter(names.iter().map(|name| one_line(name)));
+    let names = BTreeSet::from_iter(names.map(one_line));
     let mut vanished: BTreeMap<_, Pins> = BTreeMap::new();
     for (repository, _, pins) in old.iter().filter(|(_, name, _)| !names.contains(*name)) {
         vanished.entry(repository).or_default().merge(pins);
