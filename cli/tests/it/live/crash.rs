@@ -1,8 +1,7 @@
 //! Releases must not kill an API server that is judging Pods (kubernetes/kubernetes#135757).
 //!
 //! PRECLEAR_RELEASES sets how many releases the output must survive, and PRECLEAR_API_SERVER names
-//! another kube-apiserver than 1.30 to try it on. A lower PRECLEAR_UNUSED_VARIABLES makes each
-//! release cheaper, and less deadly.
+//! another kube-apiserver than 1.30 to try it on.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -40,7 +39,7 @@ fn releases_under_load_kill_the_api_server_only_if_variables_are_read_by_type() 
     cluster.kubectl(project.root(), "apply -k out").exits(0);
     cluster.api.settle();
 
-    let releases = setting("PRECLEAR_RELEASES", 6);
+    let releases = std::env::var("PRECLEAR_RELEASES").map_or(6, |count| count.parse().unwrap());
     assert_eq!(
         survived(&cluster.api, &documents(&output), releases),
         releases
@@ -57,10 +56,6 @@ fn releases_under_load_kill_the_api_server_only_if_variables_are_read_by_type() 
         log.contains("fatal error: concurrent map"),
         "it survived {survived} releases"
     );
-}
-
-fn setting(variable: &str, default: usize) -> usize {
-    std::env::var(variable).map_or(default, |count| count.parse().unwrap())
 }
 
 /// How many releases the API server lives through, while Pods are admitted and refused.
@@ -93,7 +88,7 @@ fn survived(api: &Api, objects: &[Value], releases: usize) -> usize {
             .filter(|object| object["kind"] == "ValidatingAdmissionPolicy");
         let is_stored = policies.all(|policy| {
             let mut spec = policy["spec"].clone();
-            let unused = (0..setting("PRECLEAR_UNUSED_VARIABLES", UNUSED_VARIABLES))
+            let unused = (0..UNUSED_VARIABLES)
                 .map(|n| json!({"name": format!("unused{number}_{n}"), "expression": "1"}));
             spec["variables"].as_array_mut().unwrap().extend(unused);
             api.try_replace_spec(policy, spec)
