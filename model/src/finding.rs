@@ -75,6 +75,8 @@ impl std::error::Error for Finding {}
 /// The known name that a misspelt one most likely meant.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
+    // The distance counts characters, so its bound must not count bytes.
+    let length = |text: &str| text.chars().count();
     known
         .into_iter()
         .map(|name| {
@@ -83,7 +85,7 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
                 name,
             )
         })
-        .filter(|(distance, name)| *distance <= name.len().max(typed.len()).div_ceil(3))
+        .filter(|(distance, name)| *distance <= length(name).max(length(&typed)).div_ceil(3))
         .min()
         .map(|(_, name)| name)
 }
@@ -98,6 +100,8 @@ mod tests {
             nearest("signedby", ["images", "signedBy"]),
             Some("signedBy")
         );
+        assert_eq!(nearest("ímages", ["images", "signedBy"]), Some("images"));
+        assert_eq!(nearest("Ｄｅｐｌｏｙｍｅｎｔ", ["CronJob"]), None);
         assert_eq!(nearest("relase", ["release", "gate"]), Some("release"));
         assert_eq!(nearest("colour", ["images", "signedBy"]), None);
     }
