@@ -39,6 +39,13 @@ pub(super) struct Extent {
     sixteenths: u32,
 }
 
+impl Extent {
+    pub(super) const NOTHING: Self = Self {
+        releases: 0,
+        sixteenths: 0,
+    };
+}
+
 pub(super) struct CurrentImages<'a> {
     /// In the order in which their images sort.
     spellings: Vec<Spelling<'a>>,
@@ -57,6 +64,16 @@ struct Spelling<'a> {
     only_in: String,
     /// Newest first: each release's digest, and the ways to write it.
     releases: Vec<(&'a Digest, Vec<String>)>,
+}
+
+impl Spelling<'_> {
+    fn images(&self, shard: Shard, extent: Extent) -> impl Iterator<Item = &String> {
+        self.releases
+            .iter()
+            .take(extent.releases)
+            .filter(move |(digest, _)| shard.judges_digest(digest))
+            .flat_map(|(_, images)| images)
+    }
 }
 
 impl<'a> CurrentImages<'a> {
@@ -118,15 +135,21 @@ impl<'a> CurrentImages<'a> {
             .filter(|_| !self.spellings.is_empty())
     }
 
-    /// With no extent, it lists no image.
-    ///
+    /// The characters of the images that an extent lists. Its condition is longer.
+    pub(super) fn text_length(&self, shard: Shard, extent: Extent) -> usize {
+        let images = self
+            .listed(extent)
+            .flat_map(|spelling| spelling.images(shard, extent));
+        images.map(String::len).sum()
+    }
+
     /// Whether it exists, and whether it looks for revocations, must not depend on the approvals.
     /// Otherwise a branch that approves a digest could bring in a list that misses the revocation.
     pub(super) fn condition(
         &self,
         shard: Shard,
         revocations: &Revocations,
-        extent: Option<Extent>,
+        extent: Extent,
     ) -> Option<Named> {
         if !self.needs_approvals && revocations.is_empty() && shard.count() < SHARDS_WORTH_ASKING {
             return None;
@@ -163,25 +186,20 @@ impl<'a> CurrentImages<'a> {
         Some(Named::new("needs-judging", comment, &!is_passed))
     }
 
-    fn is_listed(&self, image: &Expr, shard: Shard, extent: Option<Extent>) -> Expr {
-        let Extent {
-            releases,
-            sixteenths,
-        } = extent.unwrap_or(Extent {
-            releases: 0,
-            sixteenths: 0,
-        });
-        let listed = Vec::from_iter(
-            self.spellings
-                .iter()
-                .filter(|spelling| spelling.lot < sixteenths),
-        );
+    fn listed(&self, extent: Extent) -> impl Iterator<Item = &Spelling<'a>> {
+        self.spellings
+            .iter()
+            .filter(move |spelling| spelling.lot < extent.sixteenths)
+    }
+
+    fn is_listed(&self, image: &Expr, shard: Shard, extent: Extent) -> Expr {
+        let listed = Vec::from_iter(self.listed(extent));
 
         // Before 1.34 a map is built on every evaluation, so the search leads to a small one.
         let leaves = listed.chunk_by(|_, next| !next.starts_a_leaf).map(|leaf| {
             let lines = leaf
                 .iter()
-                .flat_map(|spelling| self.lines(spelling, releases, shard));
+                .flat_map(|spelling| self.lines(spelling, shard, extent));
             (
                 image.below(format!("{}:", leaf[0].name)),
                 between_comments(lines),
@@ -205,19 +223,14 @@ impl<'a> CurrentImages<'a> {
     }
 
     /// The comment never changes, so Git can merge changes to the repositories on both sides of it.
-    fn lines(&self, spelling: &Spelling<'_>, releases: usize, shard: Shard) -> Vec<Line> {
+    fn lines(&self, spelling: &Spelling<'_>, shard: Shard, extent: Extent) -> Vec<Line> {
         let value = if self.has_only_in {
             Expr::from(&spelling.only_in)
         } else {
             1.into()
         };
-        let ours = spelling
-            .releases
-            .iter()
-            .take(releases)
-            .filter(|(digest, _)| shard.judges_digest(digest));
-        let entries = ours
-            .flat_map(|(_, images)| images)
+        let entries = spelling
+            .images(shard, extent)
             .map(|image| Line::Entry(image.clone(), value.clone()));
 
         let last_segment = spelling.name.rsplit('/').next().unwrap_or_default();

@@ -4,7 +4,7 @@
 //! its list of current images, then the layout that merges well, and last it moves its revocations
 //! to an object of their own. None of that changes a verdict.
 
-use super::current::CurrentImages;
+use super::current::{CurrentImages, Extent};
 use super::gate::{self, Revocations};
 use super::table::Layout;
 use super::{Input, Shard, admission, mutate, shard};
@@ -43,7 +43,7 @@ pub(super) fn gates(input: &Input<'_>, count: u32) -> Vec<Admission> {
             let body = gate::gate(input, shard, &approved, revocations, layout);
             let mut gate = admission(policy, Part::Gate(shard), body);
             gate.conditions
-                .extend(current.condition(shard, revocations, None));
+                .extend(current.condition(shard, revocations, Extent::NOTHING));
             gate
         };
         let roomy = |revocations: &Revocations| {
@@ -88,16 +88,16 @@ fn add_list(
     shard: Shard,
     revocations: &Revocations,
 ) {
-    let mut lists = current
-        .extents()
-        .filter_map(|extent| current.condition(shard, revocations, Some(extent)));
     let Some(empty) = gate.conditions.last_mut() else {
         return;
     };
-    let room = room + json_size(&empty.cel);
-    let fitting = lists.find(|list| {
-        list.cel.len() + SPARE_IN_LIST <= MAX_EXPRESSION && json_size(&list.cel) <= room
-    });
+    let (room, longest) = (room + json_size(&empty.cel), MAX_EXPRESSION - SPARE_IN_LIST);
+    let fitting = current
+        .extents()
+        // Printing a list costs far more than counting its images.
+        .filter(|extent| current.text_length(shard, *extent) <= room.min(longest))
+        .filter_map(|extent| current.condition(shard, revocations, extent))
+        .find(|list| list.cel.len() <= longest && json_size(&list.cel) <= room);
     if let Some(list) = fitting {
         *empty = list;
     }
