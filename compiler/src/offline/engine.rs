@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cel::common::types::{
     CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, DYN_TYPE, INT_TYPE, LIST_TYPE,
@@ -17,11 +17,13 @@ use cel::{Context, DeclarationError, Env, ExecutionError, StructType};
 use regex::Regex;
 use serde_json::Value as Json;
 
+use super::table::Table;
 use crate::cel::VARIABLES;
 
 type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
-pub(super) struct Program(Expression);
+#[derive(Clone)]
+pub(super) struct Program(Arc<Expression>);
 
 impl Program {
     pub(super) fn parse(cel: &str) -> Result<Self, String> {
@@ -29,8 +31,23 @@ impl Program {
         let cel = cel.replace(VARIABLES, "variables");
         PrattParser::new()
             .parse(&cel)
-            .map(Self)
+            .map(|expression| Self(Arc::new(expression)))
             .map_err(|error| error.to_string())
+    }
+}
+
+/// The programs that have been parsed, by their text. Shards have most of theirs in common.
+#[derive(Default)]
+pub(super) struct Programs(HashMap<String, Program>);
+
+impl Programs {
+    pub(super) fn parse(&mut self, cel: &str) -> Result<Program, String> {
+        if let Some(known) = self.0.get(cel) {
+            return Ok(known.clone());
+        }
+        let program = Program::parse(cel)?;
+        self.0.insert(cel.into(), program.clone());
+        Ok(program)
     }
 }
 
@@ -39,8 +56,23 @@ pub(super) struct Scope<'a>(Context<'a, 'static>);
 
 impl Scope<'static> {
     pub(super) fn new() -> Result<Self, String> {
-        let env = environment().map_err(|error| error.to_string())?;
-        Ok(Self(Context::with_env(Arc::new(env))))
+        static FUNCTIONS: LazyLock<Result<Arc<Env>, String>> = LazyLock::new(|| {
+            environment()
+                .map(Arc::new)
+                .map_err(|error| error.to_string())
+        });
+        Ok(Self(Context::with_env(FUNCTIONS.clone()?)))
+    }
+
+    /// Gives a name the value of a program, for every request to read.
+    pub(super) fn define_constant(&mut self, name: &str, program: &Program) -> Result<(), String> {
+        let value = self.run(program)?;
+        let value = match value.downcast_ref::<CelMap>() {
+            Some(map) => Box::new(Table::from(map.clone())),
+            None => value.into_owned(),
+        };
+        self.0.add_variable_as_val(name, value);
+        Ok(())
     }
 }
 

@@ -2,12 +2,13 @@
 
 mod engine;
 mod request;
+mod table;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 pub(crate) use engine::constant;
-use engine::{Program, Scope};
+use engine::{Program, Programs, Scope};
 use preclear_model::Finding;
 use preclear_model::lock::Approvals;
 use preclear_model::policy::{Coverage, Policy, Verdict};
@@ -116,9 +117,10 @@ impl Cluster {
             limits::check_expressions(policy, &objects)?;
             admissions.extend(objects);
         }
+        let mut programs = Programs::default();
         let policies = admissions
             .into_iter()
-            .map(Installed::new)
+            .map(|admission| Installed::new(admission, &mut programs))
             .collect::<Result<Vec<_>, _>>();
         let mut policies = policies.map_err(|why| {
             Finding::error(format!("the generated CEL does not load: {why}"))
@@ -202,18 +204,19 @@ struct Installed {
 }
 
 impl Installed {
-    fn new(mut admission: Admission) -> Result<Self, String> {
+    fn new(mut admission: Admission, programs: &mut Programs) -> Result<Self, String> {
         let (mut constants, mut variables) = (Scope::new()?, Vec::new());
         for Named { name, cel, .. } in std::mem::take(&mut admission.variables) {
-            let (name, program) = (format!("variables.{name}"), Program::parse(&cel)?);
-            if constants.define(&name, &program).is_err() {
+            let (name, program) = (format!("variables.{name}"), programs.parse(&cel)?);
+            if constants.define_constant(&name, &program).is_err() {
                 variables.push((name, program));
             }
         }
         let conditions = admission
             .conditions
             .iter()
-            .map(|condition| Program::parse(&condition.cel));
+            .map(|condition| programs.parse(&condition.cel))
+            .collect::<Result<_, _>>()?;
         let refusals = format!("variables.{REFUSALS}");
         let effect = match &admission.effect {
             Effect::Validate {
@@ -224,10 +227,10 @@ impl Installed {
             Effect::Mutate { patch, .. } => vec![patch],
         };
         Ok(Self {
-            conditions: conditions.collect::<Result<_, _>>()?,
+            conditions,
             effect: effect
                 .into_iter()
-                .map(|cel| Program::parse(cel))
+                .map(|cel| programs.parse(cel))
                 .collect::<Result<_, _>>()?,
             admission,
             constants,

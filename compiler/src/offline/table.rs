@@ -1,0 +1,48 @@
+//! A constant map that CEL can pass around without copying it.
+//!
+//! The `cel` crate copies a value to put it in a list, and again to name it in a macro. Each lookup
+//! does both to a table, so an image would cost more with every approval.
+
+use std::sync::Arc;
+
+use cel::common::traits::{Container, Indexer};
+use cel::common::types::{CelMap, Type};
+use cel::common::value::Val;
+
+/// It can only be looked into, which is all that our CEL does with a table.
+#[derive(Debug, Clone)]
+pub(super) struct Table(Arc<CelMap<'static>>);
+
+impl From<CelMap<'static>> for Table {
+    fn from(map: CelMap<'static>) -> Self {
+        Self(Arc::new(map))
+    }
+}
+
+impl Val for Table {
+    fn get_type(&self) -> &Type {
+        Self::cel_type()
+    }
+
+    fn cel_type() -> &'static Type {
+        CelMap::cel_type()
+    }
+
+    fn as_container(&self) -> Option<&dyn Container> {
+        self.0.as_container()
+    }
+
+    fn as_indexer<'b, 'v>(&'b self) -> Option<&'b (dyn Indexer + 'v)>
+    where
+        Self: 'v,
+    {
+        self.0.as_indexer()
+    }
+
+    fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v>
+    where
+        Self: 'v,
+    {
+        Box::new(self.clone())
+    }
+}
