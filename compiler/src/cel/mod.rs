@@ -31,6 +31,8 @@ pub(crate) enum Expr {
     Map(Vec<(String, Expr)>),
     /// A map that is printed one entry a line, with no byte to spare.
     Rows(Vec<Line>),
+    /// The keys of such a map, as a list that is printed in the same way.
+    Keys(Vec<Line>),
     Struct(&'static str, Vec<(&'static str, Expr)>),
 }
 

@@ -95,7 +95,7 @@ impl Printer {
             self.indented(|it| it.expr(expr, Binding::Cases));
             return self.out.push(')');
         }
-        if !self.flat && !matches!(expr, Expr::Rows(_)) {
+        if !self.flat && !matches!(expr, Expr::Rows(_) | Expr::Keys(_)) {
             let line = expr.on_one_line();
             if self.fits(&line) {
                 return self.out.push_str(&line);
@@ -144,7 +144,8 @@ impl Printer {
                     it.value(value);
                 });
             }
-            Expr::Rows(rows) => self.rows(rows),
+            Expr::Rows(lines) => self.rows("{", lines, "}", Self::entry),
+            Expr::Keys(lines) => self.rows("[", lines, "]", |printer, key, _| printer.quote(key)),
         }
     }
 
@@ -251,12 +252,12 @@ impl Printer {
     }
 
     /// Every row ends in a comma, so that adding one changes no other line.
-    fn rows(&mut self, lines: &[Line]) {
-        self.out.push_str("{\n");
+    fn rows(&mut self, open: &str, lines: &[Line], close: &str, entry: fn(&mut Self, &str, &Expr)) {
+        self.push([open, "\n"]);
         for line in lines {
             match line {
                 Line::Entry(key, value) => {
-                    self.entry(key, value);
+                    entry(self, key, value);
                     self.out.push(',');
                 }
                 Line::Comment(text) => {
@@ -266,7 +267,7 @@ impl Printer {
             }
             self.out.push('\n');
         }
-        self.out.push('}');
+        self.out.push_str(close);
     }
 
     fn entry(&mut self, key: &str, value: &Expr) {

@@ -11,7 +11,6 @@ use preclear_model::lock::Release;
 use preclear_model::policy::{NamespaceList, Rule};
 
 use super::gate::Revocations;
-use super::table::{is_boundary, search};
 use super::{Input, Shard, pod};
 use crate::cel::{Expr, Line, Named, all, function, name};
 
@@ -59,7 +58,6 @@ struct Spelling<'a> {
     name: &'a str,
     /// Which sixteenth of the repositories it is in.
     lot: u32,
-    starts_a_leaf: bool,
     /// A regex for the namespaces in which its images may run. Empty for all.
     only_in: String,
     /// Newest first: each release's digest, and the ways to write it.
@@ -73,6 +71,15 @@ impl Spelling<'_> {
             .take(extent.releases)
             .filter(move |(digest, _)| shard.judges_digest(digest))
             .flat_map(|(_, images)| images)
+    }
+
+    /// The comment never changes, so Git can merge changes to the repositories on both sides of it.
+    fn lines(&self, shard: Shard, extent: Extent) -> impl Iterator<Item = Line> {
+        let last_segment = self.name.rsplit('/').next().unwrap_or_default();
+        let entries = self
+            .images(shard, extent)
+            .map(|image| Line::Entry(image.clone(), Expr::from(&self.only_in)));
+        std::iter::once(Line::Comment(last_segment.into())).chain(entries)
     }
 }
 
@@ -95,7 +102,6 @@ impl<'a> CurrentImages<'a> {
                 Spelling {
                     name,
                     lot: lot.unwrap_or_default(),
-                    starts_a_leaf: is_boundary(&Digest::of(name)),
                     only_in: only_in.clone(),
                     releases: Vec::from_iter(
                         releases
@@ -192,64 +198,33 @@ impl<'a> CurrentImages<'a> {
             .filter(move |spelling| spelling.lot < extent.sixteenths)
     }
 
+    /// Before 1.34 the API server builds the whole expression again for each request, even the
+    /// branches that it does not take. So the fewer terms the better: one flat list, if that will do.
     fn is_listed(&self, image: &Expr, shard: Shard, extent: Extent) -> Expr {
-        let listed = Vec::from_iter(self.listed(extent));
-
-        // Before 1.34 a map is built on every evaluation, so the search leads to a small one.
-        let leaves = listed.chunk_by(|_, next| !next.starts_a_leaf).map(|leaf| {
-            let lines = leaf
-                .iter()
-                .flat_map(|spelling| self.lines(spelling, shard, extent));
-            (
-                image.below(format!("{}:", leaf[0].name)),
-                between_comments(lines),
-            )
-        });
-        let leaves = Vec::from_iter(leaves);
-        let leaf = if leaves.is_empty() {
-            between_comments([])
-        } else {
-            search(leaves)
-        };
+        let lines = between_comments(
+            self.listed(extent)
+                .flat_map(|spelling| spelling.lines(shard, extent)),
+        );
         if !self.has_only_in {
-            return image.is_in(leaf);
+            return image.is_in(Expr::Keys(lines));
         }
-        leaf.bind("m", |map| {
+        Expr::Rows(lines).bind("m", |map| {
             let namespace = name("request").field("namespace");
             image
                 .is_in(map)
                 .and(namespace.matches(function("string", map.at(image))))
         })
     }
-
-    /// The comment never changes, so Git can merge changes to the repositories on both sides of it.
-    fn lines(&self, spelling: &Spelling<'_>, shard: Shard, extent: Extent) -> Vec<Line> {
-        let value = if self.has_only_in {
-            Expr::from(&spelling.only_in)
-        } else {
-            1.into()
-        };
-        let entries = spelling
-            .images(shard, extent)
-            .map(|image| Line::Entry(image.clone(), value.clone()));
-
-        let last_segment = spelling.name.rsplit('/').next().unwrap_or_default();
-        std::iter::once(Line::Comment(last_segment.into()))
-            .chain(entries)
-            .collect()
-    }
 }
 
 /// Git sees changes to adjacent lines as a conflict. These keep a release apart from a change to
-/// the CEL around the map, such as the first revocation makes.
-fn between_comments(lines: impl IntoIterator<Item = Line>) -> Expr {
+/// the CEL around the list, such as the first revocation makes.
+fn between_comments(lines: impl Iterator<Item = Line>) -> Vec<Line> {
     let comment = |text: &str| std::iter::once(Line::Comment(text.into()));
-    Expr::Rows(
-        comment("(start)")
-            .chain(lines)
-            .chain(comment("(end)"))
-            .collect(),
-    )
+    comment("(start)")
+        .chain(lines)
+        .chain(comment("(end)"))
+        .collect()
 }
 
 /// Nothing where the rules' `onlyIn` cannot be said in one short regex.

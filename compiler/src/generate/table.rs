@@ -209,7 +209,7 @@ impl Table {
 }
 
 /// A binary search. Each map comes with the test for a key that sorts before it.
-pub(super) fn search(mut leaves: Vec<(Expr, Expr)>) -> Expr {
+fn search(mut leaves: Vec<(Expr, Expr)>) -> Expr {
     if leaves.len() <= 1 {
         return leaves.pop().map_or(Expr::Rows(Vec::new()), |(_, map)| map);
     }
@@ -219,7 +219,7 @@ pub(super) fn search(mut leaves: Vec<(Expr, Expr)>) -> Expr {
 }
 
 /// Whether a repository with this hash starts a new map. One in 32 does.
-pub(super) fn is_boundary(hash: &Digest) -> bool {
+fn is_boundary(hash: &Digest) -> bool {
     hash.sha256_hex() < Some("08")
 }
 

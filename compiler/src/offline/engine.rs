@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
+use cel::common::ast::Expr;
 use cel::common::types::{
     CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, DYN_TYPE, INT_TYPE, LIST_TYPE,
     STRING_TYPE, Type,
@@ -17,8 +18,9 @@ use cel::{Context, DeclarationError, Env, ExecutionError, StructType};
 use regex::Regex;
 use serde_json::Value as Json;
 
+use super::literals;
 use super::table::Table;
-use crate::cel::VARIABLES;
+use crate::cel::{Named, VARIABLES};
 
 type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
@@ -27,13 +29,22 @@ pub(super) struct Program(Arc<Expression>);
 
 impl Program {
     pub(super) fn parse(cel: &str) -> Result<Self, String> {
-        // Here each variable is a name of its own, so that reading one copies no other.
-        let cel = cel.replace(VARIABLES, "variables");
-        PrattParser::new()
-            .parse(&cel)
-            .map(|expression| Self(Arc::new(expression)))
-            .map_err(|error| error.to_string())
+        parse(cel).map(Self::from)
     }
+}
+
+impl From<Expression> for Program {
+    fn from(expression: Expression) -> Self {
+        Self(Arc::new(expression))
+    }
+}
+
+fn parse(cel: &str) -> Result<Expression, String> {
+    // Here each variable is a name of its own, so that reading one copies no other.
+    let cel = cel.replace(VARIABLES, "variables");
+    PrattParser::new()
+        .parse(&cel)
+        .map_err(|error| error.to_string())
 }
 
 /// The programs that have been parsed, by their text. Shards have most of theirs in common.
@@ -73,6 +84,17 @@ impl Scope<'static> {
         };
         self.0.add_variable_as_val(name, value);
         Ok(())
+    }
+
+    /// Parses a match condition, and makes a constant of each list and map that it writes out.
+    pub(super) fn condition(&mut self, condition: &Named) -> Result<Program, String> {
+        let mut expression = parse(&condition.cel)?;
+        for literal in literals::within(&mut expression) {
+            let name = format!("@{}{}", condition.name, literal.id);
+            self.define_constant(&name, &std::mem::take(literal).into())?;
+            literal.expr = Expr::Ident(name);
+        }
+        Ok(expression.into())
     }
 }
 

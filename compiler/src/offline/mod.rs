@@ -1,6 +1,7 @@
 //! Runs compiled objects as the API server would: match, mutate, validate, and word the answer.
 
 mod engine;
+mod literals;
 mod request;
 mod table;
 #[cfg(test)]
@@ -215,7 +216,7 @@ impl Installed {
         let conditions = admission
             .conditions
             .iter()
-            .map(|condition| programs.parse(&condition.cel))
+            .map(|condition| constants.condition(condition))
             .collect::<Result<_, _>>()?;
         let refusals = format!("variables.{REFUSALS}");
         let effect = match &admission.effect {

@@ -142,9 +142,10 @@ fn forty_releases_among_400_repositories_merge_to_what_compile_gives() {
     let [gate] = &files[..] else {
         panic!("there are {} objects", files.len())
     };
-    assert_eq!(gate.text.matches("':1,").count(), 400);
+    let is_listed = |line: &&str| line.contains("@sha256:") && line.ends_with("',");
+    assert_eq!(gate.text.lines().filter(is_listed).count(), 400);
     assert!(gate.text.contains(&format!(
-        "'{}':1,",
+        "'{}',",
         at(
             "registry.example.com/platform-team/service-399:v1.11",
             39_911

@@ -51,7 +51,7 @@ pub(super) fn a_revocation_holds_after_a_merge_that_approves_its_digest(cluster:
         repository
             .0
             .read("out/preclear-test.1-of-1.yaml")
-            .contains(&format!("'{bad}':1,"))
+            .contains(&format!("'{bad}',"))
     );
 
     cluster

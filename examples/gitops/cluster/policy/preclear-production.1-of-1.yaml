@@ -68,18 +68,18 @@ spec:
         && [has(s.initContainers) ? s.containers + s.initContainers : s.containers].all(l,
           size(l) <= 64
           && l.all(c,
-            c.image in {
+            c.image in [
       // (start)
       // redis
-      'docker.io/library/redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
+      'docker.io/library/redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20',
       // migrate
-      'ghcr.io/acme/migrate:v1@sha256:e18e341f0bb2ef75ec006d5d6a9b7d07a3def31756395d5f2403f3cde9968f12':1,
+      'ghcr.io/acme/migrate:v1@sha256:e18e341f0bb2ef75ec006d5d6a9b7d07a3def31756395d5f2403f3cde9968f12',
       // web
-      'ghcr.io/acme/web:v1@sha256:431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18':1,
+      'ghcr.io/acme/web:v1@sha256:431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18',
       // redis
-      'redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20':1,
+      'redis:7@sha256:4e4433ef3620b462332534e28a74a3b9ecdae03ec5f007ffaf5a97b0b2244c20',
       // (end)
-      })))
+      ])))
   validations:
   - expression: |-
       size(dyn(variables).pending) == 0 || size(dyn(variables).refusals) == 0

@@ -60,7 +60,7 @@ fn list_forbidden_tags(yaml: &str) -> String {
     let lines = yaml.lines().flat_map(|line| {
         let is_untagged = line.split_once("@sha256:").is_some_and(|(name, rest)| {
             name.trim_start().starts_with('\'')
-                && rest.get(64..66) == Some("':")
+                && matches!(rest.get(64..66), Some("'," | "':"))
                 && !rest.contains('[')
                 && !name.rsplit('/').next().unwrap().contains(':')
         });
