@@ -3,6 +3,7 @@
 use preclear_compiler::{Compiled, File, Options, compile};
 use preclear_model::Finding;
 use preclear_model::lock::Approvals;
+use preclear_testkit::api::pod;
 use preclear_testkit::lock;
 use serde_json::json;
 
@@ -67,6 +68,31 @@ fn a_full_object_with_many_exceptions_takes_five_more_in_an_emergency() {
             "preclear-test.1-of-1.yaml"
         ]
     );
+}
+
+/// The API server quotes only one of the two objects that refuse it.
+#[test]
+fn check_and_explain_name_a_revocation_that_has_an_object_of_its_own() {
+    let revoked =
+        Vec::from_iter((0..1_001).map(|n| json!({"digest": digest(n), "reason": "CVE-1"})));
+    let [bad, good] = [0, 2_000].map(|n| at("r.test/web", n));
+    let project = Locked::new(
+        &format!("{OURS}revoked: {}", json!(revoked)),
+        &[&bad, &good],
+    );
+    project.write("bad.json", pod("default", &[&bad]).to_string());
+    project.write("good.json", pod("default", &[&good]).to_string());
+
+    project.run("check good.json").exits(0);
+    project
+        .run("check bad.json")
+        .exits(1)
+        .says("is revoked (CVE-1)")
+        .says("is not approved");
+    project
+        .run(&format!("explain {bad}"))
+        .says("is revoked")
+        .says("CVE-1");
 }
 
 /// Each is a little more than the first release could put in one object.

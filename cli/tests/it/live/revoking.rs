@@ -14,10 +14,26 @@ pub(super) fn a_full_object_takes_20_revocations_and_5_exceptions(cluster: &Clus
     install(cluster, &project, "");
 
     let send = |image: &str| cluster.api.dry_run(&pod("default", &[image]));
-    send(&images[19]).refused("is revoked (A long account");
     send(&images[20]).admitted();
     send(&at("registry.example.com/platform-team/hotfix", 9_004)).admitted();
     send(&at("registry.example.com/platform-team/hotfix", 9_005)).refused("matches no rule");
+
+    // Two objects refuse a revoked image, and the API server quotes one of them at random. So each
+    // is asked alone, which also shows that neither relies on the other.
+    let revoked = &images[19];
+    send(revoked).refused(revoked);
+    for (without, reason) in [
+        ("1-of-1", "is revoked (A long account"),
+        ("revoked-1-of-1", "is not approved"),
+    ] {
+        cluster.kubectl(project.root(), "apply -k out").exits(0);
+        let delete = format!("delete -f out/preclear-test.{without}.yaml");
+        cluster.kubectl(project.root(), &delete).exits(0);
+        cluster.api.settle();
+
+        send(revoked).refused(reason);
+        send(&images[20]).admitted();
+    }
 }
 
 pub(super) fn a_revocation_holds_after_a_merge_that_approves_its_digest(cluster: &Cluster) {
