@@ -53,7 +53,9 @@ pub fn one_line(binary: &Path) {
     let site = Site::new(binary, "default", 50, 500);
     let [small, large] = [500, 5_000].map(|pods| {
         // Each is refused, so each has a finding with a line and a column.
-        let items = Vec::from_iter((0..pods).map(|number| pod(number, &image(APPROVALS + number))));
+        let items: Vec<_> = (0..pods)
+            .map(|number| pod(number, &image(APPROVALS + number)))
+            .collect();
         let list = json!({"apiVersion": "v1", "items": items, "kind": "List"});
         site.write(&format!("{pods}.json"), &list.to_string());
         let check = site.preclear(&format!("check {pods}.json"));
@@ -100,7 +102,7 @@ fn pod(number: usize, own_image: &str) -> Value {
     let specs = containers.each_ref().map(|(name, image)| {
         let variable = |index| json!({"name": format!("SETTING_{index}"), "value": "some value"});
         json!({
-            "env": Vec::from_iter((0..6).map(variable)),
+            "env": (0..6).map(variable).collect::<Vec<_>>(),
             "image": image,
             "imagePullPolicy": "IfNotPresent",
             "name": name,

@@ -17,9 +17,11 @@ pub fn run(binary: &Path) {
         5_000,
         |count| {
             let site = Site::new(binary, "default", count, 0);
-            site.approve(&Vec::from_iter(
-                (0..count).map(|n| at(format!("team-{n}/app:v1"), n)),
-            ));
+            site.approve(
+                &(0..count)
+                    .map(|n| at(format!("team-{n}/app:v1"), n))
+                    .collect::<Vec<_>>(),
+            );
             site
         },
     );
@@ -31,9 +33,11 @@ pub fn run(binary: &Path) {
         10_000,
         |count| {
             let site = Site::new(binary, "default", 1, 0);
-            site.approve(&Vec::from_iter(
-                (0..count).map(|n| at(format!("team-0/app:v{n}"), n)),
-            ));
+            site.approve(
+                &(0..count)
+                    .map(|n| at(format!("team-0/app:v{n}"), n))
+                    .collect::<Vec<_>>(),
+            );
             site
         },
     );

@@ -37,7 +37,10 @@ pub fn interleave<T>(
     mut run: impl FnMut(usize, usize) -> T,
 ) -> Vec<Vec<T>> {
     let mut samples: Vec<Vec<T>> = (0..variants).map(|_| Vec::new()).collect();
-    let (mut order, mut rng) = (Vec::from_iter(0..variants), fastrand::Rng::with_seed(1));
+    let (mut order, mut rng) = (
+        (0..variants).collect::<Vec<_>>(),
+        fastrand::Rng::with_seed(1),
+    );
     for round in 0..rounds {
         rng.shuffle(&mut order);
         for &variant in &order {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use preclear_model::Source;
-use preclear_model::lock::Lock;
+use preclear_model::approval::Lock;
 use preclear_testkit::api::{pod_spec, workload};
 use preclear_testkit::evidence::Format;
 use preclear_testkit::process::Run;

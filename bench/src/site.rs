@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use preclear_model::approval::Entry;
 use preclear_model::image::Digest;
-use preclear_model::lock::Entry;
 use preclear_testkit::keys::Key;
 use preclear_testkit::lock;
 use preclear_testkit::process::Run;
@@ -54,7 +54,7 @@ impl Site {
             format!("  - {{name: team-{n}, images: ['{HOST}/team-{n}/**'], signedBy: [key], tags: {{deny: [latest]}}}}\n")
         }));
         site.write("preclear.yaml", &policy);
-        site.approve(&Vec::from_iter((0..approvals).map(image)));
+        site.approve(&(0..approvals).map(image).collect::<Vec<_>>());
         site
     }
 

@@ -2,7 +2,7 @@
 
 use preclear_engine::Failure;
 
-/// A command's result. `main` prints an error's diagnostics.
+/// A command's result. `main` prints an error's findings.
 pub(crate) type Result<T = Exit> = preclear_engine::Result<T>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ mod ui;
 use std::process::ExitCode;
 
 use clap::Parser;
-use preclear_engine::{Code, Context, Diagnostic};
+use preclear_engine::{Code, Context, Finding};
 
 use crate::commands::Command;
 use crate::exit::Exit;
@@ -45,8 +45,8 @@ fn main() -> ExitCode {
     let terminal = ui::Terminal::default();
     let context = Context::at(jiff::Timestamp::now()).reporting_to(&terminal);
     let exit = command.run(&context).unwrap_or_else(|error| {
-        error.diagnostics.iter().for_each(ui::diagnostic);
-        ui::errors_for_machines(&error.diagnostics);
+        error.findings.iter().for_each(ui::finding);
+        ui::errors_for_machines(&error.findings);
         Exit::from(error.failure)
     });
     ExitCode::from(exit as u8)
@@ -60,7 +60,7 @@ fn exit_on_usage(error: &clap::Error) -> ! {
             .next()
             .unwrap_or_default()
             .trim_start_matches("error: ");
-        ui::errors_for_machines(&[Diagnostic::error(Code::InvalidUsage, message)]);
+        ui::errors_for_machines(&[Finding::error(Code::InvalidUsage, message)]);
     }
     error.exit()
 }

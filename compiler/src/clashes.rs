@@ -1,8 +1,8 @@
 //! What goes wrong when several policies pin in one namespace, each knowing only itself.
 
-use preclear_model::Finding;
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_model::policy::{Excepted, Policy};
+use preclear_model::{Code, Finding};
 
 /// An error wherever two could pin one tag to different digests, and a warning wherever one's pin
 /// ends another's exception.
@@ -20,7 +20,7 @@ pub fn mutation_clashes(all: &[(&Policy, &Approvals)]) -> Vec<Finding> {
             });
             findings.extend(differing.map(|(at, tag, _)| {
                 let (one, other) = (&policy.name, &other.name);
-                Finding::error(format!(
+                Finding::invalid(format!(
                     "policies {one:?} and {other:?} would pin {at}:{tag} to different digests"
                 ))
                 .help(format!(
@@ -41,9 +41,10 @@ fn ended_exceptions(policy: &Policy, approvals: &Approvals, other: &Policy) -> V
         );
         warnings.extend(pinned.map(|image| {
             let name = &policy.name;
-            Finding::warning(format!(
-                "policy {name:?} pins {image} in the cluster, which ends this exception"
-            ))
+            Finding::warning(
+                Code::MutationClash,
+                format!("policy {name:?} pins {image} in the cluster, which ends this exception"),
+            )
             .at(exception.location.clone())
             .help("except its repository here, or give that policy the same exception")
         }));

@@ -14,7 +14,6 @@ use crate::objects::GROUP;
 const DEFAULTS: [(&str, &str); 2] = [("matchPolicy", "Equivalent"), ("scope", "*")];
 
 #[derive(Serialize)]
-#[non_exhaustive]
 pub struct Drift {
     pub kind: String,
     pub name: String,
@@ -51,7 +50,10 @@ pub fn is_compared(group: &str, kind: &str) -> bool {
 
 pub fn between(compiled: &[Compiled], live: &[Value]) -> Vec<Drift> {
     between_objects(
-        &Vec::from_iter(compiled.iter().flat_map(Compiled::objects)),
+        &compiled
+            .iter()
+            .flat_map(Compiled::objects)
+            .collect::<Vec<_>>(),
         live,
     )
 }
@@ -197,7 +199,8 @@ mod tests {
     /// A policy with a requirement for each list of namespaces to leave out.
     fn leaving_out(lists: &[&[&str]]) -> Value {
         let requirement = |names| json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": names});
-        let selector = json!({"matchExpressions": Vec::from_iter(lists.iter().map(requirement))});
+        let selector =
+            json!({"matchExpressions": lists.iter().map(requirement).collect::<Vec<_>>()});
         json!({"kind": "K", "metadata": {"name": "n"}, "spec": {"matchConstraints": {"namespaceSelector": selector}}})
     }
 

@@ -16,13 +16,6 @@ mod target;
 pub use clashes::mutation_clashes;
 pub use names::Leftover;
 pub use objects::Action;
-pub use output::{
-    Compiled, File, HEADER, KUSTOMIZATION, compile, compile_revocations, kustomization,
-};
+pub use output::{Compiled, File, compile, compile_revocations, kustomization};
+pub use preclear_model::compiled::KUSTOMIZATION;
 pub use target::{Apply, Options, Version};
-
-/// The importer's former home.
-#[deprecated(note = "use the `preclear-importer` crate")]
-pub mod import {
-    pub use preclear_importer::{Import, Note, NoteKind, import};
-}

@@ -1,8 +1,8 @@
 //! Keeps output inside the API server's limits of size and cost.
 
-use preclear_model::Finding;
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_model::policy::{MAX_SHARDS, Policy};
+use preclear_model::{Code, Finding};
 
 use crate::cel::Named;
 use crate::generate::Fit;
@@ -60,7 +60,7 @@ pub(crate) fn check_revocations(
     if size <= limit {
         return Ok(());
     }
-    let finding = Finding::error(format!(
+    let finding = Finding::invalid(format!(
         "{name} would have {size} bytes, and the limit is {limit}"
     ));
     Err(finding
@@ -105,7 +105,9 @@ pub(crate) fn check_size(
             "{name} is {}% full: {size} of {limit} bytes",
             size * 100 / limit
         );
-        return Ok(Some(at_policy(Finding::warning(message).help(help))));
+        return Ok(Some(at_policy(
+            Finding::warning(Code::OutputLimit, message).help(help),
+        )));
     }
     let help = fewest().map_or_else(no_count, |count| {
         let roomy = roomy().filter(|roomy| *roomy > count);
@@ -116,7 +118,7 @@ pub(crate) fn check_size(
         )
     });
     let message = format!("{name} would have {size} bytes, and the limit is {limit}");
-    Err(at_policy(Finding::error(message).help(help)))
+    Err(at_policy(Finding::invalid(message).help(help)))
 }
 
 /// Approvals may not fill an object, so that one that is full still takes a few exceptions.
@@ -140,7 +142,7 @@ fn size_limit(policy: &Policy, approvals: &Approvals, options: &Options, size: u
 
 fn cost(policy: &Policy) -> Result<(), Finding> {
     match generate::cost::costliest_image(policy) {
-        Some((cost, key)) if cost * CONTAINERS > MAX_COST => Err(Finding::error(format!(
+        Some((cost, key)) if cost * CONTAINERS > MAX_COST => Err(Finding::invalid(format!(
             "so many rules, exceptions or exclusions could match `{key}` that a Pod with {CONTAINERS} \
              containers would pass the API server's cost limit"
         ))
@@ -152,7 +154,7 @@ fn cost(policy: &Policy) -> Result<(), Finding> {
 fn lengths(admission: &Admission) -> Result<(), Finding> {
     let mut all = admission.variables.iter().chain(&admission.conditions);
     match all.find(|named| named.cel.len() > MAX_EXPRESSION) {
-        Some(Named { name, cel, .. }) => Err(Finding::error(format!(
+        Some(Named { name, cel, .. }) => Err(Finding::invalid(format!(
             "the expression `{name}` would have {} characters, and the limit is {MAX_EXPRESSION}",
             cel.len()
         ))

@@ -55,7 +55,6 @@ pub(crate) fn file_name(object: &str) -> String {
 
 /// What a file's name says of the policy and binding that a cluster may still hold from it.
 #[derive(Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Leftover<'a> {
     pub name: &'a str,
     /// The ImagePolicy's name. Empty if someone renamed the file.

@@ -66,7 +66,7 @@ impl Version {
         match self.minor {
             36.. => Ok("v1"),
             _ if self >= oldest => Ok("v1beta1"),
-            _ => Err(Finding::error(format!(
+            _ => Err(Finding::invalid(format!(
                 "--mutate needs Kubernetes {oldest} or later, and the target is {self}"
             ))
             .help(format!(
@@ -91,11 +91,11 @@ impl FromStr for Version {
         let minor = minor.and_then(|rest| rest.split(['.', '+']).next()?.parse().ok());
         match minor.map(|minor| Self { minor }) {
             Some(version) if version >= Self::OLDEST => Ok(version),
-            Some(_) => Err(Finding::error(format!(
+            Some(_) => Err(Finding::invalid(format!(
                 "Kubernetes {} or later is needed",
                 Self::OLDEST
             ))),
-            None => Err(Finding::error("write a version such as 1.34")),
+            None => Err(Finding::invalid("write a version such as 1.34")),
         }
     }
 }

@@ -4,14 +4,15 @@
 //! Most jobs start from [`Policies`]. Those that only read approvals take [`TrustedApprovals`],
 //! which can be had only by checking their sign-offs. A [`Context`] gives a job the time, and a
 //! [`Progress`] to report to. A job that cannot be done returns an [`Error`], whose
-//! [`Diagnostic`]s each have a stable [`Code`].
+//! [`Finding`]s each have a stable [`Code`].
 //!
 //! This approves the images of some manifests and compiles the admission policy. It reads them from
 //! an OCI layout, so it needs no registry:
 //!
 //! ```
 //! use preclear_engine::{Context, Manifests, Policies, Signing, TrustedApprovals};
-//! use preclear_engine::{approve, compile, inputs};
+//! use preclear_engine::inputs;
+//! use preclear_engine::release::{approve, compile};
 //!
 //! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/quickstart"))?;
 //! let context = Context::at(jiff::Timestamp::now());
@@ -31,53 +32,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![warn(missing_docs)]
-
-pub mod apply;
-pub mod approve;
-pub mod audit;
-pub mod build;
-pub mod cases;
-pub mod check;
-pub mod compile;
-pub mod diff;
-pub mod emergency;
-pub mod explain;
-pub mod find;
-pub mod import;
-pub mod init;
-pub mod migrate;
-pub mod pin;
-pub mod prune;
-pub mod sync;
-
+pub mod approvals;
+pub mod authoring;
 pub mod cluster;
-mod code;
-mod context;
-mod diagnostic;
-mod error;
-mod files;
-mod hidden;
-pub mod inputs;
-mod manifests;
-mod policies;
-mod promotion;
-mod sources;
-mod store;
-mod targets;
-mod tool;
-pub mod words;
+pub mod incident;
+mod project;
+pub mod query;
+pub mod release;
 
 pub use preclear_compiler::{Leftover, Version};
+use preclear_finding::Coded;
+pub use preclear_finding::{Code, Context, Error, Failure, Finding, Progress, Result, words};
 /// Policies, image references and approvals, as the jobs take and return them.
 pub use preclear_model as model;
+pub use preclear_sources::inputs;
+use preclear_system::{files, tool};
 pub use preclear_verifier::{Access, Layout, MeansAbsent, Mirror, Platform, Problem, ProblemKind};
 
-pub use self::code::Code;
-pub use self::context::{Context, Progress};
-pub use self::diagnostic::Diagnostic;
-pub use self::error::{Error, Failure, Result};
-pub use self::manifests::Manifests;
-pub use self::policies::{DEFAULT_POLICY_FILE, LoadedPolicy, Policies};
-pub use self::store::{Signing, StoredApproval, TrustedApprovals};
-pub use self::targets::{LoadedTarget, Targets};
+pub use self::approvals::{Signing, StoredApproval, TrustedApprovals};
+pub use self::project::policies::{DEFAULT_POLICY_FILE, LoadedPolicy, Policies};
+pub use self::project::targets::{LoadedTarget, Targets};
+pub use self::release::manifests::Manifests;

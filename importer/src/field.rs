@@ -61,7 +61,7 @@ impl<'a> Field<'a> {
         let node = self.node?;
         let value = read(node);
         if value.is_none() {
-            self.malformed(Finding::error(format!(
+            self.malformed(Finding::invalid(format!(
                 "expected {wanted}, not {}",
                 node.describe()
             )));
@@ -97,7 +97,7 @@ impl<'a> Field<'a> {
     pub(crate) fn required(self, name: &str) -> Self {
         let field = self.get(name);
         if !field.is_set() {
-            field.malformed(Finding::error(format!("`{name}` is missing or empty")));
+            field.malformed(Finding::invalid(format!("`{name}` is missing or empty")));
         }
         field
     }

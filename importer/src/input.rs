@@ -39,7 +39,7 @@ impl Input {
             if let Some(blocks) = pem_blocks(file.text(), "PUBLIC KEY") {
                 keys.insert(uri.clone(), blocks);
             } else {
-                let error = Finding::error(format!("{} is not a public key in PEM", file.name()));
+                let error = Finding::invalid(format!("{} is not a public key in PEM", file.name()));
                 errors.push(error.help("save the public half with `cosign public-key --key URI`"));
             }
         }
@@ -78,7 +78,7 @@ impl Input {
             .keys()
             .filter(|uri| !self.used_keys.borrow().contains(*uri))
         {
-            let error = Finding::error(format!("no policy in the input names the key `{uri}`"));
+            let error = Finding::invalid(format!("no policy in the input names the key `{uri}`"));
             errors.push(error.help("write the URI exactly as the policy has it"));
         }
         let mut seen = HashSet::new();

@@ -44,7 +44,6 @@ pub use self::note::{Note, NoteKind};
 const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Import {
     /// ImagePolicy documents, with the notes as comments.
     pub yaml: String,
@@ -79,8 +78,8 @@ pub fn import_with_keys(
     std::thread::scope(|scope| {
         let worker = std::thread::Builder::new().stack_size(STACK_BYTES);
         let running = worker.spawn_scoped(scope, || convert(sources, approver, keys));
-        let running =
-            running.map_err(|why| vec![Finding::error(format!("cannot start a thread: {why}"))])?;
+        let running = running
+            .map_err(|why| vec![Finding::invalid(format!("cannot start a thread: {why}"))])?;
         running
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -99,7 +98,7 @@ fn convert(
     let mut errors = input.errors();
     if errors.is_empty() && drafts.is_empty() {
         errors.extend(general.iter().map(Note::finding));
-        errors.push(Finding::error("the input holds no image policy that can be imported").help(
+        errors.push(Finding::invalid("the input holds no image policy that can be imported").help(
             "give it policies of policy-controller, Kyverno, Gatekeeper or Kubewarden, or a ValidatingAdmissionPolicy, as YAML or JSON",
         ));
     }

@@ -178,7 +178,7 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
             notes.stricter(glob.at, "where two patterns limit the tags or digests of one repository, both must now be met");
         }
         partial.push(Rule {
-            allow_tags: Vec::from_iter(tags),
+            allow_tags: tags.into_iter().collect::<Vec<_>>(),
             ..Rule::new(name, glob.certain.clone(), admit)
         });
     }

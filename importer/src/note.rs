@@ -1,13 +1,12 @@
 //! How an import differs from its source.
 
-use preclear_model::{Finding, Location, Severity, nearest};
+use preclear_model::{Code, Finding, Location, Severity, nearest};
 use serde::Serialize;
 
 use super::field::Field;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum NoteKind {
     /// It cannot be carried over, so its rule refuses until someone edits it.
     Unsupported,
@@ -22,7 +21,6 @@ pub enum NoteKind {
 }
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Note {
     pub kind: NoteKind,
     pub message: String,
@@ -41,7 +39,11 @@ impl Note {
             NoteKind::Skipped => (Severity::Warning, "skipped: "),
             NoteKind::Info => (Severity::Note, ""),
         };
-        let finding = Finding::new(severity, format!("{label}{}", self.message));
+        let finding = Finding::new(
+            severity,
+            Code::ImportNote,
+            format!("{label}{}", self.message),
+        );
         Finding {
             help: self.help.clone(),
             ..finding.at(self.location.clone())

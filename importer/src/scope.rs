@@ -233,7 +233,9 @@ pub(crate) fn narrow(selector: &mut Selector, more: Field<'_>, notes: &mut Notes
     let read: Selector = match serde_json::from_value(more.to_json()) {
         Ok(read) => read,
         Err(why) => {
-            return more.malformed(Finding::error(format!("this is no label selector: {why}")));
+            return more.malformed(Finding::invalid(format!(
+                "this is no label selector: {why}"
+            )));
         }
     };
     selector.match_expressions.extend(read.match_expressions);

@@ -1,17 +1,13 @@
 //! Preclear's types and their meaning. This crate does no I/O.
 
+pub mod approval;
+pub mod compiled;
 pub mod diff;
-mod finding;
 pub mod image;
-pub mod lock;
 pub mod policy;
-pub mod shape;
-mod source;
 pub mod target;
-pub mod text;
 pub mod time;
 pub mod workload;
-pub mod yaml;
 
-pub use finding::{Finding, Severity, nearest};
-pub use source::{Location, Source};
+pub use preclear_finding::{Code, Finding, Location, Severity, Source, nearest, text};
+pub use preclear_yaml::{self as yaml, shape};

@@ -17,7 +17,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, Finding> {
         Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0)).ok()
     })
     .ok_or_else(|| {
-        Finding::error(format!("{text:?} is not a time"))
+        Finding::invalid(format!("{text:?} is not a time"))
             .help("write a date, or a time with its zone, such as 2027-03-01T00:00:00Z, in the years 1970 to 9998")
     })
 }
@@ -28,7 +28,7 @@ pub fn parse_age(text: &str) -> Result<SignedDuration, Finding> {
     span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .filter(|age| age.as_secs() > 0)
         .ok_or_else(|| {
-            Finding::error(format!("{text:?} is not a length of time"))
+            Finding::invalid(format!("{text:?} is not a length of time"))
                 .help("write a number and a unit (w, d, h, m or s), such as 30d")
         })
 }

@@ -3,7 +3,6 @@
 use std::fmt;
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Kind {
     pub group: &'static str,
     pub name: &'static str,

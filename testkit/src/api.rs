@@ -272,7 +272,7 @@ pub fn pod_spec(images: &[impl AsRef<str>]) -> Value {
         .iter()
         .enumerate()
         .map(|(n, image)| json!({"name": format!("c{n}"), "image": image.as_ref()}));
-    json!({"containers": Vec::from_iter(each)})
+    json!({"containers": each.into_iter().collect::<Vec<_>>()})
 }
 
 pub fn pod(namespace: &str, images: &[impl AsRef<str>]) -> Value {

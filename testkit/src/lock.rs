@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use preclear_model::Source;
+use preclear_model::approval::Entry;
+use preclear_model::approval::Lock;
 use preclear_model::image::{Digest, Reference};
-use preclear_model::lock::{Entry, Lock};
 use preclear_model::policy::{Need, Policy};
 use serde_json::json;
 
@@ -45,7 +46,7 @@ pub fn entries(policy: &Policy, images: impl IntoIterator<Item = impl AsRef<str>
             hashes
                 .entry(repository.clone())
                 .or_insert_with(|| match policy.need(repository) {
-                    Need::Lock(requirements) => Some(requirements.hash()),
+                    Need::Approval(requirements) => Some(requirements.hash()),
                     _ => None,
                 });
         let Some(requirements) = hash.clone() else {
@@ -64,6 +65,7 @@ pub fn entries(policy: &Policy, images: impl IntoIterator<Item = impl AsRef<str>
                 digest: digest.clone(),
                 tags: [].into(),
                 via: [].into(),
+                children: None,
                 platform: None,
                 evidence: [].into(),
                 verified: jiff::Timestamp::UNIX_EPOCH,

@@ -132,7 +132,7 @@ impl<'a> Notation<'a> {
             .signer
             .key
             .sign_raw(format!("{protected}.{signed}").as_bytes());
-        let mut header = json!({"x5c": Vec::from_iter(self.chain.iter().map(base64))});
+        let mut header = json!({"x5c": self.chain.iter().map(base64).collect::<Vec<_>>()});
         if let Some(token) = self.token(&signature) {
             header[TIMESTAMP] = base64(token).into();
         }

@@ -110,7 +110,7 @@ impl Certified {
     pub fn crl(&self, revoked: &[&Self], days: i64) -> String {
         let issued = der::utc_time(in_days(-400));
         let entry = |holder: &&Self| sequence(&[&der::integer(holder.serial), &issued]);
-        let entries = Vec::from_iter(revoked.iter().flat_map(entry));
+        let entries: Vec<_> = revoked.iter().flat_map(entry).collect();
         let body = sequence(&[
             &der::integer(1),
             &ecdsa_with_sha256(),
@@ -156,12 +156,13 @@ fn distinguished_name(attributes: &[(&str, &str)]) -> Vec<u8> {
             &der::utf8(value),
         ])])
     };
-    sequence(&[&Vec::from_iter(attributes.iter().flat_map(attribute))])
+    sequence(&[&attributes.iter().flat_map(attribute).collect::<Vec<_>>()])
 }
 
 fn extensions_of(role: Role) -> Vec<Vec<u8>> {
     let signs = critical(KEY_USAGE, &der::tagged(3, [7, 0x80]));
-    let purposes = |ids: &[&str]| sequence(&[&Vec::from_iter(ids.iter().flat_map(|id| oid(id)))]);
+    let purposes =
+        |ids: &[&str]| sequence(&[&ids.iter().flat_map(|id| oid(id)).collect::<Vec<_>>()]);
     match role {
         Role::Authority => vec![
             critical(KEY_USAGE, &der::tagged(3, [1, 0x06])),

@@ -14,7 +14,6 @@ use crate::{Candidate, Problem};
 
 /// A statement about an image that a trusted signer made.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct TrustedAttestation {
     /// The image, an index that holds it, or one of its children.
     pub subject: Digest,

@@ -12,7 +12,6 @@
 mod attestations;
 mod discovery;
 mod evidence;
-mod file_lock;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -33,7 +32,6 @@ mod verifier;
 mod x509;
 
 pub use attestations::TrustedAttestation;
-pub use file_lock::FileLock;
 pub use keys::{KeyError, NewKey, SigningKey};
 pub use layout::Layout;
 pub use oci::Platform;
@@ -43,7 +41,3 @@ pub use store::{Access, SetupError};
 pub use trust::Trust;
 pub use verifier::{Candidate, Query, Resolved, Verifier};
 pub use x509::{der_to_pem, stand_in_certificate};
-
-/// The former name of [`FileLock`].
-#[deprecated(note = "it is now called `FileLock`")]
-pub type Turn = FileLock;

@@ -15,7 +15,6 @@ use crate::{KeyError, SigningKey, Trust};
 pub const PREDICATE_TYPE: &str = "https://preclear.dev/sign-off/v1";
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Invalid {
     #[error("its sign-off is malformed: {0}")]
     Malformed(String),
@@ -27,7 +26,6 @@ pub enum Invalid {
 
 /// A file that a sign-off covers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub struct Subject {
     pub name: String,
     /// The SHA-256 digest of its bytes.
@@ -53,7 +51,7 @@ pub fn statement(subjects: &[Subject]) -> String {
     let entry = |subject: &Subject| json!({"name": subject.name, "digest": {"sha256": subject.digest.sha256_hex()}});
     json!({
         "_type": "https://in-toto.io/Statement/v1",
-        "subject": Vec::from_iter(subjects.iter().map(entry)),
+        "subject": subjects.iter().map(entry).collect::<Vec<_>>(),
         "predicateType": PREDICATE_TYPE,
         "predicate": {},
     })

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::{StreamExt, stream};
+use preclear_model::approval;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
-use preclear_model::lock;
 use tokio::runtime::Runtime;
 use tokio::time::Instant;
 
@@ -143,7 +143,7 @@ impl Verifier {
         found: &dyn Fn(usize, TrustedAttestation),
         done: &dyn Fn(),
     ) -> Vec<Result<(), Problem>> {
-        let numbered = Vec::from_iter(candidates.iter().enumerate());
+        let numbered: Vec<_> = candidates.iter().enumerate().collect();
         let answers = self.each(&numbered, done, async |(position, candidate)| {
             let deliver = |attestation| found(*position, attestation);
             attestations::stream(&self.run, candidate, predicate_types, &deliver).await
@@ -158,11 +158,11 @@ impl Verifier {
     pub fn unless_hidden(
         &self,
         repository: &Repository,
-        held: &BTreeSet<lock::Signed>,
+        held: &BTreeSet<approval::Signed>,
         problem: Problem,
     ) -> Problem {
         let is_gone =
-            |evidence: &&lock::Signed| self.run.sightings.is_gone(repository, &evidence.signed);
+            |evidence: &&approval::Signed| self.run.sightings.is_gone(repository, &evidence.signed);
         let Some(gone) = held
             .iter()
             .find(is_gone)
@@ -271,8 +271,10 @@ impl Verifier {
     ) -> Result<Digest, Problem> {
         let fitting = index.children_for(wanted);
         let Some((chosen, digest)) = fitting.first() else {
-            let offered =
-                Vec::from_iter(index.platforms().map(|(platform, _)| platform.to_string()));
+            let offered: Vec<_> = index
+                .platforms()
+                .map(|(platform, _)| platform.to_string())
+                .collect();
             let offered = shown(offered.join(", "));
             return Err(Problem::refused(format!(
                 "it has no {wanted} image, only [{offered}]"

@@ -53,7 +53,7 @@ fn in_value(
                 value.describe()
             );
             let help = "correct the path in the policy's `imagePaths`";
-            return Err(Finding::error(message).at(value.location()).help(help));
+            return Err(Finding::invalid(message).at(value.location()).help(help));
         }
         return Ok(Vec::new());
     };

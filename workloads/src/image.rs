@@ -39,7 +39,7 @@ impl Image {
     pub(crate) fn whole(holder: Found, role: Role, name: &str) -> Result<Option<Self>, Finding> {
         let Some(text) = holder.node.as_str() else {
             let message = format!("an image is a string, not {}", holder.node.describe());
-            return Err(Finding::error(message).at(holder.node.location()));
+            return Err(Finding::invalid(message).at(holder.node.location()));
         };
         let range = 0..text.len();
         Ok(Self::part(holder, range, role, name))
@@ -118,9 +118,9 @@ impl Image {
         let text = self.text();
         text.parse().map_err(|why| {
             if !is_placeholder(text) {
-                Finding::error(format!("{text:?} is not an image reference: {why}"))
+                Finding::invalid(format!("{text:?} is not an image reference: {why}"))
             } else {
-                Finding::error(format!("{text:?} is a template placeholder, not an image")).help(
+                Finding::invalid(format!("{text:?} is a template placeholder, not an image")).help(
                     if self.is_helm_action() {
                         RENDER_CHART
                     } else {

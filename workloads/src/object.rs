@@ -38,7 +38,7 @@ impl Object {
             && !value.is_null()
             && value.as_str().is_none()
         {
-            return Err(Finding::error(format!(
+            return Err(Finding::invalid(format!(
                 "a namespace is a string, not {}",
                 value.describe()
             ))
@@ -62,7 +62,7 @@ impl Object {
             "Kubernetes has no kind {:?} in {:?}",
             self.kind, self.api_version
         );
-        let finding = Finding::error(message).at(self.location());
+        let finding = Finding::invalid(message).at(self.location());
         Some(
             match nearest(&self.kind, KINDS.iter().map(|it| it.name)).and_then(Kind::named) {
                 Some(meant) => finding.help(format!(

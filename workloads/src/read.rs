@@ -83,7 +83,7 @@ fn collect(
             .and_then(Node::text)
             .is_some_and(|token| !token.is_empty())
     {
-        let error = Finding::error(format!("this {kind} is only one page of a longer list"));
+        let error = Finding::invalid(format!("this {kind} is only one page of a longer list"));
         objects.push(Err(error.at(found.node.location()).help(DUMP_AGAIN)));
     }
     let Some(items) = found.get("items") else {
@@ -94,7 +94,7 @@ fn collect(
             "the items of a {kind} must be a list, not {}",
             items.node.describe()
         );
-        objects.push(Err(Finding::error(message).at(items.node.location())));
+        objects.push(Err(Finding::invalid(message).at(items.node.location())));
     }
     for item in items.items().filter(|item| is_list || is_mapping(item)) {
         collect(document, item, Some((api_version, kind)), objects);
@@ -120,18 +120,18 @@ fn untyped(node: &Node, in_list: bool) -> Option<Finding> {
     let has_body = node.get("metadata").is_some() && node.get("spec").is_some();
     let is_typed = |item| matches!(type_of(item), (Some(_), Some(_)));
     let finding = if node.items().is_some_and(|items| items.iter().any(is_typed)) {
-        Finding::error("kubectl cannot read a bare list of objects")
+        Finding::invalid("kubectl cannot read a bare list of objects")
             .help("make them the `items` of a `kind: List`, or separate documents")
     } else if is_cut_off_list(node) {
         let file = node.location();
-        Finding::error(format!(
+        Finding::invalid(format!(
             "{} is cut off: this list has no `kind`",
             file.file()
         ))
         .help(DUMP_AGAIN)
     } else if in_list && !node.is_null() || has_body && has_a_type_in_any_case(node) {
         let missing = if kind.is_none() { "kind" } else { "apiVersion" };
-        Finding::error(format!("this object has no `{missing}`"))
+        Finding::invalid(format!("this object has no `{missing}`"))
     } else {
         return None;
     };
@@ -170,7 +170,7 @@ fn has_a_type_in_any_case(node: &Node) -> bool {
 fn explain_template(source: &Arc<Source>, finding: Finding) -> Finding {
     let text = source.text();
     if let Some(action) = helm_action(text) {
-        return Finding::error("this is an unrendered Helm template, not a manifest")
+        return Finding::invalid("this is an unrendered Helm template, not a manifest")
             .at(source.at(action))
             .help(RENDER_CHART);
     }

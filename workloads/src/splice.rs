@@ -36,7 +36,6 @@ impl Rewrite {
 
 /// A string of an object that a splice changes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Field {
     /// A JSON pointer (RFC 6901) from the object's root.
     pub pointer: String,
@@ -64,13 +63,13 @@ impl Splice {
         let Some(by) = image.held_text_for(&by).filter(|_| image.may_pin()) else {
             let message = format!("cannot pin {}: its place takes no digest", image.text());
             let help = "admit its repository with `admit: approved-tag`";
-            return Err(Finding::error(message).at(image.location()).help(help));
+            return Err(Finding::invalid(message).at(image.location()).help(help));
         };
         let span = image
             .literal_span()
             .or_else(|| self.inside_quotes(image))
             .ok_or_else(|| {
-                Finding::error(format!(
+                Finding::invalid(format!(
                     "cannot pin {}: it is written with an escape",
                     image.text()
                 ))
@@ -141,7 +140,7 @@ impl Splice {
             let (Ok(old), Some(Ok(new))) = (old, after.next()) else {
                 let message = format!("cannot pin {}: the result would not parse", result.name());
                 return Err(vec![
-                    Finding::error(message).help("put its images in quotes"),
+                    Finding::invalid(message).help("put its images in quotes"),
                 ]);
             };
             self.compare(
@@ -237,7 +236,7 @@ fn stray(document: &Node, position: &[usize], node: &Node) -> Finding {
     let pointer = follow(document, position)
         .map(|(pointer, _)| pointer)
         .unwrap_or_default();
-    Finding::error(format!(
+    Finding::invalid(format!(
         "cannot pin this image without also changing {pointer}"
     ))
     .at(node.location())

@@ -41,30 +41,32 @@ fn medians<const N: usize>(cluster: &Cluster, variants: [(&str, Request); N]) ->
 fn under_load<const N: usize>(cluster: &Cluster, namespaces: [&str; N]) -> [[f64; 2]; N] {
     let turn = |variant: usize, _| {
         let start = Instant::now();
-        let create =
-            |connection: usize| {
-                let rounds = (connection..)
-                    .step_by(CONNECTIONS)
-                    .take_while(|_| start.elapsed() < TURN);
-                Vec::from_iter(rounds.map(|round| {
-                    Request::Create(MANY).send(&cluster.api, namespaces[variant], round)
-                }))
-            };
+        let create = |connection: usize| {
+            let rounds = (connection..)
+                .step_by(CONNECTIONS)
+                .take_while(|_| start.elapsed() < TURN);
+            rounds
+                .map(|round| Request::Create(MANY).send(&cluster.api, namespaces[variant], round))
+                .collect::<Vec<_>>()
+        };
         let times = std::thread::scope(|scope| {
-            let threads = Vec::from_iter(
-                (0..CONNECTIONS).map(|connection| scope.spawn(move || create(connection))),
-            );
-            Vec::from_iter(
-                threads
-                    .into_iter()
-                    .flat_map(|thread| thread.join().unwrap()),
-            )
+            let threads = (0..CONNECTIONS)
+                .map(|connection| scope.spawn(move || create(connection)))
+                .collect::<Vec<_>>();
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap())
+                .collect::<Vec<_>>()
         });
         (times, start.elapsed().as_secs_f64())
     };
     let turns = interleave(N, TURNS, turn);
     std::array::from_fn(|variant| {
-        let mut times = Vec::from_iter(turns[variant].iter().flat_map(|(times, _)| times).copied());
+        let mut times: Vec<_> = turns[variant]
+            .iter()
+            .flat_map(|(times, _)| times)
+            .copied()
+            .collect();
         times.sort_by(f64::total_cmp);
         let seconds: f64 = turns[variant].iter().map(|(_, seconds)| seconds).sum();
         [times.len() as f64 / seconds, times[times.len() * 99 / 100]]

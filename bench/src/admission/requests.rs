@@ -75,7 +75,7 @@ fn spec([application, sidecar, init]: [String; 3]) -> Value {
         json!({
             "name": name,
             "image": image,
-            "env": Vec::from_iter(variables),
+            "env": variables.into_iter().collect::<Vec<_>>(),
             "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
             "volumeMounts": [{"name": "config", "mountPath": "/etc/app"}, {"name": "tmp", "mountPath": "/tmp"}],
         })

@@ -1,7 +1,7 @@
 //! The flags that describe the cluster that a policy is compiled for.
 
 use preclear_engine::Version;
-use preclear_engine::compile::{OldFiles, Options};
+use preclear_engine::release::compile::{OldFiles, Options};
 
 use crate::exit::Result;
 
@@ -24,11 +24,12 @@ pub(crate) struct ClusterArgs {
 
 impl ClusterArgs {
     pub(crate) fn get(&self) -> Result<Options> {
-        let mut options = Options::default();
-        options.kubernetes = self.kubernetes;
-        options.mutate = self.mutate;
-        options.server_side = self.server_side;
-        options.drop_stale = self.drop_stale;
+        let options = Options {
+            kubernetes: self.kubernetes,
+            mutate: self.mutate,
+            server_side: self.server_side,
+            drop_stale: self.drop_stale,
+        };
         options.validate()?;
         Ok(options)
     }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::approve::{Images, NamedImage};
 use preclear_engine::inputs::{self, Exclude, Input};
 use preclear_engine::model::image::Reference;
-use preclear_engine::pin::Skip;
-use preclear_engine::{Code, Diagnostic};
+use preclear_engine::release::approve::{Images, NamedImage};
+use preclear_engine::release::pin::Skip;
+use preclear_engine::{Code, Finding};
 
 use super::ManifestArgs;
 use crate::exit::Result;
@@ -64,8 +64,8 @@ impl ImageArgs {
                     "{} lists no image, so nothing was checked from it",
                     path.display()
                 );
-                let warning = Diagnostic::warning(Code::NothingChecked, message);
-                ui::diagnostic(&warning.help("check the command that wrote it"));
+                let warning = Finding::warning(Code::NothingChecked, message);
+                ui::finding(&warning.help("check the command that wrote it"));
             }
             images.named.extend(listed);
         }

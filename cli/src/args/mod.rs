@@ -28,7 +28,7 @@ impl PolicyArgs {
         let policies = Policies::load(&self.policies)?;
         policies
             .warnings()
-            .for_each(|warning| crate::ui::diagnostic(&warning));
+            .for_each(|warning| crate::ui::finding(&warning));
         Ok(policies)
     }
 }
@@ -124,11 +124,12 @@ pub(crate) struct ApproveArgs {
 }
 
 impl ApproveArgs {
-    pub(crate) fn get(&self) -> preclear_engine::approve::Options {
-        let mut options = preclear_engine::approve::Options::default();
-        options.lock.clone_from(&self.lock);
-        options.signing = self.signing.get();
-        options.lookup = self.lookup.get();
-        options
+    pub(crate) fn get(&self) -> preclear_engine::release::approve::Options {
+        preclear_engine::release::approve::Options {
+            lock: self.lock.clone(),
+            signing: self.signing.get(),
+            lookup: self.lookup.get(),
+            ..Default::default()
+        }
     }
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use preclear_engine::approve::Lookup;
 use preclear_engine::model::time::parse_age;
+use preclear_engine::release::approve::Lookup;
 use preclear_engine::{Access, Layout, MeansAbsent, Mirror, Platform};
 
 #[derive(clap::Args)]
@@ -61,9 +61,10 @@ const REGISTRIES: &str = "Registries";
 
 impl LookupArgs {
     pub(crate) fn get(&self) -> Lookup {
-        let mut lookup = Lookup::default();
-        lookup.platform.clone_from(&self.platform);
-        lookup.access = self.registries.get();
+        let mut lookup = Lookup {
+            platform: self.platform.clone(),
+            access: self.registries.get(),
+        };
         lookup.access.save_evidence.clone_from(&self.save_evidence);
         lookup
     }
@@ -71,18 +72,19 @@ impl LookupArgs {
 
 impl RegistryArgs {
     pub(crate) fn get(&self) -> Access {
-        let mut access = Access::default();
-        access.mirrors.clone_from(&self.mirror);
-        access.layouts.clone_from(&self.layout);
-        access.plain_http.clone_from(&self.plain_http);
-        access.certificate_authorities.clone_from(&self.registry_ca);
-        access.bundles.clone_from(&self.bundle);
-        access.means_absent.clone_from(&self.means_absent);
-        access.timeout = self.timeout;
-        access.deadline = self.deadline;
-        access.retries = self.retries;
-        access.concurrency = self.concurrency;
-        access
+        Access {
+            mirrors: self.mirror.clone(),
+            layouts: self.layout.clone(),
+            plain_http: self.plain_http.clone(),
+            certificate_authorities: self.registry_ca.clone(),
+            bundles: self.bundle.clone(),
+            means_absent: self.means_absent.clone(),
+            timeout: self.timeout,
+            deadline: self.deadline,
+            retries: self.retries,
+            concurrency: self.concurrency,
+            ..Default::default()
+        }
     }
 }
 

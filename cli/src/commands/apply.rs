@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use preclear_engine::Context;
-use preclear_engine::apply::{Options, apply};
+use preclear_engine::cluster::apply::{Options, apply};
 use preclear_engine::words::count;
 
 use crate::args::duration;
@@ -34,10 +34,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = Options::default();
-        options.context = self.context;
-        options.lift_revocations = self.lift_revocations;
-        options.timeout = self.timeout;
+        let options = Options {
+            context: self.context,
+            lift_revocations: self.lift_revocations,
+            timeout: self.timeout,
+        };
         let report = apply(&self.folder, &options, context)?;
 
         if self.format == Format::Json {

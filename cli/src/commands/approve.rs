@@ -1,7 +1,7 @@
 //! `preclear approve`.
 
-use preclear_engine::approve::{Reverify, approve};
-use preclear_engine::{Code, Context, Diagnostic};
+use preclear_engine::release::approve::{Reverify, approve};
+use preclear_engine::{Code, Context, Finding};
 
 use crate::args::{ApproveArgs, ImageArgs, PolicyArgs};
 use crate::exit::Result;
@@ -39,14 +39,15 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         if self.images.is_empty() && !self.reverify {
-            let error = Diagnostic::error(Code::InvalidUsage, "there is nothing to approve");
+            let error = Finding::error(Code::InvalidUsage, "there is nothing to approve");
             return Err(error
                 .help("give manifests, --image, --image-list or --reverify")
                 .into());
         }
-        let mut reverify = Reverify::default();
-        reverify.drop_failed = self.drop_failed;
-        reverify.accept_unsigned = self.accept_unsigned;
+        let reverify = Reverify {
+            drop_failed: self.drop_failed,
+            accept_unsigned: self.accept_unsigned,
+        };
         let mut options = self.approve.get();
         options.reverify = self.reverify.then_some(reverify);
         options.keep_going = self.keep_going;

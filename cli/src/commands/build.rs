@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::approve::approve;
+use preclear_engine::release::approve::approve;
+use preclear_engine::release::build;
 use preclear_engine::words::shell_word;
-use preclear_engine::{Code, Context, Diagnostic, build};
+use preclear_engine::{Code, Context, Finding};
 
 use crate::args::{ApproveArgs, ClusterArgs, ImageArgs, OldFilesArg, PolicyArgs};
 use crate::exit::{Exit, Result};
@@ -37,10 +38,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = build::Options::default();
-        options.compile = self.cluster.get()?;
-        options.output.clone_from(&self.output);
-        options.old_files = self.old_files.get();
+        let options = build::Options {
+            compile: self.cluster.get()?,
+            output: self.output.clone(),
+            old_files: self.old_files.get(),
+        };
         let policies = self.policy.load()?;
         let images = self
             .images
@@ -53,14 +55,14 @@ impl Args {
         ui::approvals::explain(&approved);
 
         let report = build::build(&policies, &images, &options, context)?;
-        report.verdicts.diagnostics().for_each(ui::diagnostic);
+        report.verdicts.findings().for_each(ui::finding);
         if self.format == Format::Json {
             super::check::print_json(&report.verdicts)?;
         }
         ui::status(report.verdicts.summary());
         let output = self.output.display();
         if report.verdicts.has_denials() {
-            ui::diagnostic(&Diagnostic::note(
+            ui::finding(&Finding::note(
                 Code::ImagePolicy,
                 format!("nothing was written to {output}"),
             ));

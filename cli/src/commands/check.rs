@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use preclear_engine::check::{Options, Report, WorkloadResult, check};
 use preclear_engine::model::time::parse_time;
-use preclear_engine::{Context, Diagnostic, TrustedApprovals, Version};
+use preclear_engine::release::check::{Options, Report, WorkloadResult, check};
+use preclear_engine::{Context, Finding, TrustedApprovals, Version};
 
 use crate::args::{ManifestArgs, PolicyArgs};
 use crate::exit::{Exit, Result};
@@ -56,9 +56,10 @@ enum Format {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = Options::default();
-        options.mutate_on = self.mutate.then_some(self.kubernetes);
-        options.explain = self.explain;
+        let options = Options {
+            mutate_on: self.mutate.then_some(self.kubernetes),
+            explain: self.explain,
+        };
 
         let policies = self.policy.load()?;
         let trusted = TrustedApprovals::read(&policies, context)?;
@@ -70,17 +71,15 @@ impl Args {
             .map(|labels| labels.into_iter().flatten().collect());
         let report = check(&trusted, &manifests, &options, &context)?;
 
-        let print = |render: fn(&Diagnostic) -> String| {
-            ui::output(
-                report.diagnostics().map(render).collect::<String>() + &report.summary() + "\n",
-            )
+        let print = |render: fn(&Finding) -> String| {
+            ui::output(report.findings().map(render).collect::<String>() + &report.summary() + "\n")
         };
         match self.format {
             Format::Text => print(ui::annotated)?,
             Format::Github => print(github::annotation)?,
-            Format::Sarif => ui::json(&sarif::log(report.diagnostics(), sarif::Run::Finished))?,
+            Format::Sarif => ui::json(&sarif::log(report.findings(), sarif::Run::Finished))?,
             Format::Json => {
-                report.remarks.iter().for_each(ui::diagnostic);
+                report.remarks.iter().for_each(ui::finding);
                 print_json(&report)?;
             }
         }
@@ -94,7 +93,7 @@ pub(super) fn print_json(report: &Report) -> Result<()> {
         version: u32,
         results: &'a [WorkloadResult],
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        findings: &'a [Diagnostic],
+        findings: &'a [Finding],
     }
     ui::json(&Json {
         version: 1,

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::compile::compile;
+use preclear_engine::release::compile::compile;
 use preclear_engine::words::count;
-use preclear_engine::{Code, Context, Diagnostic, TrustedApprovals};
+use preclear_engine::{Code, Context, Finding, TrustedApprovals};
 use serde_json::json;
 
 use crate::args::{ClusterArgs, OldFilesArg, PolicyArgs};
@@ -60,7 +60,7 @@ impl Args {
                 [changed, removed].concat().join(", ")
             );
             let help = "run the same command without --check, and commit the result";
-            ui::diagnostic(&Diagnostic::error(Code::OutOfDate, message).help(help));
+            ui::finding(&Finding::error(Code::OutOfDate, message).help(help));
             return Ok(Exit::Refused);
         } else {
             let approvals = trusted

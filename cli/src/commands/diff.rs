@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::diff::{Change, Effect, diff};
+use preclear_engine::query::diff::{Change, Effect, diff};
 use preclear_engine::words::{code_span, one_line};
 use preclear_engine::{Context, DEFAULT_POLICY_FILE};
 use serde_json::json;
@@ -74,20 +74,23 @@ impl Style {
             Some(Effect::Loosens) => None,
             Some(_) => Some("Nothing loosens the policy.\n".into()),
         };
-        Vec::from_iter(opening.into_iter().chain(sections)).join("\n")
+        opening
+            .into_iter()
+            .chain(sections)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn line(&self, change: &Change, names_policy: bool) -> String {
         let Self { bullet, quote, .. } = self;
         let whose = (names_policy && change.noun != "policy")
             .then(|| format!("{}: ", quote(&change.policy)));
-        let values = Vec::from_iter(
-            change
-                .before
-                .iter()
-                .chain(&change.after)
-                .map(|value| quote(value)),
-        );
+        let values: Vec<_> = change
+            .before
+            .iter()
+            .chain(&change.after)
+            .map(|value| quote(value))
+            .collect();
         let colon = if values.is_empty() { "" } else { ": " };
         let (noun, subject, what) = (change.noun, quote(&change.subject), change.what);
         format!(

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::emergency::{Files, Report};
+use preclear_engine::incident::{Files, Report};
 use preclear_engine::words::{printable, shell_word};
 use serde::Serialize;
 
@@ -23,10 +23,10 @@ pub(super) struct EmergencyArgs {
 
 impl EmergencyArgs {
     pub(super) fn files(&self) -> Files {
-        let mut files = Files::default();
-        files.policies.clone_from(&self.policy.policies);
-        files.outputs.clone_from(&self.outputs);
-        files
+        Files {
+            policies: self.policy.policies.clone(),
+            outputs: self.outputs.clone(),
+        }
     }
 
     /// Prints the result in the chosen format, and then what is left to do.
@@ -46,7 +46,7 @@ impl EmergencyArgs {
                 edit.policy, edit.file
             ));
         }
-        report.findings.iter().for_each(ui::diagnostic);
+        report.findings.iter().for_each(ui::finding);
         if !report.outputs.is_empty() {
             ui::status(
                 "No cluster has changed yet. Commit this, and let GitOps install it or run:",

@@ -1,7 +1,7 @@
 //! `preclear except`.
 
 use preclear_engine::Context;
-use preclear_engine::emergency::{Exception, Until, except};
+use preclear_engine::incident::{Exception, Until, except};
 use preclear_engine::model::policy::Excepted;
 
 use super::emergency::EmergencyArgs;

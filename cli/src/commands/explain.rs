@@ -1,7 +1,7 @@
 //! `preclear explain`.
 
-use preclear_engine::explain::{Approval, Judgement, State, explain};
 use preclear_engine::model::image::{Digest, Reference};
+use preclear_engine::query::explain::{Approval, Judgement, State, explain};
 use preclear_engine::{Context, Targets, TrustedApprovals};
 
 use crate::args::{PolicyArgs, namespace};
@@ -46,7 +46,7 @@ impl Args {
             }
             ui::lines(&lines)?;
         }
-        report.findings.iter().for_each(ui::diagnostic);
+        report.findings.iter().for_each(ui::finding);
         Ok(report.failure().into())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use preclear_engine::cluster::Cluster;
-use preclear_engine::find::{Found, Options, Question, Report, Status, find};
+use preclear_engine::query::find::{Found, Options, Question, Report, Status, find};
 use preclear_engine::words::{count, shell_word};
 use preclear_engine::{Context, DEFAULT_POLICY_FILE, Targets, TrustedApprovals};
 use serde::Serialize;
@@ -55,8 +55,10 @@ impl Args {
             Some(package) => Question::package(package)?,
             None => Question::vulnerability(self.vulnerability.as_deref().unwrap_or_default())?,
         };
-        let mut options = Options::default();
-        options.access = self.registries.get();
+        let mut options = Options {
+            access: self.registries.get(),
+            ..Default::default()
+        };
         if self.live {
             options.clusters = Cluster::each(&self.contexts);
         }
@@ -76,7 +78,7 @@ impl Args {
             let listed = [Status::Unknown, Status::Found]
                 .into_iter()
                 .flat_map(|status| report.with_status(status));
-            let mut lines = Vec::from_iter(listed.flat_map(result));
+            let mut lines: Vec<_> = listed.flat_map(result).collect();
             lines.extend(summary(&question, &report));
             lines.extend(
                 revoke.into_iter().flat_map(|command| {
@@ -85,7 +87,7 @@ impl Args {
             );
             ui::lines(&lines)?;
         }
-        report.findings.iter().for_each(ui::diagnostic);
+        report.findings.iter().for_each(ui::finding);
         Ok(report.failure().into())
     }
 
@@ -104,7 +106,7 @@ impl Args {
         (!digests.is_empty()).then(|| {
             format!(
                 "preclear revoke {} --reason {reason}{flags}",
-                Vec::from_iter(digests).join(" ")
+                digests.into_iter().collect::<Vec<_>>().join(" ")
             )
         })
     }
@@ -117,7 +119,7 @@ fn result(found: &Found) -> Vec<String> {
         "unknown"
     };
     let tags = String::from_iter(found.tags.iter().map(|tag| format!(" {tag}")));
-    let mut details = Vec::from_iter(found.reason.clone());
+    let mut details: Vec<_> = found.reason.clone().into_iter().collect();
     details.extend(found.matches.iter().map(|item| {
         let package = item.package.as_deref().unwrap_or("a package");
         let version = item.version.as_deref().unwrap_or("of no stated version");

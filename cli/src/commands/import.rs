@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::import::{Import, NoteKind, import};
+use preclear_engine::Code;
+use preclear_engine::authoring::import::{Import, NoteKind, import};
 use preclear_engine::inputs::{self, Exclude};
 use preclear_engine::words::count;
-use preclear_engine::{Code, Diagnostic};
 use serde_json::{Value, json};
 
 use crate::exit::{Exit, Result};
@@ -48,7 +48,7 @@ impl Args {
         } else {
             ui::output(&imported.yaml)?;
             for note in &imported.notes {
-                ui::diagnostic(&Diagnostic::new(Code::ImportNote, note.finding()));
+                ui::finding(&note.finding().with_code(Code::ImportNote));
             }
             ui::status(summary(imported));
             if report.lacks_approver {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use preclear_engine::DEFAULT_POLICY_FILE;
-use preclear_engine::init::{
+use preclear_engine::authoring::init::{
     CASES, IGNORE, LIBRARY, OUTPUT, Options, PRIVATE_KEY, PUBLIC_KEY, Provider, Template, init,
 };
 use preclear_engine::words::shell_word;
@@ -39,12 +39,13 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result {
-        let mut options = Options::default();
-        options.template = self.name.as_deref().map(Template::named).transpose()?;
-        options.sources = self.source.clone();
-        options.provider = self.provider.as_deref().map(Provider::named).transpose()?;
-        options.makes_key = self.key || self.key_only;
-        options.password = std::env::var("COSIGN_PASSWORD").ok();
+        let options = Options {
+            template: self.name.as_deref().map(Template::named).transpose()?,
+            sources: self.source.clone(),
+            provider: self.provider.as_deref().map(Provider::named).transpose()?,
+            makes_key: self.key || self.key_only,
+            password: std::env::var("COSIGN_PASSWORD").ok(),
+        };
         if options.template.is_none() && !options.makes_key {
             return list();
         }

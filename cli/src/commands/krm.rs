@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use preclear_engine::Context;
 use preclear_engine::inputs::{self, Exclude, STANDARD_INPUT};
-use preclear_engine::pin::pin_resource_list;
+use preclear_engine::release::pin::pin_resource_list;
 
 use crate::exit::{Exit, Result};
 use crate::ui;
@@ -26,7 +26,7 @@ impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         let inputs = inputs::read(&[STANDARD_INPUT.into()], &Exclude::default())?;
         let pinned = pin_resource_list(inputs, context)?;
-        pinned.diagnostics.iter().for_each(ui::diagnostic);
+        pinned.findings.iter().for_each(ui::finding);
         if pinned.has_errors() {
             return Ok(Exit::Refused);
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use preclear_engine::Context;
-use preclear_engine::migrate::{Options, migrate};
+use preclear_engine::approvals::migrate::{Options, migrate};
 use preclear_engine::words::count;
 use serde_json::json;
 
@@ -28,9 +28,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = Options::default();
-        options.lock = self.lock;
-        options.signing = self.key.get();
+        let options = Options {
+            lock: self.lock,
+            signing: self.key.get(),
+        };
         let report = migrate(&self.policy.load()?, &options, context)?;
         match self.format {
             Format::Json => {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use preclear_engine::inputs::STANDARD_INPUT;
-use preclear_engine::pin::{Options, Pinned, Skip, Update, pin};
+use preclear_engine::release::pin::{Options, Pinned, Skip, Update, pin};
 use preclear_engine::words::count;
-use preclear_engine::{Code, Context, Diagnostic, TrustedApprovals};
+use preclear_engine::{Code, Context, Finding, TrustedApprovals};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
@@ -54,15 +54,15 @@ impl Args {
                 .iter()
                 .any(|input| input == Path::new(STANDARD_INPUT))
         {
-            let error =
-                Diagnostic::error(Code::InvalidUsage, "--write cannot change standard input");
+            let error = Finding::error(Code::InvalidUsage, "--write cannot change standard input");
             return Err(error
                 .help("leave --write out, and redirect the output")
                 .into());
         }
-        let mut options = Options::default();
-        options.update = self.update;
-        options.skip.clone_from(&self.skip);
+        let options = Options {
+            update: self.update,
+            skip: self.skip.clone(),
+        };
 
         let policies = self.policy.load()?;
         let trusted = TrustedApprovals::read(&policies, context)?;
@@ -71,16 +71,16 @@ impl Args {
             const EMPTY: &str = "the input holds no Kubernetes object";
             // What was to render it has probably failed: that must not pass, or erase a component.
             if self.check || self.kustomize.is_some() {
-                pinned.diagnostics.iter().for_each(ui::diagnostic);
-                let error = Diagnostic::error(Code::NothingChecked, EMPTY);
+                pinned.findings.iter().for_each(ui::finding);
+                let error = Finding::error(Code::NothingChecked, EMPTY);
                 return Err(error.help("check the command that renders it").into());
             }
             pinned
-                .diagnostics
-                .push(Diagnostic::warning(Code::NothingChecked, EMPTY));
+                .findings
+                .push(Finding::warning(Code::NothingChecked, EMPTY));
         }
         if self.format == Format::Text {
-            pinned.diagnostics.iter().for_each(ui::diagnostic);
+            pinned.findings.iter().for_each(ui::finding);
         }
         let mut is_refused = pinned.has_errors();
         if self.check || !is_refused {
@@ -173,5 +173,5 @@ fn to_json(pinned: &Pinned, default_namespace: &str) -> Value {
             })
         }));
     }
-    json!({"version": 1, "changes": changes, "problems": pinned.diagnostics})
+    json!({"version": 1, "changes": changes, "problems": pinned.findings})
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use preclear_engine::cluster::Cluster;
-use preclear_engine::prune::{Options, Used, prune};
+use preclear_engine::release::prune::{Options, Used, prune};
 use preclear_engine::words::{count, printable};
 use preclear_engine::{Context, Targets};
 use serde_json::{Value, json};
@@ -54,13 +54,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = Options::default();
-        options.keep = self.keep;
-        options.keep_days = self.keep_days;
-        options.drop_policies = self.drop_policy;
-        options.lock = self.lock;
-        options.dry_run = self.dry_run;
-        options.signing = self.signing.get();
+        let options = Options {
+            keep: self.keep,
+            keep_days: self.keep_days,
+            drop_policies: self.drop_policy,
+            lock: self.lock,
+            dry_run: self.dry_run,
+            signing: self.signing.get(),
+        };
 
         let policies = self.policy.load()?;
         let targets = Targets::load(&self.policy.policies, &policies)?;

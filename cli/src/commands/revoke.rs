@@ -1,7 +1,7 @@
 //! `preclear revoke`.
 
 use preclear_engine::Context;
-use preclear_engine::emergency::{Affected, Revocation, revoke};
+use preclear_engine::incident::{Affected, Revocation, revoke};
 use preclear_engine::model::image::{Digest, Reference};
 use preclear_engine::words::count;
 

@@ -1,8 +1,8 @@
 //! `preclear sync`.
 
-use preclear_engine::approve::Outcome;
 use preclear_engine::model::image::Reference;
-use preclear_engine::sync::{Options, Release, Report, sync};
+use preclear_engine::release::approve::Outcome;
+use preclear_engine::release::sync::{Options, Release, Report, sync};
 use preclear_engine::words::{code_span, count, one_line};
 use preclear_engine::{Context, Targets};
 use serde_json::{Value, json};
@@ -42,20 +42,19 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = Options::default();
-        options.targets.clone_from(&self.target);
-        options.check = self.check;
-        options.signing = self.key.get();
-        options.old_files = self.old_files.get();
-        options.lookup = self.lookup.get();
+        let options = Options {
+            targets: self.target.clone(),
+            check: self.check,
+            signing: self.key.get(),
+            old_files: self.old_files.get(),
+            lookup: self.lookup.get(),
+        };
 
         let policies = self.policy.load()?;
         let targets = Targets::load(&self.policy.policies, &policies)?;
         let report = sync(&policies, &targets, &options, context)?;
 
-        report
-            .diagnostics()
-            .for_each(|diagnostic| ui::diagnostic(&diagnostic));
+        report.findings().for_each(|finding| ui::finding(&finding));
         match self.format {
             ReportFormat::Text => ui::output(self.text(&report))?,
             ReportFormat::Markdown => ui::output(self.markdown(&report))?,
@@ -101,7 +100,7 @@ impl Args {
                 code_span(&result.describe_evidence())
             )
         });
-        let findings = report.diagnostics().map(|finding| {
+        let findings = report.findings().map(|finding| {
             format!(
                 "{} `{}`: {}",
                 finding.level(),
@@ -189,9 +188,8 @@ fn to_json(report: &Report) -> Value {
             "previous": release.previous.as_ref().map(ToString::to_string),
         })
     });
-    let (errors, findings): (Vec<_>, Vec<_>) = report
-        .diagnostics()
-        .partition(|diagnostic| diagnostic.is_error());
+    let (errors, findings): (Vec<_>, Vec<_>) =
+        report.findings().partition(|finding| finding.is_error());
     json!({
         "version": 1,
         "results": ui::approvals::to_json(&report.approvals)["results"],

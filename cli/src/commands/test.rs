@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use preclear_engine::Context;
-use preclear_engine::cases::{self, Outcome, UnreachedRule};
+use preclear_engine::authoring::cases::{self, Outcome, UnreachedRule};
 use preclear_engine::words::count;
 use serde_json::{Value, json};
 
@@ -42,8 +42,8 @@ impl Args {
             ui::json(&json!({"version": 1, "results": report.outcomes, "unreached": unreached}))?;
         } else {
             let failures = failed.iter().copied().map(Outcome::failure);
-            for diagnostic in failures.chain(report.unreached.iter().map(UnreachedRule::warning)) {
-                ui::output(ui::annotated(&diagnostic))?;
+            for finding in failures.chain(report.unreached.iter().map(UnreachedRule::warning)) {
+                ui::output(ui::annotated(&finding))?;
             }
             let total = report.outcomes.len();
             let coverage = match report.unreached.len() {

@@ -1,7 +1,7 @@
 //! `preclear verify`.
 
 use preclear_engine::Context;
-use preclear_engine::approve::verify;
+use preclear_engine::release::approve::verify;
 
 use crate::args::{ImageArgs, LookupArgs, PolicyArgs};
 use crate::exit::Result;

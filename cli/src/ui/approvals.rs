@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use preclear_engine::approve::{ImageResult, Outcome, Report};
 use preclear_engine::model::Location;
+use preclear_engine::release::approve::{ImageResult, Outcome, Report};
 use preclear_engine::words::one_line;
 use serde_json::{Value, json};
 
@@ -28,8 +28,8 @@ pub(crate) fn print(report: &Report, format: Format) -> Result {
 /// Prints the problems and a summary to standard error.
 pub(crate) fn explain(report: &Report) {
     report
-        .diagnostics()
-        .for_each(|diagnostic| super::diagnostic(&diagnostic));
+        .findings()
+        .for_each(|finding| super::finding(&finding));
     let mut counts = BTreeMap::<_, usize>::new();
     for result in &report.results {
         *counts.entry(result.outcome).or_default() += 1;
@@ -51,7 +51,7 @@ pub(crate) fn explain(report: &Report) {
     });
 }
 
-/// A failure has no line, since it gets a diagnostic.
+/// A failure has no line, since it gets a finding.
 pub(crate) fn line(report: &Report, result: &ImageResult) -> Option<String> {
     let note = match result.outcome {
         Outcome::Approved | Outcome::Verified => format!(": {}", result.describe_evidence()),
@@ -87,7 +87,7 @@ pub(crate) fn to_json(report: &Report) -> Value {
         "version": 1,
         "results": results.collect::<Value>(),
         "warnings": report.warnings.iter().map(ToString::to_string).collect::<Value>(),
-        "findings": report.diagnostics().collect::<Vec<_>>(),
+        "findings": report.findings().collect::<Vec<_>>(),
         "written": report.written,
     })
 }

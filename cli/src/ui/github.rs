@@ -1,22 +1,22 @@
 //! Findings as workflow commands, which GitHub Actions shows beside the source.
 
-use preclear_engine::Diagnostic;
+use preclear_engine::Finding;
 use preclear_engine::model::Severity;
 use preclear_engine::words::printable;
 
-pub(crate) fn annotation(diagnostic: &Diagnostic) -> String {
-    let level = match diagnostic.severity {
+pub(crate) fn annotation(finding: &Finding) -> String {
+    let level = match finding.severity {
         Severity::Note => "notice",
-        Severity::Error | Severity::Warning => diagnostic.level(),
+        Severity::Error | Severity::Warning => finding.level(),
     };
-    let place = diagnostic.location.as_ref().map(|at| {
+    let place = finding.location.as_ref().map(|at| {
         let file = escape(at.file()).replace(':', "%3A").replace(',', "%2C");
         format!("file={file},line={},col={},", at.line(), at.column())
     });
     format!(
         "::{level} {}title=Preclear::{}\n",
         place.unwrap_or_default(),
-        escape(&diagnostic.text())
+        escape(&finding.text())
     )
 }
 

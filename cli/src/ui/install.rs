@@ -1,6 +1,6 @@
 //! How to install a compiled folder with kubectl alone.
 
-use preclear_engine::compile::{Options, Plan};
+use preclear_engine::release::compile::{Options, Plan};
 use preclear_engine::words::shell_word;
 use preclear_engine::{Leftover, Policies};
 

@@ -16,7 +16,7 @@ use std::sync::Mutex;
 
 use anstream::AutoStream;
 use preclear_engine::words::printable;
-use preclear_engine::{Code, Diagnostic};
+use preclear_engine::{Code, Finding};
 use serde::Serialize;
 use serde_json::json;
 
@@ -48,11 +48,9 @@ pub(crate) fn output(bytes: impl AsRef<[u8]>) -> Result<()> {
         .write_all(bytes.as_ref())
         .and_then(|()| stdout.flush())
     {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Diagnostic::error(
-            Code::FileError,
-            format!("cannot write the output: {error}"),
-        )
-        .into()),
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Finding::error(Code::FileError, format!("cannot write the output: {error}")).into())
+        }
         _ => Ok(()),
     }
 }
@@ -68,7 +66,7 @@ pub(crate) fn lines(lines: &[String]) -> Result<()> {
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
     let text = serde_json::to_vec_pretty(value);
-    let mut text = text.map_err(|error| Diagnostic::error(Code::Internal, error.to_string()))?;
+    let mut text = text.map_err(|error| Finding::error(Code::Internal, error.to_string()))?;
     text.push(b'\n');
     output(text)
 }
@@ -90,15 +88,15 @@ pub(crate) fn status(message: impl Display) {
 }
 
 /// The steps of `build` may each find the same thing, and it is said once.
-pub(crate) fn diagnostic(diagnostic: &Diagnostic) {
+pub(crate) fn finding(finding: &Finding) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if SAID
         .lock()
-        .is_ok_and(|mut said| !said.insert(diagnostic.to_string()))
+        .is_ok_and(|mut said| !said.insert(finding.to_string()))
     {
         return;
     }
-    to_standard_error(&(render(diagnostic, AutoStream::choice(&std::io::stderr())) + "\n"));
+    to_standard_error(&(render(finding, AutoStream::choice(&std::io::stderr())) + "\n"));
 }
 
 fn to_standard_error(text: &str) {
@@ -106,14 +104,14 @@ fn to_standard_error(text: &str) {
     let _ = writeln!(anstream::stderr().lock(), "{text}");
 }
 
-/// A diagnostic as annotated source, for standard output.
-pub(crate) fn annotated(diagnostic: &Diagnostic) -> String {
-    render(diagnostic, AutoStream::choice(&std::io::stdout())) + "\n\n"
+/// A finding as annotated source, for standard output.
+pub(crate) fn annotated(finding: &Finding) -> String {
+    render(finding, AutoStream::choice(&std::io::stdout())) + "\n\n"
 }
 
 /// Gives a program that reads standard output the errors of a failed run, in the format that it
 /// asked for. That is read from the arguments themselves, which may be what is wrong.
-pub(crate) fn errors_for_machines(errors: &[Diagnostic]) {
+pub(crate) fn errors_for_machines(errors: &[Finding]) {
     let arguments: Vec<_> = std::env::args_os()
         .map(|word| word.to_string_lossy().into_owned())
         .collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use preclear_engine::model::Location;
 use preclear_engine::model::image::Digest;
 use preclear_engine::words::printable;
-use preclear_engine::{Code, Diagnostic};
+use preclear_engine::{Code, Finding};
 use serde_json::{Value, json};
 
 /// Whether the command got as far as a verdict.
@@ -15,11 +15,11 @@ pub(crate) enum Run {
     Failed,
 }
 
-pub(crate) fn log<'a>(diagnostics: impl Iterator<Item = &'a Diagnostic>, run: Run) -> Value {
+pub(crate) fn log<'a>(findings: impl Iterator<Item = &'a Finding>, run: Run) -> Value {
     // Code scanning refuses a result that has no location, so such a remark is a notification.
     let (placed, remarks): (Vec<_>, Vec<_>) =
-        diagnostics.partition(|diagnostic| diagnostic.location.is_some());
-    let mut codes: BTreeSet<_> = placed.iter().map(|diagnostic| diagnostic.code).collect();
+        findings.partition(|finding| finding.location.is_some());
+    let mut codes: BTreeSet<_> = placed.iter().map(|finding| finding.code).collect();
     codes.insert(Code::ImagePolicy);
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -49,30 +49,30 @@ fn rule(code: Code) -> Value {
     })
 }
 
-fn result(diagnostic: &Diagnostic) -> Value {
+fn result(finding: &Finding) -> Value {
     // It follows a finding from one commit to the next, so the line's number is no part of it.
-    let file = diagnostic
+    let file = finding
         .location
         .as_ref()
         .map(Location::file)
         .unwrap_or_default();
-    let fingerprint = Digest::of(format!("{file}\n{}", diagnostic.message));
+    let fingerprint = Digest::of(format!("{file}\n{}", finding.message));
     json!({
-        "ruleId": diagnostic.code,
-        "level": diagnostic.level(),
-        "message": message(diagnostic),
-        "locations": diagnostic.location.iter().map(location).collect::<Value>(),
+        "ruleId": finding.code,
+        "level": finding.level(),
+        "message": message(finding),
+        "locations": finding.location.iter().map(location).collect::<Value>(),
         "partialFingerprints": {"primaryLocationLineHash": fingerprint.sha256_hex()},
     })
 }
 
-fn notification(diagnostic: &Diagnostic) -> Value {
-    json!({"descriptor": {"id": diagnostic.code}, "level": diagnostic.level(), "message": message(diagnostic)})
+fn notification(finding: &Finding) -> Value {
+    json!({"descriptor": {"id": finding.code}, "level": finding.level(), "message": message(finding)})
 }
 
-fn message(diagnostic: &Diagnostic) -> Value {
+fn message(finding: &Finding) -> Value {
     // A message reads `[text](target)` as a link.
-    let text = diagnostic
+    let text = finding
         .text()
         .replace('\\', r"\\")
         .replace('[', r"\[")

@@ -1,7 +1,7 @@
 //! A finding as annotated source.
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use preclear_engine::Diagnostic;
+use preclear_engine::Finding;
 use preclear_engine::model::{Location, Severity};
 use preclear_engine::words::printable;
 
@@ -10,7 +10,7 @@ use super::secrets::near_a_secret;
 /// How much of a long line is shown on each side of a finding.
 const CONTEXT: usize = 200;
 
-pub(super) fn render(finding: &Diagnostic, colour: anstream::ColorChoice) -> String {
+pub(super) fn render(finding: &Finding, colour: anstream::ColorChoice) -> String {
     let level = match finding.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
@@ -31,7 +31,6 @@ pub(super) fn render(finding: &Diagnostic, colour: anstream::ColorChoice) -> Str
     }
     let group = group.elements(
         finding
-            .finding
             .help
             .iter()
             .map(|help| Level::HELP.message(printable(help))),
@@ -74,7 +73,7 @@ mod tests {
 
     fn shown(text: &str) -> String {
         let at = text.find("hunter2").unwrap();
-        let finding = Diagnostic::error(Code::InvalidInput, "bad")
+        let finding = Finding::error(Code::InvalidInput, "bad")
             .at(Source::new("f.yaml", text).at(at..at + 7));
         render(&finding, anstream::ColorChoice::Never)
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use preclear_engine::{Diagnostic, Progress};
+use preclear_engine::{Finding, Progress};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -56,8 +56,8 @@ impl Progress for Terminal {
         ));
     }
 
-    fn remark(&self, diagnostic: &Diagnostic) {
-        super::diagnostic(diagnostic);
+    fn remark(&self, finding: &Finding) {
+        super::finding(finding);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where an image is used, as lines of text.
 
-use preclear_engine::explain::{LiveUse, SourceUse};
+use preclear_engine::query::explain::{LiveUse, SourceUse};
 use preclear_engine::words::count;
 
 pub(crate) fn in_source(used: &SourceUse) -> String {

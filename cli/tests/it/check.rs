@@ -3,7 +3,7 @@
 use preclear_testkit::api::{pod, pod_spec, workload};
 use serde_json::json;
 
-use crate::locked::{Locked, OURS, at};
+use crate::approved::{Approved, OURS, at};
 
 fn deployment(namespace: &str, image: &str) -> String {
     format!(
@@ -12,8 +12,8 @@ fn deployment(namespace: &str, image: &str) -> String {
     )
 }
 
-fn project(more: &str) -> Locked {
-    Locked::new(&format!("{OURS}{more}"), &[at("r.test/web:v1", 1)])
+fn project(more: &str) -> Approved {
+    Approved::new(&format!("{OURS}{more}"), &[at("r.test/web:v1", 1)])
 }
 
 #[test]

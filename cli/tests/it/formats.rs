@@ -1,12 +1,12 @@
 //! A policy, lock, record and sign-off that a release stored open in every later one.
 
 use preclear_model::Source;
-use preclear_model::lock::Lock;
+use preclear_model::approval::Lock;
 use preclear_testkit::api::pod;
 use preclear_testkit::keys::Key;
 use walkdir::WalkDir;
 
-use crate::locked::at;
+use crate::approved::at;
 use crate::project::Project;
 
 fn stored(version: &str) -> Project {

@@ -8,6 +8,7 @@
 
 mod answers;
 mod approve;
+mod approved;
 mod audit;
 mod cases;
 mod check;
@@ -20,7 +21,6 @@ mod import;
 mod incident;
 mod library;
 mod live;
-mod locked;
 mod manual;
 mod pin;
 mod project;

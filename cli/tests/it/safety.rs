@@ -11,7 +11,7 @@ use preclear_testkit::registry::Registry;
 use preclear_testkit::tools::root;
 use serde_json::json;
 
-use crate::locked::{GATE, Locked, OURS, at};
+use crate::approved::{Approved, GATE, OURS, at};
 use crate::project::{Project, policy_text};
 
 const SIGNED: &str = "rules: [{name: ours, images: ['r.test/**'], signedBy: [gate]}]\n";
@@ -22,7 +22,7 @@ fn online(project: &Project, registry: &Registry, arguments: &str) -> Run {
 
 #[test]
 fn an_exception_that_has_ended_excuses_no_unsigned_image() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     let registry = Registry::start();
     registry.push_image("web", "v1");
     project.write("pod.json", pod("shop", &["r.test/web:v1"]).to_string());
@@ -40,7 +40,7 @@ fn an_exception_that_has_ended_excuses_no_unsigned_image() {
 
 #[test]
 fn a_digest_in_another_approvers_lock_is_verified_before_this_one_signs_for_it() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     let other = project.new_key("other");
     let signers =
         "signers: {gate: {key: gate.pub}, other: {key: other.pub}}\napprovers: [gate, other]";
@@ -72,7 +72,7 @@ fn a_digest_in_another_approvers_lock_is_verified_before_this_one_signs_for_it()
 
 #[test]
 fn naming_a_lock_writes_no_other() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     for name in ["dev", "prod"] {
         project.write(
             &format!("p/{name}.yaml"),
@@ -96,7 +96,7 @@ fn naming_a_lock_writes_no_other() {
 
 #[test]
 fn a_run_that_had_nothing_to_check_says_so() {
-    let project = Locked::new(OURS, crate::locked::NO_IMAGES);
+    let project = Approved::new(OURS, crate::approved::NO_IMAGES);
     project.write("empty.txt", "# none\n");
     project.write(
         "config.json",
@@ -118,7 +118,7 @@ fn a_run_that_had_nothing_to_check_says_so() {
 
 #[test]
 fn a_name_cannot_drive_the_terminal_or_start_a_line_and_a_path_is_quoted() {
-    let project = Locked::new(OURS, crate::locked::NO_IMAGES);
+    let project = Approved::new(OURS, crate::approved::NO_IMAGES);
     let mut object = pod("shop", &["redis"]);
     object["metadata"]["name"] = "a\u{1b}[2J\n::error::b".into();
     project.write("pod.json", object.to_string());
@@ -153,7 +153,7 @@ fn a_name_cannot_drive_the_terminal_or_start_a_line_and_a_path_is_quoted() {
 
 #[test]
 fn a_rewritten_file_keeps_its_owner_and_what_a_killed_run_left_is_swept_up() {
-    let project = Locked::new(OURS, &[at("r.test/web:v1", 1)]);
+    let project = Approved::new(OURS, &[at("r.test/web:v1", 1)]);
     project.write("app/pod.json", pod("shop", &["r.test/web:v1"]).to_string());
     let [left, in_use, other] = [
         "app/.preclear-AbC123",
@@ -189,7 +189,7 @@ fn a_rewritten_file_keeps_its_owner_and_what_a_killed_run_left_is_swept_up() {
 
 #[test]
 fn files_that_are_no_manifests_can_be_left_out() {
-    let project = Locked::new(OURS, &[at("r.test/web:v1", 1)]);
+    let project = Approved::new(OURS, &[at("r.test/web:v1", 1)]);
     project.write(
         "app/pod.json",
         pod("shop", &[at("r.test/web:v1", 1)]).to_string(),
@@ -238,7 +238,7 @@ fn a_failed_run_still_prints_json_or_a_sarif_log_with_the_code() {
 
 #[test]
 fn verbose_shows_requests_and_files_and_no_secret() {
-    let project = Locked::new(OURS, crate::locked::NO_IMAGES);
+    let project = Approved::new(OURS, crate::approved::NO_IMAGES);
     let registry = Registry::start();
     registry.push_image("web", "v1");
     let mut command = project.command();
@@ -268,7 +268,7 @@ fn verbose_shows_requests_and_files_and_no_secret() {
 
 #[test]
 fn diff_takes_a_base_with_no_policy_yet_but_not_a_mistyped_folder() {
-    let project = Locked::new(OURS, &[at("r.test/web:v1", 1)]);
+    let project = Approved::new(OURS, &[at("r.test/web:v1", 1)]);
     project.write("base/README.md", "");
     for base in ["base", "base/preclear.yaml"] {
         project
@@ -285,7 +285,7 @@ fn diff_takes_a_base_with_no_policy_yet_but_not_a_mistyped_folder() {
 
 #[test]
 fn build_shows_the_warnings_of_its_pin_step() {
-    let project = Locked::new(OURS, crate::locked::NO_IMAGES);
+    let project = Approved::new(OURS, crate::approved::NO_IMAGES);
     project.write("m/task.yaml", "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {name: t}\nspec: {steps: [{name: s, image: $(params.image)}]}\n");
     project
         .run("build m -o dist")

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use preclear_testkit::api::pod;
 use preclear_testkit::process::Run;
 
-use crate::locked::{Locked, OURS};
+use crate::approved::{Approved, OURS};
 use crate::project::Project;
 
 #[test]
@@ -43,8 +43,8 @@ metadata: {name: digests}
 ";
 
 /// A project in which tagged.json can be pinned, and is refused as it is.
-fn refusing() -> Locked {
-    let project = Locked::new(OURS, &[format!("r.test/web:v1@sha256:{}", "a".repeat(64))]);
+fn refusing() -> Approved {
+    let project = Approved::new(OURS, &[format!("r.test/web:v1@sha256:{}", "a".repeat(64))]);
     project.write("tagged.json", pod("shop", &["r.test/web:v1"]).to_string());
     project.write("constraint.yaml", CONSTRAINT);
     project

@@ -43,7 +43,10 @@ pub(crate) fn costliest_image(policy: &Policy) -> Option<(usize, String)> {
 
     let stages = [(approval + keys, matching as fn(&_, &_) -> _), (0, judging)];
     let stages = stages.into_iter().filter_map(|(fixed, cost)| {
-        let each = Vec::from_iter(indexes.iter().filter_map(|index| costliest(index, cost)));
+        let each = indexes
+            .iter()
+            .filter_map(|index| costliest(index, cost))
+            .collect::<Vec<_>>();
         let entries: usize = each.iter().map(|(cost, _)| cost).sum();
         Some((
             STEPS_FOR_AN_IMAGE + fixed + entries,

@@ -6,8 +6,8 @@
 
 use std::cmp::Reverse;
 
+use preclear_model::approval::Release;
 use preclear_model::image::{Digest, Reference, Repository};
-use preclear_model::lock::Release;
 use preclear_model::policy::{NamespaceList, Rule};
 
 use super::gate::Revocations;
@@ -103,12 +103,11 @@ impl<'a> CurrentImages<'a> {
                     name,
                     lot: lot.unwrap_or_default(),
                     only_in: only_in.clone(),
-                    releases: Vec::from_iter(
-                        releases
-                            .iter()
-                            .take(MOST_RELEASES)
-                            .map(|release| (&release.digest, images(name, release, &rules))),
-                    ),
+                    releases: releases
+                        .iter()
+                        .take(MOST_RELEASES)
+                        .map(|release| (&release.digest, images(name, release, &rules)))
+                        .collect::<Vec<_>>(),
                 }
             }));
         }
@@ -229,7 +228,10 @@ fn between_comments(lines: impl Iterator<Item = Line>) -> Vec<Line> {
 
 /// Nothing where the rules' `onlyIn` cannot be said in one short regex.
 fn only_in(rules: &[&Rule]) -> Option<String> {
-    let mut lists = Vec::from_iter(rules.iter().filter_map(|rule| rule.only_in.as_ref()));
+    let mut lists: Vec<_> = rules
+        .iter()
+        .filter_map(|rule| rule.only_in.as_ref())
+        .collect();
     lists.dedup();
     let regex = lists
         .first()
@@ -252,20 +254,19 @@ fn names(repository: &Repository) -> impl Iterator<Item = &str> {
 
 /// A release with each tag that the rules permit, or with its digest alone if it has none.
 fn images(name: &str, release: &Release, rules: &[&Rule]) -> Vec<String> {
-    let mut tags = Vec::from_iter(
-        release
-            .tags
-            .iter()
-            .filter(|tag| rules.iter().all(|rule| rule.permits_tag(tag))),
-    );
+    let mut tags: Vec<_> = release
+        .tags
+        .iter()
+        .filter(|tag| rules.iter().all(|rule| rule.permits_tag(tag)))
+        .collect();
     tags.sort_by_key(|tag| Reverse(tag.as_str().len()));
 
     let digest = &release.digest;
-    let mut images = Vec::from_iter(
-        tags.iter()
-            .take(MOST_TAGS)
-            .map(|tag| format!("{name}:{tag}@{digest}")),
-    );
+    let mut images: Vec<_> = tags
+        .iter()
+        .take(MOST_TAGS)
+        .map(|tag| format!("{name}:{tag}@{digest}"))
+        .collect();
     if images.is_empty() {
         images.push(format!("{name}@{digest}"));
     }

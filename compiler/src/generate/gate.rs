@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use preclear_model::policy::Admit;
 use preclear_model::policy::{Mode, Policy, Unmatched};
 
 use super::index::Index;
@@ -251,18 +252,21 @@ fn revocation(revoked: Option<&Table>, reference: &Expr) -> (Expr, Expr) {
 }
 
 fn has_approved_tags(policy: &Policy) -> bool {
-    policy.rules.iter().any(|rule| rule.admits_approved_tags)
+    policy
+        .rules
+        .iter()
+        .any(|rule| rule.admit == Admit::ApprovedTag)
 }
 
 /// Every shard has them all: which one judges a bare tag depends on how the tag is spelt.
 fn approved_tags<'a>(input: &Input<'a>) -> Tags<'a> {
-    let pins = Vec::from_iter(input.approvals.pins());
+    let pins: Vec<_> = input.approvals.pins().collect();
     let by_repository = pins.chunk_by(|a, b| a.0 == b.0).filter(|pins| {
         input
             .rules
             .rules_for(pins[0].0)
             .iter()
-            .any(|rule| rule.admits_approved_tags)
+            .any(|rule| rule.admit == Admit::ApprovedTag)
     });
     let each = by_repository.map(|pins| {
         let approved = pins

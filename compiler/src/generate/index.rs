@@ -61,7 +61,7 @@ impl Index {
     fn entry_of(&mut self, rule: &Rule) -> Entry {
         let mut entry = Entry::from([
             ("rule", quotable(&rule.name)),
-            ("admit", rule.admit_as_written()),
+            ("admit", rule.admit.to_string()),
         ]);
 
         let exclude = union(&rule.exclude);
@@ -150,13 +150,15 @@ impl Index {
                         index.has_references = true;
                         Glob::exact(image.to_string())
                     }
+                    Excepted::Blank => {
+                        // A malformed image has the empty repository.
+                        let mut blank = entry.clone();
+                        blank.insert("blank", "true".into());
+                        filing.push((Glob::exact(String::new()), blank));
+                        continue;
+                    }
                 };
                 filing.push((glob, entry.clone()));
-            }
-            if exception.blank_image {
-                // A malformed image has the empty repository.
-                entry.insert("blank", "true".into());
-                filing.push((Glob::exact(String::new()), entry));
             }
         }
         for (key, entries) in by_key(filing) {
@@ -275,7 +277,7 @@ pub(super) fn union<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Stri
 
 /// Names between commas. The API server charges less to search that than a list.
 fn name_list<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    format!(",{},", Vec::from_iter(names).join(","))
+    format!(",{},", names.into_iter().collect::<Vec<_>>().join(","))
 }
 
 /// Whether a [`name_list`] has the request's namespace.
@@ -299,7 +301,7 @@ fn by_namespace(entries: Vec<Entry>) -> BTreeMap<Option<String>, Vec<Entry>> {
     for entry in entries {
         let names = entry
             .get("namespaces")
-            .map(|names| Vec::from_iter(names.trim_matches(',').split(',')));
+            .map(|names| names.trim_matches(',').split(',').collect::<Vec<_>>());
         match names.filter(|names| is_crowded && names.len() <= FEW_NAMESPACES) {
             Some(names) => {
                 for name in names {

@@ -240,7 +240,7 @@ impl<'a> Judge<'a> {
                 .policy
                 .rules
                 .iter()
-                .any(|rule| rule.admit_as_written() == level);
+                .any(|rule| rule.admit.to_string() == level);
             Expr::from(is_used).and(rule.field("admit").is(level))
         };
 

@@ -23,7 +23,7 @@ pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING, REVOKED};
 pub(crate) use message::REFUSALS;
 pub(crate) use mutate::PINS;
 pub(crate) use pod::CHANGED;
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_model::policy::{Mode, Policy, RuleIndex, Unmatched};
 use preclear_model::workload::KINDS;
 pub(crate) use shard::Shard;

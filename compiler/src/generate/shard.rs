@@ -4,9 +4,9 @@
 //! passed by the rest. Which one depends only on the image and the count: while an update is being
 //! applied, each image has either its old verdict or its new one.
 
+use preclear_model::approval::Approvals;
 use preclear_model::image::Digest;
 use preclear_model::image::grammar::MAX_REFERENCE;
-use preclear_model::lock::Approvals;
 
 use super::Input;
 use super::table::{Digests, Tags};
@@ -58,7 +58,7 @@ impl Shard {
     /// The same in Rust: the number of the shard that judges an image, among so many.
     pub(crate) fn number_judging(image: &str, count: u32) -> u32 {
         let ending = image.rfind(':').map_or("", |colon| &image[colon..]);
-        let later = Vec::from_iter(Self::all(count).skip(1));
+        let later: Vec<_> = Self::all(count).skip(1).collect();
         let passed =
             later.partition_point(|shard| shard.first_ending(shard.index).as_str() <= ending);
         passed as u32 + 1
@@ -109,7 +109,7 @@ fn weight(c: char) -> usize {
 
 /// Each shard's approvals. Every shard has every repository, perhaps with no digest.
 pub(super) fn split_approvals(approvals: &Approvals, count: u32) -> Vec<Digests<'_>> {
-    let all = Vec::from_iter(approvals.approved());
+    let all: Vec<_> = approvals.approved().collect();
     let mut shards = vec![Digests::new(); count as usize];
     for of_one in all.chunk_by(|a, b| a.0 == b.0) {
         let mut digests = vec![Vec::new(); count as usize];
@@ -126,7 +126,7 @@ pub(super) fn split_approvals(approvals: &Approvals, count: u32) -> Vec<Digests<
 
 /// The same for the tags that may be pinned.
 pub(super) fn split_pins<'a>(input: &Input<'a>, count: u32) -> Vec<Tags<'a>> {
-    let all = Vec::from_iter(input.approvals.pins());
+    let all: Vec<_> = input.approvals.pins().collect();
     let mut shards = vec![Tags::new(); count as usize];
     for of_one in all.chunk_by(|a, b| a.0 == b.0) {
         let repository = of_one[0].0;

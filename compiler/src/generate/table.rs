@@ -66,10 +66,10 @@ impl Table {
         title: Title,
         rows: impl IntoIterator<Item = (&'a String, Expr)>,
     ) -> Self {
-        let rows = Vec::from_iter(
-            rows.into_iter()
-                .map(|(key, value)| Row::new(key, None, value)),
-        );
+        let rows: Vec<_> = rows
+            .into_iter()
+            .map(|(key, value)| Row::new(key, None, value))
+            .collect();
         Self {
             leaves: define(variables, title, &rows, Layout::Compact),
             is_by_repository: false,
@@ -282,7 +282,9 @@ fn define(
     let lowest_hash = |rows: &[Row<'_>]| (1..rows.len()).min_by_key(|at| &rows[*at].hash);
 
     let ranges = rows.chunk_by(|_, next| !starts_a_leaf(next));
-    let mut ranges = Vec::from_iter(ranges.flat_map(|range| split(range, &is_short, &lowest_hash)));
+    let mut ranges: Vec<_> = ranges
+        .flat_map(|range| split(range, &is_short, &lowest_hash))
+        .collect();
     if ranges.is_empty() {
         ranges.push(&[]);
     }

@@ -11,7 +11,7 @@ mod workload;
 pub(crate) use engine::constant;
 use engine::{Program, Programs, Scope};
 use preclear_model::Finding;
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_model::policy::{Coverage, Policy, Verdict};
 use preclear_model::workload::Place;
 pub use request::Request;
@@ -34,7 +34,6 @@ pub struct Cluster {
 }
 
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Response {
     /// The API server reports any one of those that deny, and every warning.
     pub objections: Vec<Objection>,
@@ -46,7 +45,6 @@ pub struct Response {
 
 /// A validation that failed.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Objection {
     /// The ImagePolicy's name.
     pub policy: String,
@@ -58,7 +56,6 @@ pub struct Objection {
 }
 
 #[derive(Debug, serde::Deserialize)]
-#[non_exhaustive]
 pub struct Refusal {
     /// `container "web"` or `volume "models"`.
     pub place: String,
@@ -124,7 +121,7 @@ impl Cluster {
             .map(|admission| Installed::new(admission, &mut programs))
             .collect::<Result<Vec<_>, _>>();
         let mut policies = policies.map_err(|why| {
-            Finding::error(format!("the generated CEL does not load: {why}"))
+            Finding::invalid(format!("the generated CEL does not load: {why}"))
                 .help("this is a bug in Preclear")
         })?;
         policies.sort_by_key(|it| !matches!(it.admission.effect, Effect::Mutate { .. }));
@@ -185,7 +182,9 @@ fn concerned<'a>(set: &'a [Installed], object: &Value) -> Vec<&'a Installed> {
     };
     let judging = set.iter().find_map(shard_of).map(|shard| {
         let images = workload::images(object).into_iter();
-        Vec::from_iter(images.map(|(_, image)| Shard::number_judging(&image, shard.count())))
+        images
+            .map(|(_, image)| Shard::number_judging(&image, shard.count()))
+            .collect::<Vec<_>>()
     });
     let judging = judging.unwrap_or_default();
     let is_concerned = |policy: &&Installed| {

@@ -79,7 +79,7 @@ fn both_paths_find_every_repository_of_a_split_table_though_each_name_starts_ano
         let longer = shorter
             .iter()
             .flat_map(|it| ["-a", ".a", "/a", "0", "_a", "a"].map(|end| format!("{it}{end}")));
-        let longer = Vec::from_iter(longer);
+        let longer: Vec<_> = longer.into_iter().collect();
         names.extend(shorter.into_iter().chain(longer));
     }
     let approved = names
@@ -87,7 +87,7 @@ fn both_paths_find_every_repository_of_a_split_table_though_each_name_starts_ano
         .flat_map(|name| (0..40).map(move |number| at(&format!("{name}:n{number}"), number)));
     let cluster = cluster(
         "rules: [{name: r, images: ['**']}]",
-        &Vec::from_iter(approved),
+        &approved.into_iter().collect::<Vec<_>>(),
     );
     for name in &names {
         for (written, is_doubted) in [
@@ -151,7 +151,7 @@ fn a_tag_one_character_too_long_is_malformed_beside_an_approved_digest() {
 
 #[test]
 fn of_many_shards_exactly_one_runs_for_any_image() {
-    let approved = Vec::from_iter((0..100).map(|number| at("r.test/a", number)));
+    let approved: Vec<_> = (0..100).map(|number| at("r.test/a", number)).collect();
     let cluster = cluster("shards: 5, rules: [{name: r, images: ['**']}]", &approved);
     approved
         .iter()

@@ -12,7 +12,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use preclear_model::lock::{Approvals, Snapshot};
+use preclear_model::approval::Approvals;
+use preclear_model::approval::Snapshot;
 use preclear_model::policy::Policy;
 use preclear_model::{Finding, Source, yaml};
 use serde_json::Value;
@@ -22,7 +23,7 @@ use crate::drift::{self, Drift};
 use crate::generate::Shard;
 use crate::names::{POLICY_LABEL, Part, SHARDS_LABEL};
 use crate::objects::{SERVER_SIDE_OPTIONS, SYNC_OPTIONS};
-use crate::{Apply, HEADER, Options};
+use crate::{Apply, Options};
 
 const RESTORE: &str = "restore the compiled folder from Git, or compile it again";
 
@@ -34,16 +35,13 @@ pub struct Folder {
 }
 
 impl Folder {
-    /// Takes every file of the folder. Those that Preclear did not write are passed over.
+    /// Takes the compiled files of a folder.
     pub fn read(files: impl IntoIterator<Item = Arc<Source>>) -> Result<Self, Finding> {
         let mut objects = Vec::new();
-        for file in files
-            .into_iter()
-            .filter(|file| file.text().starts_with(HEADER))
-        {
+        for file in files {
             // Inside an expression, a conflict marker could otherwise pass for the end of the text.
             if let Some(at) = file.text().find("\n<<<<<<< ") {
-                let finding = Finding::error("this compiled file has a merge conflict");
+                let finding = Finding::invalid("this compiled file has a merge conflict");
                 return Err(finding.at(file.at(at + 1..at + 8)).help(RESTORE));
             }
             for document in yaml::documents(&file) {
@@ -68,7 +66,7 @@ impl Folder {
 
     /// How a cluster's admission policies differ from these.
     pub fn drift(&self, live: &[Value]) -> Vec<Drift> {
-        drift::between_objects(&Vec::from_iter(self.objects().cloned()), live)
+        drift::between_objects(&self.objects().cloned().collect::<Vec<_>>(), live)
     }
 
     /// Options that give the same output as those that it was compiled with.
@@ -103,9 +101,13 @@ impl Folder {
     /// No revocation of the folder is lifted. The output of the first release holds no order, no
     /// index and, without mutation, no tag: see [`Approvals::lacks_links`].
     pub fn approvals(&self, policy: &Policy) -> Result<Approvals, Finding> {
-        let ours = Vec::from_iter(self.objects.iter().filter(|(object, _)| {
-            policy_of(object) == Some(&policy.name) && object["spec"].get("variables").is_some()
-        }));
+        let ours: Vec<_> = self
+            .objects
+            .iter()
+            .filter(|(object, _)| {
+                policy_of(object) == Some(&policy.name) && object["spec"].get("variables").is_some()
+            })
+            .collect();
         let count = shard_count(ours.iter().map(|(object, _)| object), policy)?;
         let mut gate_files = Vec::new();
         for name in Shard::all(count).map(|shard| Part::Gate(shard).name(&policy.name)) {
@@ -113,7 +115,7 @@ impl Folder {
                 .iter()
                 .find(|(object, _)| object["metadata"]["name"] == name);
             let missing =
-                || Finding::error(format!("the compiled folder lacks {name}")).help(RESTORE);
+                || Finding::invalid(format!("the compiled folder lacks {name}")).help(RESTORE);
             gate_files.push(&gate.ok_or_else(missing)?.1);
         }
 
@@ -173,16 +175,18 @@ fn shard_count<'a>(
     objects: impl Iterator<Item = &'a Value>,
     policy: &Policy,
 ) -> Result<u32, Finding> {
-    let counts = Vec::from_iter(BTreeSet::from_iter(objects.filter_map(shards_of)));
+    let counts: Vec<_> = BTreeSet::from_iter(objects.filter_map(shards_of))
+        .into_iter()
+        .collect();
     let name = &policy.name;
     match counts[..] {
         [count] => Ok(count),
         _ if counts.contains(&policy.shards) => Ok(policy.shards),
-        [] => Err(Finding::error(format!(
+        [] => Err(Finding::invalid(format!(
             "the compiled folder has nothing of the policy {name:?}"
         ))
         .help(RESTORE)),
-        _ => Err(Finding::error(format!(
+        _ => Err(Finding::invalid(format!(
             "the compiled folder has several sets of shards for the policy {name:?}"
         ))
         .help("set `shards` to the count of the newest")),

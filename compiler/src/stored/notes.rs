@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use preclear_model::approval::Approvals;
+use preclear_model::approval::Release;
 use preclear_model::image::Repository;
-use preclear_model::lock::{Approvals, Release};
 
 const HEADING: &str =
     "# The approvals, newest first, with their tags and the indexes that they came through.";

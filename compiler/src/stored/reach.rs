@@ -28,7 +28,7 @@ impl Reach {
             .map(|shard| Part::Gate(shard).name(&policy.name));
         let gate = gate.unwrap_or_default();
         let damaged = || {
-            Finding::error(format!("the compiled folder has only a part of {gate}")).help(RESTORE)
+            Finding::invalid(format!("the compiled folder has only a part of {gate}")).help(RESTORE)
         };
         let field = |path: &str| {
             let mut named = folder

@@ -1,8 +1,9 @@
 //! Reads the tables out of a generated admission policy, as any release has written them.
 
 use preclear_model::Finding;
+use preclear_model::approval::Release;
+use preclear_model::approval::Snapshot;
 use preclear_model::image::{Digest, Malformed, Reference, Repository};
-use preclear_model::lock::{Release, Snapshot};
 use serde_json::{Map, Value};
 
 use crate::generate::{APPROVED, APPROVED_TAGS, PINS, REVOKED};
@@ -96,7 +97,7 @@ fn rows(object: &Value, table: &str) -> Result<Vec<(String, Value)>, Finding> {
 
 fn damaged(object: &Value, why: &str) -> Finding {
     let name = &object["metadata"]["name"];
-    Finding::error(format!(
+    Finding::invalid(format!(
         "the admission policy {name} is not as Preclear wrote it: {why}"
     ))
 }

@@ -42,7 +42,7 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
         });
         let all: Vec<_> = each.collect();
         if all.is_empty() {
-            entry.malformed(Finding::error("this entry names no key and no identity"));
+            entry.malformed(Finding::invalid("this entry names no key and no identity"));
         }
         let demand = Demand::at_least(all.len(), all, entry, &mut notes);
         draft.add(demand.rules("signed", images, Admit::Never), notes);

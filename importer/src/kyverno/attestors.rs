@@ -106,8 +106,9 @@ impl Reader<'_> {
             .filter(|count| *count > 0)
             .unwrap_or(parts.len());
         if count > parts.len() && !notes.any_unsupported() {
-            set.get("count")
-                .malformed(Finding::error("`count` is more than the number of entries"));
+            set.get("count").malformed(Finding::invalid(
+                "`count` is more than the number of entries",
+            ));
         }
         Demand::at_least(count, parts, set, notes)
     }

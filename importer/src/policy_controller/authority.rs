@@ -65,7 +65,7 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     let key = authority.get("key");
     let keyless = authority.get("keyless");
     if key.is_set() == keyless.is_set() {
-        authority.malformed(Finding::error(
+        authority.malformed(Finding::invalid(
             "an authority has one of `key`, `keyless` and `static`",
         ));
     }

@@ -239,7 +239,9 @@ fn encoded_pem(at: Field<'_>, label: &str) -> Vec<Vec<u8>> {
         .decode(at.text().split_whitespace().collect::<String>())
         .unwrap_or_default();
     pem_blocks(&String::from_utf8_lossy(&bytes), label).unwrap_or_else(|| {
-        at.malformed(Finding::error(format!("expected a PEM {label} in base64")));
+        at.malformed(Finding::invalid(format!(
+            "expected a PEM {label} in base64"
+        )));
         Vec::new()
     })
 }

@@ -15,8 +15,8 @@ mod policy_controller;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use preclear_model::Source;
+use preclear_model::approval::Approvals;
 use preclear_model::image::Reference;
-use preclear_model::lock::Approvals;
 use preclear_model::policy::{
     Admit, Coverage, Decision, Evidence, Labels, Policy, Refusal, Rule, Setting, Signer,
     SignerKind, UsedIn, Verdict,

@@ -43,19 +43,18 @@ pub(super) fn describe_evidence(alternatives: &[Evidence]) -> String {
             .signature_repository
             .as_ref()
             .map(|repository| format!("kept in {repository}"));
-        Vec::from_iter(
-            signed
-                .into_iter()
-                .chain(annotations)
-                .chain(attestations)
-                .chain(kept),
-        )
-        .join(" and ")
+        signed
+            .into_iter()
+            .chain(annotations)
+            .chain(attestations)
+            .chain(kept)
+            .collect::<Vec<_>>()
+            .join(" and ")
     });
     if alternatives.is_empty() {
         "none".into()
     } else {
-        Vec::from_iter(each).join("; or ")
+        each.into_iter().collect::<Vec<_>>().join("; or ")
     }
 }
 
@@ -70,7 +69,11 @@ pub(super) fn describe_config(config: Option<&ImageConfig>) -> String {
             .as_ref()
             .map(|(cel, _)| format!("where {}", cel.trim())),
     ];
-    Vec::from_iter(limits.into_iter().flatten()).join(" and ")
+    limits
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" and ")
 }
 
 /// A name, with enough of the fingerprint to show when it has come to mean someone else.

@@ -1,25 +1,7 @@
 //! Compares exceptions, image by image, so that splitting or merging them is no change.
 
-use std::fmt;
-
 use super::{Changes, Effect, list};
 use crate::policy::{Excepted, Exception, Policy};
-
-/// One entry of an exception's `images`.
-#[derive(Clone, Copy, PartialEq)]
-enum Named<'a> {
-    Images(&'a Excepted),
-    Blank,
-}
-
-impl fmt::Display for Named<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Images(images) => images.fmt(f),
-            Self::Blank => f.write_str("a blank image"),
-        }
-    }
-}
 
 pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let mut widened = Vec::new();
@@ -50,22 +32,21 @@ pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     }
 }
 
-fn each(policy: &Policy) -> impl Iterator<Item = (&Exception, Named<'_>)> {
-    policy.exceptions.iter().flat_map(|exception| {
-        let images = exception.images.iter().map(Named::Images);
-        std::iter::repeat(exception)
-            .zip(images.chain(exception.blank_image.then_some(Named::Blank)))
-    })
+fn each(policy: &Policy) -> impl Iterator<Item = (&Exception, &Excepted)> {
+    policy
+        .exceptions
+        .iter()
+        .flat_map(|exception| std::iter::repeat(exception).zip(&exception.images))
 }
 
 /// What `policy` excepts somewhere or at some time that `other` does not.
 fn beyond<'a>(
     policy: &'a Policy,
     other: &'a Policy,
-) -> impl Iterator<Item = (&'a Exception, Named<'a>)> {
+) -> impl Iterator<Item = (&'a Exception, &'a Excepted)> {
     each(policy).filter(|(exception, image)| {
         let as_wide = each(other).filter(|(wide, images)| {
-            holds(*images, *image)
+            holds(images, image)
                 && (exception.templates_only || !wide.templates_only)
                 && (exception.ephemeral_only || !wide.ephemeral_only)
                 && wide
@@ -80,10 +61,7 @@ fn beyond<'a>(
     })
 }
 
-fn holds(wide: Named<'_>, narrow: Named<'_>) -> bool {
-    let (Named::Images(wide), Named::Images(narrow)) = (wide, narrow) else {
-        return wide == narrow;
-    };
+fn holds(wide: &Excepted, narrow: &Excepted) -> bool {
     match (wide, narrow) {
         (Excepted::Repositories(wide), Excepted::Repositories(it)) => {
             it.is_within(std::slice::from_ref(wide))
@@ -95,13 +73,12 @@ fn holds(wide: Named<'_>, narrow: Named<'_>) -> bool {
     }
 }
 
-fn terms_in(policy: &Policy, image: Named<'_>) -> String {
-    Vec::from_iter(
-        each(policy)
-            .filter(|(_, it)| *it == image)
-            .map(|(it, _)| terms(it)),
-    )
-    .join("; ")
+fn terms_in(policy: &Policy, image: &Excepted) -> String {
+    each(policy)
+        .filter(|(_, it)| *it == image)
+        .map(|(it, _)| terms(it))
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 fn terms(exception: &Exception) -> String {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Changes, Effect, Version, list};
+use crate::approval::Approvals;
 use crate::image::{Digest, Repository, Tag};
-use crate::lock::Approvals;
 use crate::policy::{Need, Unmatched};
 
 pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<'_>) {
@@ -77,7 +77,7 @@ fn approvals(old: &Approvals, new: Version<'_>, changes: &mut Changes<'_>) {
             _ if new.approvals.revoked().contains_key(digest) => "is revoked",
             Need::Never(_) => "is under a rule that admits nothing",
             Need::Unmatched if new.policy.unmatched == Unmatched::Deny => "matches no rule",
-            Need::Lock(wanted) if wanted.needs_approval() => match stale.contains(&image) {
+            Need::Approval(wanted) if wanted.needs_approval() => match stale.contains(&image) {
                 true => "is stale until it is verified again",
                 false => "is no longer approved",
             },

@@ -18,7 +18,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::lock::Approvals;
+use crate::approval::Approvals;
 use crate::policy::Policy;
 
 /// One version of a policy, with what its locks give it.
@@ -49,7 +49,6 @@ pub enum Effect {
 /// It reads as a sentence: noun, subject, what, then before and after. The fixed words are kept
 /// apart from those of the user, which a renderer must treat as text.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Change {
     pub effect: Effect,
     pub policy: String,
@@ -139,5 +138,9 @@ impl Effect {
 }
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -104,15 +104,15 @@ fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
             .was(before)
             .now(after);
     };
-    if old.admit_as_written() != new.admit_as_written() {
+    if old.admit != new.admit {
         // `pinned` refuses the bare tags that `approved-tag` admits, so neither holds the other.
-        let gains_tags = new.admits_approved_tags && old.admit != Admit::Any;
+        let gains_tags = new.admit == Admit::ApprovedTag && old.admit != Admit::Any;
         let looser = new.admit < old.admit || gains_tags;
         add(
             looser,
             "changes what it admits",
-            old.admit_as_written(),
-            new.admit_as_written(),
+            old.admit.to_string(),
+            new.admit.to_string(),
         );
     }
     if !(reaches_all_of(old, new) && reaches_all_of(new, old)) {
@@ -225,7 +225,7 @@ fn describe(rule: &Rule) -> String {
     let parts = [
         Some(list(&rule.images)),
         (!rule.exclude.is_empty()).then(|| format!("except {}", list(&rule.exclude))),
-        Some(format!("admit: {}", rule.admit_as_written())),
+        Some(format!("admit: {}", rule.admit)),
         rule.only_in
             .as_ref()
             .map(|only_in| format!("only in {}", list(only_in.entries()))),
@@ -237,5 +237,5 @@ fn describe(rule: &Rule) -> String {
             .map(|it| format!("denies tags {}", list(it.globs()))),
         (!rule.evidence.is_empty()).then(|| describe_evidence(&rule.evidence)),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join("; ")
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

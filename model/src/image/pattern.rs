@@ -113,14 +113,14 @@ impl FromStr for Pattern {
                 .strip_suffix("/**")
                 .is_some_and(|stem| !stem.contains('*'));
         let regex = (!simple).then(|| Regex::new(&to_regex(&text))).transpose();
-        let regex = regex.map_err(|_| Finding::error(format!("{written:?} is too complex")))?;
+        let regex = regex.map_err(|_| Finding::invalid(format!("{written:?} is too complex")))?;
         Ok(Self { text, regex })
     }
 }
 
 fn check_spelling(written: &str) -> Result<(), Finding> {
     let refuse = |message: &str, help: String| {
-        Err(Finding::error(format!("the pattern {written:?} {message}")).help(help))
+        Err(Finding::invalid(format!("the pattern {written:?} {message}")).help(help))
     };
     if let Some((_, rest)) = written.split_once("://") {
         return refuse("has a URL scheme", format!("write `{rest}`"));

@@ -7,7 +7,6 @@ use super::{Digest, Repository, checked_text, grammar};
 
 /// Why some text is not an image reference.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Malformed {
     #[error("it is empty")]
     Empty,

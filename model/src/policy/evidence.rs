@@ -16,7 +16,6 @@ use crate::Location;
 use crate::image::{Digest, Pattern, Repository};
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Signer {
     pub name: String,
     pub location: Location,
@@ -38,7 +37,6 @@ pub(super) enum Certified {
 
 /// How a signer signs, and so how its signatures are checked.
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
 pub enum SigningMethod<'a> {
     Key { pem: &'a str, require_log: bool },
     Keyless(&'a Identity),
@@ -67,7 +65,6 @@ pub enum SignerKind {
 }
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Identity {
     pub issuer: TextMatch,
     pub subject: TextMatch,
@@ -135,7 +132,6 @@ pub enum TrustRoot {
 
 /// A signer who may sign off a lock.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Approver {
     pub signer: Arc<Signer>,
     /// Absent for every repository.
@@ -152,7 +148,6 @@ impl Approver {
 
 /// One way to meet a rule. All of it must hold, and it asks for a signature or an attestation.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Evidence {
     /// Empty when only attestations are asked for.
     pub signed_by: Vec<Arc<Signer>>,
@@ -164,7 +159,6 @@ pub struct Evidence {
 }
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Attestation {
     pub location: Location,
     /// A URI: short names are already expanded.
@@ -180,7 +174,6 @@ pub struct Attestation {
 
 /// What a rule asks at approval, beside its sets of evidence.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct ImageChecks {
     pub evidence_from: EvidenceFrom,
     pub image_config: Option<ImageConfig>,
@@ -189,7 +182,6 @@ pub struct ImageChecks {
 /// Where the evidence for an index may be.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum EvidenceFrom {
     /// On the index itself.
     #[default]
@@ -200,7 +192,6 @@ pub enum EvidenceFrom {
 
 /// What an image's config file must say. At least one field is set.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct ImageConfig {
     /// CEL, and where it is written.
     pub condition: Option<(String, Location)>,

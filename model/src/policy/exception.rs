@@ -8,18 +8,16 @@ use jiff::Timestamp;
 
 use super::UsedIn;
 use crate::image::{Digest, Pattern, Reference, Repository, Tag, is_host};
-use crate::{Finding, Location};
+use crate::{Code, Finding, Location};
 
 /// What OpenShift's templates hold until a trigger fills the image in.
 pub const BLANK_IMAGE: &str = " ";
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Exception {
     pub location: Location,
     pub images: Vec<Excepted>,
-    /// Whether it also names [`BLANK_IMAGE`]. Only one for templates can.
-    pub blank_image: bool,
+
     /// Empty for every namespace.
     pub namespaces: BTreeSet<String>,
     /// The first whole second at which it no longer applies.
@@ -31,13 +29,14 @@ pub struct Exception {
 }
 
 impl Exception {
-    /// Whether it applies here to a container that is not ephemeral, leaving `until` aside.
+    /// Whether it applies here, leaving `until` aside.
     pub fn covers(&self, image: &Reference, namespace: &str, used_in: UsedIn) -> bool {
-        !self.ephemeral_only && self.reaches(namespace, used_in) && self.names(image)
+        self.reaches(namespace, used_in) && self.names(image)
     }
 
     pub(super) fn reaches(&self, namespace: &str, used_in: UsedIn) -> bool {
         (used_in == UsedIn::Template || !self.templates_only)
+            && (used_in == UsedIn::EphemeralContainer || !self.ephemeral_only)
             && (self.namespaces.is_empty() || self.namespaces.contains(namespace))
     }
 
@@ -56,7 +55,7 @@ impl Exception {
             (is_port && is_host(name) && !name.contains('/')).then(|| {
                 let message =
                     format!("`{name}:{tag}` means the tag {tag} of {repository}, not a registry");
-                Finding::warning(message)
+                Finding::warning(Code::PolicyWarning, message)
                     .at(self.location.clone())
                     .help(format!(
                         "write `{name}:{tag}/**` for everything in that registry"
@@ -72,6 +71,8 @@ pub enum Excepted {
     /// Only without a digest: beside one, a runtime ignores the tag.
     Tag(Repository, Tag),
     Digest(Repository, Digest),
+    /// [`BLANK_IMAGE`], which only an exception for templates can name.
+    Blank,
 }
 
 impl Excepted {
@@ -86,6 +87,7 @@ impl Excepted {
             Self::Digest(repository, digest) => {
                 image.repository() == repository && image.digest() == Some(digest)
             }
+            Self::Blank => false,
         }
     }
 }
@@ -112,6 +114,7 @@ impl fmt::Display for Excepted {
             Self::Repositories(pattern) => pattern.fmt(f),
             Self::Tag(repository, tag) => write!(f, "{repository}:{tag}"),
             Self::Digest(repository, digest) => write!(f, "{repository}@{digest}"),
+            Self::Blank => f.write_str("a blank image"),
         }
     }
 }

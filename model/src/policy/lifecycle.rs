@@ -15,7 +15,6 @@ const MOST_DAYS: u32 = 36_500;
 /// How many old approvals of each repository are kept, beside those in use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Retention {
     /// The newest digests of each repository that stay.
     #[serde(default)]
@@ -28,10 +27,10 @@ pub struct Retention {
 impl Retention {
     pub(super) fn validate(self, at: &Place<'_>) -> Self {
         if self.keep == 0 && self.days == 0 {
-            at.error(Finding::error("this keeps nothing").help("write `keep`, `days` or both"));
+            at.error(Finding::invalid("this keeps nothing").help("write `keep`, `days` or both"));
         }
         if self.days > MOST_DAYS {
-            at.field("days").error(Finding::error(format!(
+            at.field("days").error(Finding::invalid(format!(
                 "`days` must be at most {MOST_DAYS}"
             )));
         }
@@ -50,7 +49,6 @@ pub(crate) struct RawPromotion {
 
 /// A demand that a digest has stood approved under another policy.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Promotion {
     pub policy: String,
     pub after: SignedDuration,
@@ -67,9 +65,9 @@ impl Promotion {
 
 impl RawPromotion {
     pub(super) fn validate(self, admit: Admit, at: &Place<'_>) -> Promotion {
-        if admit != Admit::Approved {
+        if !admit.needs_approval() {
             let message = format!("`promotedFrom` has no effect with `admit: {admit}`");
-            at.error(Finding::error(message).help("write `admit: approved`, or remove it"));
+            at.error(Finding::invalid(message).help("write `admit: approved`, or remove it"));
         }
         let is_zero = |text: &String| text.parse::<jiff::Span>().is_ok_and(|span| span.is_zero());
         let after = self.after.filter(|text| !is_zero(text));

@@ -3,9 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Admit, BLANK_IMAGE, Exception, Mode, Need, Policy, Requirements, Rule, Unmatched};
+use super::{
+    Admit, BLANK_IMAGE, Excepted, Exception, Mode, Need, Policy, Requirements, Rule, Unmatched,
+};
+use crate::approval::Approvals;
 use crate::image::{Malformed, Reference};
-use crate::lock::Approvals;
 
 /// In order, from the mildest to the gravest.
 #[derive(
@@ -22,6 +24,8 @@ pub enum Verdict {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum UsedIn {
     Pod,
+    /// A container that `kubectl debug` adds to a Pod.
+    EphemeralContainer,
     Template,
 }
 
@@ -48,8 +52,9 @@ pub enum Decision<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Refusal {
-    /// The rule admits nothing in this namespace: by `admit: never`, or by `onlyIn`.
     Never,
+    /// The rule's `onlyIn` leaves this namespace out.
+    Namespace,
     Tag,
     NoDigest,
     NotApproved,
@@ -65,49 +70,25 @@ pub enum Lookup<'a> {
     Required(Requirements<'a>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Container {
-    Ordinary,
-    Ephemeral,
-}
-
 impl Policy {
     /// Revoked beats an exception, which beats the rules.
     pub fn decide<'a>(
         &'a self,
-        image: &str,
-        setting: Setting<'_>,
-        approvals: &'a Approvals,
-    ) -> Decision<'a> {
-        self.decide_in(Container::Ordinary, image, setting, approvals)
-    }
 
-    /// As [`Self::decide`], for an ephemeral container, to which `ephemeralOnly` exceptions apply.
-    pub fn decide_ephemeral<'a>(
-        &'a self,
-        image: &str,
-        setting: Setting<'_>,
-        approvals: &'a Approvals,
-    ) -> Decision<'a> {
-        self.decide_in(Container::Ephemeral, image, setting, approvals)
-    }
-
-    fn decide_in<'a>(
-        &'a self,
-        container: Container,
         text: &str,
         setting: Setting<'_>,
         approvals: &'a Approvals,
     ) -> Decision<'a> {
         let mut in_force = self.exceptions.iter().filter(|exception| {
             exception.reaches(setting.namespace, setting.used_in)
-                && (container == Container::Ephemeral || !exception.ephemeral_only)
                 && exception.until.is_none_or(|until| setting.now < until)
         });
         let image: Reference = match text.parse() {
             Ok(image) => image,
             Err(why) => {
-                let blank = in_force.find(|exception| exception.blank_image && text == BLANK_IMAGE);
+                let blank = in_force.find(|exception| {
+                    text == BLANK_IMAGE && exception.images.contains(&Excepted::Blank)
+                });
                 return blank.map_or(Decision::Malformed(why), Decision::Excepted);
             }
         };
@@ -150,7 +131,7 @@ impl Policy {
 
     /// The caller has already found that the policy covers this namespace and Pod.
     pub fn lookup(&self, image: &Reference, namespace: &str, used_in: UsedIn) -> Lookup<'_> {
-        let Need::Lock(requirements) = self.need(image.repository()) else {
+        let Need::Approval(requirements) = self.need(image.repository()) else {
             return Lookup::Skip;
         };
         let covering = || {
@@ -174,8 +155,11 @@ fn refusal(
     namespace: &str,
     approvals: &Approvals,
 ) -> Option<Refusal> {
-    if rule.admit == Admit::Never || !rule.permits_namespace(namespace) {
+    if rule.admit == Admit::Never {
         return Some(Refusal::Never);
+    }
+    if !rule.permits_namespace(namespace) {
+        return Some(Refusal::Namespace);
     }
     if image
         .effective_tag()
@@ -184,14 +168,16 @@ fn refusal(
         return Some(Refusal::Tag);
     }
     match (rule.admit, image.digest()) {
-        (Admit::Approved, None) if rule.admits_approved_tags => {
+        (Admit::ApprovedTag, None) => {
             let tag = image.effective_tag();
             let is_approved =
                 tag.is_some_and(|tag| approvals.approves_tag(image.repository(), &tag));
             (!is_approved).then_some(Refusal::NotApproved)
         }
         (Admit::Pinned | Admit::Approved, None) => Some(Refusal::NoDigest),
-        (Admit::Approved, Some(digest)) if !approvals.approves(image.repository(), digest) => {
+        (Admit::Approved | Admit::ApprovedTag, Some(digest))
+            if !approvals.approves(image.repository(), digest) =>
+        {
             Some(Refusal::NotApproved)
         }
         _ => None,

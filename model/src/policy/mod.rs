@@ -38,7 +38,6 @@ pub const MAX_SHARDS: u32 = 256;
 const MAX_HELP: usize = 400;
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Policy {
     pub name: String,
     /// Where its name is written.
@@ -70,7 +69,7 @@ pub struct Policy {
 impl Policy {
     /// Whether some rule admits only what a lock holds.
     pub fn needs_approvals(&self) -> bool {
-        self.rules.iter().any(|rule| rule.admit == Admit::Approved)
+        self.rules.iter().any(|rule| rule.admit.needs_approval())
     }
 
     /// What is valid in this policy, but is unlikely to be meant.

@@ -17,16 +17,15 @@ pub struct NamespaceList {
 impl NamespaceList {
     /// Takes entries that have only the characters of a name, and wildcards.
     pub(super) fn new(entries: BTreeSet<String>) -> Result<Self, Finding> {
-        let globs = Vec::from_iter(
-            entries
-                .iter()
-                .filter(|entry| is_glob(entry))
-                .map(|glob| group(glob)),
-        );
+        let globs: Vec<_> = entries
+            .iter()
+            .filter(|entry| is_glob(entry))
+            .map(|glob| group(glob))
+            .collect();
         let glob_regex = (!globs.is_empty())
             .then(|| Regex::new(&format!("^({})$", globs.join("|"))))
             .transpose()
-            .map_err(|_| Finding::error("there are too many globs here"))?;
+            .map_err(|_| Finding::invalid("there are too many globs here"))?;
         Ok(Self {
             entries,
             glob_regex,
@@ -60,7 +59,7 @@ impl NamespaceList {
     pub fn to_regex(&self) -> String {
         format!(
             "^({})$",
-            Vec::from_iter(self.entries().map(group)).join("|")
+            self.entries().map(group).collect::<Vec<_>>().join("|")
         )
     }
 

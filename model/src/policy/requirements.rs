@@ -26,7 +26,7 @@ pub enum Need<'a> {
     /// This rule admits none of its images.
     Never(&'a Rule),
     /// Its images need a digest, and perhaps an approval.
-    Lock(Requirements<'a>),
+    Approval(Requirements<'a>),
 }
 
 #[derive(Debug, Clone)]
@@ -54,7 +54,7 @@ impl<'a> Need<'a> {
             None => Need::Unmatched,
             Some(rule) if rule.admit == Admit::Never => Need::Never(rule),
             Some(rule) if rule.admit == Admit::Any => Need::Nothing,
-            Some(_) => Need::Lock(Requirements { rules }),
+            Some(_) => Need::Approval(Requirements { rules }),
         }
     }
 }
@@ -67,7 +67,7 @@ impl<'a> Requirements<'a> {
 
     /// False when any digest will do, and the lock only records where tags point.
     pub fn needs_approval(&self) -> bool {
-        self.rules.iter().any(|rule| rule.admit == Admit::Approved)
+        self.rules.iter().any(|rule| rule.admit.needs_approval())
     }
 
     /// What the rules ask of an image's config file. All must hold.
@@ -194,7 +194,7 @@ fn signer(signer: &Signer) -> Value {
         }),
         SigningMethod::Notation(signer) => json!({
             "notation": authorities(&signer.authorities),
-            "subject": signer.subject.as_ref().map(|name| Vec::from_iter(name.attributes())),
+            "subject": signer.subject.as_ref().map(|name| name.attributes().collect::<Vec<_>>()),
             "signingAuthority": signer.signing_authority,
         }),
     }

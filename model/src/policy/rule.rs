@@ -9,16 +9,13 @@ use crate::image::{Pattern, Repository, Tag};
 use crate::{Finding, Location};
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Rule {
     pub name: String,
     pub location: Location,
     pub images: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub admit: Admit,
-    /// `admit: approved-tag`, which is [`Admit::Approved`] with this set. The rule then also admits
-    /// a tag with no digest, while the digest that the tag had is approved.
-    pub admits_approved_tags: bool,
+
     /// The namespaces outside which its images are refused.
     pub only_in: Option<NamespaceList>,
     pub allow_tags: Option<TagGlobs>,
@@ -33,15 +30,6 @@ impl Rule {
     pub fn matches(&self, repository: &Repository) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(repository));
         any(&self.images) && !any(&self.exclude)
-    }
-
-    /// The value of `admit`, as a policy writes it.
-    pub fn admit_as_written(&self) -> String {
-        if self.admits_approved_tags {
-            "approved-tag".into()
-        } else {
-            self.admit.to_string()
-        }
     }
 
     pub fn permits_namespace(&self, namespace: &str) -> bool {
@@ -65,17 +53,25 @@ impl Rule {
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Admit {
     /// Tags too. Nothing is looked up.
     Any,
     /// Any digest.
     Pinned,
-    /// A digest that a signed lock holds for this repository.
+    /// As `approved`, and also a bare tag while the digest that it had is approved.
+    ApprovedTag,
+    /// A digest that is approved for this repository.
     #[default]
     Approved,
     /// Nothing.
     Never,
+}
+
+impl Admit {
+    pub fn needs_approval(self) -> bool {
+        matches!(self, Self::Approved | Self::ApprovedTag)
+    }
 }
 
 /// One or more globs over tags, where `*` is any text and `?` is any one character.
@@ -92,7 +88,7 @@ impl TagGlobs {
             .parse::<Tag>()
             .map(drop)
             .map_err(|why| {
-                Finding::error(format!("{glob:?} can match no tag"))
+                Finding::invalid(format!("{glob:?} can match no tag"))
                     .help(format!("{why}; the only wildcards are `*` and `?`"))
             })
     }
@@ -100,7 +96,7 @@ impl TagGlobs {
     /// Takes globs that passed [`Self::check`].
     pub(super) fn new(globs: Vec<String>) -> Result<Self, Finding> {
         let regex = Regex::new(&format!("^{}$", group(&globs, ".")))
-            .map_err(|_| Finding::error("there are too many tag globs here"))?;
+            .map_err(|_| Finding::invalid("there are too many tag globs here"))?;
         Ok(Self { globs, regex })
     }
 
@@ -129,5 +125,8 @@ fn group(globs: &[String], class: &str) -> String {
             .replace('*', "?*")
             .replace('?', class)
     };
-    format!("({})", Vec::from_iter(globs.iter().map(regex)).join("|"))
+    format!(
+        "({})",
+        globs.iter().map(regex).collect::<Vec<_>>().join("|")
+    )
 }

@@ -122,7 +122,6 @@ impl Selector {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Namespaces {
     pub selector: Selector,
     /// It holds kube-system unless the policy includes that.

@@ -26,13 +26,14 @@ pub const KIND: &str = "Target";
 /// assert_eq!(Target::read(&source, &document).unwrap().output.text, "policy");
 /// ```
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Target {
     pub name: String,
     /// Where its name is written.
     pub location: Location,
     /// The names of its policies. `None` means all of them.
     pub policies: Option<Vec<Setting>>,
+    /// kubectl's names for its clusters. With none, the current one.
+    pub contexts: Vec<String>,
     pub sources: Vec<TargetSource>,
     /// Globs of the files and folders to leave out.
     pub exclude: Vec<Setting>,
@@ -48,7 +49,6 @@ pub struct Target {
 
 /// A value as written, with its place, for the errors that only a later stage can find.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Setting {
     pub text: String,
     pub location: Location,
@@ -56,7 +56,6 @@ pub struct Setting {
 
 /// One entry of `sources`.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub enum TargetSource {
     /// A path or a glob.
     Path(Setting),
@@ -65,7 +64,6 @@ pub enum TargetSource {
 
 /// A Helm chart, and what the team installs it with.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct ChartSource {
     /// A folder or an archive, an `oci://` address, or a name in `repository`.
     pub chart: Setting,
@@ -101,12 +99,12 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
     let spec = raw.spec;
     let at = at.field("spec");
     if spec.sources.is_empty() {
-        let finding = Finding::error("a Target needs a source");
+        let finding = Finding::invalid("a Target needs a source");
         at.field("sources")
             .error(finding.help("name a folder of manifests, or an overlay"));
     }
     if spec.policies.as_ref().is_some_and(Vec::is_empty) {
-        let finding = Finding::error("this list is empty");
+        let finding = Finding::invalid("this list is empty");
         at.field("policies")
             .error(finding.help("name a policy, or remove the field to use all"));
     }
@@ -120,6 +118,7 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
         policies: spec
             .policies
             .map(|names| at.field("policies").items(names).map(setting).collect()),
+        contexts: spec.contexts,
         sources: at
             .field("sources")
             .items(spec.sources)
@@ -149,16 +148,16 @@ fn chart_source(raw: raw::Chart, at: &Place<'_>) -> ChartSource {
     if let Some(address) = &raw.repository
         && (is_oci || !(address.starts_with("https://") || address.starts_with("http://")))
     {
-        let finding = Finding::error("`repository` is the address of an HTTP chart repository");
+        let finding = Finding::invalid("`repository` is the address of an HTTP chart repository");
         at.field("repository")
             .error(finding.help("for a registry, write `chart: oci://HOST/NAME`"));
     }
     if !is_remote && raw.chart.contains("://") {
-        let finding = Finding::error("a chart is a path, an `oci://` address or a name");
+        let finding = Finding::invalid("a chart is a path, an `oci://` address or a name");
         at.field("chart")
             .error(finding.help("put the address in `repository`"));
     } else if !is_remote && raw.version.is_some() {
-        let finding = Finding::error("a chart in a folder has only the version that is there");
+        let finding = Finding::invalid("a chart in a folder has only the version that is there");
         at.field("version")
             .error(finding.help("remove `version`, or add `repository`"));
     }
@@ -192,11 +191,11 @@ fn setting((text, at): (String, Place<'_>)) -> Setting {
 fn path((text, at): (String, Place<'_>)) -> Setting {
     let has_drive = text.as_bytes().get(1) == Some(&b':');
     if text.is_empty() {
-        at.error(Finding::error("this path is empty").help("`.` is the folder of this file"));
+        at.error(Finding::invalid("this path is empty").help("`.` is the folder of this file"));
     } else if text.starts_with('/') || has_drive {
-        at.error(Finding::error("this path is absolute").help("write it relative to this file"));
+        at.error(Finding::invalid("this path is absolute").help("write it relative to this file"));
     } else if text.contains('\\') {
-        at.error(Finding::error("this path has a backslash").help("write `/` on every system"));
+        at.error(Finding::invalid("this path has a backslash").help("write `/` on every system"));
     }
     setting((text, at))
 }

@@ -34,6 +34,9 @@ pub(super) struct Metadata {
 pub(super) struct Spec {
     /// The names of the policies that the cluster gets. Default: all.
     pub policies: Option<Vec<String>>,
+    /// kubectl's names for its clusters. Default: the current one.
+    #[serde(default)]
+    pub contexts: Vec<String>,
     /// What the cluster runs.
     pub sources: Vec<Source>,
     /// Globs of files and folders to leave out, relative to this file.

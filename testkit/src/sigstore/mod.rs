@@ -107,10 +107,13 @@ impl Instance {
                 },
                 "logId": {"keyId": base64(key.id())},
             });
-            Vec::from_iter(self.has_logs.then_some(log))
+            self.has_logs.then_some(log).into_iter().collect::<Vec<_>>()
         };
         let authority = |chain: &[Vec<u8>]| {
-            let chain = Vec::from_iter(chain.iter().map(|der| json!({"rawBytes": base64(der)})));
+            let chain = chain
+                .iter()
+                .map(|der| json!({"rawBytes": base64(der)}))
+                .collect::<Vec<_>>();
             json!([{"uri": "https://ca.test", "certChain": {"certificates": chain}, "validFor": always}])
         };
         json!({

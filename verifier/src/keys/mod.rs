@@ -9,7 +9,6 @@ pub(crate) use public::PublicKey;
 
 /// Why a key cannot be used. No variant holds any of the key.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum KeyError {
     #[error("it is not a PEM file")]
     NotPem,

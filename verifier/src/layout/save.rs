@@ -9,10 +9,10 @@ use preclear_model::image::{Digest, Repository};
 use serde_json::json;
 
 use super::{REF_NAME, blob_path, read_index};
-use crate::file_lock::FileLock;
 use crate::oci::{Descriptor, INDEX, MANIFEST};
 use crate::store::{Fetched, Name, SetupError};
 use crate::sync::locked;
+use preclear_system::FileLock;
 
 pub(crate) struct Saver {
     folder: PathBuf,

@@ -211,7 +211,9 @@ impl<'a> Check<'a> {
             .iter()
             .all(|(_, failure)| matches!(failure, Failure::OverBudget(_)))
         {
-            return Err(Problem::unknown(Vec::from_iter(lines).join("; ")));
+            return Err(Problem::unknown(
+                lines.into_iter().collect::<Vec<_>>().join("; "),
+            ));
         }
         let outvoted = passed.iter().map(|statement| {
             format!(

@@ -22,12 +22,11 @@ pub(super) async fn check(
     image: &Image,
     demand: Demand<'_>,
 ) -> Result<Vec<Ground>, Problem> {
-    let grounds = Vec::from_iter(
-        demand
-            .requirements
-            .image_configs()
-            .map(Ground::image_config),
-    );
+    let grounds: Vec<_> = demand
+        .requirements
+        .image_configs()
+        .map(Ground::image_config)
+        .collect();
     if grounds.is_empty() {
         return Ok(grounds);
     }

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 pub(crate) use condition::{Condition, Scope};
 pub(crate) use examination::examine;
 use jiff::{SignedDuration, Timestamp};
-use preclear_model::lock;
+use preclear_model::approval;
 use preclear_model::policy::{Evidence, Ground, Requirements, Signer};
 pub use problem::{Problem, ProblemKind};
 pub(crate) use statement::Statement;
@@ -64,7 +64,7 @@ pub struct Verified(BTreeSet<Ground>);
 
 impl Verified {
     /// Who signed what.
-    pub fn into_evidence(self) -> BTreeSet<lock::Signed> {
+    pub fn into_evidence(self) -> BTreeSet<approval::Signed> {
         self.0.iter().filter_map(Ground::signed).collect()
     }
 

@@ -14,7 +14,6 @@ pub enum ProblemKind {
 }
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Problem {
     pub kind: ProblemKind,
     pub summary: String,

@@ -59,7 +59,11 @@ impl<'a> Signers<'a> {
     }
 
     pub(super) fn names(self) -> String {
-        Vec::from_iter(self.all.iter().map(|signer| format!("{:?}", signer.name))).join(", ")
+        self.all
+            .iter()
+            .map(|signer| format!("{:?}", signer.name))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 

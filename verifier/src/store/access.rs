@@ -9,7 +9,6 @@ use crate::layout::Layout;
 use crate::registry::{MeansAbsent, Mirror};
 
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Access {
     pub mirrors: Vec<Mirror>,
     /// When there are any, nothing else is read and no connection is made.

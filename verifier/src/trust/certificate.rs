@@ -119,7 +119,7 @@ pub(super) fn prepare_authorities(
     written: &policy::Authorities,
 ) -> Result<Authorities, Finding> {
     Authorities::prepare(written).map_err(|why| {
-        Finding::error(format!(
+        Finding::invalid(format!(
             "the certificates of {:?} cannot be used: {why}",
             signer.name
         ))

@@ -29,7 +29,7 @@ impl Signer {
     ) -> Result<Self, Finding> {
         let root = Root::for_log(signer, require_log)?;
         let first = PublicKey::from_pem(pem).map_err(|why| {
-            Finding::error(format!(
+            Finding::invalid(format!(
                 "the key of {:?} cannot be used: {why}",
                 signer.name
             ))

@@ -56,10 +56,6 @@ impl PreparedSigner {
             SigningMethod::Notation(written) => {
                 notation::Signer::prepare(signer, written).map(Self::Notation)
             }
-            _ => Err(Finding::error(format!(
-                "{:?} is a signer of an unknown kind",
-                signer.name
-            ))),
         }
     }
 
@@ -132,10 +128,13 @@ impl Trust {
         let lapse = prepared
             .lapse()
             .filter(|(end, _)| end.duration_since(now) < NOTICE);
-        let mut warnings = Vec::from_iter(lapse.map(|(end, remedy)| {
-            let lapses = if end < now { "lapsed" } else { "lapses" };
-            format!("the trust root of {name:?} {lapses} at {end:.0}: {remedy}")
-        }));
+        let mut warnings = lapse
+            .map(|(end, remedy)| {
+                let lapses = if end < now { "lapsed" } else { "lapses" };
+                format!("the trust root of {name:?} {lapses} at {end:.0}: {remedy}")
+            })
+            .into_iter()
+            .collect::<Vec<_>>();
         if let PreparedSigner::Key(keys) = prepared {
             let unused = |why| format!("a later block of the key of {name:?} is not used: {why}");
             warnings.extend(keys.unused.iter().map(unused));

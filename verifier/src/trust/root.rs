@@ -83,7 +83,7 @@ impl Root {
         let root =
             root.and_then(|root| lack(&root.material).map_or(Ok(root), |why| Err(why.into())));
         root.map_err(|why| {
-            Finding::error(format!(
+            Finding::invalid(format!(
                 "the trust root of {:?} cannot be used: {why}",
                 signer.name
             ))

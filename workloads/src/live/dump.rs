@@ -174,12 +174,12 @@ impl<R: Read> Dump<'_, R> {
             .by_ref()
             .take(most as u64)
             .read_to_end(&mut self.buffer);
-        read.map_err(|why| Finding::error(format!("cannot read {}: {why}", self.name)))
+        read.map_err(|why| Finding::invalid(format!("cannot read {}: {why}", self.name)))
     }
 
     /// It quotes nothing, since a dump holds the Pods' variables.
     fn damaged(&self, lines_ahead: usize, what: &str) -> Finding {
         let line = self.lines + lines_ahead + 1;
-        Finding::error(format!("{} {what}, at line {line}", self.name)).help(DUMP_AGAIN)
+        Finding::invalid(format!("{} {what}, at line {line}", self.name)).help(DUMP_AGAIN)
     }
 }

@@ -26,7 +26,7 @@ pub struct Inventory(Vec<Workload>);
 impl FromIterator<Workload> for Inventory {
     /// Of two with one id, the later counts.
     fn from_iter<I: IntoIterator<Item = Workload>>(workloads: I) -> Self {
-        let mut workloads = Vec::from_iter(workloads);
+        let mut workloads: Vec<_> = workloads.into_iter().collect();
         workloads.reverse();
         workloads.sort_by(|one, other| one.id.cmp(&other.id));
         workloads.dedup_by(|one, other| one.id == other.id);
@@ -57,7 +57,7 @@ impl Inventory {
             });
             Some((self.position(&pod.id)?, added.collect()))
         });
-        for (position, containers) in Vec::from_iter(injected) {
+        for (position, containers) in injected.into_iter().collect::<Vec<_>>() {
             let pod = &mut self.0[position];
             pod.containers = containers;
             pod.shared_containers = None;

@@ -47,7 +47,6 @@ pub(super) enum Life {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Container {
     pub place: Place,
     pub image: String,

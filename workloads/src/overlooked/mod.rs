@@ -5,8 +5,8 @@ mod text;
 
 use std::collections::HashMap;
 
-use preclear_model::Finding;
 use preclear_model::policy::ImagePath;
+use preclear_model::{Code, Finding};
 use serde_json::{Value, json};
 
 use crate::declared::{self, Ignored};
@@ -14,7 +14,6 @@ use crate::{Image, Object, known_places};
 
 /// A warning that an object may lead to Pods whose images were not looked at.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Overlooked {
     pub reason: Reason,
     /// Its help has the entry to paste, and says how to silence it.
@@ -24,7 +23,6 @@ pub struct Overlooked {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Reason {
     /// One of the [`known_places`] has an image, and was not among the declared places.
     KnownPlace,
@@ -94,7 +92,9 @@ impl Object {
         let help = format!(
             "`preclear sync` renders it. To silence this, add to the policy's `imagePaths`: {entry}"
         );
-        let finding = Finding::warning(message).at(self.location()).help(help);
+        let finding = Finding::warning(Code::NotRendered, message)
+            .at(self.location())
+            .help(help);
         Some(Overlooked {
             reason: Reason::NotRendered,
             finding,
@@ -122,7 +122,9 @@ impl Object {
         let message = format!("{self} leaves its image to its operator, so that was not seen");
         let help =
             format!("set `{field}`. To silence this, add to the policy's `imagePaths`: {entry}");
-        let finding = Finding::warning(message).at(self.location()).help(help);
+        let finding = Finding::warning(Code::ImageUnchecked, message)
+            .at(self.location())
+            .help(help);
         Some(Overlooked {
             reason: Reason::DefaultImage,
             finding,
@@ -176,7 +178,9 @@ impl Object {
         let help = format!(
             "add this to the policy's `imagePaths`, with `ignore: true` if no Pod runs it: {entry}"
         );
-        let finding = Finding::warning(message).at(image.location()).help(help);
+        let finding = Finding::warning(Code::HiddenImage, message)
+            .at(image.location())
+            .help(help);
         Overlooked {
             reason: *reason,
             finding,

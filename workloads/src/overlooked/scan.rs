@@ -135,14 +135,18 @@ impl<'a> Scan<'a> {
             return Vec::new();
         };
         let is_announced = self.name().is_some_and(announces_image);
-        let mut fields = Vec::from_iter(NAME_FIELDS.into_iter().filter(has));
+        let mut fields: Vec<_> = NAME_FIELDS.into_iter().filter(has).collect();
         fields.retain(|field| *field != "name" || is_announced && !has(&"image"));
         let says_image = is_announced || fields.contains(&"image") || tag != "version";
         if !says_image || fields.iter().all(|field| *field == "registry") {
             return Vec::new();
         }
 
-        let name = Vec::from_iter(fields.iter().map(|field| format!("{{{field}}}"))).join("/");
+        let name = fields
+            .iter()
+            .map(|field| format!("{{{field}}}"))
+            .collect::<Vec<_>>()
+            .join("/");
         let digest = if has(&"digest") { "@{digest}" } else { "" };
         let entry = self.entry(json!({"join": format!("{name}:{{{tag}}}{digest}")}));
         let sighting = entry.and_then(|entry| {

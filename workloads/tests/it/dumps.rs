@@ -12,7 +12,7 @@ fn list(pods: usize, padding: usize) -> Value {
         let metadata = json!({"name": format!("pod-{number}"), "note": "é\"]".repeat(padding)});
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
     };
-    json!({"apiVersion": "v1", "items": Vec::from_iter((0..pods).map(pod)), "kind": "List"})
+    json!({"apiVersion": "v1", "items": (0..pods).map(pod).collect::<Vec<_>>(), "kind": "List"})
 }
 
 fn streamed(bytes: &[u8]) -> Result<Vec<Object>, Finding> {

@@ -85,7 +85,10 @@ fn a_known_place_is_used_when_it_is_passed_and_is_a_warning_when_it_is_not() {
                 .iter()
                 .all(|warning| warning.reason == Reason::KnownPlace)
         );
-        let pasted = Vec::from_iter(warnings.iter().map(|warning| warning.entry.to_string()));
+        let pasted: Vec<_> = warnings
+            .iter()
+            .map(|warning| warning.entry.to_string())
+            .collect();
         assert_eq!(texts(&text, &declared(&pasted.join(","))), expected);
     }
 }
@@ -104,7 +107,7 @@ fn a_resource_that_leaves_its_image_to_the_operator_is_a_warning() {
         let text = object(api_version, kind, "{version: v3.0.0}");
         let warnings = overlooked(&text, known_places());
         assert_eq!(
-            Vec::from_iter(warnings.iter().map(|one| one.reason)),
+            warnings.iter().map(|one| one.reason).collect::<Vec<_>>(),
             [Reason::DefaultImage]
         );
         assert!(overlooked(&text, &declared(&warnings[0].entry.to_string())).is_empty());
@@ -160,7 +163,10 @@ fn an_image_that_an_openshift_trigger_fills_in_is_a_parameter() {
         let source = Source::new("f", text);
         let object = objects(&source).next().unwrap().unwrap();
         let images = object.images(known_places()).unwrap();
-        Vec::from_iter(images.iter().map(|image| object.is_parameter(image)))
+        images
+            .iter()
+            .map(|image| object.is_parameter(image))
+            .collect::<Vec<_>>()
     };
     let spec = "{template: {spec: {containers: [{name: a, image: web}, {name: b, image: proxy}]}}, \
         triggers: [{type: ConfigChange}, {imageChangeParams: {containerNames: [a]}}]}";

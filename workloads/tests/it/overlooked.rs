@@ -168,7 +168,7 @@ fn a_release_or_an_application_is_said_to_be_unrendered_until_that_is_silenced()
         );
         let warnings = overlooked(&text, &[]);
         assert_eq!(
-            Vec::from_iter(warnings.iter().map(|one| one.reason)),
+            warnings.iter().map(|one| one.reason).collect::<Vec<_>>(),
             [Reason::NotRendered]
         );
         assert!(warnings[0].finding.text().contains("preclear sync"));

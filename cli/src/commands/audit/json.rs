@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use preclear_engine::audit::{ClusterReport, ExceptionUse, Owner, Report};
+use preclear_engine::cluster::audit::{ClusterReport, ExceptionUse, Owner, Report};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ fn result(owner: &Owner) -> Value {
         "verdict": owner.verdict(),
         "refusals": owner.objections,
         "injected": owner.injected,
-        "running": Vec::from_iter(running),
+        "running": running.into_iter().collect::<Vec<_>>(),
     });
     if !owner.refused_mirrors.is_empty() {
         result["staticPods"] = json!(owner.refused_mirrors);
@@ -89,7 +89,7 @@ fn exception(used: &ExceptionUse) -> Value {
         "policy": used.policy,
         "file": exception.location.file(),
         "line": exception.location.line(),
-        "images": Vec::from_iter(exception.images.iter().map(ToString::to_string)),
+        "images": exception.images.iter().map(ToString::to_string).collect::<Vec<_>>(),
         "reason": exception.reason,
         "until": exception.until,
         "state": used.state,

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use preclear_engine::TrustedApprovals;
-use preclear_engine::audit::{ClusterReport, ExceptionState, ExceptionUse, Report};
+use preclear_engine::cluster::audit::{ClusterReport, ExceptionState, ExceptionUse, Report};
 use preclear_engine::model::image::Reference;
 use preclear_engine::model::policy::{Admit, Rule};
 use preclear_engine::words::code_span;
@@ -210,7 +210,7 @@ fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Re
 
 fn admits(rule: &Rule) -> &'static str {
     match rule.admit {
-        Admit::Approved if rule.admits_approved_tags => "approved digests, and their tags",
+        Admit::ApprovedTag => "approved digests, and their tags",
         Admit::Approved => "approved digests",
         Admit::Pinned => "any digest",
         Admit::Any => "any tag or digest",
@@ -265,5 +265,5 @@ fn cell(text: impl Display) -> String {
 }
 
 fn cells(texts: impl IntoIterator<Item = impl Display>) -> String {
-    Vec::from_iter(texts.into_iter().map(cell)).join(", ")
+    texts.into_iter().map(cell).collect::<Vec<_>>().join(", ")
 }

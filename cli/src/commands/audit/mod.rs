@@ -8,10 +8,10 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use preclear_engine::audit::{Options, Origin, audit, for_target};
 use preclear_engine::cluster::Cluster;
+use preclear_engine::cluster::audit::{Options, Origin, audit, for_target};
 use preclear_engine::model::time::parse_time;
-use preclear_engine::{Code, Context, Diagnostic, Targets, TrustedApprovals};
+use preclear_engine::{Code, Context, Finding, Targets, TrustedApprovals};
 
 use crate::args::{ClusterArgs, ExcludeArg, PolicyArgs};
 use crate::exit::{Exit, Result};
@@ -68,13 +68,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let mut options = Options::default();
-        options.compile = self.cluster.get()?;
-        options.drift = self.drift;
-        options.list_images = self.format == ReportFormat::Markdown;
-        options.image_list = self.image_list;
-        options.exceptions = self.exceptions;
-        options.until = self.until;
+        let mut options = Options {
+            compile: self.cluster.get()?,
+            drift: self.drift,
+            list_images: self.format == ReportFormat::Markdown,
+            image_list: self.image_list,
+            exceptions: self.exceptions,
+            until: self.until,
+        };
 
         let policies = self.policy.load()?;
         let mut trusted = TrustedApprovals::read(&policies, context)?;
@@ -111,11 +112,9 @@ impl Args {
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Diagnostic::error(
-            Code::FileError,
-            format!("cannot write the report: {error}"),
-        )
-        .into()),
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Finding::error(Code::FileError, format!("cannot write the report: {error}")).into())
+        }
         _ => Ok(()),
     }
 }

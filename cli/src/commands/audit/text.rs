@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use preclear_engine::audit::{
+use preclear_engine::cluster::audit::{
     ClusterReport, Drift, DriftState, ExceptionState, ExceptionUse, Owner, Report,
 };
 use preclear_engine::model::policy::Verdict;
@@ -58,7 +58,11 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, names_policy: bool) ->
         }
     }
 
-    let exceptions = Vec::from_iter(report.exceptions.iter().filter_map(needs_attention));
+    let exceptions: Vec<_> = report
+        .exceptions
+        .iter()
+        .filter_map(needs_attention)
+        .collect();
     if !exceptions.is_empty() {
         line(String::new())?;
         line("exceptions".into())?;
@@ -209,7 +213,7 @@ fn pods(number: usize) -> String {
 
 fn some_of(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(MOST_NAMED);
-    let named = Vec::from_iter(names.take(MOST_NAMED)).join(", ");
+    let named = names.take(MOST_NAMED).collect::<Vec<_>>().join(", ");
     if more == 0 {
         named
     } else {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Shop, WEB};
-use crate::locked::{at, digest};
+use crate::approved::{at, digest};
 
 #[test]
 fn an_approved_image_has_its_rule_evidence_approver_time_and_sources_with_no_request() {

@@ -111,7 +111,10 @@ fn bundles_in_a_file_count_beside_those_in_the_registry() {
     let lines = format!("\u{feff}{}\r\n{}\r\n", bundle(&other), bundle(&digest));
     shop.write(
         "utf16.jsonl",
-        Vec::from_iter(lines.encode_utf16().flat_map(u16::to_le_bytes)),
+        lines
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
     );
     verify("utf16.jsonl").exits(0);
     shop.write("all.jsonl", &lines);

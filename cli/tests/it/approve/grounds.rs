@@ -29,7 +29,7 @@ impl Shop {
     ) -> T {
         let (policy, trust) = self.load_policy();
         let repository = &"r.test/web".parse().unwrap();
-        let Need::Lock(requirements) = policy.need(repository) else {
+        let Need::Approval(requirements) = policy.need(repository) else {
             panic!("no lock")
         };
         let mut access = Access::default();
@@ -70,7 +70,7 @@ impl Shop {
 
     pub(super) fn is_met_by(&self, grounds: &BTreeSet<Ground>) -> bool {
         let (policy, _) = self.load_policy();
-        let Need::Lock(requirements) = policy.need(&"r.test/web".parse().unwrap()) else {
+        let Need::Approval(requirements) = policy.need(&"r.test/web".parse().unwrap()) else {
             panic!("no lock")
         };
         requirements.is_met_by(grounds)

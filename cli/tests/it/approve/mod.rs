@@ -26,8 +26,9 @@ use std::ops::Deref;
 use std::process::Command;
 
 use preclear_model::Source;
+use preclear_model::approval::Entry;
+use preclear_model::approval::Lock;
 use preclear_model::image::Digest;
-use preclear_model::lock::{Entry, Lock};
 use preclear_testkit::evidence::{Evidence, Format};
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;

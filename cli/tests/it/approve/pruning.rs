@@ -1,8 +1,8 @@
 //! `preclear prune`.
 
 use jiff::{SignedDuration, Timestamp};
+use preclear_model::approval::Entry;
 use preclear_model::image::Digest;
-use preclear_model::lock::Entry;
 use preclear_testkit::lock;
 use serde_json::json;
 

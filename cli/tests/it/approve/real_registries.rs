@@ -15,7 +15,7 @@ use super::{LOCK, Shop};
 impl Shop {
     /// Writes the file `list`, of so many signed images in repositories of their own.
     fn list_signed(&self, count: usize, format: Format) -> Vec<Digest> {
-        let names = Vec::from_iter((0..count).map(|number| format!("app{number}")));
+        let names: Vec<_> = (0..count).map(|number| format!("app{number}")).collect();
         self.write(
             "list",
             String::from_iter(names.iter().map(|name| format!("r.test/{name}:v1\n"))),

@@ -91,7 +91,7 @@ fn a_failed_head_is_followed_by_a_get_whose_message_is_shown() {
         ];
         assert_eq!(
             shop.requests(),
-            Vec::from_iter(expected.into_iter().flatten())
+            expected.into_iter().flatten().collect::<Vec<_>>()
         );
     }
     shop.registry

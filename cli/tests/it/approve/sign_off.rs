@@ -211,7 +211,7 @@ fn a_run_that_must_wait_for_another_says_so() {
     shop.approve("--image r.test/web:v1")
         .exits(0)
         .never_says("Waiting");
-    let turn = preclear_verifier::FileLock::to_write(shop.root(), || ()).unwrap();
+    let turn = preclear_system::FileLock::to_write(shop.root(), || ()).unwrap();
     let mut run = shop
         .mirrored("verify")
         .stdout(Stdio::null())

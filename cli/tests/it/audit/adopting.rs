@@ -193,7 +193,7 @@ fn start_pods(api: &Api, digests: &HashMap<String, String>) {
             json!({"name": container["name"], "image": image, "imageID": id.unwrap_or_default(), "ready": true, "restartCount": 0})
         });
         let ready = json!([{"type": "Ready", "status": "True"}]);
-        let status = json!({"phase": "Running", "conditions": ready, "containerStatuses": Vec::from_iter(statuses)});
+        let status = json!({"phase": "Running", "conditions": ready, "containerStatuses": statuses.into_iter().collect::<Vec<_>>()});
         (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
         // The Pod may be gone by now.
         api.patch(&pod, "/status", &json!({"status": status}));

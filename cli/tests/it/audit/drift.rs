@@ -57,13 +57,12 @@ fn missing_changed_and_leftover_objects_are_each_reported() {
         .exits(1)
         .json()["drift"]
         .clone();
-    let found = Vec::from_iter(
-        drift
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| [&it["name"], &it["state"]]),
-    );
+    let found: Vec<_> = drift
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| [&it["name"], &it["state"]])
+        .collect();
     assert_eq!(found, [["preclear-old", "leftover"], ["mine", "leftover"]]);
 }
 

@@ -33,7 +33,7 @@ pub(super) fn each_context_is_read_with_its_own_rights(shell: &Shell, cluster: &
     let results = both["results"].as_array().unwrap();
     let web = results.iter().filter(|result| result["name"] == "web");
     assert_eq!(
-        Vec::from_iter(web.map(|result| &result["context"])),
+        web.map(|result| &result["context"]).collect::<Vec<_>>(),
         ["test", "second"]
     );
     assert_eq!(both["drift"], json!([]));

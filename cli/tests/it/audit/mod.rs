@@ -12,12 +12,12 @@ use preclear_testkit::api::{pod_spec, workload};
 use preclear_testkit::process::Run;
 use serde_json::{Value, json};
 
-use crate::locked::{Locked, OURS};
+use crate::approved::{Approved, OURS};
 use crate::project::Project;
 
 /// A project with a lock of these images, or with no lock.
-fn project(more: &str, approved: &[&str]) -> Locked {
-    let (project, spec) = (Locked::empty(), format!("mode: warn\n{OURS}{more}"));
+fn project(more: &str, approved: &[&str]) -> Approved {
+    let (project, spec) = (Approved::empty(), format!("mode: warn\n{OURS}{more}"));
     if approved.is_empty() {
         project.spec(&spec)
     } else {
@@ -352,7 +352,7 @@ fn exceptions_are_written_as_narrowly_as_will_compile() {
         )
     };
     // Together, the tags alone are larger than an admission object may be.
-    let pods = Vec::from_iter((0..2_300).map(pod));
+    let pods: Vec<_> = (0..2_300).map(pod).collect();
     audit(&project, &pods, "--exceptions e.yaml")
         .exits(1)
         .says("would not fit")
@@ -381,7 +381,7 @@ fn the_exceptions_for_a_sidecar_in_hundreds_of_namespaces_compile() {
             json!(format!("team-{n}")),
         )
     };
-    let pods = Vec::from_iter((0..500).map(pod));
+    let pods: Vec<_> = (0..500).map(pod).collect();
     audit(&project, &pods, "--exceptions e.yaml")
         .exits(1)
         .says("Wrote 1 exception");

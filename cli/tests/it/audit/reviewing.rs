@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{audit, child, object, owners, pinned, project, with};
-use crate::locked::Locked;
+use crate::approved::Approved;
 
 const EXCEPTIONS: &str = "exceptions:
   - {images: [lasting], reason: 'a | b @someone'}
@@ -49,7 +49,10 @@ fn exceptions_that_end_soon_or_that_nothing_uses_are_named() {
             .exits(code)
             .json();
         let exceptions = report["exceptions"].as_array().unwrap().iter();
-        Vec::from_iter(exceptions.map(|one| one["state"].as_str().unwrap())).join(" ")
+        exceptions
+            .map(|one| one["state"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     assert_eq!(
         states("2029-12-01", 0),
@@ -77,14 +80,14 @@ fn a_refusal_has_the_words_of_its_own_namespace() {
     let has_expired = |result: &Value| result["refusals"].to_string().contains("has expired");
     let results = report["results"].as_array().unwrap();
     assert_eq!(
-        Vec::from_iter(results.iter().map(has_expired)),
+        results.iter().map(has_expired).collect::<Vec<_>>(),
         [false, true, false]
     );
 }
 
 #[test]
 fn an_image_is_judged_anew_in_each_namespace_under_only_in() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     project.spec("rules: [{name: ours, images: ['r.test/**'], onlyIn: [b], admit: pinned}]");
     let pods =
         ["a", "b", "c"].map(|name| in_namespace(name, object("Pod", "p", &[&pinned("web")])));
@@ -97,7 +100,7 @@ fn an_image_is_judged_anew_in_each_namespace_under_only_in() {
 
 #[test]
 fn under_approved_tag_the_image_list_keeps_the_tag_so_that_approving_it_admits_the_pod() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     let spec = "rules: [{name: ours, images: ['r.test/**'], admit: approved-tag}]";
     project.spec(spec);
     let status = json!([{"name": "c0", "imageID": pinned("web")}]);
@@ -109,7 +112,7 @@ fn under_approved_tag_the_image_list_keeps_the_tag_so_that_approving_it_admits_t
     )];
     audit(&project, &pod, "--image-list l.txt").exits(1);
     let list = project.read("l.txt");
-    project.set(spec, &Vec::from_iter(list.lines().skip(1)));
+    project.set(spec, &list.lines().skip(1).collect::<Vec<_>>());
     audit(&project, &pod, "").exits(0);
 }
 

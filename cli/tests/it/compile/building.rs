@@ -6,13 +6,13 @@ use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 
 use super::files;
-use crate::locked::Locked;
+use crate::approved::Approved;
 
-struct Site(Locked, Registry);
+struct Site(Approved, Registry);
 
 impl Site {
     fn new() -> Self {
-        let site = Self(Locked::empty(), Registry::start());
+        let site = Self(Approved::empty(), Registry::start());
         site.0
             .spec("rules: [{name: ours, images: ['r.test/**'], signedBy: [gate]}]");
         site.1

@@ -2,15 +2,15 @@
 
 use preclear_compiler::{Compiled, File, Options, compile};
 use preclear_model::Finding;
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_testkit::api::pod;
 use preclear_testkit::lock;
 use serde_json::json;
 
-use crate::locked::{Locked, NO_IMAGES, OURS, at, digest, many};
+use crate::approved::{Approved, NO_IMAGES, OURS, at, digest, many};
 
 fn compiled(spec: &str, images: &[String], options: Options) -> Result<Vec<File>, Finding> {
-    let policy = Locked::empty().add_policy("test", spec, NO_IMAGES);
+    let policy = Approved::empty().add_policy("test", spec, NO_IMAGES);
     let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, images))]);
     Compiled::all_files(&[compile(&policy, &approvals, &options)?.0])
 }
@@ -33,7 +33,9 @@ pub(crate) fn fullest(spec: &str) -> Vec<String> {
 /// Twenty revocations, and five exceptions after so many older ones.
 pub(crate) fn emergency(older: usize) -> String {
     let reason = "A long account of the incident. ".repeat(10);
-    let revoked = Vec::from_iter((0..20).map(|n| json!({"digest": digest(n), "reason": reason})));
+    let revoked: Vec<_> = (0..20)
+        .map(|n| json!({"digest": digest(n), "reason": reason}))
+        .collect();
     let urgent = (0..5).map(|n| {
         let image = at("registry.example.com/platform-team/hotfix", 9_000 + n);
         json!({"images": [image], "namespaces": ["default"], "until": "2099-01-01", "reason": reason})
@@ -41,7 +43,7 @@ pub(crate) fn emergency(older: usize) -> String {
     format!(
         "revoked: {}\nexceptions: {}\n",
         json!(revoked),
-        json!(Vec::from_iter(lasting(older).chain(urgent)))
+        json!(lasting(older).chain(urgent).collect::<Vec<_>>())
     )
 }
 
@@ -53,14 +55,14 @@ fn lasting(count: usize) -> impl Iterator<Item = serde_json::Value> {
 fn a_full_object_with_many_exceptions_takes_five_more_in_an_emergency() {
     let images = fullest(&format!(
         "{OURS}exceptions: {}",
-        json!(Vec::from_iter(lasting(100)))
+        json!(lasting(100).collect::<Vec<_>>())
     ));
     let edited = format!("{OURS}{}", emergency(100));
 
     let error = compiled(&edited, &images, Options::default()).unwrap_err();
     assert!(error.message.contains("would have"), "{error}");
     let files = compiled(&edited, &images, Options::default().in_an_emergency()).unwrap();
-    let names = Vec::from_iter(files.iter().map(|file| &file.name));
+    let names: Vec<_> = files.iter().map(|file| &file.name).collect();
     assert_eq!(
         names,
         [
@@ -73,10 +75,11 @@ fn a_full_object_with_many_exceptions_takes_five_more_in_an_emergency() {
 /// The API server quotes only one of the two objects that refuse it.
 #[test]
 fn check_and_explain_name_a_revocation_that_has_an_object_of_its_own() {
-    let revoked =
-        Vec::from_iter((0..1_001).map(|n| json!({"digest": digest(n), "reason": "CVE-1"})));
+    let revoked: Vec<_> = (0..1_001)
+        .map(|n| json!({"digest": digest(n), "reason": "CVE-1"}))
+        .collect();
     let [bad, good] = [0, 2_000].map(|n| at("r.test/web", n));
-    let project = Locked::new(
+    let project = Approved::new(
         &format!("{OURS}revoked: {}", json!(revoked)),
         &[&bad, &good],
     );
@@ -104,7 +107,7 @@ fn what_filled_an_object_in_the_first_release_still_compiles() {
     let rules =
         (0..4_250).map(|n| json!({"name": format!("r{n}"), "images": [format!("r.test/app-{n}")]}));
     compiled(
-        &format!("rules: {}", json!(Vec::from_iter(rules))),
+        &format!("rules: {}", json!(rules.into_iter().collect::<Vec<_>>())),
         &[],
         Options::default(),
     )

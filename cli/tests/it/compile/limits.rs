@@ -3,11 +3,11 @@
 use preclear_testkit::api::{pod, pod_spec, workload};
 
 use super::files;
-use crate::locked::{Locked, NO_IMAGES, OURS, at, many};
+use crate::approved::{Approved, NO_IMAGES, OURS, at, many};
 
 #[test]
 fn an_overflow_gives_the_smallest_count_that_fits_and_a_nearly_full_object_warns() {
-    let project = Locked::new(OURS, &many(10_000, 100));
+    let project = Approved::new(OURS, &many(10_000, 100));
     project
         .run("compile -o out")
         .exits(2)
@@ -36,7 +36,7 @@ fn an_overflow_gives_the_smallest_count_that_fits_and_a_nearly_full_object_warns
 fn adding_an_approval_changes_a_few_lines() {
     for repositories in [1, 200] {
         let mut images = many(6_000, repositories);
-        let project = Locked::new(&format!("shards: 3\n{OURS}"), &images);
+        let project = Approved::new(&format!("shards: 3\n{OURS}"), &images);
         project.run("compile -o before").exits(0);
         for (n, name) in ["r.test/app-0", "r.test/aaa", "r.test/zzz"]
             .into_iter()
@@ -63,7 +63,7 @@ fn adding_an_approval_changes_a_few_lines() {
 #[test]
 fn every_approval_and_pin_of_a_table_that_is_split_is_found() {
     let images = many(4_000, 3);
-    let project = Locked::new(OURS, &images);
+    let project = Approved::new(OURS, &images);
     let pods = images.chunks(100).map(|chunk| {
         let tags: Vec<_> = chunk
             .iter()
@@ -97,9 +97,9 @@ fn thousands_of_rules_and_exceptions_compile_unless_every_image_would_meet_them_
         });
         format!("rules:\n{}", String::from_iter(each))
     };
-    let exceptions = Vec::from_iter((0..1_000).map(|n| at("r.test/old", n)));
+    let exceptions: Vec<_> = (0..1_000).map(|n| at("r.test/old", n)).collect();
     let exceptions = format!("exceptions: [{{images: {exceptions:?}, reason: r}}]\n");
-    let project = Locked::new(
+    let project = Approved::new(
         &(rules(|n| format!("r.test/app-{n}-*")) + &exceptions),
         NO_IMAGES,
     );

@@ -5,21 +5,23 @@ use std::process::Command;
 
 use jiff::Timestamp;
 use preclear_compiler::{Apply, Compiled, File, Options, Version, compile};
-use preclear_model::lock::{Approvals, Entry, Lock};
+use preclear_model::approval::Approvals;
+use preclear_model::approval::Entry;
+use preclear_model::approval::Lock;
 use preclear_model::policy::Policy;
 use preclear_testkit::lock;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::system_tool;
 
-use crate::locked::{Locked, NO_IMAGES, at};
+use crate::approved::{Approved, NO_IMAGES, at};
 
 /// A Git repository that holds a compiled folder.
-pub(crate) struct Repository(pub Locked);
+pub(crate) struct Repository(pub Approved);
 
 impl Repository {
     pub(crate) fn new() -> Option<Self> {
         system_tool("git", "git")?;
-        let repository = Self(Locked::empty());
+        let repository = Self(Approved::empty());
         repository.git("init --initial-branch main").exits(0);
         Some(repository)
     }
@@ -133,7 +135,7 @@ fn assert_merges(
 fn forty_releases_among_400_repositories_merge_to_what_compile_gives() {
     // Every other one first, so that each of the rest is merged between two changed neighbours.
     let neighbours = (0..36).step_by(2).chain((1..36).step_by(2));
-    let released = Vec::from_iter(neighbours.chain([199, 200, 398, 399]));
+    let released: Vec<_> = neighbours.chain([199, 200, 398, 399]).collect();
     let spec = "rules: [{name: r, images: ['**']}]";
     let Some(files) = assert_merges(spec, false, "registry.example.com", 400, &released) else {
         return;

@@ -9,7 +9,7 @@ mod trust;
 
 use std::collections::BTreeMap;
 
-use crate::locked::{Locked, NO_IMAGES, OURS, at, many};
+use crate::approved::{Approved, NO_IMAGES, OURS, at, many};
 use crate::project::{MUTATE, Project};
 
 const GATE_FILE: &str = "out/preclear-test.1-of-1.yaml";
@@ -43,7 +43,7 @@ fn a_policy_that_needs_no_approvals_needs_no_lock_or_signer() {
 #[test]
 fn the_same_inputs_give_the_same_bytes_in_any_order() {
     let (mut images, flags) = (many(3_000, 40), MUTATE);
-    let project = Locked::new(&format!("shards: 2\n{OURS}"), &images);
+    let project = Approved::new(&format!("shards: 2\n{OURS}"), &images);
     project.run(&format!("compile -o first {flags}")).exits(0);
     images.reverse();
     project.set(&format!("{OURS}shards: 2"), &images);
@@ -53,7 +53,7 @@ fn the_same_inputs_give_the_same_bytes_in_any_order() {
 
 #[test]
 fn check_reports_outdated_output_and_writes_nothing() {
-    let project = Locked::new(OURS, &[at("r.test/a", 1)]);
+    let project = Approved::new(OURS, &[at("r.test/a", 1)]);
     project
         .run("compile -o out --check")
         .exits(1)
@@ -78,7 +78,7 @@ fn check_reports_outdated_output_and_writes_nothing() {
 
 #[test]
 fn an_output_folder_that_cannot_be_listed_is_an_error_not_an_empty_one() {
-    let project = Locked::new(OURS, NO_IMAGES);
+    let project = Approved::new(OURS, NO_IMAGES);
     project.run("compile -o absent/out --check").exits(1);
     project
         .write("file", "")
@@ -89,7 +89,7 @@ fn an_output_folder_that_cannot_be_listed_is_an_error_not_an_empty_one() {
 
 #[test]
 fn stale_files_leave_and_other_peoples_files_stay() {
-    let project = Locked::new(OURS, NO_IMAGES);
+    let project = Approved::new(OURS, NO_IMAGES);
     project.write("out/preclear-notes.yaml", "mine: true");
     project
         .run("compile -o out --mutate --kubernetes 1.34")
@@ -139,7 +139,7 @@ fn stale_files_leave_and_other_peoples_files_stay() {
 
 #[test]
 fn mutation_takes_the_api_version_of_the_target() {
-    let project = Locked::new(OURS, NO_IMAGES);
+    let project = Approved::new(OURS, NO_IMAGES);
     for (version, api) in [
         ("1.34", "v1beta1"),
         ("v1.35.2-gke.1", "v1beta1"),
@@ -171,7 +171,7 @@ fn mutation_takes_the_api_version_of_the_target() {
 
 #[test]
 fn every_error_in_a_policy_is_shown_at_its_place() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     project.spec("rules:\n  - name: a\n    images: ['r.example/a/b:**']\n    signdBy: [gat]");
     let run = project
         .run("compile -o out")
@@ -194,7 +194,7 @@ fn the_schema_describes_every_field_and_allows_no_other() {
 
 #[test]
 fn an_unusable_key_and_condition_are_shown_beside_the_other_errors() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     project.write(
         "gate.pub",
         "-----BEGIN PUBLIC KEY-----\nAAAA\n-----END PUBLIC KEY-----\n",

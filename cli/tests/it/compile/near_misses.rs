@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 use preclear_compiler::Options;
 use preclear_compiler::offline::{Cluster, Objection, Request};
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_model::policy::{Setting, UsedIn, Verdict};
 use preclear_testkit::api::pod;
 use preclear_testkit::lock;
 
-use crate::locked::{Locked, at};
+use crate::approved::{Approved, at};
 
 const INSERTED: [&str; 8] = [":", "@", "/", "_", ":_", "\n", "latest", "@sha256:"];
 
@@ -32,9 +32,9 @@ fn no_shard_passes_an_image_that_the_policy_refuses() {
     // Two shards have no match condition, and three do.
     for ((repository, tags), shards) in cases.into_iter().flat_map(|it| [(it, 2), (it, 3)]) {
         let rules = format!("rules: [{{name: r, images: ['**'], tags: {{{tags}}}}}]");
-        let approved = Vec::from_iter((0..8).map(|number| at(repository, number)));
+        let approved: Vec<_> = (0..8).map(|number| at(repository, number)).collect();
         let policy =
-            Locked::empty().add_policy("p", &format!("shards: {shards}\n{rules}"), &approved);
+            Approved::empty().add_policy("p", &format!("shards: {shards}\n{rules}"), &approved);
         let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &approved))]);
         let cluster = Cluster::new([(&policy, &approvals)], &Options::default()).unwrap();
 

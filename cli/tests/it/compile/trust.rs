@@ -3,10 +3,10 @@
 use preclear_testkit::{api, lock};
 
 use super::GATE_FILE;
-use crate::locked::{Locked, OURS, at, digest};
+use crate::approved::{Approved, OURS, at, digest};
 
-fn project() -> Locked {
-    let project = Locked::new(OURS, &[at("r.test/a:v1", 1)]);
+fn project() -> Approved {
+    let project = Approved::new(OURS, &[at("r.test/a:v1", 1)]);
     project.write(
         "pod.yaml",
         api::pod("default", &[at("r.test/a", 1)]).to_string(),
@@ -14,7 +14,7 @@ fn project() -> Locked {
     project
 }
 
-fn is_compiled_in(project: &Locked, number: usize) -> bool {
+fn is_compiled_in(project: &Approved, number: usize) -> bool {
     project
         .read(GATE_FILE)
         .contains(&format!(" {}\n", digest(number).sha256_hex().unwrap()))
@@ -66,7 +66,7 @@ fn revoking_an_index_revokes_its_child_even_where_an_exception_covers_it() {
         &lock::read_policy(&project.path("preclear.yaml")),
         [at("r.test/a", 1)],
     );
-    let children = entries.entries().map(|it| preclear_model::lock::Entry {
+    let children = entries.entries().map(|it| preclear_model::approval::Entry {
         via: [digest(9)].into(),
         ..it.clone()
     });
@@ -90,7 +90,7 @@ fn revoking_an_index_revokes_its_child_even_where_an_exception_covers_it() {
 
 #[test]
 fn locks_compile_together_unless_one_is_missing_or_two_disagree() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     project.spec(&format!("{OURS}locks: [a.lock, b.lock]"));
     let policy = lock::read_policy(&project.path("preclear.yaml"));
     project.lock("a.lock", &policy, &[at("r.test/a:v1", 1)]);
@@ -140,7 +140,7 @@ fn a_renamed_policy_and_a_missing_lock_are_named_as_causes() {
 
 #[test]
 fn policies_that_would_pin_one_tag_two_ways_in_one_namespace_do_not_compile_with_mutation() {
-    let project = Locked::empty();
+    let project = Approved::empty();
     let covering = |selector: &str| format!("{OURS}namespaces: {{selector: {selector}}}");
     project.add_policy(
         "a",

@@ -119,7 +119,7 @@ fn the_github_jobs_take_a_bots_release_from_refused_to_admitted() {
         let runs = steps
             .filter(|it| it["name"] != "Install")
             .filter_map(|it| it["run"].as_str());
-        Vec::from_iter(runs).join("\n")
+        runs.into_iter().collect::<Vec<_>>().join("\n")
     };
     release_through(shell, script, |shell| shell.project.read("keys/gate.key"));
     let summary = runner.read("summary.md");

@@ -99,12 +99,11 @@ fn argo_cd_gets_the_policy_in_an_earlier_wave_than_the_workloads() {
     let in_wave = |wave: Value| {
         let wave_of =
             |it: &Value| it["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"].clone();
-        Vec::from_iter(
-            built
-                .iter()
-                .filter(|it| wave_of(it) == wave)
-                .map(|it| it["kind"].clone()),
-        )
+        built
+            .iter()
+            .filter(|it| wave_of(it) == wave)
+            .map(|it| it["kind"].clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!(
         in_wave("-100".into()),

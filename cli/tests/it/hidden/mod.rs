@@ -5,17 +5,17 @@ use preclear_testkit::evidence::Format;
 use preclear_testkit::registry::Registry;
 use serde_json::json;
 
-use crate::locked::{Locked, OURS, at, digest};
+use crate::approved::{Approved, OURS, at, digest};
 
 const SOLVER: &str = "r.test/solver:v1";
 const HELM_RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n\
     metadata: {name: web}\nspec: {values: {image: {repository: r.test/web, tag: v1}}}\n";
 
 /// An approved operator with an image in an argument, and a custom resource with a split one.
-fn project(image_paths: &str) -> Locked {
+fn project(image_paths: &str) -> Approved {
     let operator = at("r.test/operator:v1", 0);
     let approved = [operator.clone(), at(SOLVER, 1), at("r.test/driver:v1", 2)];
-    let project = Locked::new(&format!("{OURS}imagePaths: [{image_paths}]"), &approved);
+    let project = Approved::new(&format!("{OURS}imagePaths: [{image_paths}]"), &approved);
     let mut spec = pod_spec(&[&operator]);
     spec["containers"][0]["args"] = json!([format!("--acme-http01-solver-image={SOLVER}")]);
     project.write(
@@ -94,7 +94,7 @@ fn an_entry_with_ignore_silences_its_warning() {
             true => entry,
             false => entry.replacen('{', "{ignore: true, ", 1),
         });
-    let quiet = project(&Vec::from_iter(ignoring).join(", "));
+    let quiet = project(&ignoring.into_iter().collect::<Vec<_>>().join(", "));
     quiet.write("k8s/release.yaml", HELM_RELEASE);
     quiet.run("check k8s").exits(0).never_says("warning:");
 }
@@ -109,7 +109,7 @@ fn prune_keeps_what_an_operators_known_place_uses() {
 
 #[test]
 fn the_blank_image_of_an_openshift_trigger_passes_with_an_exception_for_templates() {
-    let project = Locked::new(OURS, &[at(SOLVER, 1)]);
+    let project = Approved::new(OURS, &[at(SOLVER, 1)]);
     project.write(
         "web.json",
         workload("Deployment", "shop", "web", pod_spec(&[" "])).to_string(),

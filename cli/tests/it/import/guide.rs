@@ -16,7 +16,7 @@ fn define(cluster: &Cluster, group: &str, kind: &str, plural: &str, scope: &str)
         .split('.')
         .next()
         .filter(|word| *word == "constraints");
-    let names = json!({"kind": kind, "plural": plural, "categories": Vec::from_iter(category)});
+    let names = json!({"kind": kind, "plural": plural, "categories": category.into_iter().collect::<Vec<_>>()});
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -6,7 +6,7 @@ use preclear_testkit::process::Run;
 use serde_json::json;
 
 use super::compiled;
-use crate::locked::{OURS, digest};
+use crate::approved::{OURS, digest};
 use crate::project::{Project, documents};
 
 /// Runs `apply` with a kubectl that is this script, and gives the arguments of each call too.

@@ -5,7 +5,7 @@ use preclear_testkit::api::pod;
 use serde_json::json;
 
 use super::{POLICY, break_the_lock, compiled, files};
-use crate::locked::{OURS, at, digest};
+use crate::approved::{OURS, at, digest};
 use crate::project::documents;
 
 #[test]

@@ -1,6 +1,6 @@
 //! The emergency path and `apply`, on real API servers. No test here waits after an `apply`.
 
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_testkit::api::{pod, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::lock;
@@ -9,7 +9,7 @@ use preclear_testkit::tools::{Set, tool};
 use serde_json::json;
 
 use super::{POLICY, break_the_lock, compiled};
-use crate::locked::{GATE, Locked, NO_IMAGES, OURS, at, digest};
+use crate::approved::{Approved, GATE, NO_IMAGES, OURS, at, digest};
 use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, Project, policy_text};
 
@@ -37,9 +37,9 @@ fn bindings(cluster: &Cluster) -> Vec<String> {
 }
 
 /// The most of these approvals that one client-side object holds.
-fn most_that_fit(project: &Locked, images: &[String]) -> usize {
+fn most_that_fit(project: &Approved, images: &[String]) -> usize {
     let policy = lock::read_policy(&project.path(POLICY));
-    let counts = Vec::from_iter(700..images.len());
+    let counts: Vec<_> = (700..images.len()).collect();
     let fitting = counts.partition_point(|count| {
         let approvals = Approvals::new(
             &policy,
@@ -59,9 +59,11 @@ fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_
     let Some(cluster) = Cluster::start(Set::Oldest) else {
         return;
     };
-    let project = Locked::new(OURS, NO_IMAGES);
+    let project = Approved::new(OURS, NO_IMAGES);
     // Long names fill an object with few approvals, which keeps this quick.
-    let mut images = Vec::from_iter((0..956).map(|n| at(&format!("r.test/{n:0200}"), n)));
+    let mut images: Vec<_> = (0..956)
+        .map(|n| at(&format!("r.test/{n:0200}"), n))
+        .collect();
     images.truncate(most_that_fit(&project, &images));
     project.set(OURS, &images);
     project.run("compile -o out").exits(0);
@@ -72,7 +74,10 @@ fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_
     }
 
     // Digests that were never approved free no room.
-    let revoked = Vec::from_iter((10_000..10_019).chain([0]).map(|n| digest(n).to_string()));
+    let revoked: Vec<_> = (10_000..10_019)
+        .chain([0])
+        .map(|n| digest(n).to_string())
+        .collect();
     let revoke = format!(
         "revoke {} --reason CVE-2026-12345,-a-backdoor-in-the-base-image -o out",
         revoked.join(" ")
@@ -82,7 +87,9 @@ fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_
         .exits(0)
         .says("cannot be trusted")
         .says("ends 1 approval");
-    let fixes = Vec::from_iter((0..5).map(|n| at(&format!("r.test/fix-{n}"), 20_000 + n)));
+    let fixes: Vec<_> = (0..5)
+        .map(|n| at(&format!("r.test/fix-{n}"), 20_000 + n))
+        .collect();
     for fix in fixes[1..]
         .iter()
         .map(String::as_str)

@@ -7,14 +7,14 @@ mod revoking;
 
 use std::collections::BTreeMap;
 
-use crate::locked::{Locked, at};
+use crate::approved::{Approved, at};
 use crate::project::Project;
 
 const POLICY: &str = "preclear.yaml";
 
 /// Approves `r.test/web:v1` to `v3`, with the digests of those numbers, and compiles into `out`.
-fn compiled(spec: &str, flags: &str) -> Locked {
-    let project = Locked::new(spec, &[1, 2, 3].map(|n| at(&format!("r.test/web:v{n}"), n)));
+fn compiled(spec: &str, flags: &str) -> Approved {
+    let project = Approved::new(spec, &[1, 2, 3].map(|n| at(&format!("r.test/web:v{n}"), n)));
     project.run(&format!("compile -o out {flags}")).exits(0);
     project
 }

@@ -1,13 +1,13 @@
 //! What `revoke` writes, however broken the project is.
 
-use preclear_model::lock::Lock;
+use preclear_model::approval::Lock;
 use preclear_model::text::Encoding;
 use preclear_testkit::lock;
 use preclear_testkit::process::Run;
 use serde_json::{Value, json};
 
 use super::{POLICY, break_the_lock, compiled, conflict, files};
-use crate::locked::{Locked, OURS, at, digest};
+use crate::approved::{Approved, OURS, at, digest};
 use crate::project::{MUTATE, Project, documents};
 
 fn revoke(project: &Project, number: usize) -> Run {
@@ -61,7 +61,7 @@ fn the_folder_is_what_compile_would_write_with_its_flags_and_a_second_run_change
 fn broken_approvals_or_keys_give_the_same_folder_as_sound_ones_and_a_warning() {
     let sound = compiled(OURS, "");
     revoke(&sound, 2).exits(0);
-    let breakages: [fn(&Locked); 6] = [
+    let breakages: [fn(&Approved); 6] = [
         |project| break_the_lock(project),
         |project| std::fs::remove_file(project.path("preclear.lock")).unwrap(),
         |project| std::fs::remove_file(project.path("gate.pub")).unwrap(),
@@ -108,7 +108,7 @@ fn a_conflict_in_the_folder_keeps_the_approvals_of_head_and_the_revocations_of_b
         "{OURS}revoked: [{{digest: '{}', reason: older}}]\n",
         digest(3)
     );
-    let incoming = Locked::new(&other_revocation, &[at("r.test/unreleased", 4)]);
+    let incoming = Approved::new(&other_revocation, &[at("r.test/unreleased", 4)]);
     incoming.run("compile -o out").exits(0);
     let expected = compiled(&other_revocation, "");
     revoke(&expected, 2).exits(0);
@@ -121,7 +121,7 @@ fn a_conflict_in_the_folder_keeps_the_approvals_of_head_and_the_revocations_of_b
 }
 
 /// Digest 2 is a child of the index 1, under `approved-tag`.
-fn with_a_child() -> Locked {
+fn with_a_child() -> Approved {
     let project = compiled(&OURS.replace("}]", ", admit: approved-tag}]"), "");
     let policy = lock::read_policy(&project.path(POLICY));
     let entries = lock::entries(&policy, [at("r.test/web:v1", 1), at("r.test/web:amd", 2)]);

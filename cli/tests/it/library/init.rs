@@ -12,8 +12,11 @@ use crate::project::Project;
 fn the_list_and_the_manual_have_every_policy_in_the_library() {
     let project = Project::new();
     let listing = project.run("init").exits(0).stdout;
-    let rows = Vec::from_iter(listing.lines().map(|line| line.split_once(' ').unwrap()));
-    let mut listed = Vec::from_iter(rows.iter().map(|(name, _)| *name));
+    let rows: Vec<_> = listing
+        .lines()
+        .map(|line| line.split_once(' ').unwrap())
+        .collect();
+    let mut listed: Vec<_> = rows.iter().map(|(name, _)| *name).collect();
     listed.sort();
     assert_eq!(listed, names());
     let manual = std::fs::read_to_string(tools::root().join("docs/library.md")).unwrap();

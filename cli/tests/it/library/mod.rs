@@ -74,7 +74,10 @@ impl Started {
         let policies = lock::read_policies(&self.project.path("preclear.yaml"));
         if let Some(approved) = self.suite()["approved"].as_array() {
             let images = || approved.iter().map(|it| it.as_str().unwrap());
-            let locks = Vec::from_iter(policies.iter().map(|it| lock::entries(it, images())));
+            let locks: Vec<_> = policies
+                .iter()
+                .map(|it| lock::entries(it, images()))
+                .collect();
             let entries = locks
                 .iter()
                 .flat_map(|lock| lock.entries())
@@ -106,7 +109,7 @@ fn snapshots_hold_what_each_policy_compiles_to() {
             .map(|file| format!("# {file}\n{}", started.project.read(&format!("out/{file}"))));
         insta::with_settings!(
             {snapshot_path => tools::root().join("snapshots"), prepend_module_to_snapshot => false, omit_expression => true},
-            { insta::assert_snapshot!(snapshot, Vec::from_iter(each).join("---\n")) }
+            { insta::assert_snapshot!(snapshot, each.into_iter().collect::<Vec<_>>().join("---\n")) }
         );
     }
 }

@@ -10,7 +10,7 @@ use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
 use super::{DELETE_ALL, assert_no_type_warnings, cost, install, revoking};
-use crate::locked::{Locked, NO_IMAGES, OURS, at, digest};
+use crate::approved::{Approved, NO_IMAGES, OURS, at, digest};
 
 const NS: &str = "default";
 
@@ -60,8 +60,8 @@ fn enforces(set: Set) {
         cluster.api.settle();
     }
     // Every feature at once, so that all of the CEL is checked.
-    let excluded = Vec::from_iter((0..30).map(|n| format!("*.test/team-{n}/**")));
-    let tags = Vec::from_iter((0..50).map(|n| format!("*-build{n}")));
+    let excluded: Vec<_> = (0..30).map(|n| format!("*.test/team-{n}/**")).collect();
+    let tags: Vec<_> = (0..50).map(|n| format!("*-build{n}")).collect();
     let spec = format!(
         "shards: 3\nunmatched: warn\npods: {{selector: {{matchLabels: {{a: b}}}}}}
 help: Ask.
@@ -82,7 +82,7 @@ revoked: [{{digest: '{}', tags: ['r.test/app-1:v1']}}, {{digest: '{}'}}]",
     );
     install(
         &cluster,
-        &Locked::new(&spec, &crate::locked::many(200, 100)),
+        &Approved::new(&spec, &crate::approved::many(200, 100)),
         "",
     );
     cluster.start_controllers();
@@ -93,7 +93,7 @@ fn names_have_one_identity_and_patterns_match_whole_names(cluster: &Cluster) {
     let spec = "rules:
   - {name: open, images: ['myregistry.io/**', ubuntu, 'a/**'], admit: any}
   - {name: locked, images: [nginx, other/nginx], tags: {deny: [latest]}}";
-    install(cluster, &Locked::new(spec, &[at("nginx", 1)]), "");
+    install(cluster, &Approved::new(spec, &[at("nginx", 1)]), "");
     let send = |image: &str| cluster.api.dry_run(&pod(NS, &[image]));
     for name in [
         "nginx",
@@ -142,9 +142,9 @@ fn names_have_one_identity_and_patterns_match_whole_names(cluster: &Cluster) {
 }
 
 fn a_malformed_image_gets_its_message_among_many_wildcard_hosts(cluster: &Cluster) {
-    let images = Vec::from_iter((0..10).map(|n| format!("*.test/team-{n}/**")));
+    let images: Vec<_> = (0..10).map(|n| format!("*.test/team-{n}/**")).collect();
     let spec = format!("rules: [{{name: hosts, images: {images:?}, admit: any}}]");
-    install(cluster, &Locked::new(&spec, NO_IMAGES), "");
+    install(cluster, &Approved::new(&spec, NO_IMAGES), "");
 
     let send = |image| cluster.api.dry_run(&pod(NS, &[image]));
     send("r.test/team-7/web").admitted();
@@ -155,7 +155,7 @@ fn every_kind_and_place_is_judged(cluster: &Cluster) {
     let (good, bad) = (at("r.test/a", 1), at("r.test/a", 2));
     let spec =
         format!("{OURS}exceptions: [{{images: [auto], templatesOnly: true, reason: Istio}}]");
-    install(cluster, &Locked::new(&spec, &[&good]), "");
+    install(cluster, &Approved::new(&spec, &[&good]), "");
     for kind in WORKLOAD_KINDS {
         let send = |spec| cluster.api.dry_run(&workload(kind, NS, "w", spec));
         let with = |list: &str, items: Value| json!({"containers": pod_spec(&[&good])["containers"], list: items});
@@ -191,7 +191,7 @@ fn a_debug_image_is_only_for_ephemeral_containers(cluster: &Cluster) {
     let exception = "exceptions: [{images: [busybox], ephemeralOnly: true, reason: Debugging.}]";
     install(
         cluster,
-        &Locked::new(
+        &Approved::new(
             &format!("{OURS}{exception}\nhelp: Ask in the chat."),
             &[&good],
         ),
@@ -226,7 +226,7 @@ fn in_template(object: &Value, patch: Value) -> Value {
 
 fn a_revoked_image_blocks_only_new_containers(cluster: &Cluster) {
     let (api, old, new) = (&cluster.api, at("r.test/a", 1), at("r.test/a", 2));
-    let project = Locked::new(OURS, &[&old, &new]);
+    let project = Approved::new(OURS, &[&old, &new]);
     install(cluster, &project, "");
     let objects = WORKLOAD_KINDS.map(|kind| {
         let mut object = workload(kind, NS, "revoked", pod_spec(&[&old, &new]));
@@ -271,7 +271,7 @@ fn a_revoked_image_blocks_only_new_containers(cluster: &Cluster) {
 }
 
 fn each_policy_has_its_own_approvals(cluster: &Cluster) {
-    let (project, signed, unsigned) = (Locked::empty(), at("r.test/a", 1), at("r.test/a", 2));
+    let (project, signed, unsigned) = (Approved::empty(), at("r.test/a", 1), at("r.test/a", 2));
     for (name, rule, image) in [
         ("apps", ", signedBy: [gate]", &signed),
         ("infra", "", &unsigned),
@@ -296,7 +296,7 @@ fn each_policy_has_its_own_approvals(cluster: &Cluster) {
 }
 
 fn the_mode_chooses_between_denial_warning_and_silence(cluster: &Cluster) {
-    let project = Locked::new(&format!("{OURS}unmatched: warn"), NO_IMAGES);
+    let project = Approved::new(&format!("{OURS}unmatched: warn"), NO_IMAGES);
     let warnings = |image| {
         let answer = cluster.api.dry_run(&pod(NS, &[image]));
         assert!(answer.is_admitted(), "{answer:?}");
@@ -318,7 +318,7 @@ fn the_mode_chooses_between_denial_warning_and_silence(cluster: &Cluster) {
 
 fn an_exception_ends_on_the_servers_clock(cluster: &Cluster) {
     let api = &cluster.api;
-    let project = Locked::empty();
+    let project = Approved::empty();
     let except = |until: &str| {
         project.spec(&format!(
             "exceptions: [{{images: ['old:1', 'old:2'], until: '{until}', reason: r}}]"
@@ -364,7 +364,7 @@ fn hostile_text_stays_text_and_a_huge_pod_gets_a_message(cluster: &Cluster) {
     spec.extend((0..500).map(|n| format!("  - {{name: r{n}, images: ['r.test/team-{n}/*-svc'], exclude: [r.test/team-{n}/x-svc]}}\n")));
     install(
         cluster,
-        &Locked::new(&spec.replace('\u{2028}', r"\u2028"), &[at("r.test/a", 2)]),
+        &Approved::new(&spec.replace('\u{2028}', r"\u2028"), &[at("r.test/a", 2)]),
         "",
     );
     let (send, shown) = (
@@ -384,7 +384,7 @@ fn hostile_text_stays_text_and_a_huge_pod_gets_a_message(cluster: &Cluster) {
             3,
         )
     };
-    send(&Vec::from_iter((0..100).map(longest)))
+    send(&(0..100).map(longest).collect::<Vec<_>>())
         .refused("container \"c0\"")
         .refused("And 95 more");
     let host = format!("{}.test", "h".repeat(560));
@@ -404,7 +404,9 @@ fn hostile_text_stays_text_and_a_huge_pod_gets_a_message(cluster: &Cluster) {
 /// The shapes have ever more wildcards in tags, and ever more repositories under other tag limits.
 fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Cluster) {
     let wildcards = |count: usize| {
-        let globs = Vec::from_iter((7..7 + count).map(|length| "?".repeat(length)));
+        let globs = (7..7 + count)
+            .map(|length| "?".repeat(length))
+            .collect::<Vec<_>>();
         format!(
             "rules: [{{name: r, images: ['r.test/**'], tags: {{allow: {}}}}}]",
             json!(globs)
@@ -412,13 +414,15 @@ fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Clust
     };
     let others = |count: usize| {
         let rule = |n: usize| {
-            let images = Vec::from_iter((0..count).map(|it| format!("other.test/{n}/{it}")));
+            let images = (0..count)
+                .map(|it| format!("other.test/{n}/{it}"))
+                .collect::<Vec<_>>();
             json!({"name": format!("r{n}"), "images": images, "tags": {"allow": [format!("v{n}")]}})
         };
         let ours = json!({"name": "ours", "images": ["r.test/**"]});
         format!(
             "rules: {}",
-            json!(Vec::from_iter((0..8).map(rule).chain([ours])))
+            json!((0..8).map(rule).chain([ours]).collect::<Vec<_>>())
         )
     };
     let name = format!("r.test/{}:abcdef1", "a".repeat(93));
@@ -426,7 +430,7 @@ fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Clust
         .iter()
         .enumerate()
     {
-        install(cluster, &Locked::new(spec, &[at(&name, n)]), "");
+        install(cluster, &Approved::new(spec, &[at(&name, n)]), "");
         let send = |number| cluster.api.dry_run(&pod(NS, &vec![at(&name, number); 100]));
         send(n).admitted();
         send(n + 1)
@@ -437,7 +441,7 @@ fn no_tag_limits_put_100_approved_containers_past_the_cost_limit(cluster: &Clust
 
 fn a_second_install_takes_effect(cluster: &Cluster) {
     let (first, second) = (at("r.test/a", 1), at("r.test/a", 2));
-    let project = Locked::new(OURS, &[&first]);
+    let project = Approved::new(OURS, &[&first]);
     install(cluster, &project, "");
     cluster.kubectl(project.root(), "delete -k out").exits(0);
     cluster.api.until_admitted(&pod(NS, &[&second]));

@@ -5,7 +5,7 @@ use preclear_testkit::cluster::Cluster;
 use serde_json::{Value, json};
 
 use super::install;
-use crate::locked::{Locked, OURS, at};
+use crate::approved::{Approved, OURS, at};
 
 /// A repository of 100 characters, which is as long as the estimate allows for.
 fn long(start: &str) -> String {
@@ -17,7 +17,7 @@ fn each(count: usize, item: impl Fn(usize) -> Value) -> Value {
 }
 
 /// Adds a policy that covers a new namespace of the same name.
-fn add(cluster: &Cluster, project: &Locked, name: &str, spec: &str, images: &[String]) {
+fn add(cluster: &Cluster, project: &Approved, name: &str, spec: &str, images: &[String]) {
     cluster.api.namespace(name, json!({"site": name}));
     project.add_policy(
         name,
@@ -112,7 +112,7 @@ pub(super) fn large_policies_judge_100_containers(cluster: &Cluster) {
             "matches no rule",
         ),
     ];
-    let project = Locked::empty();
+    let project = Approved::empty();
     cases
         .iter()
         .for_each(|(name, spec, ..)| add(cluster, &project, name, spec, &[]));
@@ -181,15 +181,15 @@ pub(super) fn the_costliest_policies_that_compile_judge_100_containers(cluster: 
     ];
     // As many digests as one string can have, in a spelling that gets the full judgement.
     let name = long("r.test/");
-    let approved = Vec::from_iter((0..400).map(|number| at(&name, number)));
+    let approved: Vec<_> = (0..400).map(|number| at(&name, number)).collect();
     let tagged = format!("{}:{}", name.replacen('r', "R", 1), "t".repeat(128));
 
-    let project = Locked::empty();
+    let project = Approved::empty();
     for (n, shape) in shapes.iter().enumerate() {
-        let trial = Locked::empty();
+        let trial = Approved::empty();
         let is_taken = |count: &usize| {
             let policy = trial.add_policy("trial", &shape(*count), &approved[..1]);
-            let approvals = preclear_model::lock::Approvals::new(&policy, []);
+            let approvals = preclear_model::approval::Approvals::new(&policy, []);
             preclear_compiler::compile(&policy, &approvals, &Default::default()).is_ok()
         };
         let most = Vec::from_iter(1..=256).partition_point(is_taken);
@@ -231,12 +231,12 @@ pub(super) fn no_pod_makes_the_match_condition_fail(cluster: &Cluster) {
         api.create(&workload("Pod", "default", &format!("odd-{n}"), spec))
             .admitted()
     });
-    let stored = Vec::from_iter(stored);
+    let stored: Vec<_> = stored.into_iter().collect();
 
-    let revoked = each(1_000, |n| json!({"digest": crate::locked::digest(n + 2)}));
+    let revoked = each(1_000, |n| json!({"digest": crate::approved::digest(n + 2)}));
     install(
         cluster,
-        &Locked::new(&format!("{OURS}shards: 3\nrevoked: {revoked}"), &[&good]),
+        &Approved::new(&format!("{OURS}shards: 3\nrevoked: {revoked}"), &[&good]),
         "",
     );
     api.dry_run(&pod("default", &[&good; 64])).admitted();

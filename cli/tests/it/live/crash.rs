@@ -11,7 +11,7 @@ use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
-use crate::locked::{Locked, OURS, at, many};
+use crate::approved::{Approved, OURS, at, many};
 use crate::project::documents;
 
 const CONNECTIONS: usize = 6;
@@ -30,7 +30,7 @@ fn releases_under_load_kill_the_api_server_only_if_variables_are_read_by_type() 
         None => Cluster::start(Set::Oldest),
     };
     let Some(cluster) = started else { return };
-    let project = Locked::new(&format!("shards: {SHARDS}\n{OURS}"), &many(200, 20));
+    let project = Approved::new(&format!("shards: {SHARDS}\n{OURS}"), &many(200, 20));
     project.run("compile -o out").exits(0);
     let output = cluster
         .kubectl(project.root(), "kustomize out")
@@ -63,8 +63,10 @@ fn survived(api: &Api, objects: &[Value], releases: usize) -> usize {
     let (is_over, judged) = (AtomicBool::new(false), AtomicUsize::new(0));
     let create_pods = || {
         // With a tag that is not in the list, so that the policy runs.
-        let approved = Vec::from_iter((0..8).map(|n| at(&format!("r.test/app-{n}:other"), n)));
-        let refused = Vec::from_iter((0..8).map(|n| at("r.test/app-0", 1_000 + n)));
+        let approved = (0..8)
+            .map(|n| at(&format!("r.test/app-{n}:other"), n))
+            .collect::<Vec<_>>();
+        let refused: Vec<_> = (0..8).map(|n| at("r.test/app-0", 1_000 + n)).collect();
         let requests = [
             (pod("default", &approved), 201),
             (pod("default", &refused), 403),

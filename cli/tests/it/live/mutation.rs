@@ -7,14 +7,14 @@ use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
 use super::install;
-use crate::locked::{Locked, OURS, at};
+use crate::approved::{Approved, OURS, at};
 use crate::project::MUTATE;
 
 const NS: &str = "default";
 
 struct Site {
     cluster: Cluster,
-    project: Locked,
+    project: Approved,
 }
 
 impl Site {
@@ -92,7 +92,7 @@ fn top_level_workloads_are_pinned_and_no_rollout_loop_starts() {
     cluster.start_controllers();
     let site = Site {
         cluster,
-        project: Locked::empty(),
+        project: Approved::empty(),
     };
     let existing = site.apply(&deployment("existing", &["r.test/web:v1"]));
     site.assert_settles(&existing, 1);

@@ -4,13 +4,13 @@ use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
 
 use super::install;
+use crate::approved::{Approved, OURS, at, digest};
 use crate::compile::emergency::{emergency, fullest};
 use crate::compile::merging::Repository;
-use crate::locked::{Locked, OURS, at, digest};
 
 pub(super) fn a_full_object_takes_20_revocations_and_5_exceptions(cluster: &Cluster) {
     let images = fullest(OURS);
-    let project = Locked::new(&format!("{OURS}{}", emergency(0)), &images);
+    let project = Approved::new(&format!("{OURS}{}", emergency(0)), &images);
     install(cluster, &project, "");
 
     let send = |image: &str| cluster.api.dry_run(&pod("default", &[image]));

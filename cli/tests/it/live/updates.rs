@@ -9,7 +9,7 @@ use preclear_testkit::tools::Set;
 use serde_json::Value;
 
 use super::install;
-use crate::locked::{Locked, OURS, at, many};
+use crate::approved::{Approved, OURS, at, many};
 use crate::project::MUTATE;
 
 /// Asserts that each image is admitted, and that its near misses are not.
@@ -32,7 +32,7 @@ fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
     // One repository has 20,000 of them.
     let mut images = many(50_000, 300);
     images[..20_000].clone_from_slice(&many(20_000, 1));
-    let project = Locked::new(&format!("shards: 3\n{OURS}"), &images);
+    let project = Approved::new(&format!("shards: 3\n{OURS}"), &images);
     let warning = project
         .run("compile -o out --server-side")
         .exits(0)
@@ -55,7 +55,7 @@ fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
 }
 
 /// Locks as many approvals as `compile` will put in one object.
-fn fullest(project: &Locked, flag: &str, roughly: usize) -> Vec<String> {
+fn fullest(project: &Approved, flag: &str, roughly: usize) -> Vec<String> {
     let mut count = roughly;
     for _ in 0..5 {
         let images = many(count, 10);
@@ -84,7 +84,7 @@ fn no_step_of_an_update_or_a_reshard_changes_a_verdict_that_both_versions_share(
         return;
     };
     let images = many(90, 7);
-    let project = Locked::new(&format!("shards: 2\n{OURS}"), &images[..60]);
+    let project = Approved::new(&format!("shards: 2\n{OURS}"), &images[..60]);
     install(&cluster, &project, "");
     let probe = || {
         // Once at once, and once when the change is certainly in force.
@@ -161,7 +161,7 @@ fn no_step_of_an_update_or_a_reshard_changes_a_verdict_that_both_versions_share(
 
 #[test]
 fn verdicts_outlive_the_registry_and_a_restart_and_nothing_runs_on_our_behalf() {
-    let (project, registry) = (Locked::empty(), Registry::start());
+    let (project, registry) = (Approved::empty(), Registry::start());
     project.write(
         "audit.yaml",
         "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]",

@@ -6,9 +6,9 @@ use preclear_testkit::process::Run;
 use preclear_testkit::tools::{Set, root};
 
 use super::{deployment, images_in, locked, pinned, real};
-use crate::locked::Locked;
+use crate::approved::Approved;
 
-fn chart() -> Locked {
+fn chart() -> Approved {
     let project = locked(&["a:1"]);
     project.write(
         "chart/Chart.yaml",

@@ -11,18 +11,18 @@ use std::process::Command;
 use preclear_model::image::{Digest, Reference};
 use preclear_testkit::tools::{Set, tool};
 
-use crate::locked::Locked;
+use crate::approved::Approved;
 use crate::project::{BINARY, Project};
 
 const APPROVE_ALL: &str = "rules: [{name: all, images: ['**']}]";
 
 /// A project whose policy approves everything in its lock, which holds these images.
-fn locked(images: &[&str]) -> Locked {
+fn locked(images: &[&str]) -> Approved {
     locked_under(APPROVE_ALL, images)
 }
 
-fn locked_under(spec: &str, images: &[&str]) -> Locked {
-    let project = Locked::empty();
+fn locked_under(spec: &str, images: &[&str]) -> Approved {
+    let project = Approved::empty();
     project.add_policy("preclear", spec, &with_digests(images));
     project
 }

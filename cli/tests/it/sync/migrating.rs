@@ -1,11 +1,11 @@
 //! From a lock to records.
 
 use preclear_model::Source;
-use preclear_model::lock::Lock;
+use preclear_model::approval::Lock;
 use preclear_testkit::lock;
 
 use super::{RULE, Repo, SIGNERS};
-use crate::locked::at;
+use crate::approved::at;
 use crate::project::documents;
 
 impl Repo {

@@ -1,7 +1,9 @@
 //! Production takes only what has stood approved for staging.
 
 use jiff::{SignedDuration, Timestamp};
-use preclear_engine::sync::{Options, Report, sync};
+use preclear_engine::release::sync::Options;
+use preclear_engine::release::sync::Report;
+use preclear_engine::release::sync::sync;
 use preclear_engine::{Context, Policies, Signing, Targets};
 
 use super::{RULE, Repo, SIGNERS, deployment, target};
@@ -36,8 +38,10 @@ impl Repo {
     fn sync_hours_ago(&self, hours: i64) -> Report {
         let paths = [self.path("preclear.yaml")];
         let policies = Policies::load(&paths).unwrap();
-        let mut options = Options::default();
-        options.signing = Signing::Key(self.path("gate.key").to_str().unwrap().into());
+        let mut options = Options {
+            signing: Signing::Key(self.path("gate.key").to_str().unwrap().into()),
+            ..Default::default()
+        };
         options
             .lookup
             .access

@@ -187,6 +187,6 @@ fn renaming_and_regrouping_loosen_nothing() {
     let old = "rules: [{name: r, images: [redis], signedBy: [one]}], exceptions: [{images: [a.io/x], namespaces: [a, b], reason: r}]";
     let new = "signers: {gate: {key: gate}, uno: {key: one}, two: {key: two}}, rules: [{name: s, images: [docker.io/redis], signedBy: [uno]}], \
                exceptions: [{images: [a.io/x], namespaces: [b], reason: r}, {images: [a.io/x], namespaces: [a], reason: r}]";
-    let effects = Vec::from_iter(changes(old, new).iter().map(|it| it.effect));
+    let effects: Vec<_> = changes(old, new).iter().map(|it| it.effect).collect();
     assert_eq!(effects, [Effect::Other; 3]);
 }

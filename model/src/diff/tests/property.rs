@@ -9,9 +9,9 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::{between, loosens, read};
+use crate::approval::Approvals;
 use crate::diff::Effect;
 use crate::image::{Digest, Reference};
-use crate::lock::Approvals;
 use crate::policy::{Coverage, Labels, Policy, Setting, UsedIn, Verdict};
 
 const REPOSITORIES: [&str; 6] = [

@@ -10,7 +10,6 @@ use crate::shape::not_one_of;
 
 /// The PEM text of what a signer's certificates are checked against.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Authorities {
     pub roots: String,
     pub timestamp_roots: Option<String>,
@@ -20,7 +19,6 @@ pub struct Authorities {
 
 /// cosign with a certificate from a company's own authority.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct CertificateSigner {
     pub authorities: Authorities,
     pub subject: TextMatch,
@@ -29,7 +27,6 @@ pub struct CertificateSigner {
 
 /// A signer of the Notary Project's kind.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct NotationSigner {
     pub authorities: Authorities,
     /// Absent for anyone whom the roots certify.
@@ -72,7 +69,7 @@ impl FromStr for DistinguishedName {
 
     fn from_str(text: &str) -> Result<Self, Finding> {
         let invalid = |message: String| {
-            Finding::error(message)
+            Finding::invalid(message)
                 .help(r#"write it as "C=US, ST=WA, O=Acme", with `\,` for a comma in a value"#)
         };
         let text = text
@@ -115,7 +112,7 @@ impl fmt::Display for DistinguishedName {
             let value = self.0.get(name)?.replace('\\', r"\\").replace(',', r"\,");
             Some(format!("{name}={value}"))
         });
-        f.write_str(&Vec::from_iter(parts).join(", "))
+        f.write_str(&parts.into_iter().collect::<Vec<_>>().join(", "))
     }
 }
 

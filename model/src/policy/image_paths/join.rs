@@ -23,7 +23,6 @@ struct Field {
 
 /// What a `join` makes of one mapping.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Joined {
     pub text: String,
     /// The last field that went into the text. A digest would be added there.
@@ -83,7 +82,7 @@ impl FromStr for Join {
 
     fn from_str(template: &str) -> Result<Self, Finding> {
         let malformed = || {
-            Finding::error(format!("cannot read the template {template:?}"))
+            Finding::invalid(format!("cannot read the template {template:?}"))
                 .help("put each field's name in braces, as in \"{repository}:{tag}\"")
         };
         let mut fields = Vec::new();

@@ -40,7 +40,6 @@ pub(super) struct RawImagePath {
 
 /// One entry of `imagePaths`. It prints as that entry, on one line.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct ImagePath {
     kind: String,
     group: Option<String>,
@@ -109,7 +108,7 @@ impl TryFrom<&serde_json::Value> for ImagePath {
 
     fn try_from(entry: &serde_json::Value) -> Result<Self, Finding> {
         let raw =
-            RawImagePath::deserialize(entry).map_err(|why| Finding::error(why.to_string()))?;
+            RawImagePath::deserialize(entry).map_err(|why| Finding::invalid(why.to_string()))?;
         raw.validate().map_err(|mut errors| errors.swap_remove(0).1)
     }
 }
@@ -169,7 +168,7 @@ impl RawImagePath {
         } = self;
         let mut errors = Vec::new();
         if kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-            let error = Finding::error(format!("{kind:?} is not a kind"));
+            let error = Finding::invalid(format!("{kind:?} is not a kind"));
             errors.push((
                 "kind",
                 error.help("write it as manifests do, such as `ConfigMap`"),
@@ -179,7 +178,7 @@ impl RawImagePath {
             .as_ref()
             .is_some_and(|group| group.contains('/') || group == "v1")
         {
-            let error = Finding::error("a group has no version");
+            let error = Finding::invalid("a group has no version");
             errors.push((
                 "group",
                 error.help("write `apps` for apps/v1, and \"\" for v1"),
@@ -189,7 +188,7 @@ impl RawImagePath {
         if join.is_some() && (argument.is_some() || regex.is_some()) {
             errors.push((
                 "join",
-                Finding::error("give `join` without `argument` and `regex`"),
+                Finding::invalid("give `join` without `argument` and `regex`"),
             ));
         }
         let join = join.and_then(|template| {
@@ -200,7 +199,7 @@ impl RawImagePath {
         });
         let pin = pin.unwrap_or(join.is_none());
         if pin && join.as_ref().is_some_and(|join| !join.suffix.is_empty()) {
-            let error = Finding::error("a digest comes last, so `join` must end with a field");
+            let error = Finding::invalid("a digest comes last, so `join` must end with a field");
             errors.push((
                 "pin",
                 error.help("remove `pin`, and use `admit: approved-tag`"),
@@ -228,19 +227,19 @@ fn within(argument: Option<String>, regex: Option<String>) -> Result<Within, Fie
         (None, None) => Ok(Within::Whole),
         (Some(_), Some(_)) => Err((
             "regex",
-            Finding::error("give `argument` or `regex`, not both"),
+            Finding::invalid("give `argument` or `regex`, not both"),
         )),
         (Some(flag), None) => match flag.trim_end_matches(['=', ' ']) {
-            "" => Err(("argument", Finding::error("the argument is empty"))),
+            "" => Err(("argument", Finding::invalid("the argument is empty"))),
             flag => Ok(Within::Argument(flag.into())),
         },
         (None, Some(regex)) => match Regex::new(&regex) {
             Ok(regex) if regex.captures_len() == 2 => Ok(Within::Regex(regex)),
             Ok(_) => Err(
-                Finding::error("the regex needs exactly one group, around the image")
+                Finding::invalid("the regex needs exactly one group, around the image")
                     .help("write other groups as (?:…)"),
             ),
-            Err(why) => Err(Finding::error(format!("not a regular expression: {why}"))),
+            Err(why) => Err(Finding::invalid(format!("not a regular expression: {why}"))),
         }
         .map_err(|error| ("regex", error)),
     }

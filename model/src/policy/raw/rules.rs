@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Approval;
-use crate::policy::Selector;
 use crate::policy::lifecycle::RawPromotion;
+use crate::policy::{Admit, Selector};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -51,23 +51,6 @@ pub(crate) struct Rule {
     pub promoted_from: Option<RawPromotion>,
     #[serde(flatten)]
     pub approval: Approval,
-}
-
-/// In order, from the loosest to the strictest.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Admit {
-    /// Tags too. Nothing is looked up.
-    Any,
-    /// Any digest.
-    Pinned,
-    /// As `approved`, and also a bare tag while the digest that it had is approved.
-    ApprovedTag,
-    /// A digest that is approved for this repository.
-    #[default]
-    Approved,
-    /// Nothing.
-    Never,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -20,7 +20,7 @@ pub(super) fn read(
     signers: &Signers,
 ) -> (Vec<Evidence>, ImageChecks) {
     let own = fields_of(&raw.evidence);
-    if admit != Admit::Approved {
+    if !admit.needs_approval() {
         let others = [
             raw.any_of.as_ref().map(|_| &"anyOf"),
             raw.evidence_from.map(|_| &"evidenceFrom"),
@@ -28,18 +28,18 @@ pub(super) fn read(
         ];
         for field in own.iter().chain(others.into_iter().flatten()) {
             at.field(field).error(
-                Finding::error(format!("`{field}` has no effect with `admit: {}`", admit))
+                Finding::invalid(format!("`{field}` has no effect with `admit: {}`", admit))
                     .help("evidence is checked on approval: write `admit: approved`, or remove it"),
             );
         }
     }
     let alternatives = at.field("anyOf");
     let evidence = match not_empty(raw.any_of, &alternatives) {
-        _ if admit != Admit::Approved => Vec::new(),
+        _ if !admit.needs_approval() => Vec::new(),
         Some(any_of) => {
             for field in own {
                 at.field(field).error(
-                    Finding::error(format!("`{field}` cannot stand beside `anyOf`"))
+                    Finding::invalid(format!("`{field}` cannot stand beside `anyOf`"))
                         .help("put it in a second rule: every rule that matches must be met"),
                 );
             }
@@ -51,12 +51,12 @@ pub(super) fn read(
         None if own.is_empty() => Vec::new(),
         None => vec![evidence(raw.evidence, at, signers)],
     };
-    if admit != Admit::Approved {
+    if !admit.needs_approval() {
         return (evidence, ImageChecks::default());
     }
     if raw.evidence_from.is_some() && evidence.is_empty() {
         let message = "`evidenceFrom` needs `signedBy`, `attestations` or `anyOf`";
-        at.field("evidenceFrom").error(Finding::error(message));
+        at.field("evidenceFrom").error(Finding::invalid(message));
     }
     let checks = ImageChecks {
         evidence_from: raw.evidence_from.unwrap_or_default(),
@@ -69,7 +69,7 @@ pub(super) fn read(
 
 fn image_config(raw: raw::ImageConfig, at: &Place<'_>) -> ImageConfig {
     if raw.condition.is_none() && raw.max_age.is_none() {
-        at.error(Finding::error("`imageConfig` needs `where` or `maxAge`"));
+        at.error(Finding::invalid("`imageConfig` needs `where` or `maxAge`"));
     }
     ImageConfig {
         condition: raw.condition.map(|cel| (cel, at.field("where").location())),
@@ -102,9 +102,9 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
         match fields_of(&raw).into_iter().find(of_signatures) {
             Some(field) => at
                 .field(field)
-                .error(Finding::error(format!("`{field}` needs `signedBy`"))),
+                .error(Finding::invalid(format!("`{field}` needs `signedBy`"))),
             None if raw.attestations.is_none() => {
-                at.error(Finding::error(
+                at.error(Finding::invalid(
                     "evidence needs `signedBy` or `attestations`",
                 ));
             }
@@ -119,7 +119,7 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
             "`threshold` must be 1 to {}, the number of signers",
             names.len()
         );
-        at.field("threshold").error(Finding::error(message));
+        at.field("threshold").error(Finding::invalid(message));
     }
     let inherited = (!names.is_empty()).then_some(&signed_by);
     let list = at.field("attestations");
@@ -134,7 +134,7 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
         signature_repository: raw.signature_repository.and_then(|text| {
             at.field("signatureRepository")
                 .check(text.parse().map_err(|why| {
-                    Finding::error(format!("{text:?} is not a repository")).help(format!("{why}"))
+                    Finding::invalid(format!("{text:?} is not a repository")).help(format!("{why}"))
                 }))
         }),
     }
@@ -146,18 +146,17 @@ fn attestation(
     signers: &Signers,
     inherited: Option<&Vec<Arc<Signer>>>,
 ) -> Attestation {
-    let signed_by =
-        match not_empty(raw.signed_by, &at.field("signedBy")) {
-            Some(names) => Some(signers.all_named(&names, &at.field("signedBy"))),
-            None => at.check(inherited.cloned().ok_or_else(|| {
-                Finding::error("an attestation needs `signedBy`, here or on its rule")
-            })),
-        };
+    let signed_by = match not_empty(raw.signed_by, &at.field("signedBy")) {
+        Some(names) => Some(signers.all_named(&names, &at.field("signedBy"))),
+        None => at.check(inherited.cloned().ok_or_else(|| {
+            Finding::invalid("an attestation needs `signedBy`, here or on its rule")
+        })),
+    };
     let signed_by = signed_by.unwrap_or_default();
     let is_notation = |signer: &Arc<Signer>| matches!(signer.method(), SigningMethod::Notation(_));
     if !signed_by.is_empty() && signed_by.iter().all(is_notation) {
         at.error(
-            Finding::error("a `notation` signer signs images, and never an attestation")
+            Finding::invalid("a `notation` signer signs images, and never an attestation")
                 .help("give the attestation a `signedBy` of its own"),
         );
     }
@@ -197,7 +196,7 @@ fn time_from(path: &str) -> Result<Vec<String>, Finding> {
         return Ok(fields);
     }
     Err(
-        Finding::error(format!("{path:?} is not a field of the predicate"))
+        Finding::invalid(format!("{path:?} is not a field of the predicate"))
             .help("write a path such as `predicate.metadata.scanFinishedOn`"),
     )
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{not_empty, parse_some, scope};
 use crate::Finding;
 use crate::image::{Digest, Reference, Repository, Tag};
-use crate::policy::{BLANK_IMAGE, Exception, raw};
+use crate::policy::{BLANK_IMAGE, Excepted, Exception, raw};
 use crate::shape::Place;
 use crate::time::parse_time;
 
@@ -13,27 +13,25 @@ pub(super) fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
     let namespaces = not_empty(raw.namespaces, &at.field("namespaces")).unwrap_or_default();
     if raw.reason.trim().is_empty() {
         at.field("reason")
-            .error(Finding::error("an exception needs a reason"));
+            .error(Finding::invalid("an exception needs a reason"));
     }
     if raw.templates_only && raw.ephemeral_only {
-        let finding = Finding::error("a pod template has no ephemeral containers");
+        let finding = Finding::invalid("a pod template has no ephemeral containers");
         at.field("ephemeralOnly")
             .error(finding.help("remove `templatesOnly` or `ephemeralOnly`"));
     }
 
     let images_at = at.field("images");
-    let blank_image = raw.images.iter().any(|image| image == BLANK_IMAGE);
-    if blank_image && !raw.templates_only {
-        let finding = Finding::error("only a pod template can have a blank image");
-        images_at.error(finding.help("add `templatesOnly: true`"));
-    }
-    let images = if blank_image {
-        let named = images_at
-            .items(raw.images)
-            .filter(|(image, _)| image != BLANK_IMAGE);
-        named
-            .filter_map(|(image, at)| at.check(image.parse()))
-            .collect()
+    let images = if raw.images.iter().any(|image| image == BLANK_IMAGE) {
+        if !raw.templates_only {
+            let finding = Finding::invalid("only a pod template can have a blank image");
+            images_at.error(finding.help("add `templatesOnly: true`"));
+        }
+        let parse = |(image, at): (String, Place<'_>)| match image.as_str() {
+            BLANK_IMAGE => Some(Excepted::Blank),
+            _ => at.check(image.parse()),
+        };
+        images_at.items(raw.images).filter_map(parse).collect()
     } else {
         parse_some(raw.images, &images_at)
     };
@@ -41,7 +39,7 @@ pub(super) fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
     Exception {
         location: at.location(),
         images,
-        blank_image,
+
         namespaces: scope::namespace_names(namespaces, &at.field("namespaces")),
         until: raw
             .until
@@ -86,7 +84,7 @@ pub(super) fn revoked(raw: Vec<raw::Revocation>, at: &Place<'_>) -> Revoked {
 
 fn digest(text: &str) -> Result<Digest, Finding> {
     text.parse().map_err(|why| {
-        let finding = Finding::error(format!("{text:?} is not a digest"));
+        let finding = Finding::invalid(format!("{text:?} is not a digest"));
         match text.split_once('@') {
             Some((_, digest)) => finding.help(format!("write `{digest}`")),
             None => finding.help(format!("{why}")),
@@ -102,7 +100,7 @@ fn bare_tag(text: &str) -> Result<(Repository, Tag), Finding> {
     image
         .and_then(|image| Some((image.repository().clone(), image.tag()?.clone())))
         .ok_or_else(|| {
-            Finding::error(format!("{text:?} is not a repository with a tag"))
+            Finding::invalid(format!("{text:?} is not a repository with a tag"))
                 .help("write `repository:tag`, with no digest")
         })
 }

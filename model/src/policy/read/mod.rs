@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use self::evidence::predicate_type;
 pub use self::scope::check_namespace;
 use self::signers::Signers;
-use super::{Admit, MAX_HELP, MAX_SHARDS, Policy, Selector, raw};
+use super::{MAX_HELP, MAX_SHARDS, Policy, Selector, raw};
 use crate::shape::{self, Place, Reader};
 use crate::yaml::{self, Node};
 use crate::{Finding, Source};
@@ -30,7 +30,7 @@ pub fn json_schema() -> serde_json::Value {
 impl Policy {
     /// Reads the first document of a text.
     pub fn parse(source: &Arc<Source>, read_file: ReadFile<'_>) -> Result<Self, Vec<Finding>> {
-        let empty = || Err(Finding::error("there is no policy here"));
+        let empty = || Err(Finding::invalid("there is no policy here"));
         let document = yaml::documents(source)
             .next()
             .unwrap_or_else(empty)
@@ -64,7 +64,7 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
 
     let shards = spec.shards.unwrap_or(1);
     if !(1..=MAX_SHARDS).contains(&shards) {
-        at.field("shards").error(Finding::error(format!(
+        at.field("shards").error(Finding::invalid(format!(
             "`shards` must be 1 to {MAX_SHARDS}"
         )));
     }
@@ -74,7 +74,7 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         .as_deref()
         .is_some_and(|folder| folder.trim_matches(['.', '/', ' ']).is_empty())
     {
-        let finding = Finding::error("records need a folder of their own");
+        let finding = Finding::invalid("records need a folder of their own");
         at.field("approvals")
             .error(finding.help(format!("write `approvals/{name}/`")));
     }
@@ -121,9 +121,9 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
     // A misspelt `admit` reads as the default, and has its own error.
     let is_meant = |index| !at.field("rules").item(index).field("admit").has_error();
     let mut rules = policy.rules.iter().enumerate();
-    if !names_approvers && rules.any(|(n, rule)| rule.admit == Admit::Approved && is_meant(n)) {
+    if !names_approvers && rules.any(|(n, rule)| rule.admit.needs_approval() && is_meant(n)) {
         at.field("approvers").error(
-            Finding::error("a rule admits only approved images, but nobody may sign off a lock")
+            Finding::invalid("a rule admits only approved images, but nobody may sign off a lock")
                 .help("name a signer in `approvers`, or give each rule `admit: pinned` or `any`"),
         );
     }
@@ -133,9 +133,12 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
 /// On one line, because the API server drops a message that has a line break.
 fn help(text: &str, at: &Place<'_>) -> Option<String> {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-    let line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
+    let line = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ");
     if line.len() > MAX_HELP {
-        let finding = Finding::error(format!("`help` is longer than {MAX_HELP} bytes"));
+        let finding = Finding::invalid(format!("`help` is longer than {MAX_HELP} bytes"));
         at.error(finding.help("shorten it, and link to a page for the rest"));
     }
     (!line.is_empty()).then_some(line)
@@ -144,7 +147,7 @@ fn help(text: &str, at: &Place<'_>) -> Option<String> {
 /// An empty list would silently mean the same as no limit at all.
 fn not_empty<T>(list: Option<Vec<T>>, at: &Place<'_>) -> Option<Vec<T>> {
     if list.as_ref().is_some_and(Vec::is_empty) {
-        at.error(Finding::error("this list is empty").help("add to it, or remove the field"));
+        at.error(Finding::invalid("this list is empty").help("add to it, or remove the field"));
     }
     list
 }
@@ -157,7 +160,7 @@ fn parse_each<T: FromStr<Err = Finding>>(texts: Vec<String>, at: &Place<'_>) -> 
 
 fn parse_some<T: FromStr<Err = Finding>>(texts: Vec<String>, at: &Place<'_>) -> Vec<T> {
     if texts.is_empty() {
-        at.error(Finding::error("no image is listed").help("`**` is every image"));
+        at.error(Finding::invalid("no image is listed").help("`**` is every image"));
     }
     parse_each(texts, at)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::signers::Signers;
 use super::{evidence, not_empty, parse_each, parse_some, scope};
 use crate::Finding;
-use crate::policy::{Admit, Rule, TagGlobs, raw};
+use crate::policy::{Rule, TagGlobs, raw};
 use crate::shape::Place;
 
 pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Vec<Rule> {
@@ -13,10 +13,10 @@ pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Ve
     let each = at.items(raw).map(|(raw, at)| {
         if raw.name.trim().is_empty() {
             at.field("name")
-                .error(Finding::error("a rule needs a name"));
+                .error(Finding::invalid("a rule needs a name"));
         } else if !names.insert(raw.name.clone()) {
             let message = format!("another rule is already named {:?}", raw.name);
-            at.field("name").error(Finding::error(message));
+            at.field("name").error(Finding::invalid(message));
         }
         rule(raw, &at, signers)
     });
@@ -24,12 +24,7 @@ pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Ve
 }
 
 fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
-    let admit = match raw.admit {
-        raw::Admit::Any => Admit::Any,
-        raw::Admit::Pinned => Admit::Pinned,
-        raw::Admit::ApprovedTag | raw::Admit::Approved => Admit::Approved,
-        raw::Admit::Never => Admit::Never,
-    };
+    let admit = raw.admit;
     let (evidence, checks) = evidence::read(raw.approval, admit, at, signers);
     let only_in_at = at.field("onlyIn");
     let only_in = not_empty(raw.only_in, &only_in_at);
@@ -43,7 +38,7 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
         images: parse_some(raw.images, &at.field("images")),
         exclude: parse_each(raw.exclude, &at.field("exclude")),
         admit,
-        admits_approved_tags: raw.admit == raw::Admit::ApprovedTag,
+
         only_in: only_in.map(|entries| scope::namespace_list(entries, &only_in_at)),
         allow_tags: tag_globs(
             not_empty(raw.tags.allow, &allow).unwrap_or_default(),

@@ -20,7 +20,7 @@ pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
     if !raw.include_kube_system {
         exclude.insert(KUBE_SYSTEM.into());
     } else if listed.contains(KUBE_SYSTEM) {
-        let finding = Finding::error("`exclude` leaves out kube-system, which this covers");
+        let finding = Finding::invalid("`exclude` leaves out kube-system, which this covers");
         at.field("includeKubeSystem")
             .error(finding.help("remove one of the two"));
     }
@@ -44,7 +44,7 @@ fn name_or_glob(entry: &str) -> Result<(), Finding> {
         return check_namespace(entry);
     }
     if entry.chars().all(|c| c == '*') {
-        let finding = Finding::error(format!("{entry:?} matches every namespace"));
+        let finding = Finding::invalid(format!("{entry:?} matches every namespace"));
         return Err(finding.help("write some of the name too, as in `team-*`"));
     }
     let help =
@@ -87,7 +87,7 @@ pub(super) fn selector(selector: Selector, at: &Place<'_>) -> Selector {
         if takes_values == requirement.values.is_empty() {
             let need = if takes_values { "needs" } else { "takes no" };
             at.field("operator")
-                .error(Finding::error(format!("`{operator}` {need} `values`")));
+                .error(Finding::invalid(format!("`{operator}` {need} `values`")));
         }
     }
     selector
@@ -114,7 +114,7 @@ fn require(valid: bool, text: &str, what: &str, help: &str) -> Result<(), Findin
     if valid {
         Ok(())
     } else {
-        Err(Finding::error(format!("{text:?} cannot be {what}")).help(help))
+        Err(Finding::invalid(format!("{text:?} cannot be {what}")).help(help))
     }
 }
 

@@ -48,7 +48,7 @@ impl Signers {
         let mut seen = BTreeSet::new();
         let each = at.items(names).filter_map(|(name, at)| {
             if !seen.insert(name) {
-                at.error(Finding::error(format!(
+                at.error(Finding::invalid(format!(
                     "the signer {name:?} is listed twice"
                 )));
             }
@@ -62,7 +62,7 @@ impl Signers {
         let signer = self.named(name, at)?;
         if signer.certified.is_some() {
             at.error(
-                Finding::error(format!(
+                Finding::invalid(format!(
                     "{name:?} cannot be an approver: its certificate expires"
                 ))
                 .help("an approver is a `key` or a `keyless` signer"),
@@ -97,7 +97,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
     let check_root_is_used = |what: &str| {
         if raw.trust_root.is_some() && !require_log {
             at.field("trustRoot").error(
-                Finding::error(format!(
+                Finding::invalid(format!(
                     "a {what} uses a trust root only to check a log entry"
                 ))
                 .help("add `requireLog: true`, or remove `trustRoot`"),
@@ -114,7 +114,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
         (None, Some(keyless), None, None) => {
             if raw.require_log.is_some() {
                 let message = "`requireLog` is for keys: a keyless signer's trust root decides";
-                at.field("requireLog").error(Finding::error(message));
+                at.field("requireLog").error(Finding::invalid(message));
             }
             let identity = identity(keyless, &at.field("keyless"))?;
             (SignerKind::Keyless(identity), None, at.location())
@@ -131,7 +131,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
         (None, None, None, Some(written)) => {
             if raw.require_log.is_some() || raw.trust_root.is_some() {
                 let message = "`requireLog` and `trustRoot` are Sigstore's, and not for `notation`";
-                at.error(Finding::error(message));
+                at.error(Finding::invalid(message));
             }
             let signer = notation(written, &at.field("notation"), read_file)?;
             (
@@ -143,7 +143,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
         _ => {
             let message =
                 "a signer has either `key` or `keyless`, or else `certificate` or `notation`";
-            return at.check(Err(Finding::error(message)));
+            return at.check(Err(Finding::invalid(message)));
         }
     };
     Some(Signer {
@@ -194,7 +194,7 @@ fn certificate(
 fn notation(raw: raw::Notation, at: &Place<'_>, read_file: ReadFile<'_>) -> Option<NotationSigner> {
     if raw.signing_authority && raw.timestamp_roots.is_some() {
         let message = "a signing authority dates its own signatures, and needs no `timestampRoots`";
-        at.field("timestampRoots").error(Finding::error(message));
+        at.field("timestampRoots").error(Finding::invalid(message));
     }
     let subject = at
         .field("subject")
@@ -221,7 +221,7 @@ fn authorities(
             read(&written, read_file)?
         };
         if pem.contains("PRIVATE KEY") {
-            return Err(Finding::error("this holds a private key").help("give only certificates"));
+            return Err(Finding::invalid("this holds a private key").help("give only certificates"));
         }
         Ok(pem)
     };
@@ -243,13 +243,13 @@ fn public_key(written: String, read_file: ReadFile<'_>) -> Result<String, Findin
     let pem = if written.contains("-----BEGIN") {
         written
     } else if written.contains("://") {
-        return Err(Finding::error("a key is a file or inline PEM, not a URI")
+        return Err(Finding::invalid("a key is a file or inline PEM, not a URI")
             .help("save it with `cosign public-key --key URI`, and give the file's path"));
     } else {
         read(&written, read_file)?
     };
     if pem.contains("PRIVATE KEY") {
-        return Err(Finding::error("this is a private key")
+        return Err(Finding::invalid("this is a private key")
             .help("a policy holds public keys only; get one with `cosign public-key --key FILE`"));
     }
     Ok(pem)
@@ -261,20 +261,22 @@ fn trust_root(written: Option<&str>, read_file: ReadFile<'_>) -> Result<TrustRoo
         Some("github") => Ok(TrustRoot::GitHub),
         Some(json) if json.trim_start().starts_with('{') => serde_json::from_str(json)
             .map(TrustRoot::File)
-            .map_err(|error| Finding::error(format!("this is not JSON: {error}"))),
+            .map_err(|error| Finding::invalid(format!("this is not JSON: {error}"))),
         Some(path) => {
             let help = "write `public-good`, `github`, or the path of a trusted_root.json";
             let text = read(path, read_file).map_err(|finding| finding.help(help))?;
             serde_json::from_str(&text)
                 .map(TrustRoot::File)
-                .map_err(|error| Finding::error(format!("{path} is not JSON: {error}")).help(help))
+                .map_err(|error| {
+                    Finding::invalid(format!("{path} is not JSON: {error}")).help(help)
+                })
         }
     }
 }
 
 fn read(path: &str, read_file: ReadFile<'_>) -> Result<String, Finding> {
     read_file(path).map_err(|cause| {
-        Finding::error(format!("cannot read {path}: {cause}"))
+        Finding::invalid(format!("cannot read {path}: {cause}"))
             .help("the path is relative to the policy's file")
     })
 }
@@ -298,13 +300,13 @@ fn text_match(
                     .last()
                     .unwrap_or_default()
                     .trim_start_matches("error: ");
-                Finding::error(format!("this is not a valid regex: {cause}"))
+                Finding::invalid(format!("this is not a valid regex: {cause}"))
             });
             at.field(&format!("{field}Regex"))
                 .check(anchored)
                 .map(TextMatch::Regex)
         }
-        _ => at.check(Err(Finding::error(format!(
+        _ => at.check(Err(Finding::invalid(format!(
             "a {kind} signer needs either `{field}` or `{field}Regex`"
         )))),
     }

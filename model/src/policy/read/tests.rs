@@ -239,7 +239,7 @@ fn the_requirements_hash_follows_what_is_trusted_and_nothing_else() {
     let hash = |signers: &str, rule: &str, more: &str| {
         let spec = format!("{signers}, rules: [{{images: [a], {rule}}}], {more}");
         let policy = read(&spec).unwrap();
-        let Need::Lock(requirements) = policy.need(&"a".parse().unwrap()) else {
+        let Need::Approval(requirements) = policy.need(&"a".parse().unwrap()) else {
             panic!()
         };
         requirements.hash().to_string()

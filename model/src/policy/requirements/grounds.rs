@@ -9,14 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Requirements, canonical};
+use crate::approval::Signed;
 use crate::image::Digest;
-use crate::lock::Signed;
 use crate::policy::{Attestation, Evidence, EvidenceFrom, ImageConfig, Rule, Signer};
 
 /// One check that an image passed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Ground {
     /// The signer's name at the time, for people to read. Absent where nothing was signed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -175,7 +174,7 @@ impl Evidence {
             let principals = own.filter_map(|ground| ground.principal.as_ref());
             principals_of.insert(&signer.name, principals.collect());
         }
-        largest_pairing(&Vec::from_iter(principals_of.into_values()))
+        largest_pairing(&principals_of.into_values().collect::<Vec<_>>())
     }
 }
 

@@ -114,7 +114,7 @@ pub(crate) struct Condition {
 
 impl Condition {
     pub(crate) fn compile(text: &str, scope: Scope) -> Result<Self, Finding> {
-        let invalid = |why| Finding::error(format!("`where` is not valid CEL: {why}"));
+        let invalid = |why| Finding::invalid(format!("`where` is not valid CEL: {why}"));
         if text.len() > MAX_LENGTH {
             return Err(invalid(format!(
                 "it is over the limit of {MAX_LENGTH} bytes"

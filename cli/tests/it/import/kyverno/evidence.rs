@@ -20,7 +20,7 @@ pub(super) fn save_pods(project: &Project, images: &[String]) {
             json!({"containers": containers("c", &[image])}),
         )
     });
-    project.write("pods.yaml", stream(&Vec::from_iter(each)));
+    project.write("pods.yaml", stream(&each.into_iter().collect::<Vec<_>>()));
 }
 
 /// Imports each policy alone, approves what it can of the Pods, and checks them.

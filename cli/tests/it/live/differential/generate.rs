@@ -5,7 +5,7 @@ use preclear_model::image::Reference;
 use preclear_testkit::api::{WORKLOAD_KINDS, template_pointer, workload};
 use serde_json::{Value, json};
 
-use crate::locked::digest;
+use crate::approved::digest;
 
 /// Each row spells one repository.
 const NAMES: &[&[&str]] = &[
@@ -270,9 +270,9 @@ impl Dice {
                 .some(counts, |it| it.image(approvals))
                 .into_iter()
                 .enumerate();
-            Vec::from_iter(
-                images.map(|(n, image)| json!({"name": format!("{prefix}{n}"), "image": image})),
-            )
+            images
+                .map(|(n, image)| json!({"name": format!("{prefix}{n}"), "image": image}))
+                .collect::<Vec<_>>()
         };
         let mut spec = json!({"containers": list(self, "c", 1..=2)});
         if self.one_in(4) {

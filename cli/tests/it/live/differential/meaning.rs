@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use preclear_compiler::offline::images;
+use preclear_model::approval::Approvals;
 use preclear_model::image::Reference;
-use preclear_model::lock::Approvals;
 use preclear_model::policy::{
     Coverage, Excepted, Labels, Lookup, Policy, Setting, UsedIn, Verdict,
 };
@@ -108,7 +108,8 @@ impl Write<'_> {
         let judged = places.iter().filter(|place| !unchanged.contains(place));
         let decisions = judged.map(|(place, image)| match place {
             Place::Container(name) if name == "debugger" => {
-                policy.decide_ephemeral(image, setting, approvals)
+                let used_in = UsedIn::EphemeralContainer;
+                policy.decide(image, Setting { used_in, ..setting }, approvals)
             }
             _ => policy.decide(image, setting, approvals),
         });

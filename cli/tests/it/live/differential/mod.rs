@@ -12,7 +12,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use preclear_compiler::offline::{self, Request};
 use preclear_compiler::{Apply, Options, Version};
-use preclear_model::lock::Approvals;
+use preclear_model::approval::Approvals;
 use preclear_model::policy::{Labels, Policy, Verdict};
 use preclear_testkit::api::{Answer, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use self::generate::Dice;
 use self::meaning::Write;
-use crate::locked::{Locked, OURS, at};
+use crate::approved::{Approved, OURS, at};
 use crate::project::MUTATE;
 
 const SITES: usize = 20;
@@ -72,7 +72,7 @@ fn list_forbidden_tags(yaml: &str) -> String {
         let tagged = tags.iter().map(|tag| line.replace('@', &format!("{tag}@")));
         tagged.chain([line.to_owned()])
     });
-    Vec::from_iter(lines).join("\n")
+    lines.into_iter().collect::<Vec<_>>().join("\n")
 }
 
 #[test]
@@ -130,7 +130,7 @@ struct Tally {
 }
 
 fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> String) -> Tally {
-    let (project, mut dice) = (Locked::empty(), Dice(Rng::with_seed(seed)));
+    let (project, mut dice) = (Approved::empty(), Dice(Rng::with_seed(seed)));
     let sites = (0..SITES).map(|n| {
         site(
             cluster,
@@ -251,7 +251,7 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
     tally
 }
 
-fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate: bool) -> Site {
+fn site(cluster: &Cluster, project: &Approved, dice: &mut Dice, name: &str, mutate: bool) -> Site {
     let namespaces = ["a", "b"].map(|side| format!("{name}-{side}"));
     namespaces
         .iter()
@@ -259,8 +259,9 @@ fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate
     let images = dice.approvals();
     // One site a round has more repositories than the list of current images has room for.
     let fillers = if name.ends_with("-0") { 1_000 } else { 0 };
-    let fillers =
-        Vec::from_iter((0..fillers).map(|n| at(&format!("r.test/filler-{n}:v1"), 5_000 + n)));
+    let fillers: Vec<_> = (0..fillers)
+        .map(|n| at(&format!("r.test/filler-{n}:v1"), 5_000 + n))
+        .collect();
     // The order of two policies' mutations is the server's to choose.
     let count = if !mutate && dice.0.usize(..4) == 0 {
         2
@@ -302,7 +303,7 @@ fn site(cluster: &Cluster, project: &Locked, dice: &mut Dice, name: &str, mutate
 }
 
 /// What the binary's `check` prints for every creation, in order.
-fn check_creations(project: &Locked, sites: &[Site], flags: &str) -> Vec<Value> {
+fn check_creations(project: &Approved, sites: &[Site], flags: &str) -> Vec<Value> {
     let mut items = Vec::new();
     for site in sites {
         for (object, _, _) in site.requests.iter().filter(|(_, old, _)| old.is_none()) {

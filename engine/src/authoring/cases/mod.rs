@@ -1,0 +1,228 @@
+//! Runs a policy's own cases through the CEL that it compiles to. It needs no lock, key or network.
+
+mod run;
+mod suite;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use preclear_model::policy::Policy;
+use preclear_model::shape::not_one_of;
+use preclear_model::{Location, Severity, yaml};
+use preclear_verifier::{NewKey, stand_in_certificate};
+
+pub use self::run::Outcome;
+use self::run::Run;
+use self::suite::Suite;
+use crate::project::policies::{self, POLICY_KIND, TEST_KIND};
+use crate::{Code, Coded, Context, Error, Finding, LoadedPolicy, Policies, Result, files};
+
+/// The result of [`run`].
+pub struct Report {
+    /// One for each case.
+    pub outcomes: Vec<Outcome>,
+    /// The rules that decided no case's image.
+    pub unreached: Vec<UnreachedRule>,
+}
+
+/// A rule that no case reaches.
+pub struct UnreachedRule {
+    /// Its policy's name.
+    pub policy: String,
+    /// Its own name.
+    pub rule: String,
+    /// Where it is written.
+    pub location: Location,
+}
+
+impl UnreachedRule {
+    /// The warning for it.
+    pub fn warning(&self) -> Finding {
+        let message = format!(
+            "no case reaches rule {:?} of policy {:?}",
+            self.rule, self.policy
+        );
+        Finding::warning(Code::NotTested, message).at(self.location.clone())
+    }
+}
+
+/// Runs the `ImagePolicyTest` documents in `cases`, or with none those beside the policies.
+pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -> Result<Report> {
+    let policies = Policies::load_with(policy_paths, &|path| stand_in_key(path, context))?;
+    let mut run = Run::default();
+    let mut errors = Vec::new();
+    for (file, suite) in suites(&policies, cases)? {
+        match policies_under_test(&file, &suite, &policies) {
+            Ok(tested) => run.suite(suite, &tested, context.now)?,
+            // A folder may hold the cases of a policy that this run was not given.
+            Err(unknown) if cases.is_empty() && names_neighbours(&file, &suite) => {
+                let mut warning = unknown.with_code(Code::NotTested);
+                warning.message += ", so these cases did not run";
+                context.remark(warning.with_severity(Severity::Warning));
+            }
+            Err(unknown) => errors.push(unknown),
+        }
+    }
+    if errors.is_empty() && run.outcomes.is_empty() {
+        let help =
+            format!("put a document of `kind: {TEST_KIND}` beside the policy, or name its file");
+        errors.push(
+            Finding::error(
+                Code::NothingChecked,
+                "there are no cases, so nothing was tested",
+            )
+            .help(help),
+        );
+    }
+    Error::all(errors)?;
+
+    let mut unreached = Vec::new();
+    for policy in policies.iter() {
+        for rule in policy
+            .rules
+            .iter()
+            .filter(|rule| !run.reached.contains(&(&policy.name, rule.name.clone())))
+        {
+            let location = rule.location.clone();
+            unreached.push(UnreachedRule {
+                policy: policy.name.clone(),
+                rule: rule.name.clone(),
+                location,
+            });
+        }
+    }
+    Ok(Report {
+        outcomes: run.outcomes,
+        unreached,
+    })
+}
+
+/// Cases check no signature, so they can run before a policy's keys exist. In the stead of a
+/// missing key stands a new one whose private half is thrown away, and which so trusts nobody.
+fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
+    let stand_in = match path.extension()?.to_str()? {
+        "pub" => NewKey::generate(None).ok()?.public_pem,
+        "crt" | "cer" => stand_in_certificate().ok()?,
+        // It may be meant as either, and each reader passes over the other.
+        "pem" => NewKey::generate(None).ok()?.public_pem + &stand_in_certificate().ok()?,
+        _ => return None,
+    };
+    let message = format!(
+        "{} is missing. Only `preclear test` can do without it.",
+        path.display()
+    );
+    context.remark(Finding::note(Code::NotTested, message));
+    Some(stand_in)
+}
+
+/// Each suite, with the file that holds it.
+fn suites(policies: &Policies, cases: &[PathBuf]) -> Result<Vec<(PathBuf, Suite)>> {
+    let beside: BTreeSet<_> = policies
+        .iter()
+        .map(|policy| files::folder_of(&policy.path))
+        .collect();
+    let places = if cases.is_empty() {
+        beside.into_iter().collect::<Vec<_>>()
+    } else {
+        cases.to_vec()
+    };
+    let mut suites = Vec::new();
+    let mut errors = Vec::new();
+    for place in places {
+        let before = suites.len() + errors.len();
+        let in_folder = place.is_dir();
+        let files = if in_folder {
+            policies::yaml_files(&place)?
+        } else {
+            vec![place.clone()]
+        };
+        for file in &files {
+            let file = file.strip_prefix(".").unwrap_or(file);
+            match read(file, in_folder) {
+                Ok(read) => suites.extend(read.into_iter().map(|suite| (file.into(), suite))),
+                Err(error) => errors.push(error),
+            }
+        }
+        if !cases.is_empty() && suites.len() + errors.len() == before {
+            let message = format!("{} holds no {TEST_KIND}", place.display());
+            errors.push(Finding::error(Code::InvalidCases, message).into());
+        }
+    }
+    Error::all(errors)?;
+    Ok(suites)
+}
+
+fn read(file: &Path, in_folder: bool) -> Result<Vec<Suite>> {
+    let source = files::read_source(file)?;
+    // The files beside a policy may be anything, such as templates that are not yet YAML.
+    let mentions = |text| source.text().contains(text);
+    let may_hold_cases = mentions(TEST_KIND) || (mentions("preclear.dev/v") && mentions("cases"));
+    if in_folder && !may_hold_cases {
+        return Ok(Vec::new());
+    }
+    let mut suites = Vec::new();
+    let mut errors = Vec::new();
+    for document in yaml::documents(&source) {
+        match document {
+            // Either sign is enough, so that one typing error cannot make cases vanish.
+            Ok(document)
+                if policies::kind(&document) == TEST_KIND || document.get("cases").is_some() =>
+            {
+                match Suite::read(&source, &document) {
+                    Ok(suite) => suites.push(suite),
+                    Err(findings) => errors.extend(findings),
+                }
+            }
+            Ok(_) => {}
+            Err(finding) => errors.push(finding),
+        }
+    }
+    if errors.is_empty() {
+        Ok(suites)
+    } else {
+        Err(Error::invalid(Code::InvalidCases, errors))
+    }
+}
+
+/// Whether each policy that a suite names is in its folder. Otherwise the name is misspelt.
+fn names_neighbours(file: &Path, suite: &Suite) -> bool {
+    let beside = policies::yaml_files(&files::folder_of(file)).unwrap_or_default();
+    let mut names = BTreeSet::new();
+    for source in beside
+        .iter()
+        .filter_map(|file| files::read_source(file).ok())
+    {
+        let found = yaml::documents(&source)
+            .flatten()
+            .filter(|document| policies::kind(document) == POLICY_KIND);
+        names.extend(
+            found.filter_map(|policy| Some(policy.at("metadata.name")?.text()?.to_owned())),
+        );
+    }
+    suite.policies.iter().all(|(name, _)| names.contains(name))
+}
+
+/// The policies that a suite names, or else those in its folder, or else all of them.
+fn policies_under_test<'a>(
+    file: &Path,
+    suite: &Suite,
+    policies: &'a Policies,
+) -> Result<Vec<&'a Policy>, Finding> {
+    if suite.policies.is_empty() {
+        let folder = |path: &Path| files::identity(&files::folder_of(path));
+        let is_beside = |policy: &LoadedPolicy| folder(&policy.path) == folder(file);
+        let any_is_beside = policies.iter().any(is_beside);
+        let chosen = policies
+            .iter()
+            .filter(|policy| !any_is_beside || is_beside(policy));
+        return Ok(chosen.map(|loaded| &loaded.policy).collect());
+    }
+    let names: Vec<_> = policies.iter().map(|policy| policy.name.as_str()).collect();
+    let named = suite.policies.iter().map(|(name, location)| {
+        let found = policies.named(name).map(|loaded| &loaded.policy);
+        found
+            .ok_or_else(|| not_one_of("policy", name, &names).at(location.clone()))
+            .coded(Code::InvalidCases)
+    });
+    named.collect()
+}

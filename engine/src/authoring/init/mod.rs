@@ -1,0 +1,114 @@
+//! Starts a project from a policy of the library, and makes the key that signs approvals off.
+
+mod library;
+mod provider;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use preclear_model::{policy, target};
+use preclear_verifier::NewKey;
+
+pub use self::library::{LIBRARY, Template};
+pub use self::provider::{PROVIDERS, Provider};
+use crate::files::{self, Secrecy};
+use crate::{Code, DEFAULT_POLICY_FILE, Error, Finding, Result};
+
+/// The file of a policy's cases.
+pub const CASES: &str = "preclear.test.yaml";
+/// The file of the policy's schema, for editors.
+pub const SCHEMA: &str = "preclear.schema.json";
+/// The file of the Target's schema.
+pub const TARGET_SCHEMA: &str = "preclear-target.schema.json";
+/// The folder that a new Target has its policy compiled into.
+pub const OUTPUT: &str = "cluster/policy";
+/// The private half of the key that signs approvals off.
+pub const PRIVATE_KEY: &str = "keys/gate.key";
+/// Its public half.
+pub const PUBLIC_KEY: &str = "keys/gate.pub";
+/// The file that keeps the private half out of Git.
+pub const IGNORE: &str = "keys/.gitignore";
+
+/// What [`init`] writes.
+#[derive(Default)]
+pub struct Options {
+    /// The policy to start from, with its cases.
+    pub template: Option<&'static Template>,
+    /// What is deployed. With any, the policy keeps records and gets a Target for `sync`.
+    pub sources: Vec<PathBuf>,
+    /// Leave this provider's namespaces out of the policy.
+    pub provider: Option<&'static Provider>,
+    /// Make a key that signs approvals off.
+    pub makes_key: bool,
+    /// Encrypts that key as a cosign.key.
+    pub password: Option<String>,
+}
+
+/// The result of [`init`].
+#[derive(Debug, Default)]
+pub struct Report {
+    /// The files that were made.
+    pub written: Vec<PathBuf>,
+    /// A schema or [`IGNORE`], where one was there already.
+    pub kept: Vec<PathBuf>,
+}
+
+/// Writes into a folder. It never replaces a file, and writes nothing if one is in the way.
+pub fn init(folder: &Path, options: &Options) -> Result<Report> {
+    let policy = options
+        .template
+        .map(|template| text::policy_file(folder, template, options));
+    let policy = policy.transpose()?;
+    let schema = format!("{:#}\n", policy::json_schema());
+    let target_schema = format!("{:#}\n", target::json_schema());
+    let key = options
+        .makes_key
+        .then(|| NewKey::generate(options.password.as_deref()))
+        .transpose();
+    let key =
+        key.map_err(|why| Finding::error(Code::CannotSign, format!("cannot make a key: {why}")))?;
+
+    let mut wanted = Vec::new();
+    if let Some((template, policy)) = options.template.zip(policy.as_deref()) {
+        wanted.extend([
+            (DEFAULT_POLICY_FILE, policy),
+            (CASES, template.cases),
+            (SCHEMA, &schema),
+        ]);
+        if !options.sources.is_empty() {
+            wanted.push((TARGET_SCHEMA, &target_schema));
+        }
+    }
+    if let Some(key) = &key {
+        wanted.extend([
+            (IGNORE, "*.key\n"),
+            (PRIVATE_KEY, key.private_pem.as_str()),
+            (PUBLIC_KEY, key.public_pem.as_str()),
+        ]);
+    }
+
+    let mut report = Report::default();
+    let mut errors = Vec::new();
+    for (name, _) in wanted.extract_if(.., |(name, _)| folder.join(name).symlink_metadata().is_ok())
+    {
+        let path = folder.join(name);
+        if [SCHEMA, TARGET_SCHEMA, IGNORE].contains(&name) {
+            report.kept.push(path);
+        } else {
+            let message = format!("{} already exists, so nothing was written", path.display());
+            let help = "move it, or choose another folder with --output";
+            errors.push(Finding::error(Code::FileInTheWay, message).help(help));
+        }
+    }
+    Error::all(errors)?;
+    for (name, text) in wanted {
+        let secrecy = if name == PRIVATE_KEY {
+            Secrecy::PrivateKey
+        } else {
+            Secrecy::Public
+        };
+        files::create(&folder.join(name), text.as_bytes(), secrecy)?;
+        report.written.push(folder.join(name));
+    }
+    Ok(report)
+}

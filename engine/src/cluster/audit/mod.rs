@@ -1,0 +1,168 @@
+//! What a live cluster would refuse at the next restart, and how its admission policy has drifted.
+
+mod draft;
+mod dump;
+mod exceptions;
+mod impact;
+mod judge;
+mod remedies;
+mod report;
+mod running;
+mod seen;
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use preclear_compiler::drift;
+pub use preclear_compiler::drift::{Drift, State as DriftState};
+use preclear_model::shape::not_one_of;
+use preclear_workloads::live::DUMP_KINDS;
+
+use self::dump::Dump;
+pub use self::exceptions::{ExceptionState, ExceptionUse};
+use self::judge::Judge;
+pub use self::report::{ClusterReport, Injected, Objection, Owner, Report, Running, Uncovered};
+pub use self::running::State;
+use crate::cluster::Cluster;
+use crate::inputs::Exclude;
+use crate::release::compile;
+use crate::{Code, Context, Finding, Result, Targets, TrustedApprovals};
+
+/// Where the objects of one cluster come from.
+#[derive(Debug, Clone)]
+pub enum Origin {
+    /// What `kubectl get` printed: files, folders, or `-` for standard input.
+    Dump(Vec<PathBuf>, Exclude),
+    /// The cluster itself.
+    Live(Cluster),
+}
+
+/// What to check beside the workloads, and which files to write.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// How the cluster's admission policy was compiled.
+    pub compile: compile::Options,
+    /// Check for drift even if the dump has no admission policy, so that a missing one is reported.
+    pub drift: bool,
+    /// Fill in [`Report::images`].
+    pub list_images: bool,
+    /// Where to write the running digests that need an approval.
+    pub image_list: Option<PathBuf>,
+    /// Where to write exceptions for what would be refused.
+    pub exceptions: Option<PathBuf>,
+    /// When those exceptions end. Default: in 30 days.
+    pub until: Option<Timestamp>,
+}
+
+/// What one Target's cluster gets: its policies, and the options that they are compiled with.
+pub fn for_target<'a>(
+    trusted: &TrustedApprovals<'a>,
+    targets: &Targets<'_>,
+    name: &str,
+) -> Result<(TrustedApprovals<'a>, compile::Options)> {
+    let Some(target) = targets.iter().find(|target| target.name == name) else {
+        let known: Vec<_> = targets.iter().map(|target| target.name.as_str()).collect();
+        return Err(not_one_of("Target", name, &known)
+            .with_code(Code::InvalidUsage)
+            .into());
+    };
+    Ok((trusted.only(&target.policies), target.options.clone()))
+}
+
+/// Judges clusters as if every policy were enforced. They are read one at a time, and nothing is
+/// written unless all of them could be.
+pub fn audit(
+    trusted: &TrustedApprovals<'_>,
+    origins: &[Origin],
+    options: &Options,
+    context: &Context<'_>,
+) -> Result<Report> {
+    options.compile.validate()?;
+    let remedies = remedies::Files::new(options, context.now)?;
+    let mut judge = Judge::new(trusted, options, context.now);
+    let mut compilation = None;
+    let mut clusters = Vec::new();
+    for origin in origins {
+        let dump = Dump::read(origin, trusted, options, context)?;
+        let checks_drift = options.drift || !dump.admission.is_empty();
+        // A cluster can be empty, but a dump with nothing in it is most likely a mistake.
+        if dump.inventory.is_empty() && !checks_drift && matches!(origin, Origin::Dump(..)) {
+            let message = "the input holds no workload and no admission policy";
+            return Err(Finding::error(Code::NothingChecked, message)
+                .help(how_to_dump())
+                .into());
+        }
+        if checks_drift && compilation.is_none() {
+            compilation = Some(compile::compile(trusted, &options.compile, context)?);
+        }
+
+        let mut cluster = impact::of(&dump, &mut judge)?;
+        let compilation = compilation.as_ref().filter(|_| checks_drift);
+        cluster.drift = compilation.map(|wanted| drift::between(&wanted.compiled, &dump.admission));
+        for caveat in caveats(&dump, &cluster) {
+            context.remark(caveat);
+        }
+        clusters.push(cluster);
+    }
+    trusted.warn_of_stale(context);
+
+    let seen = judge.into_seen();
+    let written = remedies.write(&clusters, &seen, trusted, context)?;
+    let exceptions = exceptions::review(trusted, &seen, context.now);
+    Ok(Report {
+        at: context.now,
+        clusters,
+        exceptions,
+        images: seen.grounds,
+        written,
+    })
+}
+
+fn how_to_dump() -> String {
+    format!("pass --live, or the output of `kubectl get {DUMP_KINDS} -A -o json`")
+}
+
+/// What the result rests on that the user may not expect.
+fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Finding> {
+    let inventory = &dump.inventory;
+    let missing = inventory
+        .missing_kinds()
+        .into_iter()
+        .collect::<Vec<_>>()
+        .join(", ");
+    let assumed = cluster
+        .assumed
+        .iter()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ");
+    let mut caveats = Vec::new();
+    if !missing.is_empty() {
+        let message = format!(
+            "some owners ({missing}) are not in the input, so their templates were not judged"
+        );
+        caveats.push(Finding::warning(Code::IncompleteDump, message));
+    }
+    if !inventory.is_empty()
+        && !inventory
+            .live()
+            .iter()
+            .any(|workload| workload.is_present_pod())
+    {
+        let message = "the input has no running Pod, so injected containers were not judged";
+        caveats.push(Finding::warning(Code::IncompleteDump, message));
+    }
+    if !assumed.is_empty() {
+        let message = format!(
+            "these namespaces are assumed to be covered, since their labels are unknown: {assumed}"
+        );
+        caveats.push(Finding::note(Code::NamespaceAssumed, message));
+    }
+    if dump.cluster.is_some() {
+        return caveats;
+    }
+    caveats
+        .into_iter()
+        .map(|caveat| caveat.help(how_to_dump()))
+        .collect()
+}

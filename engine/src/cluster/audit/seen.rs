@@ -1,0 +1,104 @@
+//! The images and exceptions that an audit has met.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use preclear_model::approval::Approvals;
+use preclear_model::image::Reference;
+use preclear_model::policy::Admit;
+use preclear_model::policy::{Decision, Policy, Setting};
+use preclear_workloads::live::{Container, manifest_digest};
+
+/// What the covered workloads of all the clusters use.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub has_workloads: bool,
+    /// Each image that needs an approval, by the digest that runs.
+    pub digests: BTreeSet<Reference>,
+    /// The tags of the images that need an approval, and whether any Pod shows a digest for each.
+    pub tags: BTreeMap<Reference, bool>,
+    /// By a policy's name and an exception's position, the namespaces that use that exception.
+    pub exceptions: BTreeMap<(String, usize), BTreeSet<String>>,
+    /// By image, why it is admitted or not.
+    pub grounds: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Seen {
+    pub(super) fn note_grounds(&mut self, policy: &Policy, image: &str, decision: &Decision<'_>) {
+        let grounds = format!("{}: {}", policy.name, in_words(decision));
+        self.grounds
+            .entry(image.into())
+            .or_default()
+            .insert(grounds);
+    }
+
+    /// Gives whether any exception covers the image, even one that has ended.
+    pub(super) fn note_exceptions(
+        &mut self,
+        policy: &Policy,
+        image: &Reference,
+        setting: Setting<'_>,
+    ) -> bool {
+        let mut is_covered = false;
+        for (position, exception) in policy.exceptions.iter().enumerate() {
+            if exception.covers(image, setting.namespace, setting.used_in) {
+                let users = self
+                    .exceptions
+                    .entry((policy.name.clone(), position))
+                    .or_default();
+                users.insert(setting.namespace.into());
+                is_covered = true;
+            }
+        }
+        is_covered
+    }
+
+    pub(super) fn note_in_use(
+        &mut self,
+        policy: &Policy,
+        approvals: &Approvals,
+        container: &Container,
+        image: &Reference,
+    ) {
+        let reported = || manifest_digest(container.image_id.as_ref()?);
+        let digest = image.digest().cloned().or_else(reported);
+        if digest
+            .as_ref()
+            .is_some_and(|digest| approvals.revoked().contains_key(digest))
+        {
+            return;
+        }
+        let mut tag = None;
+        if image.digest().is_none() {
+            *self.tags.entry(image.normal()).or_default() |= digest.is_some();
+            // Under `approved-tag`, the approval must have the tag that the Pod names.
+            let rules = policy.rules_for(image.repository());
+            tag = image
+                .effective_tag()
+                .filter(|_| rules.iter().any(|rule| rule.admit == Admit::ApprovedTag));
+        }
+        if digest.is_some() {
+            self.digests
+                .insert(Reference::new(image.repository().clone(), tag, digest));
+        }
+    }
+}
+
+fn in_words(decision: &Decision<'_>) -> String {
+    match decision {
+        Decision::Malformed(_) => "malformed".into(),
+        Decision::Revoked { .. } => "revoked".into(),
+        Decision::Excepted(exception) => format!("the exception at {}", exception.location),
+        Decision::Unmatched => "matches no rule".into(),
+        Decision::Refused(rule, _) => format!("refused by rule {}", rule.name),
+        Decision::Met(rules) => {
+            format!(
+                "meets rule {}",
+                rules
+                    .iter()
+                    .map(|rule| rule.name.as_str())
+                    .collect::<Vec<_>>()
+                    .join(" and ")
+            )
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! A project's policies and Targets.
+
+pub(crate) mod policies;
+pub(crate) mod targets;

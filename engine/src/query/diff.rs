@@ -1,0 +1,55 @@
+//! What changed between two versions of a project's policies and approvals.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+pub use preclear_model::diff::{Change, Effect};
+use preclear_model::diff::{Version, compare};
+
+use crate::{Code, Context, Finding, Policies, Result, TrustedApprovals};
+
+/// The result of [`diff`].
+pub struct Report {
+    /// Loosenings first.
+    pub changes: Vec<Change>,
+    /// Whether the two versions together have more than one policy.
+    pub has_several_policies: bool,
+}
+
+impl Report {
+    /// Whether anything loosens a policy. A new approval alone does not.
+    pub fn loosens(&self) -> bool {
+        self.changes
+            .iter()
+            .any(|change| change.effect == Effect::Loosens)
+    }
+}
+
+/// Compares the policies in two files or folders, each with its keys and approvals in place. The
+/// old one need not have a policy yet.
+pub fn diff(old: &Path, new: &Path, context: &Context<'_>) -> Result<Report> {
+    let old_policies = Policies::load_if_any(old)?;
+    if old_policies.iter().len() == 0 {
+        let message = format!("{} has no policy yet, so everything is new", old.display());
+        context.remark(Finding::warning(Code::NothingChecked, message));
+    }
+    let before = TrustedApprovals::read(&old_policies, context)?;
+    let new_policies = Policies::load(&[new.into()])?;
+    let after = TrustedApprovals::read(&new_policies, context)?;
+    let names: BTreeSet<_> = before
+        .policies()
+        .chain(after.policies())
+        .map(|policy| &policy.name)
+        .collect();
+    Ok(Report {
+        changes: compare(&versions(&before), &versions(&after)),
+        has_several_policies: names.len() > 1,
+    })
+}
+
+fn versions<'a>(trusted: &'a TrustedApprovals<'_>) -> Vec<Version<'a>> {
+    trusted
+        .iter()
+        .map(|(policy, approvals)| Version { policy, approvals })
+        .collect()
+}

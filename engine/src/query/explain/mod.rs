@@ -1,0 +1,247 @@
+//! Says why an image is admitted or refused, who approved it on what evidence, and where it is
+//! used. It needs no network.
+
+pub(crate) mod uses;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use preclear_model::approval::{Approvals, Signed};
+use preclear_model::image::{Digest, Reference, Tag};
+use preclear_model::policy::{Coverage, Policy, Setting, UsedIn, Verdict};
+use serde::Serialize;
+
+pub use self::uses::{LiveUse, SourceUse};
+use crate::project::targets::Targets;
+use crate::release::check;
+use crate::{Code, Context, Failure, Finding, TrustedApprovals};
+
+/// Everything that is known of one image.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// As it was asked about.
+    pub image: String,
+    /// Where it was judged.
+    pub namespace: String,
+    /// The gravest of the policies' verdicts.
+    pub verdict: Verdict,
+    /// In order of name.
+    pub policies: Vec<Judgement>,
+    /// Where the Targets' sources use it.
+    pub sources: Vec<SourceUse>,
+    /// What was assumed, and what was not searched.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    /// Whether some policy denies the image.
+    pub fn failure(&self) -> Option<Failure> {
+        (self.verdict == Verdict::Deny).then_some(Failure::Refused)
+    }
+}
+
+/// What one policy makes of the image.
+#[derive(Debug, Serialize)]
+pub struct Judgement {
+    /// The policy's name.
+    pub policy: String,
+    /// What the API server does with a Pod that has the image as it is written.
+    pub verdict: Verdict,
+    /// The rest of a sentence that starts with the image.
+    pub reason: String,
+    /// The names of the rules that match it.
+    pub rules: Vec<String>,
+    /// The digest that is written, or else the one that the tag was approved as.
+    pub digest: Option<Digest>,
+    /// For a tag with no digest, the verdict once it is pinned to that one.
+    #[serde(rename = "pinnedVerdict")]
+    pub pinned_verdict: Option<Verdict>,
+    /// Each record and lock entry for that digest, oldest first.
+    pub approvals: Vec<Approval>,
+}
+
+/// Who approved a digest, when, and on what evidence.
+#[derive(Debug, Serialize)]
+pub struct Approval {
+    /// The name of the signer who signed it off.
+    pub approver: String,
+    /// When the evidence was verified.
+    pub time: Timestamp,
+    /// The record or the lock.
+    pub file: String,
+    /// Whether the digest is still approved.
+    pub state: State,
+    /// The tags that it was approved under.
+    pub tags: BTreeSet<Tag>,
+    /// The indexes that it was approved through.
+    pub via: BTreeSet<Digest>,
+    /// Who signed what. Empty if the rules asked for no signature.
+    pub evidence: BTreeSet<Signed>,
+}
+
+/// Whether an approval counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// It does.
+    Standing,
+    /// It met other requirements than the policy has now.
+    Stale,
+    /// The digest, or the index that it came through, is revoked.
+    Revoked,
+}
+
+/// Explains an image as a container of a Pod in this namespace.
+pub fn explain(
+    image: &Reference,
+    namespace: &str,
+    trusted: &TrustedApprovals<'_>,
+    targets: &Targets<'_>,
+    context: &Context<'_>,
+) -> Report {
+    let mut findings = Vec::new();
+    let mut policies = Vec::new();
+    for (policy, approvals) in trusted.iter() {
+        let coverage = policy.namespaces.covers(namespace, None);
+        if coverage != Coverage::NotCovered
+            && (coverage == Coverage::Assumed || policy.pods != Default::default())
+        {
+            let message = format!(
+                "policy {:?} selects by labels, and is assumed to cover the Pod",
+                policy.name
+            );
+            findings.push(Finding::note(Code::NamespaceAssumed, message));
+        }
+        let setting = Setting {
+            namespace,
+            used_in: UsedIn::Pod,
+            now: context.now,
+        };
+        let setting = (coverage != Coverage::NotCovered).then_some(setting);
+        policies.push(judge(image, policy, approvals, setting, trusted));
+    }
+
+    let digests = BTreeSet::from_iter(
+        policies
+            .iter()
+            .filter_map(|judgement| judgement.digest.as_ref()),
+    );
+    let is_this_image = |used: &Reference| {
+        let resolved = |approvals: &Approvals| {
+            approvals
+                .resolve(used.repository(), &used.effective_tag()?)
+                .cloned()
+        };
+        let has_the_tag = image.digest().is_none() && used.effective_tag() == image.effective_tag();
+        let has_the_digest = match used.digest() {
+            Some(digest) => digests.contains(digest),
+            None => trusted
+                .iter()
+                .filter_map(|(_, approvals)| resolved(approvals))
+                .any(|digest| digests.contains(&digest)),
+        };
+        used.repository() == image.repository() && (has_the_tag || has_the_digest)
+    };
+    let rendering = preclear_sources::Options {
+        offline: true,
+        ..Default::default()
+    };
+    let sources = uses::in_sources(targets, rendering, &is_this_image, &mut findings, context);
+    Report {
+        image: image.to_string(),
+        namespace: namespace.into(),
+        verdict: policies
+            .iter()
+            .map(|judgement| judgement.verdict)
+            .max()
+            .unwrap_or(Verdict::Admit),
+        policies,
+        sources: sources.into_iter().map(|(_, used)| used).collect(),
+        findings,
+    }
+}
+
+/// There is no setting where the policy does not cover the namespace.
+fn judge(
+    image: &Reference,
+    policy: &Policy,
+    approvals: &Approvals,
+    setting: Option<Setting<'_>>,
+    trusted: &TrustedApprovals<'_>,
+) -> Judgement {
+    let verdict = |image: &Reference| {
+        setting.map_or(Verdict::Admit, |setting| {
+            policy.verdict(&policy.decide(&image.to_string(), setting, approvals))
+        })
+    };
+    let stored = |digest: &Digest| trusted.stored(&policy.name, image.repository(), digest);
+    // A stale or revoked approval pins nothing, and is the very thing that needs explaining.
+    let digest_of = |tag: Tag| {
+        let lapsed = approvals
+            .stale()
+            .iter()
+            .filter(|stale| stale.entry.repository == *image.repository());
+        let lapsed = lapsed
+            .map(|stale| &stale.entry.digest)
+            .chain(approvals.revoked().keys());
+        let with_the_tag = lapsed
+            .flat_map(stored)
+            .map(|stored| stored.entry)
+            .filter(|entry| entry.tags.contains(&tag));
+        let newest = || {
+            with_the_tag
+                .max_by_key(|entry| entry.verified)
+                .map(|entry| entry.digest)
+        };
+        approvals
+            .resolve(image.repository(), &tag)
+            .cloned()
+            .or_else(newest)
+    };
+    let digest = image
+        .digest()
+        .cloned()
+        .or_else(|| digest_of(image.effective_tag()?));
+
+    let mut found = digest
+        .iter()
+        .flat_map(stored)
+        .map(|stored| {
+            let is_stale = approvals
+                .stale()
+                .iter()
+                .any(|stale| stale.entry == stored.entry);
+            let state = match approvals.revoked().get(&stored.entry.digest) {
+                Some(_) => State::Revoked,
+                None if is_stale => State::Stale,
+                None => State::Standing,
+            };
+            Approval {
+                approver: stored.approver,
+                time: stored.entry.verified,
+                file: stored.file,
+                state,
+                tags: stored.entry.tags,
+                via: stored.entry.via,
+                evidence: stored.entry.evidence,
+            }
+        })
+        .collect::<Vec<_>>();
+    found.sort_by_key(|approval| approval.time);
+    Judgement {
+        policy: policy.name.clone(),
+        verdict: verdict(image),
+        reason: check::reason(&image.to_string(), policy, approvals, setting),
+        rules: policy
+            .rules_for(image.repository())
+            .into_iter()
+            .map(|rule| rule.name.clone())
+            .collect(),
+        pinned_verdict: digest
+            .clone()
+            .filter(|_| image.digest().is_none())
+            .map(|digest| verdict(&image.pinned(digest))),
+        digest,
+        approvals: found,
+    }
+}

@@ -1,0 +1,151 @@
+//! Where images are used: in the Targets' sources, and in live clusters.
+
+use preclear_model::Severity;
+use preclear_model::image::{Digest, Reference};
+use preclear_sources::{Sources, Unit};
+use serde::Serialize;
+
+use crate::cluster::Cluster;
+use crate::project::targets::{LoadedTarget, Targets};
+use crate::release::hidden::Places;
+use crate::{Code, Context, Finding, Result, inputs};
+
+/// One place where a Target's sources use an image.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SourceUse {
+    /// The Target's name.
+    pub target: String,
+    /// The folder, overlay or release that gives the object.
+    pub source: String,
+    /// The object's namespace.
+    pub namespace: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The object's name.
+    pub name: String,
+    /// As it is rendered.
+    pub image: String,
+    /// The file that names the image, or else the one that asks for the source.
+    pub file: String,
+    /// The line of that file.
+    pub line: usize,
+}
+
+/// One workload of a cluster that uses an image.
+#[derive(Debug, Clone, Serialize)]
+pub struct LiveUse {
+    /// Absent for kubectl's current context.
+    pub context: Option<String>,
+    /// The workload's namespace.
+    pub namespace: String,
+    /// The workload's kind.
+    pub kind: String,
+    /// The workload's name.
+    pub name: String,
+    /// As its Pods or its template have it.
+    pub image: String,
+    /// How many containers of present Pods have it.
+    pub containers: usize,
+}
+
+/// The images that are `wanted` in the sources. What cannot be rendered does not hold up the
+/// answer: it is added to `findings` as not searched.
+pub(crate) fn in_sources(
+    targets: &Targets<'_>,
+    mut options: preclear_sources::Options,
+    wanted: &dyn Fn(&Reference) -> bool,
+    findings: &mut Vec<Finding>,
+    context: &Context<'_>,
+) -> Vec<(Reference, SourceUse)> {
+    let loaded: Vec<_> = targets.iter().collect();
+    if loaded.is_empty() {
+        findings.push(Finding::note(
+            Code::NotRendered,
+            "there is no Target, so no source was searched",
+        ));
+        return Vec::new();
+    }
+    let policies = loaded.iter().flat_map(|target| &target.policies);
+    options
+        .leave_out
+        .extend(policies.filter_map(|policy| policy.records_folder()));
+    let with_folders: Vec<_> = loaded
+        .iter()
+        .map(|loaded| (&loaded.target, loaded.folder()))
+        .collect();
+    let sources = match Sources::render(&with_folders, options, context) {
+        Ok(sources) => sources,
+        Err(error) => {
+            findings.extend(error.findings.into_iter().map(not_searched));
+            return Vec::new();
+        }
+    };
+    let mut uses = Vec::new();
+    for unit in sources.units() {
+        if !unit.is_whole() {
+            findings.extend(unit.findings().into_iter().map(not_searched));
+        }
+        let read = in_unit(&sources, unit, loaded[unit.target], wanted, &mut uses);
+        findings.extend(read.err().map(not_searched));
+    }
+    uses.dedup();
+    uses
+}
+
+fn in_unit(
+    sources: &Sources,
+    unit: &Unit,
+    target: &LoadedTarget<'_>,
+    wanted: &dyn Fn(&Reference) -> bool,
+    uses: &mut Vec<(Reference, SourceUse)>,
+) -> Result<(), Finding> {
+    let paths = target
+        .policies
+        .iter()
+        .flat_map(|policy| &policy.image_paths);
+    for object in inputs::objects(unit.inputs()) {
+        let object = object?;
+        for image in Places::AlsoKnown.images(&object, paths.clone())? {
+            let Some(reference) = image.reference().ok().filter(wanted) else {
+                continue;
+            };
+            let location = sources.locate(unit, image.text());
+            let used = SourceUse {
+                target: target.name.clone(),
+                source: unit.name.clone(),
+                namespace: object.namespace().unwrap_or(&unit.namespace).into(),
+                kind: object.kind().into(),
+                name: object.name().into(),
+                image: image.text().into(),
+                file: location.file().into(),
+                line: location.line(),
+            };
+            uses.push((reference, used));
+        }
+    }
+    Ok(())
+}
+
+fn not_searched(mut cause: Finding) -> Finding {
+    cause.message.insert_str(0, "not searched: ");
+    cause.with_severity(Severity::Warning)
+}
+
+/// Every image of these clusters, with the digest that a node reports for it.
+pub(crate) fn live(clusters: &[Cluster]) -> Result<Vec<(Reference, Option<Digest>, LiveUse)>> {
+    let mut uses = Vec::new();
+    for cluster in clusters {
+        uses.extend(cluster.images_in_use()?.into_iter().map(|found| {
+            let used = LiveUse {
+                context: cluster.context().map(Into::into),
+                namespace: found.owner.namespace,
+                kind: found.owner.kind,
+                name: found.owner.name,
+                image: found.image.to_string(),
+                containers: found.containers,
+            };
+            (found.image, found.running, used)
+        }));
+    }
+    Ok(uses)
+}

@@ -1,0 +1,138 @@
+//! Puts a run's questions to the verifier, each of them once, and reports how far it has got.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use preclear_model::approval::Entry;
+use preclear_model::image::{Digest, Reference, Repository};
+use preclear_model::policy::Requirements;
+use preclear_verifier::{
+    Access, Candidate, Demand, Platform, Problem, Query, Resolved, SetupError, Verified, Verifier,
+};
+
+use crate::approvals::promotion::PROMOTION;
+use crate::{Code, Context, Finding, LoadedPolicy};
+
+/// A tag to resolve, or an index from which to choose a platform.
+pub(super) type Name = (Reference, Option<Platform>);
+
+/// One digest to verify under one policy.
+pub(super) struct Case<'a> {
+    pub policy: &'a LoadedPolicy,
+    pub requirements: Requirements<'a>,
+    pub repository: Repository,
+    pub digest: Digest,
+    /// Indexes whose evidence counts too.
+    pub via: BTreeSet<Digest>,
+}
+
+/// The registries or layouts of one run.
+pub(super) struct Registries<'a> {
+    verifier: Verifier,
+    context: &'a Context<'a>,
+}
+
+impl<'a> Registries<'a> {
+    /// `tagged` has the repositories of all the tags that will be resolved.
+    pub(super) fn open(
+        access: &Access,
+        tagged: &[&Repository],
+        context: &'a Context<'a>,
+    ) -> Result<Self, Finding> {
+        let mut access = access.clone();
+        access.now = Some(context.now);
+        let verifier = Verifier::open(&access, tagged).map_err(setup_error)?;
+        Ok(Self { verifier, context })
+    }
+
+    /// Resolves each name. Beside it stand the digests that would mean that nothing has changed.
+    pub(super) fn resolve(
+        &self,
+        names: BTreeMap<Name, Vec<Digest>>,
+    ) -> BTreeMap<Name, Result<Resolved, Problem>> {
+        let queries: Vec<_> = names
+            .into_iter()
+            .map(|((image, platform), known)| Query {
+                image,
+                platform,
+                known,
+            })
+            .collect();
+        let answers = self.context.step("Resolving", queries.len(), |done| {
+            self.verifier.resolve(&queries, done)
+        });
+        queries
+            .into_iter()
+            .map(|query| (query.image, query.platform))
+            .zip(answers)
+            .collect()
+    }
+
+    /// Answers in order. Cases with one digest share the evidence that is fetched for it.
+    pub(super) fn verify(&self, cases: &[&Case<'_>]) -> Vec<Result<Verified, Problem>> {
+        let mut groups: BTreeMap<_, Vec<(usize, &Case<'_>)>> = BTreeMap::new();
+        for (position, case) in cases.iter().enumerate() {
+            groups
+                .entry((&case.repository, &case.digest, &case.via))
+                .or_default()
+                .push((position, case));
+        }
+        let mut candidates = Vec::new();
+        for ((repository, digest, via), members) in &groups {
+            let demands = members.iter().map(|(_, case)| Demand {
+                trust: &case.policy.trust,
+                requirements: &case.requirements,
+            });
+            candidates.push(Candidate {
+                repository,
+                digest,
+                via: via.iter().collect(),
+                demands: demands.collect(),
+            });
+        }
+        let answers = self.context.step("Verifying", candidates.len(), |done| {
+            self.verifier.verify(&candidates, done)
+        });
+        let positions = groups.values().flatten().map(|(position, _)| position);
+        let in_order: BTreeMap<_, _> = positions.zip(answers.into_iter().flatten()).collect();
+        in_order
+            .into_values()
+            .zip(cases)
+            .map(|(answer, case)| unless_revoked(answer?, case.policy))
+            .collect()
+    }
+
+    /// A refusal of a standing approval, unless its kind of evidence is gone from the whole registry.
+    pub(super) fn unless_hidden(&self, entry: &Entry, problem: Problem) -> Problem {
+        let signed = entry
+            .evidence
+            .iter()
+            .filter(|evidence| evidence.signed != PROMOTION);
+        self.verifier
+            .unless_hidden(&entry.repository, &signed.cloned().collect(), problem)
+    }
+
+    /// Completes any saved layout, and gives the warnings of the run.
+    pub(super) fn close(self) -> Result<Vec<Finding>, Finding> {
+        let warnings = self.verifier.close().map_err(setup_error)?;
+        Ok(warnings
+            .into_iter()
+            .map(|warning| Finding::warning(Code::VerifierWarning, warning))
+            .collect())
+    }
+}
+
+/// Anyone who can push could otherwise wrap a revoked image in a new index, which would pass on that
+/// image's own evidence.
+fn unless_revoked(verified: Verified, policy: &LoadedPolicy) -> Result<Verified, Problem> {
+    let mut children = verified.grounds().iter().flat_map(|ground| &ground.child);
+    match children.find_map(|child| policy.revoked.get_key_value(child)) {
+        Some((child, reason)) => Err(Problem::refused(format!(
+            "its child {child} is revoked: {reason}"
+        ))),
+        None => Ok(verified),
+    }
+}
+
+fn setup_error(error: SetupError) -> Finding {
+    Finding::error(Code::FileError, error.to_string())
+}

@@ -1,0 +1,265 @@
+//! Sends each object to the offline cluster, and places its objections in the source.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use preclear_compiler::offline::{self, Cluster, Objection, Request, Response};
+use preclear_compiler::{Action, Options};
+use preclear_model::policy::{Setting, UsedIn};
+use preclear_model::workload::POD;
+use preclear_model::{Location, Severity};
+use preclear_workloads::{Image, Object, Scope};
+use serde_json::Value;
+
+use super::{Explanation, Report, WorkloadResult};
+use crate::inputs::{self, Input};
+use crate::release::hidden::Places;
+use crate::{Code, Coded, Error, Failure, Finding, Manifests, Result, TrustedApprovals};
+
+pub(crate) struct Judge<'a> {
+    trusted: &'a TrustedApprovals<'a>,
+    cluster: Cluster,
+    now: Timestamp,
+    pub(super) explains: bool,
+    pub(crate) places: Places,
+    report: Report,
+    /// A namespace, and a policy that is assumed to cover it.
+    assumed: BTreeSet<(String, String)>,
+}
+
+impl<'a> Judge<'a> {
+    pub(crate) fn new(
+        trusted: &'a TrustedApprovals<'a>,
+        options: &Options,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let cluster = Cluster::new(trusted.iter(), options).coded(Code::OutputLimit)?;
+        Ok(Self {
+            trusted,
+            cluster,
+            now,
+            explains: false,
+            places: Places::Declared,
+            report: Report::default(),
+            assumed: BTreeSet::new(),
+        })
+    }
+
+    /// The verdicts on these manifests alone, which must hold a workload.
+    pub(crate) fn all(mut self, manifests: &Manifests) -> Result<Report> {
+        self.report.remarks.extend(manifests.unrendered());
+        self.manifests(&manifests.inputs, &manifests.scope(self.trusted.policies()))?;
+        let report = self.finish();
+        if report.results.is_empty() {
+            let message = "the input holds no workload, so nothing was checked";
+            let help = "pass rendered manifests, such as the output of `kustomize build`";
+            let error = Finding::error(Code::NothingChecked, message).help(help);
+            return Err(Error::new(
+                Failure::Invalid,
+                report.remarks.into_iter().chain([error]),
+            ));
+        }
+        Ok(report)
+    }
+
+    pub(crate) fn manifests(&mut self, inputs: &[Input], scope: &Scope) -> Result<()> {
+        let mut errors = Vec::new();
+        for object in inputs::objects(inputs) {
+            errors.extend(object.and_then(|object| self.object(&object, scope)).err());
+        }
+        Error::all(errors)
+    }
+
+    pub(crate) fn finish(mut self) -> Report {
+        for (namespace, policy) in self.assumed {
+            let message = format!(
+                "the labels of namespace {namespace:?} are unknown, so policy {policy:?} is assumed to cover it"
+            );
+            let help = "add its Namespace object to the input, or pass --namespace-labels";
+            self.report
+                .remarks
+                .push(Finding::note(Code::NamespaceAssumed, message).help(help));
+        }
+        self.report
+    }
+
+    fn object(&mut self, object: &Object, scope: &Scope) -> Result<(), Finding> {
+        let images = self.checkable_images(object)?;
+        // The API server does not see an image in an argument or a ConfigMap, only a later Pod of it.
+        let is_built_in = object.is_built_in_workload();
+        let is_custom = !is_built_in && !object.group().is_empty();
+        let (seen, unseen): (Vec<_>, Vec<_>) = images
+            .into_iter()
+            .partition(|image| is_custom || image.is_in_pod());
+        self.later_pod(object, &unseen, scope);
+        if !object.is_workload() && seen.is_empty() {
+            return Ok(());
+        }
+
+        let namespace = scope.namespace(object);
+        let sent = if is_built_in {
+            object.to_json()
+        } else {
+            pod_of(object, &seen)
+        };
+        let response = self.send(sent, namespace, scope);
+        self.assumed.extend(
+            response
+                .assumed
+                .iter()
+                .map(|policy| (namespace.into(), policy.clone())),
+        );
+        let location = object.location();
+        let objections = response.objections.iter();
+        let mut result = WorkloadResult {
+            file: location.file().into(),
+            line: location.line(),
+            kind: object.kind().into(),
+            namespace: namespace.into(),
+            name: object.name().into(),
+            verdict: response.verdict(),
+            messages: objections
+                .clone()
+                .map(|objection| objection.message.clone())
+                .collect(),
+            explanations: Vec::new(),
+            findings: objections
+                .flat_map(|objection| self.placed(object, &seen, objection))
+                .collect(),
+        };
+        if self.explains {
+            self.explain(object, &seen, scope, &response, &mut result);
+        }
+        self.report.results.push(result);
+        Ok(())
+    }
+
+    /// An object's images, with a remark on each that cannot be judged before it runs.
+    fn checkable_images(&mut self, object: &Object) -> Result<Vec<Image>, Finding> {
+        let mut images = self.places.images(object, self.trusted.image_paths())?;
+        let hidden = self.places.warnings(object, self.trusted.image_paths());
+        let is_explained = hidden
+            .iter()
+            .any(|warning| warning.code == Code::ImageUnchecked);
+        let remarks = &mut self.report.remarks;
+        remarks.extend(hidden);
+        remarks.extend(
+            images
+                .iter()
+                .filter_map(|image| self.trusted.tag_mismatch(image.text(), || image.location())),
+        );
+        if object.is_workload() && images.is_empty() && !is_explained {
+            let message = format!("{object} names no image, so its Pods were not checked");
+            remarks.push(Finding::warning(Code::ImageUnchecked, message).at(object.location()));
+        }
+        for parameter in images.extract_if(.., |image| object.is_parameter(image)) {
+            let message = format!(
+                "{object}: {:?} is filled in at run time, so it was not checked",
+                parameter.text()
+            );
+            remarks.push(Finding::warning(Code::ImageUnchecked, message).at(parameter.location()));
+        }
+        Ok(images)
+    }
+
+    /// Warns if a Pod that runs these images would be refused.
+    fn later_pod(&mut self, object: &Object, images: &[Image], scope: &Scope) {
+        if images.is_empty() {
+            return;
+        }
+        let response = self.send(pod_of(object, images), scope.namespace(object), scope);
+        for objection in &response.objections {
+            for refusal in self.placed(object, images, objection) {
+                let severity = refusal.severity.min(Severity::Warning);
+                let remark = refusal
+                    .with_code(Code::LaterPodRefused)
+                    .with_severity(severity);
+                let help = "this object is admitted, but a Pod that runs this image would not be";
+                self.report.remarks.push(remark.help(help));
+            }
+        }
+    }
+
+    fn send(&self, object: Value, namespace: &str, scope: &Scope) -> Response {
+        let namespace_labels = scope.labels(namespace);
+        self.cluster.admit(Request {
+            namespace,
+            namespace_labels,
+            object,
+            old_object: None,
+            now: self.now,
+        })
+    }
+
+    /// A finding for each image that an objection refuses, where that image is written.
+    fn placed(&self, object: &Object, images: &[Image], objection: &Objection) -> Vec<Finding> {
+        let severity = match objection.action {
+            Action::Deny => Severity::Error,
+            Action::Warn => Severity::Warning,
+            Action::Audit => Severity::Note,
+        };
+        let whose = match self.trusted.iter().len() {
+            1 => String::new(),
+            _ => format!(" under policy {:?}", objection.policy),
+        };
+        let finding = |message: &str, location: Option<Location>| {
+            let finding = Finding::new(
+                severity,
+                Code::ImagePolicy,
+                format!("{object}{whose}: {message}"),
+            );
+            finding.at(location.unwrap_or_else(|| object.location()))
+        };
+        if objection.refusals.is_empty() {
+            return vec![finding(&objection.message, None)];
+        }
+        let placed = objection.refusals.iter().map(|refusal| {
+            let image = refusal.among(images, |image| (image.place(), image.text()));
+            finding(&refusal.message, image.map(Image::location))
+        });
+        placed.collect()
+    }
+
+    fn explain(
+        &self,
+        object: &Object,
+        images: &[Image],
+        scope: &Scope,
+        response: &Response,
+        result: &mut WorkloadResult,
+    ) {
+        let used_in = object.used_in();
+        let setting = Setting {
+            namespace: scope.namespace(object),
+            used_in,
+            now: self.now,
+        };
+        let mutated = match used_in {
+            UsedIn::Pod | UsedIn::EphemeralContainer => Vec::new(),
+            UsedIn::Template => offline::images(&response.object),
+        };
+        for image in images {
+            let place = image.place();
+            let after_mutation = mutated
+                .iter()
+                .find(|(mutated_place, _)| *mutated_place == place);
+            let text = after_mutation.map_or(image.text(), |(_, text)| text);
+            for (policy, approvals) in self.trusted.iter() {
+                let covered = scope.covers(policy, object).then_some(setting);
+                let explanation = Explanation::new(&place, text, policy, approvals, covered);
+                let note = Finding::note(Code::Explanation, format!("{object}: {explanation}"));
+                result.findings.push(note.at(image.location()));
+                result.explanations.push(explanation);
+            }
+        }
+    }
+}
+
+/// A Pod that runs these images.
+fn pod_of(object: &Object, images: &[Image]) -> Value {
+    offline::workload(
+        POD,
+        &object.pod_labels(),
+        images.iter().map(|image| (image.place(), image.text())),
+    )
+}

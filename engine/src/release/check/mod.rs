@@ -1,0 +1,113 @@
+//! The cluster's verdict on manifests, found by running the generated objects offline.
+
+mod explain;
+mod judge;
+
+use preclear_compiler::{Apply, Version};
+use preclear_model::policy::Verdict;
+use serde::Serialize;
+
+pub use self::explain::Explanation;
+pub(crate) use self::explain::reason;
+pub(crate) use self::judge::Judge;
+use crate::release::compile;
+use crate::words::count;
+use crate::{Code, Coded, Context, Finding, Manifests, Result, TrustedApprovals};
+
+/// What kind of cluster [`check`] stands in for.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Pin tags first, as a cluster of this release does if its policy was compiled to mutate.
+    pub mutate_on: Option<Version>,
+    /// Say which rule, exception or approval decided each image.
+    pub explain: bool,
+}
+
+/// The verdicts of one run.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// One for each workload, in the order of the input.
+    pub results: Vec<WorkloadResult>,
+    /// What was assumed or could not be judged. None of it is part of a verdict.
+    pub remarks: Vec<Finding>,
+}
+
+/// The verdict on one workload.
+#[derive(Debug, Serialize)]
+pub struct WorkloadResult {
+    /// The file that holds it.
+    pub file: String,
+    /// The line that it starts on.
+    pub line: usize,
+    /// Its kind.
+    pub kind: String,
+    /// The namespace that it goes to.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// What the API server would do.
+    pub verdict: Verdict,
+    /// What the API server could say: one for each admission policy that objects.
+    pub messages: Vec<String>,
+    /// Empty unless they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Explanation>,
+    /// One for each refused image, at its place in the source.
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
+}
+
+/// Judges the creation of every workload, at the context's time. Input with no workload is an
+/// error, not a pass.
+pub fn check(
+    trusted: &TrustedApprovals<'_>,
+    manifests: &Manifests,
+    options: &Options,
+    context: &Context<'_>,
+) -> Result<Report> {
+    let kubernetes = options.mutate_on.unwrap_or_default();
+    let cluster =
+        preclear_compiler::Options::new(kubernetes, options.mutate_on.is_some(), Apply::default());
+    let cluster = cluster.coded(Code::InvalidUsage)?;
+    trusted.warn_of_stale(context);
+    if options.mutate_on.is_some() {
+        compile::check_mutations(trusted, context)?;
+    }
+    let mut judge = Judge::new(trusted, &cluster, context.now)?;
+    judge.explains = options.explain;
+    judge.all(manifests)
+}
+
+impl Report {
+    /// How many workloads have this verdict.
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.results
+            .iter()
+            .filter(|result| result.verdict == verdict)
+            .count()
+    }
+
+    /// Whether the API server would deny some workload.
+    pub fn has_denials(&self) -> bool {
+        self.count(Verdict::Deny) > 0
+    }
+
+    /// Those of each workload, and then the remarks.
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.results
+            .iter()
+            .flat_map(|result| &result.findings)
+            .chain(&self.remarks)
+    }
+
+    /// One sentence that counts the verdicts.
+    pub fn summary(&self) -> String {
+        format!(
+            "{}: {} admitted, {} admitted with a warning, {} denied.",
+            count(self.results.len(), "workload"),
+            self.count(Verdict::Admit),
+            self.count(Verdict::Warn),
+            self.count(Verdict::Deny),
+        )
+    }
+}

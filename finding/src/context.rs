@@ -1,0 +1,71 @@
+//! What every job takes from its caller: the time, and somewhere to report progress.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use crate::Finding;
+
+/// Hears how a job is going. Every method does nothing unless it is overridden.
+pub trait Progress: Sync {
+    /// A step such as `Verifying` starts, with this many items.
+    fn start(&self, _step: &str, _items: usize) {}
+
+    /// One item of the step is done.
+    fn advance(&self) {}
+
+    /// The step is over.
+    fn finish(&self) {}
+
+    /// The job has to wait for another run that is using this folder.
+    fn wait_for(&self, _folder: &Path) {}
+
+    /// A warning or a note that stands whether or not the job goes on to succeed.
+    fn remark(&self, _diagnostic: &Finding) {}
+}
+
+struct Silent;
+
+impl Progress for Silent {}
+
+/// The surroundings of a job.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The time at which approvals are dated, and exceptions and ages are judged.
+    pub now: Timestamp,
+    /// Where progress and warnings go.
+    pub progress: &'a dyn Progress,
+}
+
+impl<'a> Context<'a> {
+    /// A job at this time that reports nothing as it goes.
+    pub fn at(now: Timestamp) -> Self {
+        Self {
+            now,
+            progress: &Silent,
+        }
+    }
+
+    /// The same, reporting here.
+    #[must_use]
+    pub fn reporting_to(self, progress: &'a dyn Progress) -> Self {
+        Self { progress, ..self }
+    }
+
+    pub fn remark(&self, finding: Finding) {
+        self.progress.remark(&finding);
+    }
+
+    /// Runs one step. `work` calls its argument as each item is done.
+    pub fn step<T>(
+        &self,
+        step: &str,
+        items: usize,
+        work: impl FnOnce(&(dyn Fn() + Sync)) -> T,
+    ) -> T {
+        self.progress.start(step, items);
+        let result = work(&|| self.progress.advance());
+        self.progress.finish();
+        result
+    }
+}

@@ -1,0 +1,82 @@
+//! How a job ends.
+
+use std::fmt;
+
+use crate::{Code, Finding};
+
+/// The result of a job.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of "no" a job ended with. They are in order of precedence: where a run has several, a
+/// definite refusal counts first, since trying again would not help.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Failure {
+    /// The policy or a signature says no.
+    Refused,
+    /// The arguments or the input are wrong.
+    Invalid,
+    /// A registry, a cluster or the network gave no answer.
+    Unknown,
+}
+
+/// Why a job could not be done, with everything that was found wrong.
+#[derive(Debug, Clone)]
+pub struct Error {
+    /// The kind of failure.
+    pub failure: Failure,
+    /// At least one.
+    pub findings: Vec<Finding>,
+}
+
+impl Error {
+    /// A failure of this kind, for these reasons.
+    pub fn new(failure: Failure, findings: impl IntoIterator<Item = Finding>) -> Self {
+        Self {
+            failure,
+            findings: findings.into_iter().collect(),
+        }
+    }
+
+    pub fn refused(findings: impl IntoIterator<Item = Finding>) -> Self {
+        Self::new(Failure::Refused, findings)
+    }
+
+    pub fn unknown(findings: impl IntoIterator<Item = Finding>) -> Self {
+        Self::new(Failure::Unknown, findings)
+    }
+
+    /// Bad input, for which a lower crate has these findings.
+    pub fn invalid(code: Code, findings: impl IntoIterator<Item = Finding>) -> Self {
+        let findings = findings.into_iter().map(|finding| finding.with_code(code));
+        Self::new(Failure::Invalid, findings)
+    }
+
+    /// One error that reports all of these, or success if there are none.
+    pub fn all(errors: impl IntoIterator<Item = impl Into<Self>>) -> Result<()> {
+        let merged = errors
+            .into_iter()
+            .map(Into::into)
+            .reduce(|mut merged: Self, next| {
+                merged.failure = merged.failure.min(next.failure);
+                merged.findings.extend(next.findings);
+                merged
+            });
+        merged.map_or(Ok(()), Err)
+    }
+}
+
+/// A finding by itself is about bad input.
+impl From<Finding> for Error {
+    fn from(finding: Finding) -> Self {
+        Self::new(Failure::Invalid, [finding])
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.findings.iter().map(ToString::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}

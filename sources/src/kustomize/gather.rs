@@ -1,0 +1,345 @@
+//! Finds the files that a kustomization reads, and lays them out in a scratch copy.
+//!
+//! A kustomization is copied as it is, unless it asks for something that needs a flag of
+//! kustomize's. Those flags would let a pull request run programs or read any file, so the copy is
+//! changed to do without them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use preclear_model::yaml;
+use serde_json::{Map, Value, json};
+
+use super::{Build, FILE_NAMES, charts, file_in};
+use crate::helm::Release;
+use crate::json::{items, text};
+use crate::render::{Rendered, Renderer};
+use crate::repository::Edits;
+use crate::scratch::{Scratch, normal};
+use crate::{Code, Finding};
+
+/// Real overlays nest about five deep.
+const MAX_DEPTH: usize = 64;
+
+/// The fields that name files or folders, in a kustomization and in a built-in plugin's settings.
+const PATH_FIELDS: [&str; 25] = [
+    "patches.path",
+    "patchesStrategicMerge",
+    "patchesJson6902.path",
+    "replacements.path",
+    "transformers",
+    "generators",
+    "validators",
+    "configurations",
+    "crds",
+    "openapi.path",
+    "configMapGenerator.files",
+    "configMapGenerator.envs",
+    "configMapGenerator.env",
+    "secretGenerator.files",
+    "secretGenerator.envs",
+    "secretGenerator.env",
+    "components",
+    "resources",
+    "bases",
+    "path",
+    "paths",
+    "files",
+    "envs",
+    "env",
+    "targetFilePath",
+];
+const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
+
+/// The folder, beside a copied kustomization, for what we add to it.
+const ADDED: &str = ".preclear";
+
+enum Content {
+    Copy,
+    Changed(Value),
+}
+
+/// A folder as kustomize reaches it, and as it is once links are resolved.
+struct Folder {
+    spelled: PathBuf,
+    resolved: PathBuf,
+}
+
+pub(super) struct Gathered<'a> {
+    renderer: &'a Renderer,
+    edits: &'a Edits,
+    seen: HashSet<PathBuf>,
+    /// Each file's spelled path, and the resolved path of its original.
+    files: Vec<(PathBuf, Option<PathBuf>, Content)>,
+    /// The charts of `helmCharts`, each with the file that its objects go into.
+    charts: Vec<(PathBuf, Release)>,
+    pub warnings: Vec<Finding>,
+}
+
+impl<'a> Gathered<'a> {
+    pub(super) fn new(renderer: &'a Renderer, edits: &'a Edits) -> Self {
+        let (files, charts, warnings) = Default::default();
+        Self {
+            renderer,
+            edits,
+            seen: HashSet::new(),
+            files,
+            charts,
+            warnings,
+        }
+    }
+
+    pub(super) fn overlay(&mut self, build: &Build) -> Result<(), Finding> {
+        let folder = Folder {
+            spelled: build.folder.clone(),
+            resolved: build.folder.clone(),
+        };
+        self.kustomization(&folder, Some(build), 0)
+    }
+
+    /// The overlay's kustomization first, and each kustomization's files before its bases.
+    pub(super) fn reads(&self) -> Vec<PathBuf> {
+        let mut seen = HashSet::new();
+        let originals = self
+            .files
+            .iter()
+            .filter_map(|(_, original, _)| original.as_ref());
+        originals
+            .filter(|path| seen.insert(*path))
+            .cloned()
+            .collect()
+    }
+
+    /// The scratch copy starts at the repository's root, so that kustomize's messages do too.
+    pub(super) fn in_scratch(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.renderer.repository.root)
+            .unwrap_or(path)
+            .into()
+    }
+
+    pub(super) fn write(
+        &self,
+        scratch: &Scratch<'_>,
+        rendered: &mut Rendered,
+    ) -> Result<(), Finding> {
+        for (path, original, content) in &self.files {
+            match (content, original) {
+                (Content::Changed(json), _) => {
+                    scratch.write(self.in_scratch(path), json.to_string())?
+                }
+                (Content::Copy, Some(original)) => scratch.copy(original, self.in_scratch(path))?,
+                (Content::Copy, None) => continue,
+            };
+        }
+        for (path, release) in &self.charts {
+            let mut chart = Rendered::default();
+            release.render(self.renderer, self.edits, &mut chart)?;
+            let objects: String = chart
+                .inputs
+                .iter()
+                .map(|input| input.source.text())
+                .collect();
+            scratch.write(self.in_scratch(path), objects)?;
+            rendered.reads.extend(chart.reads);
+            rendered.findings.extend(chart.findings);
+            rendered.meant.extend(chart.meant);
+        }
+        Ok(())
+    }
+
+    fn kustomization(
+        &mut self,
+        folder: &Folder,
+        build: Option<&Build>,
+        depth: usize,
+    ) -> Result<(), Finding> {
+        if depth > MAX_DEPTH {
+            let message = format!("its bases are nested more than {MAX_DEPTH} deep");
+            return Err(Finding::error(Code::RenderFailed, message));
+        }
+        if !self.seen.insert(folder.spelled.clone()) {
+            return Ok(());
+        }
+        let repository = &self.renderer.repository;
+        let original = file_in(&folder.resolved)
+            .map(|file| repository.resolve(&file))
+            .transpose()?;
+        if original.is_none() && build.is_none() {
+            let shown = repository.shown(&folder.resolved).display();
+            return Err(Finding::error(
+                Code::RenderFailed,
+                format!("{shown} has no kustomization"),
+            ));
+        }
+        let position = self.files.len();
+        self.files.push((
+            folder.spelled.join(FILE_NAMES[0]),
+            original.clone(),
+            Content::Copy,
+        ));
+        let written = original
+            .map(|file| repository.read_json(&file, self.edits))
+            .transpose()?;
+        let written = written
+            .and_then(|json| json.as_object().cloned())
+            .unwrap_or_default();
+
+        let mut fields = written.clone();
+        if let Some(build) = build {
+            build.add_to(&mut fields);
+        }
+        let bases = self.references(&mut fields, folder, true)?;
+        self.helm_charts(&mut fields, folder)?;
+        if fields != written {
+            self.files[position].2 = Content::Changed(fields.into());
+        }
+        bases
+            .iter()
+            .try_for_each(|base| self.kustomization(base, None, depth + 1))
+    }
+
+    /// Takes in the files that some fields name, and gives the folders.
+    fn references(
+        &mut self,
+        fields: &mut Map<String, Value>,
+        folder: &Folder,
+        is_kustomization: bool,
+    ) -> Result<Vec<Folder>, Finding> {
+        let repository = &self.renderer.repository;
+        let mut bases = Vec::new();
+        for field in PATH_FIELDS {
+            let (name, inner) = field.split_once('.').unwrap_or((field, ""));
+            let Some(value) = fields.get_mut(name) else {
+                continue;
+            };
+            let mut dropped = Vec::new();
+            for slot in slots(value, inner) {
+                let written = text(slot).to_owned();
+                let key = written
+                    .find('=')
+                    .filter(|_| field.ends_with("files"))
+                    .map_or(0, |at| at + 1);
+                let (key, path) = written.split_at(key);
+                let joined = folder.resolved.join(path);
+                if name == "resources" && repository.is_ours(&joined) {
+                    dropped.push(slot.clone());
+                    continue;
+                }
+                // An address, an inline patch or a slip: kustomize knows what to do with each.
+                if path.is_empty() || !joined.exists() {
+                    if self.renderer.options.offline && is_address(path) {
+                        let message = "it has a remote base, which was not fetched";
+                        return Err(Finding::warning(Code::NotRendered, message));
+                    }
+                    continue;
+                }
+                let resolved = repository.resolve(&joined)?;
+                let mut spelled = normal(&folder.spelled.join(path));
+                if resolved.is_dir() {
+                    bases.push(Folder { spelled, resolved });
+                    continue;
+                }
+                if is_kustomization
+                    && PLUGIN_FIELDS.contains(&name)
+                    && !self.plugin(&resolved, folder)?
+                {
+                    dropped.push(slot.clone());
+                    continue;
+                }
+                // Flux lets a kustomization read files above its folder, and kustomize does not.
+                if !spelled.starts_with(&folder.spelled) {
+                    let name = spelled.file_name().unwrap_or_default().to_string_lossy();
+                    let beside = format!("{ADDED}/{}/{name}", self.files.len());
+                    spelled = folder.spelled.join(&beside);
+                    *slot = format!("{key}{beside}").into();
+                }
+                self.files.push((spelled, Some(resolved), Content::Copy));
+            }
+            if let Some(list) = value.as_array_mut() {
+                list.retain(|item| !dropped.contains(item));
+            }
+        }
+        Ok(bases)
+    }
+
+    /// Whether a file configures only plugins that are built into kustomize.
+    fn plugin(&mut self, path: &Path, folder: &Folder) -> Result<bool, Finding> {
+        let file = self.renderer.repository.read(path, self.edits)?;
+        for document in yaml::manifests(&file.source).flatten() {
+            let Value::Object(mut fields) = document.to_json() else {
+                continue;
+            };
+            if fields
+                .get("apiVersion")
+                .is_some_and(|version| version == "builtin")
+            {
+                self.references(&mut fields, folder, false)?;
+                continue;
+            }
+            let is_ksops = fields.get("kind").is_some_and(|kind| kind == "ksops");
+            let code = if is_ksops {
+                Code::EncryptedValue
+            } else {
+                Code::NotRendered
+            };
+            let warning = Finding::warning(code, "it was built without this plugin");
+            let help = "Preclear runs no program that the repository names";
+            self.warnings
+                .push(warning.at(document.location()).help(help));
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Replaces `helmCharts` by files of the objects that they give.
+    fn helm_charts(
+        &mut self,
+        fields: &mut Map<String, Value>,
+        folder: &Folder,
+    ) -> Result<(), Finding> {
+        let Some(charts) = fields.remove("helmCharts") else {
+            return Ok(());
+        };
+        let globals = fields.remove("helmGlobals").unwrap_or_default();
+        let home = folder
+            .resolved
+            .join(globals["chartHome"].as_str().unwrap_or("charts"));
+        let namespace = fields.get("namespace").map_or("default", text).to_owned();
+        let mut resources = items(fields.get("resources").unwrap_or(&Value::Null)).to_vec();
+        for entry in items(&charts) {
+            let release = charts::release(
+                entry,
+                &folder.resolved,
+                &home,
+                &namespace,
+                &self.renderer.repository,
+            )?;
+            let name = format!("{ADDED}/chart-{}.yaml", self.charts.len());
+            self.charts.push((folder.spelled.join(&name), release));
+            resources.push(json!(name));
+        }
+        fields.insert("resources".into(), resources.into());
+        Ok(())
+    }
+}
+
+/// Whether kustomize would fetch this.
+fn is_address(text: &str) -> bool {
+    let is_short_form = text.starts_with("github.com") || text.starts_with("git@");
+    !text.contains(char::is_whitespace) && (is_short_form || text.contains("://"))
+}
+
+/// The strings of a value, or of its field `inner`, through any lists.
+fn slots<'a>(value: &'a mut Value, inner: &str) -> Vec<&'a mut Value> {
+    match value {
+        Value::Array(list) => list
+            .iter_mut()
+            .flat_map(|item| slots(item, inner))
+            .collect(),
+        Value::Object(map) => map
+            .get_mut(inner)
+            .map_or_else(Vec::new, |value| slots(value, "")),
+        Value::String(_) if inner.is_empty() => vec![value],
+        _ => Vec::new(),
+    }
+}
