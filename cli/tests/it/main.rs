@@ -1,4 +1,4 @@
-//! Tests of the `preclear` binary as people run it, one module a topic.
+//! Tests of the `preclear` binary as people run it, one module a topic. None starts an API server.
 
 #![expect(
     clippy::unwrap_used,
@@ -8,10 +8,11 @@
 
 mod answers;
 mod approve;
-mod approved;
 mod audit;
 mod cases;
 mod check;
+#[path = "../common/mod.rs"]
+mod common;
 mod compile;
 mod diff;
 mod examples;
@@ -20,11 +21,10 @@ mod hidden;
 mod import;
 mod incident;
 mod library;
-mod live;
-mod manual;
 mod pin;
-mod project;
 mod safety;
 mod sources;
 mod sync;
 mod usage;
+
+use common::{approved, manual, project};

@@ -1,6 +1,5 @@
 //! `preclear audit`, on dumps that the tests write.
 
-mod adopting;
 mod damage;
 mod drift;
 mod live;

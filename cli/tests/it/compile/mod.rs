@@ -1,9 +1,9 @@
 //! `preclear compile` and `preclear build`, as far as they need no cluster.
 
 mod building;
-pub(crate) mod emergency;
+mod emergency;
 mod limits;
-pub(crate) mod merging;
+mod merging;
 mod near_misses;
 mod trust;
 

@@ -1,7 +1,5 @@
 //! The repository with two teams, and its Argo CD and Flux set-ups.
 
-use preclear_testkit::api::pod;
-use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
@@ -116,29 +114,4 @@ fn argo_cd_gets_the_policy_in_an_earlier_wave_than_the_workloads() {
         in_wave(Value::Null),
         ["Namespace", "Deployment", "Deployment"]
     );
-}
-
-/// Applies what the Flux set-up names, in its order and as Flux does.
-pub(super) fn applies_in_the_order_that_flux_is_given(cluster: &Cluster) {
-    let shell = clone().with_cluster(cluster);
-    let [policy, workloads] = documents(&file("flux/kustomizations.yaml"))
-        .try_into()
-        .unwrap();
-    assert_eq!(
-        workloads["spec"]["dependsOn"][0]["name"],
-        policy["metadata"]["name"]
-    );
-    assert_eq!(workloads["spec"]["sourceRef"], policy["spec"]["sourceRef"]);
-    for kustomization in [policy, workloads] {
-        let path = kustomization["spec"]["path"].as_str().unwrap();
-        shell
-            .run(&format!("kubectl apply --server-side -k {FOLDER}/{path}"))
-            .exits(0);
-        cluster.api.settle();
-    }
-    assert_eq!(cluster.api.list("Deployment", "shop").len(), 2);
-    cluster
-        .api
-        .dry_run(&pod("shop", &["redis:7"]))
-        .refused("has no digest");
 }

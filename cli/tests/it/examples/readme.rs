@@ -1,10 +1,8 @@
 //! The README, and the pages on commands and on the policy.
 
-use preclear_testkit::api::{pod, pod_spec, workload};
-use preclear_testkit::cluster::Cluster;
+use preclear_testkit::api::pod;
 use preclear_testkit::evidence::Format;
-use preclear_testkit::keys::Key;
-use preclear_testkit::tools::{Set, root};
+use preclear_testkit::tools::root;
 
 use super::{clone, first_release, manifest, tracked};
 use crate::manual::{Page, Shell, blocks, read};
@@ -26,49 +24,6 @@ fn the_first_command_builds_the_quickstart_with_no_network() {
             .contains("web:v1@sha256:")
     );
     assert!(shell.registry.take_requests().is_empty());
-}
-
-#[test]
-fn a_new_user_gets_from_an_empty_folder_to_the_printed_refusal() {
-    let Some(cluster) = Cluster::start(Set::Current) else {
-        return;
-    };
-    let (shell, release) = (Shell::new().with_cluster(&cluster), Key::generate());
-    let readme = read("README.md");
-    let section = readme.split("## Your own images").nth(1).unwrap();
-    let mut page = Page::new(&shell, ".", section);
-    page.step("init").exits(0);
-    assert!(
-        shell
-            .project
-            .read("preclear.yaml")
-            .contains(&blocks(section, "yaml")[0])
-    );
-
-    shell
-        .project
-        .write("keys/release.pub", release.public_pem());
-    shell
-        .registry
-        .push_signed("web", "v1", &release, Format::Bundle);
-    let web = |tag: &str| {
-        let mut spec = pod_spec(&[format!("registry.example.com/web:{tag}")]);
-        spec["containers"][0]["name"] = "web".into();
-        workload("Deployment", "default", "web", spec)
-    };
-    shell
-        .project
-        .write("manifests/web.json", web("v1").to_string());
-    page.step("sync").exits(0).says("1 admitted");
-    page.step("apply")
-        .exits(0)
-        .says("is in force")
-        .says("deployment.apps/web created");
-    let refusal = section
-        .lines()
-        .find(|line| line.starts_with("container "))
-        .unwrap();
-    cluster.api.dry_run(&web("v2")).refused(refusal);
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! `preclear import`, and what `check` and `verify` then say.
 
 mod evidence;
-mod guide;
 mod kyverno;
 mod peers;
 

@@ -2,22 +2,12 @@
 
 mod applying;
 mod excepting;
-mod live;
 mod revoking;
 
 use std::collections::BTreeMap;
 
-use crate::approved::{Approved, at};
+use crate::common::incident::{POLICY, break_the_lock, compiled, conflict};
 use crate::project::Project;
-
-const POLICY: &str = "preclear.yaml";
-
-/// Approves `r.test/web:v1` to `v3`, with the digests of those numbers, and compiles into `out`.
-fn compiled(spec: &str, flags: &str) -> Approved {
-    let project = Approved::new(spec, &[1, 2, 3].map(|n| at(&format!("r.test/web:v{n}"), n)));
-    project.run(&format!("compile -o out {flags}")).exits(0);
-    project
-}
 
 fn files(project: &Project, folder: &str) -> BTreeMap<String, String> {
     let names = std::fs::read_dir(project.path(folder)).unwrap();
@@ -25,23 +15,4 @@ fn files(project: &Project, folder: &str) -> BTreeMap<String, String> {
     names
         .map(|name| (name.clone(), project.read(&format!("{folder}/{name}"))))
         .collect()
-}
-
-/// What Git leaves of a file that two branches changed throughout.
-fn conflict(head: &str, incoming: &str) -> String {
-    let same = head
-        .lines()
-        .zip(incoming.lines())
-        .take_while(|(a, b)| a == b);
-    let start = same.map(|(line, _)| line.len() + 1).sum();
-    let (both, head, incoming) = (&head[..start], &head[start..], &incoming[start..]);
-    format!("{both}<<<<<<< HEAD\n{head}=======\n{incoming}>>>>>>> release\n")
-}
-
-fn break_the_lock(project: &Project) {
-    let lock = project.read("preclear.lock");
-    project.write(
-        "preclear.lock",
-        conflict(&lock, &lock.replace("r.test/", "r.test/other-")),
-    );
 }

@@ -1,9 +1,6 @@
 //! Old approvals go, and nothing that is or was just in use.
 
 use preclear_testkit::api::pod;
-use preclear_testkit::cluster::Cluster;
-use preclear_testkit::process::Run;
-use preclear_testkit::tools::Set;
 
 use super::{Repo, target};
 
@@ -80,36 +77,6 @@ fn a_retention_that_keeps_nothing_is_an_error() {
         .run("sync")
         .exits(2)
         .says("this keeps nothing");
-}
-
-#[test]
-fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_nothing() {
-    let Some(cluster) = Cluster::start(Set::Current) else {
-        return;
-    };
-    let repo = Repo::new("");
-    let images = ["v1", "v2", "v3", "v4"].map(|tag| repo.release("web", "web", tag));
-    cluster.api.namespace("shop", serde_json::json!({}));
-    cluster.api.create(&pod("shop", &[&images[0]])).admitted();
-    let prune = |flags: &str| {
-        let mut command = repo.command();
-        command
-            .env(
-                "PATH",
-                preclear_testkit::tools::root().join(".tools/current/bin"),
-            )
-            .env("KUBECONFIG", cluster.kubeconfig());
-        Run::of(
-            command
-                .args(["prune", "--keep", "1", "--live"])
-                .args(flags.split_whitespace()),
-        )
-    };
-    prune("--context missing").exits(3);
-    assert_eq!(repo.records().len(), 4);
-    prune("").exits(0).says("Removed 1 entry");
-    repo.check(&images[0]).exits(0);
-    repo.check(&images[1]).exits(1).says("is not approved");
 }
 
 #[test]

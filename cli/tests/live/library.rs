@@ -7,7 +7,7 @@ use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
 use serde_json::json;
 
-use super::{Started, names};
+use crate::common::library::{Started, names};
 
 #[test]
 fn the_cases_give_the_same_verdicts_on_the_oldest_kubernetes() {

@@ -7,7 +7,8 @@ use preclear_testkit::keys::Key;
 use preclear_testkit::tools::Set;
 use serde_json::json;
 
-use super::{first_sync, gitops};
+use super::applies_in_the_order_that_flux_is_given;
+use crate::common::examples::first_sync;
 use crate::manual::{Page, Shell, read};
 
 const POLICY: &str = "preclear.yaml";
@@ -126,5 +127,5 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
 
     // A cluster is slow to start, so this one serves the GitOps example too.
     shell.run("kubectl delete -f manifests").exits(0);
-    gitops::applies_in_the_order_that_flux_is_given(&cluster);
+    applies_in_the_order_that_flux_is_given(&cluster);
 }

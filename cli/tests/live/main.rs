@@ -1,18 +1,34 @@
 //! Tests in which a real API server is the judge.
 
+#![expect(
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "a helper that fails should fail its test"
+)]
+
 mod admission;
+mod adopting;
+#[path = "../common/mod.rs"]
+mod common;
 mod cost;
 mod crash;
 mod differential;
+mod examples;
+mod import;
+mod incident;
+mod library;
 mod main_job;
 mod mutation;
 mod revoking;
+mod sources;
+mod sync;
 mod updates;
 
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::process::eventually;
 use serde_json::Value;
 
+use crate::common::{approved, manual, project};
 use crate::project::Project;
 
 const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";

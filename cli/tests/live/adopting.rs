@@ -141,7 +141,7 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             .says("is what `compile` would write")
             .never_says("running: ");
 
-        super::live::each_context_is_read_with_its_own_rights(&shell, &cluster);
+        each_context_is_read_with_its_own_rights(&shell, &cluster);
 
         let before = running_pods(api, &BTreeSet::new());
         cluster
@@ -228,4 +228,44 @@ fn inject_sidecars(api: &Api) {
     eventually("the injector", || {
         (api.dry_run(&probe).body["spec"]["containers"][1]["image"] == SIDECAR).then_some(())
     });
+}
+
+/// Part of the test of the manual, whose cluster has just passed an audit.
+fn each_context_is_read_with_its_own_rights(shell: &Shell, cluster: &Cluster) {
+    let original = std::fs::read(cluster.kubeconfig()).unwrap();
+    let mut config: serde_json::Value = serde_json::from_slice(&original).unwrap();
+    let mut nobody = config["users"][0].clone();
+    nobody["name"] = "nobody".into();
+    nobody["user"]["as"] = "nobody".into();
+    config["users"].as_array_mut().unwrap().push(nobody);
+    for (name, user) in [("second", "admin"), ("forbidden", "nobody")] {
+        let context = json!({"name": name, "context": {"cluster": "test", "user": user}});
+        config["contexts"].as_array_mut().unwrap().push(context);
+    }
+    shell.project.write("contexts.json", config.to_string());
+    let audit = |flags| {
+        shell.run(&format!(
+            "KUBECONFIG=contexts.json preclear audit --live {flags}"
+        ))
+    };
+
+    let both = audit("--context test --context second --format json")
+        .exits(0)
+        .json();
+    let results = both["results"].as_array().unwrap();
+    let web = results.iter().filter(|result| result["name"] == "web");
+    assert_eq!(
+        web.map(|result| &result["context"]).collect::<Vec<_>>(),
+        ["test", "second"]
+    );
+    assert_eq!(both["drift"], json!([]));
+    assert!(both["uncovered"].to_string().contains("kube-system"));
+
+    audit("--context test --context forbidden --image-list partial.txt")
+        .exits(3)
+        .says("context \"forbidden\"")
+        .says("Forbidden")
+        .never_says("covered workload");
+    assert!(!shell.project.path("partial.txt").exists());
+    audit("--context unknown").exits(3).says("unknown");
 }

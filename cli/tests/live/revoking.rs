@@ -5,8 +5,8 @@ use preclear_testkit::cluster::Cluster;
 
 use super::install;
 use crate::approved::{Approved, OURS, at, digest};
-use crate::compile::emergency::{emergency, fullest};
-use crate::compile::merging::Repository;
+use crate::common::full::{emergency, fullest};
+use crate::common::git::Repository;
 
 pub(super) fn a_full_object_takes_20_revocations_and_5_exceptions(cluster: &Cluster) {
     let images = fullest(OURS);

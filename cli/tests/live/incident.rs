@@ -8,8 +8,8 @@ use preclear_testkit::process::{Run, eventually};
 use preclear_testkit::tools::{Set, tool};
 use serde_json::json;
 
-use super::{POLICY, break_the_lock, compiled};
 use crate::approved::{Approved, GATE, NO_IMAGES, OURS, at, digest};
+use crate::common::incident::{POLICY, break_the_lock, compiled};
 use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, Project, policy_text};
 
