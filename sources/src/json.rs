@@ -14,20 +14,14 @@ pub(super) fn items(value: &Value) -> &[Value] {
 
 /// Every string in a value, at any depth.
 pub(super) fn strings(value: &Value) -> Vec<String> {
-    leaves(value)
-        .into_iter()
-        .filter_map(Value::as_str)
-        .map(Into::into)
-        .collect()
+    let texts = leaves(value).into_iter().filter_map(Value::as_str);
+    texts.map(Into::into).collect()
 }
 
 /// The same, and every number as text.
 pub(super) fn scalars(value: &Value) -> Vec<String> {
     let numbers = leaves(value).into_iter().filter(|leaf| leaf.is_number());
-    strings(value)
-        .into_iter()
-        .chain(numbers.map(Value::to_string))
-        .collect()
+    [strings(value), numbers.map(Value::to_string).collect()].concat()
 }
 
 fn leaves(value: &Value) -> Vec<&Value> {

@@ -23,7 +23,7 @@ pub(super) struct Repository {
     pub root: PathBuf,
     current_folder: PathBuf,
     /// Folders that Preclear writes, which hold no workload and may not exist yet.
-    ours: Vec<PathBuf>,
+    pub ours: Vec<PathBuf>,
     /// Each file is decoded once.
     files: Mutex<HashMap<PathBuf, Input>>,
     /// By the address of the text, which is kept so that no other can take its place.
@@ -36,16 +36,10 @@ impl Repository {
     pub(super) fn around(folder: &Path, ours: &[PathBuf]) -> Self {
         let folder = identity(folder);
         let current_folder = identity(Path::new("."));
-        let checkout = folder
-            .ancestors()
-            .find(|ancestor| ancestor.join(".git").exists());
-        let stand_in = if folder.starts_with(&current_folder) {
-            &current_folder
-        } else {
-            &folder
-        };
+        let checkout = folder.ancestors().find(|top| top.join(".git").exists());
+        let stand_in = folder.ancestors().find(|top| *top == current_folder);
         Self {
-            root: checkout.unwrap_or(stand_in).into(),
+            root: checkout.or(stand_in).unwrap_or(&folder).into(),
             current_folder,
             ours: ours.iter().map(|folder| identity(folder)).collect(),
             files: Mutex::default(),
@@ -75,6 +69,11 @@ impl Repository {
         self.ours.iter().any(|folder| resolved.starts_with(folder))
     }
 
+    /// A path from the top of the repository.
+    pub(super) fn inside(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root).unwrap_or(path).into()
+    }
+
     /// A path as messages give it.
     pub(super) fn shown<'a>(&self, path: &'a Path) -> &'a Path {
         match path.strip_prefix(&self.current_folder) {
@@ -86,12 +85,8 @@ impl Repository {
 
     /// The text of a resolved path, after the edits.
     pub(super) fn read(&self, path: &Path, edits: &Edits) -> Result<Input, Finding> {
-        if let Some(file) = edits
-            .get(path)
-            .cloned()
-            .or_else(|| lock(&self.files).get(path).cloned())
-        {
-            return Ok(file);
+        if let Some(file) = edits.get(path).or(lock(&self.files).get(path)) {
+            return Ok(file.clone());
         }
         let shown = self.shown(path);
         let decoded = text::decode(shown.display().to_string(), files::read(path)?);
@@ -120,25 +115,21 @@ impl Repository {
     /// The first document of a file, or null if it has none.
     pub(super) fn read_json(&self, path: &Path, edits: &Edits) -> Result<Value, Finding> {
         let file = self.read(path, edits)?;
-        let document = yaml::manifests(&file.source).next().transpose();
-        Ok(document
-            .coded(Code::InvalidInput)?
-            .map_or(Value::Null, |node| node.to_json()))
+        match yaml::manifests(&file.source).next() {
+            Some(document) => Ok(document?.to_json()),
+            None => Ok(Value::Null),
+        }
     }
 
     /// Whether a Git address may be this repository's. Any may be, if the checkout has no remote.
     pub(super) fn has_address(&self, address: &str) -> bool {
         let remotes = self.remotes.get_or_init(|| {
             let mut git = Command::new("git");
-            git.current_dir(&self.root)
-                .args(["config", "--get-regexp", r"^remote\..*\.url$"]);
-            let listing = tool::run(&mut git, &[])
-                .map(|output| output.stdout)
-                .unwrap_or_default();
-            String::from_utf8_lossy(&listing)
-                .lines()
-                .map(owner_and_name)
-                .collect()
+            git.args(["config", "--get-regexp", r"^remote\..*\.url$"]);
+            let listed = tool::run(git.current_dir(&self.root), &[]);
+            let listing = listed.map(|output| output.stdout).unwrap_or_default();
+            let listing = String::from_utf8_lossy(&listing);
+            listing.lines().map(owner_and_name).collect()
         });
         remotes.is_empty() || remotes.contains(&owner_and_name(address))
     }

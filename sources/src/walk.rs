@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
 use preclear_model::compiled;
-use walkdir::WalkDir;
+use preclear_model::target::{Setting, Target};
 
-use super::kustomize;
-use super::repository::{Edits, Repository};
-use super::select::Selection;
-use crate::{Code, Finding, files};
+use crate::inputs::Exclude;
+use crate::repository::{Edits, Repository};
+use crate::tree::{is_hidden, pattern, walk};
+use crate::{Code, Error, Finding, Result, files, kustomize};
 
 pub(super) const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -21,7 +20,28 @@ pub(super) struct Contents {
     pub charts: Vec<PathBuf>,
 }
 
+/// What a Target says about all of its sources.
+pub(super) struct Selection {
+    /// The folder of the Target's file, resolved.
+    pub folder: PathBuf,
+    pub exclude: Exclude,
+    pub namespace: String,
+    pub kubernetes: Option<String>,
+}
+
 impl Selection {
+    pub(super) fn new(target: &Target, folder: &Path) -> Result<Self> {
+        let check = |glob: &Setting| Exclude::globs(&[&glob.text], folder).map_err(|e| at(glob, e));
+        Error::all(target.exclude.iter().filter_map(|glob| check(glob).err()))?;
+        let globs: Vec<_> = target.exclude.iter().map(|glob| &glob.text).collect();
+        Ok(Self {
+            folder: files::identity(folder),
+            exclude: Exclude::globs(&globs, folder)?,
+            namespace: target.namespace.clone(),
+            kubernetes: target.kubernetes.clone().map(|version| version.text),
+        })
+    }
+
     /// The resolved paths that a glob matches, in order of name.
     pub(super) fn expand(
         &self,
@@ -38,40 +58,22 @@ impl Selection {
             return Ok(vec![repository.resolve(&self.folder.join(glob))?]);
         }
         let parts: Vec<_> = glob.split('/').filter(|part| !part.is_empty()).collect();
-        let literal = parts
-            .iter()
-            .take_while(|part| !part.contains(GLOB_CHARACTERS))
-            .count();
-        let base = repository.resolve(&self.folder.join(parts[..literal].join("/")))?;
-        let pattern = GlobBuilder::new(&parts[literal..].join("/"))
-            .literal_separator(true)
-            .build();
-        let pattern = pattern
-            .map_err(|error| invalid(error.to_string()))?
-            .compile_matcher();
-        let depth = if glob.contains("**") {
-            usize::MAX
-        } else {
-            parts.len() - literal
-        };
+        let literal = parts.iter().position(|part| part.contains(GLOB_CHARACTERS));
+        let (base, rest) = parts.split_at(literal.unwrap_or_default());
+        let base = repository.resolve(&self.folder.join(base.join("/")))?;
+        let pattern = pattern(&rest.join("/"))?.compile_matcher();
 
         let mut paths = Vec::new();
-        let mut walk = walker(&base).min_depth(1).max_depth(depth).into_iter();
-        while let Some(entry) = walk.next() {
-            let Some(entry) = readable(entry)? else {
-                continue;
-            };
+        let leaves_out = |path: &Path| self.leaves_out(path, &base, repository);
+        walk(&base, leaves_out, |entry| {
             let path = entry.path();
-            let is_folder = entry.file_type().is_dir();
-            let is_left_out = self.leaves_out(path, &base, repository);
-            let is_match = pattern.is_match(path.strip_prefix(&base).unwrap_or(path));
-            if is_match && !is_left_out && (is_folder || files::is_yaml(path)) {
+            let is_match =
+                entry.depth() > 0 && pattern.is_match(path.strip_prefix(&base).unwrap_or(path));
+            if is_match && (path.is_dir() || files::is_yaml(path)) {
                 paths.push(repository.resolve(path)?);
             }
-            if is_folder && (is_match || is_left_out) {
-                walk.skip_current_dir();
-            }
-        }
+            Ok(!is_match && (entry.depth() < rest.len() || glob.contains("**")))
+        })?;
         if paths.is_empty() {
             return Err(invalid(format!("nothing matches {glob}")).help("correct it, or remove it"));
         }
@@ -85,27 +87,18 @@ impl Selection {
         repository: &Repository,
     ) -> Result<Contents, Finding> {
         let mut contents = Contents::default();
-        let mut walk = walker(root).into_iter();
-        while let Some(entry) = walk.next() {
-            let Some(entry) = readable(entry)? else {
-                continue;
-            };
+        let leaves_out = |path: &Path| self.leaves_out(path, root, repository);
+        walk(root, leaves_out, |entry| {
             let path = entry.path();
-            let is_folder = entry.file_type().is_dir();
-            if entry.depth() > 0 && self.leaves_out(path, root, repository) {
-                if is_folder {
-                    walk.skip_current_dir();
-                }
-            } else if is_folder {
+            if entry.file_type().is_dir() {
                 let folder = repository.resolve(path)?;
                 match kustomize::file_in(&folder) {
                     Some(file) if is_compiled(&file, repository) => {}
                     Some(_) => contents.overlays.push(folder),
                     None if folder.join("Chart.yaml").is_file() => contents.charts.push(folder),
-                    None => continue,
+                    None => return Ok(true),
                 }
-                walk.skip_current_dir();
-            } else if entry.file_type().is_file() && (entry.depth() == 0 || files::is_yaml(path)) {
+            } else if entry.depth() == 0 || files::is_yaml(path) {
                 let file = repository.resolve(path)?;
                 let folder = files::folder_of(&file);
                 if kustomize::file_in(&folder).as_ref() == Some(&file) {
@@ -114,17 +107,20 @@ impl Selection {
                     contents.files.push(file);
                 }
             }
-        }
+            Ok(false)
+        })?;
         Ok(contents)
     }
 
     pub(super) fn excludes(&self, path: &Path) -> bool {
         // `a/**` matches what is in `a`. For an overlay, that must mean the folder too.
         let inside = kustomize::file_in(path);
-        std::iter::once(path).chain(inside.as_deref()).any(|path| {
-            self.exclude
-                .matches(path, path.strip_prefix(&self.folder).unwrap_or(path))
-        })
+        [path, inside.as_deref().unwrap_or(path)]
+            .iter()
+            .any(|path| {
+                let relative = path.strip_prefix(&self.folder).unwrap_or(path);
+                self.exclude.matches(path, relative)
+            })
     }
 
     fn leaves_out(&self, path: &Path, root: &Path, repository: &Repository) -> bool {
@@ -137,57 +133,33 @@ impl Selection {
 }
 
 /// An output folder is passed over wherever sources are looked for, so a manifest in it would go
-/// unchecked. `ours` has every folder that Preclear writes, since one may lie in another.
-pub(super) fn check_output(folder: &Path, ours: &[PathBuf]) -> Result<(), Finding> {
-    let ours: Vec<_> = ours.iter().map(|folder| files::identity(folder)).collect();
-    let is_passed_over = |path: &Path| is_hidden(path) || ours.contains(&files::identity(path));
-    let walk = walker(folder).min_depth(1).into_iter();
-    for entry in walk
-        .filter_entry(|entry| !is_passed_over(entry.path()))
-        .flatten()
-    {
+/// unchecked. Another folder that Preclear writes may lie in it.
+pub(super) fn check_output(folder: &Path, repository: &Repository) -> Result<(), Finding> {
+    let leaves_out =
+        |path: &Path| is_hidden(path) || repository.ours.contains(&files::identity(path));
+
+    walk(folder, leaves_out, |entry| {
         let path = entry.path();
-        if entry.file_type().is_file()
-            && files::is_yaml(path)
-            && !files::read_source(path).is_ok_and(|file| compiled::is_compiled(path, file.text()))
-        {
-            let message = format!(
-                "{} is in the output folder, and Preclear did not write it",
-                path.display()
-            );
-            let help = "no source is read there: move it, or give the output a folder of its own";
-            return Err(Finding::error(Code::InvalidTarget, message).help(help));
+        if path.is_dir() || !files::is_yaml(path) || is_compiled(path, repository) {
+            return Ok(true);
         }
-    }
-    Ok(())
+        let message = format!(
+            "{} is in the output folder, and Preclear did not write it",
+            path.display()
+        );
+        let help = "no source is read there: move it, or give the output a folder of its own";
+        Err(Finding::error(Code::InvalidTarget, message).help(help))
+    })
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn walker(root: &Path) -> WalkDir {
-    WalkDir::new(root).follow_links(true).sort_by_file_name()
-}
-
-/// A loop of links is passed over, and so is a broken link that is not named as a manifest is.
-fn readable(
-    entry: walkdir::Result<walkdir::DirEntry>,
-) -> Result<Option<walkdir::DirEntry>, Finding> {
-    entry
-        .map(Some)
-        .or_else(|error| match (error.path(), error.io_error()) {
-            (Some(path), Some(cause)) if path.is_dir() || files::is_yaml(path) => {
-                Err(files::io_error("read", path, cause))
-            }
-            _ => Ok(None),
-        })
+/// An error in a Target, at the value that causes it.
+pub(super) fn at(setting: &Setting, error: Finding) -> Finding {
+    error
+        .with_code(Code::InvalidTarget)
+        .at(setting.location.clone())
 }
 
 fn is_compiled(path: &Path, repository: &Repository) -> bool {
-    let file = repository
-        .resolve(path)
-        .and_then(|path| repository.read(&path, &Edits::new()));
+    let file = repository.read(&files::identity(path), &Edits::new());
     file.is_ok_and(|file| compiled::is_compiled(path, file.source.text()))
 }

@@ -41,9 +41,8 @@ fn in_value(
     let name = || declared.path.to_string();
     if declared.joins() {
         let joined = declared.joined(&holder());
-        return Ok(Vec::from_iter(
-            joined.and_then(|joined| Image::joined(joined, &name())),
-        ));
+        let image = joined.and_then(|joined| Image::joined(joined, &name()));
+        return Ok(image.into_iter().collect());
     }
     let Some(text) = value.as_str() else {
         if matches!(declared.within, Within::Whole) || value.entries().is_some() {

@@ -116,20 +116,15 @@ impl Image {
     /// The parsed image, or an error that says it is a placeholder or how it is malformed.
     pub fn reference(&self) -> Result<Reference, Finding> {
         let text = self.text();
-        text.parse().map_err(|why| {
-            if !is_placeholder(text) {
-                Finding::invalid(format!("{text:?} is not an image reference: {why}"))
-            } else {
-                Finding::invalid(format!("{text:?} is a template placeholder, not an image")).help(
-                    if self.is_helm_action() {
-                        RENDER_CHART
-                    } else {
-                        "fill it in first"
-                    },
-                )
-            }
-            .at(self.location())
-        })
+        let placeholder =
+            || Finding::invalid(format!("{text:?} is a template placeholder, not an image"));
+        let error = match text.parse() {
+            Ok(reference) => return Ok(reference),
+            Err(_) if self.is_helm_action() => placeholder().help(RENDER_CHART),
+            Err(_) if is_placeholder(text) => placeholder().help("fill it in first"),
+            Err(why) => Finding::invalid(format!("{text:?} is not an image reference: {why}")),
+        };
+        Err(error.at(self.location()))
     }
 
     pub(crate) fn is_helm_action(&self) -> bool {

@@ -12,8 +12,7 @@ use preclear_model::{Finding, Source, yaml};
 static KNOWN: LazyLock<Vec<ImagePath>> = LazyLock::new(|| read().expect("known.yaml is valid"));
 
 /// Entries in the form of a policy's `imagePaths`. Pass them to
-/// [`Object::images`](crate::Object::images), after the policy's own, to use them. Where they are
-/// not passed, [`Object::overlooked`](crate::Object::overlooked) warns of what they would find.
+/// [`Object::images`](crate::Object::images), after the policy's own.
 pub fn known_places() -> &'static [ImagePath] {
     &KNOWN
 }

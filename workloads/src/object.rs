@@ -38,12 +38,9 @@ impl Object {
             && !value.is_null()
             && value.as_str().is_none()
         {
-            return Err(Finding::invalid(format!(
-                "a namespace is a string, not {}",
-                value.describe()
-            ))
-            .at(value.location())
-            .help("put it in quotes"));
+            let message = format!("a namespace is a string, not {}", value.describe());
+            let error = Finding::invalid(message).at(value.location());
+            return Err(error.help("put it in quotes"));
         }
         object.misspelt_workload().map_or(Ok(object), Err)
     }
@@ -63,16 +60,16 @@ impl Object {
             self.kind, self.api_version
         );
         let finding = Finding::invalid(message).at(self.location());
-        Some(
-            match nearest(&self.kind, KINDS.iter().map(|it| it.name)).and_then(Kind::named) {
-                Some(meant) => finding.help(format!(
-                    "did you mean `{}` in `{}`?",
-                    meant.name,
-                    meant.api_version()
-                )),
-                None => finding,
-            },
-        )
+        let nearest = nearest(&self.kind, KINDS.iter().map(|kind| kind.name));
+        let Some(meant) = nearest.and_then(Kind::named) else {
+            return Some(finding);
+        };
+        let help = format!(
+            "did you mean `{}` in `{}`?",
+            meant.name,
+            meant.api_version()
+        );
+        Some(finding.help(help))
     }
 
     /// Empty for the core group.

@@ -15,16 +15,14 @@ pub(crate) fn is_set_by_trigger(object: &Object, image: &Image) -> bool {
 
 fn container_name<'a>(object: &'a Object, image: &Image) -> Option<&'a str> {
     let pod_spec = object.node().at("spec.template.spec")?;
-    let lists = ["containers", "initContainers"].into_iter();
-    let mut containers = lists
-        .filter_map(|list| pod_spec.get(list)?.items())
-        .flatten();
-    let holds_it = |container: &&Node| {
-        container
-            .get("image")
-            .is_some_and(|value| value.span() == image.holder.node.span())
-    };
-    containers.find(holds_it)?.get("name")?.text()
+    for list in ["containers", "initContainers"] {
+        for container in pod_spec.get(list).and_then(Node::items).unwrap_or_default() {
+            if container.get("image").map(Node::span) == Some(image.holder.node.span()) {
+                return container.get("name")?.text();
+            }
+        }
+    }
+    None
 }
 
 fn has_trigger_for(object: &Object, container: &str) -> bool {

@@ -1,11 +1,11 @@
 //! Reads the Kubernetes objects of a file, one document at a time.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use preclear_model::yaml::{self, Found, Node};
 use preclear_model::{Finding, Source};
-use regex::Regex;
+use regex::regex;
 
 use crate::Object;
 
@@ -18,10 +18,6 @@ pub(crate) const DUMP_AGAIN: &str =
 
 /// Files of these groups configure tools, and often lie among manifests.
 const NEVER_APPLIED: [&str; 2] = ["kustomize.config.k8s.io/", "preclear.dev/"];
-
-static HELM_ACTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"\{\{[^}\n]*(\.(Values|Release|Chart|Capabilities)\.|(include|define) ")"#).ok()
-});
 
 /// The objects that kubectl would send, with lists unwrapped. Documents that are no Kubernetes
 /// object, such as a chart's values or a kustomization, are passed over.
@@ -76,13 +72,8 @@ fn collect(
     if !is_list {
         objects.push(Object::new(document, found.clone(), api_version, kind));
     }
-    if is_list
-        && found
-            .node
-            .at("metadata.continue")
-            .and_then(Node::text)
-            .is_some_and(|token| !token.is_empty())
-    {
+    let next_page = found.node.at("metadata.continue").and_then(Node::text);
+    if is_list && !next_page.unwrap_or_default().is_empty() {
         let error = Finding::invalid(format!("this {kind} is only one page of a longer list"));
         objects.push(Err(error.at(found.node.location()).help(DUMP_AGAIN)));
     }
@@ -154,15 +145,9 @@ fn is_cut_off_list(node: &Node) -> bool {
 }
 
 fn has_a_type_in_any_case(node: &Node) -> bool {
-    let mut keys = node
-        .entries()
-        .into_iter()
-        .flatten()
-        .filter_map(|(key, _)| key.text());
-    keys.any(|key| {
-        ["apiVersion", "kind"]
-            .iter()
-            .any(|it| key.eq_ignore_ascii_case(it))
+    node.entries().unwrap_or_default().iter().any(|(key, _)| {
+        let key = key.text().unwrap_or_default().to_ascii_lowercase();
+        key == "apiversion" || key == "kind"
     })
 }
 
@@ -195,5 +180,7 @@ fn line_around(text: &str, offset: usize) -> Option<&str> {
 
 /// The start of the first `{{ … }}` that only Helm would fill in.
 pub(crate) fn helm_action(text: &str) -> Option<Range<usize>> {
-    Some(HELM_ACTION.as_ref()?.find(text)?.range())
+    let action =
+        regex!(r#"\{\{[^}\n]*(\.(Values|Release|Chart|Capabilities)\.|(include|define) ")"#);
+    Some(action.find(text)?.range())
 }

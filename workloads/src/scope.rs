@@ -25,18 +25,17 @@ impl Scope {
     ) -> Self {
         let selects = |policy: &Policy| policy.namespaces.selector.requirements().next().is_some();
         let needs_labels = policies.into_iter().any(selects);
-        let default_namespace = default_namespace.into();
         let mut scope = Self {
-            default_namespace,
+            default_namespace: default_namespace.into(),
             labels: Arc::default(),
             other_labels: None,
         };
         // A Namespace may come after its workloads, so this is a pass of its own.
         for source in sources {
             if needs_labels && source.text().contains("Namespace") {
-                objects(source)
-                    .flatten()
-                    .for_each(|object| scope.learn(&object));
+                for object in objects(source).flatten() {
+                    scope.learn(&object);
+                }
             }
         }
         scope

@@ -15,23 +15,13 @@ pub struct Splice {
     source: Arc<Source>,
     /// By the byte at which each starts. An anchored image is one edit, however often it is used.
     edits: BTreeMap<usize, Edit>,
-    /// What each string must become, by document and position.
-    expected: BTreeMap<(usize, Vec<usize>), Rewrite>,
+    /// The replaced parts of each string, in order, by its document and position.
+    expected: BTreeMap<(usize, Vec<usize>), Vec<Edit>>,
 }
 
 struct Edit {
     span: Range<usize>,
     text: String,
-}
-
-/// Replaced parts of one string, in order.
-#[derive(Default)]
-struct Rewrite(Vec<Edit>);
-
-impl Rewrite {
-    fn apply(&self, text: &str) -> String {
-        apply(text, &self.0)
-    }
 }
 
 /// A string of an object that a splice changes.
@@ -65,23 +55,15 @@ impl Splice {
             let help = "admit its repository with `admit: approved-tag`";
             return Err(Finding::invalid(message).at(image.location()).help(help));
         };
-        let span = image
-            .literal_span()
-            .or_else(|| self.inside_quotes(image))
-            .ok_or_else(|| {
-                Finding::invalid(format!(
-                    "cannot pin {}: it is written with an escape",
-                    image.text()
-                ))
-                .at(image.location())
-                .help("write the image out plainly")
-            })?;
-        self.edits.entry(span.start).or_insert_with(|| Edit {
-            span,
-            text: by.to_string(),
-        });
+        let Some(span) = image.literal_span().or_else(|| self.inside_quotes(image)) else {
+            let message = format!("cannot pin {}: it is written with an escape", image.text());
+            let help = "write the image out plainly";
+            return Err(Finding::invalid(message).at(image.location()).help(help));
+        };
+        let text = by.to_string();
+        self.edits.entry(span.start).or_insert(Edit { span, text });
         let key = (object.document, image.holder.position.clone());
-        let Rewrite(parts) = self.expected.entry(key).or_default();
+        let parts = self.expected.entry(key).or_default();
         parts.push(Edit {
             span: image.range.clone(),
             text: by.to_string(),
@@ -101,27 +83,19 @@ impl Splice {
     /// The strings of an object that the replacements so far change.
     pub fn fields(&self, object: &Object) -> Vec<Field> {
         let root = &object.found.position;
-        let below = self
-            .expected
-            .range((object.document, root.clone())..)
-            .map_while(|(key, to)| {
-                Some((
-                    key.1
-                        .strip_prefix(root.as_slice())
-                        .filter(|_| key.0 == object.document)?,
-                    to,
-                ))
-            });
-        let field = |(position, rewrite): (&[usize], &Rewrite)| {
-            let (pointer, node) = follow(object.node(), position)?;
-            let old = node.text()?;
-            Some(Field {
-                pointer,
-                old: old.into(),
-                new: rewrite.apply(old),
-            })
-        };
-        below.filter_map(field).collect()
+        let mut fields = Vec::new();
+        for ((document, position), parts) in self.expected.range((object.document, root.clone())..)
+        {
+            if *document != object.document || !position.starts_with(root) {
+                break;
+            }
+            if let Some((pointer, node)) = follow(object.node(), &position[root.len()..]) {
+                let old = node.text().unwrap_or_default().to_owned();
+                let new = apply(&old, parts);
+                fields.push(Field { pointer, old, new });
+            }
+        }
+        fields
     }
 
     /// The new text, or `None` if nothing was replaced. It has been parsed again and compared with
@@ -143,16 +117,13 @@ impl Splice {
                     Finding::invalid(message).help("put its images in quotes"),
                 ]);
             };
-            self.compare(
-                &old,
-                &new,
-                &mut (document, Vec::new()),
-                &mut |position, node| {
-                    strays
-                        .entry(node.span().start)
-                        .or_insert_with(|| stray(&old, position, node));
-                },
-            );
+            let mut changed = Vec::new();
+            self.compare(&old, &new, &mut (document, Vec::new()), &mut changed);
+            for (pointer, node) in changed.iter().filter_map(|at| follow(&old, at)) {
+                strays
+                    .entry(node.span().start)
+                    .or_insert_with(|| stray(&pointer, node));
+            }
         }
         drop(after);
         if strays.is_empty() {
@@ -162,45 +133,43 @@ impl Splice {
         }
     }
 
+    /// Adds the position of each value that is not what it should be.
     fn compare(
         &self,
         old: &Node,
         new: &Node,
         at: &mut (usize, Vec<usize>),
-        differs: &mut impl FnMut(&[usize], &Node),
+        changed: &mut Vec<Vec<usize>>,
     ) {
-        let mut child = |index, old, new, differs: &mut _| {
-            at.1.push(index);
-            self.compare(old, new, at, differs);
-            at.1.pop();
-        };
-        if let (Some(old), Some(new)) = (old.items(), new.items())
-            && old.len() == new.len()
-        {
-            old.iter()
-                .zip(new)
-                .enumerate()
-                .for_each(|(i, (old, new))| child(i, old, new, differs));
-        } else if let (Some(old), Some(new)) = (old.entries(), new.entries())
-            && keys(old).eq(keys(new))
-        {
-            let values = old.iter().zip(new).enumerate();
-            values.for_each(|(i, (old, new))| child(i, &old.1, &new.1, differs));
-        } else {
-            let is_right = match (old.text(), self.expected.get(at)) {
-                (Some(text), Some(rewrite)) => new.as_str() == Some(&rewrite.apply(text)),
-                (Some(text), None) => new.text() == Some(text) && new.describe() == old.describe(),
-                (None, _) => old.is_null() && new.is_null(),
-            };
-            if !is_right {
-                differs(&at.1, old);
+        let is_right = match (old.text(), self.expected.get(at)) {
+            (Some(text), Some(parts)) => new.as_str() == Some(&apply(text, parts)),
+            _ => {
+                (old.text(), old.describe()) == (new.text(), new.describe())
+                    && keys(old).eq(keys(new))
+                    && children(old).count() == children(new).count()
             }
+        };
+        if !is_right {
+            return changed.push(at.1.clone());
+        }
+        for (index, (old, new)) in children(old).zip(children(new)).enumerate() {
+            at.1.push(index);
+            self.compare(old, new, at, changed);
+            at.1.pop();
         }
     }
 }
 
-fn keys(entries: &[(Node, Node)]) -> impl Iterator<Item = Option<&str>> {
+fn keys(node: &Node) -> impl Iterator<Item = Option<&str>> {
+    let entries = node.entries().unwrap_or_default();
     entries.iter().map(|(key, _)| key.text())
+}
+
+/// The items of a list, or the values of a mapping.
+fn children(node: &Node) -> impl Iterator<Item = &Node> {
+    let entries = node.entries().unwrap_or_default();
+    let values = entries.iter().map(|(_, value)| value);
+    node.items().unwrap_or_default().iter().chain(values)
 }
 
 /// Edits come in order. One that overlaps the one before is left out, which `finish` then reports.
@@ -217,28 +186,23 @@ fn apply<'a>(text: &str, edits: impl IntoIterator<Item = &'a Edit>) -> String {
 }
 
 /// The node at a position, and its JSON pointer.
-fn follow<'a>(root: &'a Node, position: &[usize]) -> Option<(String, &'a Node)> {
-    position
-        .iter()
-        .try_fold((String::new(), root), |(pointer, node), index| {
-            match node.items() {
-                Some(items) => Some((format!("{pointer}/{index}"), items.get(*index)?)),
-                None => {
-                    let (key, value) = node.entries()?.get(*index)?;
-                    let key = key.text()?.replace('~', "~0").replace('/', "~1");
-                    Some((format!("{pointer}/{key}"), value))
-                }
+fn follow<'a>(mut node: &'a Node, position: &[usize]) -> Option<(String, &'a Node)> {
+    let mut pointer = String::new();
+    for index in position {
+        pointer += &match node.entries() {
+            Some(entries) => {
+                let key = entries.get(*index)?.0.text()?;
+                format!("/{}", key.replace('~', "~0").replace('/', "~1"))
             }
-        })
+            None => format!("/{index}"),
+        };
+        node = children(node).nth(*index)?;
+    }
+    Some((pointer, node))
 }
 
-fn stray(document: &Node, position: &[usize], node: &Node) -> Finding {
-    let pointer = follow(document, position)
-        .map(|(pointer, _)| pointer)
-        .unwrap_or_default();
-    Finding::invalid(format!(
-        "cannot pin this image without also changing {pointer}"
-    ))
-    .at(node.location())
-    .help("if they share an anchor, write one of them out in place of the alias")
+fn stray(pointer: &str, node: &Node) -> Finding {
+    let message = format!("cannot pin this image without also changing {pointer}");
+    let help = "if they share an anchor, write one of them out in place of the alias";
+    Finding::invalid(message).at(node.location()).help(help)
 }

@@ -1,7 +1,6 @@
 //! Reads live clusters through the user's own `kubectl`, one object at a time.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
 use std::process::Command;
 
 use preclear_model::image::{Digest, Reference};
@@ -120,30 +119,17 @@ impl Cluster {
         let mut command = Command::new("kubectl");
         command.args(["get", kinds, "--all-namespaces", "--output=json"]);
         command.args(self.context().map(|name| format!("--context={name}")));
-        let mut kubectl = tool::spawn(&mut command).map_err(|missing| Error::unknown([missing]))?;
-        // A prompt for a password then fails, instead of waiting for ever.
-        drop(kubectl.stdin.take());
-
-        let mut complaint = Vec::new();
-        let read = std::thread::scope(|scope| {
-            let stderr = kubectl.stderr.take();
-            scope.spawn(|| stderr.map(|mut stderr| stderr.read_to_end(&mut complaint)));
-            // Dropping the pipe ends a kubectl that has more to print.
-            kubectl
-                .stdout
-                .take()
-                .map_or(Ok(()), |stdout| read_dump("kubectl's output", stdout, each))
+        let streamed = tool::stream(&mut command, |stdout| {
+            read_dump("kubectl's output", stdout, each)
         });
-        let complaint = tool::complaint(&complaint);
+        let (read, ran) = streamed.map_err(|missing| Error::unknown([missing]))?;
+        let complaint = tool::complaint(&ran.stderr);
         // When it may list only some kinds, kubectl prints those as a whole list, and fails.
-        match (kubectl.wait(), read) {
-            (Ok(status), Ok(())) if status.success() => Ok(()),
-            (Ok(status), _) if !status.success() && !complaint.is_empty() => {
-                Err(self.unreadable(&complaint))
-            }
-            (_, Err(damage)) => Err(self.unreadable(&damage.message)),
-            (Ok(status), _) => Err(self.unreadable(&format!("kubectl ended with {status}"))),
-            (Err(error), _) => Err(self.unreadable(&error.to_string())),
+        match read {
+            Ok(()) if ran.status.success() => Ok(()),
+            _ if !ran.status.success() && !complaint.is_empty() => Err(self.unreadable(&complaint)),
+            Err(damage) => Err(self.unreadable(&damage.message)),
+            Ok(()) => Err(self.unreadable(&format!("kubectl ended with {}", ran.status))),
         }
     }
 

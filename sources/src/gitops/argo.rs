@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use globset::Glob;
 use serde_json::{Value, json};
-use walkdir::WalkDir;
 
 use super::planner::{Planner, is_encrypted, not_rendered};
-use super::{items, strings, text};
 use crate::helm::{Chart, Parameter, Release, Values, parse_values};
+use crate::json::{items, strings, text};
 use crate::kustomize::{self, Build};
-use crate::render::Recipe;
+use crate::recipe::Recipe;
 use crate::repository::Edits;
+use crate::tree::walk;
 use crate::{Code, Finding, files};
 
 /// The fields of `source.kustomize` that go into the kustomization as they are.
@@ -36,7 +36,7 @@ pub(super) fn application(
         .as_str()
         .filter(|name| !name.is_empty())
     {
-        planner.namespace = namespace.into();
+        planner.unit.namespace = namespace.into();
     }
     if source.get("plugin").is_some() || source.is_null() {
         return Err(not_rendered("a plugin or a hydrator renders it"));
@@ -115,7 +115,9 @@ fn release(
     planner: &mut Planner<'_>,
 ) -> Result<Recipe, Finding> {
     let helm = &source["helm"];
-    let namespace = helm["namespace"].as_str().unwrap_or(&planner.namespace);
+    let namespace = helm["namespace"]
+        .as_str()
+        .unwrap_or(&planner.unit.namespace);
     let mut release = Release::new(
         chart,
         helm["releaseName"].as_str().unwrap_or(name),
@@ -142,15 +144,13 @@ fn release(
     let inline =
         inline.ok_or_else(|| Finding::error(Code::RenderFailed, "`helm.values` is not YAML"))?;
     release.values.push(Values::Inline(inline));
-    release.parameters.extend(
-        items(&helm["parameters"])
-            .iter()
-            .map(|parameter| Parameter {
-                name: text(&parameter["name"]).into(),
-                value: text(&parameter["value"]).into(),
-                is_string: parameter["forceString"] == true,
-            }),
-    );
+    for parameter in items(&helm["parameters"]) {
+        release.parameters.push(Parameter {
+            name: text(&parameter["name"]).into(),
+            value: text(&parameter["value"]).into(),
+            is_string: parameter["forceString"] == true,
+        });
+    }
     if !items(&helm["fileParameters"]).is_empty() {
         planner.warn(not_rendered("its `fileParameters` were not applied"));
     }
@@ -165,11 +165,9 @@ fn value_file(
     planner: &Planner<'_>,
 ) -> Result<Option<Values>, Finding> {
     let unreadable = || {
-        let name = path
-            .rsplit('/')
-            .next()
-            .and_then(|name| name.split('?').next())
-            .unwrap_or_default();
+        // An address may end in a token.
+        let name = path.split('?').next().unwrap_or_default();
+        let name = name.rsplit('/').next().unwrap_or_default();
         let message = format!("its values in {name} are encrypted, or are not in the repository");
         Finding::warning(Code::EncryptedValue, message)
             .help("keep what chooses an image in plain text")
@@ -186,10 +184,7 @@ fn value_file(
             require_checkout(lender.ok_or_else(unreadable)?, planner)?;
             PathBuf::from(path)
         }
-        (None, Chart::Local(folder)) => folder
-            .strip_prefix(&planner.repository.root)
-            .unwrap_or(folder)
-            .join(path),
+        (None, Chart::Local(folder)) => planner.repository.inside(folder).join(path),
         (None, Chart::Remote(_)) => {
             return Ok(Some(Values::InChart {
                 path: path.into(),
@@ -209,13 +204,10 @@ fn value_file(
 
 fn overlay(folder: PathBuf, settings: &Value) -> Recipe {
     let mut build = Build::of(folder);
-    for field in ADDITIONS
-        .into_iter()
-        .filter(|field| !settings[field].is_null())
-    {
-        build
-            .additions
-            .insert(field.into(), settings[field].clone());
+    for field in ADDITIONS {
+        if let Some(value) = settings.get(field).filter(|value| !value.is_null()) {
+            build.additions.insert(field.into(), value.clone());
+        }
     }
     let images: Vec<_> = strings(&settings["images"])
         .iter()
@@ -260,36 +252,27 @@ fn directory(
             && !exclude.as_ref().is_some_and(|glob| glob.is_match(relative))
     };
 
-    let depth = if settings["recurse"] == true {
-        usize::MAX
-    } else {
-        1
+    let repository = planner.repository;
+    let selection = planner.selection;
+    let leaves_out = |path: &Path| {
+        path.ends_with(".git") || repository.is_ours(path) || selection.excludes(path)
     };
-    let walk = WalkDir::new(&folder)
-        .max_depth(depth)
-        .sort_by_file_name()
-        .into_iter();
     let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
-        let path = entry
-            .map_err(|cause| files::io_error("read", &folder, &cause.into()))?
-            .into_path();
-        let is_left_out = || planner.repository.is_ours(&path) || planner.selection.excludes(&path);
-        if !path.is_file() || !is_wanted(&path) || is_left_out() {
-            continue;
+    walk(&folder, leaves_out, |entry| {
+        let path = entry.path();
+        if entry.file_type().is_dir() {
+            return Ok(
+                entry.depth() == 0 || (settings["recurse"] == true && !entry.path_is_symlink())
+            );
         }
-        if files::is_yaml(&path) {
-            files.push(planner.repository.resolve(&path)?);
-        } else if path
-            .extension()
-            .is_some_and(|extension| extension == "jsonnet")
-        {
-            planner.warn(not_rendered(format!(
-                "{} is Jsonnet",
-                planner.repository.shown(&path).display()
-            )));
+        if is_wanted(path) && files::is_yaml(path) {
+            files.push(repository.resolve(path)?);
+        } else if is_wanted(path) && path.extension() == Some("jsonnet".as_ref()) {
+            let shown = repository.shown(path).display();
+            planner.warn(not_rendered(format!("{shown} is Jsonnet")));
         }
-    }
+        Ok(false)
+    })?;
     Ok(Recipe::Files {
         source: folder,
         files,

@@ -1,14 +1,14 @@
 //! What a Flux Kustomization deploys.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::planner::{Planner, not_rendered};
-use super::{Variables, items, text};
+use super::planner::{Planner, described, not_rendered};
 use crate::Finding;
-use crate::kustomize::{self, Build};
-use crate::render::Recipe;
+use crate::json::{items, text};
+use crate::kustomize::{self, Build, Variables};
+use crate::recipe::Recipe;
 
 /// Each field of a Flux Kustomization that goes into the kustomization, and its name there.
 const ADDITIONS: [(&str, &str); 6] = [
@@ -37,7 +37,7 @@ pub(super) fn kustomization(
         }
     }
     if let Some(namespace) = spec["targetNamespace"].as_str() {
-        planner.namespace = namespace.into();
+        planner.unit.namespace = namespace.into();
     }
     build.variables = variables(&spec["postBuild"], namespace, planner);
 
@@ -56,19 +56,15 @@ pub(super) fn kustomization(
             });
         }
         // Flux writes a kustomization that lists the folder's manifests and overlays.
-        let manifests = contents
-            .files
-            .iter()
-            .filter(|path| holds_objects(path, planner));
-        let resources = manifests.chain(&contents.overlays).map(|path| {
-            path.strip_prefix(&build.folder)
-                .unwrap_or(path)
-                .to_string_lossy()
-                .into_owned()
-        });
-        build
-            .additions
-            .insert("resources".into(), json!(resources.collect::<Vec<_>>()));
+        let mut resources = contents.files;
+        resources.retain(|path| holds_objects(path, planner));
+        resources.extend(contents.overlays);
+        let relative = |path: &PathBuf| {
+            let path = path.strip_prefix(&build.folder).unwrap_or(path);
+            json!(path.to_string_lossy())
+        };
+        let resources = resources.iter().map(relative).collect();
+        build.additions.insert("resources".into(), resources);
     }
     Ok(Recipe::Build(Box::new(build)))
 }
@@ -79,15 +75,12 @@ pub(super) fn require_checkout(
     namespace: &str,
     planner: &mut Planner<'_>,
 ) -> Result<(), Finding> {
-    let kind = text(&reference["kind"]);
-    if kind != "GitRepository" {
-        return Err(not_rendered(format!(
-            "it deploys from the {kind} {:?}",
-            text(&reference["name"])
-        )));
+    if reference["kind"] != "GitRepository" {
+        let message = format!("it deploys from the {}", described(reference));
+        return Err(not_rendered(message));
     }
     // Flux's own installer makes this one, for the repository that it was started from.
-    if reference["name"] == "flux-system" && planner.find_so_far(reference, namespace).is_none() {
+    if reference["name"] == "flux-system" && planner.find(reference, namespace).is_none() {
         return Ok(());
     }
     let spec = &planner.require(reference, namespace)?["spec"];

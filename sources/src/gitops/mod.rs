@@ -2,27 +2,36 @@
 
 mod argo;
 mod flux;
-mod objects;
 mod planner;
 mod release;
-mod variables;
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::objects::declarations;
-pub(super) use self::objects::{Declaration, Resource, is_deployer, resources};
-use self::planner::{Plan, Planner};
-pub(super) use self::variables::Variables;
-use super::json::{items, strings, text};
-use super::render::Recipe;
-use super::repository::Edits;
-use super::{Sources, Unit};
-use crate::{Code, Context, Finding};
+use self::planner::Planner;
+use crate::json::items;
+use crate::recipe::Recipe;
+use crate::repository::Edits;
+use crate::resource::{is_deployer, may_hold_a_deployer};
+use crate::unit::Declaration;
+use crate::{Code, Context, Finding, Sources, Unit};
+
+/// An object with this annotation set to `"false"` is not followed, and gives no warning.
+const RENDER_ANNOTATION: &str = "preclear.dev/render";
 
 /// An app of apps is three deep. Only a chart that declares itself anew goes on for ever.
 const MAX_DEPTH: usize = 16;
 const MAX_UNITS: usize = 50_000;
+
+/// When an object is followed. What it refers to may be in a folder that is yet to be followed, so
+/// one that misses something waits for as long as others can go ahead.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Now,
+    Later,
+    Last,
+}
 
 impl Sources {
     /// Adds a unit for each thing that a Target's units deploy, and for what those deploy in turn.
@@ -44,58 +53,62 @@ impl Sources {
                 return;
             }
 
-            // What an object refers to may be in a folder that is yet to be followed. So an object
-            // that misses something waits for as long as others can go ahead.
-            let known: Vec<_> = self
-                .units
-                .iter()
-                .enumerate()
-                .filter(|(_, unit)| own(unit))
-                .collect();
-            let planned = waiting.drain(..).filter_map(|declaration: Declaration| {
-                let plan = self.plan(&declaration, &known, &Edits::new())?;
-                let turn = (
-                    plan.misses_an_object,
-                    plan.misses_an_object && declaration.kind == "HelmRelease",
-                );
-                Some((turn, declaration, plan))
-            });
-            let planned: Vec<_> = planned.collect();
-            let first_turn = planned.iter().map(|(turn, ..)| *turn).min();
-            let mut units = Vec::new();
-            for (turn, declaration, plan) in planned {
-                if Some(turn) == first_turn {
-                    units.push(self.declared_unit(declaration, plan));
-                } else {
-                    waiting.push(declaration);
+            let mut known: Vec<_> = self.units.iter().enumerate().collect();
+            known.retain(|(_, unit)| own(unit));
+            let mut planned = Vec::new();
+            for declaration in waiting.drain(..) {
+                if let Some((turn, unit)) = self.plan(&declaration, &known, &Edits::new()) {
+                    planned.push((turn, unit, declaration));
                 }
             }
-            units.retain(|unit| !self.is_repeat(unit, &mut seen));
-            for unit in &mut units {
-                if !names.insert(unit.name.clone()) {
-                    unit.name = format!("{} in {}", unit.name, self.units[unit.needs()[0]].name);
+            let first_turn = planned.iter().map(|(turn, ..)| *turn).min();
+            let mut units = Vec::new();
+            for (turn, mut unit, declaration) in planned {
+                if Some(turn) != first_turn {
+                    waiting.push(declaration);
+                } else if !self.is_repeat(&unit, &mut seen) {
+                    if !names.insert(unit.name.clone()) {
+                        unit.name += &format!(" in {}", self.units[unit.needs()[0]].name);
+                    }
+                    self.find_its_line(&mut unit);
+                    units.push(unit);
                 }
             }
             self.add(units, context);
         }
     }
 
-    /// A declared unit's recipe after some edits, if they reach the objects that it is made from.
-    pub(super) fn recipe_after(&self, unit: &Unit, edits: &Edits) -> Option<Recipe> {
-        let declaration = unit.declaration.as_ref()?;
-        let mut reads = self
-            .lineage(unit)
-            .into_iter()
-            .skip(1)
-            .flat_map(|unit| &unit.rendered.reads);
-        reads.find(|path| edits.contains_key(*path))?;
-        let after = |index: &usize| (*index, self.after(&self.units[*index], edits));
-        let needed: Vec<_> = declaration.needs.iter().map(after).collect();
-        let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
-        Some(
-            self.plan(declaration, &known, edits)
-                .map_or(Recipe::Nothing, |plan| plan.recipe),
-        )
+    /// A unit as it would be after some edits. Only what reads an edited file is run again.
+    pub(super) fn after(&self, unit: &Unit, edits: &Edits) -> Unit {
+        let mut after = unit.clone();
+        let is_edited = |above: &&Unit| {
+            above
+                .rendered
+                .reads
+                .iter()
+                .any(|path| edits.contains_key(path))
+        };
+        if let Some(declaration) = &unit.declaration
+            && self.lineage(unit)[1..].iter().any(is_edited)
+        {
+            let edited = |index: &usize| (*index, self.after(&self.units[*index], edits));
+            let needed: Vec<_> = declaration.needs.iter().map(edited).collect();
+            let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
+            after.recipe = match self.plan(declaration, &known, edits) {
+                Some((_, planned)) => planned.recipe,
+                None => Arc::new(Recipe::Nothing),
+            };
+        }
+        let mut own_edits = Edits::new();
+        for path in &unit.rendered.reads {
+            if let Some(file) = edits.get(path) {
+                own_edits.insert(path.clone(), file.clone());
+            }
+        }
+        after.rendered = self
+            .renderings
+            .of(&after.recipe, &self.renderer, &own_edits);
+        after
     }
 
     /// Whether a declared unit adds nothing. Objects often deploy the folder or the chart that
@@ -117,14 +130,24 @@ impl Sources {
         declaration: &Declaration,
         known: &[(usize, &Unit)],
         edits: &Edits,
-    ) -> Option<Plan> {
-        let &(index, parent) = known
-            .iter()
-            .find(|(index, _)| *index == declaration.needs[0])?;
+    ) -> Option<(Turn, Unit)> {
+        let holder = declaration.needs[0];
+        let (_, parent) = known.iter().find(|(index, _)| *index == holder)?;
         let object = parent.rendered.resources().get(declaration.resource)?;
         let selection = &self.selections[parent.target];
-        let mut planner = Planner::new(&self.renderer.repository, selection, known, index);
         let namespace = object.namespace.as_ref().unwrap_or(&parent.namespace);
+        let mut name = format!("{} {namespace}/{}", object.kind, object.name);
+        if declaration.part > 0 {
+            name += &format!(", source {}", declaration.part + 1);
+        }
+        let mut planner = Planner {
+            repository: &self.renderer.repository,
+            selection,
+            known,
+            unit: Unit::new(parent.target, name, &selection.namespace, &parent.location),
+            needs: vec![holder],
+            misses_an_object: false,
+        };
         let recipe = match object.kind.as_str() {
             _ if declaration.depth > MAX_DEPTH || self.units.len() > MAX_UNITS => {
                 let message = format!(
@@ -141,43 +164,69 @@ impl Sources {
             }
         };
 
-        let mut plan = planner.finish(
-            recipe,
-            &format!("{} {namespace}/{}", object.kind, object.name),
-        );
-        if let Recipe::Chart(release) = &mut plan.recipe {
-            let read = |path: &std::path::PathBuf| self.renderer.repository.read(path, edits);
+        let mut unit = planner.unit;
+        let mut recipe = recipe.unwrap_or_else(|why| {
+            unit.caveats.push(why);
+            Recipe::Nothing
+        });
+        if let Recipe::Chart(release) = &mut recipe {
+            let read = |path: &PathBuf| self.renderer.repository.read(path, edits);
             release.find_followed_pins(parent.rendered.reads.iter().flat_map(read));
-            if let Recipe::Build(build) = &*parent.recipe {
-                release
-                    .secrets
-                    .extend(build.variables.iter().flat_map(|all| all.secrets.clone()));
+            if let Recipe::Build(build) = &*parent.recipe
+                && let Some(variables) = &build.variables
+            {
+                release.secrets.extend_from_slice(&variables.secrets);
             }
         }
-        Some(plan)
+        unit.recipe = Arc::new(recipe);
+        unit.declaration = Some(Declaration {
+            needs: planner.needs,
+            ..declaration.clone()
+        });
+        let turn = match object.kind.as_str() {
+            _ if !planner.misses_an_object => Turn::Now,
+            "HelmRelease" => Turn::Last,
+            _ => Turn::Later,
+        };
+        Some((turn, unit))
     }
 
-    fn declared_unit(&self, declaration: Declaration, plan: Plan) -> Unit {
-        let parent = &self.units[declaration.needs[0]];
-        let part = (declaration.part > 0).then(|| format!(", source {}", declaration.part + 1));
-        let mut unit = Unit {
-            target: parent.target,
-            name: plan.name + &part.unwrap_or_default(),
-            namespace: plan.namespace,
-            location: parent.location.clone(),
-            declaration: Some(Declaration {
-                needs: plan.needs,
-                ..declaration
-            }),
-            recipe: Arc::new(plan.recipe),
-            caveats: plan.caveats,
-            rendered: Arc::default(),
-        };
-        let read = |path: &std::path::PathBuf| self.renderer.repository.read(path, &Edits::new());
-        let mut files = parent.rendered.reads.iter().flat_map(read);
-        if let Some(document) = files.find_map(|file| self.declaring(&unit, &file).pop()) {
+    /// Moves a declared unit's location to its object, if a file has that.
+    fn find_its_line(&self, unit: &mut Unit) {
+        let read = |path: &PathBuf| self.renderer.repository.read(path, &Edits::new());
+        let mut files = self.units[unit.needs()[0]]
+            .rendered
+            .reads
+            .iter()
+            .flat_map(read);
+        if let Some(document) = files.find_map(|file| self.declaring(unit, &file).pop()) {
             unit.location = document.at("metadata.name").unwrap_or(&document).location();
         }
-        unit
     }
+}
+
+/// What the objects of a unit deploy.
+fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
+    if !unit.inputs().iter().any(may_hold_a_deployer) {
+        return Vec::new();
+    }
+    let depth = unit.declaration.as_ref().map_or(1, |above| above.depth + 1);
+    let mut found = Vec::new();
+    for (position, resource) in unit.rendered.resources().iter().enumerate() {
+        let json = &resource.json;
+        if !is_deployer(json) || json["metadata"]["annotations"][RENDER_ANNOTATION] == "false" {
+            continue;
+        }
+        for part in 0..items(&json["spec"]["sources"]).len().max(1) {
+            found.push(Declaration {
+                kind: resource.kind.clone(),
+                name: resource.name.clone(),
+                needs: vec![index],
+                resource: position,
+                part,
+                depth,
+            });
+        }
+    }
+    found
 }

@@ -7,111 +7,51 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::{Resource, text};
+use crate::json::text;
 use crate::kustomize::Build;
-use crate::render::Recipe;
+use crate::recipe::Recipe;
 use crate::repository::Repository;
-use crate::select::Selection;
-use crate::walk::Contents;
+use crate::resource::Resource;
+use crate::walk::{Contents, Selection};
 use crate::{Code, Finding, Unit};
 
 pub(super) const NAME_IT: &str = "name what it deploys in the Target's `sources`, or approve its \
     images by name; then annotate it with `preclear.dev/render: \"false\"`";
 
-/// What one object deploys.
-pub(super) struct Plan {
-    pub name: String,
-    pub recipe: Recipe,
-    pub namespace: String,
-    pub caveats: Vec<Finding>,
+pub(super) struct Planner<'a> {
+    pub repository: &'a Repository,
+    pub selection: &'a Selection,
+    /// The units in which other objects are looked for, each with its position.
+    pub known: &'a [(usize, &'a Unit)],
+    /// What is being planned.
+    pub unit: Unit,
+    /// The units whose objects have gone into the recipe. The first holds the object itself.
     pub needs: Vec<usize>,
     /// Whether it refers to an object that no unit has so far.
     pub misses_an_object: bool,
 }
 
-pub(super) struct Planner<'a> {
-    pub repository: &'a Repository,
-    pub selection: &'a Selection,
-    /// The namespace of the deployed objects that name none.
-    pub namespace: String,
-    known: &'a [(usize, &'a Unit)],
-    caveats: Vec<Finding>,
-    needs: Vec<usize>,
-    misses_an_object: bool,
-}
-
 impl<'a> Planner<'a> {
-    pub(super) fn new(
-        repository: &'a Repository,
-        selection: &'a Selection,
-        known: &'a [(usize, &'a Unit)],
-        parent: usize,
-    ) -> Self {
-        Self {
-            repository,
-            selection,
-            namespace: selection.namespace.clone(),
-            known,
-            caveats: Vec::new(),
-            needs: vec![parent],
-            misses_an_object: false,
-        }
-    }
-
-    pub(super) fn finish(mut self, recipe: Result<Recipe, Finding>, name: &str) -> Plan {
-        let recipe = recipe
-            .map_err(|why| self.caveats.push(why))
-            .unwrap_or(Recipe::Nothing);
-        let Self {
-            namespace,
-            caveats,
-            needs,
-            misses_an_object,
-            ..
-        } = self;
-        Plan {
-            name: name.into(),
-            recipe,
-            namespace,
-            caveats,
-            needs,
-            misses_an_object,
-        }
-    }
-
     pub(super) fn warn(&mut self, caveat: Finding) {
-        self.caveats.push(caveat);
+        self.unit.caveats.push(caveat);
     }
 
     /// The object that a `{kind, name, namespace}` refers to. One in the same unit comes first.
     pub(super) fn find(&mut self, reference: &Value, namespace: &str) -> Option<&'a Value> {
         let namespace = reference["namespace"].as_str().unwrap_or(namespace);
-        let parent = self
-            .known
-            .iter()
-            .filter(|(index, _)| *index == self.needs[0]);
-        let found = parent.chain(self.known).find_map(|(index, unit)| {
+        let holder = self.known.iter().filter(|(at, _)| *at == self.needs[0]);
+        let (index, json) = holder.chain(self.known).find_map(|(index, unit)| {
             let is_it = |resource: &&Resource| {
                 reference["kind"] == resource.kind
                     && reference["name"] == resource.name
                     && resource.namespace.as_ref().unwrap_or(&unit.namespace) == namespace
             };
             Some((*index, &unit.rendered.resources().iter().find(is_it)?.json))
-        });
-        match found {
-            Some((index, _)) if !self.needs.contains(&index) => self.needs.push(index),
-            Some(_) => {}
-            None => self.misses_an_object = true,
+        })?;
+        if !self.needs.contains(&index) {
+            self.needs.push(index);
         }
-        found.map(|(_, json)| json)
-    }
-
-    /// As [`find`](Self::find), for an object that is not worth waiting for.
-    pub(super) fn find_so_far(&mut self, reference: &Value, namespace: &str) -> Option<&'a Value> {
-        let missed = self.misses_an_object;
-        let found = self.find(reference, namespace);
-        self.misses_an_object = missed;
-        found
+        Some(json)
     }
 
     /// As [`find`](Self::find), for an object without which nothing can be rendered.
@@ -121,6 +61,7 @@ impl<'a> Planner<'a> {
         namespace: &str,
     ) -> Result<&'a Value, Finding> {
         self.find(reference, namespace).ok_or_else(|| {
+            self.misses_an_object = true;
             let message = format!("its {} is not in the sources", described(reference));
             Finding::warning(Code::NotRendered, message)
                 .help("add the folder that holds it to the Target's `sources`")
@@ -131,13 +72,12 @@ impl<'a> Planner<'a> {
     pub(super) fn data(&mut self, reference: &Value, namespace: &str) -> BTreeMap<String, String> {
         let help = "it was rendered without them, so keep what chooses an image in plain text";
         let unknown = |why: &str| {
-            let message = format!(
-                "it takes values from the {}, which {why}",
-                described(reference)
-            );
+            let object = described(reference);
+            let message = format!("it takes values from the {object}, which {why}");
             Finding::warning(Code::EncryptedValue, message).help(help)
         };
         let Some(object) = self.find(reference, namespace) else {
+            self.misses_an_object = true;
             if reference["optional"] != true {
                 self.warn(unknown("is not in the sources"));
             }
@@ -185,15 +125,14 @@ impl<'a> Planner<'a> {
     ) -> Result<(), Finding> {
         // An address may hold a token.
         let shown = address.rsplit('@').next().unwrap_or_default();
-        match fixed_at {
-            _ if !self.repository.has_address(address) => Err(not_rendered(format!(
-                "it deploys from another repository, {shown}"
-            ))),
-            Some(revision) => Err(not_rendered(format!(
-                "it deploys the revision {revision:?}, and not this checkout"
-            ))),
-            None => Ok(()),
-        }
+        let why = if !self.repository.has_address(address) {
+            format!("it deploys from another repository, {shown}")
+        } else if let Some(revision) = fixed_at {
+            format!("it deploys the revision {revision:?}, and not this checkout")
+        } else {
+            return Ok(());
+        };
+        Err(not_rendered(why))
     }
 
     /// Resolves a path from the top of the repository.
@@ -201,10 +140,8 @@ impl<'a> Planner<'a> {
         let path = path.as_ref().strip_prefix("/").unwrap_or(path.as_ref());
         let joined = self.repository.root.join(path);
         if !joined.exists() {
-            return Err(not_rendered(format!(
-                "this repository has no {}",
-                path.display()
-            )));
+            let message = format!("this repository has no {}", path.display());
+            return Err(not_rendered(message));
         }
         self.repository.resolve(&joined)
     }
@@ -225,10 +162,7 @@ pub(super) fn is_encrypted(text: &str) -> bool {
     text.contains("ENC[AES256_GCM,")
 }
 
-fn described(reference: &Value) -> String {
-    format!(
-        "{} {:?}",
-        text(&reference["kind"]),
-        text(&reference["name"])
-    )
+pub(super) fn described(reference: &Value) -> String {
+    let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
+    format!("{kind} {name:?}")
 }

@@ -3,11 +3,11 @@
 use preclear_model::image::Digest;
 use serde_json::{Value, json};
 
+use super::flux;
 use super::planner::{Planner, is_encrypted, not_rendered};
-use super::{flux, items, strings, text};
 use crate::helm::{Chart, Parameter, Release, Values, parse_values};
-use crate::json::scalars;
-use crate::render::Recipe;
+use crate::json::{items, scalars, strings, text};
+use crate::recipe::Recipe;
 use crate::{Code, Finding};
 
 pub(super) fn helm_release(
@@ -17,7 +17,7 @@ pub(super) fn helm_release(
 ) -> Result<Recipe, Finding> {
     let spec = &object["spec"];
     let target = spec["targetNamespace"].as_str();
-    planner.namespace = target.unwrap_or(namespace).into();
+    planner.unit.namespace = target.unwrap_or(namespace).into();
     let name = text(&object["metadata"]["name"]);
     let name = match (spec["releaseName"].as_str(), target) {
         (Some(release), _) => release.into(),
@@ -29,15 +29,11 @@ pub(super) fn helm_release(
     let chart_namespace = reference["namespace"].as_str().unwrap_or(namespace);
     let (chart, files) = match text(&reference["kind"]) {
         "" => chart(&spec["chart"]["spec"], namespace, planner)?,
-        "HelmChart" => chart(
-            &planner.require(reference, namespace)?["spec"],
-            chart_namespace,
-            planner,
-        )?,
-        "OCIRepository" => (
-            artifact(&planner.require(reference, namespace)?["spec"]),
-            Vec::new(),
-        ),
+        "HelmChart" => {
+            let spec = &planner.require(reference, namespace)?["spec"];
+            chart(spec, chart_namespace, planner)?
+        }
+        "OCIRepository" => (artifact(planner.require(reference, namespace)?), Vec::new()),
         kind => return Err(not_rendered(format!("its chart is a {kind}"))),
     };
     let kustomizations = items(&spec["postRenderers"])
@@ -49,7 +45,7 @@ pub(super) fn helm_release(
         kubernetes: planner.selection.kubernetes.clone(),
         runs_tests: spec["test"]["enable"] == true,
         post_renderers: kustomizations.cloned().collect(),
-        ..Release::new(chart, &shortened(name), &planner.namespace)
+        ..Release::new(chart, &shortened(name), &planner.unit.namespace)
     };
     values(spec, namespace, &mut release, planner);
     Ok(Recipe::Chart(Box::new(release)))
@@ -83,20 +79,15 @@ fn chart(
     Ok((Chart::Local(planner.path(name)?), files))
 }
 
-/// The chart of an OCIRepository's `spec`.
-fn artifact(spec: &Value) -> Chart {
-    let (address, name) = text(&spec["url"])
-        .trim_end_matches('/')
-        .rsplit_once('/')
-        .unwrap_or_default();
-    let reference = &spec["ref"];
+/// The chart of an OCIRepository.
+fn artifact(repository: &Value) -> Chart {
+    let url = text(&repository["spec"]["url"]).trim_end_matches('/');
+    let (address, name) = url.rsplit_once('/').unwrap_or_default();
+    let reference = &repository["spec"]["ref"];
+    let version = text(reference.get("semver").unwrap_or(&reference["tag"]));
     match reference["digest"].as_str() {
         Some(digest) => Chart::remote(address, &format!("{name}@{digest}"), ""),
-        None => Chart::remote(
-            address,
-            name,
-            text(reference.get("semver").unwrap_or(&reference["tag"])),
-        ),
+        None => Chart::remote(address, name, version),
     }
 }
 

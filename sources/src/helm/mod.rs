@@ -1,6 +1,5 @@
 //! Renders one release of a chart with the user's helm.
 
-mod fetch;
 mod stage;
 mod unpinned;
 
@@ -8,14 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-pub(super) use self::fetch::Charts;
-use self::fetch::Remote;
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
 pub(super) use self::unpinned::marker;
+use super::fetch::Remote;
 use super::json;
-use super::kustomize::FILE_NAMES;
-use super::programs::Programs;
 use super::render::{Rendered, Renderer};
 use super::repository::Edits;
 use super::scratch::Scratch;
@@ -124,55 +120,43 @@ impl Release {
         edits: &Edits,
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
-        let scratch = Scratch::new(edits)?;
+        let scratch = Scratch::new(&renderer.options, edits)?;
         let layers = Stage {
             renderer,
             edits,
             scratch: &scratch,
         }
         .release(self, rendered)?;
-        let secrets = || self.secrets.clone();
-        let programs = Programs {
-            options: &renderer.options,
-            scratch: &scratch,
-            secrets: &secrets,
-        };
 
-        let text = self.template(&programs, &layers, &[])?;
-        let text = text.clone() + &self.only_on_upgrade(&programs, &layers, &text);
-        rendered.meant = unpinned::meant(self, &programs, &layers, &text);
+        let text = self.template(&scratch, &layers, &[])?;
+        let text = text.clone() + &self.only_on_upgrade(&scratch, &layers, &text);
+        rendered.meant = unpinned::meant(self, &scratch, &layers, &text);
         let name = format!("{}/{} (rendered)", self.namespace, self.name);
         rendered
             .inputs
-            .push(Input::from_text(&name, self.post_render(&programs, text)?));
+            .push(Input::from_text(&name, self.post_render(&scratch, text)?));
         Ok(())
     }
 
     /// Every value that the templates see, with the defaults of the chart and its subcharts.
     pub(super) fn all_values(&self, renderer: &Renderer, edits: &Edits) -> Result<Value, Finding> {
         const PROBE: &str = "templates/preclear-values.yaml";
-        let scratch = Scratch::new(edits)?;
+        let scratch = Scratch::new(&renderer.options, edits)?;
         let stage = Stage {
             renderer,
             edits,
             scratch: &scratch,
         };
         let layers = stage.release(self, &mut Rendered::default())?;
-        let secrets = || self.secrets.clone();
-        let programs = Programs {
-            options: &renderer.options,
-            scratch: &scratch,
-            secrets: &secrets,
-        };
 
         if scratch.path(CHART).is_file() {
             let chart = scratch.path(CHART).display().to_string();
-            let defaults = programs.helm(&["show".into(), "values".into(), chart])?;
+            let defaults = scratch.helm(&["show".into(), "values".into(), chart], &self.secrets)?;
             return Ok(parse_values(&defaults).unwrap_or_default());
         }
         // `helm show values` leaves out subcharts, so a template of ours prints them all.
         scratch.write(Path::new(CHART).join(PROBE), "values: {{ toJson .Values }}")?;
-        let printed = self.template(&programs, &layers, &[format!("--show-only={PROBE}")])?;
+        let printed = self.template(&scratch, &layers, &[format!("--show-only={PROBE}")])?;
         let json = printed
             .lines()
             .find_map(|line| line.strip_prefix("values: "));
@@ -183,7 +167,7 @@ impl Release {
 
     fn template(
         &self,
-        programs: &Programs<'_>,
+        scratch: &Scratch<'_>,
         layers: &[PathBuf],
         flags: &[String],
     ) -> Result<String, Finding> {
@@ -221,17 +205,17 @@ impl Release {
         }
         arguments.extend_from_slice(flags);
         arguments.extend(["--".into(), self.name.clone(), format!("./{CHART}")]);
-        programs.helm(&arguments)
+        scratch.helm(&arguments, &self.secrets)
     }
 
     /// The objects that the chart makes only when it is upgraded, such as a migration's Job.
     fn only_on_upgrade(
         &self,
-        programs: &Programs<'_>,
+        scratch: &Scratch<'_>,
         layers: &[PathBuf],
         installed: &str,
     ) -> String {
-        let files = walkdir::WalkDir::new(programs.scratch.path(CHART))
+        let files = walkdir::WalkDir::new(scratch.path(CHART))
             .into_iter()
             .flatten();
         let mut texts = files.flat_map(|entry| std::fs::read_to_string(entry.path()));
@@ -240,7 +224,7 @@ impl Release {
         }
         // Many charts refuse an upgrade without the passwords that the installation made up.
         let upgraded = self
-            .template(programs, layers, &["--is-upgrade".into()])
+            .template(scratch, layers, &["--is-upgrade".into()])
             .unwrap_or_default();
         let identity = |json: &Value| (json["kind"].clone(), json["metadata"]["name"].clone());
         let known: Vec<_> = documents(installed)
@@ -251,7 +235,7 @@ impl Release {
     }
 
     /// Helm 3 hands no hook to a post-renderer, so a pin there must not be counted on for one.
-    fn post_render(&self, programs: &Programs<'_>, text: String) -> Result<String, Finding> {
+    fn post_render(&self, scratch: &Scratch<'_>, text: String) -> Result<String, Finding> {
         if self.post_renderers.is_empty() {
             return Ok(text);
         }
@@ -271,13 +255,9 @@ impl Release {
                 "patches": patches,
                 "images": json::items(&renderer["images"]),
             });
-            programs
-                .scratch
-                .write(folder.join("objects.yaml"), &objects)?;
-            programs
-                .scratch
-                .write(folder.join(FILE_NAMES[0]), kustomization.to_string())?;
-            objects = programs.kustomize(folder)?;
+            scratch.write(folder.join("objects.yaml"), &objects)?;
+            scratch.write(folder.join("kustomization.yaml"), kustomization.to_string())?;
+            objects = scratch.kustomize(folder, || self.secrets.clone())?;
         }
         Ok(objects + &hooks)
     }

@@ -15,7 +15,7 @@ use super::stage::{CHART, parse_values};
 use super::{Release, Values};
 use crate::compare::{differences, snapshot};
 use crate::inputs::Input;
-use crate::programs::Programs;
+use crate::scratch::Scratch;
 use crate::{files, json};
 
 const MARKER: &str = "# preclear: follows the chart's tag, now ";
@@ -69,13 +69,13 @@ impl Release {
 /// copy's values.
 pub(super) fn meant(
     release: &Release,
-    programs: &Programs<'_>,
+    scratch: &Scratch<'_>,
     layers: &[PathBuf],
     pinned: &str,
 ) -> HashMap<Reference, Reference> {
     let unpinned = pinned
         .contains("@sha256:")
-        .then(|| render(release, programs, layers, pinned));
+        .then(|| render(release, scratch, layers, pinned));
     let Some(unpinned) = unpinned.flatten() else {
         return HashMap::new();
     };
@@ -97,11 +97,10 @@ pub(super) fn meant(
 /// `None` if no value hides a tag, or if the chart cannot do without those that do.
 fn render(
     release: &Release,
-    programs: &Programs<'_>,
+    scratch: &Scratch<'_>,
     layers: &[PathBuf],
     pinned: &str,
 ) -> Option<String> {
-    let scratch = programs.scratch;
     let defaults = scratch.path(Path::new(CHART).join("values.yaml"));
     let mut followed = release.followed.clone();
     let mut files = Vec::new();
@@ -137,9 +136,9 @@ fn render(
         }
     }
     let installed = is_changed
-        .then(|| release.template(programs, layers, &[]))?
+        .then(|| release.template(scratch, layers, &[]))?
         .ok()?;
-    Some(release.only_on_upgrade(programs, layers, &installed) + &installed)
+    Some(release.only_on_upgrade(scratch, layers, &installed) + &installed)
 }
 
 /// Whether a value is a digest that some rendered image has in the place of a tag.

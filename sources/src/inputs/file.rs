@@ -8,7 +8,7 @@ use preclear_model::text;
 use preclear_workloads::Object;
 use preclear_workloads::live::read_dump;
 
-use super::Input;
+use super::input::Input;
 use crate::{Code, Coded, Finding, files};
 
 pub struct InputFile {
@@ -21,9 +21,8 @@ pub struct InputFile {
 impl InputFile {
     /// What messages call it.
     pub fn name(&self) -> String {
-        self.path
-            .as_ref()
-            .map_or_else(|| "<stdin>".into(), |path| path.display().to_string())
+        let path = self.path.as_deref().unwrap_or(Path::new("<stdin>"));
+        path.display().to_string()
     }
 
     pub(super) fn read(&self) -> Result<Input, Finding> {
@@ -54,11 +53,10 @@ impl InputFile {
         };
         tracing::debug!("streaming {name}");
         let streamed = match &self.path {
-            Some(path) => read_dump(
-                &name,
-                File::open(path).map_err(|cause| self.unreadable(&cause))?,
-                counting,
-            ),
+            Some(path) => {
+                let file = File::open(path).map_err(|cause| self.unreadable(&cause))?;
+                read_dump(&name, file, counting)
+            }
             None => read_dump(&name, stdin().lock(), counting),
         };
         streamed.coded(Code::InvalidInput).map(|()| objects)

@@ -1,80 +1,22 @@
 //! Reads manifests: files, folders, and `-` for standard input.
 
 mod file;
+mod input;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use preclear_model::text::Encoding;
-use preclear_model::{Source, yaml};
-use preclear_workloads::{Object, RENDER_CHART};
-use walkdir::WalkDir;
+use globset::{GlobSet, GlobSetBuilder};
+use preclear_workloads::RENDER_CHART;
 
 pub use self::file::InputFile;
+pub use self::input::{Input, objects};
 use crate::files::{self, identity};
-use crate::{Code, Coded, Error, Finding, Result};
+use crate::tree::{is_hidden, pattern, walk};
+use crate::{Code, Error, Finding, Result};
 
 /// The path that stands for standard input.
 pub const STANDARD_INPUT: &str = "-";
-
-/// The decoded text of one file of manifests.
-#[derive(Debug, Clone)]
-pub struct Input {
-    pub source: Arc<Source>,
-    pub encoding: Encoding,
-    /// Absent for text that is in no file.
-    pub path: Option<PathBuf>,
-    /// Its path below the folder that was given, or else its file name.
-    pub relative: PathBuf,
-}
-
-impl Input {
-    /// Manifests that are in no file, such as those that a tool has rendered. Messages call them
-    /// by `name`.
-    pub fn from_text(name: &str, text: impl Into<String>) -> Self {
-        let source = Source::new(name, text);
-        Self {
-            source,
-            encoding: Encoding::default(),
-            path: None,
-            relative: name.into(),
-        }
-    }
-
-    /// Its text and name.
-    pub fn source(&self) -> &Arc<Source> {
-        &self.source
-    }
-
-    /// An error if this is a kustomization that does more than list files.
-    pub fn unrendered(&self) -> Option<Finding> {
-        const INERT: [&str; 5] = ["apiVersion", "kind", "metadata", "resources", "sortOptions"];
-        self.relative
-            .file_stem()
-            .filter(|stem| *stem == "kustomization")?;
-        let document = yaml::documents(&self.source).next()?.ok()?;
-        let mut keys = document.entries()?.iter().map(|(key, _)| key);
-        let key = keys.find(|key| !INERT.contains(&key.text().unwrap_or_default()))?;
-        let message = "this changes the manifests, and it was not applied to them";
-        let help = "the folder must be built: name it in a Target and run `preclear sync`, or \
-                    render first: `kustomize build DIR | preclear … -`";
-        Some(
-            Finding::error(Code::Unrendered, message)
-                .at(key.location())
-                .help(help),
-        )
-    }
-}
-
-/// Each Kubernetes object of the inputs, or why it cannot be read.
-pub fn objects(inputs: &[Input]) -> impl Iterator<Item = Result<Object, Finding>> {
-    let objects = inputs
-        .iter()
-        .flat_map(|input| preclear_workloads::objects(&input.source));
-    objects.map(|object| object.coded(Code::InvalidInput))
-}
 
 /// What to leave out when a folder is read.
 #[derive(Debug, Clone, Default)]
@@ -95,12 +37,7 @@ impl Exclude {
         let mut set = GlobSetBuilder::new();
         for glob in globs {
             let glob = glob.as_ref().trim_start_matches("./").trim_end_matches('/');
-            set.add(
-                GlobBuilder::new(glob)
-                    .literal_separator(true)
-                    .build()
-                    .map_err(invalid)?,
-            );
+            set.add(pattern(glob)?);
         }
         let globs = set.build().map_err(invalid)?;
         Ok(Self {
@@ -123,29 +60,27 @@ impl Exclude {
             return false;
         }
         let resolved = identity(path);
-        let spellings = [
-            resolved.strip_prefix(&self.base).ok(),
-            Some(relative),
-            path.file_name().map(Path::new),
-        ];
+        let from_base = resolved.strip_prefix(&self.base);
         self.folders.contains(&resolved)
-            || spellings
-                .into_iter()
-                .flatten()
-                .any(|spelling| self.globs.is_match(spelling))
+            || from_base.is_ok_and(|path| self.globs.is_match(path))
+            || self.globs.is_match(relative)
+            || path
+                .file_name()
+                .is_some_and(|name| self.globs.is_match(name))
     }
 }
 
 /// Every input once: the paths in order, and each folder's manifests sorted by name.
 pub fn read(paths: &[PathBuf], exclude: &Exclude) -> Result<Vec<Input>> {
-    let Finder {
-        files, mut errors, ..
-    } = Finder::search(paths, exclude);
-    let inputs = files
-        .iter()
-        .filter_map(|file| file.read().map_err(|why| errors.push(why)).ok());
-    let inputs = inputs.collect();
-    Error::all(errors)?;
+    let mut finder = Finder::search(paths, exclude);
+    let mut inputs = Vec::new();
+    for file in finder.files {
+        match file.read() {
+            Ok(input) => inputs.push(input),
+            Err(error) => finder.errors.push(error),
+        }
+    }
+    Error::all(finder.errors)?;
     Ok(inputs)
 }
 
@@ -181,36 +116,17 @@ impl Finder {
 
     fn folder(&mut self, root: &Path, exclude: &Exclude) {
         let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-        let mut walk = WalkDir::new(root)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter();
-        while let Some(entry) = walk.next() {
-            let entry = match entry {
-                Ok(entry) => entry,
-                Err(error) => {
-                    let path = error.path().unwrap_or(root);
-                    // A broken link matters only if it is named as a manifest is.
-                    let matters = path.is_dir() || files::is_yaml(path);
-                    let matters = matters && !exclude.matches(path, &relative(path));
-                    let cause = error.io_error().filter(|_| matters);
-                    self.errors
-                        .extend(cause.map(|cause| files::io_error("read", path, cause)));
-                    continue;
-                }
-            };
+        let leaves_out = |path: &Path| {
+            (is_hidden(path) && path.is_dir()) || exclude.matches(path, &relative(path))
+        };
+        let walked = walk(root, leaves_out, |entry| {
             let path = entry.path();
-            let is_excluded = || entry.depth() > 0 && exclude.matches(path, &relative(path));
-            if entry.file_type().is_dir() {
-                let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-                if (entry.depth() > 0 && is_hidden) || is_excluded() || !self.enter(path) {
-                    walk.skip_current_dir();
-                }
-            } else if entry.file_type().is_file() && files::is_yaml(path) && !is_excluded() {
-                // A pipe or a device is passed over: reading it could hang.
+            if entry.file_type().is_file() && files::is_yaml(path) {
                 self.file(Some(path), relative(path));
             }
-        }
+            Ok(entry.file_type().is_dir() && self.enter(path))
+        });
+        self.errors.extend(walked.err());
     }
 
     /// Whether a folder's files are manifests that have not been read yet.
@@ -229,10 +145,8 @@ impl Finder {
 
     fn file(&mut self, path: Option<&Path>, relative: PathBuf) {
         if self.seen.insert(path.map(identity)) {
-            self.files.push(InputFile {
-                path: path.map(Into::into),
-                relative,
-            });
+            let path = path.map(Into::into);
+            self.files.push(InputFile { path, relative });
         }
     }
 }

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use preclear_model::yaml;
 use serde_json::{Map, Value, json};
 
-use super::{Build, FILE_NAMES, charts, file_in};
+use super::charts;
+use super::overlay::{Build, FILE_NAMES, file_in};
 use crate::helm::Release;
 use crate::json::{items, text};
 use crate::render::{Rendered, Renderer};
@@ -54,11 +55,6 @@ const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
 /// The folder, beside a copied kustomization, for what we add to it.
 const ADDED: &str = ".preclear";
 
-enum Content {
-    Copy,
-    Changed(Value),
-}
-
 /// A folder as kustomize reaches it, and as it is once links are resolved.
 struct Folder {
     spelled: PathBuf,
@@ -69,8 +65,12 @@ pub(super) struct Gathered<'a> {
     renderer: &'a Renderer,
     edits: &'a Edits,
     seen: HashSet<PathBuf>,
-    /// Each file's spelled path, and the resolved path of its original.
-    files: Vec<(PathBuf, Option<PathBuf>, Content)>,
+    /// The overlay's kustomization first, and each kustomization's files before its bases.
+    pub reads: Vec<PathBuf>,
+    /// The original of each spelled path.
+    copies: Vec<(PathBuf, PathBuf)>,
+    /// The kustomizations that are not copied as they are.
+    changed: Vec<(PathBuf, Value)>,
     /// The charts of `helmCharts`, each with the file that its objects go into.
     charts: Vec<(PathBuf, Release)>,
     pub warnings: Vec<Finding>,
@@ -78,14 +78,15 @@ pub(super) struct Gathered<'a> {
 
 impl<'a> Gathered<'a> {
     pub(super) fn new(renderer: &'a Renderer, edits: &'a Edits) -> Self {
-        let (files, charts, warnings) = Default::default();
         Self {
             renderer,
             edits,
             seen: HashSet::new(),
-            files,
-            charts,
-            warnings,
+            reads: Vec::new(),
+            copies: Vec::new(),
+            changed: Vec::new(),
+            charts: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -94,52 +95,30 @@ impl<'a> Gathered<'a> {
             spelled: build.folder.clone(),
             resolved: build.folder.clone(),
         };
-        self.kustomization(&folder, Some(build), 0)
-    }
-
-    /// The overlay's kustomization first, and each kustomization's files before its bases.
-    pub(super) fn reads(&self) -> Vec<PathBuf> {
+        let outcome = self.kustomization(&folder, Some(build), 0);
         let mut seen = HashSet::new();
-        let originals = self
-            .files
-            .iter()
-            .filter_map(|(_, original, _)| original.as_ref());
-        originals
-            .filter(|path| seen.insert(*path))
-            .cloned()
-            .collect()
+        self.reads.retain(|path| seen.insert(path.clone()));
+        outcome
     }
 
     /// The scratch copy starts at the repository's root, so that kustomize's messages do too.
-    pub(super) fn in_scratch(&self, path: &Path) -> PathBuf {
-        path.strip_prefix(&self.renderer.repository.root)
-            .unwrap_or(path)
-            .into()
-    }
-
     pub(super) fn write(
         &self,
         scratch: &Scratch<'_>,
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
-        for (path, original, content) in &self.files {
-            match (content, original) {
-                (Content::Changed(json), _) => {
-                    scratch.write(self.in_scratch(path), json.to_string())?
-                }
-                (Content::Copy, Some(original)) => scratch.copy(original, self.in_scratch(path))?,
-                (Content::Copy, None) => continue,
-            };
+        let repository = &self.renderer.repository;
+        for (path, original) in &self.copies {
+            scratch.copy(original, repository.inside(path))?;
+        }
+        for (path, kustomization) in &self.changed {
+            scratch.write(repository.inside(path), kustomization.to_string())?;
         }
         for (path, release) in &self.charts {
             let mut chart = Rendered::default();
             release.render(self.renderer, self.edits, &mut chart)?;
-            let objects: String = chart
-                .inputs
-                .iter()
-                .map(|input| input.source.text())
-                .collect();
-            scratch.write(self.in_scratch(path), objects)?;
+            let objects = chart.inputs.iter().map(|input| input.source.text());
+            scratch.write(repository.inside(path), objects.collect::<String>())?;
             rendered.reads.extend(chart.reads);
             rendered.findings.extend(chart.findings);
             rendered.meant.extend(chart.meant);
@@ -161,28 +140,19 @@ impl<'a> Gathered<'a> {
             return Ok(());
         }
         let repository = &self.renderer.repository;
-        let original = file_in(&folder.resolved)
-            .map(|file| repository.resolve(&file))
-            .transpose()?;
-        if original.is_none() && build.is_none() {
+        let path = folder.spelled.join(FILE_NAMES[0]);
+        let mut written = Map::new();
+        if let Some(file) = file_in(&folder.resolved) {
+            let original = repository.resolve(&file)?;
+            self.copy(&path, &original);
+            if let Value::Object(fields) = repository.read_json(&original, self.edits)? {
+                written = fields;
+            }
+        } else if build.is_none() {
             let shown = repository.shown(&folder.resolved).display();
-            return Err(Finding::error(
-                Code::RenderFailed,
-                format!("{shown} has no kustomization"),
-            ));
+            let message = format!("{shown} has no kustomization");
+            return Err(Finding::error(Code::RenderFailed, message));
         }
-        let position = self.files.len();
-        self.files.push((
-            folder.spelled.join(FILE_NAMES[0]),
-            original.clone(),
-            Content::Copy,
-        ));
-        let written = original
-            .map(|file| repository.read_json(&file, self.edits))
-            .transpose()?;
-        let written = written
-            .and_then(|json| json.as_object().cloned())
-            .unwrap_or_default();
 
         let mut fields = written.clone();
         if let Some(build) = build {
@@ -191,11 +161,16 @@ impl<'a> Gathered<'a> {
         let bases = self.references(&mut fields, folder, true)?;
         self.helm_charts(&mut fields, folder)?;
         if fields != written {
-            self.files[position].2 = Content::Changed(fields.into());
+            self.changed.push((path, fields.into()));
         }
         bases
             .iter()
             .try_for_each(|base| self.kustomization(base, None, depth + 1))
+    }
+
+    fn copy(&mut self, spelled: &Path, original: &Path) {
+        self.reads.push(original.into());
+        self.copies.push((spelled.into(), original.into()));
     }
 
     /// Takes in the files that some fields name, and gives the folders.
@@ -249,11 +224,11 @@ impl<'a> Gathered<'a> {
                 // Flux lets a kustomization read files above its folder, and kustomize does not.
                 if !spelled.starts_with(&folder.spelled) {
                     let name = spelled.file_name().unwrap_or_default().to_string_lossy();
-                    let beside = format!("{ADDED}/{}/{name}", self.files.len());
+                    let beside = format!("{ADDED}/{}/{name}", self.copies.len());
                     spelled = folder.spelled.join(&beside);
                     *slot = format!("{key}{beside}").into();
                 }
-                self.files.push((spelled, Some(resolved), Content::Copy));
+                self.copy(&spelled, &resolved);
             }
             if let Some(list) = value.as_array_mut() {
                 list.retain(|item| !dropped.contains(item));
@@ -307,13 +282,8 @@ impl<'a> Gathered<'a> {
         let namespace = fields.get("namespace").map_or("default", text).to_owned();
         let mut resources = items(fields.get("resources").unwrap_or(&Value::Null)).to_vec();
         for entry in items(&charts) {
-            let release = charts::release(
-                entry,
-                &folder.resolved,
-                &home,
-                &namespace,
-                &self.renderer.repository,
-            )?;
+            let repository = &self.renderer.repository;
+            let release = charts::release(entry, &folder.resolved, &home, &namespace, repository)?;
             let name = format!("{ADDED}/chart-{}.yaml", self.charts.len());
             self.charts.push((folder.spelled.join(&name), release));
             resources.push(json!(name));

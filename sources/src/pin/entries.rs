@@ -11,7 +11,7 @@ use super::places::{Candidate, File};
 use super::proof::Change;
 use super::yaml_edit::{self, End};
 use crate::Unit;
-use crate::render::Recipe;
+use crate::recipe::Recipe;
 
 /// A list of entries, which may be yet to be written.
 struct List<'a> {

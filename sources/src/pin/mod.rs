@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use self::places::Places;
 use self::proof::{Change, Goal, Proof};
-use super::render::Recipe;
+use super::recipe::Recipe;
 use super::repository::Edits;
 use super::{Sources, Unit};
 use crate::inputs::Input;

@@ -10,7 +10,7 @@ use super::values::Setting;
 use super::yaml_edit::{self, End};
 use crate::Unit;
 use crate::json::text;
-use crate::render::Recipe;
+use crate::recipe::Recipe;
 
 /// A HelmRelease, by the name that it has in its base, and the overlay that builds it.
 pub(super) struct Patched<'a> {

@@ -15,7 +15,7 @@ use super::{entries, mentions, values};
 use crate::helm::{Chart, Release};
 use crate::inputs::Input;
 use crate::kustomize::{self, FILE_NAMES};
-use crate::render::Recipe;
+use crate::recipe::Recipe;
 use crate::repository::{Edits, rewritten};
 use crate::{Sources, Unit, files};
 

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::Choose;
 use crate::compare::{Difference, differences, order, snapshot};
-use crate::gitops::is_deployer;
 use crate::json::text;
-use crate::render::Recipe;
+use crate::recipe::Recipe;
 use crate::repository::Edits;
+use crate::resource::is_deployer;
 use crate::{Sources, Unit};
 
 /// The length of the hash with which kustomize ends a generated ConfigMap's name.
@@ -196,9 +196,9 @@ impl<'a> Proof<'a> {
         // A chart may make up a password or a certificate each time. That is not the edit's doing.
         if !strays.is_empty() && !matches!(*self.before.recipe, Recipe::Files { .. }) {
             let again = self
-                .sources
-                .renderer
-                .render_anew(&self.before.recipe, &self.edits);
+                .before
+                .recipe
+                .render(&self.sources.renderer, &self.edits);
             let again = snapshot(&again.inputs);
             let noise = differences(&self.objects, &again).into_iter();
             let noise: HashSet<_> = noise.map(|each| (each.object, each.pointer)).collect();

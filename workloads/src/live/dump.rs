@@ -5,11 +5,11 @@
 //! with it.
 
 use std::io::Read;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use preclear_model::text::{self, MAX_BYTES};
 use preclear_model::{Finding, Source};
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use serde::de::IgnoredAny;
 
 use crate::read::{DUMP_AGAIN, list_items};
@@ -19,12 +19,6 @@ use crate::{Object, objects};
 const CHUNK: usize = 1 << 20;
 /// The largest item, with its indentation.
 const MAX_ITEM: usize = 64 << 20;
-
-/// A list up to its first item, if that item says what it is.
-static LIST_START: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let start = r#"^( \{ "apiVersion" : "v1" , (?:"kind" : "List" , )?"items" : \[) \{ "(apiVersion|kind)""#;
-    Regex::new(&start.replace(' ', r"[\t\n\r\x20]*")).ok()
-});
 
 /// Hands each object of a dump to `each`, and stops at the first error of either. Objects may have
 /// been handed over by then, so act on them only once this has succeeded.
@@ -72,10 +66,15 @@ impl<R: Read> Dump<'_, R> {
         if self.unread().len() < CHUNK {
             self.read_more(CHUNK)?;
         }
-        let found = LIST_START
-            .as_ref()
-            .and_then(|regex| regex.captures(self.unread())?.get(1));
-        let Some(found) = found else { return Ok(None) };
+        // A list up to its first item, if that item says what it is.
+        let start = regex!(
+            r#"(?x-u) ^( \s* \{ \s* "apiVersion" \s* : \s* "v1" \s* , \s*
+                (?: "kind" \s* : \s* "List" \s* , \s* )? "items" \s* : \s* \[ )
+                \s* \{ \s* "(apiVersion|kind)""#
+        );
+        let Some(found) = start.captures(self.unread()).and_then(|all| all.get(1)) else {
+            return Ok(None);
+        };
         let opening = String::from_utf8_lossy(found.as_bytes())
             .split_whitespace()
             .collect();

@@ -43,25 +43,18 @@ impl Inventory {
         let mut pods: Vec<_> = self.0.iter().filter(is_scheduled).collect();
         pods.sort_by_key(|pod| (pod.life != Life::Finished, &pod.created, &pod.id));
         let last: HashMap<_, _> = pods.into_iter().map(|pod| (self.owner(pod), pod)).collect();
-        let idle = last
-            .into_iter()
-            .filter(|(owner, pod)| pod.life == Life::Finished && self.position(owner).is_some());
-        let injected = idle.filter_map(|(_, pod)| {
-            let added = pod
-                .containers()
-                .iter()
-                .filter(|one| self.is_injected(pod, &one.image));
-            let added = added.map(|one| Container {
-                image_id: None,
-                ..one.clone()
-            });
-            Some((self.position(&pod.id)?, added.collect()))
-        });
-        for (position, containers) in injected.into_iter().collect::<Vec<_>>() {
-            let pod = &mut self.0[position];
-            pod.containers = containers;
-            pod.shared_containers = None;
-            pod.life = Life::Foretold;
+        let mut foretold = Vec::new();
+        for (owner, pod) in last {
+            if pod.life == Life::Finished && self.position(owner).is_some() {
+                let mut injected = pod.containers().to_vec();
+                injected.retain(|container| self.is_injected(pod, &container.image));
+                injected.iter_mut().for_each(|added| added.image_id = None);
+                foretold.extend(self.position(&pod.id).map(|at| (at, injected)));
+            }
+        }
+        for (position, injected) in foretold {
+            self.0[position].containers = injected.into();
+            self.0[position].life = Life::Foretold;
         }
     }
 

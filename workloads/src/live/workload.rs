@@ -25,9 +25,7 @@ pub struct Workload {
     /// A custom resource's images are taken to be those of its Pods.
     pub used_in: UsedIn,
     pub labels: Labels,
-    /// Empty after [`Self::share_containers`]. [`Self::containers`] gives them either way.
-    pub containers: Vec<Container>,
-    pub(super) shared_containers: Option<Arc<[Container]>>,
+    pub(super) containers: Arc<[Container]>,
     is_mirror: bool,
     pub(super) controller: Option<Id>,
     pub(super) life: Life,
@@ -63,12 +61,9 @@ impl Workload {
             name: name.into(),
             group: group.into(),
         };
-        let controller = object.controller().map(|it| {
-            id(
-                api_group(field(it, "apiVersion")),
-                field(it, "kind"),
-                field(it, "name"),
-            )
+        let controller = object.controller().map(|owner| {
+            let group = api_group(field(owner, "apiVersion"));
+            id(group, field(owner, "kind"), field(owner, "name"))
         });
         // A replacement has no debug containers.
         let images = object.images([])?.into_iter();
@@ -84,7 +79,6 @@ impl Workload {
             used_in: object.used_in(),
             labels: object.pod_labels(),
             containers: containers.collect(),
-            shared_containers: None,
             is_mirror: annotation(object, "kubernetes.io/config.mirror").is_some(),
             controller,
             life: life(object),
@@ -96,21 +90,16 @@ impl Workload {
     }
 
     pub fn containers(&self) -> &[Container] {
-        self.shared_containers
-            .as_deref()
-            .unwrap_or(&self.containers)
+        &self.containers
     }
 
     /// Gives up its own list of containers for an equal one from the pool. Most Pods of a large
     /// cluster are replicas, and this list is most of their size.
     pub fn share_containers(&mut self, pool: &mut HashSet<Arc<[Container]>>) {
-        let shared = pool.get(self.containers()).cloned().unwrap_or_else(|| {
-            let first: Arc<[Container]> = self.containers().into();
-            pool.insert(Arc::clone(&first));
-            first
-        });
-        self.containers = Vec::new();
-        self.shared_containers = Some(shared);
+        match pool.get(self.containers()) {
+            Some(equal) => self.containers = Arc::clone(equal),
+            None => drop(pool.insert(Arc::clone(&self.containers))),
+        }
     }
 
     /// Whether this is the kubelet's copy of a static Pod, which runs from a file on its node.

@@ -9,8 +9,8 @@ use preclear_model::policy::ImagePath;
 use preclear_model::{Code, Finding};
 use serde_json::{Value, json};
 
-use crate::declared::{self, Ignored};
-use crate::{Image, Object, known_places};
+use crate::declared::Ignored;
+use crate::{Image, Object};
 
 /// A warning that an object may lead to Pods whose images were not looked at.
 #[derive(Debug, Clone)]
@@ -24,8 +24,6 @@ pub struct Overlooked {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
-    /// One of the [`known_places`] has an image, and was not among the declared places.
-    KnownPlace,
     /// A kind that we do not know has containers.
     PodTemplate,
     /// An argument, a variable, a ConfigMap or a custom resource has what is plainly an image.
@@ -55,12 +53,13 @@ impl Object {
         let Ok(ignored) = Ignored::new(&declared, &self.found) else {
             return Vec::new();
         };
-        if self.is_rendered_in_the_cluster() {
-            return Vec::from_iter(self.not_rendered(&ignored));
+        if let ("helm.toolkit.fluxcd.io", "HelmRelease")
+        | ("argoproj.io", "Application" | "ApplicationSet") = (self.group(), self.kind())
+        {
+            return self.not_rendered(&ignored).into_iter().collect();
         }
-        let mut warnings = Vec::from_iter(self.default_image(&declared));
-        let mut sightings = self.in_known_places();
-        sightings.extend(scan::sightings(self));
+        let mut warnings: Vec<_> = self.default_image(&declared).into_iter().collect();
+        let mut sightings = scan::sightings(self);
         if sightings.is_empty() {
             return warnings;
         }
@@ -73,33 +72,6 @@ impl Object {
         let by_entry = sightings.chunk_by(|one, next| one.entry == next.entry);
         warnings.extend(by_entry.map(|alike| self.warning(&alike[0], alike.len() - 1)));
         warnings
-    }
-
-    fn is_rendered_in_the_cluster(&self) -> bool {
-        matches!(
-            (self.group(), self.kind()),
-            ("helm.toolkit.fluxcd.io", "HelmRelease")
-                | ("argoproj.io", "Application" | "ApplicationSet")
-        )
-    }
-
-    fn not_rendered(&self, ignored: &Ignored) -> Option<Overlooked> {
-        self.found
-            .get("spec")
-            .filter(|spec| !ignored.has_value(spec))?;
-        let entry = self.entry(json!({"name": self.name(), "path": "spec", "ignore": true}))?;
-        let message = format!("{self} was not rendered, so its images were not seen");
-        let help = format!(
-            "`preclear sync` renders it. To silence this, add to the policy's `imagePaths`: {entry}"
-        );
-        let finding = Finding::warning(Code::NotRendered, message)
-            .at(self.location())
-            .help(help);
-        Some(Overlooked {
-            reason: Reason::NotRendered,
-            finding,
-            entry,
-        })
     }
 
     fn default_image(&self, declared: &[&ImagePath]) -> Option<Overlooked> {
@@ -118,32 +90,46 @@ impl Object {
         if has(field) || declared.iter().any(silences) {
             return None;
         }
-        let entry = self.entry(json!({"name": self.name(), "path": field, "ignore": true}))?;
         let message = format!("{self} leaves its image to its operator, so that was not seen");
-        let help =
-            format!("set `{field}`. To silence this, add to the policy's `imagePaths`: {entry}");
-        let finding = Finding::warning(Code::ImageUnchecked, message)
-            .at(self.location())
-            .help(help);
+        let finding = Finding::warning(Code::ImageUnchecked, message);
+        self.unseen(
+            Reason::DefaultImage,
+            field,
+            finding,
+            &format!("set `{field}`"),
+        )
+    }
+
+    fn not_rendered(&self, ignored: &Ignored) -> Option<Overlooked> {
+        if ignored.has_value(&self.found.get("spec")?) {
+            return None;
+        }
+        let message = format!("{self} was not rendered, so its images were not seen");
+        let finding = Finding::warning(Code::NotRendered, message);
+        self.unseen(
+            Reason::NotRendered,
+            "spec",
+            finding,
+            "`preclear sync` renders it",
+        )
+    }
+
+    /// A warning about one field of this object, with the entry that silences it.
+    fn unseen(
+        &self,
+        reason: Reason,
+        field: &str,
+        finding: Finding,
+        remedy: &str,
+    ) -> Option<Overlooked> {
+        let entry = self.entry(json!({"name": self.name(), "path": field, "ignore": true}))?;
+        let help = format!("{remedy}. To silence this, add to the policy's `imagePaths`: {entry}");
+        let finding = finding.at(self.location()).help(help);
         Some(Overlooked {
-            reason: Reason::DefaultImage,
+            reason,
             finding,
             entry,
         })
-    }
-
-    fn in_known_places(&self) -> Vec<Sighting> {
-        let mut sightings = Vec::new();
-        for entry in self.entries_for(known_places()) {
-            for image in declared::find(entry, &self.found).unwrap_or_default() {
-                sightings.push(Sighting {
-                    reason: Reason::KnownPlace,
-                    image,
-                    entry: entry.clone(),
-                });
-            }
-        }
-        sightings
     }
 
     /// An entry about this object's kind, with these other fields.
@@ -156,25 +142,17 @@ impl Object {
     }
 
     fn warning(&self, sighting: &Sighting, others: usize) -> Overlooked {
-        let Sighting {
-            reason,
-            image,
-            entry,
-        } = sighting;
+        let (reason, image, entry) = (sighting.reason, &sighting.image, sighting.entry.clone());
         let what = match reason {
-            Reason::KnownPlace => "an operator makes Pods with",
             Reason::PodTemplate => "it has a pod template with",
             _ => "it seems to name the image",
         };
-        let more = if others == 0 {
-            String::new()
-        } else {
-            format!(" and {others} more")
+        let more = match others {
+            0 => String::new(),
+            _ => format!(" and {others} more"),
         };
-        let message = format!(
-            "{self}: {what} {:?}{more}, which nothing checks or pins",
-            image.text()
-        );
+        let text = image.text();
+        let message = format!("{self}: {what} {text:?}{more}, which nothing checks or pins");
         let help = format!(
             "add this to the policy's `imagePaths`, with `ignore: true` if no Pod runs it: {entry}"
         );
@@ -182,9 +160,9 @@ impl Object {
             .at(image.location())
             .help(help);
         Overlooked {
-            reason: *reason,
+            reason,
             finding,
-            entry: entry.clone(),
+            entry,
         }
     }
 }
@@ -198,7 +176,9 @@ impl Seen {
     fn insert(&mut self, image: &Image) -> bool {
         let in_same_string = self.0.entry(image.holder.position.clone()).or_default();
         let is_new = !in_same_string.iter().any(|known| known.overlaps(image));
-        in_same_string.extend(is_new.then(|| image.clone()));
+        if is_new {
+            in_same_string.push(image.clone());
+        }
         is_new
     }
 }

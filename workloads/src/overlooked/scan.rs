@@ -15,7 +15,7 @@ use crate::{Image, Object, Role, declared};
 const GROUPS_WITHOUT_PODS: [&str; 2] = ["admissionregistration.k8s.io", "apiextensions.k8s.io"];
 /// In Kubernetes' own workloads, the only fields whose text is handed to a program.
 const FREE_TEXT: [&str; 4] = ["args", "command", "env", "annotations"];
-const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
+
 /// The fields of a split image, as charts and operators name them.
 const NAME_FIELDS: [&str; 4] = ["registry", "repository", "image", "name"];
 const TAG_FIELDS: [&str; 3] = ["tag", "imageTag", "version"];
@@ -60,11 +60,10 @@ impl<'a> Scan<'a> {
             if reads_text && node.get("kind").and_then(Node::text).is_some_and(is_secret) {
                 return;
             }
-            let joined = if reads_text {
-                self.split_image(node)
-            } else {
-                Vec::new()
-            };
+            let mut joined = Vec::new();
+            if reads_text {
+                joined = self.split_image(node);
+            }
             for (index, (key, value)) in entries.iter().enumerate() {
                 let key = key.text().unwrap_or_default();
                 let is_about_itself = self.trail.is_empty() && matches!(key, "metadata" | "status");
@@ -97,8 +96,8 @@ impl<'a> Scan<'a> {
 
     fn string(&mut self, node: &Node, text: &str, previous: Option<&str>) {
         let whole = declared::trimmed(text);
-        if let [.., Step::Key(list), Step::Item(_), Step::Key("image")] = self.trail[..]
-            && CONTAINER_LISTS.contains(&list)
+        if let [above @ .., Step::Key("image")] = &self.trail[..]
+            && is_container(above)
             && text.parse::<Reference>().is_ok()
         {
             return self.add(Reason::PodTemplate, node, whole, json!({}));
@@ -125,12 +124,7 @@ impl<'a> Scan<'a> {
 
     /// Looks for an image that is spread over the fields of a mapping, and gives those fields.
     fn split_image(&mut self, mapping: &Node) -> Vec<&'static str> {
-        let has = |key: &&str| {
-            mapping
-                .get(key)
-                .and_then(Node::text)
-                .is_some_and(|text| !text.is_empty())
-        };
+        let has = |key: &&str| !matches!(mapping.get(key).and_then(Node::text), None | Some(""));
         let Some(tag) = TAG_FIELDS.into_iter().find(has) else {
             return Vec::new();
         };
@@ -142,31 +136,26 @@ impl<'a> Scan<'a> {
             return Vec::new();
         }
 
-        let name = fields
-            .iter()
-            .map(|field| format!("{{{field}}}"))
-            .collect::<Vec<_>>()
-            .join("/");
+        let name = format!("{{{}}}", fields.join("}/{"));
         let digest = if has(&"digest") { "@{digest}" } else { "" };
         let entry = self.entry(json!({"join": format!("{name}:{{{tag}}}{digest}")}));
-        let sighting = entry.and_then(|entry| {
-            let joined = entry.joined(&self.found(mapping))?;
-            let image = Image::joined(joined, "")?;
-            // `{image: ubuntu, version: 24.04}` may as well be a virtual machine's.
-            let is_announced =
-                is_announced || fields.contains(&"image") && image.text().contains('/');
-            text::is_image(image.text(), is_announced).then_some(Sighting {
-                reason: Reason::ImageText,
-                image,
-                entry,
-            })
-        });
-        // A container's `image` is whole, even beside a `version`.
-        let is_container = matches!(self.trail[..], [.., Step::Key(list), Step::Item(_)] if CONTAINER_LISTS.contains(&list));
-        match sighting.filter(|_| !is_container) {
-            Some(sighting) => self.sightings.push(sighting),
-            None => fields.clear(),
+        let joined = entry
+            .as_ref()
+            .and_then(|it| it.joined(&self.found(mapping)));
+        let (Some(entry), Some(image)) = (entry, joined.and_then(|it| Image::joined(it, "")))
+        else {
+            return Vec::new();
+        };
+        // `{image: ubuntu, version: 24.04}` may as well be a virtual machine's.
+        let is_announced = is_announced || fields.contains(&"image") && image.text().contains('/');
+        if is_container(&self.trail) || !text::is_image(image.text(), is_announced) {
+            return Vec::new();
         }
+        self.sightings.push(Sighting {
+            reason: Reason::ImageText,
+            image,
+            entry,
+        });
         fields
     }
 
@@ -233,6 +222,18 @@ impl<'a> Scan<'a> {
         }
         path.trim_start_matches('.').into()
     }
+}
+
+/// A container's `image` is whole, even beside a `version`.
+fn is_container(trail: &[Step<'_>]) -> bool {
+    matches!(
+        trail,
+        [
+            ..,
+            Step::Key("containers" | "initContainers"),
+            Step::Item(_)
+        ]
+    )
 }
 
 fn is_bare(key: &str) -> bool {

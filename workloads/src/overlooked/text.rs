@@ -2,18 +2,9 @@
 //! only what is plainly an image counts.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use preclear_model::image::{Reference, grammar};
-use regex::Regex;
-
-/// `kubernetes.io/os:linux` and `10.0.0.0/8:80` are well-formed references too. An image has a tag
-/// that reads as a version or a commit, or a host that reads as a registry.
-static VERSION_OR_REGISTRY: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let version = r":(latest|v[0-9][^/]*|[^/]*[0-9]\.[0-9][^/]*|([^/]*-)?[0-9a-f]{7,})$";
-    let registry = r"^[^/]*(registry|docker|harbor|quay|cr\.|pkg\.dev|cgr\.dev|jfrog)[^/]*/";
-    Regex::new(&format!("{version}|{registry}")).ok()
-});
+use regex::regex;
 
 /// An image in a longer text.
 pub(super) struct Mention<'a> {
@@ -51,11 +42,11 @@ pub(super) fn is_image(text: &str, is_announced: bool) -> bool {
     let (name, ..) = grammar::split(text);
     let host = name.split_once('/').map(|(first, _)| first);
     let has_host = host.is_some_and(|host| host.contains(['.', ':']) || host == "localhost");
-    let looks_like_one = || {
-        VERSION_OR_REGISTRY
-            .as_ref()
-            .is_some_and(|regex| regex.is_match(text))
-    };
+    // `kubernetes.io/os:linux` and `10.0.0.0/8:80` are well-formed references too. An image has a
+    // tag that reads as a version or a commit, or a host that reads as a registry.
+    let version = regex!(r":(latest|v[0-9][^/]*|[^/]*[0-9]\.[0-9][^/]*|([^/]*-)?[0-9a-f]{7,})$");
+    let registry =
+        regex!(r"^[^/]*(registry|docker|harbor|quay|cr\.|pkg\.dev|cgr\.dev|jfrog)[^/]*/");
     match reference.tag() {
         _ if reference.digest().is_some() => true,
         // A dot in the last part makes it a file, as in `example.com/logo.png`.
@@ -63,7 +54,7 @@ pub(super) fn is_image(text: &str, is_announced: bool) -> bool {
             is_announced && has_host && !name.rsplit('/').take(1).any(|last| last.contains('.'))
         }
         Some(tag) if is_announced => has_path || !is_host_and_port(name, tag.as_str()),
-        Some(_) => has_host && looks_like_one(),
+        Some(_) => has_host && (version.is_match(text) || registry.is_match(text)),
     }
 }
 

@@ -79,17 +79,6 @@ fn a_known_place_is_used_when_it_is_passed_and_is_a_warning_when_it_is_not() {
         assert!(overlooked(&text, known_places()).is_empty());
 
         assert_ne!(texts(&text, &[]), expected);
-        let warnings = overlooked(&text, &[]);
-        assert!(
-            warnings
-                .iter()
-                .all(|warning| warning.reason == Reason::KnownPlace)
-        );
-        let pasted: Vec<_> = warnings
-            .iter()
-            .map(|warning| warning.entry.to_string())
-            .collect();
-        assert_eq!(texts(&text, &declared(&pasted.join(","))), expected);
     }
 }
 

@@ -1,15 +1,10 @@
 //! Flux's `postBuild` substitution.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 use crate::{Code, Finding};
-
-/// `$$`, or `${name}` with whatever follows the name.
-static VARIABLE: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*)([^}\n]*)\}").ok());
 
 /// As a label or an annotation, in the spelling that kustomize prints.
 const DISABLED: &str = "kustomize.toolkit.fluxcd.io/substitute: disabled";
@@ -24,9 +19,8 @@ pub(crate) struct Variables {
 impl Variables {
     /// A variable with no value here may have one in the cluster, so it is left as it is written.
     pub(crate) fn substitute(&self, built: &str, warnings: &mut Vec<Finding>) -> String {
-        let Some(pattern) = VARIABLE.as_ref() else {
-            return built.into();
-        };
+        // `$$`, or `${name}` with whatever follows the name.
+        let pattern = regex!(r"\$\$|\$\{([A-Za-z_][A-Za-z0-9_]*)([^}\n]*)\}");
         let mut unknown = BTreeSet::new();
         let mut replace = |found: &Captures<'_>| {
             let Some(name) = found.get(1) else {

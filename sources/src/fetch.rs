@@ -3,19 +3,15 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use preclear_model::image::Digest;
-use regex::Regex;
+use regex::regex;
 use tempfile::TempDir;
 
-use crate::programs::Programs;
 use crate::repository::{Edits, lock};
 use crate::scratch::Scratch;
 use crate::{Code, Finding, Options, files};
-
-static EXACT_VERSION: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"^v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?$").ok());
 
 /// A chart in an OCI registry or an HTTP chart repository.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -30,9 +26,7 @@ pub(crate) struct Remote {
 impl Remote {
     pub(super) fn is_exact(&self) -> bool {
         self.name.contains("@sha256:")
-            || EXACT_VERSION
-                .as_ref()
-                .is_some_and(|exact| exact.is_match(&self.version))
+            || regex!(r"^v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?$").is_match(&self.version)
     }
 
     /// The warning for a chart that the cluster may get in another version.
@@ -150,29 +144,20 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
     }
 
     let edits = Edits::new();
-    let scratch = Scratch::new(&edits)?;
+    let scratch = Scratch::new(options, &edits)?;
     let login = address
         .split_once("://")
         .and_then(|(_, rest)| rest.split_once('@'));
-    let secrets = || {
-        login
-            .map(|(login, _)| login.to_owned())
-            .into_iter()
-            .collect::<Vec<_>>()
-    };
-    Programs {
-        options,
-        scratch: &scratch,
-        secrets: &secrets,
-    }
-    .helm(&arguments)
-    .map_err(|error| {
-        if error.code != Code::RenderFailed {
-            return error;
-        }
-        let message = format!("cannot fetch the chart {name}: {}", error.message);
-        Finding::error(Code::ToolFailed, message).help("a private chart needs helm's own login")
-    })?;
+    let secrets = login.map(|(login, _)| login.to_owned());
+    scratch
+        .helm(&arguments, secrets.as_slice())
+        .map_err(|error| {
+            if error.code != Code::RenderFailed {
+                return error;
+            }
+            let message = format!("cannot fetch the chart {name}: {}", error.message);
+            Finding::error(Code::ToolFailed, message).help("a private chart needs helm's own login")
+        })?;
     let unpacked = files::list(into)?
         .into_iter()
         .find(|path| path.join("Chart.yaml").is_file());

@@ -1,0 +1,20 @@
+//! What rendering needs to know beside the Targets.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Folders of Preclear's own, such as those of records. Each Target's `output` is added.
+    pub leave_out: Vec<PathBuf>,
+    /// More variables to keep from kustomize and helm, such as one that holds a key.
+    pub hidden_variables: Vec<String>,
+    /// The registries from which charts are fetched without TLS.
+    pub plain_http: Vec<String>,
+    /// Whether a source that needs the network is left unrendered, with a warning.
+    pub offline: bool,
+    /// Where fetched charts are kept. Default: the user's cache.
+    pub chart_cache: Option<PathBuf>,
+    /// Where kustomize and helm are looked for. Default: `PATH`.
+    pub path: Option<OsString>,
+}

@@ -1,0 +1,84 @@
+//! Turns a recipe into objects, and remembers the result so that nothing is rendered twice.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::helm::Release;
+use crate::kustomize::Build;
+use crate::render::{Rendered, Renderer};
+use crate::repository::{Edits, lock};
+use crate::{Code, Finding};
+
+/// All that decides a unit's objects, beside the repository's files. Its paths are resolved.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Recipe {
+    /// What is deployed cannot be known here.
+    Nothing,
+    /// A chart among loose files. Only a release says what it makes.
+    LooseChart(PathBuf),
+    Files {
+        source: PathBuf,
+        files: Vec<PathBuf>,
+    },
+    Build(Box<Build>),
+    Chart(Box<Release>),
+}
+
+impl Recipe {
+    /// The file or folder that it deploys.
+    pub(super) fn source(&self) -> Option<&Path> {
+        match self {
+            Self::Files { source, .. } => Some(source),
+            Self::Build(build) => Some(&build.folder),
+            Self::Nothing | Self::LooseChart(_) | Self::Chart(_) => None,
+        }
+    }
+
+    pub(super) fn render(&self, renderer: &Renderer, edits: &Edits) -> Rendered {
+        let mut rendered = Rendered::default();
+        let outcome = match self {
+            Self::Nothing => Ok(()),
+            Self::LooseChart(_) => {
+                let warning = Finding::warning(Code::NotRendered, "no source installs this chart");
+                Err(warning.help("name it in a `chart` source, or in `exclude`"))
+            }
+            Self::Build(build) => build.render(renderer, edits, &mut rendered),
+            Self::Chart(release) => release.render(renderer, edits, &mut rendered),
+            Self::Files { files, .. } => {
+                rendered.reads.clone_from(files);
+                for path in files {
+                    match renderer.repository.read(path, edits) {
+                        Ok(file) => rendered.inputs.push(file),
+                        Err(error) => rendered.findings.push(error),
+                    }
+                }
+                Ok(())
+            }
+        };
+        rendered.findings.extend(outcome.err());
+        rendered
+    }
+}
+
+/// A recipe, and the text of each edited file that it reads.
+type Key = (Arc<Recipe>, Vec<(PathBuf, String)>);
+
+#[derive(Default)]
+pub(super) struct Renderings(Mutex<HashMap<Key, Arc<OnceLock<Arc<Rendered>>>>>);
+
+impl Renderings {
+    pub(super) fn of(
+        &self,
+        recipe: &Arc<Recipe>,
+        renderer: &Renderer,
+        edits: &Edits,
+    ) -> Arc<Rendered> {
+        let texts = edits
+            .iter()
+            .map(|(path, file)| (path.clone(), file.source.text().to_owned()));
+        let key = (Arc::clone(recipe), texts.collect());
+        let slot = Arc::clone(lock(&self.0).entry(key).or_default());
+        Arc::clone(slot.get_or_init(|| Arc::new(recipe.render(renderer, edits))))
+    }
+}

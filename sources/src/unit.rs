@@ -1,0 +1,103 @@
+//! One thing that is rendered by itself, and the object that asks for it.
+
+use std::sync::Arc;
+
+use preclear_model::Location;
+use preclear_model::image::Reference;
+
+use crate::inputs::Input;
+use crate::recipe::Recipe;
+use crate::render::Rendered;
+use crate::{Code, Finding};
+
+/// One thing that is rendered by itself: some files, an overlay or a chart's release.
+#[derive(Clone)]
+pub struct Unit {
+    /// Its Target's position among those that were given.
+    pub target: usize,
+    /// A path from the Target's file, or a name such as `HelmRelease shop/web`.
+    pub name: String,
+    /// The namespace of objects that name none.
+    pub namespace: String,
+    /// The line of the Target, or the object, that asks for it.
+    pub(crate) location: Location,
+    /// Absent for a source that the Target names itself.
+    pub(crate) declaration: Option<Declaration>,
+    pub(crate) recipe: Arc<Recipe>,
+    /// How the recipe falls short of what the cluster will do.
+    pub(crate) caveats: Vec<Finding>,
+    pub(crate) rendered: Arc<Rendered>,
+}
+
+/// Which object a unit comes from.
+#[derive(Debug, Clone)]
+pub(crate) struct Declaration {
+    pub kind: String,
+    pub name: String,
+    /// The units whose objects went into the recipe. The first holds the object itself.
+    pub needs: Vec<usize>,
+    /// The object's position among that unit's resources.
+    pub resource: usize,
+    /// Which of an Application's sources.
+    pub part: usize,
+    pub depth: usize,
+}
+
+impl Unit {
+    /// A unit that deploys nothing so far.
+    pub(crate) fn new(target: usize, name: String, namespace: &str, location: &Location) -> Self {
+        Self {
+            target,
+            name,
+            namespace: namespace.into(),
+            location: location.clone(),
+            declaration: None,
+            recipe: Arc::new(Recipe::Nothing),
+            caveats: Vec::new(),
+            rendered: Arc::default(),
+        }
+    }
+
+    /// Its objects: the files themselves, or the text that was rendered.
+    pub fn inputs(&self) -> &[Input] {
+        &self.rendered.inputs
+    }
+
+    /// Why it could not be rendered, or not as the cluster will.
+    pub fn findings(&self) -> Vec<Finding> {
+        let lacks_values = self
+            .caveats
+            .iter()
+            .any(|caveat| caveat.code == Code::EncryptedValue);
+        let all = self.caveats.iter().chain(&self.rendered.findings).cloned();
+        all.map(|mut finding| {
+            // A chart may well insist on a value that only the cluster has.
+            if lacks_values && finding.code == Code::RenderFailed {
+                finding = Finding::warning(Code::NotRendered, &finding.message);
+            }
+            finding.message = format!("{}: {}", self.name, finding.message);
+            finding
+                .location
+                .get_or_insert_with(|| self.location.clone());
+            finding
+        })
+        .collect()
+    }
+
+    /// Whether no part of it is missing. If one is, it may use approvals that we cannot see.
+    pub fn is_whole(&self) -> bool {
+        !self.findings().iter().any(|finding| {
+            finding.is_error() || matches!(finding.code, Code::NotRendered | Code::ApplicationSet)
+        })
+    }
+
+    /// An image with the tag that its sources ask for. A pin in a chart's values can hide that
+    /// tag, and a release that raises it would then go unseen.
+    pub fn meant(&self, image: &Reference) -> Reference {
+        self.rendered.meant.get(image).unwrap_or(image).clone()
+    }
+
+    pub(crate) fn needs(&self) -> &[usize] {
+        self.declaration.as_ref().map_or(&[], |by| &by.needs)
+    }
+}
