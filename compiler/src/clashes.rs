@@ -9,24 +9,24 @@ use preclear_model::{Code, Finding};
 pub fn mutation_clashes(all: &[(&Policy, &Approvals)]) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (policy, ours) in all {
-        let is_beside = |other: &Policy| {
-            other.name != policy.name && other.namespaces.may_meet(&policy.namespaces)
-        };
-        for (other, theirs) in all.iter().filter(|(other, _)| is_beside(other)) {
+        for (other, theirs) in all {
+            if other.name == policy.name || !other.namespaces.may_meet(&policy.namespaces) {
+                continue;
+            }
             findings.extend(ended_exceptions(policy, ours, other));
+
             // The API server runs mutations in no fixed order, so either digest could win.
-            let differing = ours.pins().filter(|(at, tag, digest)| {
-                policy.name < other.name && theirs.resolve(at, tag).is_some_and(|it| it != *digest)
-            });
-            findings.extend(differing.map(|(at, tag, _)| {
-                let (one, other) = (&policy.name, &other.name);
-                Finding::invalid(format!(
-                    "policies {one:?} and {other:?} would pin {at}:{tag} to different digests"
-                ))
-                .help(format!(
-                    "run `preclear approve --image {at}:{tag}` with both policies"
-                ))
-            }));
+            let (one, other) = (&policy.name, &other.name);
+            for (at, tag, digest) in ours.pins() {
+                if one < other && theirs.resolve(at, tag).is_some_and(|it| it != digest) {
+                    let message = format!(
+                        "policies {one:?} and {other:?} would pin {at}:{tag} to different digests"
+                    );
+                    let help =
+                        format!("run `preclear approve --image {at}:{tag}` with both policies");
+                    findings.push(Finding::invalid(message).help(help));
+                }
+            }
         }
     }
     findings
@@ -34,20 +34,19 @@ pub fn mutation_clashes(all: &[(&Policy, &Approvals)]) -> Vec<Finding> {
 
 /// An exception for a tag does not cover it beside a digest.
 fn ended_exceptions(policy: &Policy, approvals: &Approvals, other: &Policy) -> Vec<Finding> {
+    let name = &policy.name;
+    let help = "except its repository here, or give that policy the same exception";
     let mut warnings = Vec::new();
     for exception in &other.exceptions {
-        let pinned = exception.images.iter().filter(
-            |image| matches!(image, Excepted::Tag(at, tag) if approvals.resolve(at, tag).is_some()),
-        );
-        warnings.extend(pinned.map(|image| {
-            let name = &policy.name;
-            Finding::warning(
-                Code::MutationClash,
-                format!("policy {name:?} pins {image} in the cluster, which ends this exception"),
-            )
-            .at(exception.location.clone())
-            .help("except its repository here, or give that policy the same exception")
-        }));
+        for image in &exception.images {
+            if matches!(image, Excepted::Tag(at, tag) if approvals.resolve(at, tag).is_some()) {
+                let message = format!(
+                    "policy {name:?} pins {image} in the cluster, which ends this exception"
+                );
+                let warning = Finding::warning(Code::MutationClash, message);
+                warnings.push(warning.at(exception.location.clone()).help(help));
+            }
+        }
     }
     warnings
 }

@@ -6,7 +6,6 @@ use preclear_model::policy::KUBE_SYSTEM;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Compiled;
 use crate::names::POLICY_LABEL;
 use crate::objects::GROUP;
 
@@ -48,55 +47,40 @@ pub fn is_compared(group: &str, kind: &str) -> bool {
     group == GROUP && kind.contains("AdmissionPolicy")
 }
 
-pub fn between(compiled: &[Compiled], live: &[Value]) -> Vec<Drift> {
-    between_objects(
-        &compiled
-            .iter()
-            .flat_map(Compiled::objects)
-            .collect::<Vec<_>>(),
-        live,
-    )
-}
-
-pub(crate) fn between_objects(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
-    let [wanted, live] =
-        [wanted, live].map(|all| BTreeMap::from_iter(all.iter().map(|it| (key(it), it))));
-    let drift = |(kind, name): &(&str, &str), state, fields| Drift {
-        kind: (*kind).into(),
-        name: (*name).into(),
+pub fn between(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
+    let wanted: BTreeMap<_, _> = wanted.iter().map(|it| (key(it), it)).collect();
+    let mut live: BTreeMap<_, _> = live.iter().map(|it| (key(it), it)).collect();
+    let new_drift = |(kind, name): (&str, &str), state| Drift {
+        kind: kind.into(),
+        name: name.into(),
         state,
-        fields,
+        fields: Vec::new(),
         provider_exclusions: BTreeSet::new(),
     };
-    let behind = wanted
-        .iter()
-        .filter_map(|(key, wanted)| match live.get(key) {
-            None => Some(drift(key, State::Missing, Vec::new())),
-            Some(live) => {
-                let (mut wanted, mut live) = ((*wanted).clone(), (*live).clone());
-                let provider_exclusions = take_provider_exclusions(&mut wanted, &mut live);
-                let fields = differences(&wanted, &live);
-                let differs = !fields.is_empty() || !provider_exclusions.is_empty();
-                differs.then(|| Drift {
-                    provider_exclusions,
-                    ..drift(key, State::Changed, fields)
-                })
-            }
-        });
-    // Somebody's own binding of one of our policies enforces it too.
-    let is_ours = |(kind, _): &(&str, &str), object: &Value| {
-        let bound = (
-            kind.trim_end_matches("Binding"),
-            object["spec"]["policyName"].as_str().unwrap_or_default(),
-        );
-        object["metadata"]["labels"][POLICY_LABEL].is_string() || wanted.contains_key(&bound)
-    };
-    let leftover = live
-        .iter()
-        .filter(|(key, object)| !wanted.contains_key(key) && is_ours(key, object));
-    behind
-        .chain(leftover.map(|(key, _)| drift(key, State::Leftover, Vec::new())))
-        .collect()
+
+    let mut all = Vec::new();
+    for (&key, &wanted) in &wanted {
+        let Some(live) = live.remove(&key) else {
+            all.push(new_drift(key, State::Missing));
+            continue;
+        };
+        let (mut wanted, mut live) = (wanted.clone(), live.clone());
+        let mut drift = new_drift(key, State::Changed);
+        drift.provider_exclusions = take_provider_exclusions(&mut wanted, &mut live);
+        drift.fields = differences(&wanted, &live);
+        if drift.is_failure() || !drift.provider_exclusions.is_empty() {
+            all.push(drift);
+        }
+    }
+    for ((kind, name), object) in live {
+        // Somebody's own binding of one of our policies enforces it too.
+        let bound = object["spec"]["policyName"].as_str().unwrap_or_default();
+        let binds_ours = wanted.contains_key(&(kind.trim_end_matches("Binding"), bound));
+        if binds_ours || object["metadata"]["labels"][POLICY_LABEL].is_string() {
+            all.push(new_drift((kind, name), State::Leftover));
+        }
+    }
+    all
 }
 
 fn key(object: &Value) -> (&str, &str) {
@@ -112,20 +96,13 @@ fn take_provider_exclusions(wanted: &mut Value, live: &mut Value) -> BTreeSet<St
     let is_exclusion = |requirement: &Value| {
         requirement["key"] == "kubernetes.io/metadata.name" && requirement["operator"] == "NotIn"
     };
-    let excluded = |object: &Value| -> BTreeSet<String> {
-        let requirements = object
-            .pointer(REQUIREMENTS)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
-        let lists = requirements
-            .filter(|requirement| is_exclusion(requirement))
-            .filter_map(|requirement| requirement["values"].as_array());
-        lists
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(String::from)
-            .collect()
+    let excluded = |object: &Value| {
+        let mut names = BTreeSet::new();
+        for requirement in items(object.pointer(REQUIREMENTS)).filter(|it| is_exclusion(it)) {
+            let values = items(requirement.get("values")).filter_map(Value::as_str);
+            names.extend(values.map(String::from));
+        }
+        names
     };
     let (ours, theirs) = (excluded(wanted), excluded(live));
     let added = &theirs - &ours;
@@ -148,27 +125,29 @@ fn take_provider_exclusions(wanted: &mut Value, live: &mut Value) -> BTreeSet<St
     added
 }
 
+fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
+    list.and_then(Value::as_array).into_iter().flatten()
+}
+
 /// The whole spec counts, since one added selector can switch a policy off. Of the metadata only
 /// our labels do: GitOps tools add their own.
 fn differences(wanted: &Value, live: &Value) -> Vec<String> {
-    let labels = wanted["metadata"]["labels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let labels = labels.filter(|(key, value)| live["metadata"]["labels"][key] != **value);
-    let specs = [wanted, live].map(|it| without_defaults(&it["spec"]));
-    let fields: BTreeSet<_> = specs
-        .iter()
-        .filter_map(Value::as_object)
-        .flat_map(|it| it.keys())
-        .collect();
-    let fields = fields
-        .into_iter()
-        .filter(|field| specs[0][field] != specs[1][field]);
-    labels
-        .map(|(key, _)| format!("label {key}"))
-        .chain(fields.map(|field| format!("spec.{field}")))
-        .collect()
+    let keys = |map: &Value| -> BTreeSet<String> {
+        let fields = map.as_object().into_iter().flatten();
+        fields.map(|(key, _)| key.clone()).collect()
+    };
+    let mut found = Vec::new();
+    let [ours, theirs] = [wanted, live].map(|it| &it["metadata"]["labels"]);
+    for key in keys(ours).iter().filter(|key| ours[key] != theirs[key]) {
+        found.push(format!("label {key}"));
+    }
+    let [ours, theirs] = [wanted, live].map(|it| without_defaults(&it["spec"]));
+    for key in keys(&ours).union(&keys(&theirs)) {
+        if ours[key] != theirs[key] {
+            found.push(format!("spec.{key}"));
+        }
+    }
+    found
 }
 
 fn without_defaults(value: &Value) -> Value {
@@ -218,7 +197,7 @@ mod tests {
             (&[&["kube-system", "sandbox"]], &[autopilot], true),
             (&[], &[&["kube-system"]], true),
         ] {
-            let drift = between_objects(&[leaving_out(ours)], &[leaving_out(stored)]);
+            let drift = between(&[leaving_out(ours)], &[leaving_out(stored)]);
             assert_eq!(drift[0].is_failure(), is_failure, "{ours:?} {stored:?}");
             assert_eq!(
                 drift[0].provider_exclusions.contains("gke-managed-cim"),

@@ -10,6 +10,7 @@ mod objects;
 pub mod offline;
 mod output;
 pub mod probe;
+mod shard;
 pub mod stored;
 mod target;
 

@@ -4,44 +4,19 @@ use preclear_model::approval::Approvals;
 use preclear_model::policy::{MAX_SHARDS, Policy};
 use preclear_model::{Code, Finding};
 
-use crate::cel::Named;
+use crate::cel::{MAX_EXPRESSION, Named};
 use crate::generate::Fit;
 use crate::objects::Admission;
+use crate::target::RESERVE;
 use crate::{Apply, Options, generate};
 
-/// Code points in one expression.
-pub(crate) const MAX_EXPRESSION: usize = 100_000;
 /// The runtime cost that one expression may have.
 const MAX_COST: usize = 1_000_000;
 /// The cost limit must hold for a Pod with this many containers.
 const CONTAINERS: usize = 100;
 const NEARLY_FULL_PERCENT: usize = 80;
-/// The bytes of an object that approvals leave free for exceptions.
-const RESERVE: usize = 5_000;
 /// In an emergency, an object may also take most of what is left for GitOps tools.
 const EMERGENCY_ROOM: usize = 1_500;
-
-impl Apply {
-    /// Bytes of JSON in one object, with room left for what GitOps tools add to it.
-    fn max_size(self) -> usize {
-        match self {
-            // An object's annotations may have 262,144 bytes.
-            Self::ClientSide => 260_000,
-            // etcd takes 1.5 MiB in one request.
-            Self::ServerSide => 1_400_000,
-        }
-    }
-
-    /// Up to this size, an object is within the limit whatever it holds.
-    pub(crate) fn unreserved_size(self) -> usize {
-        self.max_size() - RESERVE
-    }
-
-    /// Up to this size, an object also has room for what a merge of several branches adds.
-    pub(crate) fn roomy_size(self) -> usize {
-        self.max_size() - 2 * RESERVE
-    }
-}
 
 /// An error if the API server would refuse an expression, or run out of budget in one.
 pub(crate) fn check_expressions(policy: &Policy, admissions: &[Admission]) -> Result<(), Finding> {

@@ -3,7 +3,7 @@
 //! Clusters hold these, and an object that is left behind under an old name goes on refusing, so
 //! they must never change.
 
-use crate::generate::Shard;
+use crate::shard::Shard;
 
 pub(crate) const POLICY_LABEL: &str = "preclear.dev/policy";
 /// The shard count of the set that an object is in, so that an old set can be deleted by label.

@@ -97,12 +97,14 @@ impl Compiled {
     }
 
     /// The same objects as [`Self::all_files`] writes.
-    pub(crate) fn objects(&self) -> Vec<Value> {
-        self.admissions
-            .iter()
-            .flat_map(|it| it.objects(self.apply))
-            .map(|it| json!(it))
-            .collect()
+    pub fn all_objects(compiled: &[Self]) -> Vec<Value> {
+        let mut objects = Vec::new();
+        for one in compiled {
+            for admission in &one.admissions {
+                objects.extend(admission.objects(one.apply).map(|it| json!(it)));
+            }
+        }
+        objects
     }
 }
 

@@ -50,6 +50,31 @@ pub enum Apply {
     ServerSide,
 }
 
+/// The bytes of an object that approvals leave free for exceptions.
+pub(crate) const RESERVE: usize = 5_000;
+
+impl Apply {
+    /// Bytes of JSON in one object, with room left for what GitOps tools add to it.
+    pub(crate) fn max_size(self) -> usize {
+        match self {
+            // An object's annotations may have 262,144 bytes.
+            Self::ClientSide => 260_000,
+            // etcd takes 1.5 MiB in one request.
+            Self::ServerSide => 1_400_000,
+        }
+    }
+
+    /// Up to this size, an object is within the limit whatever it holds.
+    pub(crate) fn unreserved_size(self) -> usize {
+        self.max_size() - RESERVE
+    }
+
+    /// Up to this size, an object also has room for what a merge of several branches adds.
+    pub(crate) fn roomy_size(self) -> usize {
+        self.max_size() - 2 * RESERVE
+    }
+}
+
 /// A Kubernetes release that has ValidatingAdmissionPolicy as `v1`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {

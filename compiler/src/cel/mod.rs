@@ -9,6 +9,9 @@ use std::ops::{Add, Not};
 
 pub(crate) use variables::{Named, VARIABLES, Variables};
 
+/// Code points in one expression.
+pub(crate) const MAX_EXPRESSION: usize = 100_000;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Expr {
     Bool(bool),
@@ -68,30 +71,23 @@ pub(crate) const EMPTY: Expr = Expr::List(Vec::new());
 
 /// Kubernetes demands that its values all have one type.
 pub(crate) fn record<'a>(fields: impl IntoIterator<Item = (&'a str, Expr)>) -> Expr {
-    Expr::Map(
-        fields
-            .into_iter()
-            .map(|(key, value)| (key.into(), value))
-            .collect(),
-    )
+    let entries = fields.into_iter().map(|(key, value)| (key.into(), value));
+    Expr::Map(entries.collect())
 }
 
 /// A record of strings, of which the type checker may know some only as `dyn`.
 pub(crate) fn texts(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
-    record(
-        fields
-            .into_iter()
-            .map(|(key, value)| (key, function("string", value))),
-    )
+    converted("string", fields)
 }
 
 /// A record whose values have several types.
 pub(crate) fn dynamic(fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
-    record(
-        fields
-            .into_iter()
-            .map(|(key, value)| (key, function("dyn", value))),
-    )
+    converted("dyn", fields)
+}
+
+fn converted(to: &'static str, fields: impl IntoIterator<Item = (&'static str, Expr)>) -> Expr {
+    let fields = fields.into_iter();
+    record(fields.map(|(key, value)| (key, function(to, value))))
 }
 
 pub(crate) fn function(function: &'static str, argument: impl Into<Expr>) -> Expr {

@@ -41,22 +41,14 @@ impl Op {
 impl Expr {
     /// ASCII only, so its length is its size in code points.
     pub(crate) fn print(&self) -> String {
-        let mut printer = Printer {
-            out: String::new(),
-            indent: 0,
-            flat: false,
-        };
+        let mut printer = Printer::default();
         printer.expr(self, Binding::Cases);
         printer.out
     }
 
     /// As a value of [`Self::Rows`] is printed: with no space to spare.
     pub(crate) fn as_row(&self) -> String {
-        let mut printer = Printer {
-            out: String::new(),
-            indent: 0,
-            flat: true,
-        };
+        let mut printer = Printer::flat();
         printer.row(self);
         printer.out
     }
@@ -71,16 +63,13 @@ impl Expr {
     }
 
     fn on_one_line(&self) -> String {
-        let mut printer = Printer {
-            out: String::new(),
-            indent: 0,
-            flat: true,
-        };
+        let mut printer = Printer::flat();
         printer.layout(self);
         printer.out
     }
 }
 
+#[derive(Default)]
 struct Printer {
     out: String,
     indent: usize,
@@ -89,6 +78,13 @@ struct Printer {
 }
 
 impl Printer {
+    fn flat() -> Self {
+        Self {
+            flat: true,
+            ..Self::default()
+        }
+    }
+
     fn expr(&mut self, expr: &Expr, at_least: Binding) {
         if expr.binding() < at_least {
             self.out.push('(');

@@ -11,8 +11,10 @@ use preclear_model::image::{Digest, Reference, Repository};
 use preclear_model::policy::{NamespaceList, Rule};
 
 use super::gate::Revocations;
-use super::{Input, Shard, pod};
+use super::input::Input;
+use super::pod;
 use crate::cel::{Expr, Line, Named, all, function, name};
+use crate::shard::Shard;
 
 /// A Pod with more of either gets the full judgement.
 const MOST_CONTAINERS: usize = 64;

@@ -4,40 +4,29 @@
 //! its list of current images, then the layout that merges well, and last it moves its revocations
 //! to an object of their own. None of that changes a verdict.
 
+use super::body::admission;
 use super::current::{CurrentImages, Extent};
 use super::gate::{self, Revocations};
+use super::input::{Fit, Input};
+use super::mutate;
 use super::table::Layout;
-use super::{Input, Shard, admission, mutate, shard};
-use crate::limits::MAX_EXPRESSION;
+use crate::cel::MAX_EXPRESSION;
 use crate::names::Part;
 use crate::objects::{Admission, json_size};
+use crate::shard::Shard;
 
 /// A merge of several branches adds up what each of them added, and must still fit.
 const SPARE_IN_LIST: usize = 4_000;
 /// The match condition looks through every revocation, at a cost that grows with their number.
 const MOST_REVOCATIONS_INSIDE: usize = 1_000;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Fit {
-    /// The output: each object has all that there is room for.
-    Best,
-    /// Each object as small as it can be, which shows how full it really is.
-    Smallest,
-}
-
 /// The objects that refuse. One that holds only revocations comes before the one that they left.
 pub(super) fn gates(input: &Input<'_>, count: u32) -> Vec<Admission> {
-    let Input {
-        policy,
-        approvals,
-        options,
-        fit,
-        ..
-    } = *input;
+    let (policy, options, fit) = (input.policy, input.options, input.fit);
     let current = CurrentImages::new(input);
     let mut all = Vec::new();
 
-    for (shard, approved) in Shard::all(count).zip(shard::split_approvals(approvals, count)) {
+    for (shard, approved) in Shard::all(count).zip(input.split_approvals(count)) {
         let revocations = Revocations::of(input, shard);
         let build = |layout, revocations: &Revocations| {
             let body = gate::gate(input, shard, &approved, revocations, layout);
@@ -107,7 +96,7 @@ fn add_list(
 pub(super) fn pinnings(input: &Input<'_>, count: u32, api_version: &'static str) -> Vec<Admission> {
     let apply = input.options.apply;
     let each = Shard::all(count)
-        .zip(shard::split_pins(input, count))
+        .zip(input.split_pins(count))
         .map(|(shard, pins)| {
             let build = |layout| {
                 let body = mutate::pinning(input.policy, &pins, shard, layout, api_version);

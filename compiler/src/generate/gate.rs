@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use preclear_model::policy::Admit;
 use preclear_model::policy::{Mode, Policy, Unmatched};
 
+use super::body::Body;
 use super::index::Index;
+use super::input::{Input, split};
 use super::judge::Judge;
 use super::message::{self, MALFORMED, UNMATCHED, quotable};
 use super::shortcut::Shortcut;
 use super::table::{Digests, Layout, Table, Tags, Title};
-use super::{Body, Input, Shard, pod, reference};
+use super::{pod, reference};
 use crate::cel::{Expr, Variables, cases, function, list};
 use crate::objects::Action;
+use crate::shard::Shard;
 
 /// The names of the tables that are read back from the output. They must never change.
 pub(crate) const APPROVED: &str = "approved";
@@ -260,23 +263,17 @@ fn has_approved_tags(policy: &Policy) -> bool {
 
 /// Every shard has them all: which one judges a bare tag depends on how the tag is spelt.
 fn approved_tags<'a>(input: &Input<'a>) -> Tags<'a> {
-    let pins: Vec<_> = input.approvals.pins().collect();
-    let by_repository = pins.chunk_by(|a, b| a.0 == b.0).filter(|pins| {
-        input
-            .rules
-            .rules_for(pins[0].0)
-            .iter()
-            .any(|rule| rule.admit == Admit::ApprovedTag)
-    });
-    let each = by_repository.map(|pins| {
-        let approved = pins
-            .iter()
-            .filter(|(repository, _, digest)| input.approvals.approves(repository, digest));
-        let tags =
-            approved.filter_map(|(_, tag, digest)| Some((tag.as_str(), digest.sha256_hex()?)));
-        (pins[0].0.as_str(), tags.collect())
-    });
-    each.collect()
+    let mut tags = Vec::new();
+    for (repository, tag, digest) in input.approvals.pins() {
+        let rules = input.rules.rules_for(repository);
+        if rules.iter().any(|rule| rule.admit == Admit::ApprovedTag)
+            && input.approvals.approves(repository, digest)
+            && let Some(hex) = digest.sha256_hex()
+        {
+            tags.push((repository.as_str(), 0, (tag.as_str(), hex)));
+        }
+    }
+    split(tags, 1).remove(0)
 }
 
 fn action(mode: Mode) -> Action {

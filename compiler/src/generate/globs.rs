@@ -50,10 +50,9 @@ impl GlobLists {
     ) -> impl Fn(&Expr, &Expr) -> Expr + use<> {
         let mut rows = BTreeMap::new();
         for (number, list) in self.lists.iter().enumerate() {
-            rows.extend(
-                list.iter()
-                    .map(|(key, regex)| (format!("{number} {key}"), regex)),
-            );
+            for (key, regex) in list {
+                rows.insert(format!("{number} {key}"), regex);
+            }
         }
         let rows = rows.iter().map(|(key, regex)| (key, Expr::from(*regex)));
         let table = (!self.lists.is_empty()).then(|| Table::flat(variables, title, rows));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use preclear_model::image::Pattern;
-use preclear_model::policy::{Excepted, Exception, Policy, Rule, TagGlobs};
+use preclear_model::policy::{Excepted, Exception, Policy, Rule};
 use preclear_model::workload::POD;
 
 use super::globs::{GlobLists, LONGEST_REGEX};
@@ -43,11 +43,9 @@ impl Index {
         let mut filing = Vec::new();
         for rule in &policy.rules {
             let entry = index.entry_of(rule);
-            filing.extend(
-                rule.images
-                    .iter()
-                    .map(|pattern| (Glob::of_repositories(pattern), entry.clone())),
-            );
+            for pattern in &rule.images {
+                filing.push((Glob::of_repositories(pattern), entry.clone()));
+            }
         }
         for (key, mut entries) in by_key(filing) {
             // Of rules that the cluster cannot tell apart, the first is the one that a refusal names.
@@ -74,34 +72,25 @@ impl Index {
             entry.insert("exclude", exclude);
         }
 
-        let mut limit = |globs: &TagGlobs, as_regex, as_list| {
-            if globs.as_regex().len() <= LONGEST_REGEX {
-                return (as_regex, globs.as_regex().to_owned());
+        for (globs, as_regex, as_list) in [
+            (&rule.allow_tags, "allowTags", "allowList"),
+            (&rule.deny_tags, "denyTags", "denyList"),
+        ] {
+            let Some(globs) = globs else { continue };
+            let regex = globs.as_regex();
+            if regex.len() <= LONGEST_REGEX {
+                entry.insert(as_regex, regex.into());
+            } else {
+                let each = globs.globs().iter().map(|glob| Glob::of_tags(glob));
+                entry.insert(as_list, self.tag_lists.add(regex, each).to_string());
             }
-            let each = globs.globs().iter().map(|glob| Glob::of_tags(glob));
-            (
-                as_list,
-                self.tag_lists.add(globs.as_regex(), each).to_string(),
-            )
-        };
-        entry.extend(
-            rule.allow_tags
-                .as_ref()
-                .map(|globs| limit(globs, "allowTags", "allowList")),
-        );
-        entry.extend(
-            rule.deny_tags
-                .as_ref()
-                .map(|globs| limit(globs, "denyTags", "denyList")),
-        );
+        }
 
         if let Some(only_in) = &rule.only_in {
             entry.insert("onlyIn", name_list(only_in.names()));
-            entry.extend(
-                only_in
-                    .glob_regex()
-                    .map(|regex| ("onlyInGlobs", regex.into())),
-            );
+            if let Some(regex) = only_in.glob_regex() {
+                entry.insert("onlyInGlobs", regex.into());
+            }
         }
         entry
     }
@@ -126,22 +115,18 @@ impl Index {
         for exception in exceptions {
             let mut entry = Entry::new();
             if !exception.namespaces.is_empty() {
-                entry.insert(
-                    "namespaces",
-                    name_list(exception.namespaces.iter().map(String::as_str)),
-                );
+                let names = exception.namespaces.iter().map(String::as_str);
+                entry.insert("namespaces", name_list(names));
             }
-            entry.extend(exception.until.map(|until| ("until", until.to_string())));
-            entry.extend(
-                exception
-                    .templates_only
-                    .then(|| ("templatesOnly", "true".into())),
-            );
-            entry.extend(
-                exception
-                    .ephemeral_only
-                    .then(|| ("ephemeralOnly", "true".into())),
-            );
+            if let Some(until) = exception.until {
+                entry.insert("until", until.to_string());
+            }
+            if exception.templates_only {
+                entry.insert("templatesOnly", "true".into());
+            }
+            if exception.ephemeral_only {
+                entry.insert("ephemeralOnly", "true".into());
+            }
 
             for image in exception.images.iter().filter(is_wanted) {
                 let glob = match image {

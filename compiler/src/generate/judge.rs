@@ -2,10 +2,11 @@
 
 use preclear_model::policy::{BLANK_IMAGE, Policy};
 
+use super::body::Body;
 use super::index::{Index, lists_namespace};
 use super::message::{self, REFUSALS, Remedies};
 use super::table::Title;
-use super::{Body, pod, reference};
+use super::{pod, reference};
 use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
 use crate::objects::{Action, Effect};
 
@@ -194,30 +195,20 @@ impl<'a> Judge<'a> {
         breaches.retain(|breach| breach.when != false.into());
 
         let marks = breaches.iter().map(|breach| {
-            (
-                breach.when.clone(),
-                Expr::from(breach.word) + rule.field("rule"),
-            )
+            let mark = Expr::from(breach.word) + rule.field("rule");
+            (breach.when.clone(), mark)
         });
         let first = |marks: Expr| marks.filter("p", |mark| mark.is_not("")).first_text();
-        let mark = first(
-            matched
-                .field("rules")
-                .map("g", |group| first(group.map("e", |_| cases(marks, "")))),
-        );
+        let in_group = |group: &Expr| first(group.map("e", |_| cases(marks, "")));
+        let mark = first(matched.field("rules").map("g", in_group));
 
         let sentence = |mark: &Expr| {
-            let sentences = breaches.iter().map(
-                |Breach {
-                     word, what, remedy, ..
-                 }| {
-                    let rule = mark.call("substring", [word.len()]);
-                    (
-                        mark.call("startsWith", [*word]),
-                        what.clone() + " (rule \"" + rule + format!("\"). {remedy}"),
-                    )
-                },
-            );
+            let sentences = breaches.iter().map(|breach| {
+                let rule = mark.call("substring", [breach.word.len()]);
+                let remedy = format!("\"). {}", breach.remedy);
+                let sentence = breach.what.clone() + " (rule \"" + rule + remedy;
+                (mark.call("startsWith", [breach.word]), sentence)
+            });
             cases(sentences, "")
         };
         list([mark]).map("b", sentence).at(0)
@@ -250,18 +241,12 @@ impl<'a> Judge<'a> {
         let is_misplaced = self.rules.when(rule, "onlyIn", |names| {
             !lists_namespace(names).or(matches_glob)
         });
-        let is_bad_tag = self
-            .rules
+        let rules = &self.rules;
+        let is_bad_tag = rules
             .when(rule, "denyTags", |denied| tag.matches(denied))
-            .or(self
-                .rules
-                .when(rule, "denyList", |denied| is_in_list(denied, &tag)))
-            .or(self
-                .rules
-                .when(rule, "allowTags", |allowed| !tag.matches(allowed)))
-            .or(self
-                .rules
-                .when(rule, "allowList", |allowed| !is_in_list(allowed, &tag)));
+            .or(rules.when(rule, "denyList", |denied| is_in_list(denied, &tag)))
+            .or(rules.when(rule, "allowTags", |allowed| !tag.matches(allowed)))
+            .or(rules.when(rule, "allowList", |allowed| !is_in_list(allowed, &tag)));
         let needs_digest = admits("approved").or(admits("pinned"));
         let needs_approval = admits("approved").or(admits("approved-tag"));
 

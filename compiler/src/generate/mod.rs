@@ -1,48 +1,37 @@
 //! Turns a policy and its approvals into admission policies.
 
+mod body;
 pub(crate) mod cost;
 mod current;
 mod fit;
 mod gate;
 mod globs;
 mod index;
+mod input;
 mod judge;
 mod keys;
 mod message;
 mod mutate;
 mod pod;
 mod reference;
-mod shard;
 mod shortcut;
 mod table;
 
-use std::collections::BTreeMap;
-
-pub(crate) use fit::Fit;
+pub(crate) use body::NAMESPACE_IS_COVERED;
 pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING, REVOKED};
+pub(crate) use input::Fit;
 pub(crate) use message::REFUSALS;
 pub(crate) use mutate::PINS;
 pub(crate) use pod::CHANGED;
 use preclear_model::approval::Approvals;
 use preclear_model::policy::{Mode, Policy, RuleIndex, Unmatched};
-use preclear_model::workload::KINDS;
-pub(crate) use shard::Shard;
 
+use self::body::admission;
+use self::input::Input;
 use crate::Options;
-use crate::cel::{Named, Variables, name};
 use crate::names::Part;
-use crate::objects::{Admission, EPHEMERAL_CONTAINERS, Effect};
-
-pub(crate) const NAMESPACE_IS_COVERED: &str = "namespace-is-covered";
-
-/// What every object of one policy is made from.
-struct Input<'a> {
-    policy: &'a Policy,
-    approvals: &'a Approvals,
-    rules: RuleIndex<'a>,
-    options: &'a Options,
-    fit: Fit,
-}
+use crate::objects::Admission;
+use crate::shard::Shard;
 
 /// In the order in which they should be applied.
 pub(crate) fn admissions(
@@ -99,40 +88,4 @@ pub(crate) fn revocations(
         })
     });
     each.collect()
-}
-
-/// The CEL of one admission policy.
-struct Body {
-    conditions: Vec<Named>,
-    variables: Variables,
-    effect: Effect,
-}
-
-fn admission(policy: &Policy, part: Part, body: Body) -> Admission {
-    let mutates = matches!(body.effect, Effect::Mutate { .. });
-    let mut resources = BTreeMap::<_, Vec<_>>::new();
-    for kind in KINDS.iter().filter(|kind| kind.top_level || !mutates) {
-        resources.entry(kind.group).or_default().push(kind.resource);
-    }
-    if !mutates {
-        resources.entry("").or_default().push(EPHEMERAL_CONTAINERS);
-    }
-
-    let outside_globs = policy.namespaces.exclude_globs.glob_regex().map(|regex| {
-        let comment = "The globs of `namespaces.exclude`, which no selector can say.";
-        let is_excluded = name("request").field("namespace").matches(regex);
-        Named::new(NAMESPACE_IS_COVERED, comment, &!is_excluded)
-    });
-    Admission {
-        name: part.name(&policy.name),
-        part,
-        policy: policy.name.clone(),
-        help: policy.help.clone(),
-        // On the policy and not the binding, so that scope and rules change in one write.
-        namespaces: policy.namespaces.to_selector(),
-        resources,
-        conditions: outside_globs.into_iter().chain(body.conditions).collect(),
-        variables: body.variables.into_printed(),
-        effect: body.effect,
-    }
 }

@@ -3,12 +3,14 @@
 use preclear_model::policy::{Admit, Policy};
 use preclear_model::workload::{CRON_JOB, JOB, template_path};
 
+use super::body::Body;
 use super::index::Index;
 use super::judge::{EXCEPTIONS, RULES};
 use super::table::{Layout, Table, Tags, Title};
-use super::{Body, Shard, pod, reference};
+use super::{pod, reference};
 use crate::cel::{EMPTY, Expr, Named, Variables, cases, dynamic, function, list, name, texts};
 use crate::objects::Effect;
+use crate::shard::Shard;
 
 /// The name of the table that is read back from the output. It must never change.
 pub(crate) const PINS: &str = "pins";

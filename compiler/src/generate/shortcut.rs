@@ -86,39 +86,30 @@ fn meets_limits(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
             }
         }
     }
-    let placed = union(
-        policy
-            .rules
-            .iter()
-            .filter(|rule| rule.only_in.is_some())
-            .flat_map(|rule| &rule.images),
-    );
-    let size = placed.len()
-        + limits
-            .values()
-            .map(|(globs, _)| tag_regex(globs).len())
-            .sum::<usize>();
+    let confining = policy.rules.iter().filter(|rule| rule.only_in.is_some());
+    let placed = union(confining.flat_map(|rule| &rule.images));
+    let tag_regexes = limits.values().map(|(globs, _)| tag_regex(globs).len());
+    let size = placed.len() + tag_regexes.sum::<usize>();
     if limits.len() > MOST_TAG_LIMITS || size > REGEX_BUDGET {
         return false.into();
     }
     let mut budget = REGEX_BUDGET - size;
-    let may_run_anywhere = Expr::from(placed.is_empty()).or(!repository.matches(placed));
-    may_run_anywhere.and(all(limits.into_iter().map(
-        |((limit, _), (globs, patterns))| {
-            let passes = match limit {
-                Limit::Deny => !has_tag(image, globs),
-                // A digest alone meets every limit.
-                Limit::Allow => has_tag(image, globs).or(!image.matches(":[^/]*@")),
-            };
-            // Where there is no room to say which repositories it is for, it holds for all.
-            let limited = union(patterns);
-            let Some(left) = budget.checked_sub(limited.len()) else {
-                return passes;
-            };
-            budget = left;
-            passes.or(!repository.matches(limited))
-        },
-    )))
+    let mut meets_all = Expr::from(placed.is_empty()).or(!repository.matches(placed));
+    for ((limit, _), (globs, patterns)) in limits {
+        let mut passes = match limit {
+            Limit::Deny => !has_tag(image, globs),
+            // A digest alone meets every limit.
+            Limit::Allow => has_tag(image, globs).or(!image.matches(":[^/]*@")),
+        };
+        // Where there is no room to say which repositories it is for, it holds for all.
+        let limited = union(patterns);
+        if limited.len() <= budget {
+            budget -= limited.len();
+            passes = passes.or(!repository.matches(limited));
+        }
+        meets_all = meets_all.and(passes);
+    }
+    meets_all
 }
 
 /// Exact for a well-formed image with a tag. Without one, a port and a path may be taken for it.

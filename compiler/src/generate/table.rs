@@ -6,8 +6,7 @@
 
 use preclear_model::image::Digest;
 
-use crate::cel::{Expr, Line, Variables, function, record};
-use crate::limits::MAX_EXPRESSION;
+use crate::cel::{Expr, Line, MAX_EXPRESSION, Variables, function, record};
 
 /// Quotes, punctuation and the line end around a row's key and value.
 const ROW_OVERHEAD: usize = 8;
@@ -87,12 +86,8 @@ impl Table {
             Layout::Mergeable => Expr::Lines(digests.iter().map(ToString::to_string).collect()),
             Layout::Compact => digests.join(" ").into(),
         };
-        Self::by_repository(
-            variables,
-            title,
-            rows(all, layout, &|hex| hex, &is_short, &value),
-            layout,
-        )
+        let rows = rows(all, layout, &|hex| hex, &is_short, &value);
+        Self::by_repository(variables, title, rows, layout)
     }
 
     pub(super) fn of_tags(
@@ -118,12 +113,8 @@ impl Table {
                 Layout::Compact => record(entries),
             }
         };
-        Self::by_repository(
-            variables,
-            title,
-            rows(all, layout, &|(tag, _)| tag, &is_short, &value),
-            layout,
-        )
+        let rows = rows(all, layout, &|(tag, _)| tag, &is_short, &value);
+        Self::by_repository(variables, title, rows, layout)
     }
 
     fn by_repository(
@@ -166,13 +157,8 @@ impl Table {
         let leaf = self.leaf(&(repository.clone() + END), [repository, tag]);
         let hex = |leaf: &Expr| {
             let tags = leaf.at(repository);
-            function(
-                "string",
-                repository
-                    .is_in(leaf)
-                    .and(tag.is_in(&tags))
-                    .then(tags.at(tag), ""),
-            )
+            let is_listed = repository.is_in(leaf).and(tag.is_in(&tags));
+            function("string", is_listed.then(tags.at(tag), ""))
         };
         if self.leaves.len() == 1 {
             hex(&leaf)
@@ -257,11 +243,8 @@ fn rows<'a, T: Copy>(
             middle.min_by_key(|at| Digest::of(name(items[*at])))
         });
         for (position, piece) in pieces.into_iter().enumerate() {
-            rows.push(Row::new(
-                repository,
-                (position > 0).then(|| name(piece[0])),
-                value(piece),
-            ));
+            let continues_at = (position > 0).then(|| name(piece[0]));
+            rows.push(Row::new(repository, continues_at, value(piece)));
         }
     }
     rows
@@ -319,13 +302,13 @@ fn split<'a, T>(
     is_short: &dyn Fn(&[T]) -> bool,
     cut: &dyn Fn(&[T]) -> Option<usize>,
 ) -> Vec<&'a [T]> {
-    let at = (items.len() > 1 && !is_short(items))
-        .then(|| cut(items))
-        .flatten();
-    let Some(at) = at else { return vec![items] };
-    [
-        split(&items[..at], is_short, cut),
-        split(&items[at..], is_short, cut),
-    ]
-    .concat()
+    if items.len() <= 1 || is_short(items) {
+        return vec![items];
+    }
+    let Some(at) = cut(items) else {
+        return vec![items];
+    };
+    let mut pieces = split(&items[..at], is_short, cut);
+    pieces.extend(split(&items[at..], is_short, cut));
+    pieces
 }

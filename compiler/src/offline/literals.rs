@@ -11,8 +11,8 @@ pub(super) fn within(expression: &mut Expression) -> Vec<&mut Expression> {
         return vec![expression];
     }
     let operands = match &mut expression.expr {
-        Expr::Call(call) => Vec::from_iter(&mut call.args),
-        Expr::List(list) => Vec::from_iter(&mut list.elements),
+        Expr::Call(call) => call.args.iter_mut().collect(),
+        Expr::List(list) => list.elements.iter_mut().collect(),
         Expr::Comprehension(each) => vec![&mut each.iter_range, &mut each.loop_step],
         _ => Vec::new(),
     };

@@ -19,9 +19,10 @@ use serde_json::Value;
 pub use workload::{images, pod_labels, workload};
 
 use crate::cel::Named;
-use crate::generate::{self, Fit, PENDING, REFUSALS, Shard};
+use crate::generate::{self, Fit, PENDING, REFUSALS};
 use crate::names::Part;
 use crate::objects::{Action, Admission, Effect};
+use crate::shard::Shard;
 use crate::{Options, limits};
 
 /// The API server replaces a longer message with the static one.

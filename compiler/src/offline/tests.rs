@@ -7,7 +7,7 @@ use preclear_model::policy::Labels;
 use preclear_model::workload::POD;
 
 use super::*;
-use crate::generate::Shard;
+use crate::shard::Shard;
 
 fn cluster(spec: &str, approved: &[String]) -> Cluster {
     let text = format!(

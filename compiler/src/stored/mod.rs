@@ -20,9 +20,9 @@ use serde_json::Value;
 
 pub(crate) use self::reach::Reach;
 use crate::drift::{self, Drift};
-use crate::generate::Shard;
 use crate::names::{POLICY_LABEL, Part, SHARDS_LABEL};
 use crate::objects::{SERVER_SIDE_OPTIONS, SYNC_OPTIONS};
+use crate::shard::Shard;
 use crate::{Apply, Options};
 
 const RESTORE: &str = "restore the compiled folder from Git, or compile it again";
@@ -66,7 +66,7 @@ impl Folder {
 
     /// How a cluster's admission policies differ from these.
     pub fn drift(&self, live: &[Value]) -> Vec<Drift> {
-        drift::between_objects(&self.objects().cloned().collect::<Vec<_>>(), live)
+        drift::between(&self.objects().cloned().collect::<Vec<_>>(), live)
     }
 
     /// Options that give the same output as those that it was compiled with.

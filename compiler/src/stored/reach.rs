@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::{Folder, RESTORE};
 use crate::cel::{Named, VARIABLES};
-use crate::generate::{CHANGED, NAMESPACE_IS_COVERED, Shard};
+use crate::generate::{CHANGED, NAMESPACE_IS_COVERED};
 use crate::names::Part;
 use crate::objects::{Action, Admission, Effect};
+use crate::shard::Shard;
 
 /// What an object that is added beside a gate must share with it. The policy's file cannot say: it
 /// may have a `mode` or an exclusion that was never compiled.

@@ -1,10 +1,10 @@
-//! Reads the tables out of a generated admission policy, as any release has written them.
+//! Reads the tables out of a generated admission policy.
 
 use preclear_model::Finding;
 use preclear_model::approval::Release;
 use preclear_model::approval::Snapshot;
 use preclear_model::image::{Digest, Malformed, Reference, Repository};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::generate::{APPROVED, APPROVED_TAGS, PINS, REVOKED};
 use crate::offline;
@@ -16,23 +16,12 @@ pub(super) fn read_approvals(object: &Value, snapshot: &mut Snapshot) -> Result<
 
     for (repository, digests) in rows(object, APPROVED)? {
         let repository: Repository = repository.parse().map_err(malformed)?;
-        // The first release wrote a map with a key for each digest.
-        let keys = digests
-            .as_object()
-            .into_iter()
-            .flat_map(Map::keys)
-            .map(String::as_str);
-        for hex in digests
+        let hexes = digests
             .as_str()
-            .unwrap_or_default()
-            .split_whitespace()
-            .chain(keys)
-        {
-            snapshot
-                .releases
-                .entry(repository.clone())
-                .or_default()
-                .push(Release::new(digest(hex)?));
+            .ok_or_else(|| damaged(object, "an older release compiled it"))?;
+        let releases = snapshot.releases.entry(repository).or_default();
+        for hex in hexes.split_whitespace() {
+            releases.push(Release::new(digest(hex)?));
         }
     }
     for (repository, tags) in [rows(object, PINS)?, rows(object, APPROVED_TAGS)?].concat() {
@@ -49,7 +38,7 @@ pub(super) fn read_approvals(object: &Value, snapshot: &mut Snapshot) -> Result<
 
 pub(super) fn read_revocations(object: &Value, snapshot: &mut Snapshot) -> Result<(), Finding> {
     for (revoked, text) in rows(object, REVOKED)? {
-        let reason = reason(text.as_str().unwrap_or_default()).to_owned();
+        let reason = text.as_str().unwrap_or_default().to_owned();
         if let Ok(digest) = revoked.parse() {
             snapshot.revoked.insert(digest, reason);
             continue;
@@ -61,19 +50,6 @@ pub(super) fn read_revocations(object: &Value, snapshot: &mut Snapshot) -> Resul
         snapshot.revoked_tags.insert(tag, reason);
     }
     Ok(())
-}
-
-/// The first release wrote the whole sentence.
-fn reason(text: &str) -> &str {
-    let inner = text
-        .strip_prefix("is revoked")
-        .and_then(|rest| rest.strip_suffix(". Use another digest."));
-    inner.map_or(text, |inner| {
-        inner
-            .strip_prefix(" (")
-            .and_then(|rest| rest.strip_suffix(')'))
-            .unwrap_or(inner)
-    })
 }
 
 /// Every row of a table, whose later variables have `_` and more after its name.

@@ -2,6 +2,8 @@
 
 pub mod apply;
 pub mod audit;
+mod kubectl;
 mod workloads;
 
-pub use self::workloads::{Cluster, ImageUse};
+pub use self::kubectl::Cluster;
+pub use self::workloads::ImageUse;

@@ -1,19 +1,13 @@
-//! Reads live clusters through the user's own `kubectl`, one object at a time.
+//! Reads what a cluster runs, one object at a time.
 
 use std::collections::{BTreeMap, HashSet};
-use std::process::Command;
 
 use preclear_model::image::{Digest, Reference};
 use preclear_workloads::Object;
-use preclear_workloads::live::{DUMP_KINDS, Id, Inventory, Workload, manifest_digest, read_dump};
+use preclear_workloads::live::{DUMP_KINDS, Id, Inventory, Workload, manifest_digest};
 
-use crate::{Code, Error, Finding, Result, tool};
-
-/// One cluster, by its name in the kubeconfig.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cluster {
-    context: Option<String>,
-}
+use super::kubectl::Cluster;
+use crate::{Finding, Result};
 
 /// An image that a workload of a cluster runs, or will run when it next makes a Pod.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,27 +23,6 @@ pub struct ImageUse {
 }
 
 impl Cluster {
-    /// The cluster of each context, once. With no context, it is kubectl's current one.
-    pub fn each(contexts: &[String]) -> Vec<Self> {
-        let mut seen = HashSet::new();
-        let distinct = contexts.iter().filter(|context| seen.insert(*context));
-        let clusters: Vec<_> = distinct
-            .map(|name| Self {
-                context: Some(name.clone()),
-            })
-            .collect();
-        if clusters.is_empty() {
-            vec![Self::default()]
-        } else {
-            clusters
-        }
-    }
-
-    /// Absent for kubectl's current context.
-    pub fn context(&self) -> Option<&str> {
-        self.context.as_deref()
-    }
-
     /// What its live workloads use, in order of owner.
     pub fn images_in_use(&self) -> Result<Vec<ImageUse>> {
         let mut workloads = Vec::new();
@@ -103,44 +76,9 @@ impl Cluster {
         })?;
         // Every cluster has namespaces, so this is no answer, and must not read as "nothing runs".
         if is_empty {
-            Err(self.unreadable("kubectl printed no object"))
+            Err(self.failed("kubectl printed no object"))
         } else {
             Ok(())
         }
-    }
-
-    /// Hands over each object of these kinds, in every namespace. Any failure is
-    /// [`Failure::Unknown`](crate::Failure::Unknown).
-    pub(crate) fn read(
-        &self,
-        kinds: &str,
-        each: impl FnMut(Object) -> Result<(), Finding>,
-    ) -> Result<()> {
-        let mut command = Command::new("kubectl");
-        command.args(["get", kinds, "--all-namespaces", "--output=json"]);
-        command.args(self.context().map(|name| format!("--context={name}")));
-        let streamed = tool::stream(&mut command, |stdout| {
-            read_dump("kubectl's output", stdout, each)
-        });
-        let (read, ran) = streamed.map_err(|missing| Error::unknown([missing]))?;
-        let complaint = tool::complaint(&ran.stderr);
-        // When it may list only some kinds, kubectl prints those as a whole list, and fails.
-        match read {
-            Ok(()) if ran.status.success() => Ok(()),
-            _ if !ran.status.success() && !complaint.is_empty() => Err(self.unreadable(&complaint)),
-            Err(damage) => Err(self.unreadable(&damage.message)),
-            Ok(()) => Err(self.unreadable(&format!("kubectl ended with {}", ran.status))),
-        }
-    }
-
-    fn unreadable(&self, why: &str) -> Error {
-        let cluster = match self.context() {
-            Some(name) => format!("the cluster of context {name:?}"),
-            None => "the cluster".into(),
-        };
-        let error = Finding::error(Code::ToolFailed, format!("cannot read {cluster}: {why}"));
-        Error::unknown(
-            [error.help("check that kubectl reaches it, and may list in all namespaces")],
-        )
     }
 }

@@ -280,7 +280,7 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
     live("prod")
         .exits(1)
         .says("Live in \"prod\" as Pod shop/probe, with 1 container");
-    live("gone").exits(3).says("cannot read the cluster");
+    live("gone").exits(3).says("cannot use the cluster");
 
     shop.shell
         .run(run.stdout.lines().last().unwrap())

@@ -9,12 +9,14 @@ use super::compiled;
 use crate::approved::{OURS, digest};
 use crate::project::{Project, documents};
 
+const RESOURCES: &str = "[ $1 = api-resources ] && echo validatingadmissionpolicies admissionregistration.k8s.io/v1 && exit";
+
 /// Runs `apply` with a kubectl that is this script, and gives the arguments of each call too.
 fn apply_with(project: &Project, script: &str) -> (Run, String) {
     project
         .write(
             "bin/kubectl",
-            format!("#!/bin/sh\necho \"$*\" >> calls\n{script}\n"),
+            format!("#!/bin/sh\necho \"$*\" >> calls\n{RESOURCES}\n{script}\n"),
         )
         .write("calls", "");
     std::fs::set_permissions(

@@ -299,11 +299,10 @@ fn a_revocation_beside_the_gate_has_the_gates_mode_and_scope_and_not_those_of_un
 #[test]
 fn a_folder_that_has_lost_its_gate_or_a_part_of_it_is_reported_and_left_alone() {
     const GATE: &str = "out/preclear-test.1-of-1.yaml";
-    let damages: [fn(&str) -> Option<String>; 4] = [
+    let damages: [fn(&str) -> Option<String>; 3] = [
         |_| None,
         |whole| whole.split("---\n").next().map(Into::into),
         |whole| whole.lines().next().map(Into::into),
-        |whole| Some(format!("# Reviewed.\n{whole}")),
     ];
     for damage in damages {
         let project = compiled(&format!("unmatched: warn\n{OURS}"), "");

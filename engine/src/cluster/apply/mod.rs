@@ -3,7 +3,7 @@
 //! Nothing is deleted until the new objects have been seen in force. While both sets are there an
 //! image must pass both, so changing the shard count never leaves a moment with no policy.
 
-mod kubectl;
+mod requests;
 mod wait;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,7 @@ use preclear_compiler::stored::{self, Folder};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::kubectl::Kubectl;
+use super::kubectl::Cluster;
 use crate::release::compile::whole;
 use crate::words::count;
 use crate::{Code, Coded, Context, Error, Finding, Result};
@@ -64,7 +64,7 @@ pub struct Report {
 pub fn apply(path: &Path, options: &Options, context: &Context<'_>) -> Result<Report> {
     let folder = whole::read(path)?;
     let policies = folder.policies();
-    let kubectl = Kubectl::new(options.context.as_deref());
+    let kubectl = Cluster::each(options.context.as_slice()).remove(0);
 
     let live = kubectl.admission_objects()?;
     let is_ours =

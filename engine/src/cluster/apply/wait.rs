@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use preclear_compiler::probe::{self, Probe};
 use serde_json::Value;
 
-use super::kubectl::Kubectl;
+use crate::cluster::kubectl::Cluster;
 use crate::{Code, Context, Error, Finding, Result};
 
 /// A dry run speaks only for the API server that answered, and each kubectl connects anew.
@@ -17,7 +17,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 const MARKER_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
 pub(super) fn until_in_force(
-    kubectl: &Kubectl<'_>,
+    kubectl: &Cluster,
     options: &preclear_compiler::Options,
     timeout: Duration,
     context: &Context<'_>,

@@ -139,11 +139,8 @@ impl Drafter<'_> {
         }
         // No form would help a policy that is too large by itself, and `compile` says what will.
         if let Err(limit) = compile(policy) {
-            self.context.remark(
-                limit
-                    .with_code(Code::OutputLimit)
-                    .with_severity(Severity::Warning),
-            );
+            let warning = limit.with_severity(Severity::Warning);
+            self.context.remark(warning.with_code(Code::OutputLimit));
             return Ok((Form::EachImage, self.exceptions(refused, Form::EachImage)));
         }
         let why = limit.err().map(|limit| limit.message).unwrap_or_default();
@@ -173,15 +170,28 @@ impl Drafter<'_> {
             });
             all_owners.extend(owners);
         }
-        let exceptions = groups.values().map(|(images, owners)| {
-            let names = BTreeSet::from_iter(owners.iter().map(ToString::to_string));
-            let named = names.iter().take(MOST_OWNERS_NAMED).cloned().collect::<Vec<_>>().join(", ");
-            let more = if names.len() > MOST_OWNERS_NAMED { " and others" } else { "" };
-            let reason = format!("Already in use by {named}{more}.");
-            json!({"images": images, "namespaces": namespaces(owners), "until": self.until, "reason": reason})
-        });
-        exceptions.collect()
+        let mut exceptions = Vec::new();
+        for (images, owners) in groups.values() {
+            exceptions.push(json!({
+                "images": images,
+                "namespaces": namespaces(owners),
+                "until": self.until,
+                "reason": reason(owners),
+            }));
+        }
+        exceptions
     }
+}
+
+fn reason(owners: &BTreeSet<&Id>) -> String {
+    let names: BTreeSet<_> = owners.iter().map(ToString::to_string).collect();
+    let named: Vec<_> = names.iter().take(MOST_OWNERS_NAMED).cloned().collect();
+    let more = if names.len() > named.len() {
+        " and others"
+    } else {
+        ""
+    };
+    format!("Already in use by {}{more}.", named.join(", "))
 }
 
 fn namespaces<'a>(owners: &BTreeSet<&'a Id>) -> BTreeSet<&'a str> {

@@ -9,13 +9,9 @@ use preclear_workloads::{Object, Scope};
 use serde_json::Value;
 
 use super::{Options, Origin};
-use crate::cluster::Cluster;
+use crate::cluster::kubectl::{Cluster, MUTATING, VALIDATING};
 use crate::inputs::{self, InputFile};
 use crate::{Code, Context, Error, Finding, Result, TrustedApprovals};
-
-const VALIDATING: &str = "validatingadmissionpolicies,validatingadmissionpolicybindings";
-/// Most clusters do not serve these kinds, and kubectl fails when it is asked for them there.
-const MUTATING: &str = "mutatingadmissionpolicies,mutatingadmissionpolicybindings";
 
 pub(super) struct Dump {
     /// Absent if it was read from files.
@@ -65,19 +61,12 @@ impl Dump {
                 Some(cluster.clone())
             }
         };
-        let Reader {
-            scope,
-            namespaces,
-            workloads,
-            admission,
-            ..
-        } = reader;
         Ok(Self {
             cluster,
-            scope,
-            namespaces,
-            inventory: Inventory::from_iter(workloads),
-            admission,
+            scope: reader.scope,
+            namespaces: reader.namespaces,
+            inventory: reader.workloads.into_iter().collect(),
+            admission: reader.admission,
         })
     }
 }

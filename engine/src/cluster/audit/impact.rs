@@ -36,11 +36,9 @@ pub(super) fn of(dump: &Dump, judge: &mut Judge<'_>) -> Result<ClusterReport> {
             });
         }
     }
-    report.context = dump
-        .cluster
-        .as_ref()
-        .and_then(|cluster| cluster.context())
-        .map(Into::into);
+    if let Some(cluster) = &dump.cluster {
+        report.context = cluster.context().map(Into::into);
+    }
     Ok(report)
 }
 
@@ -54,8 +52,12 @@ fn owners_in(
     let namespace = &workloads[0].id.namespace;
     let mut policies = Vec::new();
     for (policy, coverage) in judge.coverage(namespace, &dump.scope) {
-        assumed.extend((coverage == Coverage::Assumed).then(|| namespace.clone()));
-        policies.extend((coverage != Coverage::NotCovered).then_some(policy));
+        if coverage == Coverage::Assumed {
+            assumed.insert(namespace.clone());
+        }
+        if coverage != Coverage::NotCovered {
+            policies.push(policy);
+        }
     }
 
     let mut owners = Vec::new();
@@ -97,14 +99,8 @@ fn add_workload(owner: &mut Owner, workload: &Workload, inventory: &Inventory) {
     owner.pods += usize::from(workload.is_present_pod());
     for container in workload.containers() {
         if inventory.is_injected(workload, &container.image) {
-            let place = container.place.to_string();
-            insert(
-                &mut owner.injected,
-                Injected {
-                    place,
-                    image: container.image.clone(),
-                },
-            );
+            let (place, image) = (container.place.to_string(), container.image.clone());
+            insert(&mut owner.injected, Injected { place, image });
         }
     }
 }

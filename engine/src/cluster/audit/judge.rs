@@ -89,13 +89,9 @@ impl<'a> Judge<'a> {
         scope: &Scope,
     ) -> impl Iterator<Item = (Rc<Enforced<'a>>, Coverage)> {
         self.policies.iter().map(move |enforced| {
-            (
-                Rc::clone(enforced),
-                enforced
-                    .policy
-                    .namespaces
-                    .covers(namespace, scope.labels(namespace)),
-            )
+            let namespaces = &enforced.policy.namespaces;
+            let coverage = namespaces.covers(namespace, scope.labels(namespace));
+            (Rc::clone(enforced), coverage)
         })
     }
 
@@ -139,9 +135,8 @@ impl<'a> Judge<'a> {
                         needed.needs_approval()
                     }
                 };
-                judgement.running.extend(
-                    running::doubt(container, &image, approvals, needs_approval).map(Arc::new),
-                );
+                let doubt = running::doubt(container, &image, approvals, needs_approval);
+                judgement.running.extend(doubt.map(Arc::new));
                 if needs_approval {
                     self.seen.note_in_use(policy, approvals, container, &image);
                 }

@@ -13,8 +13,8 @@ mod seen;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use preclear_compiler::drift;
 pub use preclear_compiler::drift::{Drift, State as DriftState};
+use preclear_compiler::{Compiled, drift};
 use preclear_model::shape::not_one_of;
 use preclear_workloads::live::DUMP_KINDS;
 
@@ -80,7 +80,7 @@ pub fn audit(
     options.compile.validate()?;
     let remedies = remedies::Files::new(options, context.now)?;
     let mut judge = Judge::new(trusted, options, context.now);
-    let mut compilation = None;
+    let mut wanted = None;
     let mut clusters = Vec::new();
     for origin in origins {
         let dump = Dump::read(origin, trusted, options, context)?;
@@ -92,13 +92,15 @@ pub fn audit(
                 .help(how_to_dump())
                 .into());
         }
-        if checks_drift && compilation.is_none() {
-            compilation = Some(compile::compile(trusted, &options.compile, context)?);
+        if checks_drift && wanted.is_none() {
+            let compilation = compile::compile(trusted, &options.compile, context)?;
+            wanted = Some(Compiled::all_objects(&compilation.compiled));
         }
 
         let mut cluster = impact::of(&dump, &mut judge)?;
-        let compilation = compilation.as_ref().filter(|_| checks_drift);
-        cluster.drift = compilation.map(|wanted| drift::between(&wanted.compiled, &dump.admission));
+        if checks_drift && let Some(wanted) = &wanted {
+            cluster.drift = Some(drift::between(wanted, &dump.admission));
+        }
         for caveat in caveats(&dump, &cluster) {
             context.remark(caveat);
         }
@@ -125,17 +127,11 @@ fn how_to_dump() -> String {
 /// What the result rests on that the user may not expect.
 fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Finding> {
     let inventory = &dump.inventory;
-    let missing = inventory
-        .missing_kinds()
-        .into_iter()
-        .collect::<Vec<_>>()
-        .join(", ");
-    let assumed = cluster
-        .assumed
-        .iter()
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .join(", ");
+    let missing: Vec<_> = inventory.missing_kinds().into_iter().collect();
+    let missing = missing.join(", ");
+    let assumed: Vec<_> = cluster.assumed.iter().cloned().collect();
+    let assumed = assumed.join(", ");
+
     let mut caveats = Vec::new();
     if !missing.is_empty() {
         let message = format!(
@@ -143,12 +139,8 @@ fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Finding> {
         );
         caveats.push(Finding::warning(Code::IncompleteDump, message));
     }
-    if !inventory.is_empty()
-        && !inventory
-            .live()
-            .iter()
-            .any(|workload| workload.is_present_pod())
-    {
+    let has_pods = inventory.live().iter().any(|it| it.is_present_pod());
+    if !inventory.is_empty() && !has_pods {
         let message = "the input has no running Pod, so injected containers were not judged";
         caveats.push(Finding::warning(Code::IncompleteDump, message));
     }

@@ -45,14 +45,11 @@ fn compare(
     needs_approval: bool,
 ) -> Option<(State, String)> {
     let running = manifest_digest(image_id);
-    if let Some((digest, reason)) = running
-        .as_ref()
-        .and_then(|digest| approvals.revoked().get_key_value(digest))
+    if let Some(digest) = &running
+        && let Some(reason) = approvals.revoked().get(digest)
     {
-        return Some((
-            State::Revoked,
-            format!("runs {digest}, which is revoked ({reason:?})."),
-        ));
+        let words = format!("runs {digest}, which is revoked ({reason:?}).");
+        return Some((State::Revoked, words));
     }
     let is_approved = |digest| approvals.approves(image.repository(), digest);
     if !needs_approval || running.as_ref().is_some_and(is_approved) {

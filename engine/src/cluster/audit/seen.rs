@@ -91,14 +91,8 @@ fn in_words(decision: &Decision<'_>) -> String {
         Decision::Unmatched => "matches no rule".into(),
         Decision::Refused(rule, _) => format!("refused by rule {}", rule.name),
         Decision::Met(rules) => {
-            format!(
-                "meets rule {}",
-                rules
-                    .iter()
-                    .map(|rule| rule.name.as_str())
-                    .collect::<Vec<_>>()
-                    .join(" and ")
-            )
+            let names: Vec<_> = rules.iter().map(|rule| rule.name.as_str()).collect();
+            format!("meets rule {}", names.join(" and "))
         }
     }
 }

@@ -4,12 +4,9 @@
 //! passed by the rest. Which one depends only on the image and the count: while an update is being
 //! applied, each image has either its old verdict or its new one.
 
-use preclear_model::approval::Approvals;
-use preclear_model::image::Digest;
 use preclear_model::image::grammar::MAX_REFERENCE;
+use preclear_model::image::{Digest, Repository, Tag};
 
-use super::Input;
-use super::table::{Digests, Tags};
 use crate::cel::{Expr, all};
 
 /// An image belongs where the text from its last colon on sorts. For a digest that is evenly spread.
@@ -46,7 +43,7 @@ impl Shard {
     }
 
     /// Whether this shard judges an image, which may be any text.
-    pub(super) fn judges(self, image: &Expr) -> Expr {
+    pub(crate) fn judges(self, image: &Expr) -> Expr {
         let ending = &image.find(ENDING);
         let from =
             (self.index > 0).then(|| Expr::from(self.first_ending(self.index)).at_most(ending));
@@ -65,16 +62,30 @@ impl Shard {
     }
 
     /// Whether another shard judges an image, at a bounded cost. For a huge one it says no.
-    pub(super) fn leaves_to_another(self, image: &Expr) -> Expr {
+    pub(crate) fn leaves_to_another(self, image: &Expr) -> Expr {
         image.size().at_most(MAX_REFERENCE).and(!self.judges(image))
     }
 
-    pub(super) fn judges_digest(self, digest: &Digest) -> bool {
-        digest_index(digest, self.count) == self.index as usize
+    pub(crate) fn judges_digest(self, digest: &Digest) -> bool {
+        Self::index_judging(digest, self.count) == self.index as usize
+    }
+
+    /// The position of the shard that judges a digest, among so many.
+    pub(crate) fn index_judging(digest: &Digest, count: u32) -> usize {
+        let (_, hex) = digest.as_str().split_once(':').unwrap_or_default();
+        let start = hex.get(..DIGITS).unwrap_or_default();
+        let start = u32::from_str_radix(start, 16).unwrap_or_default();
+        (start * count / ENDINGS) as usize
+    }
+
+    /// The position of the shard that [`Self::pins`] a tag, among so many.
+    pub(crate) fn index_pinning(repository: &Repository, tag: &Tag, count: u32) -> usize {
+        let sum: usize = format!("{repository}{tag}").chars().map(weight).sum();
+        sum % count as usize
     }
 
     /// Whether this shard pins a tag. Tags end alike, so it goes by a sum over all the characters.
-    pub(super) fn pins(self, repository: &Expr, tag: &Expr) -> Expr {
+    pub(crate) fn pins(self, repository: &Expr, tag: &Expr) -> Expr {
         if self.count == 1 {
             return true.into();
         }
@@ -93,66 +104,7 @@ impl Shard {
     }
 }
 
-fn digest_index(digest: &Digest, count: u32) -> usize {
-    let start = digest
-        .as_str()
-        .split_once(':')
-        .and_then(|(_, hex)| hex.get(..DIGITS));
-    (u32::from_str_radix(start.unwrap_or_default(), 16).unwrap_or_default() * count / ENDINGS)
-        as usize
-}
-
 /// Scattered values, so that different sets of characters seldom have the same sum.
 fn weight(c: char) -> usize {
     (c as usize).pow(4) % 9973
-}
-
-/// Each shard's approvals. Every shard has every repository, perhaps with no digest.
-pub(super) fn split_approvals(approvals: &Approvals, count: u32) -> Vec<Digests<'_>> {
-    let all: Vec<_> = approvals.approved().collect();
-    let mut shards = vec![Digests::new(); count as usize];
-    for of_one in all.chunk_by(|a, b| a.0 == b.0) {
-        let mut digests = vec![Vec::new(); count as usize];
-        for (_, digest) in of_one {
-            digests[digest_index(digest, count)].extend(digest.sha256_hex());
-        }
-        shards
-            .iter_mut()
-            .zip(digests)
-            .for_each(|(shard, digests)| shard.push((of_one[0].0.as_str(), digests)));
-    }
-    shards
-}
-
-/// The same for the tags that may be pinned.
-pub(super) fn split_pins<'a>(input: &Input<'a>, count: u32) -> Vec<Tags<'a>> {
-    let all: Vec<_> = input.approvals.pins().collect();
-    let mut shards = vec![Tags::new(); count as usize];
-    for of_one in all.chunk_by(|a, b| a.0 == b.0) {
-        let repository = of_one[0].0;
-        let rules = input.rules.rules_for(repository);
-        // With an exception for the bare tag, pinning one that a rule forbids would get it refused.
-        let mut permitted = of_one
-            .iter()
-            .filter(|(_, tag, _)| rules.iter().all(|rule| rule.permits_tag(tag)))
-            .peekable();
-        if permitted.peek().is_none() {
-            continue;
-        }
-        let mut tags = vec![Vec::new(); count as usize];
-        for (_, tag, digest) in permitted {
-            let sum: usize = repository
-                .as_str()
-                .chars()
-                .chain(tag.as_str().chars())
-                .map(weight)
-                .sum();
-            tags[sum % count as usize].extend(digest.sha256_hex().map(|hex| (tag.as_str(), hex)));
-        }
-        shards
-            .iter_mut()
-            .zip(tags)
-            .for_each(|(shard, tags)| shard.push((repository.as_str(), tags)));
-    }
-    shards
 }
