@@ -12,14 +12,29 @@ pub fn count(number: usize, noun: &str) -> String {
     }
 }
 
-/// Lines of text from a file or a registry, with nothing in them that could drive a terminal.
+/// Lines of text from a file or a registry, with nothing in them that could drive a terminal, start
+/// a line unseen, or reverse the text that follows.
 pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    let is_hidden = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(
+        |c: char| c != '\n' && (c.is_control() || is_hidden(c)),
+        "\u{fffd}",
+    )
 }
 
 /// The same on one line. In a CI log, a line of its own could be a command to the runner.
 pub fn one_line(text: &str) -> String {
     printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// The start of such text, on one line, for quoting in a message.
+pub fn shown(text: impl ToString) -> String {
+    const MOST_CHARACTERS: usize = 400;
+    let mut text = text.to_string().trim().to_owned();
+    if let Some((end, _)) = text.char_indices().nth(MOST_CHARACTERS) {
+        text.replace_range(end.., "…");
+    }
+    printable(&text.replace(char::is_whitespace, " "))
 }
 
 /// Text as one word of a shell command that the user may copy.
@@ -50,4 +65,16 @@ pub fn code_span(text: &str) -> String {
         ""
     };
     format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_are_removed_and_length_is_bounded() {
+        assert_eq!(shown("a\u{1b}[2J\n::error::b"), "a\u{fffd}[2J ::error::b");
+        assert_eq!(printable("a\u{202e}b\n"), "a\u{fffd}b\n");
+        assert_eq!(shown("é".repeat(1000)).chars().count(), 401);
+    }
 }

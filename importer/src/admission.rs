@@ -3,17 +3,18 @@
 
 use preclear_model::policy::Mode;
 
-use crate::check::formula::Formula;
-use crate::check::{self, Read, Unreadable};
+use crate::check;
 use crate::draft::Draft;
 use crate::expression::cel::Cel;
 use crate::expression::value::Value;
-use crate::field::Field;
+use crate::formula::Formula;
+use crate::input::Field;
 use crate::mentions;
 use crate::note::Notes;
 use crate::scope::Scope;
 
 const SPEC: &str = "matchConstraints matchConditions variables validations paramKind failurePolicy auditAnnotations";
+const BINDING: &str = "policyName matchResources paramRef validationActions";
 const ACTIONS: [(&str, Mode); 3] = [
     ("Deny", Mode::Enforce),
     ("Warn", Mode::Warn),
@@ -26,16 +27,9 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let kind = document.get("kind");
     let spec = document.get("spec");
     match kind.text() {
-        _ if document
-            .get("metadata")
-            .get("labels")
-            .get(OUR_LABEL)
-            .is_set() =>
-        {
-            general.info(
-                kind,
-                "Preclear compiled this object, so its ImagePolicy exists already",
-            );
+        _ if document.at("metadata.labels").get(OUR_LABEL).is_set() => {
+            let message = "Preclear compiled this object, so its ImagePolicy exists already";
+            general.info(kind, message);
             Vec::new()
         }
         "ValidatingAdmissionPolicy" if mentions::reads_images(spec) => validating(document),
@@ -57,11 +51,9 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
     let input = document.input();
     let mut bindings: Vec<_> = input
         .of_kind("ValidatingAdmissionPolicyBinding")
-        .filter(|binding| binding.get("spec").get("policyName").text() == name.text())
+        .filter(|binding| binding.at("spec.policyName").text() == name.text())
         .collect();
-    bindings
-        .iter()
-        .for_each(|binding| input.mark_used(*binding));
+
     if bindings.is_empty() {
         shared.stricter(
             name,
@@ -72,23 +64,17 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
 
     let mut drafts = Vec::new();
     for binding in bindings {
+        input.mark_used(binding);
         let mut notes = shared.clone();
         let bound = binding.get("spec");
-        notes.only(
-            bound,
-            "policyName matchResources paramRef validationActions",
-        );
+        notes.only(bound, BINDING);
         let mut scope = Scope::default();
         scope.constrain(spec.get("matchConstraints"), &mut notes);
         scope.constrain(bound.get("matchResources"), &mut notes);
         let mut blank = Draft::new(name.text(), name, mode(bound), scope);
-        blank.suffix = binding.get("metadata").get("name").text().into();
+        blank.suffix = binding.at("metadata.name").text().into();
 
-        let mut cel = Cel::new(input);
-        cel.variables.set(
-            "params",
-            parameters(spec.get("paramKind"), bound.get("paramRef")),
-        );
+        let cel = with_parameters(spec.get("paramKind"), bound.get("paramRef"));
         let conditions = spec.get("matchConditions");
         drafts.extend(checked(&[blank], name.text(), cel, conditions, spec, notes));
     }
@@ -104,19 +90,16 @@ pub(crate) fn mode(spec: Field<'_>) -> Mode {
         .unwrap_or_default()
 }
 
-/// The object that `params` stands for, if it is in the input.
-pub(crate) fn parameters(kind: Field<'_>, reference: Field<'_>) -> Read<Value> {
-    let name = reference.get("name");
-    if !name.is_set() {
-        return Err(Unreadable::because(
-            "its parameters are not one object that is chosen by name",
-        ));
-    }
-    kind.input().constant(
-        kind.get("kind").text(),
-        reference.get("namespace").text(),
-        name.text(),
-    )
+/// CEL in which `params` is the object that these name, if it is in the input.
+pub(crate) fn with_parameters<'a>(kind: Field<'a>, reference: Field<'a>) -> Cel<'a> {
+    let namespace = reference.get("namespace").text();
+    let parameters = match reference.get("name").text() {
+        "" => Err("its parameters are not one object that is chosen by name".into()),
+        name => Value::of_object(kind.input(), kind.get("kind").text(), namespace, name),
+    };
+    let mut cel = Cel::new(kind.input());
+    cel.set("params", parameters);
+    cel
 }
 
 /// Fills the blanks from the `variables` and `validations` of `spec`.
@@ -133,7 +116,7 @@ pub(crate) fn checked(
     let refusal = refusal(&cel, validations, &mut notes);
     let refusal = match cel.all(conditions) {
         Ok(applies) => applies.guards(refusal),
-        Err(why) => why.report_condition(conditions, &mut notes),
+        Err(why) => notes.unreadable_condition(conditions, &why),
     };
     check::drafts(blanks, name, &refusal, validations, notes)
 }
@@ -145,7 +128,7 @@ pub(crate) fn refusal(cel: &Cel<'_>, validations: Field<'_>, notes: &mut Notes) 
         let expression = validation.required("expression");
         match cel.value(expression.text()).and_then(Value::truth) {
             Ok(truth) => reasons.push(!truth.holds),
-            Err(why) => why.report(expression, notes),
+            Err(why) => notes.unreadable_check(expression, &why),
         }
     }
     Formula::any(reasons)

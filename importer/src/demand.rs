@@ -1,43 +1,17 @@
 //! Turns any mix of "all of", "any of" and "n of" into what a policy can say: rules that must all be
 //! met, each with alternatives.
 
-use std::collections::BTreeMap;
-
-use preclear_model::image::{Pattern, Repository};
+use preclear_model::image::Pattern;
 use preclear_model::policy::Admit;
 
 use super::draft::Rule;
-use super::field::Field;
+use super::evidence::Evidence;
 use super::note::Notes;
 use super::signer::{Signer, Text, Who};
+use crate::input::Field;
 
 /// The most rules that one count of signers may become.
 const MAX_RULES: usize = 64;
-
-#[derive(Clone, Default, PartialEq)]
-pub(crate) struct Evidence {
-    pub signed_by: Vec<Signer>,
-    /// Absent for one.
-    pub threshold: Option<usize>,
-    pub annotations: BTreeMap<String, String>,
-    pub attestations: Vec<Attestation>,
-    pub repository: Option<Repository>,
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub(crate) struct Attestation {
-    pub predicate_type: String,
-    pub signed_by: Vec<Signer>,
-    /// The oldest that it may be, and the field that holds its time.
-    pub max_age: Option<(String, String)>,
-    /// CEL, all of which must hold.
-    pub conditions: Vec<String>,
-}
-
-impl Attestation {
-    /// Stands in for a condition that a person has to write, so that forgetting it refuses.
-    pub(crate) const UNWRITTEN: &str = "false";
-}
 
 /// Each inner list is one rule's alternatives. The default asks for nothing.
 #[derive(Clone, Default)]
@@ -175,21 +149,13 @@ fn threshold(count: usize, parts: &[Demand]) -> Option<Evidence> {
 
 fn may_be_one(a: &Signer, b: &Signer) -> bool {
     match (&a.who, &b.who) {
-        (Who::Key { key: a, .. }, Who::Key { key: b, .. }) => a == b,
-        (
-            Who::Keyless {
-                subject: Text::Exact(a),
-                ..
-            },
-            Who::Keyless {
-                subject: Text::Exact(b),
-                ..
-            },
-        ) => a == b,
-        (Who::Keyless { .. }, Who::Keyless { .. })
-        | (Who::Notation { .. }, Who::Notation { .. }) => true,
+        (Who::Key(a, _), Who::Key(b, _)) => a == b,
+        (Who::Keyless { subject: a, .. }, Who::Keyless { subject: b, .. }) => {
+            a == b || matches!(a, Text::Regex(_)) || matches!(b, Text::Regex(_))
+        }
+        (Who::Notation { .. }, Who::Notation { .. }) => true,
         // A certificate can be for any key, or be Fulcio's.
-        (Who::Certificate { .. }, _) | (_, Who::Certificate { .. }) => true,
+        (Who::Certificate(..), _) | (_, Who::Certificate(..)) => true,
         _ => false,
     }
 }

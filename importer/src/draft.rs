@@ -7,10 +7,10 @@ use preclear_model::Location;
 use preclear_model::image::{Digest, Pattern};
 use preclear_model::policy::{Admit, Mode, Unmatched};
 
-use super::demand::Evidence;
-use super::field::Field;
+use super::evidence::Evidence;
 use super::note::{Note, Notes};
 use super::scope::Scope;
+use crate::input::Field;
 
 /// Leaves room for a number in a DNS label.
 const MAX_NAME: usize = 57;
@@ -31,7 +31,7 @@ pub(crate) struct Draft {
     pub notes: Notes,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Exception {
     /// Repository patterns and exact references.
     pub images: Vec<String>,
@@ -41,24 +41,13 @@ pub(crate) struct Exception {
     pub reason: Option<String>,
 }
 
-impl Exception {
-    /// `None` if there is no image.
-    pub(crate) fn everywhere(images: Vec<String>) -> Option<Self> {
-        (!images.is_empty()).then_some(Self {
-            images,
-            namespaces: Vec::new(),
-            reason: None,
-        })
-    }
-}
-
 #[derive(Clone, PartialEq)]
 pub(crate) struct ImageConfig {
     pub condition: Option<String>,
     pub max_age: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Rule {
     pub name: String,
     pub images: Vec<Pattern>,
@@ -81,15 +70,8 @@ impl Rule {
         Self {
             name: name.into(),
             images,
-            exclude: Vec::new(),
             admit,
-            allow_tags: Vec::new(),
-            deny_tags: Vec::new(),
-            only_in: Vec::new(),
-            image_config: None,
-            evidence: Vec::new(),
-            needs_editing: false,
-            notes: Notes::default(),
+            ..Self::default()
         }
     }
 
@@ -141,6 +123,24 @@ impl Draft {
         self.rules.extend(rules);
     }
 
+    /// Lets these exact references through, in every namespace.
+    pub(crate) fn exempt(&mut self, references: &[String]) {
+        if !references.is_empty() {
+            self.exceptions.push(Exception {
+                images: references.into(),
+                ..Exception::default()
+            });
+        }
+    }
+
+    /// The tools that are told to skip kube-system are told so outside their policies.
+    pub(crate) fn noting_kube_system(mut self, at: Field<'_>, tool: &str) -> Self {
+        if self.scope.may_cover_kube_system() {
+            self.notes.info(at, format!("kube-system is covered, because this policy does not leave it out: if your {tool} installation skips it, remove `includeKubeSystem`"));
+        }
+        self
+    }
+
     /// The same images in several namespaces are one exception.
     pub(crate) fn except(&mut self, new: Exception) {
         let joins = |old: &&mut Exception| {
@@ -190,22 +190,19 @@ pub(crate) fn finish(drafts: Vec<Draft>) -> Vec<Draft> {
         }
     }
     let mut policies = Names::default();
-    let names = joined.iter().map(|draft| {
-        let is_split = joined
-            .iter()
-            .filter(|other| other.has_origin_of(draft))
-            .count()
-            > 1;
-        let suffix = if is_split { &draft.suffix } else { "" };
-        policies.unique(&format!("{}-{suffix}", draft.name))
-    });
-    for (name, draft) in names.collect::<Vec<_>>().into_iter().zip(&mut joined) {
-        draft.name = name;
+    for position in 0..joined.len() {
+        let draft = &joined[position];
+        let siblings = joined.iter().filter(|other| other.has_origin_of(draft));
+        let suffix = if siblings.count() > 1 {
+            &draft.suffix
+        } else {
+            ""
+        };
+        joined[position].name = policies.unique(&format!("{}-{suffix}", draft.name));
         let mut rules = Names::default();
-        draft
-            .rules
-            .iter_mut()
-            .for_each(|rule| rule.name = rules.unique(&rule.name));
+        for rule in &mut joined[position].rules {
+            rule.name = rules.unique(&rule.name);
+        }
     }
     joined
 }

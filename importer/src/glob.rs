@@ -6,7 +6,7 @@ use preclear_model::image::{Digest, Pattern, Tag, is_host};
 use preclear_model::policy::TagGlobs;
 use regex::Regex;
 
-use super::field::Field;
+use crate::input::Field;
 
 pub(crate) const MAX_WILDCARDS: usize = 16;
 
@@ -88,6 +88,13 @@ impl<'a> Glob<'a> {
         }
     }
 
+    pub(crate) fn unreadable(at: Field<'a>) -> Self {
+        Self {
+            unreadable: true,
+            ..Self::nothing(at)
+        }
+    }
+
     /// A pattern with our wildcards. `registry:5000**` has two readings: a tag, and a port.
     pub(crate) fn read(at: Field<'a>, text: &str, against: Against) -> Vec<Self> {
         let wildcards = text.replace("**", "*").matches(['*', '?']).count();
@@ -95,10 +102,7 @@ impl<'a> Glob<'a> {
             || text.len() > MAX_REFERENCE
             || wildcards > MAX_WILDCARDS
         {
-            return vec![Self {
-                unreadable: true,
-                ..Self::nothing(at)
-            }];
+            return vec![Self::unreadable(at)];
         }
         let (name, tag, digest) = split(text);
         let image = Self::image(at, name, tag, digest, against);

@@ -9,8 +9,9 @@ mod admission;
 mod check;
 mod demand;
 mod draft;
+mod evidence;
 mod expression;
-mod field;
+mod formula;
 mod gatekeeper;
 mod glob;
 mod input;
@@ -62,15 +63,10 @@ impl Import {
     }
 }
 
-/// Imports every policy in these files. `approver` is the path of the public key that may sign off
-/// a lock. It is only written down, and only where a rule needs approvals.
-pub fn import(sources: &[Arc<Source>], approver: &str) -> Result<Import, Vec<Finding>> {
-    import_with_keys(sources, approver, &BTreeMap::new())
-}
-
-/// As [`import`], with the public keys that the policies name only by a URI, such as `awskms:///k`.
-/// Each is a file in PEM, under its URI.
-pub fn import_with_keys(
+/// Imports every policy in these files. `approver` is the path of the public key that may sign
+/// approvals off, which is only written down. `keys` are PEM files of the public keys that the
+/// policies name only by a URI, such as `awskms:///k`.
+pub fn import(
     sources: &[Arc<Source>],
     approver: &str,
     keys: &BTreeMap<String, Arc<Source>>,
@@ -135,12 +131,8 @@ fn drafts(input: &Input, general: &mut Notes) -> Vec<Draft> {
             continue;
         }
         let kind = document.get("kind");
-        let group = document
-            .get("apiVersion")
-            .text()
-            .split('/')
-            .next()
-            .unwrap_or_default();
+        let version = document.get("apiVersion").text();
+        let group = version.split('/').next().unwrap_or_default();
         match (group, kind.text()) {
             _ if cluster.take(document) => {}
             (_, "PolicyException" | "ValidatingAdmissionPolicyBinding") => others.push(document),
@@ -163,7 +155,7 @@ fn drafts(input: &Input, general: &mut Notes) -> Vec<Draft> {
         match (kind.text(), input.was_used(document)) {
             ("PolicyException" | "ValidatingAdmissionPolicyBinding", true) => {}
             (name @ ("PolicyException" | "ValidatingAdmissionPolicyBinding"), false) => {
-                let subject = document.get("metadata").get("name").text();
+                let subject = document.at("metadata.name").text();
                 general.skipped(
                     kind,
                     format!("the {name} `{subject}` is for no image rule in the input"),

@@ -7,10 +7,10 @@ use preclear_model::image::grammar::DOCKER_HUB;
 use preclear_model::image::{Pattern, Tag};
 use preclear_model::policy::{Admit, Unmatched};
 
-use super::draft::{Draft, Exception, Rule, every_image};
-use super::field::Field;
+use super::draft::{Draft, Rule, every_image};
 use super::glob::{Glob, Part, has_wildcard, is_tag_glob};
 use super::note::Notes;
+use crate::input::Field;
 
 pub(crate) const TAG_BESIDE_DIGEST: &str =
     "a refused tag is now also refused when a digest follows it";
@@ -195,9 +195,7 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
     }
     partial.insert(0, Rule::new(name, whole.repositories, Admit::Any));
     draft.unmatched = Unmatched::Deny;
-    draft
-        .exceptions
-        .extend(Exception::everywhere(whole.references));
+    draft.exempt(&whole.references);
     draft.add(partial, notes);
 }
 

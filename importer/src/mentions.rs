@@ -4,7 +4,7 @@
 use regex::regex;
 use serde_json::Value;
 
-use crate::field::Field;
+use crate::input::Field;
 
 /// Fields that are for people to read, or only give something a name.
 const PROSE: [&str; 5] = [

@@ -3,7 +3,8 @@
 use preclear_model::{Code, Finding, Location, Severity, nearest};
 use serde::Serialize;
 
-use super::field::Field;
+use crate::formula::Formula;
+use crate::input::Field;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -98,6 +99,26 @@ impl Notes {
         self.add(NoteKind::Info, at, message.into(), None);
     }
 
+    /// Reports a condition on when a rule applies. The rule then applies always, and refuses.
+    pub(crate) fn unreadable_condition(&mut self, at: Field<'_>, why: &str) -> Formula {
+        self.unsupported(
+            at,
+            format!(
+                "this is a check on the live object or request that a policy cannot make: {why}"
+            ),
+            "say where the rule applies with `namespaces`, `pods.selector` and `images`",
+        );
+        Formula::TRUE
+    }
+
+    pub(crate) fn unreadable_check(&mut self, at: Field<'_>, why: &str) {
+        self.unsupported(
+            at,
+            format!("this check on images cannot become a rule: {why}"),
+            "write it as a rule with `images`, `tags` and `admit`, or delete this rule if the check stays where it is",
+        );
+    }
+
     pub(crate) fn no_image_policy(&mut self, kind: Field<'_>) {
         self.skipped(
             kind,
@@ -107,15 +128,12 @@ impl Notes {
 
     /// Any other field might be a demand, so none is passed over. `known` is split at spaces.
     pub(crate) fn only(&mut self, mapping: Field<'_>, known: &str) {
-        let known = || known.split_whitespace();
-        for (name, field) in mapping.entries() {
-            if field.says_something() && !known().any(|known| known == name) {
-                let help = nearest(name, known()).map_or_else(
-                    || "if it demands nothing of images, remove it and import again".into(),
-                    |meant| format!("did you mean `{meant}`?"),
-                );
-                self.unsupported(field, format!("Preclear has nothing like `{name}`"), help);
-            }
+        for (name, field) in mapping.unknown(known) {
+            let help = match nearest(name, known.split_whitespace()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "if it demands nothing of images, remove it and import again".into(),
+            };
+            self.unsupported(field, format!("Preclear has nothing like `{name}`"), help);
         }
     }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use preclear_model::Finding;
 use preclear_model::policy::{Coverage, KUBE_SYSTEM, LabelRequirement, Operator, Selector};
 
-use super::check::formula::{Atom, Owner};
-use super::field::Field;
 use super::glob::{has_wildcard, wildcard_matches};
 use super::note::Notes;
+use crate::formula::{Atom, Owner};
+use crate::input::Field;
 
 /// The kinds of object that a source policy judged.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,13 +49,6 @@ impl Scope {
             && self.namespaces.covers_namespace(KUBE_SYSTEM, None) != Coverage::NotCovered
     }
 
-    /// The tools that are told to skip kube-system are told so outside their policies.
-    pub(crate) fn note_kube_system(&self, at: Field<'_>, tool: &str, notes: &mut Notes) {
-        if self.may_cover_kube_system() {
-            notes.info(at, format!("kube-system is covered, because this policy does not leave it out: if your {tool} installation skips it, remove `includeKubeSystem`"));
-        }
-    }
-
     pub(crate) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
         self.namespaces
             .match_expressions
@@ -73,7 +66,7 @@ impl Scope {
 
     /// Limits it to the namespace of a namespaced policy.
     pub(crate) fn only_beside(&mut self, document: Field<'_>, notes: &mut Notes) {
-        match document.get("metadata").get("namespace").if_set() {
+        match document.at("metadata.namespace").if_set() {
             Some(namespace) => self.only_in([namespace.text()]),
             None => notes.unsupported(
                 document.get("metadata"),
@@ -109,6 +102,11 @@ impl Scope {
                 self.exclude.insert(item.text().into());
             }
         }
+    }
+
+    /// Limits it by the `namespaceSelector` of a mapping.
+    pub(crate) fn select_namespaces(&mut self, of: Field<'_>, notes: &mut Notes) {
+        narrow(&mut self.namespaces, of.get("namespaceSelector"), notes);
     }
 
     /// Limits it by the labels of the objects that the source judged, if Pods were among them.
@@ -152,30 +150,13 @@ impl Scope {
     }
 
     fn limit(&mut self, selectors: Field<'_>, rules: Field<'_>, notes: &mut Notes) {
-        narrow(
-            &mut self.namespaces,
-            selectors.get("namespaceSelector"),
-            notes,
-        );
-        let resources: Vec<_> = rules
-            .items()
-            .flat_map(|rule| rule.get("resources").texts())
-            .collect();
-        let has_pods = !rules.is_set()
-            || resources
-                .iter()
-                .any(|name| matches!(*name, "pods" | "*" | "*/*"));
+        self.select_namespaces(selectors, notes);
+        let resources = || rules.items().flat_map(|rule| rule.get("resources").texts());
+        let has_pods = resources().any(|name| matches!(name, "pods" | "*" | "*/*"));
+        let has_others = resources().any(|name| name.split('/').next() != Some("pods"));
         // A binding with no rules of its own has its policy's, which may be for anything.
-        let has_others = !rules.is_set()
-            || resources
-                .iter()
-                .any(|name| name.split('/').next() != Some("pods"));
-        self.select(
-            selectors.get("objectSelector"),
-            rules,
-            Kinds::new(has_pods, has_others),
-            notes,
-        );
+        let kinds = Kinds::new(has_pods || !rules.is_set(), has_others || !rules.is_set());
+        self.select(selectors.get("objectSelector"), rules, kinds, notes);
         for rule in rules.items() {
             live_object(rule.get("resourceNames"), notes);
             note_operations(rule.get("operations"), notes);
@@ -192,18 +173,17 @@ pub(crate) fn requirements(labels: Field<'_>) -> Option<Vec<LabelRequirement>> {
 }
 
 /// Drops "the label is there" where another literal gives that label's value.
-pub(crate) fn without_implied(literals: Vec<(&Atom, bool)>) -> Vec<(&Atom, bool)> {
-    let has_value = |owner: &Owner, key: &str| {
-        literals.iter().any(|literal| {
-            matches!(literal, (Atom::Label(own, label), true) if own == owner && label.key == key && label.operator == Operator::In)
-        })
+pub(crate) fn without_implied(mut literals: Vec<(&Atom, bool)>) -> Vec<(&Atom, bool)> {
+    let label = |literal: &(&Atom, bool), operator| match literal {
+        (Atom::Label(owner, it), true) if it.operator == operator => Some((*owner, it.key.clone())),
+        _ => None,
     };
-    let is_implied = |literal: &(&Atom, bool)| matches!(literal, (Atom::Label(owner, label), true) if label.operator == Operator::Exists && has_value(owner, &label.key));
-    literals
+    let valued: Vec<_> = literals
         .iter()
-        .copied()
-        .filter(|literal| !is_implied(literal))
-        .collect()
+        .filter_map(|it| label(it, Operator::In))
+        .collect();
+    literals.retain(|it| label(it, Operator::Exists).is_none_or(|key| !valued.contains(&key)));
+    literals
 }
 
 pub(crate) fn note_operations(operations: Field<'_>, notes: &mut Notes) {

@@ -6,11 +6,10 @@ use preclear_model::image::Repository;
 use preclear_model::policy::Claim;
 use regex::Regex;
 
-use super::demand::Attestation;
-use super::field::Field;
 use super::glob::{has_wildcard, wildcard_regex};
 use super::keys::{Key, certificates};
 use super::note::Notes;
+use crate::input::Field;
 
 pub(crate) const PUBLIC_REKOR: &str = "https://rekor.sigstore.dev";
 pub(crate) const LOGS_ARE_CHECKED: &str =
@@ -26,6 +25,13 @@ pub(crate) struct Signer {
     pub root: Root,
 }
 
+impl Signer {
+    pub(crate) fn new(name: &str, who: Who, root: &Root) -> Self {
+        let (name, root) = (name.into(), root.clone());
+        Self { name, who, root }
+    }
+}
+
 impl PartialEq for Signer {
     fn eq(&self, other: &Self) -> bool {
         self.who == other.who && self.root == other.root
@@ -34,24 +40,35 @@ impl PartialEq for Signer {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Who {
-    Key {
-        key: Key,
-        require_log: bool,
-    },
+    Key(Key, Log),
     Keyless {
         issuer: Text,
         subject: Text,
         claims: BTreeMap<Claim, String>,
     },
     /// cosign, with any certificate that these, in DER, lead to.
-    Certificate {
-        roots: Vec<Vec<u8>>,
-        require_log: bool,
-    },
+    Certificate(Vec<Vec<u8>>, Log),
     Notation {
         roots: Vec<Vec<u8>>,
         timestamp_roots: Vec<Vec<u8>>,
     },
+}
+
+/// Whether a signature counts only if a transparency log recorded it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Log {
+    Required,
+    Optional,
+}
+
+impl Log {
+    pub(crate) fn required_if(is_required: bool) -> Self {
+        if is_required {
+            Self::Required
+        } else {
+            Self::Optional
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -76,7 +93,7 @@ impl Who {
         at: Field<'_>,
         certificate: &str,
         chain: &str,
-        require_log: bool,
+        log: Log,
         notes: &mut Notes,
     ) -> Self {
         if !certificate.is_empty() {
@@ -86,19 +103,13 @@ impl Who {
                     "the certificate's key is now trusted without a check of its chain",
                 );
             }
-            return Self::Key {
-                key: Key::of_certificate(at, certificate, notes),
-                require_log,
-            };
+            return Self::Key(Key::of_certificate(at, certificate, notes), log);
         }
         let Some(roots) = certificates(chain) else {
-            return Self::Key {
-                key: Key::no_certificate(at, "this chain", notes),
-                require_log,
-            };
+            return Self::Key(Key::no_certificate(at, "this chain", notes), log);
         };
         notes.info(at, "any certificate from this authority is trusted, as it was before: consider naming a `subject`");
-        Self::Certificate { roots, require_log }
+        Self::Certificate(roots, log)
     }
 
     pub(crate) fn notation(
@@ -114,31 +125,13 @@ impl Who {
         };
         let (Some(roots), Some(timestamp_roots)) = (certificates(roots), timestamp_roots) else {
             let key = Key::no_certificate(at, "what this Notary attestor trusts", notes);
-            return Self::Key {
-                key,
-                require_log: false,
-            };
+            return Self::Key(key, Log::Optional);
         };
         notes.looser(at, "a Notary certificate is no longer checked for revocation online: give the signer `crls`");
         Self::Notation {
             roots,
             timestamp_roots,
         }
-    }
-}
-
-pub(crate) fn no_notary_attestation(
-    at: Field<'_>,
-    attestation: Option<&Attestation>,
-    notes: &mut Notes,
-) {
-    if attestation.is_some() {
-        let help = "attach it with `cosign attest`, or demand only the image's signature";
-        notes.unsupported(
-            at,
-            "Preclear verifies Notary signatures on images, but not on their referrers",
-            help,
-        );
     }
 }
 
@@ -283,16 +276,5 @@ pub(crate) fn no_timestamp_for_key(at: Field<'_>, notes: &mut Notes) {
     if at.is_set() {
         let help = "demand a log entry with `requireLog`, or trust the key alone";
         notes.unsupported(at, "a signer with a key cannot demand a timestamp", help);
-    }
-}
-
-pub(crate) fn no_annotations(of_attestation: Field<'_>, notes: &mut Notes) {
-    if of_attestation.says_something() {
-        let help = "check a field of the predicate with `where`";
-        notes.unsupported(
-            of_attestation,
-            "an attestation's annotations are not signed",
-            help,
-        );
     }
 }

@@ -9,5 +9,5 @@ pub mod target;
 pub mod time;
 pub mod workload;
 
-pub use preclear_finding::{Code, Finding, Location, Severity, Source, nearest, text};
+pub use preclear_finding::{Code, Finding, Location, Severity, Source, nearest, text, words};
 pub use preclear_yaml::{self as yaml, shape};

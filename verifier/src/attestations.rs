@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use preclear_model::image::Digest;
+use preclear_model::policy::Signer;
 
-use crate::discovery::{Attestation, EvidenceLocation, EvidenceSet, Search};
+use crate::discovery::{Attestation, Evidence, EvidenceSet, Search};
 use crate::requirement::{Run, Statement};
 use crate::store::Name;
 use crate::trust::Certainty;
@@ -39,12 +40,7 @@ pub(crate) async fn stream(
     predicate_types: &[&str],
     deliver: &dyn Fn(TrustedAttestation),
 ) -> Result<(), Problem> {
-    let Candidate {
-        repository,
-        digest,
-        via,
-        demands,
-    } = candidate;
+    let (repository, digest) = (candidate.repository, candidate.digest);
     let reader = Reader {
         run,
         candidate,
@@ -57,42 +53,32 @@ pub(crate) async fn stream(
         memory: &run.memory,
         predicate_types: predicate_types.iter().copied().collect(),
         wants_notation: false,
-        assess: &|subject, found| Vec::from_iter(reader.read(subject, found)),
+        assess: &|subject, found| reader.read(subject, found).into_iter().collect(),
     };
-    let alternatives = demands.iter().flat_map(|demand| demand.alternatives());
+    let alternatives = candidate
+        .demands
+        .iter()
+        .flat_map(|demand| demand.alternatives());
     let repositories: BTreeSet<_> = alternatives
         .map(|evidence| evidence.signature_repository.as_ref().unwrap_or(repository))
         .collect();
 
     let image = run.images.get(repository, Name::Digest(digest)).await?;
     let mut wholes = vec![image.digest.clone()];
-    for index in via {
+    for index in &candidate.via {
         let index = run.images.get(repository, Name::Digest(index)).await?;
-        let is_listed = index
-            .children
-            .iter()
-            .any(|child| child.digest == digest.as_str());
-        wholes.extend(is_listed.then(|| index.digest.clone()));
+        if index.listing(digest).is_some() {
+            wholes.push(index.digest.clone());
+        }
     }
-    let children = if image.is_index() {
-        image.runnable_children()?
-    } else {
-        Vec::new()
-    };
+    let children = image.runnable_children()?;
     let mut attested = BTreeSet::new();
     let mut problems = Vec::new();
     for subject in wholes.iter().chain(&children) {
         for kept_in in &repositories {
             let mut found = EvidenceSet::new((*kept_in).clone(), subject.clone());
-            for place in EvidenceLocation::OF_ATTESTATIONS {
-                found.search(place, &search).await;
-            }
-            problems.extend(
-                found
-                    .gap_in(&EvidenceLocation::OF_ATTESTATIONS)
-                    .map(Problem::unknown),
-            );
-            if kept_in != repository && search.store.lacks_credentials(kept_in) {
+            problems.extend(found.search_attestations(&search).await.err());
+            if *kept_in != repository && search.store.lacks_credentials(kept_in) {
                 problems.push(Problem::unknown(format!(
                     "{kept_in} was asked without credentials"
                 )));
@@ -152,34 +138,37 @@ impl Reader<'_> {
                     .verify(signer, &evidence.envelope, subject, self.run.now())
                 {
                     Ok(signature) => {
-                        let payload = evidence.envelope.payload();
-                        let statement = match Statement::parse(payload) {
-                            Ok(statement) => statement,
-                            Err(why) => {
-                                return Some(Fate::Withheld(format!("{}: {why}", evidence.label)));
-                            }
-                        };
-                        if self.delivered.borrow_mut().insert(Digest::of(payload)) {
-                            (self.deliver)(TrustedAttestation {
-                                subject: subject.clone(),
-                                predicate_type: evidence.claim.predicate_type.clone(),
-                                signer: signer.name.clone(),
-                                time: signature.time,
-                                predicate: statement.into_predicate(),
-                            });
-                        }
-                        return Some(Fate::Delivered);
+                        return Some(self.deliver(subject, evidence, signer, signature.time));
                     }
                     Err(rejection) if rejection.certainty >= Certainty::Unproven => {
-                        doubt = Some(Fate::Withheld(format!(
-                            "{}: {}",
-                            evidence.label, rejection.why
-                        )));
+                        doubt = Some(format!("{}: {}", evidence.label, rejection.why));
                     }
                     Err(_) => {}
                 }
             }
         }
-        doubt
+        doubt.map(Fate::Withheld)
+    }
+
+    fn deliver(
+        &self,
+        subject: &Digest,
+        evidence: &Evidence,
+        signer: &Signer,
+        time: Option<Timestamp>,
+    ) -> Fate {
+        let payload = evidence.envelope.payload();
+        match Statement::parse(payload) {
+            Ok(_) if !self.delivered.borrow_mut().insert(Digest::of(payload)) => {}
+            Ok(statement) => (self.deliver)(TrustedAttestation {
+                subject: subject.clone(),
+                predicate_type: evidence.claim.predicate_type.clone(),
+                signer: signer.name.clone(),
+                time,
+                predicate: statement.into_predicate(),
+            }),
+            Err(why) => return Fate::Withheld(format!("{}: {why}", evidence.label)),
+        }
+        Fate::Delivered
     }
 }

@@ -1,16 +1,16 @@
 //! The manifests that a run has seen, so that each is fetched once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use preclear_model::image::{Digest, Repository};
+use preclear_model::words::shown;
 
 use crate::Problem;
 use crate::oci::{Descriptor, Manifest, Platform};
 use crate::spelling;
 use crate::store::{FetchError, Fetched, Name, Store};
 use crate::sync::locked;
-use crate::text::shown;
 
 /// More than any real index has, and few enough that one image cannot hold up a run.
 pub(crate) const MAX_CHILDREN: usize = 256;
@@ -56,6 +56,34 @@ impl Images {
         Ok(image)
     }
 
+    /// Every digest that an index holds, at any depth. Only an index inside it costs a request.
+    pub(crate) async fn descendants(
+        &self,
+        at: &Repository,
+        digest: &Digest,
+    ) -> Result<BTreeSet<Digest>, Problem> {
+        let mut all = BTreeSet::new();
+        let mut indexes = BTreeSet::new();
+        let mut pending = vec![digest.clone()];
+        while let Some(index) = pending.pop() {
+            for child in &self.get(at, Name::Digest(&index)).await?.children {
+                let Ok(digest) = child.digest.parse::<Digest>() else {
+                    continue;
+                };
+                if child.is_index() && indexes.insert(digest.clone()) {
+                    pending.push(digest.clone());
+                }
+                all.insert(digest);
+            }
+            if indexes.len() > MAX_CHILDREN {
+                return Err(Problem::refused(format!(
+                    "it holds over {MAX_CHILDREN} indexes"
+                )));
+            }
+        }
+        Ok(all)
+    }
+
     /// The whole manifest, which is not kept.
     pub(crate) async fn fetch(
         &self,
@@ -93,9 +121,10 @@ impl Image {
     }
 
     /// Every child that some runtime could choose. One that states no platform fits them all.
+    /// Only an image has none.
     pub(crate) fn runnable_children(&self) -> Result<Vec<Digest>, Problem> {
         match &self.kind {
-            Kind::Image => {}
+            Kind::Image => return Ok(Vec::new()),
             Kind::Index(bytes) => {
                 spelling::check_manifest(&serde_json::from_slice(bytes).unwrap_or_default())?;
             }
@@ -103,36 +132,32 @@ impl Image {
         }
         let runs = |child: &&Descriptor| child.platform.as_ref().is_none_or(Platform::runs);
         let digests = self.children.iter().filter(runs).map(Descriptor::sha256);
-        match digests.collect::<Option<Vec<_>>>() {
-            None => Err(Problem::refused(
-                "one of its children has no SHA-256 digest",
-            )),
+        let why = match digests.collect::<Option<Vec<_>>>() {
+            None => "one of its children has no SHA-256 digest".into(),
             // "Every child passes" must not be true of an index for having none.
-            Some(none) if none.is_empty() => Err(Problem::refused("it has no child that can run")),
-            Some(many) if many.len() > MAX_CHILDREN => Err(Problem::refused(format!(
-                "it has over {MAX_CHILDREN} children"
-            ))),
-            Some(children) => Ok(children),
-        }
+            Some(none) if none.is_empty() => "it has no child that can run".into(),
+            Some(many) if many.len() > MAX_CHILDREN => {
+                format!("it has over {MAX_CHILDREN} children")
+            }
+            Some(children) => return Ok(children),
+        };
+        Err(Problem::refused(why))
+    }
+
+    /// How it lists a child, if it does.
+    pub(crate) fn listing(&self, child: &Digest) -> Option<&Descriptor> {
+        self.children.iter().find(|it| it.digest == child.as_str())
     }
 
     /// What a message calls one of its children.
     pub(crate) fn name_of(&self, child: &Digest) -> String {
-        let listed = self
-            .children
-            .iter()
-            .find(|listed| listed.digest == child.as_str());
-        match listed.and_then(|listed| listed.platform.as_ref()) {
+        match self
+            .listing(child)
+            .and_then(|listed| listed.platform.as_ref())
+        {
             Some(platform) => format!("its {} child {child}", shown(platform)),
             None => format!("its child {child}"),
         }
-    }
-
-    /// The children that fit a platform. A runtime would choose the first.
-    pub(crate) fn children_for(&self, wanted: &Platform) -> Vec<(&Platform, Digest)> {
-        self.platforms()
-            .filter(|(offered, _)| offered.fits(wanted))
-            .collect()
     }
 
     pub(crate) fn platforms(&self) -> impl Iterator<Item = (&Platform, Digest)> {

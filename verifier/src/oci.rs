@@ -5,11 +5,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use preclear_model::image::Digest;
+use preclear_model::words::shown;
+use regex::regex;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::text::shown;
-
 pub(crate) const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
 pub(crate) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// Registries must take manifests of 4 MiB. A `.sig` manifest grows with every signature.
 pub(crate) const MAX_MANIFEST: u64 = 16 << 20;
@@ -17,23 +18,17 @@ pub(crate) const OLD_SCHEMA: &str =
     "it is not a manifest of schema version 2. Push it again with a current tool";
 pub(crate) const MAX_BLOB: u64 = 256 << 20;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct Descriptor {
-    #[serde(default)]
     pub(crate) media_type: String,
     /// Kept as text, so that one odd descriptor does not hide its neighbours.
-    #[serde(default)]
     pub(crate) digest: String,
-    #[serde(default)]
     pub(crate) size: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) artifact_type: Option<String>,
-    #[serde(
-        default,
-        deserialize_with = "or_empty",
-        skip_serializing_if = "BTreeMap::is_empty"
-    )]
+    #[serde(deserialize_with = "or_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) annotations: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) platform: Option<Platform>,
@@ -45,6 +40,11 @@ impl Descriptor {
             .parse()
             .ok()
             .filter(|digest: &Digest| digest.sha256_hex().is_some())
+    }
+
+    /// Whether it says that it is an index, which is what a runtime goes by.
+    pub(crate) fn is_index(&self) -> bool {
+        [INDEX, DOCKER_INDEX].contains(&self.media_type.as_str())
     }
 
     pub(crate) fn annotation(&self, name: &str) -> Option<&str> {
@@ -84,14 +84,11 @@ impl Manifest {
 
     /// Its artifact type. Before OCI 1.1, the media type of the config stood for that.
     pub(crate) fn kind(&self) -> &str {
-        let of_config = self
-            .config
-            .as_ref()
-            .map(|config| config.media_type.as_str());
-        self.artifact_type
-            .as_deref()
-            .or(of_config)
-            .unwrap_or_default()
+        match (&self.artifact_type, &self.config) {
+            (Some(kind), _) => kind,
+            (None, Some(config)) => &config.media_type,
+            (None, None) => "",
+        }
     }
 
     pub(crate) fn descriptor(&self, digest: &Digest, size: usize) -> Descriptor {
@@ -101,8 +98,7 @@ impl Manifest {
             digest: digest.to_string(),
             size: size as i64,
             artifact_type: self.artifact_type.clone(),
-            annotations: BTreeMap::new(),
-            platform: None,
+            ..Descriptor::default()
         }
     }
 }
@@ -158,33 +154,16 @@ impl FromStr for Platform {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let word = |part: &&str| {
-            !part.is_empty()
-                && part
-                    .bytes()
-                    .all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'.'))
+        const FORM: &str = "a platform is os/architecture[/variant], such as linux/amd64, and may end in :OS_VERSION";
+        let form = regex!(r"^([a-z0-9.]+)/([a-z0-9.]+)(?:/([a-z0-9.]+))?(?::([a-z0-9.]+))?$");
+        let parts = form.captures(text).ok_or(FORM)?;
+        let platform = Self {
+            os: parts[1].into(),
+            architecture: parts[2].into(),
+            variant: parts.get(3).map(|it| it.as_str().into()),
+            os_version: parts.get(4).map(|it| it.as_str().into()),
         };
-        let (text, os_version) = match text.split_once(':') {
-            Some((text, version)) => (text, Some(version)),
-            None => (text, None),
-        };
-        match text.split('/').collect::<Vec<_>>().as_slice() {
-            parts @ [os, architecture, variant @ ..]
-                if variant.len() <= 1
-                    && parts.iter().chain(&os_version).all(word)
-                    && *os != "unknown" =>
-            {
-                Ok(Self {
-                    os: (*os).into(),
-                    architecture: (*architecture).into(),
-                    variant: variant.first().map(|variant| (*variant).into()),
-                    os_version: os_version.map(Into::into),
-                })
-            }
-            _ => Err(
-                "a platform is os/architecture[/variant], such as linux/amd64, and may end in :OS_VERSION",
-            ),
-        }
+        platform.runs().then_some(platform).ok_or(FORM)
     }
 }
 

@@ -1,14 +1,14 @@
-//! The sign-off: a Sigstore bundle in which an approver vouches for the exact bytes of a lock, or
-//! of any number of approval records.
+//! The sign-off: a Sigstore bundle in which an approver vouches for the exact bytes of any number
+//! of approval records.
 
 use base64::prelude::*;
 use jiff::Timestamp;
 use preclear_model::image::Digest;
 use preclear_model::policy::{Approver, Policy};
+use preclear_model::words::shown;
 use serde_json::json;
 
-use crate::evidence::{Claim, IN_TOTO, Signed, Unreadable};
-use crate::text::shown;
+use crate::evidence::{Claim, IN_TOTO, Signed};
 use crate::{KeyError, SigningKey, Trust};
 
 /// It is checked, so that nothing else that an approver signs can serve as a sign-off.
@@ -41,11 +41,6 @@ impl Subject {
     }
 }
 
-/// The bundle for a lock. `name` is the lock's file name, which nothing checks.
-pub fn sign(name: &str, lock: &[u8], key: &SigningKey) -> Result<String, KeyError> {
-    sign_all(&[Subject::new(name, lock)], key)
-}
-
 /// The in-toto statement that covers these files, as `cosign attest-blob --statement` takes it.
 pub fn statement(subjects: &[Subject]) -> String {
     let entry = |subject: &Subject| json!({"name": subject.name, "digest": {"sha256": subject.digest.sha256_hex()}});
@@ -59,7 +54,7 @@ pub fn statement(subjects: &[Subject]) -> String {
 }
 
 /// The bundle that covers all these files with one signature.
-pub fn sign_all(subjects: &[Subject], key: &SigningKey) -> Result<String, KeyError> {
+pub fn sign(subjects: &[Subject], key: &SigningKey) -> Result<String, KeyError> {
     let statement = statement(subjects);
     let signature = key.sign(&sigstore_types::pae(IN_TOTO, statement.as_bytes()))?;
     let bundle = json!({
@@ -115,9 +110,8 @@ impl SignOff {
 
     /// Reads a bundle, whatever it covers. No signature is checked yet.
     pub fn parse(bundle: &[u8]) -> Result<Self, Invalid> {
-        let malformed = |why: Unreadable| Invalid::Malformed(why.to_string());
-        let signed = Signed::from_blob_bundle(bundle).map_err(malformed)?;
-        let claim = Claim::of(&signed).map_err(malformed)?;
+        let signed = Signed::from_blob_bundle(bundle).map_err(Invalid::Malformed)?;
+        let claim = Claim::of(&signed).map_err(Invalid::Malformed)?;
         if claim.predicate_type != PREDICATE_TYPE {
             return Err(Invalid::OtherStatement(shown(&claim.predicate_type)));
         }
@@ -182,9 +176,5 @@ impl SignOff {
         } else {
             Ok(approvers)
         }
-    }
-
-    pub fn is_by(&self, key: &SigningKey) -> bool {
-        key.public().is_ok_and(|public| public.made(&self.signed))
     }
 }

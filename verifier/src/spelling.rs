@@ -3,10 +3,10 @@
 //! Runtimes are written in Go, which matches field names in any case and lets the last one win. So
 //! `"User": "app", "user": "root"` would pass a condition on `User`, and run as root.
 
+use preclear_model::words::shown;
 use serde_json::Value;
 
 use crate::Problem;
-use crate::text::shown;
 
 const MANIFEST: &[&str] = &["mediaType", "manifests", "config", "layers", "annotations"];
 const DESCRIPTOR: &[&str] = &["mediaType", "digest", "size", "platform", "annotations"];

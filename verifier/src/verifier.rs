@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::{StreamExt, stream};
 use preclear_model::approval;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
+use preclear_model::words::shown;
+use preclear_model::{Code, Finding};
 use tokio::runtime::Runtime;
 use tokio::time::Instant;
 
@@ -17,10 +19,7 @@ use crate::requirement::{Run, examine};
 use crate::sightings::Sightings;
 use crate::store::{Name, Store};
 use crate::sync::locked;
-use crate::text::shown;
-use crate::{
-    Access, Demand, Problem, ProblemKind, SetupError, TrustedAttestation, Verified, attestations,
-};
+use crate::{Access, Candidate, Problem, ProblemKind, TrustedAttestation, Verified, attestations};
 
 /// Images in progress, for each request that one host may have in flight.
 const IMAGES_PER_SLOT: usize = 2;
@@ -44,15 +43,6 @@ pub enum Resolved {
     },
 }
 
-/// A digest to verify, once for each demand.
-pub struct Candidate<'a> {
-    pub repository: &'a Repository,
-    pub digest: &'a Digest,
-    /// Indexes whose evidence counts too, if they prove to list this digest.
-    pub via: Vec<&'a Digest>,
-    pub demands: Vec<Demand<'a>>,
-}
-
 /// One run against registries or layouts. It remembers what it has fetched until it is closed.
 pub struct Verifier {
     runtime: Runtime,
@@ -66,15 +56,16 @@ pub struct Verifier {
 
 impl Verifier {
     /// `repositories` are those of all the tags that will be resolved. No request is made yet.
-    pub fn open(access: &Access, repositories: &[&Repository]) -> Result<Self, SetupError> {
+    pub fn open(access: &Access, repositories: &[&Repository]) -> Result<Self, Finding> {
         // Verifying runs on the caller's thread. The workers keep connections moving meanwhile.
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .enable_all()
             .build();
         Ok(Self {
-            runtime: runtime
-                .map_err(|cause| SetupError(format!("cannot start threads: {cause}")))?,
+            runtime: runtime.map_err(|cause| {
+                Finding::error(Code::FileError, format!("cannot start threads: {cause}"))
+            })?,
             run: Run {
                 images: Images::new(Store::open(access, repositories)?),
                 memory: MemoryBudget::new(),
@@ -102,7 +93,6 @@ impl Verifier {
                 Err(problem) => tracing::debug!("{}: {}", query.image, problem.summary),
             }
         }
-        self.note_unknown(&answers);
         answers
     }
 
@@ -116,18 +106,30 @@ impl Verifier {
         let answers = self.each(candidates, done, async |candidate| {
             examine(&self.run, candidate).await
         });
-        let spread = |(answer, candidate): (Result<_, Problem>, &Candidate<'_>)| {
-            let each = answer.unwrap_or_else(|problem| vec![Err(problem); candidate.demands.len()]);
+        let mut all = Vec::new();
+        for (answer, it) in answers.into_iter().zip(candidates) {
+            let each = answer.unwrap_or_else(|problem| vec![Err(problem); it.demands.len()]);
             for answer in &each {
                 let outcome = answer
                     .as_ref()
-                    .map_or_else(|problem| &*problem.summary, |_| "verified");
-                tracing::debug!("{}@{}: {outcome}", candidate.repository, candidate.digest);
+                    .map_or_else(|why| &*why.summary, |_| "verified");
+                tracing::debug!("{}@{}: {outcome}", it.repository, it.digest);
             }
-            each
-        };
-        let answers = answers.into_iter().zip(candidates).map(spread);
-        answers.inspect(|each| self.note_unknown(each)).collect()
+            self.note_unknown(&each);
+            all.push(each);
+        }
+        all
+    }
+
+    /// What [`Verified::children`] would be for each of these images. No evidence is read.
+    pub fn children(
+        &self,
+        images: &[(&Repository, &Digest)],
+        done: &dyn Fn(),
+    ) -> Vec<Result<BTreeSet<Digest>, Problem>> {
+        self.each(images, done, async |(at, digest)| {
+            self.run.images.descendants(at, digest).await
+        })
     }
 
     /// Calls `found` with each attestation of these types that any signer of a candidate's rules has
@@ -144,12 +146,10 @@ impl Verifier {
         done: &dyn Fn(),
     ) -> Vec<Result<(), Problem>> {
         let numbered: Vec<_> = candidates.iter().enumerate().collect();
-        let answers = self.each(&numbered, done, async |(position, candidate)| {
+        self.each(&numbered, done, async |(position, candidate)| {
             let deliver = |attestation| found(*position, attestation);
             attestations::stream(&self.run, candidate, predicate_types, &deliver).await
-        });
-        self.note_unknown(&answers);
-        answers
+        })
     }
 
     /// Turns the refusal of a standing approval into "could not find out" if a kind of evidence that
@@ -200,12 +200,13 @@ impl Verifier {
     }
 
     /// Completes any saved layout, and returns the warnings of the run.
-    pub fn close(self) -> Result<Vec<String>, SetupError> {
+    pub fn close(self) -> Result<Vec<Finding>, Finding> {
         // A name lookup that hangs cannot be cancelled, and must not keep the process alive.
         self.runtime.shutdown_background();
         let mut warnings = self.run.images.store.close(self.incomplete.into_inner())?;
         warnings.extend(std::mem::take(&mut *locked(&self.warnings)));
-        Ok(warnings)
+        let warning = |message| Finding::warning(Code::VerifierWarning, message);
+        Ok(warnings.into_iter().map(warning).collect())
     }
 
     fn each<I, T>(
@@ -230,7 +231,9 @@ impl Verifier {
         let answers: BTreeMap<usize, _> = self
             .runtime
             .block_on(all.buffer_unordered(self.images_at_once).collect());
-        answers.into_values().collect()
+        let answers: Vec<_> = answers.into_values().collect();
+        self.note_unknown(&answers);
+        answers
     }
 
     async fn resolve_one(&self, query: &Query) -> Result<Resolved, Problem> {
@@ -249,17 +252,14 @@ impl Verifier {
                 images.get(repository, Name::Tag(&tag)).await?
             }
         };
-        let digest = image.digest.clone();
-        match query.platform.as_ref().filter(|_| image.is_index()) {
-            Some(platform) => {
-                let child = self.child_for(&query.image, &image, platform)?;
-                Ok(Resolved::Found {
-                    digest: child,
-                    via: Some(digest),
-                })
-            }
-            None => Ok(Resolved::Found { digest, via: None }),
-        }
+        let (digest, via) = match query.platform.as_ref().filter(|_| image.is_index()) {
+            Some(platform) => (
+                self.child_for(&query.image, &image, platform)?,
+                Some(image.digest.clone()),
+            ),
+            None => (image.digest.clone(), None),
+        };
+        Ok(Resolved::Found { digest, via })
     }
 
     /// The first match, as a container runtime would choose.
@@ -269,7 +269,7 @@ impl Verifier {
         index: &Image,
         wanted: &Platform,
     ) -> Result<Digest, Problem> {
-        let fitting = index.children_for(wanted);
+        let fitting: Vec<_> = index.platforms().filter(|it| it.0.fits(wanted)).collect();
         let Some((chosen, digest)) = fitting.first() else {
             let offered: Vec<_> = index
                 .platforms()

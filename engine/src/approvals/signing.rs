@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::env;
 use std::path::Path;
 
-use preclear_model::policy::{Policy, Signer, SigningMethod};
+use preclear_model::policy::{Policy, Signer, SignerKind};
 use preclear_verifier::sign_off::{self, Subject};
 use preclear_verifier::{KeyError, SigningKey};
 
@@ -59,8 +59,7 @@ impl<'a> Signatory<'a> {
 
     /// Whether this signs in the way that a signer does.
     pub(super) fn could_be(&self, signer: &Signer) -> bool {
-        matches!(self.signing, Signing::Keyless)
-            == matches!(signer.method(), SigningMethod::Keyless(_))
+        matches!(self.signing, Signing::Keyless) == matches!(signer.kind, SignerKind::Keyless(_))
     }
 
     /// One sign-off for all the subjects, which belong to `what`.
@@ -82,8 +81,8 @@ impl<'a> Signatory<'a> {
         if !place.starts_with(VARIABLE) && (place.contains("://") || place.starts_with("pkcs11:")) {
             let needs_log = |signer: &Signer| {
                 matches!(
-                    signer.method(),
-                    SigningMethod::Key {
+                    signer.kind,
+                    SignerKind::Key {
                         require_log: true,
                         ..
                     }
@@ -108,7 +107,7 @@ impl<'a> Signatory<'a> {
                 self.key.get_or_init(|| key)
             }
         };
-        let signed = sign_off::sign_all(subjects, key);
+        let signed = sign_off::sign(subjects, key);
         Ok(signed.map_err(|why| cannot_sign(format!("cannot sign off {what}: {why}")))?)
     }
 }

@@ -39,7 +39,7 @@ pub fn import(inputs: &[Input], approver: &str, keys: &[(String, PathBuf)]) -> R
             return Err(error.help("give one file for each URI").into());
         }
     }
-    let imported = preclear_importer::import_with_keys(&sources, approver, &key_files)
+    let imported = preclear_importer::import(&sources, approver, &key_files)
         .map_err(|findings| Error::invalid(Code::InvalidImport, findings))?;
     let lacks_approver = key.is_none()
         && imported

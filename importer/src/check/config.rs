@@ -2,26 +2,14 @@
 
 use preclear_model::policy::Admit;
 
-use super::formula::{Atom, Document, Formula};
 use super::regions::Region;
-use super::{Read, Unreadable};
 use crate::draft::{ImageConfig, Rule};
-use crate::field::Field;
+use crate::formula::{Atom, Formula, Read};
+use crate::input::Field;
 use crate::note::Notes;
 
 pub(crate) const AGE_AT_APPROVAL: &str = "the age is now checked on approval, not at each admission: run `preclear verify` on a schedule";
 const CREATED: &str = "config.created";
-
-pub(super) fn is_about_config(atom: &Atom) -> bool {
-    matches!(
-        atom,
-        Atom::Condition(Document::Config, _)
-            | Atom::OlderThan {
-                document: Document::Config,
-                ..
-            }
-    )
-}
 
 /// A rule that refuses, in a region, the images for which any of these formulas holds.
 pub(super) fn rule(
@@ -46,7 +34,7 @@ pub(super) fn rule(
     let condition = if demand == Formula::TRUE {
         None
     } else {
-        Some(to_cel(&demand)?)
+        Some(demand.to_cel()?)
     };
     Ok(Rule {
         image_config: Some(ImageConfig { condition, max_age }),
@@ -64,21 +52,5 @@ fn age_limit(refusal: &Formula) -> Option<String> {
     match refusal.given(has_time) {
         Formula::Is(Atom::OlderThan { field, age, .. }, true) if field == CREATED => Some(age),
         _ => None,
-    }
-}
-
-/// A formula that is made of conditions only, as CEL that may be joined to more with `&&`.
-pub(crate) fn to_cel(formula: &Formula) -> Read<String> {
-    let each = |parts: &[Formula]| parts.iter().map(to_cel).collect::<Read<Vec<_>>>();
-    match formula {
-        _ if *formula == Formula::TRUE => Ok("true".into()),
-        _ if *formula == Formula::FALSE => Ok("false".into()),
-        Formula::Is(Atom::Condition(_, cel), true) => Ok(cel.clone()),
-        Formula::Is(Atom::Condition(_, cel), false) => Ok(format!("!({cel})")),
-        Formula::Is(..) => Err(Unreadable::because(
-            "it mixes a condition on the image's contents with one on its tag, digest or age",
-        )),
-        Formula::All(parts) => Ok(each(parts)?.join(" && ")),
-        Formula::Any(parts) => Ok(format!("({})", each(parts)?.join(" || "))),
     }
 }

@@ -1,16 +1,15 @@
 //! The images that a formula lets off, as an exception lists them.
 
-use super::formula::{Atom, Formula};
 use super::tags::{Endings, holds_for_tag, tag_sets};
-use super::{Read, Unreadable, pod, regions};
-use crate::field::Field;
+use super::{pod, regions};
+use crate::formula::{Atom, Formula, Read};
 use crate::glob::has_wildcard;
+use crate::input::Field;
 use crate::note::Notes;
 
 /// Repository patterns and exact references.
 pub(crate) fn images(exempt: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Vec<String>> {
-    let inexact =
-        || Unreadable::because("an exception takes whole repositories or exact references");
+    let inexact = || "an exception takes whole repositories or exact references".into();
     let exempt = !pod::approximate(&!exempt.clone(), at, notes);
     let mut images = Vec::new();
     for alternative in exempt.disjuncts() {

@@ -6,7 +6,7 @@
 
 pub(crate) mod config;
 pub(crate) mod exempt;
-pub(crate) mod formula;
+
 mod overlap;
 pub(crate) mod places;
 pub(crate) mod pod;
@@ -16,46 +16,13 @@ mod tags;
 use preclear_model::image::Digest;
 use preclear_model::policy::Admit;
 
-use self::formula::{Atom, Formula};
 use self::places::Place;
 use self::regions::Region;
-use crate::draft::{Draft, Exception, Rule, every_image};
+use crate::draft::{Draft, Rule, every_image};
 use crate::expression::truth::Truth;
-use crate::field::Field;
+use crate::formula::{Atom, Document, Formula, Read};
+use crate::input::Field;
 use crate::note::Notes;
-
-/// Why a check cannot be carried over.
-#[derive(Clone)]
-pub(crate) struct Unreadable(pub String);
-
-pub(crate) type Read<T> = Result<T, Unreadable>;
-
-impl Unreadable {
-    pub(crate) fn because(reason: impl Into<String>) -> Self {
-        Self(reason.into())
-    }
-
-    /// Reports a condition on when a rule applies. The rule then applies always, and refuses.
-    pub(crate) fn report_condition(&self, at: Field<'_>, notes: &mut Notes) -> Formula {
-        notes.unsupported(
-            at,
-            format!(
-                "this is a check on the live object or request that a policy cannot make: {}",
-                self.0
-            ),
-            "say where the rule applies with `namespaces`, `pods.selector` and `images`",
-        );
-        Formula::TRUE
-    }
-
-    pub(crate) fn report(&self, at: Field<'_>, notes: &mut Notes) {
-        notes.unsupported(
-            at,
-            format!("this check on images cannot become a rule: {}", self.0),
-            "write it as a rule with `images`, `tags` and `admit`, or delete this rule if the check stays where it is",
-        );
-    }
-}
 
 /// What one policy has to hold of a check.
 #[derive(Default)]
@@ -74,11 +41,8 @@ impl Part {
 
     /// Rules that differ only in their images become one.
     fn add(&mut self, rule: Rule) {
-        match self
-            .rules
-            .iter_mut()
-            .find(|earlier| earlier.differs_only_in_images(&rule))
-        {
+        let mut earlier = self.rules.iter_mut();
+        match earlier.find(|earlier| earlier.differs_only_in_images(&rule)) {
             Some(earlier) => earlier.images.extend(rule.images),
             None => self.rules.push(rule),
         }
@@ -112,7 +76,7 @@ pub(crate) fn drafts(
                 found = parts;
                 notes.extend(differences);
             }
-            Err(why) => why.report(at, &mut notes),
+            Err(why) => notes.unreadable_check(at, &why),
         }
     }
     fill(blanks, name, found, &notes)
@@ -125,14 +89,7 @@ pub(crate) fn narrowed(
     at: Field<'_>,
     notes: &mut Notes,
 ) -> Vec<Draft> {
-    let places =
-        places::of(&pod::approximate(&!applies.fails.clone(), at, notes)).and_then(|places| {
-            let is_scope =
-                !places.is_empty() && places.iter().all(|(_, rest)| *rest == Formula::TRUE);
-            let other =
-                || Unreadable::because("it chooses Pods by more than their namespace and labels");
-            is_scope.then_some(places).ok_or_else(other)
-        });
+    let places = places::of(&pod::approximate(&!applies.fails.clone(), at, notes));
     let errs = !applies.holds.clone().or(applies.fails.clone());
     if !applies.never_errs() && errs.can_hold() {
         notes.looser(
@@ -140,8 +97,15 @@ pub(crate) fn narrowed(
             "a Pod on which this condition ends in an error is now judged, and not refused",
         );
     }
-    let places =
-        places.unwrap_or_else(|why| vec![(Place::default(), why.report_condition(at, notes))]);
+    let places = match places {
+        Ok(places) if !places.is_empty() && places.iter().all(|it| it.1 == Formula::TRUE) => places,
+        other => {
+            let why = other
+                .err()
+                .unwrap_or("it chooses Pods by more than their namespace and labels".into());
+            vec![(Place::default(), notes.unreadable_condition(at, &why))]
+        }
+    };
     let parts = places.into_iter().map(|(place, _)| Part {
         place,
         ..Part::default()
@@ -163,9 +127,7 @@ pub(crate) fn fill(
         for part in &parts {
             let mut draft = blank.clone();
             part.place.narrow(&mut draft.scope);
-            draft
-                .exceptions
-                .extend(Exception::everywhere(part.references.clone()));
+            draft.exempt(&part.references);
             draft.revoked.clone_from(&part.revoked);
             let named = part.rules.iter().map(|rule| Rule {
                 name: name.into(),
@@ -182,9 +144,7 @@ pub(crate) fn fill(
 pub(crate) fn parts(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Vec<Part>> {
     let exact = pod::approximate(refusal, at, notes);
     if exact == Formula::FALSE && refusal.can_hold() {
-        return Err(Unreadable::because(
-            "a rule cannot tell what it refuses from what it admits",
-        ));
+        return Err("a rule cannot tell what it refuses from what it admits".into());
     }
     let mut parts: Vec<Part> = Vec::new();
     for reason in reasons(exact) {
@@ -250,16 +210,14 @@ fn fits_only_in(refusal: &Formula) -> Read<bool> {
 
 /// The namespaces of a formula that says "in none of these".
 fn only_in(refusal: &Formula) -> Option<Vec<String>> {
-    let each = refusal
-        .clone()
-        .conjuncts()
-        .into_iter()
-        .map(|part| match part {
-            Formula::Is(Atom::Namespace(glob), false) => Some(glob),
-            _ => None,
-        });
-    each.collect::<Option<Vec<_>>>()
-        .filter(|globs| !globs.is_empty())
+    let mut globs = Vec::new();
+    for part in refusal.clone().conjuncts() {
+        let Formula::Is(Atom::Namespace(glob), false) = part else {
+            return None;
+        };
+        globs.push(glob);
+    }
+    (!globs.is_empty()).then_some(globs)
 }
 
 fn refuse(region: &Region, part: &mut Part, at: Field<'_>, notes: &mut Notes) -> Read<()> {
@@ -271,23 +229,19 @@ fn refuse(region: &Region, part: &mut Part, at: Field<'_>, notes: &mut Notes) ->
         return Ok(());
     }
     let reasons = region.formula.clone().disjuncts().into_iter();
-    let (of_config, of_reference): (Vec<_>, Vec<_>) =
-        reasons.partition(|reason| reason.mentions(config::is_about_config));
+    let (of_config, of_reference): (Vec<_>, Vec<_>) = reasons
+        .partition(|reason| reason.mentions(|atom| atom.document() == Some(&Document::Config)));
     let of_reference = Formula::any(of_reference);
     if of_reference
         .mentions(|atom| !matches!(atom, Atom::Tag(_) | Atom::HasDigest | Atom::Digest(_)))
     {
-        return Err(Unreadable::because(
-            "it asks for more than a name, tag, digest or config",
-        ));
+        return Err("it asks for more than a name, tag, digest or config".into());
     }
     let listed_before = part.references.len();
     tags::refuse(region, &of_reference, part, at, notes)?;
     if !of_config.is_empty() {
         if part.references.len() > listed_before {
-            return Err(Unreadable::because(
-                "it checks the config of images that it lists by tag",
-            ));
+            return Err("it checks the config of images that it lists by tag".into());
         }
         part.add(config::rule(region, of_config, at, notes)?);
     }

@@ -2,8 +2,7 @@
 
 use preclear_model::policy::LabelRequirement;
 
-use super::formula::{Atom, Formula, Owner};
-use super::{Read, Unreadable};
+use crate::formula::{Atom, Formula, Owner, Read};
 use crate::glob::{has_wildcard, wildcard_matches};
 use crate::scope::Scope;
 
@@ -39,41 +38,34 @@ pub(crate) fn of(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
     let mut places = Vec::new();
     let mut splits = 0;
     while let Some((place, formula)) = pending.pop() {
-        let label = formula
-            .literals()
-            .into_iter()
-            .find_map(|(atom, _)| match atom {
-                Atom::Label(owner, requirement) => Some((atom, *owner, requirement.clone())),
-                _ => None,
-            });
+        let label = formula.atoms().find_map(|atom| match atom {
+            Atom::Label(owner, requirement) => Some((atom, *owner, requirement.clone())),
+            _ => None,
+        });
         let Some((label, owner, requirement)) = label else {
-            places.extend((formula != Formula::FALSE).then_some((place, formula)));
+            if formula != Formula::FALSE {
+                places.push((place, formula));
+            }
             continue;
         };
         splits += 1;
         if splits > MAX_PLACES {
-            return Err(Unreadable::because("it depends on too many labels"));
+            return Err("it depends on too many labels".into());
         }
         for (value, requirement) in [(false, requirement.clone().negated()), (true, requirement)] {
             let mut place = place.clone();
             place.labels.push((owner, requirement));
-            pending.push((
-                place,
-                formula.given(|atom| (atom == label).then_some(value)),
-            ));
+            pending.push((place, formula.assuming(label, value)));
         }
     }
     Ok(places)
 }
 
 fn by_namespace(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
-    let named = formula
-        .literals()
-        .into_iter()
-        .filter_map(|(atom, _)| match atom {
-            Atom::Namespace(glob) => Some(glob.clone()),
-            _ => None,
-        });
+    let named = formula.atoms().filter_map(|atom| match atom {
+        Atom::Namespace(glob) => Some(glob.clone()),
+        _ => None,
+    });
     let (globs, names): (Vec<_>, Vec<_>) = named.partition(|glob| has_wildcard(glob));
     let matching = |matches: &dyn Fn(&str) -> bool| {
         formula.given(|atom| match atom {
@@ -92,7 +84,7 @@ fn by_namespace(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
         if inside != Formula::FALSE {
             let reason =
                 format!("a policy cannot select namespaces by a wildcard such as `{glob}`");
-            return Err(Unreadable::because(reason));
+            return Err(reason);
         }
     }
 

@@ -1,9 +1,8 @@
 //! From what a check refuses of a whole Pod to what it refuses of each image. Preclear judges each
 //! image on its own, wherever in the Pod it is.
 
-use super::formula::{Atom, Formula, Lists};
-use super::{Read, Unreadable};
-use crate::field::Field;
+use crate::formula::{Atom, Formula, Lists, Read};
+use crate::input::Field;
 use crate::note::Notes;
 
 pub(crate) fn each_image(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Formula> {
@@ -14,9 +13,7 @@ pub(crate) fn each_image(refusal: &Formula, at: Field<'_>, notes: &mut Notes) ->
     let refused_anyway = whatever_the_images(&full);
     if refused_anyway != whatever_the_images(&with_lists(false)) {
         if refused_anyway != Formula::FALSE {
-            return Err(Unreadable::because(
-                "it depends on which lists of containers a Pod has",
-            ));
+            return Err("it depends on which lists of containers a Pod has".into());
         }
         notes.looser(
             at,
@@ -35,9 +32,7 @@ pub(crate) fn each_image(refusal: &Formula, at: Field<'_>, notes: &mut Notes) ->
     }
     let (fewest, most) = images_needed(&full);
     if spares_the_pod && fewest == 0 {
-        return Err(Unreadable::because(
-            "it demands that a Pod has some image, not that each passes",
-        ));
+        return Err("it demands that a Pod has some image, not that each passes".into());
     }
     if spares_the_pod {
         notes.stricter(at, "one image in a Pod no longer excuses the others");
@@ -84,8 +79,7 @@ pub(crate) fn approximate(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -
         }
         Atom::SomeRepositories(widest) => {
             notes.stricter(at, "a `?` in a repository has no exact equal: it now refuses as `**` would, and lets nothing through");
-            let each = widest.iter().map(|pattern| Atom::Repository(pattern.clone()).into());
-            Some(Formula::any(each).and(refuses))
+            Some(Formula::in_repositories(widest.clone()).and(refuses))
         }
         _ => None,
     })

@@ -2,11 +2,12 @@
 
 use preclear_model::image::Pattern;
 
-use super::formula::{Atom, Formula};
-use super::{Read, Unreadable, overlap};
+use super::overlap;
 use crate::draft::every_image;
+use crate::formula::{Atom, Formula, Read};
 
 const MAX_REGIONS: usize = 4096;
+const TOO_MANY: &str = "its patterns overlap in too many ways";
 
 pub(crate) struct Region {
     pub images: Pattern,
@@ -30,7 +31,7 @@ pub(crate) fn of(formula: &Formula) -> Read<Vec<Region>> {
         while let Some(pattern) = first_pattern(&region.formula) {
             inner.extend(region.cut_out(&pattern)?);
             if visited + inner.len() > MAX_REGIONS {
-                return Err(too_many());
+                return Err(TOO_MANY.into());
             }
         }
         visited += inner.len();
@@ -58,15 +59,9 @@ impl Region {
 
     /// Takes what a pattern matches out of this region, and returns it as regions of its own.
     fn cut_out(&mut self, pattern: &Pattern) -> Read<Vec<Self>> {
-        let assuming = |value| {
-            self.formula.given(|atom| match atom {
-                Atom::Repository(other) if other == pattern => Some(value),
-                _ => None,
-            })
-        };
-        let inside = assuming(true);
-        let outside = assuming(false);
-        let mut shared = overlap::of_repositories(&self.images, pattern).ok_or_else(too_many)?;
+        let is_inside = Atom::Repository(pattern.clone());
+        let inside = self.formula.assuming(&is_inside, true);
+        let mut shared = overlap::of_repositories(&self.images, pattern).ok_or(TOO_MANY)?;
         shared.retain(|images| !images.is_within(&self.exclude));
 
         let region = |images: &Pattern| Self {
@@ -83,21 +78,14 @@ impl Region {
         if !regions.is_empty() {
             self.exclude.push(pattern.clone());
         }
-        self.formula = outside;
+        self.formula = self.formula.assuming(&is_inside, false);
         Ok(regions)
     }
 }
 
 fn first_pattern(formula: &Formula) -> Option<Pattern> {
-    formula
-        .literals()
-        .into_iter()
-        .find_map(|(atom, _)| match atom {
-            Atom::Repository(pattern) => Some(pattern.clone()),
-            _ => None,
-        })
-}
-
-fn too_many() -> Unreadable {
-    Unreadable::because("its patterns overlap in too many ways")
+    formula.atoms().find_map(|atom| match atom {
+        Atom::Repository(pattern) => Some(pattern.clone()),
+        _ => None,
+    })
 }

@@ -4,12 +4,12 @@
 use preclear_model::image::Digest;
 use preclear_model::policy::Admit;
 
-use super::formula::{Atom, Formula};
 use super::regions::Region;
-use super::{Part, Read, Unreadable, overlap};
+use super::{Part, overlap};
 use crate::draft::Rule;
-use crate::field::Field;
+use crate::formula::{Atom, Formula, Read};
 use crate::glob::{has_wildcard, wildcard_matches};
+use crate::input::Field;
 use crate::lists::TAG_BESIDE_DIGEST;
 use crate::note::Notes;
 
@@ -62,16 +62,14 @@ pub(super) struct TagSet {
 
 /// The tags for which a formula holds.
 pub(super) fn tag_sets(formula: &Formula) -> Read<Vec<TagSet>> {
-    let too_many = || Unreadable::because("it combines too many tags");
+    let too_many = || "it combines too many tags".to_owned();
     let mut sets = Vec::new();
     for term in formula.terms().ok_or_else(too_many)? {
         let mut globs = vec!["*".to_owned()];
         let mut unwanted = Vec::new();
         for (atom, value) in term {
             let Atom::Tag(next) = atom else {
-                return Err(Unreadable::because(
-                    "it mixes a tag or digest with another condition",
-                ));
+                return Err("it mixes a tag or digest with another condition".into());
             };
             if value {
                 let shared = globs.iter().map(|glob| shared_tags(glob, next));
@@ -160,9 +158,7 @@ pub(super) fn refuse(
             .clone()
             .or(Formula::from(refused.bare).and(Atom::Tag(LATEST.into())));
         if tags == Formula::FALSE && takes_no_digest {
-            return Err(Unreadable::because(
-                "it refuses an image for having a digest",
-            ));
+            return Err("it refuses an image for having a digest".into());
         }
         note_endings(&refused, &tags, at, notes)?;
         limit_tags(region.rule(Admit::Any), &tags, part)?;
@@ -229,10 +225,7 @@ fn limit_tags(mut rule: Rule, refused: &Formula, part: &mut Part) -> Read<()> {
         if set.except.is_empty() {
             rule.deny_tags.push(set.glob);
         } else if set.glob != "*" {
-            return Err(Unreadable::because(format!(
-                "it refuses only some of `{}`",
-                set.glob
-            )));
+            return Err(format!("it refuses only some of `{}`", set.glob));
         } else if rule.allow_tags.is_empty() {
             rule.allow_tags = set.except;
         } else {
@@ -266,9 +259,7 @@ fn named_digests(
             part.revoked.push(digest.clone());
         } else if usually.exceeds(&refused)? {
             let Some(repository) = region.repository() else {
-                return Err(Unreadable::because(
-                    "it admits a digest in more than one repository",
-                ));
+                return Err("it admits a digest in more than one repository".into());
             };
             if refused.digest || refused.both != Formula::FALSE {
                 notes.looser(

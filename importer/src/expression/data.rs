@@ -4,7 +4,7 @@
 use serde_json::Number;
 
 use super::truth::Truth;
-use crate::check::formula::{Atom, Document, Formula};
+use crate::formula::{Atom, Document, Formula};
 use crate::glob::{has_wildcard, wildcard_regex};
 
 const RESERVED: &str = "as break const continue else false for function if import in let loop \
@@ -34,21 +34,18 @@ impl Data {
 
     pub(crate) fn field(&self, name: &str) -> Self {
         let parent = &self.cel;
-        let (cel, is_there) = if is_identifier(name) {
-            (format!("{parent}.{name}"), format!("has({parent}.{name})"))
-        } else {
-            (
-                format!("{parent}[{}]", quoted(name)),
-                format!("{} in {parent}", quoted(name)),
-            )
-        };
-        self.step(cel, is_there)
+        if is_identifier(name) {
+            return self.step(format!("{parent}.{name}"), format!("has({parent}.{name})"));
+        }
+        let key = quoted(name);
+        self.step(format!("{parent}[{key}]"), format!("{key} in {parent}"))
     }
 
     pub(crate) fn index(&self, index: usize) -> Self {
+        let list = &self.cel;
         self.step(
-            format!("{}[{index}]", self.cel),
-            format!("size({}) > {index}", self.cel),
+            format!("{list}[{index}]"),
+            format!("size({list}) > {index}"),
         )
     }
 
@@ -106,11 +103,10 @@ impl Data {
         self.either(holds, format!("!{matches}"))
     }
 
-    pub(crate) fn equals_flag(&self, flag: bool) -> Truth {
-        self.either(
-            format!("{} == {flag}", self.cel),
-            format!("{} == {}", self.cel, !flag),
-        )
+    /// A comparison, given as the text that follows the value when it holds, and when it fails.
+    pub(crate) fn compared(&self, holds: String, fails: String) -> Truth {
+        let cel = &self.cel;
+        self.either(format!("{cel} {holds}"), format!("{cel} {fails}"))
     }
 
     pub(crate) fn equals_number(&self, number: &Number) -> Truth {
@@ -118,20 +114,6 @@ impl Data {
         self.either(
             format!("{cel} == {number}"),
             format!("({cel} < {number} || {cel} > {number})"),
-        )
-    }
-
-    pub(crate) fn is_less(&self, number: &Number) -> Truth {
-        self.either(
-            format!("{} < {number}", self.cel),
-            format!("{} >= {number}", self.cel),
-        )
-    }
-
-    pub(crate) fn is_more(&self, number: &Number) -> Truth {
-        self.either(
-            format!("{} > {number}", self.cel),
-            format!("{} <= {number}", self.cel),
         )
     }
 }

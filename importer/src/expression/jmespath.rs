@@ -1,18 +1,15 @@
 //! Runs Kyverno's `{{ variables }}`, which are JMESPath, on a stand-in for the Pod.
 
-use std::cmp::Ordering::{Greater, Less};
-
 use jmespath::ast::{Ast, Comparator};
 
 use super::Variables;
 use super::operations::{
-    compare, equals, has_item, has_part, item, join, matches_any, matches_regex, size, split,
+    comparison, has_item, has_part, item, join, matches_any, matches_regex, size, split, unknown,
 };
 use super::text::Subject;
 use super::truth::Truth;
 use super::value::Value;
-use crate::check::formula::Formula;
-use crate::check::{Read, Unreadable};
+use crate::formula::{Formula, Read, each};
 
 const MAX_LENGTH: usize = 1024;
 /// The parser has no limit on nesting, so the characters that can open a level are counted.
@@ -37,15 +34,8 @@ impl JmesPath {
     pub(crate) fn fill(&self, json: &serde_json::Value) -> Read<Value> {
         match json {
             serde_json::Value::String(text) => self.template(text),
-            serde_json::Value::Array(items) => Ok(Value::List(
-                items
-                    .iter()
-                    .map(|item| self.fill(item))
-                    .collect::<Read<_>>()?,
-            )),
-            _ if json.to_string().contains("{{") => {
-                Err(Unreadable::because("a map holds a variable"))
-            }
+            serde_json::Value::Array(items) => each(items, |item| self.fill(item)).map(Value::List),
+            _ if json.to_string().contains("{{") => Err("a map holds a variable".into()),
             _ => Ok(Value::constant(json)),
         }
     }
@@ -71,22 +61,17 @@ impl JmesPath {
     pub(crate) fn search(&self, source: &str, current: Option<&Value>) -> Read<Value> {
         let openings = source.matches(['(', '[', '{', '!', '&', '*']).count();
         let is_small = source.len() <= MAX_LENGTH && openings <= MAX_OPENINGS;
-        let parsed = is_small.then(|| jmespath::parse(source).ok()).flatten();
-        let parsed = parsed.ok_or_else(|| {
-            Unreadable::because("a variable is not plain JMESPath, or is too long")
-        })?;
-        self.evaluate(&parsed, current)
+        if is_small && let Ok(parsed) = jmespath::parse(source) {
+            return self.evaluate(&parsed, current);
+        }
+        Err("a variable is not plain JMESPath, or is too long".into())
     }
 
     fn evaluate(&self, node: &Ast, current: Option<&Value>) -> Read<Value> {
         let run = |node| self.evaluate(node, current);
-        let here = || {
-            current
-                .cloned()
-                .ok_or_else(|| Unreadable::because("it reads the whole request"))
-        };
+        let here = || current.cloned().ok_or("it reads the whole request");
         self.variables.step(|| match node {
-            Ast::Identity { .. } => here(),
+            Ast::Identity { .. } => Ok(here()?),
             Ast::Literal { value, .. } => {
                 self.fill(&serde_json::to_value(value).unwrap_or_default())
             }
@@ -103,15 +88,11 @@ impl JmesPath {
             } => Ok(run(then)?.only_if(run(predicate)?.truth()?.holds)),
             Ast::Flatten { node, .. } => run(node)?.map(&mut flatten),
             Ast::ObjectValues { node, .. } => run(node)?.map(&mut values),
-            Ast::MultiList { elements, .. } => {
-                Ok(Value::List(elements.iter().map(run).collect::<Read<_>>()?))
-            }
-            Ast::MultiHash { elements, .. } => {
-                let each = elements
-                    .iter()
-                    .map(|entry| Ok((entry.key.clone(), run(&entry.value)?)));
-                Ok(Value::Map(each.collect::<Read<_>>()?))
-            }
+            Ast::MultiList { elements, .. } => each(elements, run).map(Value::List),
+            Ast::MultiHash { elements, .. } => each(elements, |entry| {
+                Ok((entry.key.clone(), run(&entry.value)?))
+            })
+            .map(Value::Map),
             Ast::Or { lhs, rhs, .. } => or_default(run(lhs)?, &run(rhs)?),
             Ast::And { lhs, rhs, .. } => {
                 Ok(Truth::all([boolean(run(lhs)?)?, boolean(run(rhs)?)?]).into())
@@ -122,13 +103,11 @@ impl JmesPath {
                 lhs,
                 rhs,
                 ..
-            } => comparison(run(lhs)?, comparator, &run(rhs)?),
-            Ast::Function { name, args, .. } => {
-                function(name, &args.iter().map(run).collect::<Read<Vec<_>>>()?)
-            }
-            Ast::Slice { .. } | Ast::Expref { .. } => {
-                Err(Unreadable::because("it slices or sorts a list"))
-            }
+            } => Ok(comparison(run(lhs)?, symbol(comparator), &run(rhs)?)?
+                .truth()?
+                .into()),
+            Ast::Function { name, args, .. } => function(name, &each(args, run)?),
+            Ast::Slice { .. } | Ast::Expref { .. } => Err("it slices or sorts a list".into()),
         })
     }
 
@@ -162,17 +141,15 @@ fn flatten(list: Value) -> Read<Value> {
     let Value::List(items) = list else {
         return Ok(list);
     };
-    items.into_iter().try_fold(Value::EMPTY, |flat, item| {
-        let is_list = matches!(item.clone().where_there(), Value::List(_) | Value::Each(_));
-        join(
-            flat,
-            &if is_list {
-                item.or(&Value::EMPTY)
-            } else {
-                Value::List(vec![item])
-            },
-        )
-    })
+    let mut flat = Value::EMPTY;
+    for item in items {
+        let more = match item.clone().where_there() {
+            Value::List(_) | Value::Each(_) => item.or(&Value::EMPTY),
+            _ => Value::List(vec![item]),
+        };
+        flat = join(flat, &more)?;
+    }
+    Ok(flat)
 }
 
 fn values(map: Value) -> Read<Value> {
@@ -181,7 +158,7 @@ fn values(map: Value) -> Read<Value> {
         Value::Map(entries) => Ok(Value::List(
             entries.into_iter().map(|(_, value)| value).collect(),
         )),
-        _ => Err(Unreadable::because("it reads every field of an object")),
+        _ => Err("it reads every field of an object".into()),
     }
 }
 
@@ -196,9 +173,7 @@ pub(crate) fn or_default(value: Value, default: &Value) -> Read<Value> {
     // An absent list of containers has none, whichever empty value stands for it.
     let is_list = matches!(value.clone().where_there(), Value::Each(_));
     if is_list && !is_empty(default) {
-        return Err(Unreadable::because(
-            "it has a default for a list of containers",
-        ));
+        return Err("it has a default for a list of containers".into());
     }
     let kept = value.map(&mut |value| match value {
         Value::Bool(truth) => Ok(Truth::any([truth, boolean(default.clone())?]).into()),
@@ -211,31 +186,27 @@ pub(crate) fn or_default(value: Value, default: &Value) -> Read<Value> {
         _ if is_empty(&value) => Ok(Value::Missing),
         _ => Ok(value),
     });
-    Ok(if is_list {
-        kept?.or(&Value::EMPTY)
-    } else {
-        kept?.or(default)
-    })
+    let empty = Value::EMPTY;
+    Ok(kept?.or(if is_list { &empty } else { default }))
 }
 
 /// JMESPath takes any value for a condition, but only a real one means the same in CEL.
 fn boolean(value: Value) -> Read<Truth> {
     match value {
-        Value::Data(_) => Err(Unreadable::because("a field is used as a condition")),
+        Value::Data(_) => Err("a field is used as a condition".into()),
         _ => value.truth(),
     }
 }
 
-fn comparison(left: Value, comparator: &Comparator, right: &Value) -> Read<Value> {
-    let outcome = match comparator {
-        Comparator::Equal => equals(left, right)?.truth()?,
-        Comparator::NotEqual => !equals(left, right)?.truth()?,
-        Comparator::LessThan => compare(left, Less, right)?.truth()?,
-        Comparator::GreaterThanEqual => !compare(left, Less, right)?.truth()?,
-        Comparator::GreaterThan => compare(left, Greater, right)?.truth()?,
-        Comparator::LessThanEqual => !compare(left, Greater, right)?.truth()?,
-    };
-    Ok(outcome.into())
+fn symbol(comparator: &Comparator) -> &'static str {
+    match comparator {
+        Comparator::Equal => "==",
+        Comparator::NotEqual => "!=",
+        Comparator::LessThan => "<",
+        Comparator::LessThanEqual => "<=",
+        Comparator::GreaterThan => ">",
+        Comparator::GreaterThanEqual => ">=",
+    }
 }
 
 fn function(name: &str, arguments: &[Value]) -> Read<Value> {
@@ -246,9 +217,7 @@ fn function(name: &str, arguments: &[Value]) -> Read<Value> {
         ("ends_with", [text, part]) => has_part(text.clone(), "*", part, ""),
         ("contains", [whole, part]) => whole.clone().map(&mut |whole| match whole {
             Value::List(_) | Value::Each(_) => has_item(whole, part),
-            Value::Data(_) => Err(Unreadable::because(
-                "`contains` could mean text or a list here",
-            )),
+            Value::Data(_) => Err("`contains` could mean text or a list here".into()),
             _ => has_part(whole, "*", part, "*"),
         }),
         ("regex_match", [Value::Text(regex), text]) if !regex.contains(r"\\") => {
@@ -260,14 +229,12 @@ fn function(name: &str, arguments: &[Value]) -> Read<Value> {
         ("split", [text, Value::Text(separator)]) => split(text.clone(), separator),
         ("parse_json", [Value::Text(text)]) => serde_json::from_str(text)
             .map(|json| Value::constant(&json))
-            .map_err(|_| Unreadable::because("`parse_json` is given text that is not JSON")),
+            .map_err(|_| "`parse_json` is given text that is not JSON".into()),
         ("time_since", [layout, Value::Data(time), end])
             if *layout == nothing && *end == nothing =>
         {
             Ok(Value::Age(time.clone()))
         }
-        _ => Err(Unreadable::because(format!(
-            "Preclear cannot follow this use of `{name}`"
-        ))),
+        _ => Err(unknown(name)),
     }
 }

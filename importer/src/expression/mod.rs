@@ -18,7 +18,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use self::value::Value;
-use crate::check::{Read, Unreadable};
+use crate::formula::Read;
 
 const MAX_DEPTH: usize = 64;
 /// The most work that the expressions of one rule may take, as the sum of their values' sizes.
@@ -50,13 +50,13 @@ impl Variables {
     }
 
     fn get(&self, name: &str) -> Read<Value> {
-        let unknown = || Unreadable::because(format!("`{name}` is known only in the cluster"));
+        let unknown = || format!("`{name}` is known only in the cluster");
         self.find(name).ok_or_else(unknown)?
     }
 
     /// Runs one step of an expression, within the limits on nesting and work.
     fn step(&self, evaluate: impl FnOnce() -> Read<Value>) -> Read<Value> {
-        let too_large = || Unreadable::because("the expression is too large, or nested too deeply");
+        let too_large = || "the expression is too large, or nested too deeply".to_owned();
         if self.depth.get() >= MAX_DEPTH || self.work.get() > MAX_WORK {
             return Err(too_large());
         }

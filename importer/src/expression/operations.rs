@@ -7,53 +7,51 @@ use serde_json::Number;
 
 use super::data::{Data, quoted};
 use super::regexes;
-use super::text::{End, Subject, literal};
+use super::text::{End, Subject};
 use super::truth::Truth;
 use super::value::{Each, Value};
-use crate::check::formula::{Atom, Formula};
-use crate::check::{Read, Unreadable};
-use crate::glob::wildcard_matches;
+use crate::formula::{Atom, Formula, Read, each};
+use crate::glob::{has_wildcard, wildcard_matches};
 
-fn unknown(operation: &str) -> Unreadable {
-    Unreadable::because(format!("Preclear cannot follow this use of `{operation}`"))
+pub(super) fn unknown(operation: &str) -> String {
+    let operation = operation.trim_matches(['_', '@']);
+    format!("Preclear cannot follow this use of `{operation}`")
 }
 
 /// Whether text matches any of these wildcard patterns.
 pub(crate) fn matches_any(text: Value, globs: &[String]) -> Read<Truth> {
-    let each = text.map(&mut |text| match text {
+    let outcome = text.map(&mut |text| match text {
         Value::Text(text) => Ok(globs
             .iter()
             .any(|glob| wildcard_matches(glob, &text))
             .into()),
         Value::Subject(subject) => {
-            let each = globs.iter().map(|glob| subject.matches(glob));
-            Ok(Formula::any(each.collect::<Read<Vec<_>>>()?).into())
+            Ok(Formula::any(each(globs, |glob| subject.matches(glob))?).into())
         }
         Value::Data(data) => Ok(data.matches_any(globs).into()),
-        _ => Err(Unreadable::because(
-            "it compares something other than text with a pattern",
-        )),
+        _ => Err("it compares something other than text with a pattern".into()),
     });
-    each?.truth()
+    outcome?.truth()
 }
 
 /// Whether text has a plain part at its start, at its end or anywhere: `before` and `after` are `*`
 /// where more text may be.
 pub(crate) fn has_part(text: Value, before: &str, part: &Value, after: &str) -> Read<Value> {
     text.map_with(part, &mut |text, part| {
-        let globs = Vec::from_iter(literal(before, part.text()?, after));
-        if globs.is_empty() && !matches!(text, Value::Subject(_)) {
-            return Err(Unreadable::because(
-                "it looks for a `*` or `?` as plain text",
-            ));
+        let part = part.text()?;
+        match text {
+            _ if !has_wildcard(part) => {
+                Ok(matches_any(text, &[format!("{before}{part}{after}")])?.into())
+            }
+            // No image, name or label holds a `*` or a `?`.
+            Value::Subject(_) => Ok(false.into()),
+            _ => Err("it looks for a `*` or `?` as plain text".into()),
         }
-        Ok(matches_any(text, &globs)?.into())
     })
 }
 
 pub(crate) fn matches_regex(text: Value, regex: &str) -> Read<Value> {
-    let compiled =
-        regex::Regex::new(regex).map_err(|_| Unreadable::because("a regex is not plain RE2"))?;
+    let compiled = regex::Regex::new(regex).map_err(|_| "a regex is not plain RE2")?;
     text.map(&mut |text| match text {
         Value::Text(text) => Ok(compiled.is_match(&text).into()),
         Value::Subject(subject) => Ok(regexes::matches(&subject, regex)?.into()),
@@ -78,7 +76,10 @@ pub(crate) fn equals(left: Value, right: &Value) -> Read<Value> {
             has_part(other, "", &text, "")
         }
         (Value::Data(data), Value::Bool(flag)) if flag == true.into() || flag == false.into() => {
-            Ok(data.equals_flag(flag == true.into()).into())
+            let flag = flag == true.into();
+            Ok(data
+                .compared(format!("== {flag}"), format!("== {}", !flag))
+                .into())
         }
         (Value::Bool(a), Value::Bool(b)) => {
             let both = Truth::all([a.clone(), b.clone()]);
@@ -94,8 +95,22 @@ pub(crate) fn equals(left: Value, right: &Value) -> Read<Value> {
     })
 }
 
+/// `operator` is `==`, `!=`, `<`, `<=`, `>` or `>=`.
+pub(crate) fn comparison(left: Value, operator: &str, right: &Value) -> Read<Value> {
+    let negated = |outcome: Value| Ok((!outcome.truth()?).into());
+    match operator {
+        "==" => equals(left, right),
+        "<" => compare(left, Ordering::Less, right),
+        ">" => compare(left, Ordering::Greater, right),
+        "!=" => negated(equals(left, right)?),
+        ">=" => negated(compare(left, Ordering::Less, right)?),
+        "<=" => negated(compare(left, Ordering::Greater, right)?),
+        _ => Err(unknown(operator)),
+    }
+}
+
 /// Whether the left is less than the right, or greater.
-pub(crate) fn compare(left: Value, wanted: Ordering, right: &Value) -> Read<Value> {
+fn compare(left: Value, wanted: Ordering, right: &Value) -> Read<Value> {
     left.map_with(right, &mut |left, right| {
         let (value, wanted, limit) = match (left, right) {
             (limit @ (Value::Number(_) | Value::Text(_) | Value::Ago(_)), value) => {
@@ -108,8 +123,10 @@ pub(crate) fn compare(left: Value, wanted: Ordering, right: &Value) -> Read<Valu
             (Value::Number(a), Value::Number(b)) => {
                 (a.as_f64().partial_cmp(&b.as_f64()) == Some(wanted)).into()
             }
-            (Value::Data(data), Value::Number(limit)) if is_less => data.is_less(&limit),
-            (Value::Data(data), Value::Number(limit)) => data.is_more(&limit),
+            (Value::Data(data), Value::Number(limit)) => {
+                let (holds, fails) = if is_less { ("<", ">=") } else { (">", "<=") };
+                data.compared(format!("{holds} {limit}"), format!("{fails} {limit}"))
+            }
             // The instant at which an age equals its limit makes no difference.
             (Value::Age(data), Value::Text(age)) if is_less => !older_than(&data, age)?,
             (Value::Age(data), Value::Text(age)) => older_than(&data, age)?,
@@ -124,7 +141,7 @@ pub(crate) fn compare(left: Value, wanted: Ordering, right: &Value) -> Read<Valu
 }
 
 fn older_than(time: &Data, age: String) -> Read<Truth> {
-    parse_age(&age).map_err(|_| Unreadable::because(format!("`{age}` is not an age")))?;
+    parse_age(&age).map_err(|_| format!("`{age}` is not an age"))?;
     Ok(Atom::OlderThan {
         document: time.document.clone(),
         field: time.cel.clone(),
@@ -135,31 +152,13 @@ fn older_than(time: &Data, age: String) -> Read<Truth> {
 
 /// Whether a count reaches a limit and so many more.
 fn at_least(count: Value, limit: &Number, more: usize) -> Read<Formula> {
-    let limit = limit
-        .as_u64()
-        .and_then(|limit| usize::try_from(limit).ok())
-        .ok_or_else(|| unknown("<"))?;
+    let limit = limit.as_u64().ok_or_else(|| unknown("<"))? as usize;
     match (count, limit.saturating_add(more)) {
-        (Value::Count(..) | Value::Signatures { .. }, 0) => Ok(Formula::TRUE),
+        (Value::Count(..) | Value::Signatures(_), 0) => Ok(Formula::TRUE),
         (Value::Count(lists, filter), 1) => Ok(Formula::some_image(lists, filter)),
-        (Value::Signatures { attestors, .. }, count) if count > attestors.len() => {
-            Ok(Formula::FALSE)
-        }
-        (
-            Value::Signatures {
-                attestation,
-                attestors,
-            },
-            count,
-        ) => Ok(Atom::Signed {
-            attestation,
-            attestors,
-            count,
-        }
-        .into()),
-        _ => Err(Unreadable::because(
-            "it counts something that a rule cannot",
-        )),
+        (Value::Signatures(of), count) if count > of.attestors.len() => Ok(Formula::FALSE),
+        (Value::Signatures(of), count) => Ok(Atom::Signed(of, count).into()),
+        _ => Err("it counts something that a rule cannot".into()),
     }
 }
 
@@ -229,9 +228,7 @@ pub(crate) fn item(list: Value, index: i64) -> Read<Value> {
         (Value::Pieces(subject, separator), _) if index == -1 => {
             piece(subject, separator, End::Last)
         }
-        _ => Err(Unreadable::because(
-            "it picks a container, or a piece of text, by its position",
-        )),
+        _ => Err("it picks a container, or a piece of text, by its position".into()),
     })
 }
 

@@ -6,7 +6,7 @@
 use preclear_model::image::grammar::{DOCKER_HUB, DOCKER_HUB_ALIASES};
 use preclear_model::image::is_host;
 
-use crate::check::formula::{Atom, Formula};
+use crate::formula::{Atom, Formula};
 use crate::glob::{self, Against, is_tag_glob, wildcard_matches};
 
 const SPELLING: &str = "every spelling of a repository now counts alike: `nginx` is `docker.io/library/nginx`, and capitals or `:443` in a registry change nothing";
@@ -187,11 +187,7 @@ fn repositories(glob: &str, against: Against) -> Formula {
     if glob.contains('?') && !possible.is_empty() {
         return Atom::SomeRepositories(possible).into();
     }
-    Formula::any(
-        certain
-            .into_iter()
-            .map(|pattern| Atom::Repository(pattern).into()),
-    )
+    Formula::in_repositories(certain)
 }
 
 pub(super) fn registry(glob: &str) -> Formula {
@@ -207,10 +203,8 @@ pub(super) fn path(glob: &str) -> Formula {
     if glob == "*" {
         return Formula::TRUE;
     }
-    spelt_one_way(repositories(
-        &format!("*/{}", glob.replace('*', "**")),
-        Against::Qualified,
-    ))
+    let anywhere = format!("*/{}", glob.replace('*', "**"));
+    spelt_one_way(repositories(&anywhere, Against::Qualified))
 }
 
 /// The last segment of the repository.

@@ -3,8 +3,7 @@
 use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 
 use super::text::Subject;
-use crate::check::formula::{Atom, Formula};
-use crate::check::{Read, Unreadable};
+use crate::formula::{Atom, Formula, Read};
 use crate::glob::has_wildcard;
 
 const MAX_GLOBS: usize = 256;
@@ -16,8 +15,7 @@ const END: char = '$';
 
 /// As in Go, the regex may match anywhere in the text.
 pub(crate) fn matches(subject: &Subject, regex: &str) -> Read<Formula> {
-    let unreadable =
-        || Unreadable::because(format!("the regex `{regex}` says more than wildcards can"));
+    let unreadable = || format!("the regex `{regex}` says more than wildcards can");
     let mut parser = regex_syntax::ParserBuilder::new()
         .unicode(false)
         .utf8(false)
@@ -68,11 +66,10 @@ fn globs(regex: &Hir) -> Option<Vec<String>> {
             (0, Some(1)) => [vec![String::new()], globs(sub)?].concat(),
             _ => return None,
         },
-        HirKind::Alternation(choices) => choices
-            .iter()
-            .map(globs)
-            .collect::<Option<Vec<_>>>()?
-            .concat(),
+        HirKind::Alternation(choices) => {
+            let choices: Option<Vec<_>> = choices.iter().map(globs).collect();
+            choices?.concat()
+        }
         HirKind::Concat(parts) => concatenation(parts)?,
     };
     (globs.len() <= MAX_GLOBS).then_some(globs)

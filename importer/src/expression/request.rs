@@ -2,9 +2,13 @@
 
 use super::data::Data;
 use super::reference::has_tag;
-use super::text::Subject;
+use super::text::Subject::{
+    ContainerName, Digest, Image, Kind, Name, Namespace, Operation, Path, Reference,
+    ReferenceWithTag, Registry, Tag,
+};
+use super::value::Value::{Object, Subject};
 use super::value::{Each, Value};
-use crate::check::formula::{Atom, Document, Formula, Lists, Owner};
+use crate::formula::{Atom, Document, Formula, Lists, Owner};
 
 const LISTS: [(&str, Lists); 3] = [
     ("containers", Lists::CONTAINERS),
@@ -28,67 +32,58 @@ fn lists(item: &Value, shape: fn(Each) -> Value) -> Vec<(&'static str, Value)> {
 
 /// A Pod, or a workload with a pod template.
 pub(crate) fn object() -> Value {
-    let container = Value::Object(vec![
-        ("image", Value::Subject(Subject::Image)),
-        ("name", Value::Subject(Subject::ContainerName)),
+    let container = Object(vec![
+        ("image", Subject(Image)),
+        ("name", Subject(ContainerName)),
     ]);
-    let with_spec = |fields| Value::Object(vec![("spec", Value::Object(fields))]);
+    let with_spec = |fields| Object(vec![("spec", Object(fields))]);
     let mut spec = lists(&container, Value::Each);
     let template = ("template", with_spec(spec.clone()));
     spec.push(("jobTemplate", with_spec(vec![template.clone()])));
     spec.push(template);
 
     let metadata = vec![
-        ("namespace", Value::Subject(Subject::Namespace)),
+        ("namespace", Subject(Namespace)),
         ("labels", Value::Labels(Owner::Pod)),
     ];
-    Value::Object(vec![
-        ("kind", Value::Subject(Subject::Kind)),
-        ("metadata", Value::Object(metadata)),
-        ("spec", Value::Object(spec)),
+    Object(vec![
+        ("kind", Subject(Kind)),
+        ("metadata", Object(metadata)),
+        ("spec", Object(spec)),
     ])
 }
 
 pub(crate) fn request() -> Value {
-    Value::Object(vec![
+    Object(vec![
         ("object", object()),
-        (
-            "kind",
-            Value::Object(vec![("kind", Value::Subject(Subject::Kind))]),
-        ),
-        ("namespace", Value::Subject(Subject::Namespace)),
-        ("operation", Value::Subject(Subject::Operation)),
+        ("kind", Object(vec![("kind", Subject(Kind))])),
+        ("namespace", Subject(Namespace)),
+        ("operation", Subject(Operation)),
     ])
 }
 
 pub(crate) fn namespace_object() -> Value {
     let metadata = vec![
-        ("name", Value::Subject(Subject::Namespace)),
+        ("name", Subject(Namespace)),
         ("labels", Value::Labels(Owner::Namespace)),
     ];
-    Value::Object(vec![("metadata", Value::Object(metadata))])
+    Object(vec![("metadata", Object(metadata))])
 }
 
 /// Kyverno's `images` in JMESPath: each image in parts, under its container's name.
 pub(crate) fn parsed_images() -> Value {
     let has_digest = Formula::from(Atom::HasDigest);
-    let parts = Value::Object(vec![
-        ("registry", Value::Subject(Subject::Registry)),
-        ("path", Value::Subject(Subject::Path)),
-        ("name", Value::Subject(Subject::Name)),
+    let parts = Object(vec![
+        ("registry", Subject(Registry)),
+        ("path", Subject(Path)),
+        ("name", Subject(Name)),
         (
             "tag",
-            Value::Subject(Subject::Tag).only_if(has_tag().or(!has_digest.clone())),
+            Subject(Tag).only_if(has_tag().or(!has_digest.clone())),
         ),
-        (
-            "digest",
-            Value::Subject(Subject::Digest).only_if(has_digest),
-        ),
-        ("reference", Value::Subject(Subject::Reference)),
-        (
-            "referenceWithTag",
-            Value::Subject(Subject::ReferenceWithTag),
-        ),
+        ("digest", Subject(Digest).only_if(has_digest)),
+        ("reference", Subject(Reference)),
+        ("referenceWithTag", Subject(ReferenceWithTag)),
     ]);
     let entries = lists(&parts, Value::ByName)
         .into_iter()
@@ -98,8 +93,8 @@ pub(crate) fn parsed_images() -> Value {
 
 /// An ImageValidatingPolicy's `images`: three lists of text, which are never absent.
 pub(crate) fn image_lists() -> Value {
-    let each = lists(&Value::Subject(Subject::Image), Value::Each).into_iter();
-    Value::Object(
+    let each = lists(&Subject(Image), Value::Each).into_iter();
+    Object(
         each.map(|(name, list)| (name, list.or(&Value::EMPTY)))
             .collect(),
     )
@@ -107,20 +102,20 @@ pub(crate) fn image_lists() -> Value {
 
 /// The digest if there is one, and the tag if not.
 pub(crate) fn identifier() -> Value {
-    let digest = Value::Subject(Subject::Digest);
-    Value::choice(Atom::HasDigest.into(), digest, Value::Subject(Subject::Tag))
+    let digest = Subject(Digest);
+    Value::choice(Atom::HasDigest.into(), digest, Subject(Tag))
 }
 
 /// What Kyverno fetches from the registry. The config's name differs between its two languages.
 pub(crate) fn image_data(config: &'static str) -> Value {
-    Value::Object(vec![
+    Object(vec![
         (config, Value::Data(Data::new(Document::Config, "config"))),
         (
             "manifest",
             Value::Data(Data::new(Document::Config, "manifest")),
         ),
-        ("registry", Value::Subject(Subject::Registry)),
-        ("repository", Value::Subject(Subject::Path)),
+        ("registry", Subject(Registry)),
+        ("repository", Subject(Path)),
         ("identifier", identifier()),
     ])
 }

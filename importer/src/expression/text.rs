@@ -5,8 +5,7 @@ use preclear_model::policy::{LabelRequirement, Operator, check_namespace};
 use regex::regex;
 
 use super::reference;
-use crate::check::formula::{Atom, Formula, Owner};
-use crate::check::{Read, Unreadable};
+use crate::formula::{Atom, Formula, Owner, Read};
 use crate::glob::{MAX_WILDCARDS, has_wildcard, wildcard_matches};
 
 #[derive(Clone, PartialEq)]
@@ -51,9 +50,7 @@ impl Subject {
     pub(crate) fn matches(&self, glob: &str) -> Read<Formula> {
         let glob = &simplified(glob);
         if glob.len() > MAX_REFERENCE || glob.matches(['*', '?']).count() > MAX_WILDCARDS {
-            return Err(Unreadable::because(
-                "a pattern is too long, or has too many wildcards",
-            ));
+            return Err("a pattern is too long, or has too many wildcards".into());
         }
         Ok(match self {
             Self::Label(owner, key) => label(*owner, key, glob)?,
@@ -69,7 +66,7 @@ impl Subject {
             Self::Digest => reference::digest(glob),
             Self::Piece { of, separator, end } => piece(of, *separator, *end, glob)?,
             Self::ContainerName => {
-                return Err(Unreadable::because("it depends on a container's name"));
+                return Err("it depends on a container's name".into());
             }
             Self::Namespace => {
                 let is_possible = check_namespace(&glob.replace(['*', '?'], "a")).is_ok();
@@ -95,9 +92,7 @@ fn label(owner: Owner, key: &str, glob: &str) -> Read<Formula> {
         return Ok(Formula::TRUE);
     }
     if has_wildcard(glob) {
-        return Err(Unreadable::because(
-            "a policy cannot select labels by a wildcard",
-        ));
+        return Err("a policy cannot select labels by a wildcard".into());
     }
     let requirement = LabelRequirement {
         key: key.into(),
@@ -153,13 +148,6 @@ fn piece(whole: &Subject, separator: char, end: End, glob: &str) -> Read<Formula
     } else if is_image && end == End::First && glob.contains('.') {
         Subject::Registry.matches(glob)
     } else {
-        Err(Unreadable::because(
-            "it searches inside a piece of split text",
-        ))
+        Err("it searches inside a piece of split text".into())
     }
-}
-
-/// A pattern for plain text at some position. `None` if no image, name or label can hold the text.
-pub(crate) fn literal(before: &str, text: &str, after: &str) -> Option<String> {
-    (!has_wildcard(text)).then(|| format!("{before}{text}{after}"))
 }

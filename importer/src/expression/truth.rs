@@ -1,8 +1,7 @@
 //! The outcome of a condition, which can be true, false or an error.
 
+use crate::formula::Formula;
 use std::ops::Not;
-
-use crate::check::formula::Formula;
 
 /// Where neither formula holds, the condition ends in an error, and its tool refuses the Pod.
 #[derive(Clone, PartialEq)]
@@ -55,18 +54,9 @@ impl Truth {
     }
 
     pub(crate) fn choice(condition: &Formula, then: Self, otherwise: Self) -> Self {
-        let either = |then: Formula, otherwise: Formula| match (then, otherwise) {
-            (then, otherwise) if then == otherwise => then,
-            (then, otherwise) if then == Formula::TRUE => condition.clone().or(otherwise),
-            (then, otherwise) if otherwise == Formula::TRUE => (!condition.clone()).or(then),
-            (then, otherwise) => condition
-                .clone()
-                .and(then)
-                .or((!condition.clone()).and(otherwise)),
-        };
         Self {
-            holds: either(then.holds, otherwise.holds),
-            fails: either(then.fails, otherwise.fails),
+            holds: condition.choose(then.holds, otherwise.holds),
+            fails: condition.choose(then.fails, otherwise.fails),
         }
     }
 

@@ -6,8 +6,10 @@ use serde_json::{Number, Value as Json};
 use super::data::Data;
 use super::text::Subject;
 use super::truth::Truth;
-use crate::check::formula::{Atom, Formula, Lists, Owner};
-use crate::check::{Read, Unreadable};
+use crate::formula::{Atom, Formula, Lists, Owner, Read, Signatures, each};
+use crate::input::Input;
+
+const NOT_A_LIST: &str = "it loops over something other than containers or constants";
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Value {
@@ -45,11 +47,8 @@ pub(crate) enum Value {
     Age(Data),
     /// The time so long before now, such as `24h`.
     Ago(String),
-    /// How many of these attestors signed the image, or the attestation with this name.
-    Signatures {
-        attestation: Option<String>,
-        attestors: Vec<String>,
-    },
+    /// How many of these signatures there are.
+    Signatures(Signatures),
 }
 
 #[derive(Clone, PartialEq)]
@@ -76,12 +75,23 @@ impl Value {
             Json::Number(number) => Self::Number(number.clone()),
             Json::String(text) => Self::Text(text.clone()),
             Json::Array(items) => Self::List(items.iter().map(Self::constant).collect()),
-            Json::Object(entries) => Self::Map(
-                entries
-                    .iter()
-                    .map(|(key, value)| (key.clone(), Self::constant(value)))
-                    .collect(),
-            ),
+            Json::Object(entries) => {
+                let entry = |(key, value): (&String, _)| (key.clone(), Self::constant(value));
+                Self::Map(entries.iter().map(entry).collect())
+            }
+        }
+    }
+
+    /// An object that an expression reads. Never a Secret, since the value can end up printed.
+    pub(crate) fn of_object(input: &Input, kind: &str, namespace: &str, name: &str) -> Read<Self> {
+        if kind == "Secret" {
+            return Err("it reads a Secret".into());
+        }
+        match input.object(kind, namespace, name) {
+            Some(object) => Ok(Self::constant(&object.to_json())),
+            None => Err(format!(
+                "the input does not hold the {kind} `{name}` exactly once"
+            )),
         }
     }
 
@@ -136,12 +146,7 @@ impl Value {
         match self {
             Self::Missing => Formula::FALSE,
             Self::Choice(condition, then, otherwise) => {
-                Truth::choice(
-                    condition,
-                    then.is_there().into(),
-                    otherwise.is_there().into(),
-                )
-                .holds
+                condition.choose(then.is_there(), otherwise.is_there())
             }
             _ => Formula::TRUE,
         }
@@ -173,35 +178,23 @@ impl Value {
             Self::Choice(condition, then, otherwise) => {
                 Ok(Truth::choice(&condition, then.truth()?, otherwise.truth()?))
             }
-            _ => Err(Unreadable::because(
-                "something that is not true or false is used as a condition",
-            )),
+            _ => Err("something that is not true or false is used as a condition".into()),
         }
     }
 
     pub(crate) fn text(&self) -> Read<&str> {
         match self {
             Self::Text(text) => Ok(text),
-            _ => Err(Unreadable::because(
-                "it needs text that is known only in the cluster",
-            )),
+            _ => Err("it needs text that is known only in the cluster".into()),
         }
     }
 
     pub(crate) fn field(self, name: &str) -> Read<Self> {
-        let unknown =
-            || Unreadable::because(format!("it reads `{name}`, which Preclear does not judge"));
+        let unknown = || format!("it reads `{name}`, which Preclear does not judge");
         self.map(&mut |value| match value {
             Self::Null => Ok(Self::Missing),
-            Self::Map(entries) => Ok(entries
-                .into_iter()
-                .find(|(key, _)| key == name)
-                .map_or(Self::Missing, |entry| entry.1)),
-            Self::Object(fields) => fields
-                .into_iter()
-                .find(|(key, _)| *key == name)
-                .map(|field| field.1)
-                .ok_or_else(unknown),
+            Self::Map(entries) => Ok(entry(entries, name).unwrap_or(Self::Missing)),
+            Self::Object(fields) => entry(fields, name).ok_or_else(unknown),
             Self::Labels(owner) => {
                 let exists = LabelRequirement {
                     key: name.into(),
@@ -220,35 +213,23 @@ impl Value {
     pub(crate) fn all(self, condition: &mut dyn FnMut(Self) -> Read<Truth>) -> Read<Truth> {
         let each_list = &mut |list| match list {
             Self::List(items) => {
-                let each = items.into_iter().map(|item| {
-                    let is_absent = !item.is_there();
-                    Ok(Truth::any([
-                        is_absent.into(),
-                        condition(item.where_there())?,
-                    ]))
+                let outcomes = each(items, |item| {
+                    let is_absent = Truth::from(!item.is_there());
+                    Ok(Truth::any([is_absent, condition(item.where_there())?]))
                 });
-                Ok(Truth::all(each.collect::<Read<Vec<_>>>()?).into())
+                Ok(Truth::all(outcomes?).into())
             }
-            Self::Each(Each {
-                lists,
-                filter,
-                item,
-            }) => {
-                let outcome = condition(*item)?;
-                if outcome
-                    .holds
-                    .mentions(|atom| matches!(atom, Atom::SomeImage(..)))
-                {
-                    return Err(Unreadable::because("it compares one container with others"));
+            Self::Each(list) => {
+                let Truth { holds, fails } = condition(*list.item)?;
+                if holds.mentions(|atom| matches!(atom, Atom::SomeImage(..))) {
+                    return Err("it compares one container with others".into());
                 }
                 Ok(Self::Bool(Truth {
-                    holds: !Formula::some_image(lists, filter.clone().and(!outcome.holds)),
-                    fails: Formula::some_image(lists, filter.and(outcome.fails)),
+                    holds: !Formula::some_image(list.lists, list.filter.clone().and(!holds)),
+                    fails: Formula::some_image(list.lists, list.filter.and(fails)),
                 }))
             }
-            _ => Err(Unreadable::because(
-                "it loops over something other than containers or constants",
-            )),
+            _ => Err(NOT_A_LIST.into()),
         };
         self.map(each_list)?.truth()
     }
@@ -261,29 +242,17 @@ impl Value {
     pub(crate) fn project(self, transform: &mut dyn FnMut(Self) -> Read<Self>) -> Read<Self> {
         self.map(&mut |list| match list {
             Self::List(items) => {
-                let mut items = items
-                    .into_iter()
-                    .map(|item| item.map(transform))
-                    .collect::<Read<Vec<_>>>()?;
+                let mut items = each(items, |item| item.map(transform))?;
                 items.retain(|item| *item != Self::Missing);
                 Ok(Self::List(items))
             }
-            Self::Each(Each {
-                lists,
-                filter,
-                item,
-            }) => {
-                let item = transform(*item)?;
-                let filter = filter.and(item.is_there());
-                Ok(Self::Each(Each {
-                    lists,
-                    filter,
-                    item: Box::new(item.where_there()),
-                }))
+            Self::Each(mut list) => {
+                let item = transform(*list.item)?;
+                list.filter = list.filter.and(item.is_there());
+                list.item = Box::new(item.where_there());
+                Ok(Self::Each(list))
             }
-            _ => Err(Unreadable::because(
-                "it loops over something other than containers or constants",
-            )),
+            _ => Err(NOT_A_LIST.into()),
         })
     }
 
@@ -302,4 +271,9 @@ impl Value {
             _ => 0,
         }
     }
+}
+
+fn entry(entries: Vec<(impl AsRef<str>, Value)>, name: &str) -> Option<Value> {
+    let found = entries.into_iter().find(|(key, _)| key.as_ref() == name);
+    found.map(|(_, value)| value)
 }

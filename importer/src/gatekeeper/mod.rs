@@ -3,12 +3,12 @@
 use preclear_model::policy::{Admit, Mode};
 use regex::regex;
 
-use super::draft::{Draft, Exception, Rule, every_image};
-use super::field::Field;
+use super::draft::{Draft, Rule, every_image};
 use super::glob::Glob;
 use super::note::Notes;
 use super::scope::{self, Kinds, Scope};
 use super::{lists, mentions};
+use crate::input::Field;
 
 const ACTIONS: [(&str, Mode); 3] = [
     ("deny", Mode::Enforce),
@@ -45,38 +45,23 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
     );
     let scope = scope(spec.get("match"), &mut notes);
     let name = document.name();
-    let mut draft = Draft::new(name.text(), name, mode(spec), scope);
-    draft
-        .scope
-        .note_kube_system(name, "Gatekeeper", &mut draft.notes);
+    let mut draft =
+        Draft::new(name.text(), name, mode(spec), scope).noting_kube_system(name, "Gatekeeper");
 
+    let repos = || prefixes(parameters.get("repos"));
     match kind.text() {
         "K8sAllowedRepos" => {
             notes.only(parameters, "repos");
-            lists::allow_only(
-                &mut draft,
-                "allowed-repos",
-                &prefixes(parameters.get("repos")),
-                notes,
-            );
+            lists::allow_only(&mut draft, "allowed-repos", &repos(), notes);
         }
         "K8sAllowedReposv2" => {
             notes.only(parameters, "allowedImages");
-            lists::allow_only(
-                &mut draft,
-                "allowed-images",
-                &starred(parameters.get("allowedImages")),
-                notes,
-            );
+            let images = starred(parameters.get("allowedImages"));
+            lists::allow_only(&mut draft, "allowed-images", &images, notes);
         }
         "K8sDisallowedRepos" => {
             notes.only(parameters, "repos");
-            lists::refuse(
-                &mut draft,
-                "disallowed-repos",
-                &prefixes(parameters.get("repos")),
-                notes,
-            );
+            lists::refuse(&mut draft, "disallowed-repos", &repos(), notes);
         }
         "K8sDisallowedTags" => {
             notes.only(parameters, "tags exemptImages");
@@ -106,21 +91,14 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
 /// Whether the input has the constraint's template, and its own Rego reads an image. The library of
 /// `exemptImages` is not part of that.
 fn template_reads_images(kind: Field<'_>) -> bool {
-    let specs = kind
-        .input()
-        .of_kind("ConstraintTemplate")
-        .map(|template| template.get("spec"));
-    let own = specs
-        .filter(|spec| spec.get("crd").get("spec").get("names").get("kind").text() == kind.text());
-    own.flat_map(|spec| spec.get("targets").items())
+    let reads_image = |rego: Field<'_>| regex!(r#"\.image\b|"image""#).is_match(rego.text());
+    let templates = kind.input().of_kind("ConstraintTemplate");
+    let own = templates.filter(|it| it.at("spec.crd.spec.names.kind").text() == kind.text());
+    own.flat_map(|it| it.at("spec.targets").items())
         .any(|target| {
-            let engines = target
-                .get("code")
-                .items()
-                .map(|code| code.get("source").get("rego"));
-            engines
-                .chain([target.get("rego")])
-                .any(|rego| regex!(r#"\.image\b|"image""#).is_match(rego.text()))
+            let mut engines = target.get("code").items();
+            engines.any(|code| reads_image(code.at("source.rego")))
+                || reads_image(target.get("rego"))
         })
 }
 
@@ -150,11 +128,7 @@ fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
     let mut scope = Scope::default();
     scope.include(matcher.get("namespaces"), notes);
     scope.leave_out(matcher.get("excludedNamespaces"), notes);
-    scope::narrow(
-        &mut scope.namespaces,
-        matcher.get("namespaceSelector"),
-        notes,
-    );
+    scope.select_namespaces(matcher, notes);
     scope::live_object(matcher.get("name"), notes);
 
     let has = |list: Field<'_>, wanted| {
@@ -208,16 +182,9 @@ fn disallowed_tags(list: Field<'_>, notes: &mut Notes) -> Rule {
     }
 }
 
-fn add_with_exemptions(draft: &mut Draft, rule: Rule, parameters: Field<'_>, mut notes: Notes) {
+fn add_with_exemptions(draft: &mut Draft, mut rule: Rule, parameters: Field<'_>, mut notes: Notes) {
     let exempt = lists::exempt(&starred(parameters.get("exemptImages")), &mut notes);
-    draft
-        .exceptions
-        .extend(Exception::everywhere(exempt.references));
-    draft.add(
-        vec![Rule {
-            exclude: exempt.repositories,
-            ..rule
-        }],
-        notes,
-    );
+    draft.exempt(&exempt.references);
+    rule.exclude = exempt.repositories;
+    draft.add(vec![rule], notes);
 }

@@ -7,13 +7,14 @@ use preclear_model::policy::Mode;
 
 use super::draft::Draft;
 use super::expression::cel::Cel;
-use super::field::Field;
 use super::note::Notes;
 use super::scope::{self, Scope};
 use super::{admission, mentions};
+use crate::input::Field;
 
 const TRUSTED_REPOS: &str = "trusted-repos";
 const SIGNATURES: &str = "verify-image-signatures";
+const CEL: &str = "cel-policy";
 const SPEC: &str = "module settings mode rules namespaceSelector objectSelector matchConditions \
     matchPolicy mutating policyServer failurePolicy sideEffects timeoutSeconds timeoutEvalSeconds \
     backgroundAudit contextAwareResources message policies expression allowInsideAdmissionControllerNamespace";
@@ -31,19 +32,15 @@ impl Module {
     /// `None` if it has nothing to do with images. It goes by name only, because clusters often pull
     /// modules from a mirror.
     fn of(policy: Field<'_>) -> Option<Self> {
-        let file = policy
-            .get("module")
-            .text()
-            .rsplit('/')
-            .next()
-            .unwrap_or_default();
+        let module = policy.get("module").text();
+        let file = module.rsplit('/').next().unwrap_or_default();
         let name = file.split([':', '@']).next().unwrap_or_default();
         let reads_images = mentions::reads_images(policy.get("settings"));
         if name.starts_with(TRUSTED_REPOS) {
             Some(Self::TrustedRepos)
         } else if name.starts_with(SIGNATURES) {
             Some(Self::Signatures)
-        } else if name.starts_with("cel-policy") {
+        } else if name.starts_with(CEL) {
             (reads_images || mentions::reads_images(policy.get("matchConditions")))
                 .then_some(Self::Cel)
         } else {
@@ -75,10 +72,8 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
         .get("mode")
         .word(&[("protect", Mode::Enforce), ("monitor", Mode::Audit)]);
     let name = document.name();
-    let mut draft = Draft::new(name.text(), name, mode.unwrap_or_default(), scope);
-    draft
-        .scope
-        .note_kube_system(name, "Kubewarden", &mut draft.notes);
+    let mut draft = Draft::new(name.text(), name, mode.unwrap_or_default(), scope)
+        .noting_kube_system(name, "Kubewarden");
 
     let settings = spec.get("settings");
     let conditions = spec.get("matchConditions");
@@ -90,8 +85,7 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
         Some(Module::Signatures) => return vec![signatures::read(settings, draft, notes)],
         Some(Module::Cel) => {
             notes.only(settings, "variables validations paramKind paramRef failurePolicy");
-            let mut cel = Cel::new(document.input());
-            cel.variables.set("params", admission::parameters(settings.get("paramKind"), settings.get("paramRef")));
+            let cel = admission::with_parameters(settings.get("paramKind"), settings.get("paramRef"));
             return admission::checked(&[draft], name.text(), cel, conditions, settings, notes);
         }
         Some(Module::Unknown) => notes.unsupported(
@@ -112,37 +106,24 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
 /// A file of settings, as `kwctl run --settings-path` takes it.
 pub(crate) fn read_settings(settings: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let draft = |name| {
-        let mut draft = Draft::new(name, settings, Mode::Enforce, Scope::default());
-        draft
-            .scope
-            .note_kube_system(settings, "Kubewarden", &mut draft.notes);
-        draft
+        Draft::new(name, settings, Mode::Enforce, Scope::default())
+            .noting_kube_system(settings, "Kubewarden")
     };
     let has_filter = |(name, filter): (&str, Field<'_>)| {
         matches!(name, "registries" | "tags" | "images")
             && filter.is_mapping()
             && filter.get("allow").or(filter.get("reject")).is_set()
     };
+    let notes = Notes::default();
     if settings.get("signatures").is_set() {
-        vec![signatures::read(
-            settings,
-            draft(SIGNATURES),
-            Notes::default(),
-        )]
+        vec![signatures::read(settings, draft(SIGNATURES), notes)]
     } else if settings.entries().any(has_filter) {
-        trusted_repos::read(settings, &draft(TRUSTED_REPOS), Notes::default())
+        trusted_repos::read(settings, &draft(TRUSTED_REPOS), notes)
     } else if mentions::reads_images(settings.get("validations"))
         || mentions::reads_images(settings.get("variables"))
     {
         let cel = Cel::new(settings.input());
-        admission::checked(
-            &[draft("cel-policy")],
-            "cel-policy",
-            cel,
-            settings.absent(),
-            settings,
-            Notes::default(),
-        )
+        admission::checked(&[draft(CEL)], CEL, cel, settings.absent(), settings, notes)
     } else {
         general.skipped(settings, "this is no Kubernetes object");
         Vec::new()

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use preclear_model::Finding;
 use preclear_model::policy::{Admit, Claim};
 
-use crate::demand::{Demand, Evidence};
+use crate::demand::Demand;
 use crate::draft::Draft;
-use crate::field::Field;
+use crate::evidence::Evidence;
 use crate::glob::{Against, Glob};
+use crate::input::Field;
 use crate::keys::Key;
 use crate::lists;
 use crate::note::Notes;
-use crate::signer::{Root, Signer, Text, Who};
+use crate::signer::{Log, Root, Signer, Text, Who};
 
 const GITHUB_ISSUER: &str = "https://token.actions.githubusercontent.com";
 
@@ -29,16 +30,9 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
         );
         let annotations = entry.get("annotations").text_map();
         let each = signers(entry, &mut notes).into_iter().map(|(name, who)| {
-            let signed_by = vec![Signer {
-                name: name.into(),
-                who,
-                root: Root::PublicGood,
-            }];
-            Demand::from(Evidence {
-                signed_by,
-                annotations: annotations.clone(),
-                ..Evidence::default()
-            })
+            let mut evidence = Evidence::signed_by(vec![Signer::new(name, who, &Root::PublicGood)]);
+            evidence.annotations.clone_from(&annotations);
+            Demand::from(evidence)
         });
         let all: Vec<_> = each.collect();
         if all.is_empty() {
@@ -51,79 +45,52 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
 }
 
 fn signers(entry: Field<'_>, notes: &mut Notes) -> Vec<(&'static str, Who)> {
-    let mut keys = Vec::new();
+    let mut signers = Vec::new();
     for pem in entry.get("pubKeys").items() {
-        keys.extend(Key::read(pem, pem.text(), notes));
+        for key in Key::read(pem, pem.text(), notes) {
+            signers.push(("signing-key", Who::Key(key, Log::Optional)));
+        }
     }
-
-    let keys = keys.into_iter().map(|key| {
-        (
-            "signing-key",
-            Who::Key {
-                key,
-                require_log: false,
-            },
-        )
-    });
-    let mut signers: Vec<_> = keys.collect();
-
-    let require_log = entry.get("requireRekorBundle").flag() == Some(true);
+    let log = Log::required_if(entry.get("requireRekorBundle").is_true());
     let chain: String = entry.get("certificateChain").texts().collect();
     for certificate in entry.get("certificates").items() {
         notes.looser(
             certificate,
             "the certificate's key is now trusted whatever the certificate's dates",
         );
-        signers.push((
-            "certificate",
-            Who::certified(certificate, certificate.text(), &chain, require_log, notes),
-        ));
+        let who = Who::certified(certificate, certificate.text(), &chain, log, notes);
+        signers.push(("certificate", who));
     }
 
-    let identity = |at: Field<'_>, subject| {
-        let issuer = Text::Exact(at.required("issuer").text().into());
-        (
-            "identity",
-            Who::Keyless {
-                issuer,
-                subject,
-                claims: BTreeMap::new(),
-            },
-        )
+    let identity = |at: Field<'_>, subject| Who::Keyless {
+        issuer: Text::Exact(at.required("issuer").text().into()),
+        subject,
+        claims: BTreeMap::new(),
     };
     for exact in entry.get("keyless").items() {
         notes.only(exact, "issuer subject");
-        signers.push(identity(
-            exact,
-            Text::Exact(exact.required("subject").text().into()),
-        ));
+        let subject = Text::Exact(exact.required("subject").text().into());
+        signers.push(("identity", identity(exact, subject)));
     }
-    for prefixed in entry
-        .get("keylessPrefix")
-        .or(entry.get("keyless_prefix"))
-        .items()
-    {
+    let either = |camel, snake| entry.get(camel).or(entry.get(snake));
+    for prefixed in either("keylessPrefix", "keyless_prefix").items() {
         notes.only(prefixed, "issuer urlPrefix url_prefix");
         let prefix = prefixed
             .get("url_prefix")
             .if_set()
             .unwrap_or_else(|| prefixed.required("urlPrefix"));
-        signers.push(identity(prefixed, under(prefix.text())));
+        signers.push(("identity", identity(prefixed, under(prefix.text()))));
     }
-    let github = entry
-        .get("githubActions")
-        .or(entry.get("github_actions"))
-        .if_set();
-    signers.extend(github.map(|at| ("github-actions", github_actions(at, notes))));
+    if let Some(at) = either("githubActions", "github_actions").if_set() {
+        signers.push(("github-actions", github_actions(at, notes)));
+    }
     signers
 }
 
 /// Kubewarden ends a prefix with a slash, so that `acme` does not match `acme-evil`.
 fn under(url: &str) -> Text {
-    Text::Regex(format!(
-        "{}/.*",
-        regex::escape(url.strip_suffix('/').unwrap_or(url))
-    ))
+    let url = url.strip_suffix('/').unwrap_or(url);
+    Text::Regex(format!("{}/.*", regex::escape(url)))
 }
 
 fn github_actions(at: Field<'_>, notes: &mut Notes) -> Who {

@@ -5,8 +5,8 @@ use preclear_model::image::grammar::DOCKER_HUB;
 use preclear_model::policy::Admit;
 
 use crate::draft::{Draft, Rule, every_image};
-use crate::field::Field;
 use crate::glob::{Against, Glob, Part, has_wildcard, wildcard_matches};
+use crate::input::Field;
 use crate::lists;
 use crate::note::Notes;
 
@@ -42,18 +42,12 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
             "registries" => registry(item),
             _ => image(item, action == "allow", &mut notes),
         });
-        let globs: Vec<_> = each
-            .map(|glob| Glob {
-                any_spelling: true,
-                ..glob
-            })
-            .collect();
-        let fill = if action == "allow" {
-            lists::allow_only
-        } else {
-            lists::refuse
-        };
-        fill(&mut draft, &name, &globs, notes);
+        let mut globs: Vec<_> = each.collect();
+        globs.iter_mut().for_each(|glob| glob.any_spelling = true);
+        match action {
+            "allow" => lists::allow_only(&mut draft, &name, &globs, notes),
+            _ => lists::refuse(&mut draft, &name, &globs, notes),
+        }
         drafts.push(draft);
     }
     if drafts.is_empty() {
@@ -96,60 +90,42 @@ fn registry(item: Field<'_>) -> Vec<Glob<'_>> {
 /// An entry with no tag matches a repository with any tag, and also that path on any registry.
 fn image<'a>(item: Field<'a>, allows: bool, notes: &mut Notes) -> Vec<Glob<'a>> {
     let text = item.text();
-    let (name, paths) = if has_wildcard(text) {
+    let mut name = text.replace('*', "**");
+    let mut paths = Vec::new();
+    if has_wildcard(text) {
         if text.contains([':', '@']) {
             return Glob::crossing(item, text, Against::Qualified);
         }
-        let name = text.replace('*', "**");
-        let first = name.split('/').next().unwrap_or_default();
-        let is_account =
-            name.contains('/') && !first.contains(['.', '*', '?']) && first != "localhost";
-        let paths = if first.contains('.') || first.starts_with('*') {
-            vec![]
-        } else {
-            vec![name.clone()]
-        };
-        (
-            if is_account {
-                format!("{DOCKER_HUB}/{name}")
-            } else {
-                name
-            },
-            paths,
-        )
+        let first = text.split('/').next().unwrap_or_default();
+        if !first.contains('.') && !first.starts_with('*') {
+            paths.push(name.clone());
+        }
+        if text.contains('/') && !first.contains(['.', '*', '?']) && first != "localhost" {
+            name = format!("{DOCKER_HUB}/{name}");
+        }
     } else {
         let Ok(image) = text.parse::<Reference>() else {
-            return vec![Glob {
-                unreadable: true,
-                ..Glob::nothing(item)
-            }];
+            return vec![Glob::unreadable(item)];
         };
         // The parser that it uses fills in `latest`, so it cannot tell that from no tag.
         if image.digest().is_some() || image.tag().is_some_and(|tag| tag.as_str() != "latest") {
             return Glob::exact(item, text);
         }
         let repository = image.repository();
-        let paths = [
-            Some(repository.path()),
-            repository.path().strip_prefix("library/"),
-        ];
-        let paths = paths
-            .into_iter()
-            .flatten()
-            .filter(|_| repository.host() == DOCKER_HUB);
-        (repository.to_string(), paths.map(Into::into).collect())
-    };
+        name = repository.to_string();
+        if repository.host() == DOCKER_HUB {
+            paths.push(repository.path().into());
+            paths.extend(repository.path().strip_prefix("library/").map(String::from));
+        }
+    }
     let whole = |name: &str| {
-        let globs = Glob::read(item, &format!("{name}:*"), Against::Qualified).into_iter();
         let last = name.rsplit('/').next().unwrap_or_default();
-        let reaches_tags = last.trim_end_matches('*').contains('*');
+        let mut globs = Glob::read(item, &format!("{name}:*"), Against::Qualified);
+        for glob in &mut globs {
+            glob.part = Part::Whole;
+            glob.reaches_tags = last.trim_end_matches('*').contains('*');
+        }
         globs
-            .map(|glob| Glob {
-                part: Part::Whole,
-                reaches_tags,
-                ..glob
-            })
-            .collect::<Vec<_>>()
     };
     let mut globs = whole(&name);
     if !allows {

@@ -2,14 +2,14 @@
 
 use super::conditions;
 use super::context::constant;
-use crate::check::config::{AGE_AT_APPROVAL, to_cel};
-use crate::check::formula::{Atom, Document, Formula};
-use crate::check::{Read, pod};
-use crate::demand::Attestation;
+use crate::check::config::AGE_AT_APPROVAL;
+use crate::check::pod;
+use crate::evidence::Attestation;
 use crate::expression::data::Data;
 use crate::expression::jmespath::JmesPath;
 use crate::expression::value::Value;
-use crate::field::Field;
+use crate::formula::{Atom, Document, Formula, Read};
+use crate::input::Field;
 use crate::note::Notes;
 
 pub(super) fn read(variables: &JmesPath, at: Field<'_>, notes: &mut Notes) -> Attestation {
@@ -70,7 +70,7 @@ fn add(variables: &JmesPath, any: &[Field<'_>], attestation: &mut Attestation, n
     if let Err(why) = demand.and_then(|demand| require(&demand, attestation, *first, notes)) {
         notes.unsupported(
             *first,
-            format!("this condition cannot be carried over: {}", why.0),
+            format!("this condition cannot be carried over: {why}"),
             "write it in CEL as the attestation's `where`, such as `predicate.findings.all(f, f.severity != \"CRITICAL\")`",
         );
         attestation.conditions.push(Attestation::UNWRITTEN.into());
@@ -91,7 +91,7 @@ pub(super) fn require(
             notes.looser(at, AGE_AT_APPROVAL);
             attestation.max_age = Some((age.clone(), field.clone()));
         }
-        _ => attestation.conditions.push(to_cel(demand)?),
+        _ => attestation.conditions.push(demand.to_cel()?),
     }
     Ok(())
 }

@@ -5,12 +5,13 @@ use preclear_model::Finding;
 
 use super::context::{constant, filled};
 use super::{attestations, identity};
-use crate::demand::{Attestation, Demand, Evidence};
+use crate::demand::Demand;
+use crate::evidence::{Attestation, Evidence, no_notary_attestation};
 use crate::expression::jmespath::JmesPath;
-use crate::field::Field;
+use crate::input::Field;
 use crate::keys::{Entry, Key};
 use crate::note::Notes;
-use crate::signer::{self, PUBLIC_REKOR, Root, Signer, Who};
+use crate::signer::{self, Log, PUBLIC_REKOR, Root, Signer, Who};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -48,26 +49,17 @@ pub(super) fn demand(variables: &JmesPath, entry: Field<'_>, notes: &mut Notes) 
         all.extend(image.older_form(notes));
     }
     for at in entry.get("attestations").items() {
-        let attestation = Some(attestations::read(variables, at, notes));
-        all.push(
-            Reader {
-                attestation,
-                ..image.clone()
-            }
-            .attested(at, notes),
-        );
+        let mut reader = image.clone();
+        reader.attestation = Some(attestations::read(variables, at, notes));
+        all.push(reader.attested(at, notes));
     }
     Demand::all(all)
 }
 
 impl Reader<'_> {
     fn attested(&self, at: Field<'_>, notes: &mut Notes) -> Demand {
-        let older = self.older_form(notes);
-        let own = Demand::all(
-            older
-                .into_iter()
-                .chain([self.sets(at.get("attestors"), notes)]),
-        );
+        let older = self.older_form(notes).unwrap_or_default();
+        let own = Demand::all([older, self.sets(at.get("attestors"), notes)]);
         if !own.is_nothing() {
             return own;
         }
@@ -79,19 +71,12 @@ impl Reader<'_> {
         }
         let message = "this attestation names no attestors, so anyone may have signed it";
         let help = "find out who signs it, and give their public key as the signer's `key`";
-        let who = Who::Key {
-            key: Key::missing(at, message, help, notes),
-            require_log: true,
-        };
+        let who = Who::Key(Key::missing(at, message, help, notes), Log::Required);
         self.signed(at, "signing-key", who, Root::PublicGood, notes)
     }
 
     fn sets(&self, sets: Field<'_>, notes: &mut Notes) -> Demand {
-        Demand::all(
-            sets.items()
-                .map(|set| self.set(set, notes))
-                .collect::<Vec<_>>(),
-        )
+        Demand::all(sets.items().map(|set| self.set(set, notes)))
     }
 
     fn set(&self, set: Field<'_>, notes: &mut Notes) -> Demand {
@@ -100,11 +85,10 @@ impl Reader<'_> {
         let parts: Vec<_> = entries
             .flat_map(|entry| self.attestor(entry, notes))
             .collect();
-        let count = set
-            .get("count")
-            .count()
-            .filter(|count| *count > 0)
-            .unwrap_or(parts.len());
+        let count = match set.get("count").count() {
+            None | Some(0) => parts.len(),
+            Some(count) => count,
+        };
         if count > parts.len() && !notes.any_unsupported() {
             set.get("count").malformed(Finding::invalid(
                 "`count` is more than the number of entries",
@@ -145,14 +129,7 @@ impl Reader<'_> {
         let written = holder.get("publicKeys");
         let keys = match holder.get("secret").if_set().filter(|_| !written.is_set()) {
             Some(secret) => {
-                let namespace = secret.get("namespace").text();
-                Key::in_secret(
-                    secret,
-                    namespace,
-                    secret.get("name").text(),
-                    Entry::Cosign,
-                    notes,
-                )
+                Key::referred(secret, secret.get("namespace").text(), Entry::Cosign, notes)
             }
             None => self.read_keys(written.or(holder.get("kms")), notes),
         };
@@ -173,11 +150,8 @@ impl Reader<'_> {
     }
 
     fn read_keys(&self, at: Field<'_>, notes: &mut Notes) -> Vec<Key> {
-        Key::read(
-            at,
-            filled(self.variables, at).as_deref().unwrap_or(at.text()),
-            notes,
-        )
+        let filled = filled(self.variables, at);
+        Key::read(at, filled.as_deref().unwrap_or(at.text()), notes)
     }
 
     fn keys(
@@ -187,61 +161,52 @@ impl Reader<'_> {
         mut keys: Vec<Key>,
         notes: &mut Notes,
     ) -> Vec<Demand> {
-        let (require_log, root) = self.log(holder, notes);
+        let (log, root) = self.log(holder, notes);
         if self.attestation.is_some() {
             // Kyverno splits an entry's keys for signatures only.
             keys.truncate(1);
         }
-        let each = keys.into_iter().map(|key| Who::Key { key, require_log });
+        let each = keys.into_iter().map(|key| Who::Key(key, log));
         each.map(|who| self.signed(at, "signing-key", who, root.clone(), notes))
             .collect()
     }
 
     fn certificates(&self, at: Field<'_>, holder: Field<'_>, notes: &mut Notes) -> Demand {
         notes.only(holder, "cert certChain rekor ctlog");
-        let (require_log, root) = self.log(holder, notes);
+        let (log, root) = self.log(holder, notes);
         let own = constant(self.variables, holder.get("cert"), notes);
         let chain = constant(self.variables, holder.get("certChain"), notes);
-        if !chain.is_empty() && holder.get("ctlog").get("ignoreSCT").flag() != Some(true) {
+        if !chain.is_empty() && holder.at("ctlog.ignoreSCT").flag() != Some(true) {
             notes.looser(holder, signer::NO_SCT);
         }
-        let who = Who::certified(holder, &own, &chain, require_log, notes);
+        let who = Who::certified(holder, &own, &chain, log, notes);
         self.signed(at, "certificate", who, root, notes)
     }
 
     /// Both fields go into one trust store, and any identity is trusted.
     fn notary(&self, at: Field<'_>, notes: &mut Notes) -> Demand {
         let holder = at.get("certificates");
-        signer::no_notary_attestation(at, self.attestation.as_ref(), notes);
+        no_notary_attestation(at, self.attestation.as_ref(), notes);
         let roots =
             ["cert", "certChain"].map(|name| constant(self.variables, holder.get(name), notes));
         let who = Who::notation(holder, &roots.join("\n"), "", notes);
         // Kyverno ignores `annotations` and `repository` for Notary.
-        let signed_by = vec![Signer {
-            name: "notary".into(),
-            who,
-            root: Root::PublicGood,
-        }];
-        Evidence {
-            signed_by,
-            ..Evidence::default()
-        }
-        .into()
+        Evidence::signed_by(vec![Signer::new("notary", who, &Root::PublicGood)]).into()
     }
 
     /// Whether a key's or a certificate's signatures must be in a log, and whose log that is.
-    fn log(&self, holder: Field<'_>, notes: &mut Notes) -> (bool, Root) {
-        let require_log = holder.get("rekor").get("ignoreTlog").flag() != Some(true);
+    fn log(&self, holder: Field<'_>, notes: &mut Notes) -> (Log, Root) {
+        let require_log = holder.at("rekor.ignoreTlog").flag() != Some(true);
         let root = if require_log {
             self.root(holder, notes)
         } else {
             Root::PublicGood
         };
-        signer::no_timestamp_for_key(holder.get("ctlog").get("tsaCertChain"), notes);
+        signer::no_timestamp_for_key(holder.at("ctlog.tsaCertChain"), notes);
         if require_log && !holder.get("rekor").is_set() {
             notes.info(holder, "Kyverno demands an entry in Rekor unless `rekor.ignoreTlog` is set, so the signer has `requireLog`");
         }
-        (require_log, root)
+        (Log::required_if(require_log), root)
     }
 
     fn keyless(&self, at: Field<'_>, keyless: Field<'_>, notes: &mut Notes) -> Demand {
@@ -266,30 +231,14 @@ impl Reader<'_> {
     }
 
     fn signed(&self, at: Field<'_>, name: &str, who: Who, root: Root, notes: &mut Notes) -> Demand {
-        let signed_by = vec![Signer {
-            name: name.into(),
-            who,
-            root,
-        }];
+        let signers = vec![Signer::new(name, who, &root)];
         let repository = at.get("repository").or(self.entry.get("repository"));
-        let mut evidence = Evidence {
-            repository: signer::signature_repository(repository, notes),
-            ..Evidence::default()
-        };
         let annotations = at.get("annotations").or(self.entry.get("annotations"));
-        if let Some(attestation) = &self.attestation {
-            signer::no_annotations(annotations, notes);
-            evidence.attestations.push(Attestation {
-                signed_by,
-                ..attestation.clone()
-            });
-        } else {
-            for (key, value) in annotations.entries() {
-                evidence
-                    .annotations
-                    .insert(key.into(), constant(self.variables, value, notes));
-            }
-            evidence.signed_by = signed_by;
+        let attestation = self.attestation.as_ref();
+        let mut evidence =
+            Evidence::of_attestor(signers, attestation, annotations, repository, notes);
+        for (key, value) in &mut evidence.annotations {
+            *value = constant(self.variables, annotations.get(key), notes);
         }
         evidence.into()
     }

@@ -1,44 +1,34 @@
 //! Kyverno's conditions: a key, an operator and a value, in `all` and `any` blocks.
 
-use std::cmp::Ordering::{Greater, Less};
-
 use regex::regex;
 
-use crate::check::formula::Atom;
-use crate::check::{Read, Unreadable};
 use crate::expression::jmespath::JmesPath;
-use crate::expression::operations::{compare, equals, matches_any};
+use crate::expression::operations::{comparison, equals, matches_any};
 use crate::expression::text::Subject;
 use crate::expression::truth::Truth;
 use crate::expression::value::Value;
-use crate::field::Field;
+use crate::formula::{Atom, Read, each};
 use crate::glob::has_wildcard;
+use crate::input::Field;
 
 const AMOUNTS: &str = "this now compares text, where Kyverno takes `1` and `1.0` as equal";
 const NUMBERS: &str = "text such as `1.25` is now compared as text, where for Kyverno it was a number, and neither equal nor unequal to a word";
 
 /// An empty block holds.
 pub(super) fn block(variables: &JmesPath, block: Field<'_>) -> Read<Truth> {
-    let each = |list: Field<'_>| {
-        list.items()
-            .map(|item| condition(variables, item))
-            .collect::<Read<Vec<_>>>()
-    };
+    let read = |list: Field<'_>| each(list.items(), |item| condition(variables, item));
     if !block.is_mapping() {
         // The older form is a bare list.
-        return Ok(Truth::all(each(block)?));
+        return Ok(Truth::all(read(block)?));
     }
-    if let Some((name, _)) = block
-        .entries()
-        .find(|(name, _)| !["all", "any"].contains(name))
-    {
-        return Err(Unreadable::because(format!(
-            "`{name}` is neither `all` nor `any`"
-        )));
+    for (name, _) in block.entries() {
+        if !["all", "any"].contains(&name) {
+            return Err(format!("`{name}` is neither `all` nor `any`"));
+        }
     }
-    let mut parts = each(block.get("all"))?;
+    let mut parts = read(block.get("all"))?;
     if block.get("any").to_json().is_array() {
-        parts.push(Truth::any(each(block.get("any"))?));
+        parts.push(Truth::any(read(block.get("any"))?));
     }
     Ok(Truth::all(parts))
 }
@@ -58,10 +48,10 @@ fn apply(key: Value, operator: &str, value: &Value) -> Read<Truth> {
     match operator {
         "equal" | "equals" => equality(key, value, true),
         "notequal" | "notequals" => equality(key, value, false),
-        "lessthan" => compare(key, Less, value)?.truth(),
-        "greaterthan" => compare(key, Greater, value)?.truth(),
-        "lessthanorequals" => Ok(!compare(key, Greater, value)?.truth()?),
-        "greaterthanorequals" => Ok(!compare(key, Less, value)?.truth()?),
+        "lessthan" => comparison(key, "<", value)?.truth(),
+        "greaterthan" => comparison(key, ">", value)?.truth(),
+        "lessthanorequals" => comparison(key, "<=", value)?.truth(),
+        "greaterthanorequals" => comparison(key, ">=", value)?.truth(),
         "anyin" => membership(key, value, Value::any),
         "allin" => membership(key, value, Value::all),
         "allnotin" => Ok(!membership(key, value, Value::any)?),
@@ -71,16 +61,12 @@ fn apply(key: Value, operator: &str, value: &Value) -> Read<Truth> {
             let is_list = matches!(key, Value::List(_) | Value::Each(_));
             let has_globs = globs(value)?.iter().any(|glob| has_wildcard(glob));
             if (is_list && has_globs) || !matches!(value, Value::List(_)) {
-                return Err(Unreadable::because(
-                    "`In` and `NotIn` do not mean here what they seem to",
-                ));
+                return Err("`In` and `NotIn` do not mean here what they seem to".into());
             }
             let is_in = membership(key, value, Value::all)?;
             Ok(if operator == "in" { is_in } else { !is_in })
         }
-        _ => Err(Unreadable::because(format!(
-            "`{operator}` is no operator that Preclear knows"
-        ))),
+        _ => Err(format!("`{operator}` is no operator that Preclear knows")),
     }
 }
 
@@ -132,16 +118,11 @@ fn membership(key: Value, value: &Value, quantifier: Quantifier) -> Read<Truth> 
 /// A list of patterns, one pattern, or a list in JSON as a ConfigMap holds it.
 fn globs(value: &Value) -> Read<Vec<String>> {
     match value {
-        Value::List(items) => items
-            .iter()
-            .map(|item| Ok(item.text()?.to_owned()))
-            .collect(),
+        Value::List(items) => each(items, |item| Ok(item.text()?.to_owned())),
         _ => {
             let text = value.text()?;
             if regex!(r"^[+-]?[\d.]+[A-Za-z]*-[+-]?[\d.]+[A-Za-z]*$").is_match(text) {
-                return Err(Unreadable::because(format!(
-                    "`{text}` is a range of numbers"
-                )));
+                return Err(format!("`{text}` is a range of numbers"));
             }
             Ok(serde_json::from_str(text).unwrap_or_else(|_| vec![text.into()]))
         }

@@ -1,11 +1,11 @@
 //! The variables of a rule: Kyverno's own, and those of its `context`.
 
-use crate::check::{Read, Unreadable};
 use crate::expression::jmespath::{JmesPath, or_default};
 use crate::expression::text::Subject;
 use crate::expression::value::Value;
 use crate::expression::{Variables, request};
-use crate::field::Field;
+use crate::formula::Read;
+use crate::input::Field;
 use crate::note::Notes;
 
 /// Variables that a policy of ours cannot see.
@@ -20,7 +20,7 @@ const UNKNOWN: [&str; 5] = [
 pub(super) fn built_in() -> JmesPath {
     let mut variables = Variables::default();
     for name in UNKNOWN {
-        variables.set(name, Err(Unreadable::because(format!("it reads `{name}`"))));
+        variables.set(name, Err(format!("it reads `{name}`")));
     }
     variables.set("request", Ok(request::request()));
     variables.set("images", Ok(request::parsed_images()));
@@ -47,15 +47,8 @@ fn value(known: &JmesPath, entry: Field<'_>) -> Read<Value> {
     };
     if let Some(config_map) = entry.get("configMap").if_set() {
         let name = known.template(config_map.get("name").text())?;
-        let namespace = known.template(
-            config_map
-                .get("namespace")
-                .if_set()
-                .map_or("default", Field::text),
-        )?;
-        return entry
-            .input()
-            .constant("ConfigMap", namespace.text()?, name.text()?);
+        let namespace = known.template(config_map.get("namespace").text_or("default"))?;
+        return Value::of_object(entry.input(), "ConfigMap", namespace.text()?, name.text()?);
     }
     if let Some(registry) = entry.get("imageRegistry").if_set() {
         let reference = known.template(registry.get("reference").text())?;
@@ -63,17 +56,13 @@ fn value(known: &JmesPath, entry: Field<'_>) -> Read<Value> {
             reference,
             Value::Subject(Subject::Image | Subject::Reference)
         ) {
-            return Err(Unreadable::because(
-                "it looks up an image other than the container's",
-            ));
+            return Err("it looks up an image other than the container's".into());
         }
         return narrowed(request::image_data("configData"), registry);
     }
     let Some(variable) = entry.get("variable").if_set() else {
         let name = entry.get("name").text();
-        return Err(Unreadable::because(format!(
-            "`{name}` is looked up in the cluster"
-        )));
+        return Err(format!("`{name}` is looked up in the cluster"));
     };
     let value = match variable.get("value").to_json() {
         serde_json::Value::Null => known.search(variable.get("jmesPath").text(), None)?,

@@ -1,14 +1,14 @@
 //! PolicyExceptions. One that names namespaces, a label or images is kept, and any other is dropped.
 
 use super::{conditions, context, matching};
-use crate::check::formula::{Atom, Formula, Lists, Owner};
-use crate::check::{Read, Unreadable, exempt, pod};
+use crate::check::{exempt, pod};
 use crate::draft::{Draft, Exception};
 use crate::expression::cel::Cel;
 use crate::expression::text::Subject;
 use crate::expression::value::Value;
-use crate::field::Field;
+use crate::formula::{Atom, Formula, Lists, Owner, Read, each};
 use crate::glob::{has_wildcard, wildcard_matches};
+use crate::input::Field;
 use crate::note::Notes;
 use crate::scope;
 
@@ -16,7 +16,7 @@ use crate::scope;
 pub(super) fn of_rule(policy: Field<'_>, rule: &str, blanks: &mut [Draft], notes: &mut Notes) {
     let name = policy.name().text();
     let full_name = match policy.get("kind").text() {
-        "Policy" => format!("{}/{name}", policy.get("metadata").get("namespace").text()),
+        "Policy" => format!("{}/{name}", policy.at("metadata.namespace").text()),
         _ => name.into(),
     };
     let names_rule = |entry: Field<'_>| {
@@ -76,14 +76,8 @@ pub(super) fn of_cel_policy(policy: Field<'_>, blanks: &mut [Draft], notes: &mut
 
 /// Any other field might narrow the exception, so none is passed over.
 fn known_fields(mapping: Field<'_>, known: &str) -> Read<()> {
-    let is_known = |name: &str| known.split(' ').any(|known| known == name);
-    match mapping
-        .entries()
-        .find(|(name, field)| field.says_something() && !is_known(name))
-    {
-        Some((name, _)) => Err(Unreadable::because(format!(
-            "Preclear cannot select by `{name}`"
-        ))),
+    match mapping.unknown(known).next() {
+        Some((name, _)) => Err(format!("Preclear cannot select by `{name}`")),
         None => Ok(()),
     }
 }
@@ -96,25 +90,21 @@ fn matched(filters: &[Field<'_>]) -> Read<Formula> {
         known_fields(*filter, "resources")?;
         known_fields(resources, "kinds namespaces selector namespaceSelector")?;
         if !resources.says_something() || !matching::has_pods(resources.get("kinds")) {
-            return Err(Unreadable::because("it is not for Pods"));
+            return Err("it is not for Pods".into());
         }
         if let Some(namespaces) = resources.get("namespaces").if_set() {
-            let each = namespaces
-                .texts()
-                .map(|glob| Subject::Namespace.matches(glob));
-            parts.push(Formula::any(each.collect::<Read<Vec<_>>>()?));
+            let matches = |glob| Subject::Namespace.matches(glob);
+            parts.push(Formula::any(each(namespaces.texts(), matches)?));
         }
         for (owner, name) in [
             (Owner::Pod, "selector"),
             (Owner::Namespace, "namespaceSelector"),
         ] {
             let labels = scope::requirements(resources.get(name))
-                .ok_or_else(|| Unreadable::because("it selects labels by a wildcard"))?;
-            parts.extend(
-                labels
-                    .into_iter()
-                    .map(|label| Atom::Label(owner, label).into()),
-            );
+                .ok_or("it selects labels by a wildcard")?;
+            for label in labels {
+                parts.push(Atom::Label(owner, label).into());
+            }
         }
     }
     Ok(Formula::all(parts))
@@ -125,9 +115,7 @@ fn apply(exception: Field<'_>, exempt: Read<Formula>, blanks: &mut [Draft], note
     let name = exception.name();
     let applied = exempt.and_then(|exempt| {
         let exempt = pod::with_lists(&exempt, true);
-        let cases = exempt
-            .terms()
-            .ok_or_else(|| Unreadable::because("it has too many cases"))?;
+        let cases = exempt.terms().ok_or("it has too many cases")?;
         let outcomes: Vec<_> = cases
             .iter()
             .map(|case| apply_case(name, case, blanks, notes))
@@ -136,7 +124,7 @@ fn apply(exception: Field<'_>, exempt: Read<Formula>, blanks: &mut [Draft], note
     });
     match applied {
         Ok(()) => notes.info(name, "Kyverno heeds a PolicyException only if its installation enables them, and the import takes it that yours does"),
-        Err(why) => notes.stricter(name, format!("the PolicyException `{}` is dropped, wholly or in part: {}", name.text(), why.0)),
+        Err(why) => notes.stricter(name, format!("the PolicyException `{}` is dropped, wholly or in part: {}", name.text(), why)),
     }
 }
 
@@ -153,9 +141,9 @@ fn apply_case(
     let of_scope = scope::without_implied(of_scope);
     let namespaces = match (of_scope.as_slice(), of_images.is_empty()) {
         ([(Atom::Namespace(glob), true)], true) => {
-            blanks
-                .iter_mut()
-                .for_each(|draft| draft.scope.exclude.extend([glob.clone()]));
+            for draft in blanks {
+                draft.scope.exclude.insert(glob.clone());
+            }
             return Ok(());
         }
         ([(Atom::Label(owner, label), value)], true) => {
@@ -172,18 +160,17 @@ fn apply_case(
         ([], _) => Vec::new(),
         ([(Atom::Namespace(name), true)], _) if !has_wildcard(name) => vec![name.clone()],
         _ => {
-            return Err(Unreadable::because(
-                "an exception takes one label, or images in namespaces that are listed by name",
-            ));
+            return Err(
+                "an exception takes one label, or images in namespaces that are listed by name"
+                    .into(),
+            );
         }
     };
 
     let mut of_image = Vec::new();
     for (atom, value) in of_images {
         let Atom::SomeImage(lists, _) = atom else {
-            return Err(Unreadable::because(
-                "it depends on more than images and namespaces",
-            ));
+            return Err("it depends on more than images and namespaces".into());
         };
         if value {
             notes.stricter(

@@ -6,8 +6,8 @@ use preclear_model::policy::Claim;
 
 use super::context::constant;
 use crate::expression::jmespath::JmesPath;
-use crate::field::Field;
 use crate::glob::has_wildcard;
+use crate::input::Field;
 use crate::note::Notes;
 use crate::signer::{self, Text, Who};
 
@@ -26,10 +26,10 @@ const EXTENSIONS: [(&str, u8, Claim); 5] = [
 
 pub(super) fn read(variables: &JmesPath, keyless: Field<'_>, notes: &mut Notes) -> Who {
     for lenient in [
-        keyless.get("rekor").get("ignoreTlog"),
-        keyless.get("ctlog").get("ignoreSCT"),
+        keyless.at("rekor.ignoreTlog"),
+        keyless.at("ctlog.ignoreSCT"),
     ] {
-        if lenient.flag() == Some(true) {
+        if lenient.is_true() {
             notes.stricter(lenient, signer::LOGS_ARE_CHECKED);
         }
     }

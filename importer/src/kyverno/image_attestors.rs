@@ -1,11 +1,12 @@
 //! An attestor of an ImageValidatingPolicy.
 
-use crate::demand::{Attestation, Demand, Evidence};
+use crate::demand::Demand;
+use crate::evidence::{Attestation, Evidence, no_notary_attestation};
 use crate::expression::cel::Cel;
-use crate::field::Field;
+use crate::input::Field;
 use crate::keys::{Entry, Key};
 use crate::note::Notes;
-use crate::signer::{self, PUBLIC_REKOR, Root, Signer, Who};
+use crate::signer::{self, Log, PUBLIC_REKOR, Root, Signer, Who};
 
 /// Where Kyverno looks for a Secret, unless it is installed elsewhere.
 const NAMESPACE: &str = "kyverno";
@@ -32,49 +33,26 @@ pub(super) fn demand(
     let signers = match attestor.get("notary").if_set() {
         Some(notary) => {
             notes.only(notary, "certs tsaCerts");
-            signer::no_notary_attestation(notary, attestation, notes);
+            no_notary_attestation(notary, attestation, notes);
             let roots = text(cel, notary.get("certs"), "value");
-            vec![Who::notation(
-                notary,
-                &roots,
-                &text(cel, notary.get("tsaCerts"), "value"),
-                notes,
-            )]
+            let timestamp_roots = text(cel, notary.get("tsaCerts"), "value");
+            vec![Who::notation(notary, &roots, &timestamp_roots, notes)]
         }
         None => cosign_signers(cel, cosign, notes),
     };
     let log = cosign.get("ctlog");
     let own = [
-        cosign.get("keyless").get("roots"),
+        cosign.at("keyless.roots"),
         cosign.get("tuf"),
         log.get("rekorPubKey"),
         log.get("ctLogPubKey"),
         log.get("tsaCertChain"),
     ];
     let root = Root::public_unless(log.get("url"), PUBLIC_REKOR, &own, notes);
-    let named = |who| Signer {
-        name: attestor.get("name").text().into(),
-        who,
-        root: root.clone(),
-    };
-    let signed_by = signers.into_iter().map(named).collect();
-
-    let repository = signer::signature_repository(source.get("repository"), notes);
-    let mut evidence = Evidence {
-        repository,
-        ..Evidence::default()
-    };
-    if let Some(attestation) = attestation {
-        signer::no_annotations(cosign.get("annotations"), notes);
-        evidence.attestations.push(Attestation {
-            signed_by,
-            ..attestation.clone()
-        });
-    } else {
-        evidence.annotations = cosign.get("annotations").text_map();
-        evidence.signed_by = signed_by;
-    }
-    evidence.into()
+    let named = |who| Signer::new(attestor.get("name").text(), who, &root);
+    let signers = signers.into_iter().map(named).collect();
+    let (annotations, repository) = (cosign.get("annotations"), source.get("repository"));
+    Evidence::of_attestor(signers, attestation, annotations, repository, notes).into()
 }
 
 /// Any one of these will do.
@@ -84,12 +62,12 @@ fn cosign_signers(cel: &Cel<'_>, cosign: Field<'_>, notes: &mut Notes) -> Vec<Wh
         log,
         "url rekorPubKey ctLogPubKey tsaCertChain insecureIgnoreTlog insecureIgnoreSCT",
     );
-    let require_log = log.get("insecureIgnoreTlog").flag() != Some(true);
-    let ignores_sct = log.get("insecureIgnoreSCT").flag() == Some(true);
+    let logged = Log::required_if(!log.get("insecureIgnoreTlog").is_true());
+    let ignores_sct = log.get("insecureIgnoreSCT").is_true();
 
     if let Some(keyless) = cosign.get("keyless").if_set() {
         notes.only(keyless, "identities roots");
-        if !require_log || ignores_sct {
+        if logged == Log::Optional || ignores_sct {
             notes.stricter(log, signer::LOGS_ARE_CHECKED);
         }
         return signer::identities(keyless, notes);
@@ -101,43 +79,23 @@ fn cosign_signers(cel: &Cel<'_>, cosign: Field<'_>, notes: &mut Notes) -> Vec<Wh
         if !ignores_sct && !chain.is_empty() {
             notes.looser(certificate, signer::NO_SCT);
         }
-        return vec![Who::certified(
-            certificate,
-            &own,
-            &chain,
-            require_log,
-            notes,
-        )];
+        return vec![Who::certified(certificate, &own, &chain, logged, notes)];
     }
 
     let key = cosign.get("key");
     notes.only(key, "data kms secretRef expression hashAlgorithm");
     signer::default_hash(key.get("hashAlgorithm"), notes);
     let keys = if let Some(secret) = key.get("secretRef").if_set() {
-        let namespace = secret
-            .get("namespace")
-            .if_set()
-            .map_or(NAMESPACE, Field::text);
-        Key::in_secret(
-            secret,
-            namespace,
-            secret.get("name").text(),
-            Entry::Cosign,
-            notes,
-        )
+        let namespace = secret.get("namespace").text_or(NAMESPACE);
+        Key::referred(secret, namespace, Entry::Cosign, notes)
     } else if let Some(kms) = key.get("kms").if_set() {
         Key::read(kms, kms.text(), notes)
     } else {
-        Key::read(
-            key.get("expression").or(key.get("data")),
-            &text(cel, key, "data"),
-            notes,
-        )
+        let at = key.get("expression").or(key.get("data"));
+        Key::read(at, &text(cel, key, "data"), notes)
     };
-    keys.into_iter()
-        .take(1)
-        .map(|key| Who::Key { key, require_log })
-        .collect()
+    let first = keys.into_iter().take(1);
+    first.map(|key| Who::Key(key, logged)).collect()
 }
 
 /// Text that is given in one field, or by the `expression` beside it. One that cannot be worked out

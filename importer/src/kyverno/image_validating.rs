@@ -1,18 +1,19 @@
 //! ImageValidatingPolicy, whose CEL counts an image's signatures and reads its attestations.
 
 use preclear_model::image::Pattern;
-use preclear_model::policy::{Admit, predicate_type};
+use preclear_model::policy::Admit;
 
 use super::{attestations, cel_blank, exceptions, image_attestors};
-use crate::check::formula::{Atom, Document, Formula};
-use crate::check::{self, Part, Read, Unreadable, pod, regions};
-use crate::demand::{Attestation, Demand};
+use crate::check::{self, Part, pod, regions};
+use crate::demand::Demand;
 use crate::draft::{Draft, Rule, every_image};
+use crate::evidence::Attestation;
 use crate::expression::cel::Cel;
 use crate::expression::request;
 use crate::expression::text::Subject;
 use crate::expression::value::Value;
-use crate::field::Field;
+use crate::formula::{Atom, Document, Formula, Read, each};
+use crate::input::Field;
 use crate::note::Notes;
 use crate::{lists, signer};
 
@@ -34,7 +35,7 @@ pub(super) fn read(document: Field<'_>) -> Vec<Draft> {
     let conditions = spec.get("matchConditions");
     match cel.all(conditions) {
         Ok(applies) => blanks = check::narrowed(&blanks, &applies, conditions, &mut notes),
-        Err(why) => drop(why.report_condition(conditions, &mut notes)),
+        Err(why) => drop(notes.unreadable_condition(conditions, &why)),
     }
     let matched = matched(spec.get("matchImageReferences"), &mut notes);
     let policy = Policy {
@@ -47,19 +48,15 @@ pub(super) fn read(document: Field<'_>) -> Vec<Draft> {
     let validations = spec.required("validations");
     let read = policy.refusal(validations, &mut notes).and_then(|refusal| {
         let by_name = policy.by_name(&refusal, &blanks, validations)?;
-        Ok((
-            by_name,
-            policy.by_evidence(&refusal, validations, &mut notes)?,
-        ))
+        let rules = policy.by_evidence(&refusal, validations, &mut notes)?;
+        Ok((by_name, rules))
     });
     let (by_name, rules) = read.unwrap_or_else(|why| {
         if !notes.any_unsupported() {
             report(&why, validations, &mut notes);
         }
-        (
-            Vec::new(),
-            vec![Rule::new(policy.name, policy.widest_match(), Admit::Never)],
-        )
+        let refusing = Rule::new(policy.name, policy.widest_match(), Admit::Never);
+        (Vec::new(), vec![refusing])
     });
     for draft in &mut blanks {
         draft.add(rules.clone(), notes.clone());
@@ -67,32 +64,23 @@ pub(super) fn read(document: Field<'_>) -> Vec<Draft> {
     [blanks, by_name].concat()
 }
 
-fn report(why: &Unreadable, at: Field<'_>, notes: &mut Notes) {
+fn report(why: &str, at: Field<'_>, notes: &mut Notes) {
     let help = "say it with `signedBy`, `threshold`, `attestations` and `where`";
-    notes.unsupported(
-        at,
-        format!("this expression cannot become a rule: {}", why.0),
-        help,
-    );
+    let message = format!("this expression cannot become a rule: {why}");
+    notes.unsupported(at, message, help);
 }
 
 fn variables(spec: Field<'_>) -> Cel<'_> {
     let by_name = |list: &str, value: fn(Value) -> Value| {
         let names = spec.get(list).items().map(|item| item.get("name").text());
-        Ok(Value::Map(
-            names
-                .map(|name| (name.into(), value(Value::Text(name.into()))))
-                .collect(),
-        ))
+        let entries = names.map(|name| (name.into(), value(Value::Text(name.into()))));
+        Ok(Value::Map(entries.collect()))
     };
+    let attestors = by_name("attestors", |name| Value::Object(vec![("name", name)]));
     let mut cel = Cel::new(spec.input());
-    cel.variables.set("images", Ok(request::image_lists()));
-    cel.variables.set(
-        "attestors",
-        by_name("attestors", |name| Value::Object(vec![("name", name)])),
-    );
-    cel.variables
-        .set("attestations", by_name("attestations", |name| name));
+    cel.set("images", Ok(request::image_lists()));
+    cel.set("attestors", attestors);
+    cel.set("attestations", by_name("attestations", |name| name));
     cel.declare(spec.get("variables"));
     cel
 }
@@ -100,10 +88,9 @@ fn variables(spec: Field<'_>) -> Cel<'_> {
 /// The images whose signatures Kyverno looks for.
 fn matched(references: Field<'_>, notes: &mut Notes) -> Formula {
     let mut cel = Cel::new(references.input());
-    cel.variables.set("ref", Ok(Value::Subject(Subject::Image)));
+    cel.set("ref", Ok(Value::Subject(Subject::Image)));
     // The first version had this in place of `ref`.
-    cel.variables
-        .set("image", Ok(request::image_data("config")));
+    cel.set("image", Ok(request::image_data("config")));
     let each = references.items().map(|reference| {
         notes.only(reference, "glob expression");
         let read = match reference.get("glob").text() {
@@ -111,12 +98,12 @@ fn matched(references: Field<'_>, notes: &mut Notes) -> Formula {
                 .value(reference.required("expression").text())
                 .and_then(|value| Ok(value.truth()?.holds)),
             glob if glob.contains(['{', '[', '\\']) => {
-                Err(Unreadable::because("its glob has more than `*` and `?`"))
+                Err("its glob has more than `*` and `?`".into())
             }
             glob => Subject::Image.matches(glob),
         };
         read.unwrap_or_else(|why| {
-            why.report(reference, notes);
+            notes.unreadable_check(reference, &why);
             Formula::TRUE
         })
     });
@@ -136,16 +123,11 @@ impl Policy<'_> {
         let mut reasons = Vec::new();
         for validation in validations.items() {
             let at = validation.required("expression");
-            let reason = self
-                .cel
-                .value(at.text())
-                .and_then(|value| match !value.truth()?.holds {
-                    reason if reason == Formula::FALSE => {
-                        Err(Unreadable::because("it refuses nothing"))
-                    }
-                    reason => Ok(reason),
-                });
-            reasons.push(reason.inspect_err(|why| report(why, at, notes)));
+            let reason = match self.cel.value(at.text()).and_then(Value::truth) {
+                Ok(truth) if truth.holds == Formula::TRUE => Err("it refuses nothing".into()),
+                other => other.map(|truth| !truth.holds),
+            };
+            reasons.push(reason.inspect_err(|why: &String| report(why, at, notes)));
         }
         let refusal = Formula::any(reasons.into_iter().collect::<Read<Vec<_>>>()?);
         pod::each_image(&refusal, validations, notes)
@@ -155,7 +137,7 @@ impl Policy<'_> {
     fn by_name(&self, refusal: &Formula, blanks: &[Draft], at: Field<'_>) -> Read<Vec<Draft>> {
         let with_evidence = |is_counted: &Formula| {
             refusal.replace(&mut |atom, refuses| match atom {
-                Atom::Signed { .. } => Some(is_counted.clone()),
+                Atom::Signed(..) => Some(is_counted.clone()),
                 _ => attestation_read(atom).map(|_| (!refuses).into()),
             })
         };
@@ -181,7 +163,7 @@ impl Policy<'_> {
 
     fn by_evidence(&self, refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Vec<Rule>> {
         let is_evidence =
-            |atom: &Atom| matches!(atom, Atom::Signed { .. }) || attestation_read(atom).is_some();
+            |atom: &Atom| matches!(atom, Atom::Signed(..)) || attestation_read(atom).is_some();
         let reasons = refusal
             .clone()
             .disjuncts()
@@ -192,19 +174,22 @@ impl Policy<'_> {
             let (signatures, conditions): (Vec<_>, Vec<_>) = (!region.formula)
                 .conjuncts()
                 .into_iter()
-                .partition(|demand| demand.mentions(|atom| matches!(atom, Atom::Signed { .. })));
+                .partition(|demand| demand.mentions(|atom| matches!(atom, Atom::Signed(..))));
             let signatures = Formula::all(signatures);
             let is_verified = |name| {
-                let verifies = |part: &Formula| matches!(part, Formula::Is(Atom::Signed { attestation: Some(own), .. }, true) if own == name);
+                let verifies = |part: &Formula| match part {
+                    Formula::Is(Atom::Signed(of, _), true) => {
+                        of.attestation.as_deref() == Some(name)
+                    }
+                    _ => false,
+                };
                 signatures.clone().conjuncts().iter().any(verifies)
             };
             if !conditions
                 .iter()
                 .all(|condition| sole_attestation(condition).is_some_and(is_verified))
             {
-                return Err(Unreadable::because(
-                    "it reads an attestation that no expression verifies, or mixes that with another condition",
-                ));
+                return Err("it reads an attestation that no expression verifies, or mixes that with another condition".into());
             }
             let is_everything = every_image().contains(&region.images);
             let images = if is_everything {
@@ -229,40 +214,22 @@ impl Policy<'_> {
         at: Field<'_>,
         notes: &mut Notes,
     ) -> Read<Demand> {
-        let mut each = |parts: &[Formula]| {
-            parts
-                .iter()
-                .map(|part| self.demand(part, conditions, at, notes))
-                .collect::<Read<Vec<_>>>()
-        };
+        let mut of_all = |parts| each(parts, |part| self.demand(part, conditions, at, notes));
         match signatures {
-            Formula::All(parts) => Ok(Demand::all(each(parts)?)),
-            Formula::Any(parts) => Ok(Demand::at_least(1, each(parts)?, at, notes)),
-            Formula::Is(
-                Atom::Signed {
-                    attestation,
-                    attestors,
-                    count,
-                },
-                true,
-            ) => {
-                let attestation = attestation
-                    .as_ref()
-                    .map(|name| self.attestation(name, conditions, at, notes))
-                    .transpose()?;
-                let each = attestors.iter().map(|name| {
-                    image_attestors::demand(
-                        &self.cel,
-                        self.named("attestors", name),
-                        attestation.as_ref(),
-                        notes,
-                    )
-                });
-                Ok(Demand::at_least(*count, each.collect(), at, notes))
-            }
-            Formula::Is(..) => Err(Unreadable::because(
-                "it refuses a signature, or lets something other than a repository stand in for one",
-            )),
+Formula::All(parts) => Ok(Demand::all(of_all(parts)?)),
+Formula::Any(parts) => Ok(Demand::at_least(1, of_all(parts)?, at, notes)),
+Formula::Is(Atom::Signed(of, count), true) => {
+let attestation = match &of.attestation {
+Some(name) => Some(self.attestation(name, conditions, at, notes)?),
+None => None,
+};
+let demands = of.attestors.iter().map(|name| {
+let attestor = self.named("attestors", name);
+image_attestors::demand(&self.cel, attestor, attestation.as_ref(), notes)
+});
+Ok(Demand::at_least(*count, demands.collect(), at, notes))
+}
+Formula::Is(..) => Err("it refuses a signature, or lets something other than a repository stand in for one".into()),
         }
     }
 
@@ -316,22 +283,15 @@ impl Policy<'_> {
 }
 
 fn attestation_read(atom: &Atom) -> Option<&str> {
-    match atom {
-        Atom::Condition(Document::Attestation(name), _)
-        | Atom::OlderThan {
-            document: Document::Attestation(name),
-            ..
-        } => Some(name),
-        _ => None,
+    match atom.document()? {
+        Document::Attestation(name) => Some(name),
+        Document::Config => None,
     }
 }
 
 /// The one attestation that is all that a condition reads.
 fn sole_attestation(condition: &Formula) -> Option<&str> {
-    let mut read = condition
-        .literals()
-        .into_iter()
-        .map(|(atom, _)| attestation_read(atom));
+    let mut read = condition.atoms().map(attestation_read);
     let first = read.next()??;
     read.all(|name| name == Some(first)).then_some(first)
 }
@@ -346,8 +306,8 @@ fn in_toto_type(attestation: Field<'_>, notes: &mut Notes) -> String {
         );
         return referrer.get("type").text().into();
     }
-    let written = attestation.required("intoto").required("type");
-    predicate_type(written.text())
-        .map_err(|error| written.malformed(error))
-        .unwrap_or_default()
+    attestation
+        .required("intoto")
+        .required("type")
+        .predicate_type()
 }

@@ -1,8 +1,8 @@
 //! Where a Kyverno rule applies: its `match` and `exclude`.
 
-use crate::check::formula::Owner;
-use crate::field::Field;
+use crate::formula::Owner;
 use crate::glob::wildcard_matches;
+use crate::input::Field;
 use crate::note::Notes;
 use crate::scope::{self, Kinds, Scope};
 
@@ -48,11 +48,7 @@ pub(super) fn alternatives(block: Field<'_>) -> Vec<Vec<Field<'_>>> {
 
 /// What all of these filters match.
 fn kinds(filters: &[Field<'_>]) -> Kinds {
-    let lists = || {
-        filters
-            .iter()
-            .map(|filter| filter.get("resources").get("kinds"))
-    };
+    let lists = || filters.iter().map(|filter| filter.at("resources.kinds"));
     let is_other = |kind: &str| !kind.split('/').any(|part| part == "Pod");
     let has_others = lists().all(|list| !list.is_set() || list.texts().any(is_other));
     Kinds::new(lists().all(has_pods), has_others)
@@ -84,11 +80,7 @@ fn include(scope: &mut Scope, filter: Field<'_>, kinds: Kinds, notes: &mut Notes
     }
     scope::note_operations(resources.get("operations"), notes);
     scope.include(resources.get("namespaces"), notes);
-    scope::narrow(
-        &mut scope.namespaces,
-        resources.get("namespaceSelector"),
-        notes,
-    );
+    scope.select_namespaces(resources, notes);
     scope.select(
         resources.get("selector"),
         resources.get("kinds"),
@@ -114,7 +106,7 @@ fn exclude(scope: &mut Scope, block: Field<'_>, judges_others: bool, notes: &mut
         let kept = match conditions.as_slice() {
             [] if !filters
                 .iter()
-                .any(|filter| filter.get("resources").get("kinds").is_set()) =>
+                .any(|filter| filter.at("resources.kinds").is_set()) =>
             {
                 true
             }

@@ -16,12 +16,12 @@ mod verify_images;
 
 use preclear_model::policy::Mode;
 
-use crate::check::formula::Formula;
 use crate::draft::Draft;
 use crate::expression::cel::Cel;
 use crate::expression::jmespath::JmesPath;
 use crate::expression::truth::Truth;
-use crate::field::Field;
+use crate::formula::Formula;
+use crate::input::Field;
 use crate::note::Notes;
 use crate::scope::Scope;
 use crate::{admission, check, mentions};
@@ -134,10 +134,7 @@ fn blanks(document: Field<'_>, rule: &str, targets: Vec<(Mode, Scope)>) -> Vec<D
         } else {
             rule.into()
         };
-        draft
-            .scope
-            .note_kube_system(name, "Kyverno", &mut draft.notes);
-        draft
+        draft.noting_kube_system(name, "Kyverno")
     });
     each.collect()
 }
@@ -150,7 +147,9 @@ fn preconditions(rule: Field<'_>, variables: &JmesPath, notes: &mut Notes) -> Tr
         (in_cel, Cel::new(rule.input()).all(in_cel)),
     ];
     Truth::all(
-        each.map(|(at, read)| read.unwrap_or_else(|why| why.report_condition(at, notes).into())),
+        each.map(|(at, read)| {
+            read.unwrap_or_else(|why| notes.unreadable_condition(at, &why).into())
+        }),
     )
 }
 
@@ -161,15 +160,9 @@ fn validating_policy(document: Field<'_>) -> Vec<Draft> {
     let mut blanks = [cel_blank(document, &mut notes)];
     let mut cel = Cel::new(document.input());
     let allowed = exceptions::of_cel_policy(document, &mut blanks, &mut notes);
-    cel.variables.set("exceptions", Ok(allowed));
-    admission::checked(
-        &blanks,
-        document.name().text(),
-        cel,
-        spec.get("matchConditions"),
-        spec,
-        notes,
-    )
+    cel.set("exceptions", Ok(allowed));
+    let (name, conditions) = (document.name().text(), spec.get("matchConditions"));
+    admission::checked(&blanks, name, cel, conditions, spec, notes)
 }
 
 /// An empty draft with the scope and mode of one of the kinds that are written in CEL.
@@ -181,20 +174,9 @@ fn cel_blank(document: Field<'_>, notes: &mut Notes) -> Draft {
     if document.get("kind").text().starts_with("Namespaced") {
         scope.only_beside(document, notes);
     }
-    let at_admission = spec
-        .get("evaluation")
-        .get("admission")
-        .get("enabled")
-        .flag()
-        != Some(false);
-    let mode = if at_admission {
-        admission::mode(spec)
-    } else {
-        Mode::Audit
+    let mode = match spec.at("evaluation.admission.enabled").flag() {
+        Some(false) => Mode::Audit,
+        _ => admission::mode(spec),
     };
-    let mut draft = Draft::new(name.text(), name, mode, scope);
-    draft
-        .scope
-        .note_kube_system(name, "Kyverno", &mut draft.notes);
-    draft
+    Draft::new(name.text(), name, mode, scope).noting_kube_system(name, "Kyverno")
 }

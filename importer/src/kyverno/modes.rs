@@ -2,8 +2,8 @@
 
 use preclear_model::policy::Mode;
 
-use crate::field::Field;
 use crate::glob::has_wildcard;
+use crate::input::Field;
 use crate::note::Notes;
 use crate::scope::Scope;
 
@@ -154,7 +154,7 @@ fn mode(spec: Field<'_>, action: Action) -> Mode {
         Mode::Audit
     } else if action == Action::Enforce {
         Mode::Enforce
-    } else if spec.get("emitWarning").flag() == Some(true) {
+    } else if spec.get("emitWarning").is_true() {
         Mode::Warn
     } else {
         Mode::Audit

@@ -3,12 +3,11 @@
 use regex::regex;
 use serde_json::Value as Json;
 
-use crate::check::formula::{Atom, Formula};
-use crate::check::{Read, Unreadable};
 use crate::expression::jmespath::JmesPath;
 use crate::expression::operations::matches_any;
 use crate::expression::truth::Truth;
 use crate::expression::value::Value;
+use crate::formula::{Atom, Formula, Read, each};
 
 const SKIPPED_LISTS: &str =
     "a list of containers that meets no `(condition)` no longer spares the other lists";
@@ -22,6 +21,12 @@ pub(super) enum Conditions {
     InContainers,
     /// None is read: among alternatives, a spared container does not count as one that passed.
     Refused,
+}
+
+impl Conditions {
+    fn unless_refused(self, inside: Self) -> Self {
+        if self == Self::Refused { self } else { inside }
+    }
 }
 
 /// Where a value fits a pattern.
@@ -38,14 +43,8 @@ pub(super) fn fits(
         }
         Json::Array(items) => {
             // Kyverno applies the first item to every element, and ignores the others.
-            let first = items
-                .first()
-                .ok_or_else(|| Unreadable::because("a pattern has an empty list"))?;
-            let inside = if conditions == Conditions::Refused {
-                conditions
-            } else {
-                Conditions::SpareContainer
-            };
+            let first = items.first().ok_or("a pattern has an empty list")?;
+            let inside = conditions.unless_refused(Conditions::SpareContainer);
             Ok(value
                 .all(&mut |item| Ok(fits(variables, item, first, inside)?.into()))?
                 .holds)
@@ -53,11 +52,7 @@ pub(super) fn fits(
         Json::Object(entries) => {
             let mut required = Vec::new();
             let mut demands = Vec::new();
-            let inside = if conditions == Conditions::Refused {
-                conditions
-            } else {
-                Conditions::InContainers
-            };
+            let inside = conditions.unless_refused(Conditions::InContainers);
             for (key, pattern) in entries {
                 let (anchor, name) = anchor(key);
                 let field = value.clone().field(name)?;
@@ -70,9 +65,7 @@ pub(super) fn fits(
                         required.push(is_there.and(field_fits))
                     }
                     _ => {
-                        return Err(Unreadable::because(format!(
-                            "Preclear cannot follow the anchor `{key}` here"
-                        )));
+                        return Err(format!("Preclear cannot follow the anchor `{key}` here"));
                     }
                 }
             }
@@ -81,9 +74,7 @@ pub(super) fn fits(
             }
             Ok((!Formula::all(required)).or(Formula::all(demands)))
         }
-        _ => Err(Unreadable::because(
-            "a pattern holds a number, a flag or null",
-        )),
+        _ => Err("a pattern holds a number, a flag or null".into()),
     }
 }
 
@@ -105,17 +96,13 @@ fn text_fits(value: &Value, pattern: &str) -> Read<Truth> {
     let one = |pattern: &str| {
         let pattern = pattern.trim();
         if regex!(r"^[<>]|^[+-]?[\d.]+[A-Za-z]*!?-[+-]?[\d.]+[A-Za-z]*$").is_match(pattern) {
-            return Err(Unreadable::because(format!("`{pattern}` compares numbers")));
+            return Err(format!("`{pattern}` compares numbers"));
         }
         match pattern.strip_prefix('!') {
             Some(unwanted) => Ok(!matches_any(value.clone(), &[unwanted.trim().into()])?),
             None => matches_any(value.clone(), &[pattern.into()]),
         }
     };
-    let alternatives = pattern.split('|').map(|alternative| {
-        Ok(Truth::all(
-            alternative.split('&').map(one).collect::<Read<Vec<_>>>()?,
-        ))
-    });
-    Ok(Truth::any(alternatives.collect::<Read<Vec<_>>>()?))
+    let all = |alternative: &str| each(alternative.split('&'), one).map(Truth::all);
+    each(pattern.split('|'), all).map(Truth::any)
 }

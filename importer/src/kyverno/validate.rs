@@ -3,14 +3,14 @@
 use super::patterns::{self, Conditions};
 use super::{Rule, conditions, context};
 use crate::admission;
-use crate::check::formula::Formula;
-use crate::check::{self, Read, Unreadable};
+use crate::check;
 use crate::draft::Draft;
-use crate::expression::cel::Cel;
+use crate::formula::{Formula, Read, each};
+
 use crate::expression::jmespath::JmesPath;
 use crate::expression::request;
 use crate::expression::value::Value;
-use crate::field::Field;
+use crate::input::Field;
 use crate::note::Notes;
 
 const VALIDATE: &str = "message failureAction failureActionOverrides allowExistingViolations \
@@ -20,24 +20,15 @@ const FOREACH: &str = "list elementScope context preconditions pattern anyPatter
 pub(super) fn read(rule: &Rule<'_>, mut notes: Notes) -> Vec<Draft> {
     let validate = rule.field.get("validate");
     notes.only(validate, VALIDATE);
-    let refusal = match validate
-        .get("cel")
-        .if_set()
-        .filter(|cel| cel.says_something())
-    {
+    let refusal = match Some(validate.get("cel")).filter(|cel| cel.says_something()) {
         Some(in_cel) => cel_refusal(in_cel, &mut notes),
         None => refusal(&rule.variables, validate, None, &mut notes).unwrap_or_else(|why| {
-            why.report(validate, &mut notes);
+            notes.unreadable_check(validate, &why);
             Formula::TRUE
         }),
     };
-    check::drafts(
-        &rule.blanks,
-        rule.name,
-        &rule.applies.clone().guards(refusal),
-        validate,
-        notes,
-    )
+    let refusal = rule.applies.clone().guards(refusal);
+    check::drafts(&rule.blanks, rule.name, &refusal, validate, notes)
 }
 
 fn cel_refusal(check: Field<'_>, notes: &mut Notes) -> Formula {
@@ -45,11 +36,7 @@ fn cel_refusal(check: Field<'_>, notes: &mut Notes) -> Formula {
         check,
         "expressions variables paramKind paramRef auditAnnotations generate",
     );
-    let mut cel = Cel::new(check.input());
-    cel.variables.set(
-        "params",
-        admission::parameters(check.get("paramKind"), check.get("paramRef")),
-    );
+    let mut cel = admission::with_parameters(check.get("paramKind"), check.get("paramRef"));
     cel.declare(check.get("variables"));
     admission::refusal(&cel, check.get("expressions"), notes)
 }
@@ -62,41 +49,28 @@ fn refusal(
     element: Option<&Value>,
     notes: &mut Notes,
 ) -> Read<Formula> {
-    let subject = || element.cloned().unwrap_or_else(request::object);
+    let fits = |pattern: Field<'_>, conditions| {
+        let subject = element.cloned().unwrap_or_else(request::object);
+        patterns::fits(variables, subject, &pattern.to_json(), conditions)
+    };
     if let Some(deny) = check.get("deny").if_set() {
         notes.only(deny, "conditions");
         return Ok(!conditions::block(variables, deny.get("conditions"))?.fails);
     }
     if let Some(pattern) = check.get("pattern").if_set() {
-        let conditions = if element.is_some() {
-            Conditions::SpareContainer
-        } else {
-            Conditions::InContainers
+        let conditions = match element {
+            Some(_) => Conditions::SpareContainer,
+            None => Conditions::InContainers,
         };
-        return Ok(!patterns::fits(
-            variables,
-            subject(),
-            &pattern.to_json(),
-            conditions,
-        )?);
+        return Ok(!fits(pattern, conditions)?);
     }
     if let Some(alternatives) = check.get("anyPattern").if_set() {
-        let each = alternatives.items().map(|pattern| {
-            patterns::fits(
-                variables,
-                subject(),
-                &pattern.to_json(),
-                Conditions::Refused,
-            )
-        });
-        return Ok(!Formula::any(each.collect::<Read<Vec<_>>>()?));
+        let fitting = each(alternatives.items(), |it| fits(it, Conditions::Refused))?;
+        return Ok(!Formula::any(fitting));
     }
     let loops = check.get("foreach").if_set();
-    let loops = loops.ok_or_else(|| Unreadable::because("it has no pattern and no condition"))?;
-    let each = loops
-        .items()
-        .map(|each| loop_refusal(variables, each, notes));
-    Ok(Formula::any(each.collect::<Read<Vec<_>>>()?))
+    let loops = loops.ok_or("it has no pattern and no condition")?;
+    each(loops.items(), |it| loop_refusal(variables, it, notes)).map(Formula::any)
 }
 
 fn loop_refusal(outer: &JmesPath, each: Field<'_>, notes: &mut Notes) -> Read<Formula> {

@@ -4,9 +4,9 @@ use preclear_model::policy::Admit;
 
 use super::{Rule, attestors};
 use crate::check;
-use crate::draft::{self, Draft, Exception};
-use crate::field::Field;
+use crate::draft::{self, Draft};
 use crate::glob::{Against, Glob};
+use crate::input::Field;
 use crate::lists;
 use crate::note::Notes;
 
@@ -30,9 +30,7 @@ pub(super) fn read(rule: &Rule<'_>, mut shared: Notes) -> Vec<Draft> {
             rule.exclude.clone_from(&skipped.repositories);
         }
         for mut draft in blanks.iter().cloned() {
-            draft
-                .exceptions
-                .extend(Exception::everywhere(skipped.references.clone()));
+            draft.exempt(&skipped.references);
             draft.add(rules.clone(), notes.clone());
             drafts.push(draft);
         }
@@ -56,7 +54,7 @@ fn read_entry(rule: &Rule<'_>, entry: Field<'_>, notes: &mut Notes) -> Vec<draft
     };
     let images = lists::demanded(&globs(older.into_iter().chain(list.items())), notes);
     let demand = attestors::demand(&rule.variables, entry, notes);
-    if let Some(deny) = entry.get("validate").get("deny").if_set() {
+    if let Some(deny) = entry.at("validate.deny").if_set() {
         let help = "put each condition in the `where` of the attestation that it reads";
         notes.unsupported(
             deny,

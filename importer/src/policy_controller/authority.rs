@@ -2,14 +2,14 @@
 
 use preclear_model::Finding;
 use preclear_model::image::Repository;
-use preclear_model::policy::predicate_type;
 
 use super::{CONFIG, trust_root};
-use crate::demand::{Attestation, Demand, Evidence};
-use crate::field::Field;
+use crate::demand::Demand;
+use crate::evidence::{Attestation, Evidence};
+use crate::input::Field;
 use crate::keys::{Entry, Key};
 use crate::note::Notes;
-use crate::signer::{self, Signer, Who};
+use crate::signer::{self, Log, Signer, Who};
 
 pub(super) fn read(
     authority: Field<'_>,
@@ -23,13 +23,12 @@ pub(super) fn read(
     );
     if let Some(fixed) = authority.get("static").if_set() {
         notes.only(fixed, "action message");
-        let passes = fixed
+        return match fixed
             .required("action")
-            .word(&[("pass", true), ("fail", false)]);
-        return if passes == Some(true) {
-            Demand::default()
-        } else {
-            Demand::impossible()
+            .word(&[("pass", true), ("fail", false)])
+        {
+            Some(true) => Demand::default(),
+            _ => Demand::impossible(),
         };
     }
     // policy-controller makes up `authority-0` for one that has no name.
@@ -37,11 +36,7 @@ pub(super) fn read(
         .filter(|name| !name.is_empty() && !name.starts_with("authority-"));
     let signers = who(authority, notes);
     let root = trust_root::of(authority, roots, notes);
-    let named = |who| Signer {
-        name: name.unwrap_or(policy).into(),
-        who,
-        root: root.clone(),
-    };
+    let named = |who| Signer::new(name.unwrap_or(policy), who, &root);
     let signers: Vec<_> = signers.into_iter().map(named).collect();
 
     let attestations = authority.get("attestations").items();
@@ -80,32 +75,22 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     signer::default_hash(key.get("hashAlgorithm"), notes);
     let keys = match (key.get("kms").if_set(), key.get("secretRef").if_set()) {
         (Some(kms), _) => Key::read(kms, kms.text(), notes),
-        (_, Some(secret)) => Key::in_secret(
-            secret,
-            own_namespace(secret),
-            secret.get("name").text(),
-            Entry::Only,
-            notes,
-        ),
+        (_, Some(secret)) => Key::referred(secret, own_namespace(secret), Entry::Only, notes),
         _ => Key::read(key.get("data"), key.get("data").text(), notes),
     };
     // Despite its name, `ctlog` is Rekor.
-    let require_log = authority.get("ctlog").is_set();
-    keys.into_iter()
-        .map(|key| Who::Key { key, require_log })
-        .collect()
+    let log = Log::required_if(authority.get("ctlog").is_set());
+    keys.into_iter().map(|key| Who::Key(key, log)).collect()
 }
 
 /// policy-controller reads Secrets only where it is installed, which is where its ConfigMap is.
 fn own_namespace(at: Field<'_>) -> &str {
-    let mut config_maps = at
-        .input()
-        .of_kind("ConfigMap")
-        .map(|document| document.get("metadata"));
-    let config = config_maps.find(|metadata| metadata.get("name").text() == CONFIG);
+    let mut config_maps = at.input().of_kind("ConfigMap");
+    let config = config_maps.find(|map| map.at("metadata.name").text() == CONFIG);
     config
-        .and_then(|metadata| metadata.get("namespace").if_set())
-        .map_or("cosign-system", Field::text)
+        .unwrap_or(at.absent())
+        .at("metadata.namespace")
+        .text_or("cosign-system")
 }
 
 fn repository(sources: Field<'_>, notes: &mut Notes) -> Option<Repository> {
@@ -130,9 +115,7 @@ fn repository(sources: Field<'_>, notes: &mut Notes) -> Option<Repository> {
 fn attestation(at: Field<'_>, signers: &[Signer], notes: &mut Notes) -> Attestation {
     notes.only(at, "name predicateType policy");
     let written = at.required("predicateType");
-    let uri = predicate_type(written.text())
-        .map_err(|error| written.malformed(error))
-        .unwrap_or_default();
+    let uri = written.predicate_type();
     let mut conditions = Vec::new();
     if let Some(policy) = at.get("policy").if_set() {
         let lines = policy
@@ -158,8 +141,8 @@ fn attestation(at: Field<'_>, signers: &[Signer], notes: &mut Notes) -> Attestat
     Attestation {
         predicate_type: written.text().into(),
         signed_by: signers.to_vec(),
-        max_age: None,
         conditions,
+        ..Attestation::default()
     }
 }
 

@@ -10,11 +10,11 @@ use preclear_model::policy::{Admit, Mode, Selector, Unmatched};
 
 use super::demand::Demand;
 use super::draft::{Draft, Rule};
-use super::field::Field;
 use super::glob::{Against, Glob, Part};
 use super::lists;
 use super::note::Notes;
 use super::scope::{self, Kinds, Scope};
+use crate::input::Field;
 
 const WEBHOOK: &str = "policy.sigstore.dev";
 const CONFIG: &str = "config-policy-controller";
@@ -51,7 +51,7 @@ impl<'a> Cluster<'a> {
             .get("apiVersion")
             .text()
             .starts_with("policy.sigstore.dev/");
-        let is_named = |name| document.get("metadata").get("name").text() == name;
+        let is_named = |name| document.at("metadata.name").text() == name;
         match document.get("kind").text() {
             "ClusterImagePolicy" if is_ours => self.policies.push(document),
             "TrustRoot" if is_ours => self.trust_roots.push(document),

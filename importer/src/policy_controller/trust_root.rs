@@ -1,14 +1,12 @@
 //! The trust root of an authority. It may take its certificate authority, its log and its timestamp
 //! authority each from a different TrustRoot, where a signer of ours has one root.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::prelude::*;
 use preclear_model::Finding;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::field::Field;
-use crate::keys::pem_blocks;
+use crate::input::{Field, pem_blocks};
 use crate::note::Notes;
 use crate::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key};
 
@@ -68,7 +66,7 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
             Some(Instance::Keys(keys)) => Some(keys),
             _ => None,
         });
-        return inline(ca, log, stamps, ignores_sct.flag() == Some(true), notes);
+        return inline(ca, log, stamps, ignores_sct.is_true(), notes);
     };
     let is = |wanted: &Root, instance: &Instance<'_>| matches!(instance, Instance::Named(root) if root == wanted);
     if found
@@ -93,7 +91,7 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
             "restore the rule if an entry in Rekor will do",
         );
     }
-    if *root == Root::PublicGood && ignores_sct.flag() == Some(true) {
+    if *root == Root::PublicGood && ignores_sct.is_true() {
         notes.stricter(
             ignores_sct,
             "a certificate of the public instance must have an SCT",
@@ -134,7 +132,7 @@ fn instance<'a>(
         return Instance::Keys(keys);
     }
     // One TUF repository can hold several roots: GitHub's has one for each GHE.com tenant.
-    let target = spec.get("remote").get("trustedRootTarget");
+    let target = spec.at("remote.trustedRootTarget");
     if !["", "trusted_root.json"].contains(&target.text()) {
         notes.unsupported(
             target,
@@ -143,11 +141,7 @@ fn instance<'a>(
         );
         return Instance::Named(Root::Missing);
     }
-    let mirror = spec
-        .get("remote")
-        .get("mirror")
-        .text()
-        .trim_end_matches('/');
+    let mirror = spec.at("remote.mirror").text().trim_end_matches('/');
     let known = MIRRORS
         .into_iter()
         .find(|(url, _)| *url == mirror)
@@ -199,7 +193,7 @@ fn certificate_authority(at: Field<'_>, _: &mut Notes) -> Value {
     let chain = encoded_pem(at.required("certChain"), "CERTIFICATE");
     let chain: Value = chain
         .iter()
-        .map(|der| json!({"rawBytes": STANDARD.encode(der)}))
+        .map(|der| json!({"rawBytes": BASE64_STANDARD.encode(der)}))
         .collect();
     json!({
         "subject": at.get("subject").text_map(),
@@ -225,17 +219,17 @@ fn transparency_log(at: Field<'_>, notes: &mut Notes) -> Value {
         "baseUrl": at.get("baseURL").text(),
         "hashAlgorithm": "SHA2_256",
         "publicKey": {
-            "rawBytes": STANDARD.encode(&der),
+            "rawBytes": BASE64_STANDARD.encode(&der),
             "keyDetails": details.map(|(_, name)| name),
             "validFor": {"start": ALWAYS},
         },
-        "logId": {"keyId": STANDARD.encode(Sha256::digest(&der))},
+        "logId": {"keyId": BASE64_STANDARD.encode(Sha256::digest(&der))},
     })
 }
 
 /// PEM inside base64, as Kubernetes writes bytes.
 fn encoded_pem(at: Field<'_>, label: &str) -> Vec<Vec<u8>> {
-    let bytes = STANDARD
+    let bytes = BASE64_STANDARD
         .decode(at.text().split_whitespace().collect::<String>())
         .unwrap_or_default();
     pem_blocks(&String::from_utf8_lossy(&bytes), label).unwrap_or_else(|| {

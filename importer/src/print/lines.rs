@@ -24,6 +24,19 @@ impl Lines {
         self.raw(format!("{}: {}", scalar(key), scalar(&value.to_string())));
     }
 
+    pub(super) fn optional(&mut self, key: &str, value: Option<impl Display>) {
+        if let Some(value) = value {
+            self.text(key, value);
+        }
+    }
+
+    /// A list of mappings. An empty one is left out.
+    pub(super) fn items(&mut self, key: &str, items: impl IntoIterator<Item = Self>) {
+        let mut list = Self::default();
+        items.into_iter().for_each(|item| list.item(item));
+        self.block(key, list);
+    }
+
     pub(super) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
         self.raw(format!("{key}: |"));
         self.0
@@ -87,13 +100,7 @@ impl Lines {
                 self.raw(std::mem::replace(&mut line, "#  ".into()));
             }
             line.push(' ');
-            line.extend(word.chars().map(|character| {
-                if is_printable(character) {
-                    character
-                } else {
-                    '\u{fffd}'
-                }
-            }));
+            line.push_str(&word.replace(|character| !is_printable(character), "\u{fffd}"));
         }
         self.raw(line);
     }

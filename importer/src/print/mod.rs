@@ -9,8 +9,8 @@ use preclear_model::policy::{Admit, KUBE_SYSTEM, Mode, Selector, Unmatched};
 
 use self::lines::Lines;
 use self::signers::Signers;
-use crate::demand::{Attestation, Evidence};
 use crate::draft::{Draft, Rule};
+use crate::evidence::{Attestation, Evidence};
 use crate::note::{NoteKind, Notes};
 use crate::scope::Scope;
 
@@ -40,11 +40,10 @@ pub(crate) fn policy(draft: &Draft, approver: &str) -> String {
     spec.append(exceptions_and_revocations(draft));
 
     let mut all = notes(&draft.notes);
-    let mut metadata = Lines::default();
-    metadata.text("name", &draft.name);
+
     all.raw("apiVersion: preclear.dev/v1");
     all.raw("kind: ImagePolicy");
-    all.block("metadata", metadata);
+    all.block("metadata", mapping([(&"name", &draft.name)]));
     all.block("spec", spec);
     all.into_text()
 }
@@ -82,22 +81,13 @@ fn notes(notes: &Notes) -> Lines {
             NoteKind::Skipped => "Skipped",
             NoteKind::Info => "Note",
         };
-        let file = note
-            .location
-            .file()
-            .rsplit(['/', '\\'])
-            .next()
-            .unwrap_or_default();
-        let help = note
-            .help
-            .as_ref()
-            .map(|help| format!(" To do: {help}."))
-            .unwrap_or_default();
-        lines.comment(&format!(
-            "{label} ({file}:{}): {}.{help}",
-            note.location.line(),
-            note.message
-        ));
+        let (file, line) = (note.location.file(), note.location.line());
+        let file = file.rsplit(['/', '\\']).next().unwrap_or_default();
+        let mut text = format!("{label} ({file}:{line}): {}.", note.message);
+        if let Some(help) = &note.help {
+            text.push_str(&format!(" To do: {help}."));
+        }
+        lines.comment(&text);
     }
     lines
 }
@@ -138,9 +128,9 @@ fn selector(selector: &Selector) -> Lines {
 
 fn mapping<'a, K: ToString + 'a>(entries: impl IntoIterator<Item = (&'a K, &'a String)>) -> Lines {
     let mut lines = Lines::default();
-    entries
-        .into_iter()
-        .for_each(|(key, value)| lines.text(&key.to_string(), value));
+    for (key, value) in entries {
+        lines.text(&key.to_string(), value);
+    }
     lines
 }
 
@@ -161,24 +151,13 @@ fn rule(rule: &Rule, signers: &Signers<'_>) -> Lines {
     demands.block("tags", tags);
     if let Some(config) = &rule.image_config {
         let mut fields = Lines::default();
-        config
-            .condition
-            .iter()
-            .for_each(|cel| fields.text("where", cel));
-        config
-            .max_age
-            .iter()
-            .for_each(|age| fields.text("maxAge", age));
+        fields.optional("where", config.condition.as_ref());
+        fields.optional("maxAge", config.max_age.as_ref());
         demands.block("imageConfig", fields);
     }
-    if let [only] = rule.evidence.as_slice() {
-        demands.append(evidence(only, signers));
-    } else {
-        let mut any_of = Lines::default();
-        rule.evidence
-            .iter()
-            .for_each(|each| any_of.item(evidence(each, signers)));
-        demands.block("anyOf", any_of);
+    match rule.evidence.as_slice() {
+        [only] => demands.append(evidence(only, signers)),
+        several => demands.items("anyOf", several.iter().map(|it| evidence(it, signers))),
     }
     if !rule.needs_editing {
         lines.append(demands);
@@ -199,15 +178,12 @@ fn evidence(evidence: &Evidence, signers: &Signers<'_>) -> Lines {
         lines.raw(format!("threshold: {threshold}"));
     }
     lines.block("annotations", mapping(&evidence.annotations));
-    let mut attestations = Lines::default();
-    evidence
-        .attestations
-        .iter()
-        .for_each(|each| attestations.item(attestation(each, signers)));
-    lines.block("attestations", attestations);
-    if let Some(repository) = &evidence.repository {
-        lines.text("signatureRepository", repository);
-    }
+    let attestations = evidence.attestations.iter();
+    lines.items(
+        "attestations",
+        attestations.map(|it| attestation(it, signers)),
+    );
+    lines.optional("signatureRepository", evidence.repository.as_ref());
     lines
 }
 

@@ -1,14 +1,14 @@
 //! Writes a policy's signers, each once, and its approver.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::prelude::*;
 use preclear_model::policy::Admit;
 
 use super::lines::{Lines, scalar};
 use super::mapping;
 use crate::draft::{Draft, Names};
+use crate::evidence::Evidence;
 use crate::keys::Key;
-use crate::signer::{Root, Signer, Text, Who};
+use crate::signer::{Log, Root, Signer, Text, Who};
 
 const APPROVER: &str = "gate";
 const PEM_LINE_BYTES: usize = 48;
@@ -28,14 +28,7 @@ impl<'a> Signers<'a> {
         let mut names = Names::default();
         names.unique(APPROVER);
         for rule in &draft.rules {
-            let used = rule.evidence.iter().flat_map(|evidence| {
-                let attesting = evidence
-                    .attestations
-                    .iter()
-                    .flat_map(|attestation| &attestation.signed_by);
-                evidence.signed_by.iter().chain(attesting)
-            });
-            for signer in used {
+            for signer in rule.evidence.iter().flat_map(Evidence::signers) {
                 let is_live = !rule.needs_editing;
                 match named.iter_mut().find(|known| known.signer == signer) {
                     Some(known) => known.is_live |= is_live,
@@ -98,13 +91,8 @@ fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
     let mut lines = Lines::default();
     let mut fields = Lines::default();
     match &signer.who {
-        Who::Key {
-            key: Key::Der(der), ..
-        } => lines.literal("key", pem("PUBLIC KEY", der)),
-        Who::Key {
-            key: Key::Missing(_),
-            ..
-        } => lines.text("key", format!("keys/{name}.pub")),
+        Who::Key(Key::Der(der), _) => lines.literal("key", pem("PUBLIC KEY", der)),
+        Who::Key(Key::Missing(_), _) => lines.text("key", format!("keys/{name}.pub")),
         Who::Keyless {
             issuer,
             subject,
@@ -119,7 +107,7 @@ fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
             fields.block("claims", mapping(claims));
             lines.block("keyless", fields);
         }
-        Who::Certificate { roots, .. } => {
+        Who::Certificate(roots, _) => {
             fields.literal("roots", certificates(roots));
             fields.text("subjectRegex", ".*");
             lines.block("certificate", fields);
@@ -138,12 +126,7 @@ fn signer(Named { name, signer, .. }: &Named<'_>) -> Lines {
     // A trust root matters only to a signer that needs a log or Fulcio.
     match signer.who {
         Who::Keyless { .. } => {}
-        Who::Key {
-            require_log: true, ..
-        }
-        | Who::Certificate {
-            require_log: true, ..
-        } => {
+        Who::Key(_, Log::Required) | Who::Certificate(_, Log::Required) => {
             lines.raw("requireLog: true");
         }
         _ => return lines,
@@ -163,7 +146,10 @@ fn certificates(all: &[Vec<u8>]) -> impl Iterator<Item = String> {
 
 fn pem(label: &str, der: &[u8]) -> Vec<String> {
     let mut lines = vec![format!("-----BEGIN {label}-----")];
-    lines.extend(der.chunks(PEM_LINE_BYTES).map(|line| STANDARD.encode(line)));
+    lines.extend(
+        der.chunks(PEM_LINE_BYTES)
+            .map(|line| BASE64_STANDARD.encode(line)),
+    );
     lines.push(format!("-----END {label}-----"));
     lines
 }

@@ -20,7 +20,7 @@ pub(super) fn attestation(import: &Import) -> &Attestation {
 pub(super) fn holds(import: &Import, predicate: &serde_json::Value) -> bool {
     let mut context = Context::default();
     context.add_variable("predicate", predicate).unwrap();
-    let (cel, _) = attestation(import).condition.as_ref().unwrap();
+    let cel = &attestation(import).condition.as_ref().unwrap().cel;
     Program::compile(cel)
         .unwrap()
         .execute(&context)

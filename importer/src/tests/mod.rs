@@ -40,12 +40,22 @@ fn expand(text: &str) -> String {
 
 #[track_caller]
 fn imported(text: &str) -> Import {
-    import(&[Source::new("in.yaml", expand(text))], "keys/gate.pub").unwrap()
+    import(
+        &[Source::new("in.yaml", expand(text))],
+        "keys/gate.pub",
+        &Default::default(),
+    )
+    .unwrap()
 }
 
 #[track_caller]
 fn error(text: &str) -> String {
-    let errors = import(&[Source::new("in.yaml", expand(text))], "keys/gate.pub").unwrap_err();
+    let errors = import(
+        &[Source::new("in.yaml", expand(text))],
+        "keys/gate.pub",
+        &Default::default(),
+    )
+    .unwrap_err();
     errors.iter().map(|error| format!("{error}\n")).collect()
 }
 
@@ -84,6 +94,7 @@ impl<'a> Pod<'a> {
         });
         all.filter(|(kind, _)| *kind == predicate_type)
             .any(|(_, who)| match &signer.kind {
+                SignerKind::Certificate(_) | SignerKind::Notation(_) => false,
                 SignerKind::Key { pem, .. } => pem.lines().nth(1) == Some(&STANDARD.encode(who)),
                 SignerKind::Keyless(identity) => {
                     who.split_once('|').is_some_and(|(issuer, subject)| {

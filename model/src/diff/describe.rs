@@ -4,76 +4,54 @@ use std::sync::Arc;
 
 use super::list;
 use crate::image::Digest;
-use crate::policy::{Authorities, Evidence, ImageConfig, Signer, SigningMethod, TrustRoot};
+use crate::policy::{Authorities, Evidence, ImageConfig, Signer, SignerKind, TrustRoot};
 
 pub(super) fn describe_evidence(alternatives: &[Evidence]) -> String {
-    let signers = |signers: &[Arc<Signer>]| list(signers.iter().map(|signer| label(signer)));
-    let each = alternatives.iter().map(|evidence| {
-        let signed = (evidence.threshold > 0).then(|| {
-            format!(
-                "signed by {} of {}",
-                evidence.threshold,
-                signers(&evidence.signed_by)
-            )
-        });
-        let annotations = evidence
-            .annotations
-            .iter()
-            .map(|(key, value)| format!("annotated {key}={value}"));
-        let attestations = evidence.attestations.iter().map(|wanted| {
-            let limits = [
-                wanted.max_age.map(|age| format!(" at most {age:#} old")),
-                wanted
-                    .time_from
-                    .as_ref()
-                    .map(|path| format!(" timed by {}", path.join("."))),
-                wanted
-                    .condition
-                    .as_ref()
-                    .map(|(cel, _)| format!(" where {}", cel.trim())),
-            ];
-            format!(
-                "{} from {}{}",
-                wanted.predicate_type,
-                signers(&wanted.signed_by),
-                String::from_iter(limits.into_iter().flatten())
-            )
-        });
-        let kept = evidence
-            .signature_repository
-            .as_ref()
-            .map(|repository| format!("kept in {repository}"));
-        signed
-            .into_iter()
-            .chain(annotations)
-            .chain(attestations)
-            .chain(kept)
-            .collect::<Vec<_>>()
-            .join(" and ")
-    });
     if alternatives.is_empty() {
-        "none".into()
-    } else {
-        each.into_iter().collect::<Vec<_>>().join("; or ")
+        return "none".into();
     }
+    let each: Vec<_> = alternatives.iter().map(alternative).collect();
+    each.join("; or ")
+}
+
+fn alternative(evidence: &Evidence) -> String {
+    let signers = |signers: &[Arc<Signer>]| list(signers.iter().map(|signer| label(signer)));
+    let mut parts = Vec::new();
+    if evidence.threshold > 0 {
+        let signers = signers(&evidence.signed_by);
+        parts.push(format!("signed by {} of {signers}", evidence.threshold));
+    }
+    for (key, value) in &evidence.annotations {
+        parts.push(format!("annotated {key}={value}"));
+    }
+    for wanted in &evidence.attestations {
+        let (kind, signers) = (&wanted.predicate_type, signers(&wanted.signed_by));
+        let mut words = vec![format!("{kind} from {signers}")];
+        words.extend(wanted.max_age.map(|age| format!("at most {age:#} old")));
+        if let Some(path) = &wanted.time_from {
+            words.push(format!("timed by {}", path.join(".")));
+        }
+        if let Some(condition) = &wanted.condition {
+            words.push(format!("where {}", condition.cel));
+        }
+        parts.push(words.join(" "));
+    }
+    if let Some(repository) = &evidence.signature_repository {
+        parts.push(format!("kept in {repository}"));
+    }
+    parts.join(" and ")
 }
 
 pub(super) fn describe_config(config: Option<&ImageConfig>) -> String {
     let Some(config) = config else {
         return "none".into();
     };
-    let limits = [
-        config.max_age.map(|age| format!("at most {age:#} old")),
-        config
-            .condition
-            .as_ref()
-            .map(|(cel, _)| format!("where {}", cel.trim())),
-    ];
-    limits
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" and ")
+    let mut limits = Vec::new();
+    limits.extend(config.max_age.map(|age| format!("at most {age:#} old")));
+    if let Some(condition) = &config.condition {
+        limits.push(format!("where {}", condition.cel));
+    }
+    limits.join(" and ")
 }
 
 /// A name, with enough of the fingerprint to show when it has come to mean someone else.
@@ -89,76 +67,52 @@ pub(super) fn identity(signer: &Signer) -> String {
     let root = match &signer.trust_root {
         TrustRoot::PublicGood => "public-good".into(),
         TrustRoot::GitHub => "github".into(),
-        TrustRoot::File(contents) => {
-            format!(
-                "the trust root {}",
-                short(&Digest::of(contents.to_string()))
-            )
-        }
+        TrustRoot::File(json) => format!("the trust root {}", short(&Digest::of(json.to_string()))),
     };
-    let log = |required| {
-        if required {
-            format!(", logged in {root}")
-        } else {
-            String::new()
+    let (mut words, is_logged) = match &signer.kind {
+        SignerKind::Key { require_log, .. } => (
+            format!("the key {}", short(&signer.fingerprint())),
+            *require_log,
+        ),
+        SignerKind::Keyless(it) => {
+            let mut words = format!("{} from {} under {root}", it.subject, it.issuer);
+            words.extend(
+                it.claims
+                    .iter()
+                    .map(|(claim, is)| format!(", {claim}={is}")),
+            );
+            (words, false)
         }
-    };
-    match signer.method() {
-        SigningMethod::Key { require_log, .. } => {
-            format!(
-                "the key {}{}",
-                short(&signer.fingerprint()),
-                log(require_log)
-            )
-        }
-        SigningMethod::Keyless(identity) => {
-            let claims = identity
-                .claims
-                .iter()
-                .map(|(claim, value)| format!(", {claim}={value}"));
-            let claims = String::from_iter(claims);
-            format!(
-                "{} from {} under {root}{claims}",
-                identity.subject, identity.issuer
-            )
-        }
-        SigningMethod::Certificate(signer) => {
-            format!(
-                "{} {}{}",
-                signer.subject,
-                under(&signer.authorities),
-                log(signer.require_log)
-            )
-        }
-        SigningMethod::Notation(signer) => {
-            let subject = signer
+        SignerKind::Certificate(it) => (
+            format!("{} {}", it.subject, under(&it.authorities)),
+            it.require_log,
+        ),
+        SignerKind::Notation(it) => {
+            let subject = it
                 .subject
                 .as_ref()
                 .map_or("anyone".into(), ToString::to_string);
-            let role = if signer.signing_authority {
-                ", as a signing authority"
-            } else {
-                ""
-            };
-            format!("Notation: {subject} {}{role}", under(&signer.authorities))
+            let mut words = format!("Notation: {subject} {}", under(&it.authorities));
+            if it.signing_authority {
+                words.push_str(", as a signing authority");
+            }
+            (words, false)
         }
+    };
+    if is_logged {
+        words.push_str(&format!(", logged in {root}"));
     }
+    words
 }
 
 fn under(authorities: &Authorities) -> String {
     let hash = |pem: &String| short(&Digest::of(String::from_iter(pem.split_whitespace())));
-    let dated = authorities
-        .timestamp_roots
-        .as_ref()
-        .map(|pem| format!(", dated by {}", hash(pem)));
-    let revocation = if authorities.crls.is_empty() {
-        ""
-    } else {
-        ", unless revoked"
-    };
-    format!(
-        "under the roots {}{}{revocation}",
-        hash(&authorities.roots),
-        dated.unwrap_or_default()
-    )
+    let mut words = format!("under the roots {}", hash(&authorities.roots));
+    if let Some(pem) = &authorities.timestamp_roots {
+        words.push_str(&format!(", dated by {}", hash(pem)));
+    }
+    if !authorities.crls.is_empty() {
+        words.push_str(", unless revoked");
+    }
+    words
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use crate::image::Digest;
 use crate::policy::{Attestation, Evidence, ImageConfig, Signer};
 
@@ -36,24 +38,16 @@ fn implies(given: &Evidence, wanted: &Evidence) -> bool {
 }
 
 fn attests(given: &Attestation, wanted: &Attestation) -> bool {
-    let (signers, trusted) = (
-        fingerprints(&given.signed_by),
-        fingerprints(&wanted.signed_by),
-    );
-    let [cel, wanted_cel] = [given, wanted]
-        .map(|attestation| attestation.condition.as_ref().map(|(cel, _)| cel.trim()));
-    let is_fresh = wanted
-        .max_age
-        .is_none_or(|most| given.max_age.is_some_and(|age| age <= most));
+    let signers = fingerprints(&given.signed_by);
+    let trusted = fingerprints(&wanted.signed_by);
     // The newest decides, so dropping a signer can hide the attestation that failed.
-    let same_judges = if wanted_cel.is_some() {
-        signers == trusted && cel == wanted_cel
-    } else {
-        signers.is_subset(&trusted)
+    let same_judges = match &wanted.condition {
+        Some(_) => signers == trusted && given.condition == wanted.condition,
+        None => signers.is_subset(&trusted),
     };
     given.predicate_type == wanted.predicate_type
         && given.time_from == wanted.time_from
-        && is_fresh
+        && is_as_fresh(given.max_age, wanted.max_age)
         && same_judges
 }
 
@@ -65,10 +59,10 @@ fn fingerprints(signers: &[Arc<Signer>]) -> BTreeSet<Digest> {
 pub(super) fn config_suffices(given: Option<&ImageConfig>, wanted: Option<&ImageConfig>) -> bool {
     let Some(wanted) = wanted else { return true };
     let Some(given) = given else { return false };
-    let [cel, wanted_cel] =
-        [given, wanted].map(|config| config.condition.as_ref().map(|(cel, _)| cel.trim()));
-    let is_fresh = wanted
-        .max_age
-        .is_none_or(|most| given.max_age.is_some_and(|age| age <= most));
-    is_fresh && (wanted_cel.is_none() || cel == wanted_cel)
+    is_as_fresh(given.max_age, wanted.max_age)
+        && (wanted.condition.is_none() || given.condition == wanted.condition)
+}
+
+fn is_as_fresh(given: Option<SignedDuration>, wanted: Option<SignedDuration>) -> bool {
+    wanted.is_none_or(|most| given.is_some_and(|age| age <= most))
 }

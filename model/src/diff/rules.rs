@@ -3,11 +3,11 @@
 //! An image must meet every rule that matches it. So it can be newly admitted in three ways: a rule
 //! asks less of it, a rule that it broke lets go of it, or a rule takes it from `unmatched`.
 
-use super::describe::describe_evidence;
-use super::implies::suffices;
+use super::describe::{describe_config, describe_evidence};
+use super::implies::{config_suffices, suffices};
 use super::{Changes, Effect, list};
 use crate::image::Pattern;
-use crate::policy::{Admit, Policy, Rule, TagGlobs, Unmatched};
+use crate::policy::{Admit, EvidenceFrom, Policy, Rule, TagGlobs, Unmatched};
 
 pub(super) fn compare(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let has = |policy: &Policy, rule: &Rule| policy.rules.iter().any(|it| it.name == rule.name);
@@ -96,86 +96,83 @@ fn taking(rule: &Rule, gained: &[&Pattern], old: &Policy) -> Effect {
     )
 }
 
-fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
-    let mut add = |looser, what, before: String, after: String| {
-        let effect = Effect::loosens_if(looser && new.admit != Admit::Never);
-        changes
-            .add(effect, "rule", &new.name, what)
-            .was(before)
-            .now(after);
-    };
-    if old.admit != new.admit {
+/// One thing that a rule asks of its images.
+struct Demand {
+    /// What a change to it is called.
+    what: &'static str,
+    /// Whether it is plain that an image which meets the first rule here meets the second.
+    implies: fn(&Rule, &Rule) -> bool,
+    describe: fn(&Rule) -> String,
+}
+
+const DEMANDS: &[Demand] = &[
+    Demand {
+        what: "changes what it admits",
         // `pinned` refuses the bare tags that `approved-tag` admits, so neither holds the other.
-        let gains_tags = new.admit == Admit::ApprovedTag && old.admit != Admit::Any;
-        let looser = new.admit < old.admit || gains_tags;
-        add(
-            looser,
-            "changes what it admits",
-            old.admit.to_string(),
-            new.admit.to_string(),
-        );
-    }
-    if !(reaches_all_of(old, new) && reaches_all_of(new, old)) {
-        let looser = !reaches_all_of(old, new);
-        add(
-            looser,
-            "changes where its images may run",
-            namespaces(old),
-            namespaces(new),
-        );
-    }
-    let [was, is] = [old, new].map(|rule| globs(&rule.allow_tags, &["*"]));
-    if !(all_within(&was, &is) && all_within(&is, &was)) {
-        add(
-            !all_within(&is, &was),
-            "changes the tags that it allows",
-            list(was),
-            list(is),
-        );
-    }
-    let [was, is] = [old, new].map(|rule| globs(&rule.deny_tags, &[]));
-    if !(all_within(&was, &is) && all_within(&is, &was)) {
-        let shown = |globs: &[&str]| {
-            if globs.is_empty() {
-                "none".into()
-            } else {
-                list(globs)
-            }
-        };
-        add(
-            !all_within(&was, &is),
-            "changes the tags that it denies",
-            shown(&was),
-            shown(&is),
-        );
-    }
-    if !(waits_as_long(old, new) && waits_as_long(new, old)) {
-        add(
-            !waits_as_long(new, old),
-            "changes what it is promoted from",
-            promotion(old),
-            promotion(new),
-        );
-    }
-    let (was, is) = (&old.evidence, &new.evidence);
-    if !(suffices(was, is) && suffices(is, was)) {
-        add(
-            !suffices(is, was),
-            "changes its evidence",
-            describe_evidence(was),
-            describe_evidence(is),
-        );
+        implies: |a, b| match a.admit {
+            Admit::ApprovedTag => matches!(b.admit, Admit::Any | Admit::ApprovedTag),
+            admit => admit >= b.admit,
+        },
+        describe: |rule| rule.admit.to_string(),
+    },
+    Demand {
+        what: "changes where its images may run",
+        implies: |a, b| reaches_all_of(b, a),
+        describe: namespaces,
+    },
+    Demand {
+        what: "changes the tags that it allows",
+        implies: |a, b| all_within(&globs(&a.allow_tags, &["*"]), &globs(&b.allow_tags, &["*"])),
+        describe: |rule| list(globs(&rule.allow_tags, &["*"])),
+    },
+    Demand {
+        what: "changes the tags that it denies",
+        implies: |a, b| all_within(&globs(&b.deny_tags, &[]), &globs(&a.deny_tags, &[])),
+        describe: |rule| list(globs(&rule.deny_tags, &["none"])),
+    },
+    Demand {
+        what: "changes what it is promoted from",
+        implies: waits_as_long,
+        describe: promotion,
+    },
+    Demand {
+        what: "changes its evidence",
+        implies: |a, b| suffices(&a.evidence, &b.evidence),
+        describe: |rule| describe_evidence(&rule.evidence),
+    },
+    Demand {
+        what: "changes where an index's evidence may be",
+        implies: |a, b| {
+            a.evidence_from == EvidenceFrom::Index || a.evidence_from == b.evidence_from
+        },
+        describe: |rule| rule.evidence_from.to_string(),
+    },
+    Demand {
+        what: "changes its `imageConfig`",
+        implies: |a, b| config_suffices(a.image_config.as_ref(), b.image_config.as_ref()),
+        describe: |rule| describe_config(rule.image_config.as_ref()),
+    },
+];
+
+fn demands(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
+    for demand in DEMANDS {
+        let is_looser = !(demand.implies)(new, old);
+        if is_looser || !(demand.implies)(old, new) {
+            let effect = Effect::loosens_if(is_looser && new.admit != Admit::Never);
+            changes
+                .add(effect, "rule", &new.name, demand.what)
+                .was((demand.describe)(old))
+                .now((demand.describe)(new));
+        }
     }
 }
 
 /// Whether a digest that meets one rule's `promotedFrom` meets the other's too.
 fn waits_as_long(rule: &Rule, other: &Rule) -> bool {
-    let demanded = other.promoted_from.as_ref();
-    demanded.is_none_or(|demanded| {
-        rule.promoted_from
-            .as_ref()
-            .is_some_and(|own| own.implies(demanded))
-    })
+    match (&rule.promoted_from, &other.promoted_from) {
+        (Some(own), Some(demanded)) => own.implies(demanded),
+        (_, demanded) => demanded.is_none(),
+    }
 }
 
 fn promotion(rule: &Rule) -> String {

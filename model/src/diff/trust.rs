@@ -1,9 +1,8 @@
-//! Compares who is trusted, and which checks an image gets. Signers go by content, not by name.
+//! Compares who is trusted. Signers go by content, not by name.
 
-use super::describe::{describe_config, identity, label};
-use super::implies::config_suffices;
+use super::describe::{identity, label};
 use super::{Changes, Effect, list};
-use crate::policy::{Admit, Approver, EvidenceFrom, Policy, Rule};
+use crate::policy::{Approver, Policy};
 
 pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let named = |policy: &Policy, name: &str| {
@@ -43,43 +42,6 @@ pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_
                     .now(images);
             }
         }
-    }
-    for after in &new.rules {
-        let namesake = old.rules.iter().find(|rule| rule.name == after.name);
-        let renamed = || old.rules.iter().find(|rule| rule.images == after.images);
-        if let Some(before) = namesake.or_else(renamed) {
-            compare_image_checks(before, after, changes);
-        }
-    }
-}
-
-fn compare_image_checks(old: &Rule, new: &Rule, changes: &mut Changes<'_>) {
-    let mut add = |looser: bool, what, before: String, after: String| {
-        let effect = Effect::loosens_if(looser && new.admit != Admit::Never);
-        changes
-            .add(effect, "rule", &new.name, what)
-            .was(before)
-            .now(after);
-    };
-    let [was, is] = [old, new].map(|rule| rule.checks.evidence_from == EvidenceFrom::Platforms);
-    if was != is {
-        let word = |platforms| if platforms { "platforms" } else { "index" }.to_owned();
-        add(
-            is,
-            "changes where an index's evidence may be",
-            word(was),
-            word(is),
-        );
-    }
-    let [was, is] = [old, new].map(|rule| rule.checks.image_config.as_ref());
-    if !(config_suffices(was, is) && config_suffices(is, was)) {
-        let looser = !config_suffices(is, was);
-        add(
-            looser,
-            "changes its `imageConfig`",
-            describe_config(was),
-            describe_config(is),
-        );
     }
 }
 

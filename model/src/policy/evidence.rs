@@ -19,49 +19,20 @@ use crate::image::{Digest, Pattern, Repository};
 pub struct Signer {
     pub name: String,
     pub location: Location,
-    /// Prefer [`Self::method`]. This knows only keys and keyless signers, and shows any other
-    /// signer as an identity that no certificate has.
     pub kind: SignerKind,
     pub trust_root: TrustRoot,
-    pub(super) certified: Option<Certified>,
+
     /// Kept, since it is needed for every image and hashes a whole trust root.
     pub(super) fingerprint: OnceLock<Digest>,
 }
 
-/// The signers that [`SignerKind`] has no variant for.
-#[derive(Debug)]
-pub(super) enum Certified {
-    Certificate(CertificateSigner),
-    Notation(NotationSigner),
-}
-
 /// How a signer signs, and so how its signatures are checked.
-#[derive(Debug, Clone, Copy)]
-pub enum SigningMethod<'a> {
-    Key { pem: &'a str, require_log: bool },
-    Keyless(&'a Identity),
-    Certificate(&'a CertificateSigner),
-    Notation(&'a NotationSigner),
-}
-
-impl Signer {
-    pub fn method(&self) -> SigningMethod<'_> {
-        match (&self.certified, &self.kind) {
-            (Some(Certified::Certificate(signer)), _) => SigningMethod::Certificate(signer),
-            (Some(Certified::Notation(signer)), _) => SigningMethod::Notation(signer),
-            (None, SignerKind::Keyless(identity)) => SigningMethod::Keyless(identity),
-            (None, SignerKind::Key { pem, require_log }) => SigningMethod::Key {
-                pem,
-                require_log: *require_log,
-            },
-        }
-    }
-}
-
 #[derive(Debug)]
 pub enum SignerKind {
     Key { pem: String, require_log: bool },
     Keyless(Identity),
+    Certificate(CertificateSigner),
+    Notation(NotationSigner),
 }
 
 #[derive(Debug, Clone)]
@@ -130,7 +101,7 @@ pub enum TrustRoot {
     File(serde_json::Value),
 }
 
-/// A signer who may sign off a lock.
+/// A signer who may sign approvals off.
 #[derive(Debug, Clone)]
 pub struct Approver {
     pub signer: Arc<Signer>,
@@ -158,6 +129,14 @@ pub struct Evidence {
     pub signature_repository: Option<Repository>,
 }
 
+impl Evidence {
+    /// Every signer that it names, some of them more than once.
+    pub fn signers(&self) -> impl Iterator<Item = &Signer> {
+        let attesters = self.attestations.iter().flat_map(|it| &it.signed_by);
+        self.signed_by.iter().chain(attesters).map(AsRef::as_ref)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Attestation {
     pub location: Location,
@@ -168,15 +147,21 @@ pub struct Attestation {
     pub max_age: Option<SignedDuration>,
     /// The path, from the top of the statement, to the field that holds its time.
     pub time_from: Option<Vec<String>>,
-    /// CEL, and where it is written.
-    pub condition: Option<(String, Location)>,
+    pub condition: Option<Condition>,
 }
 
-/// What a rule asks at approval, beside its sets of evidence.
-#[derive(Debug, Clone, Default)]
-pub struct ImageChecks {
-    pub evidence_from: EvidenceFrom,
-    pub image_config: Option<ImageConfig>,
+/// A `where`, in CEL.
+#[derive(Debug, Clone)]
+pub struct Condition {
+    /// With no white space at its ends.
+    pub cel: String,
+    pub location: Location,
+}
+
+impl PartialEq for Condition {
+    fn eq(&self, other: &Self) -> bool {
+        self.cel == other.cel
+    }
 }
 
 /// Where the evidence for an index may be.
@@ -193,8 +178,7 @@ pub enum EvidenceFrom {
 /// What an image's config file must say. At least one field is set.
 #[derive(Debug, Clone)]
 pub struct ImageConfig {
-    /// CEL, and where it is written.
-    pub condition: Option<(String, Location)>,
+    pub condition: Option<Condition>,
     /// The limit on the age of `config.created`.
     pub max_age: Option<SignedDuration>,
 }

@@ -116,4 +116,12 @@ macro_rules! display_as_written {
         }
     )*};
 }
-display_as_written!(Mode, Unmatched, Admit, Claim, Operator, Verdict);
+display_as_written!(
+    Mode,
+    Unmatched,
+    Admit,
+    Claim,
+    EvidenceFrom,
+    Operator,
+    Verdict
+);

@@ -1,6 +1,6 @@
-//! What a repository's images must meet to enter the lock, and the hash that records it.
+//! What a repository's images must meet to be approved, and the hash that records it.
 //!
-//! Stored locks hold this hash. Changing what goes into it would make every entry stale, so a new
+//! Stored approvals hold this hash. Changing what goes into it would make all of them stale, so a new
 //! field joins it only when a policy uses that field.
 
 mod grounds;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     Admit, Attestation, Authorities, Evidence, EvidenceFrom, ImageConfig, Policy, Rule, Signer,
-    SigningMethod, TextMatch, TrustRoot,
+    SignerKind, TextMatch, TrustRoot,
 };
 use crate::image::{Digest, Repository};
 
@@ -74,7 +74,7 @@ impl<'a> Requirements<'a> {
     pub fn image_configs(&self) -> impl Iterator<Item = &'a ImageConfig> {
         self.rules
             .iter()
-            .filter_map(|rule| rule.checks.image_config.as_ref())
+            .filter_map(|rule| rule.image_config.as_ref())
     }
 
     /// Covers key contents, and neither names nor order.
@@ -90,44 +90,37 @@ impl<'a> Requirements<'a> {
         if self.image_configs().next().is_some() {
             terms["imageConfig"] = set(self.image_configs().map(image_config));
         }
-        let promotions = || {
-            self.rules
-                .iter()
-                .filter_map(|rule| rule.promoted_from.as_ref())
-        };
-        if promotions().next().is_some() {
-            terms["promotedFrom"] =
-                set(promotions().map(|from| json!([from.policy, from.after.as_secs()])));
+        let promotions = self.rules.iter().flat_map(|rule| &rule.promoted_from);
+        let promotions: Vec<_> = promotions
+            .map(|from| json!([from.policy, from.after.as_secs()]))
+            .collect();
+        if !promotions.is_empty() {
+            terms["promotedFrom"] = set(promotions);
         }
-        Digest::of(canonical(terms))
+        hash(terms)
     }
 }
 
 impl Signer {
     /// Equal for signers that trust the same thing, whatever they are called.
     pub fn fingerprint(&self) -> Digest {
-        self.fingerprint
-            .get_or_init(|| Digest::of(canonical(signer(self))))
-            .clone()
+        self.fingerprint.get_or_init(|| hash(signer(self))).clone()
     }
 }
 
-fn canonical(mut value: Value) -> String {
+fn hash(mut value: Value) -> Digest {
     value.sort_all_objects();
-    value.to_string()
+    Digest::of(value.to_string())
 }
 
-fn set(items: impl Iterator<Item = Value>) -> Value {
-    json!(
-        items
-            .map(|item| Digest::of(canonical(item)))
-            .collect::<BTreeSet<_>>()
-    )
+/// The same for any order of the items.
+fn set(items: impl IntoIterator<Item = Value>) -> Value {
+    json!(items.into_iter().map(hash).collect::<BTreeSet<_>>())
 }
 
 fn alternatives(rule: &&Rule) -> Value {
     let alternatives = set(rule.evidence.iter().map(evidence));
-    match rule.checks.evidence_from {
+    match rule.evidence_from {
         EvidenceFrom::Index => alternatives,
         EvidenceFrom::Platforms => json!({"evidenceFrom": "platforms", "anyOf": alternatives}),
     }
@@ -136,7 +129,7 @@ fn alternatives(rule: &&Rule) -> Value {
 fn image_config(wanted: &ImageConfig) -> Value {
     json!({
         "maxAge": wanted.max_age.map(|age| age.as_secs()),
-        "where": wanted.condition.as_ref().map(|(cel, _)| cel.trim()),
+        "where": wanted.condition.as_ref().map(|it| &it.cel),
     })
 }
 
@@ -162,7 +155,7 @@ fn attestation_terms(attestation: &Attestation) -> Value {
         "type": attestation.predicate_type,
         "maxAge": attestation.max_age.map(|age| age.as_secs()),
         "timeFrom": attestation.time_from,
-        "where": attestation.condition.as_ref().map(|(cel, _)| cel.trim()),
+        "where": attestation.condition.as_ref().map(|it| &it.cel),
     })
 }
 
@@ -176,23 +169,23 @@ fn signer(signer: &Signer) -> Value {
         TextMatch::Exact(exact) => json!({"exact": exact}),
         TextMatch::Regex(regex) => json!({"regex": regex.as_str()}),
     };
-    match signer.method() {
-        SigningMethod::Key { pem, require_log } => {
+    match &signer.kind {
+        SignerKind::Key { pem, require_log } => {
             json!({"key": compact(pem), "requireLog": require_log, "trustRoot": root})
         }
-        SigningMethod::Keyless(identity) => json!({
+        SignerKind::Keyless(identity) => json!({
             "issuer": text(&identity.issuer),
             "subject": text(&identity.subject),
             "claims": identity.claims,
             "trustRoot": root,
         }),
-        SigningMethod::Certificate(signer) => json!({
+        SignerKind::Certificate(signer) => json!({
             "certificate": authorities(&signer.authorities),
             "subject": text(&signer.subject),
             "requireLog": signer.require_log,
             "trustRoot": root,
         }),
-        SigningMethod::Notation(signer) => json!({
+        SignerKind::Notation(signer) => json!({
             "notation": authorities(&signer.authorities),
             "subject": signer.subject.as_ref().map(|name| name.attributes().collect::<Vec<_>>()),
             "signingAuthority": signer.signing_authority,

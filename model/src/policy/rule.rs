@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, ImageChecks, NamespaceList, Promotion};
+use super::{Evidence, EvidenceFrom, ImageConfig, NamespaceList, Promotion};
 use crate::image::{Pattern, Repository, Tag};
 use crate::{Finding, Location};
 
@@ -22,7 +22,8 @@ pub struct Rule {
     pub deny_tags: Option<TagGlobs>,
     /// Alternatives, of which one must be met. Empty when the rule asks for no evidence.
     pub evidence: Vec<Evidence>,
-    pub checks: ImageChecks,
+    pub evidence_from: EvidenceFrom,
+    pub image_config: Option<ImageConfig>,
     pub promoted_from: Option<Promotion>,
 }
 

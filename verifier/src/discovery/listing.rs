@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
 use preclear_model::image::{Digest, Tag};
+use preclear_model::words::shown;
 
 use super::{AT_ONCE, EvidenceLocation, EvidenceSet, Obscure, Search, label, unwanted};
 use crate::evidence::{BUNDLE_PREFIX, Format, SIGNATURE_PREDICATE, notation};
 use crate::oci::{Descriptor, Manifest};
 use crate::store::{FetchError, Name};
-use crate::text::shown;
 
 const PREDICATE_LABEL: &str = "dev.sigstore.bundle.predicateType";
 const LEGACY_PREDICATE_LABEL: &str = "predicateType";
@@ -58,30 +58,25 @@ impl<T> EvidenceSet<T> {
         place: EvidenceLocation,
         search: &Search<'_, T>,
     ) -> Result<Vec<Layer>, FetchError> {
-        let (layers, usual) = match place {
-            EvidenceLocation::Files => (
-                search.store.given_bundles(&self.repository, &self.digest),
-                Some(Format::Bundle),
-            ),
-            EvidenceLocation::SignatureTag => (self.tagged(".sig", search).await?.layers, None),
-            // Whatever its media type, a layer here is meant as an attestation.
-            EvidenceLocation::AttestationTag => (
-                self.tagged(".att", search).await?.layers,
-                Some(Format::LegacyAttestation),
-            ),
-            EvidenceLocation::Referrers => {
-                let referrers = search
-                    .store
-                    .referrers(&self.repository, &self.digest)
-                    .await?;
-                return Ok(self.open(place, &referrers, search).await);
+        let (store, at, digest) = (search.store, &self.repository, &self.digest);
+        let referrers = match place {
+            EvidenceLocation::Referrers => store.referrers(at, digest).await?,
+            EvidenceLocation::FallbackTag => self.tagged("", search).await?.manifests,
+            EvidenceLocation::Files => {
+                let layers = store.given_bundles(at, digest);
+                return Ok(self.classify(layers, Some(Format::Bundle), None));
             }
-            EvidenceLocation::FallbackTag => {
-                let referrers = self.tagged("", search).await?.manifests;
-                return Ok(self.open(place, &referrers, search).await);
+            EvidenceLocation::SignatureTag => {
+                let layers = self.tagged(".sig", search).await?.layers;
+                return Ok(self.classify(layers, None, None));
+            }
+            // Whatever its media type, a layer here is meant as an attestation.
+            EvidenceLocation::AttestationTag => {
+                let layers = self.tagged(".att", search).await?.layers;
+                return Ok(self.classify(layers, Some(Format::LegacyAttestation), None));
             }
         };
-        Ok(self.classify(layers, usual, None))
+        Ok(self.open(place, &referrers, search).await)
     }
 
     async fn tagged(&self, suffix: &str, search: &Search<'_, T>) -> Result<Manifest, FetchError> {
@@ -112,19 +107,16 @@ impl<T> EvidenceSet<T> {
             match referrer.sha256() {
                 Some(digest) if self.opened.insert(digest.clone()) => unopened.push(digest),
                 Some(_) => {}
-                None => self.add_unopened(name, "its digest is not SHA-256".into(), search),
+                None => self.add_obscure(Obscure::new(name, "its digest is not SHA-256"), search),
             }
         }
         self.cap(place, &mut unopened);
         let repository = self.repository.clone();
         let fetch = async |digest: &Digest| {
-            let fetched = search
-                .store
-                .manifest(&repository, Name::Digest(digest))
-                .await;
+            let fetched = search.store.manifest(&repository, Name::Digest(digest));
             (
                 label("referrer", digest),
-                fetched.map(|fetched| fetched.parse()),
+                fetched.await.map(|it| it.parse()),
             )
         };
         let mut manifests = stream::iter(&unopened).map(fetch).buffered(AT_ONCE);
@@ -132,7 +124,7 @@ impl<T> EvidenceSet<T> {
         while let Some((name, fetched)) = manifests.next().await {
             match fetched {
                 Ok(Ok(manifest)) => layers.extend(self.layers_of(&name, manifest, search)),
-                Ok(Err(why)) => self.add_unopened(name, why, search),
+                Ok(Err(why)) => self.add_obscure(Obscure::new(name, why), search),
                 // Deleting a referrer leaves it listed under the fallback tag. The API lists only
                 // what exists, so there a 404 is a replica that lags.
                 Err(FetchError::Absent(_)) if place == EvidenceLocation::FallbackTag => {
@@ -142,18 +134,6 @@ impl<T> EvidenceSet<T> {
             }
         }
         layers
-    }
-
-    fn add_unopened(&mut self, label: String, why: String, search: &Search<'_, T>) {
-        self.add_obscure(
-            &Obscure {
-                label,
-                why,
-                stated_type: None,
-                envelope: None,
-            },
-            search,
-        );
     }
 
     fn layers_of(&mut self, name: &str, manifest: Manifest, search: &Search<'_, T>) -> Vec<Layer> {

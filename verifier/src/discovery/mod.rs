@@ -9,8 +9,10 @@ mod reading;
 use std::collections::BTreeSet;
 
 use preclear_model::image::{Digest, Repository};
+use preclear_model::words::shown;
 pub(crate) use reading::MemoryBudget;
 
+use crate::Problem;
 use crate::evidence::{Claim, Envelope};
 use crate::store::{FetchError, Store};
 
@@ -61,6 +63,18 @@ pub(crate) struct Obscure {
     pub(crate) stated_type: Option<String>,
     /// Present if only the statement inside is unreadable, so that its signer can still be found.
     pub(crate) envelope: Option<Envelope>,
+}
+
+impl Obscure {
+    /// Something of which nothing at all could be read.
+    fn new(label: String, why: impl Into<String>) -> Self {
+        Self {
+            label,
+            why: why.into(),
+            stated_type: None,
+            envelope: None,
+        }
+    }
 }
 
 pub(crate) enum Attestation<'a> {
@@ -134,6 +148,18 @@ impl<T> EvidenceSet<T> {
         }
     }
 
+    /// Fails if a place could not be searched in full, since what is there may be the newest.
+    pub(crate) async fn search_attestations(
+        &mut self,
+        search: &Search<'_, T>,
+    ) -> Result<(), Problem> {
+        for place in EvidenceLocation::OF_ATTESTATIONS {
+            self.search(place, search).await;
+        }
+        let gap = self.gap_in(&EvidenceLocation::OF_ATTESTATIONS);
+        gap.map_or(Ok(()), |why| Err(Problem::unknown(why)))
+    }
+
     /// Why one of these places could not be searched in full, if that is so.
     pub(crate) fn gap_in(&self, places: &[EvidenceLocation]) -> Option<&str> {
         let gap = self.gaps.iter().find(|(place, _)| places.contains(place));
@@ -141,14 +167,12 @@ impl<T> EvidenceSet<T> {
     }
 
     /// What cannot be read may be the newest scan, so it is assessed and not only listed.
-    fn add_obscure(&mut self, obscure: &Obscure, search: &Search<'_, T>) {
+    fn add_obscure(&mut self, obscure: Obscure, search: &Search<'_, T>) {
         self.has_unreadable = true;
+        let assessments = (search.assess)(&self.digest, &Attestation::Obscure(&obscure));
+        self.assessments.extend(assessments);
         self.discarded
             .push(format!("{}: {}", obscure.label, obscure.why));
-        self.assessments.extend((search.assess)(
-            &self.digest,
-            &Attestation::Obscure(obscure),
-        ));
     }
 
     fn cap<I>(&mut self, place: EvidenceLocation, items: &mut Vec<I>) {
@@ -163,10 +187,10 @@ impl<T> EvidenceSet<T> {
 }
 
 fn label(kind: &str, digest: impl std::fmt::Display) -> String {
-    crate::text::shown(format!("{kind} {digest:.19}"))
+    shown(format!("{kind} {digest:.19}"))
 }
 
 fn unwanted(predicate_type: &str) -> String {
-    let predicate_type = crate::text::shown(predicate_type);
+    let predicate_type = shown(predicate_type);
     format!("it is an attestation of type {predicate_type}, which is not asked for")
 }

@@ -72,11 +72,8 @@ impl<T> EvidenceSet<T> {
         let fetch = async |((size, digest), users): ((u64, Digest), Vec<Layer>)| {
             // Reservations are granted in order, so a later blob never waits on an earlier one's.
             let reservation = search.memory.reserve(size).await;
-            (
-                reservation,
-                search.store.blob(&repository, &digest, size).await,
-                users,
-            )
+            let bytes = search.store.blob(&repository, &digest, size).await;
+            (reservation, bytes, users)
         };
         let mut fetched = stream::iter(blobs).map(fetch).buffered(AT_ONCE);
         while let Some((_reservation, bytes, users)) = fetched.next().await {
@@ -93,11 +90,11 @@ impl<T> EvidenceSet<T> {
     fn add(&mut self, layer: &Layer, bytes: &[u8], search: &Search<'_, T>) {
         let envelope = match layer.format.read(bytes, &layer.descriptor.annotations) {
             Ok(envelope) => envelope,
-            Err(why) => return self.add_unreadable(layer, why.to_string(), None, search),
+            Err(why) => return self.add_unreadable(layer, why, None, search),
         };
         let claim = match envelope.claim() {
             Ok(claim) => claim,
-            Err(why) => return self.add_unreadable(layer, why.to_string(), Some(envelope), search),
+            Err(why) => return self.add_unreadable(layer, why, Some(envelope), search),
         };
         let label = label(layer.format.name(), &layer.descriptor.digest);
         let predicate_type = claim.predicate_type.as_str();
@@ -154,14 +151,12 @@ impl<T> EvidenceSet<T> {
                 .as_deref()
                 .and_then(|name| predicate_type(name).ok()),
         };
-        self.add_obscure(
-            &Obscure {
-                label,
-                why,
-                stated_type,
-                envelope,
-            },
-            search,
-        );
+        let obscure = Obscure {
+            label,
+            why,
+            stated_type,
+            envelope,
+        };
+        self.add_obscure(obscure, search);
     }
 }

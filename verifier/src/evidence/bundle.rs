@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use base64::prelude::*;
 use preclear_model::image::Digest;
-use sigstore_types::bundle::VerificationMaterialContent;
+use sigstore_types::bundle::{Rfc3161Timestamp, VerificationMaterialContent};
 use sigstore_types::{Bundle, DsseEnvelope, SignatureBytes, SignatureContent, TimestampToken};
 
-use super::{IntotoEntry, Unreadable, salvage};
+use super::{IntotoEntry, salvage, unreadable};
 
 /// Some signed bytes, with the certificate, log entries and timestamps that came with them.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub(crate) struct Signed {
     /// A log entry of a kind that a bundle has no room for.
     pub(crate) intoto_entry: Option<IntotoEntry>,
     /// Why something that came with it is not in `bundle`. A key's signature stands without that.
-    pub(crate) left_out: Option<Unreadable>,
+    pub(crate) left_out: Option<String>,
     /// Whether that may be a certificate, so that it cannot be told whose signature this is.
     pub(crate) certificate_is_lost: bool,
     /// A legacy attestation's timestamp, which covers the whole envelope, and that envelope.
@@ -40,11 +40,11 @@ impl Signed {
         }
     }
 
-    pub(crate) fn from_bundle(json: &[u8]) -> Result<Self, Unreadable> {
+    pub(crate) fn from_bundle(json: &[u8]) -> Result<Self, String> {
         serde_json::from_slice(json)
             .map(Self::new)
             .or_else(|cause| {
-                let why = Unreadable::new("it cannot be read as a Sigstore bundle", cause);
+                let why = unreadable("it cannot be read as a Sigstore bundle", cause);
                 salvage::bundle(json, &why).ok_or(why)
             })
     }
@@ -58,50 +58,46 @@ impl Signed {
 
     /// The signatures, and the exact bytes that each is over.
     pub(crate) fn signatures(&self) -> (Vec<&SignatureBytes>, Cow<'_, [u8]>) {
-        match &self.bundle.content {
-            SignatureContent::DsseEnvelope(envelope) => {
-                let first = std::iter::once(&envelope.signature.sig);
-                (
-                    first.chain(&self.further_signatures).collect(),
-                    envelope.pae().into(),
-                )
-            }
-            SignatureContent::MessageSignature(plain) => {
-                (vec![&plain.signature], self.message.as_slice().into())
-            }
-            _ => (Vec::new(), Cow::default()),
+        let all = self
+            .first_signature()
+            .into_iter()
+            .chain(&self.further_signatures);
+        match self.envelope() {
+            Some(envelope) => (all.collect(), envelope.pae().into()),
+            None => (all.collect(), self.message.as_slice().into()),
         }
+    }
+
+    fn first_signature(&self) -> Option<&SignatureBytes> {
+        match &self.bundle.content {
+            SignatureContent::DsseEnvelope(envelope) => Some(&envelope.signature.sig),
+            SignatureContent::MessageSignature(plain) => Some(&plain.signature),
+            _ => None,
+        }
+    }
+
+    /// The bundle's own timestamps, which are over its signature.
+    pub(crate) fn bundled_timestamps(&self) -> &[Rfc3161Timestamp] {
+        let material = &self.bundle.verification_material;
+        &material.timestamp_verification_data.rfc3161_timestamps
     }
 
     /// Each RFC 3161 timestamp, with the bytes that it should be over.
     pub(crate) fn timestamps(&self) -> impl Iterator<Item = (&TimestampToken, &SignatureBytes)> {
-        let signature = match &self.bundle.content {
-            SignatureContent::DsseEnvelope(envelope) => Some(&envelope.signature.sig),
-            SignatureContent::MessageSignature(plain) => Some(&plain.signature),
-            _ => None,
-        };
-        let listed = &self
-            .bundle
-            .verification_material
-            .timestamp_verification_data;
-        let listed = listed.rfc3161_timestamps.iter();
-        listed
-            .filter_map(move |stamp| Some((&stamp.signed_timestamp, signature?)))
-            .chain(
-                self.envelope_timestamp
-                    .iter()
-                    .map(|(token, envelope)| (token, envelope)),
-            )
+        let over_signature = self
+            .bundled_timestamps()
+            .iter()
+            .zip(self.first_signature().into_iter().cycle());
+        let over_envelope = self.envelope_timestamp.iter().map(|it| (&it.0, &it.1));
+        over_signature
+            .map(|(stamp, signature)| (&stamp.signed_timestamp, signature))
+            .chain(over_envelope)
     }
 
-    pub(crate) fn without_timestamps(&self) -> Self {
-        let mut copy = self.clone();
-        copy.bundle
-            .verification_material
-            .timestamp_verification_data
-            .rfc3161_timestamps
-            .clear();
-        copy
+    pub(crate) fn with_timestamps(mut self, timestamps: Vec<Rfc3161Timestamp>) -> Self {
+        let material = &mut self.bundle.verification_material;
+        material.timestamp_verification_data.rfc3161_timestamps = timestamps;
+        self
     }
 
     pub(crate) fn has_log_entry(&self) -> bool {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use preclear_model::image::Digest;
+use preclear_model::words::shown;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Signed, Unreadable};
-use crate::text::shown;
+use super::{Signed, unreadable};
 
 /// Only this predicate type makes a statement a signature. Otherwise whoever may attest that an
 /// image has vulnerabilities would also have released it.
@@ -92,26 +92,26 @@ struct Typed {
 }
 
 impl Claim {
-    pub(crate) fn of(signed: &Signed) -> Result<Self, Unreadable> {
+    pub(crate) fn of(signed: &Signed) -> Result<Self, String> {
         match signed.envelope() {
             Some(envelope) if envelope.payload_type == IN_TOTO => Self::statement(signed.payload()),
-            Some(envelope) => Err(Unreadable::new(
+            Some(envelope) => Err(unreadable(
                 "its payload type is not in-toto",
                 &envelope.payload_type,
             )),
-            None if signed.message.is_empty() => Err(Unreadable(
-                "it signs a file, and makes no statement about it".into(),
-            )),
+            None if signed.message.is_empty() => {
+                Err("it signs a file, and makes no statement about it".into())
+            }
             None => Self::simple_signing(signed.payload()),
         }
     }
 
-    fn statement(json: &[u8]) -> Result<Self, Unreadable> {
+    fn statement(json: &[u8]) -> Result<Self, String> {
         const WHAT: &str = "its payload is not an in-toto statement";
         let statement: Statement =
-            serde_json::from_slice(json).map_err(|cause| Unreadable::new(WHAT, cause))?;
+            serde_json::from_slice(json).map_err(|cause| unreadable(WHAT, cause))?;
         if !STATEMENT_TYPES.contains(&statement.kind.as_str()) {
-            return Err(Unreadable::new(WHAT, statement.kind));
+            return Err(unreadable(WHAT, statement.kind));
         }
         let subjects = statement.subject.into_iter().filter_map(|subject| {
             let digest = format!("sha256:{}", subject.digest.get("sha256")?.to_lowercase());
@@ -123,9 +123,7 @@ impl Claim {
         });
         let subjects: Vec<_> = subjects.collect();
         if subjects.is_empty() {
-            return Err(Unreadable(
-                "its statement names nothing by a SHA-256 digest".into(),
-            ));
+            return Err("its statement names nothing by a SHA-256 digest".into());
         }
         Ok(Self {
             predicate_type: statement.predicate_type,
@@ -140,9 +138,9 @@ impl Claim {
             .map(|typed| typed.predicate_type)
     }
 
-    pub(super) fn notation(json: &[u8]) -> Result<Self, Unreadable> {
+    pub(super) fn notation(json: &[u8]) -> Result<Self, String> {
         let payload: NotationPayload = serde_json::from_slice(json)
-            .map_err(|cause| Unreadable::new("its payload is not Notation's", cause))?;
+            .map_err(|cause| unreadable("its payload is not Notation's", cause))?;
         Ok(Self::signature(
             payload.target_artifact.digest,
             payload.target_artifact.annotations,
@@ -162,12 +160,12 @@ impl Claim {
         }
     }
 
-    fn simple_signing(json: &[u8]) -> Result<Self, Unreadable> {
+    fn simple_signing(json: &[u8]) -> Result<Self, String> {
         const WHAT: &str = "its payload is not a cosign image signature";
         let SimpleSigning { critical, optional } =
-            serde_json::from_slice(json).map_err(|cause| Unreadable::new(WHAT, cause))?;
+            serde_json::from_slice(json).map_err(|cause| unreadable(WHAT, cause))?;
         if critical.kind != SIMPLE_SIGNING_TYPE {
-            return Err(Unreadable::new(WHAT, critical.kind));
+            return Err(unreadable(WHAT, critical.kind));
         }
         Ok(Self::signature(critical.image.digest, optional))
     }

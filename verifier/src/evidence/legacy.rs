@@ -15,7 +15,8 @@ use sigstore_types::{
 };
 
 use super::salvage::AnyEnvelope;
-use super::{IntotoEntry, Signed, Unreadable};
+use super::{IntotoEntry, Signed, unreadable};
+use crate::pem_file::pem_blocks;
 
 const SIGNATURE: &str = "dev.cosignproject.cosign/signature";
 const CERTIFICATE: &str = "dev.sigstore.cosign/certificate";
@@ -62,35 +63,29 @@ impl Signed {
     pub(crate) fn from_legacy_signature(
         payload: Vec<u8>,
         annotations: &Annotations,
-    ) -> Result<Self, Unreadable> {
+    ) -> Result<Self, String> {
         let encoded = annotations.get(SIGNATURE).map_or("", String::as_str);
         let signature = SignatureBytes::from_base64(encoded)
-            .map_err(|cause| Unreadable::new("its signature is not base64", cause))?;
+            .map_err(|cause| unreadable("its signature is not base64", cause))?;
         let hash = DigestBytes::new(sigstore_crypto::sha256(&payload).as_slice().to_vec());
         let content = MessageSignature::new(signature)
             .with_message_digest(MessageDigest::new(HashAlgorithm::Sha2256, hash));
         let mut signed = assemble(SignatureContent::MessageSignature(content), annotations);
-        let stamps = &mut signed
-            .bundle
-            .verification_material
-            .timestamp_verification_data;
-        stamps
-            .rfc3161_timestamps
-            .extend(timestamp(annotations).map(Rfc3161Timestamp::new));
-        Ok(Self {
-            message: payload,
-            ..signed
-        })
+        signed.message = payload;
+        let stamps = timestamp(annotations)
+            .into_iter()
+            .map(Rfc3161Timestamp::new);
+        Ok(signed.with_timestamps(stamps.collect()))
     }
 
     /// A layer of an `.att` manifest.
     pub(crate) fn from_legacy_attestation(
         json: &[u8],
         annotations: &Annotations,
-    ) -> Result<Self, Unreadable> {
+    ) -> Result<Self, String> {
         const WHAT: &str = "it cannot be read as a DSSE envelope";
-        let parsed = serde_json::from_slice(json).map_err(|cause| Unreadable::new(WHAT, cause))?;
-        let envelope = AnyEnvelope::read(&parsed).ok_or_else(|| Unreadable(WHAT.into()))?;
+        let parsed = serde_json::from_slice(json).map_err(|cause| unreadable(WHAT, cause))?;
+        let envelope = AnyEnvelope::read(&parsed).ok_or(WHAT)?;
         drop(parsed);
         let mut signed = assemble(SignatureContent::DsseEnvelope(envelope.first), annotations);
         signed.envelope_timestamp =
@@ -105,25 +100,27 @@ impl Signed {
         }
         if !envelope.further_signatures.is_empty() {
             let why = "its envelope has several signatures, which only a plain key can verify";
-            signed.left_out = Some(Unreadable(why.into()));
+            signed.left_out = Some(why.into());
             signed.further_signatures = envelope.further_signatures;
         }
         Ok(signed)
     }
 
     /// The file that `cosign attest-blob --bundle` writes, in either of its formats.
-    pub(crate) fn from_blob_bundle(json: &[u8]) -> Result<Self, Unreadable> {
+    pub(crate) fn from_blob_bundle(json: &[u8]) -> Result<Self, String> {
         let Ok(old) = serde_json::from_slice::<BlobBundle>(json) else {
             return Self::from_bundle(json);
         };
-        let pem = old
-            .cert
-            .map(|pem| String::from_utf8_lossy(pem.as_bytes()).into_owned());
-        let promise = old.rekor_bundle.map(|promise| promise.to_string());
-        let annotations = [(CERTIFICATE, pem), (LOG_PROMISE, promise)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?)))
-            .collect();
+        let mut annotations = Annotations::new();
+        if let Some(pem) = old.cert {
+            annotations.insert(
+                CERTIFICATE.into(),
+                String::from_utf8_lossy(pem.as_bytes()).into(),
+            );
+        }
+        if let Some(promise) = old.rekor_bundle {
+            annotations.insert(LOG_PROMISE.into(), promise.to_string());
+        }
         Self::from_legacy_attestation(old.base64_signature.as_bytes(), &annotations)
     }
 }
@@ -143,7 +140,7 @@ fn assemble(content: SignatureContent, annotations: &Annotations) -> Signed {
     let mut left_out = None;
     match annotations.get(LOG_PROMISE).map(|json| log_entry(json)) {
         Some(Ok(entry)) => material.tlog_entries.push(entry),
-        Some(Err(cause)) => left_out = Some(Unreadable::new("its log entry is unusable", cause)),
+        Some(Err(cause)) => left_out = Some(unreadable("its log entry is unusable", cause)),
         None => {}
     }
     // Version 0.1 is the one that takes a promise in place of a proof, and it insists on one.
@@ -161,16 +158,10 @@ fn assemble(content: SignatureContent, annotations: &Annotations) -> Signed {
 }
 
 fn certificates_in(annotations: &Annotations, name: &str) -> Vec<X509Certificate> {
-    let blocks = annotations
-        .get(name)
-        .and_then(|text| pem::parse_many(text).ok());
-    let blocks = blocks
-        .into_iter()
-        .flatten()
-        .filter(|block| block.tag() == "CERTIFICATE");
-    blocks
-        .map(|block| X509Certificate::new(DerCertificate::new(block.into_contents())))
-        .collect()
+    let text = annotations.get(name).map_or("", String::as_str);
+    let blocks = pem_blocks(text, "CERTIFICATE").unwrap_or_default();
+    let certificate = |der| X509Certificate::new(DerCertificate::new(der));
+    blocks.into_iter().map(certificate).collect()
 }
 
 fn timestamp(annotations: &Annotations) -> Option<TimestampToken> {

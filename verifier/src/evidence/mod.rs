@@ -13,21 +13,14 @@ use std::collections::BTreeMap;
 pub(crate) use bundle::Signed;
 pub(crate) use claim::{Claim, IN_TOTO, SIGNATURE_PREDICATE};
 pub(crate) use intoto_entry::IntotoEntry;
-
-use crate::text::shown;
+use preclear_model::words::shown;
 
 /// What every version of a bundle's media type starts with.
 pub(crate) const BUNDLE_PREFIX: &str = "application/vnd.dev.sigstore.bundle";
 
-/// Why some bytes are not evidence.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Unreadable(String);
-
-impl Unreadable {
-    fn new(what: &str, cause: impl ToString) -> Self {
-        Self(format!("{what}: {}", shown(cause)))
-    }
+/// Why some bytes are not evidence. The cause is the stranger's text.
+fn unreadable(what: &str, cause: impl ToString) -> String {
+    format!("{what}: {}", shown(cause))
 }
 
 /// The formats that evidence comes in.
@@ -83,7 +76,7 @@ impl Format {
         self,
         bytes: &[u8],
         annotations: &BTreeMap<String, String>,
-    ) -> Result<Envelope, Unreadable> {
+    ) -> Result<Envelope, String> {
         let sigstore = |signed| Envelope::Sigstore(Box::new(signed));
         let notation = |envelope| Envelope::Notation(Box::new(envelope));
         match self {
@@ -109,7 +102,7 @@ impl Envelope {
         }
     }
 
-    pub(crate) fn claim(&self) -> Result<Claim, Unreadable> {
+    pub(crate) fn claim(&self) -> Result<Claim, String> {
         match self {
             Self::Sigstore(signed) => Claim::of(signed),
             Self::Notation(envelope) => Claim::notation(&envelope.payload),

@@ -14,7 +14,7 @@ use sigstore_types::{
     SignatureContent,
 };
 
-use super::{IntotoEntry, Signed, Unreadable};
+use super::{IntotoEntry, Signed};
 
 /// Each costs a check for every key of the policy.
 const MAX_SIGNATURES: usize = 32;
@@ -60,7 +60,7 @@ fn any_base64(text: &Value) -> Option<Vec<u8>> {
 }
 
 /// What is left of a bundle that was refused for this reason, if it has an envelope at all.
-pub(super) fn bundle(json: &[u8], why: &Unreadable) -> Option<Signed> {
+pub(super) fn bundle(json: &[u8], why: &str) -> Option<Signed> {
     let mut json: Value = serde_json::from_slice(json).ok()?;
     if let Some(signed) = with_intoto_entry(&mut json) {
         return Some(signed);
@@ -73,7 +73,7 @@ pub(super) fn bundle(json: &[u8], why: &Unreadable) -> Option<Signed> {
     let content = SignatureContent::DsseEnvelope(envelope.first);
     Some(Signed {
         further_signatures: envelope.further_signatures,
-        left_out: Some(why.clone()),
+        left_out: Some(why.into()),
         certificate_is_lost,
         ..Signed::new(Bundle::new(MediaType::Bundle0_2, material, content))
     })

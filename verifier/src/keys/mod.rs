@@ -1,4 +1,4 @@
-//! Public keys that verify, and the private key that signs a lock off.
+//! Public keys that verify, and the private key that signs approvals off.
 
 mod encrypted;
 mod private;
@@ -30,11 +30,6 @@ pub enum KeyError {
     Backend,
 }
 
-/// The first key in a PEM file.
-fn key_block(text: &str) -> Result<pem::Pem, KeyError> {
-    key_blocks(text).next().unwrap_or(Err(KeyError::NotPem))
-}
-
 /// `openssl ecparam -genkey` writes the curve's name before a key, and that is passed over.
 fn key_blocks(text: &str) -> impl Iterator<Item = Result<pem::Pem, KeyError>> {
     let blocks = pem::parse_many(text).unwrap_or_default().into_iter();
@@ -44,9 +39,4 @@ fn key_blocks(text: &str) -> impl Iterator<Item = Result<pem::Pem, KeyError>> {
             "CERTIFICATE" => Err(KeyError::Certificate),
             _ => Ok(block),
         })
-}
-
-pub(crate) fn to_pem(label: &str, contents: &[u8]) -> String {
-    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-    pem::encode_config(&pem::Pem::new(label, contents), config)
 }

@@ -6,7 +6,8 @@ use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPa
 use sigstore_types::DerPublicKey;
 use zeroize::Zeroizing;
 
-use super::{KeyError, PublicKey, encrypted, key_block, to_pem};
+use super::{KeyError, PublicKey, encrypted, key_blocks};
+use crate::pem_file::to_pem;
 
 pub struct SigningKey(Pair);
 
@@ -19,7 +20,8 @@ enum Pair {
 impl SigningKey {
     /// Reads a `cosign.key`, which needs its password, or a PEM key that is not encrypted.
     pub fn from_pem(text: &str, password: &str) -> Result<Self, KeyError> {
-        let block = key_block(text)?;
+        let first = key_blocks(text).next().ok_or(KeyError::NotPem)?;
+        let block = first?;
         let der = match block.tag() {
             encrypted::LABEL | encrypted::OLD_LABEL => encrypted::open(block.contents(), password)?,
             "ENCRYPTED PRIVATE KEY" => return Err(KeyError::ForeignEncryption),
@@ -122,7 +124,10 @@ mod tests {
             );
             let key = SigningKey::from_pem(&new.private_pem, password.unwrap_or("")).unwrap();
             let signature = SignatureBytes::new(key.sign(b"lock").unwrap());
-            let public = PublicKey::from_pem(&new.public_pem).unwrap();
+            let public = PublicKey::all_in_pem(&new.public_pem)
+                .next()
+                .unwrap()
+                .unwrap();
             assert!(public.signed(b"lock", &signature));
             assert!(!public.signed(b"other", &signature));
         }
@@ -136,11 +141,11 @@ mod tests {
             Err(KeyError::Public)
         ));
         assert!(matches!(
-            PublicKey::from_pem(&new.private_pem),
+            PublicKey::all_in_pem(&new.private_pem).next().unwrap(),
             Err(KeyError::Private)
         ));
         assert!(matches!(
-            PublicKey::from_pem("hello"),
+            SigningKey::from_pem("hello", ""),
             Err(KeyError::NotPem)
         ));
     }

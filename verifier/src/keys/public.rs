@@ -5,7 +5,7 @@ use preclear_model::image::Digest;
 use sigstore_crypto::{KeyAlgorithm, SigningScheme, VerificationKey};
 use sigstore_types::{DerPublicKey, SignatureBytes};
 
-use super::{KeyError, key_block, key_blocks};
+use super::{KeyError, key_blocks};
 use crate::evidence::Signed;
 
 #[derive(Debug, Clone)]
@@ -16,22 +16,15 @@ pub(crate) struct PublicKey {
 }
 
 impl PublicKey {
-    /// The first key in a PEM file.
-    pub(crate) fn from_pem(text: &str) -> Result<Self, KeyError> {
-        Self::from_block(&key_block(text)?)
-    }
-
-    pub(crate) fn all_in_pem(text: &str) -> Vec<Result<Self, KeyError>> {
-        key_blocks(text)
-            .map(|block| Self::from_block(&block?))
-            .collect()
-    }
-
-    fn from_block(block: &pem::Pem) -> Result<Self, KeyError> {
-        if block.tag().ends_with("PRIVATE KEY") {
-            return Err(KeyError::Private);
-        }
-        Self::from_der(DerPublicKey::from_bytes(block.contents())).ok_or(KeyError::Unsupported)
+    /// Each key in a PEM file, or why that block is none.
+    pub(crate) fn all_in_pem(text: &str) -> impl Iterator<Item = Result<Self, KeyError>> {
+        key_blocks(text).map(|block| {
+            let block = block?;
+            if block.tag().ends_with("PRIVATE KEY") {
+                return Err(KeyError::Private);
+            }
+            Self::from_der(DerPublicKey::from_bytes(block.contents())).ok_or(KeyError::Unsupported)
+        })
     }
 
     pub(crate) fn from_der(der: DerPublicKey) -> Option<Self> {

@@ -5,16 +5,16 @@ mod names;
 mod read;
 mod save;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository};
 pub(crate) use read::Layouts;
 pub(crate) use save::Saver;
 
 use crate::oci::{Descriptor, MAX_BLOB, Manifest};
-use crate::store::SetupError;
+use crate::store::file_error;
 
 const REF_NAME: &str = "org.opencontainers.image.ref.name";
 
@@ -29,19 +29,14 @@ impl FromStr for Layout {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.split_once('=').filter(|_| !Path::new(text).exists()) {
-            Some((name, folder)) => match name.parse() {
-                Ok(repository) => Ok(Self {
-                    repository: Some(repository),
-                    folder: folder.into(),
-                }),
-                Err(why) => Err(format!("`{name}` is not a repository: {why}")),
-            },
-            None => Ok(Self {
-                repository: None,
-                folder: text.into(),
-            }),
-        }
+        let (repository, folder) = match text.split_once('=') {
+            Some((name, folder)) if !Path::new(text).exists() => {
+                let invalid = |why| format!("`{name}` is not a repository: {why}");
+                (Some(name.parse().map_err(invalid)?), folder.into())
+            }
+            _ => (None, text.into()),
+        };
+        Ok(Self { repository, folder })
     }
 }
 
@@ -54,20 +49,14 @@ fn read_capped(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     if !path.metadata()?.is_file() {
         return Err(std::io::Error::other("it is not a file"));
     }
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?
-        .take(limit + 1)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(std::io::Error::other(format!(
-            "it is over the limit of {} MiB",
-            limit >> 20
-        )));
+    if path.metadata()?.len() > limit {
+        let why = format!("it is over the limit of {} MiB", limit >> 20);
+        return Err(std::io::Error::other(why));
     }
-    Ok(bytes)
+    std::fs::read(path)
 }
 
-fn read_index(folder: &Path) -> Result<Vec<Descriptor>, SetupError> {
+fn read_index(folder: &Path) -> Result<Vec<Descriptor>, Finding> {
     let path = folder.join("index.json");
     if !path.exists() {
         let why = match folder.metadata() {
@@ -77,10 +66,10 @@ fn read_index(folder: &Path) -> Result<Vec<Descriptor>, SetupError> {
             Ok(_) => "it is not an OCI layout, since it has no index.json".into(),
             Err(cause) => cause.to_string(),
         };
-        return Err(SetupError::file(folder, why));
+        return Err(file_error(folder, why));
     }
-    let json = read_capped(&path, MAX_BLOB).map_err(|cause| SetupError::file(&path, cause))?;
+    let json = read_capped(&path, MAX_BLOB).map_err(|cause| file_error(&path, cause))?;
     Ok(Manifest::parse(&json)
-        .map_err(|why| SetupError::file(&path, why))?
+        .map_err(|why| file_error(&path, why))?
         .manifests)
 }

@@ -1,14 +1,15 @@
 //! Answering a registry's questions from layouts on disk.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository, Tag};
 
 use super::{Layout, blob_path, names, read_capped, read_index};
 use crate::oci::{Descriptor, MAX_BLOB, MAX_MANIFEST, Manifest};
-use crate::store::{FetchError, Fetched, Name, SetupError};
+use crate::store::{FetchError, Fetched, Name, file_error};
 
 /// A larger blob is a layer, and is not worth reading to see whether it is a referrer.
 const MAX_REFERRER: u64 = 4 << 20;
@@ -20,7 +21,7 @@ type Owner = Option<Repository>;
 pub(crate) struct Layouts {
     folders: Vec<PathBuf>,
     tags: HashMap<Tag, Vec<(Owner, Digest)>>,
-    owners: HashMap<Digest, Vec<Owner>>,
+    owners: HashSet<(Digest, Owner)>,
     referrers: HashMap<Digest, Vec<(Owner, Descriptor)>>,
     /// A listed manifest that cannot be read might be anyone's newest attestation.
     damage: Option<FetchError>,
@@ -30,7 +31,7 @@ pub(crate) struct Layouts {
 }
 
 impl Layouts {
-    pub(crate) fn open(layouts: &[Layout], asked: &[&Repository]) -> Result<Self, SetupError> {
+    pub(crate) fn open(layouts: &[Layout], asked: &[&Repository]) -> Result<Self, Finding> {
         let only = asked
             .first()
             .filter(|first| asked.iter().all(|other| other == *first));
@@ -67,9 +68,9 @@ impl Layouts {
 
     /// cosign 3's `save` writes an image's referrers among the blobs, and lists them nowhere. In any
     /// other layout, an unlisted manifest is left over from a run that did not finish.
-    fn add_unlisted_referrers(&mut self, layout: &Layout) -> Result<(), SetupError> {
+    fn add_unlisted_referrers(&mut self, layout: &Layout) -> Result<(), Finding> {
         let folder = layout.folder.join("blobs/sha256");
-        let fail = |cause| SetupError::file(&folder, cause);
+        let fail = |cause| file_error(&folder, cause);
         let mut digests = Vec::new();
         for entry in folder.read_dir().map_err(fail)? {
             let entry = entry.map_err(fail)?;
@@ -98,11 +99,7 @@ impl Layouts {
     fn add(&mut self, owner: &Owner, listed: Digest) {
         let mut pending = vec![listed.clone()];
         while let Some(digest) = pending.pop() {
-            if self
-                .owners
-                .get(&digest)
-                .is_some_and(|owners| owners.contains(owner))
-            {
+            if self.owners.contains(&(digest.clone(), owner.clone())) {
                 continue;
             }
             let bytes = match self.read(&digest, MAX_MANIFEST) {
@@ -114,10 +111,7 @@ impl Layouts {
                     Vec::new()
                 }
             };
-            self.owners
-                .entry(digest.clone())
-                .or_default()
-                .push(owner.clone());
+            self.owners.insert((digest.clone(), owner.clone()));
             let Ok(manifest) = Manifest::parse(&bytes) else {
                 continue;
             };
@@ -136,8 +130,8 @@ impl Layouts {
         let digest = match name {
             Name::Tag(tag) => self.resolve(at, tag)?,
             Name::Digest(digest) => {
-                let mut owners = self.owners.get(digest).into_iter().flatten();
-                if !owners.any(|owner| serves(owner, at)) {
+                let has = |owner| self.owners.contains(&(digest.clone(), owner));
+                if !has(None) && !has(Some(at.clone())) {
                     return Err(FetchError::Absent(format!(
                         "{at}@{digest} is not in the layout"
                     )));
@@ -154,35 +148,29 @@ impl Layouts {
     fn resolve(&self, at: &Repository, tag: &Tag) -> Result<&Digest, FetchError> {
         // An evidence tag holds the digest that it is about, so it cannot be mistaken.
         let bare_will_do =
-            tag.as_str().starts_with("sha256-") || self.only_repository.as_ref() == Some(at);
+            Name::Tag(tag).is_evidence_tag() || self.only_repository.as_ref() == Some(at);
         let all = self.tags.get(tag).map_or(&[][..], Vec::as_slice);
         let mut found = all
             .iter()
             .filter(|(owner, _)| owner.as_ref().map_or(bare_will_do, |owner| owner == at));
-        match found.next() {
-            Some((_, digest)) if found.all(|(_, other)| other == digest) => Ok(digest),
-            Some(_) => Err(FetchError::Unavailable(format!(
-                "the layout has {at}:{tag} at two digests"
-            ))),
-            None if all.iter().any(|(owner, _)| owner.is_none()) => {
-                Err(FetchError::Absent(format!(
-                    "the layout has a tag {tag}, but does not say of which repository. \
-                 If it is this one, pass --layout {at}=DIR"
-                )))
+        if let Some((_, digest)) = found.next() {
+            if found.all(|(_, other)| other == digest) {
+                return Ok(digest);
             }
-            None if self
-                .tags
-                .keys()
-                .all(|tag| tag.as_str().starts_with("sha256-")) =>
-            {
-                Err(FetchError::Absent(
-                    "the layout records no tags: name the image by digest".into(),
-                ))
-            }
-            None => Err(FetchError::Absent(format!(
-                "{at}:{tag} is not in the layout"
-            ))),
+            let why = format!("the layout has {at}:{tag} at two digests");
+            return Err(FetchError::Unavailable(why));
         }
+        let why = if all.iter().any(|(owner, _)| owner.is_none()) {
+            format!(
+                "the layout has a tag {tag}, but does not say of which repository. \
+                 If it is this one, pass --layout {at}=DIR"
+            )
+        } else if self.tags.keys().all(|tag| Name::Tag(tag).is_evidence_tag()) {
+            "the layout records no tags: name the image by digest".into()
+        } else {
+            format!("{at}:{tag} is not in the layout")
+        };
+        Err(FetchError::Absent(why))
     }
 
     pub(crate) fn referrers(
@@ -195,7 +183,7 @@ impl Layouts {
         }
         let all = self.referrers.get(of).into_iter().flatten();
         Ok(all
-            .filter(|(owner, _)| serves(owner, at))
+            .filter(|(owner, _)| owner.as_ref().is_none_or(|owner| owner == at))
             .map(|(_, found)| found.clone())
             .collect())
     }
@@ -228,8 +216,4 @@ impl Layouts {
             "the layout lacks the content of {digest}"
         )))
     }
-}
-
-fn serves(owner: &Owner, repository: &Repository) -> bool {
-    owner.as_ref().is_none_or(|owner| owner == repository)
 }

@@ -1,18 +1,20 @@
 //! Adding what a run reads to a layout. Image layers are never read, so they are not in it.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
 
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository};
+use preclear_system::FileLock;
+use preclear_system::files::write_atomic;
 use serde_json::json;
 
 use super::{REF_NAME, blob_path, read_index};
 use crate::oci::{Descriptor, INDEX, MANIFEST};
-use crate::store::{Fetched, Name, SetupError};
+use crate::store::{Fetched, Name, file_error};
 use crate::sync::locked;
-use preclear_system::FileLock;
 
 pub(crate) struct Saver {
     folder: PathBuf,
@@ -22,23 +24,20 @@ pub(crate) struct Saver {
 #[derive(Default)]
 struct State {
     named: BTreeMap<String, Descriptor>,
-    failure: Option<SetupError>,
+    failure: Option<Finding>,
 }
 
 impl Saver {
-    pub(crate) fn open(folder: &Path) -> Result<Self, SetupError> {
-        let fail = |cause| SetupError::file(folder, cause);
+    pub(crate) fn open(folder: &Path) -> Result<Self, Finding> {
+        let fail = |cause| file_error(folder, cause);
         std::fs::create_dir_all(folder).map_err(fail)?;
         let _lock = FileLock::to_write(folder, || ()).map_err(fail)?;
         let marker = folder.join("oci-layout");
         if !marker.exists() {
             if folder.read_dir().map_err(fail)?.next().is_some() {
-                return Err(SetupError::file(
-                    folder,
-                    "it is neither empty nor an OCI layout",
-                ));
+                return Err(file_error(folder, "it is neither empty nor an OCI layout"));
             }
-            write(&marker, br#"{"imageLayoutVersion":"1.0.0"}"#).map_err(fail)?;
+            write_atomic(&marker, br#"{"imageLayoutVersion":"1.0.0"}"#)?;
         }
         std::fs::create_dir_all(folder.join("blobs/sha256")).map_err(fail)?;
         Ok(Self {
@@ -47,14 +46,9 @@ impl Saver {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        locked(&self.state)
-    }
-
     pub(crate) fn blob(&self, digest: &Digest, bytes: &[u8]) {
-        let path = blob_path(&self.folder, digest);
-        if let Err(cause) = write(&path, bytes) {
-            self.state().failure = Some(SetupError::file(&path, cause));
+        if let Err(failure) = write_atomic(&blob_path(&self.folder, digest), bytes) {
+            locked(&self.state).failure = Some(failure);
         }
     }
 
@@ -66,7 +60,7 @@ impl Saver {
         let add = |name: String| {
             let mut descriptor = manifest.descriptor(&fetched.digest, fetched.bytes.len());
             descriptor.annotations.insert(REF_NAME.into(), name.clone());
-            self.state().named.insert(name, descriptor);
+            locked(&self.state).named.insert(name, descriptor);
         };
         add(format!("{at}{name}"));
         // An image stays approved when a later run moves its tag, so it must stay listed.
@@ -88,20 +82,16 @@ impl Saver {
             "layers": [bundle],
             "subject": {"mediaType": MANIFEST, "digest": subject, "size": 0},
         });
-        let bytes = manifest.to_string().into_bytes();
-        let fetched = Fetched {
-            digest: Digest::of(&bytes),
-            bytes,
-        };
+        let fetched = Fetched::new(manifest.to_string().into_bytes());
         self.manifest(at, Name::Digest(&fetched.digest), &fetched);
     }
 
     /// Writes the index last, so that it never lists content that is not there.
-    pub(crate) fn finish(self) -> Result<(), SetupError> {
-        let State { named, failure } = std::mem::take(&mut *self.state());
+    pub(crate) fn finish(self) -> Result<(), Finding> {
+        let State { named, failure } = std::mem::take(&mut *locked(&self.state));
         failure.map_or(Ok(()), Err)?;
         let path = self.folder.join("index.json");
-        let fail = |cause| SetupError::file(&path, cause);
+        let fail = |cause| file_error(&path, cause);
         let _lock = FileLock::to_write(&self.folder, || ()).map_err(fail)?;
         let mut entries = if path.exists() {
             read_index(&self.folder)?
@@ -115,15 +105,6 @@ impl Saver {
         entries.extend(named.into_values());
         entries.sort_by(|a, b| a.annotation(REF_NAME).cmp(&b.annotation(REF_NAME)));
         let index = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": entries});
-        write(&path, format!("{index:#}\n").as_bytes()).map_err(fail)
+        write_atomic(&path, format!("{index:#}\n").as_bytes())
     }
-}
-
-fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    // Opened the ordinary way, so that the umask and not tempfile decides who may read it.
-    let mut file =
-        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-    file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|failed| failed.error)
 }

@@ -126,14 +126,12 @@ impl Authenticator {
             (_, Some(Credential::RegistryToken(token))) => header("Bearer", token).map(Some),
             (Challenge::Basic, _) => basic(credential.as_ref()),
             (Challenge::Bearer(service), _) => {
-                let token = self
-                    .token(&service, &pull_scope(repository), credential, refused)
-                    .await;
-                match token {
-                    Err(RequestError::Fatal(why)) => Err(RequestError::Fatal(format!(
-                        "{why}. {}",
-                        self.hint(repository).await
-                    ))),
+                let scope = pull_scope(repository);
+                match self.token(&service, &scope, credential, refused).await {
+                    Err(RequestError::Fatal(why)) => {
+                        let hint = self.hint(repository).await;
+                        Err(RequestError::Fatal(format!("{why}. {hint}")))
+                    }
                     token => token.map(Some),
                 }
             }
@@ -161,13 +159,7 @@ impl Authenticator {
             .clone()
             .unwrap_or_else(|| pull_scope(repository));
         let token = self.token(&service, &scope, None, None).await?;
-        let request = Request {
-            method: read.method.clone(),
-            url: challenge.url,
-            authorization: Some(&token),
-            form: None,
-            limit: read.limit,
-        };
+        let request = read.request(challenge.url, Some(&token));
         self.shared.transport.exchange(&request).await
     }
 
@@ -194,8 +186,7 @@ impl Authenticator {
         let token = self
             .fetch_token(realm, service.service.as_deref(), scope, credential)
             .await;
-        let token =
-            token.map_err(|error| error.map(|why| format!("the token service {name}: {why}")))?;
+        let token = token.map_err(|error| error.of(&format!("the token service {name}")))?;
         Ok(slot.insert(token).header.clone())
     }
 
@@ -226,14 +217,10 @@ impl Authenticator {
         };
         let send = async || self.shared.transport.exchange(&request).await;
         let is_refusal = |answer: &Response| answer.status == StatusCode::UNAUTHORIZED;
-        let answer = match &password {
-            Some(password) => {
-                self.logins
-                    .send(password.as_bytes(), send, is_refusal)
-                    .await?
-            }
-            None => send().await?,
-        };
+        let answer = self
+            .logins
+            .send(password.as_ref(), send, is_refusal)
+            .await?;
         let answer = answer.success().map_err(|error| match error {
             // A token service that is not found says nothing about the image.
             RequestError::Absent(why) => RequestError::Fatal(why),
@@ -276,11 +263,8 @@ fn basic(credential: Option<&Credential>) -> Result<Option<HeaderValue>, Request
     let Some(Credential::Password { user, password }) = credential else {
         return Ok(None);
     };
-    header(
-        "Basic",
-        &BASE64_STANDARD.encode(format!("{user}:{password}")),
-    )
-    .map(Some)
+    let pair = BASE64_STANDARD.encode(format!("{user}:{password}"));
+    header("Basic", &pair).map(Some)
 }
 
 fn header(scheme: &str, secret: &str) -> Result<HeaderValue, RequestError> {

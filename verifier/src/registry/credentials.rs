@@ -80,9 +80,9 @@ impl Credentials {
             }
             return Some(credential);
         }
-        self.state()
-            .failed_hosts
-            .extend(some_unusable.then(|| host.to_owned()));
+        if *some_unusable {
+            self.state().failed_hosts.insert(host.into());
+        }
         None
     }
 

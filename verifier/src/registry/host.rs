@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use preclear_model::image::grammar::DOCKER_HUB;
+use preclear_model::{Code, Finding};
 use reqwest::header::HeaderValue;
 use reqwest::{StatusCode, Url};
 use tokio::sync::{OnceCell, Semaphore};
@@ -16,9 +17,9 @@ use super::credentials::Credentials;
 use super::mirror::normal_prefix;
 use super::pace::{Endpoint, Pace};
 use super::retry::{self, RequestError};
-use super::transport::{self, Request, Response, Transport, UNTRUSTED_CERTIFICATE};
+use super::transport::{self, Response, Transport, UNTRUSTED_CERTIFICATE};
 use super::{MeansAbsent, Read, absent};
-use crate::store::{Access, FetchError, SetupError};
+use crate::store::{Access, FetchError};
 use crate::sync::locked;
 
 /// How often one read may wait its turn again at a registry that is answering others.
@@ -35,14 +36,14 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(access: &Access) -> Result<Self, SetupError> {
+    pub(super) fn new(access: &Access) -> Result<Self, Finding> {
         let plain_http = access.plain_http.iter().map(|host| {
             normal_prefix(host)
                 .filter(|normal| !normal.contains('/'))
                 .ok_or_else(|| {
-                    SetupError(format!(
-                        "`{host}` is not a registry: --plain-http takes HOST[:PORT]"
-                    ))
+                    let message =
+                        format!("`{host}` is not a registry: --plain-http takes HOST[:PORT]");
+                    Finding::error(Code::InvalidUsage, message)
                 })
         });
         Ok(Self {
@@ -107,7 +108,7 @@ impl Host {
             let why = self.shared.credentials.redact(why);
             format!("{} {}{}: {why}", read.method, self.name, read.target)
         };
-        let mut retries = 0;
+        let mut retries: u32 = 0;
         let mut turned_away = 0;
         let mut last_sent = Instant::now();
         loop {
@@ -120,60 +121,55 @@ impl Host {
             {
                 self.pace.note_answer(read.endpoint);
             }
-            let (why, retry_after, pause, is_free) = match accept(attempt) {
+            let error = match accept(attempt) {
                 Ok(accepted) => return Ok(accepted),
-                Err(RequestError::Absent(why)) => return Err(FetchError::Absent(say(&why))),
-                Err(RequestError::Fatal(why)) => return Err(FetchError::Unavailable(say(&why))),
-                Err(RequestError::Unsupported(why)) => return Err(FetchError::Unsupported(why)),
-                Err(RequestError::Transient { why, retry_after }) => {
-                    (why, retry_after, retry::pause(retries, retry_after), false)
-                }
-                Err(RequestError::Throttled { why, retry_after }) => {
-                    self.pace.slow_down(read.endpoint, last_sent);
-                    // A registry that answers others is only busy, and that costs no retry.
-                    let is_busy = self.pace.has_answered_since(read.endpoint, earlier);
-                    // Rate limits count by the second, so the first pause is about that long.
-                    let pause = retry::pause(retries.saturating_add(2), retry_after);
-                    (
-                        why,
-                        retry_after,
-                        pause,
-                        is_busy && turned_away < MAX_THROTTLED,
-                    )
+                Err(error) => error,
+            };
+            let is_throttled = matches!(error, RequestError::Throttled(..));
+            let (why, retry_after) = match error {
+                RequestError::Absent(why) => return Err(FetchError::Absent(say(&why))),
+                RequestError::Fatal(why) => return Err(FetchError::Unavailable(say(&why))),
+                RequestError::Unsupported(why) => return Err(FetchError::Unsupported(why)),
+                RequestError::Transient(why, wait) | RequestError::Throttled(why, wait) => {
+                    (why, wait)
                 }
             };
-            let may_retry = retries < self.shared.retries;
-            let Some(pause) = pause.filter(|_| may_retry) else {
+            let mut doublings = retries;
+            if is_throttled {
+                self.pace.slow_down(read.endpoint, last_sent);
+                // Rate limits count by the second, so the first pause is about that long.
+                doublings = retries.saturating_add(2);
+            }
+            // A registry that answers others is only busy, and that costs no retry.
+            let is_busy = is_throttled && self.pace.has_answered_since(read.endpoint, earlier);
+
+            let pause = retry::pause(doublings, retry_after);
+            let Some(pause) = pause.filter(|_| retries < self.shared.retries) else {
                 self.pace.note_failure(read.endpoint);
-                let complaint = gave_up(&why, retries + turned_away + 1, retry_after);
+                let complaint = gave_up(why, retries + turned_away + 1, retry_after);
                 return Err(FetchError::Unavailable(say(&complaint)));
             };
             tracing::debug!("{}: trying again in {pause:.1?}", self.name);
             tokio::time::sleep(pause).await;
-            *(if is_free {
-                &mut turned_away
+            if is_busy && turned_away < MAX_THROTTLED {
+                turned_away += 1;
             } else {
-                &mut retries
-            }) += 1;
+                retries += 1;
+            }
         }
     }
 
     /// One request, and one more if it turns out to need a login.
     async fn attempt(&self, read: &Read<'_>) -> Result<Response, RequestError> {
-        let sent = self
-            .authenticator
-            .authorization(read.repository, None)
-            .await?;
+        let auth = &self.authenticator;
+        let sent = auth.authorization(read.repository, None).await?;
         let mut answer = self.send_with_login(read, sent.as_ref()).await?;
         let may_be_hidden = sent.is_none() && self.may_be_hidden(read.repository, &answer);
         if may_be_hidden {
             self.pinged.get_or_try_init(|| self.ping()).await?;
         }
         if self.learn(&answer) || may_be_hidden {
-            let renewed = self
-                .authenticator
-                .authorization(read.repository, sent.as_ref())
-                .await?;
+            let renewed = auth.authorization(read.repository, sent.as_ref()).await?;
             if renewed.is_some() {
                 answer = self.send_with_login(read, renewed.as_ref()).await?;
             }
@@ -207,29 +203,22 @@ impl Host {
         let send = async || self.send(read, authorization).await;
         let is_refusal =
             |answer: &Response| answer.status == StatusCode::UNAUTHORIZED && self.is_own(answer);
-        match password {
-            Some(password) => {
-                self.authenticator
-                    .logins
-                    .send(password.as_bytes(), send, is_refusal)
-                    .await
-            }
-            None => send().await,
-        }
+        let logins = &self.authenticator.logins;
+        logins.send(password, send, is_refusal).await
     }
 
     /// Some registries answer 404 for a private repository, and challenge only at `/v2/`.
     fn may_be_hidden(&self, repository: &str, anonymous: &Response) -> bool {
         let mut public = locked(&self.public);
-        public.extend(anonymous.status.is_success().then(|| repository.to_owned()));
+        if anonymous.status.is_success() {
+            public.insert(repository.into());
+        }
         anonymous.status == StatusCode::NOT_FOUND && !public.contains(repository)
     }
 
     async fn ping(&self) -> Result<(), RequestError> {
-        let read = Read {
-            target: "/v2/".into(),
-            ..Read::get("", Endpoint::Manifests, "", 1 << 20)
-        };
+        let mut read = Read::get("", Endpoint::Manifests, "", 1 << 20);
+        read.target = "/v2/".into();
         let answer = self.send(&read, None).await?;
         if self.learn(&answer) || answer.status == StatusCode::NOT_FOUND {
             return Ok(());
@@ -269,14 +258,7 @@ impl Host {
         authorization: Option<&HeaderValue>,
     ) -> Result<Response, RequestError> {
         let over = async |scheme| {
-            let (method, url) = (read.method.clone(), self.url(scheme, &read.target)?);
-            let request = Request {
-                method,
-                url,
-                authorization,
-                form: None,
-                limit: read.limit,
-            };
+            let request = read.request(self.url(scheme, &read.target)?, authorization);
             self.shared.transport.exchange(&request).await
         };
         if let Some(scheme) = self.scheme.get() {
@@ -305,12 +287,12 @@ impl Host {
     }
 }
 
-fn gave_up(why: &str, tries: u32, retry_after: Option<Duration>) -> String {
-    let tries = if tries > 1 {
-        format!(", after {tries} tries")
-    } else {
-        String::new()
-    };
-    let wait = retry_after.map(|wait| format!("; it asks for a wait of {}s", wait.as_secs()));
-    format!("{why}{tries}{}", wait.unwrap_or_default())
+fn gave_up(mut why: String, tries: u32, retry_after: Option<Duration>) -> String {
+    if tries > 1 {
+        why.push_str(&format!(", after {tries} tries"));
+    }
+    if let Some(wait) = retry_after {
+        why.push_str(&format!("; it asks for a wait of {}s", wait.as_secs()));
+    }
+    why
 }

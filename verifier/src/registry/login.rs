@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use preclear_model::image::Digest;
+use reqwest::header::HeaderValue;
 use tokio::sync::OnceCell;
 
 use super::retry::RequestError;
@@ -28,13 +29,16 @@ enum Verdict {
 }
 
 impl Logins {
-    /// Makes a request that carries a password. If that has been refused, gives the refusal again.
+    /// Makes a request that may carry a password. If that has been refused, gives the refusal again.
     pub(super) async fn send(
         &self,
-        password: &[u8],
+        password: Option<&HeaderValue>,
         request: impl AsyncFn() -> Result<Response, RequestError>,
         is_refusal: impl Fn(&Response) -> bool,
     ) -> Result<Response, RequestError> {
+        let Some(password) = password else {
+            return request().await;
+        };
         let login = Arc::clone(locked(&self.0).entry(Digest::of(password)).or_default());
         let attempt = async || {
             let answer = request().await?;

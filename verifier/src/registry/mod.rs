@@ -20,13 +20,15 @@ pub use absent::MeansAbsent;
 use host::{Host, Shared};
 pub use mirror::Mirror;
 use pace::Endpoint;
+use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository, Tag};
-use reqwest::{Method, StatusCode, header};
+use reqwest::header::{self, HeaderValue};
+use reqwest::{Method, StatusCode, Url};
 use retry::RequestError;
-use transport::Response;
+use transport::{Request, Response};
 
 use crate::oci::{Descriptor, MAX_MANIFEST, Manifest, OLD_SCHEMA};
-use crate::store::{Access, FetchError, Fetched, Name, SetupError};
+use crate::store::{Access, FetchError, Fetched, Name};
 use crate::sync::locked;
 
 const CONTENT_DIGEST: &str = "docker-content-digest";
@@ -64,10 +66,20 @@ impl<'a> Read<'a> {
             is_search: false,
         }
     }
+
+    fn request<'r>(&self, url: Url, authorization: Option<&'r HeaderValue>) -> Request<'r> {
+        Request {
+            method: self.method.clone(),
+            url,
+            authorization,
+            form: None,
+            limit: self.limit,
+        }
+    }
 }
 
 impl Registries {
-    pub(crate) fn new(access: &Access) -> Result<Self, SetupError> {
+    pub(crate) fn new(access: &Access) -> Result<Self, Finding> {
         let shared = Arc::new(Shared::new(access)?);
         Ok(Self {
             mirrors: access.mirrors.clone(),
@@ -105,10 +117,8 @@ impl Registries {
         tag: &Tag,
     ) -> Result<Option<Digest>, FetchError> {
         let (host, path) = self.locate(at);
-        let read = Read {
-            method: Method::HEAD,
-            ..Read::get(&path, Endpoint::Manifests, tag.as_str(), 0)
-        };
+        let mut read = Read::get(&path, Endpoint::Manifests, tag.as_str(), 0);
+        read.method = Method::HEAD;
         host.read(&read, |answer| match answer {
             Ok(answer) if answer.status == StatusCode::TOO_MANY_REQUESTS => Err(answer.error()),
             Ok(answer) if answer.status == StatusCode::OK => Ok(stated_digest(&answer)),
@@ -148,11 +158,8 @@ impl Registries {
         name: Name<'_>,
     ) -> Result<(Fetched, Option<Digest>), FetchError> {
         let (host, path) = self.locate(at);
-        let read = Read::get(&path, Endpoint::Manifests, name.as_str(), MAX_MANIFEST);
-        let read = Read {
-            is_search: name.is_evidence_tag(),
-            ..read
-        };
+        let mut read = Read::get(&path, Endpoint::Manifests, name.as_str(), MAX_MANIFEST);
+        read.is_search = name.is_evidence_tag();
         host.read(&read, |answer| {
             let answer = answer?.success()?;
             // Docker's first format is signed in place, and so never hashes to its own digest.
@@ -166,17 +173,7 @@ impl Registries {
                 Name::Digest(digest) => Some(digest.clone()),
                 Name::Tag(_) => stated_digest(&answer),
             };
-            let expected = stated
-                .as_ref()
-                .filter(|digest| digest.sha256_hex().is_some());
-            let digest = hashed(&answer.body, expected)?;
-            Ok((
-                Fetched {
-                    digest,
-                    bytes: answer.body,
-                },
-                stated,
-            ))
+            Ok((hashed(answer.body, stated.as_ref())?, stated))
         })
         .await
     }
@@ -188,14 +185,11 @@ impl Registries {
         size: u64,
     ) -> Result<Vec<u8>, FetchError> {
         let (host, path) = self.locate(at);
-        host.read(
-            &Read::get(&path, Endpoint::Blobs, digest.as_str(), size),
-            |answer| {
-                let body = answer?.success()?.body;
-                hashed(&body, Some(digest)).map(|_| body)
-            },
-        )
-        .await
+        let read = Read::get(&path, Endpoint::Blobs, digest.as_str(), size);
+        let fetched = host.read(&read, |answer| {
+            hashed(answer?.success()?.body, Some(digest))
+        });
+        Ok(fetched.await?.bytes)
     }
 
     pub(crate) async fn referrers(
@@ -204,25 +198,15 @@ impl Registries {
         subject: &Digest,
     ) -> Result<Vec<Descriptor>, FetchError> {
         let (host, path) = self.locate(at);
-        let first = Read::get(&path, Endpoint::Referrers, subject.as_str(), MAX_MANIFEST);
-        let mut read = Read {
-            is_search: true,
-            ..first
-        };
+        let mut read = Read::get(&path, Endpoint::Referrers, subject.as_str(), MAX_MANIFEST);
         let mut listed = Vec::new();
         for page in 0..MAX_PAGES {
-            let (descriptors, next) = host
-                .read(&read, |answer| referrers_page(answer?, page == 0))
-                .await?;
+            read.is_search = page == 0;
+            let answer = host.read(&read, |answer| referrers_page(answer?, page == 0));
+            let (descriptors, next) = answer.await?;
             listed.extend(descriptors);
             match next {
-                Some(next) => {
-                    read = Read {
-                        target: next,
-                        is_search: false,
-                        ..read
-                    }
-                }
+                Some(next) => read.target = next,
                 None => return Ok(listed),
             }
             if listed.len() > MAX_REFERRERS {
@@ -241,26 +225,23 @@ fn referrers_page(
 ) -> Result<(Vec<Descriptor>, Option<String>), RequestError> {
     // The specification says 404. The others are what older registries answer in practice.
     if matches!(answer.status.as_u16(), 400 | 404 | 405 | 406 | 501) {
-        let cut_short =
-            || RequestError::Fatal(format!("a later page failed: {}", answer.complaint()));
-        return if first {
-            Ok((Vec::new(), None))
-        } else {
-            Err(cut_short())
-        };
+        if first {
+            return Ok((Vec::new(), None));
+        }
+        let why = format!("a later page failed: {}", answer.complaint());
+        return Err(RequestError::Fatal(why));
     }
     let answer = answer.success()?;
-    let index = Manifest::parse(&answer.body)
+    let Some(index) = Manifest::parse(&answer.body)
         .ok()
-        .filter(Manifest::is_index);
-    let index = index.ok_or_else(|| {
-        let hint = if answer.is_html() {
-            absent::HTML_HINT
-        } else {
-            ""
-        };
-        RequestError::transient(format!("the answer is not a list of referrers{hint}"))
-    })?;
+        .filter(Manifest::is_index)
+    else {
+        let mut why = String::from("the answer is not a list of referrers");
+        if answer.is_html() {
+            why.push_str(absent::HTML_HINT);
+        }
+        return Err(RequestError::transient(why));
+    };
     let links = answer.headers.get_all(header::LINK);
     let Some(link) = links
         .iter()
@@ -298,13 +279,15 @@ fn stated_digest(answer: &Response) -> Option<Digest> {
     answer.header(CONTENT_DIGEST)?.parse().ok()
 }
 
-fn hashed(body: &[u8], expected: Option<&Digest>) -> Result<Digest, RequestError> {
-    let digest = Digest::of(body);
-    match expected {
-        Some(expected) if *expected != digest => Err(RequestError::transient(format!(
-            "the content hashes to {digest}, not to {expected}"
-        ))),
-        _ => Ok(digest),
+/// The bytes with their digest, which must be the stated one if that is SHA-256.
+fn hashed(body: Vec<u8>, stated: Option<&Digest>) -> Result<Fetched, RequestError> {
+    let fetched = Fetched::new(body);
+    match stated.filter(|stated| stated.sha256_hex().is_some()) {
+        Some(stated) if *stated != fetched.digest => {
+            let why = format!("the content hashes to {}, not to {stated}", fetched.digest);
+            Err(RequestError::transient(why))
+        }
+        _ => Ok(fetched),
     }
 }
 

@@ -13,16 +13,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub(super) enum RequestError {
     /// The registry says that there is no such thing.
     Absent(String),
-    /// Another attempt may succeed.
-    Transient {
-        why: String,
-        retry_after: Option<Duration>,
-    },
-    /// A 429: another attempt may succeed, if fewer are made.
-    Throttled {
-        why: String,
-        retry_after: Option<Duration>,
-    },
+    /// Another attempt may succeed, after the wait that the server asks for.
+    Transient(String, Option<Duration>),
+    /// The same for a 429, if fewer attempts are made.
+    Throttled(String, Option<Duration>),
     /// Another attempt would end the same way, until a setting changes.
     Fatal(String),
     /// What is there can never be verified.
@@ -31,26 +25,18 @@ pub(super) enum RequestError {
 
 impl RequestError {
     pub(super) fn transient(why: impl Into<String>) -> Self {
-        Self::Transient {
-            why: why.into(),
-            retry_after: None,
-        }
+        Self::Transient(why.into(), None)
     }
 
-    pub(super) fn map(self, reword: impl FnOnce(String) -> String) -> Self {
-        match self {
-            Self::Absent(why) => Self::Absent(reword(why)),
-            Self::Transient { why, retry_after } => Self::Transient {
-                why: reword(why),
-                retry_after,
-            },
-            Self::Throttled { why, retry_after } => Self::Throttled {
-                why: reword(why),
-                retry_after,
-            },
-            Self::Fatal(why) => Self::Fatal(reword(why)),
-            Self::Unsupported(why) => Self::Unsupported(reword(why)),
-        }
+    /// Says whose answer it was.
+    pub(super) fn of(mut self, server: &str) -> Self {
+        let (Self::Absent(why)
+        | Self::Transient(why, _)
+        | Self::Throttled(why, _)
+        | Self::Fatal(why)
+        | Self::Unsupported(why)) = &mut self;
+        *why = format!("{server}: {why}");
+        self
     }
 }
 

@@ -7,27 +7,23 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use preclear_model::Finding;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_pki_types::{CertificateDer, ServerName, UnixTime};
 
-use crate::store::{SetupError, read_text};
+use crate::pem_file::pem_blocks;
+use crate::store::{file_error, read_text};
 use crate::x509::Certificate;
 
 pub(super) fn read_certificates(
     paths: &[PathBuf],
-) -> Result<Vec<CertificateDer<'static>>, SetupError> {
+) -> Result<Vec<CertificateDer<'static>>, Finding> {
     let mut all = Vec::new();
     for path in paths {
-        let blocks = pem::parse_many(read_text(path)?).unwrap_or_default();
-        let before = all.len();
-        let certificates = blocks
-            .into_iter()
-            .filter(|block| block.tag() == "CERTIFICATE");
-        all.extend(certificates.map(|block| CertificateDer::from(block.into_contents())));
-        if all.len() == before {
-            return Err(SetupError::file(path, "it holds no PEM certificate"));
-        }
+        let blocks = pem_blocks(&read_text(path)?, "CERTIFICATE");
+        let blocks = blocks.map_err(|_| file_error(path, "it holds no PEM certificate"))?;
+        all.extend(blocks.into_iter().map(CertificateDer::from));
     }
     Ok(all)
 }

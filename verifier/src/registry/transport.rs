@@ -5,6 +5,8 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use preclear_model::Finding;
+use preclear_model::words::shown;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Client, Method, StatusCode, Url};
 use serde_json::Value;
@@ -12,8 +14,7 @@ use tokio::time::{Instant, timeout};
 
 use super::retry::{self, RequestError};
 use super::tls;
-use crate::store::{Access, SetupError};
-use crate::text::shown;
+use crate::store::Access;
 use rustls_pki_types::CertificateDer;
 
 const ACCEPT: &str = "application/vnd.oci.image.index.v1+json, \
@@ -62,8 +63,8 @@ impl Response {
         let retry_after = asked.and_then(|wait| retry::retry_after(wait, jiff::Timestamp::now()));
         match self.status.as_u16() {
             404 => RequestError::Absent(why),
-            429 => RequestError::Throttled { why, retry_after },
-            408 | 500.. => RequestError::Transient { why, retry_after },
+            429 => RequestError::Throttled(why, retry_after),
+            408 | 500.. => RequestError::Transient(why, retry_after),
             _ => RequestError::Fatal(why),
         }
     }
@@ -99,7 +100,7 @@ pub(super) struct Transport {
 }
 
 impl Transport {
-    pub(super) fn new(access: &Access) -> Result<Self, SetupError> {
+    pub(super) fn new(access: &Access) -> Result<Self, Finding> {
         let authorities = tls::read_certificates(&access.certificate_authorities)?;
         Ok(Self {
             authorities,
@@ -118,22 +119,19 @@ impl Transport {
             (false, _) => &self.remote,
         };
         let made = slot.get_or_init(|| {
-            let builder = Client::builder()
+            let mut builder = Client::builder()
                 .user_agent(concat!("preclear/", env!("CARGO_PKG_VERSION")))
                 .redirect(reqwest::redirect::Policy::none());
             // A proxy's loopback is not ours. Docker makes the same exception.
-            let builder = if loopback {
-                builder.no_proxy()
-            } else {
-                builder
-            };
-            let builder = if loopback && plain {
-                builder.tls_certs_only([])
-            } else if self.authorities.is_empty() {
-                builder
-            } else {
-                builder.tls_backend_preconfigured(tls::config(&self.authorities).map_err(shown)?)
-            };
+            if loopback {
+                builder = builder.no_proxy();
+            }
+            if loopback && plain {
+                builder = builder.tls_certs_only([]);
+            } else if !self.authorities.is_empty() {
+                let config = tls::config(&self.authorities).map_err(shown)?;
+                builder = builder.tls_backend_preconfigured(config);
+            }
             builder.build().map_err(root_cause)
         });
         made.as_ref()
@@ -156,7 +154,12 @@ impl Transport {
             }
             let started = Instant::now();
             let response = self.in_time(builder.send()).await;
-            log_request(&request.method, &url, &response, started);
+            // The query is left out, since a redirect's often holds a signed grant.
+            let place = url.origin().ascii_serialization() + url.path();
+            let status = response.as_ref().map(|it| it.status());
+            let status = status.as_ref().map_or("failed", StatusCode::as_str);
+            let elapsed = started.elapsed().as_millis();
+            tracing::debug!("{} {place}: {status} in {elapsed} ms", request.method);
             let response = response?;
             let location = response.headers().get(header::LOCATION);
             match location.filter(|_| response.status().is_redirection()) {
@@ -204,48 +207,20 @@ impl Transport {
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, RequestError> {
-        match timeout(self.timeout, step).await {
-            Ok(Ok(done)) => Ok(done),
-            Ok(Err(error)) => Err(match root_cause(error) {
-                cause if cause.contains(UNTRUSTED_CERTIFICATE) => RequestError::Fatal(format!(
-                    "{cause}. If a private authority issued it, pass that with --registry-ca"
-                )),
-                cause if cause.contains("InvalidContentType") => RequestError::Fatal(
-                    "it does not speak TLS. If that is intended, name it with --plain-http".into(),
-                ),
-                cause => RequestError::transient(cause),
-            }),
-            Err(_) => Err(RequestError::transient(format!(
-                "no answer in {:?}",
-                self.timeout
-            ))),
-        }
-    }
-}
-
-/// The query is left out, since a redirect's often holds a signed grant.
-fn log_request(
-    method: &Method,
-    url: &Url,
-    response: &Result<reqwest::Response, RequestError>,
-    started: Instant,
-) {
-    let origin = || url.origin().ascii_serialization();
-    let elapsed = started.elapsed().as_millis();
-    match response {
-        Ok(response) => {
-            let status = response.status().as_u16();
-            tracing::debug!(
-                "{method} {}{}: {status} in {elapsed} ms",
-                origin(),
-                url.path()
-            );
-        }
-        Err(_) => tracing::debug!(
-            "{method} {}{}: failed in {elapsed} ms",
-            origin(),
-            url.path()
-        ),
+        let cause = match timeout(self.timeout, step).await {
+            Ok(Ok(done)) => return Ok(done),
+            Ok(Err(error)) => root_cause(error),
+            Err(_) => format!("no answer in {:?}", self.timeout),
+        };
+        Err(if cause.contains(UNTRUSTED_CERTIFICATE) {
+            let remedy = "If a private authority issued it, pass that with --registry-ca";
+            RequestError::Fatal(format!("{cause}. {remedy}"))
+        } else if cause.contains("InvalidContentType") {
+            let why = "it does not speak TLS. If that is intended, name it with --plain-http";
+            RequestError::Fatal(why.into())
+        } else {
+            RequestError::transient(cause)
+        })
     }
 }
 

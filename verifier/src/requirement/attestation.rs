@@ -9,7 +9,7 @@ use preclear_model::policy::{self, Ground, Signer};
 use super::condition::{Failure, Input};
 use super::reasons::{Authorship, Reasons, Signers};
 use super::{Problem, Statement};
-use crate::discovery::{Attestation, Evidence, EvidenceLocation, EvidenceSet, Obscure, Search};
+use crate::discovery::{Attestation, Evidence, EvidenceSet, Obscure, Search};
 use crate::trust::{Certainty, VerifiedSignature};
 
 /// One attestation that a rule asks for.
@@ -91,10 +91,10 @@ impl<'a> Check<'a> {
             contents.stated_time =
                 Some(parsed.and_then(|read| read.time_at(path, self.signers.now)));
         }
-        if let Some((cel, _)) = &self.wanted.condition {
+        if let Some(condition) = &self.wanted.condition {
             contents.condition = statement.map_err(Failure::NotMet).and_then(|statement| {
                 let input = Input::predicate(statement.into_predicate(), self.repository, digest);
-                input.check(self.signers.trust, cel)
+                input.check(self.signers.trust, &condition.cel)
             });
         }
         contents
@@ -144,23 +144,17 @@ impl<'a> Check<'a> {
         found: &mut EvidenceSet<Assessment<'a>>,
         search: &Search<'_, Assessment<'a>>,
     ) -> Result<Vec<Ground>, Problem> {
-        for place in EvidenceLocation::OF_ATTESTATIONS {
-            found.search(place, search).await;
-        }
-        // What could not be fetched may be the newest.
-        match found.gap_in(&EvidenceLocation::OF_ATTESTATIONS) {
-            Some(why) => Err(Problem::unknown(why)),
-            None => self.decide(found),
-        }
+        found.search_attestations(search).await?;
+        self.decide(found)
     }
 
     fn decide(&self, found: &EvidenceSet<Assessment<'a>>) -> Result<Vec<Ground>, Problem> {
         let kind = &self.wanted.predicate_type;
         let assessments = self.assessments(found);
         let mut reasons = Reasons::default();
-        assessments
-            .iter()
-            .for_each(|assessment| reasons.note(&assessment.authorship));
+        for assessment in &assessments {
+            reasons.note(&assessment.authorship);
+        }
         let (trusted, unproven) = sort(&assessments);
         if trusted.is_empty() {
             let names = self.signers.names();

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{Evidence, EvidenceFrom, Ground, Rule, SigningMethod};
+use preclear_model::policy::{Evidence, EvidenceFrom, Ground, Rule, SignerKind};
 
 use super::attestation::{Assessment, Check};
-use super::reasons::Signers;
-use super::{Demand, Problem, ProblemKind, Run, Verified, image_config, signature};
+
+use super::{Candidate, Demand, Problem, ProblemKind, Run, Verified, image_config, signature};
+use crate::Trust;
 use crate::discovery::{Attestation, EvidenceSet, Search};
 use crate::images::Image;
 use crate::store::Name;
-use crate::{Candidate, Trust};
 
 type Outcome = Result<Vec<Ground>, Problem>;
 
@@ -22,30 +22,18 @@ pub(crate) async fn examine(
     run: &Run,
     candidate: &Candidate<'_>,
 ) -> Result<Vec<Result<Verified, Problem>>, Problem> {
-    let Candidate {
-        repository,
-        digest,
-        via,
-        demands,
-    } = candidate;
+    let (repository, digest, demands) =
+        (candidate.repository, candidate.digest, &candidate.demands);
     let image = run.images.get(repository, Name::Digest(digest)).await?;
     let mut checks: Vec<Check<'_>> = Vec::new();
     for demand in demands {
         for alternative in demand.alternatives() {
             for wanted in &alternative.attestations {
-                let signers = Signers {
-                    all: &wanted.signed_by,
-                    trust: demand.trust,
-                    now: run.now(),
-                };
-                if !checks
-                    .iter()
-                    .any(|check| std::ptr::eq(check.wanted, wanted))
-                {
+                if !checks.iter().any(|it| std::ptr::eq(it.wanted, wanted)) {
                     checks.push(Check {
                         alternative,
                         wanted,
-                        signers,
+                        signers: run.signers(&wanted.signed_by, demand.trust),
                         repository,
                     });
                 }
@@ -66,7 +54,7 @@ pub(crate) async fn examine(
             .iter()
             .map(|check| check.wanted.predicate_type.as_str())
             .collect(),
-        wants_notation: signers.any(|signer| matches!(signer.method(), SigningMethod::Notation(_))),
+        wants_notation: signers.any(|signer| matches!(signer.kind, SignerKind::Notation(_))),
         assess: &assess,
     };
     let mut examination = Examination {
@@ -78,14 +66,21 @@ pub(crate) async fn examine(
     };
     let mut answers = Vec::new();
     for demand in demands {
-        let evidence = examination.of_image_or_indexes(&image, via, *demand).await;
+        let evidence = examination
+            .of_image_or_indexes(&image, &candidate.via, *demand)
+            .await;
         let config = image_config::check(run, repository, &image, *demand).await;
-        answers.push(all_of([evidence, config]).map(|mut grounds| {
-            if grounds.is_empty() && demand.requirements.needs_approval() {
-                grounds.push(Ground::existence());
+        answers.push(match all_of([evidence, config]) {
+            Ok(mut grounds) => {
+                if grounds.is_empty() && demand.requirements.needs_approval() {
+                    grounds.push(Ground::existence());
+                }
+                let grounds = grounds.into_iter().collect();
+                let children = run.images.descendants(repository, digest).await;
+                children.map(|children| Verified { grounds, children })
             }
-            Verified(grounds.into_iter().collect())
-        }));
+            Err(problem) => Err(problem),
+        });
     }
     Ok(answers)
 }
@@ -128,16 +123,9 @@ impl Examination<'_, '_> {
 
     /// Anyone can name an index. Only the index's own bytes show that it holds the image.
     async fn index_of(&self, image: &Image, index: &Digest) -> Result<Arc<Image>, Problem> {
-        let index = self
-            .run
-            .images
-            .get(self.repository, Name::Digest(index))
-            .await?;
-        let is_listed = index
-            .children
-            .iter()
-            .any(|child| child.digest == image.digest.as_str());
-        if is_listed || index.digest == image.digest {
+        let images = &self.run.images;
+        let index = images.get(self.repository, Name::Digest(index)).await?;
+        if index.listing(&image.digest).is_some() || index.digest == image.digest {
             return Ok(index);
         }
         Err(Problem::refused("it does not list this image"))
@@ -145,12 +133,10 @@ impl Examination<'_, '_> {
 
     async fn of_all_rules(&mut self, image: &Image, demand: Demand<'_>, role: Role) -> Outcome {
         let mut outcomes = Vec::new();
-        for rule in demand
-            .requirements
-            .rules()
-            .iter()
-            .filter(|rule| !rule.evidence.is_empty())
-        {
+        for rule in demand.requirements.rules() {
+            if rule.evidence.is_empty() {
+                continue;
+            }
             let mut outcome = self.of_rule(&image.digest, rule, demand.trust).await;
             if let Err(problem) = &mut outcome {
                 add_hints(problem, image, rule, role);
@@ -173,10 +159,9 @@ impl Examination<'_, '_> {
         let mut outcomes = Vec::new();
         for child in index.runnable_children()? {
             let mut outcome = self.of_rule(&child, rule, trust).await;
-            outcome
-                .iter_mut()
-                .flatten()
-                .for_each(|ground| ground.child = Some(child.clone()));
+            for ground in outcome.iter_mut().flatten() {
+                ground.child = Some(child.clone());
+            }
             outcomes.push(outcome.map_err(|problem| problem.about(&index.name_of(&child))));
         }
         all_of(outcomes)
@@ -208,11 +193,7 @@ impl Examination<'_, '_> {
         let sightings = &self.run.sightings;
         let mut outcomes = Vec::new();
         if wanted.threshold > 0 {
-            let signers = Signers {
-                all: &wanted.signed_by,
-                trust,
-                now: self.run.now(),
-            };
+            let signers = self.run.signers(&wanted.signed_by, trust);
             outcomes.push(signature::check(wanted, signers, found, &self.search).await);
             sightings.note(self.repository, Ground::IMAGE, !found.signatures.is_empty());
         }
@@ -247,7 +228,7 @@ enum Role {
 }
 
 fn takes_children(rule: &Rule) -> bool {
-    rule.checks.evidence_from == EvidenceFrom::Platforms
+    rule.evidence_from == EvidenceFrom::Platforms
 }
 
 /// Names what people commonly expect to count for an index.

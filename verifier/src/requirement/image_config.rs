@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use preclear_model::image::{Digest, Repository};
 use preclear_model::policy::Ground;
+use preclear_model::words::shown;
 use serde_json::Value;
 
 use super::condition::{Failure, Input};
@@ -13,7 +14,6 @@ use crate::images::{Image, MAX_CHILDREN};
 use crate::oci::{Descriptor, MAX_MANIFEST};
 use crate::spelling;
 use crate::store::Name;
-use crate::text::shown;
 
 /// Makes no request unless a rule has `imageConfig`.
 pub(super) async fn check(
@@ -22,19 +22,15 @@ pub(super) async fn check(
     image: &Image,
     demand: Demand<'_>,
 ) -> Result<Vec<Ground>, Problem> {
-    let grounds: Vec<_> = demand
-        .requirements
-        .image_configs()
-        .map(Ground::image_config)
-        .collect();
+    let wanted = demand.requirements.image_configs();
+    let grounds: Vec<_> = wanted.map(Ground::image_config).collect();
     if grounds.is_empty() {
         return Ok(grounds);
     }
-    let mut pending = if image.is_index() {
-        image.runnable_children()?
-    } else {
-        vec![image.digest.clone()]
-    };
+    let mut pending = image.runnable_children()?;
+    if !image.is_index() {
+        pending.push(image.digest.clone());
+    }
     let mut visited = BTreeSet::new();
     let mut problems = Vec::new();
     while let Some(digest) = pending.pop() {
@@ -74,7 +70,7 @@ async fn check_one(
     let now = run.now();
     let mut problems = Vec::new();
     for rule in demand.requirements.rules() {
-        let Some(wanted) = &rule.checks.image_config else {
+        let Some(wanted) = &rule.image_config else {
             continue;
         };
         let too_old = wanted.max_age.and_then(|limit| {
@@ -87,9 +83,9 @@ async fn check_one(
             };
             Some(Failure::NotMet(why))
         });
-        let not_met = wanted.condition.as_ref().and_then(|(cel, _)| {
+        let not_met = wanted.condition.as_ref().and_then(|condition| {
             let input = Input::image_config(config.clone(), manifest.clone(), repository, digest);
-            input.check(demand.trust, cel).err()
+            input.check(demand.trust, &condition.cel).err()
         });
         for failure in too_old.into_iter().chain(not_met) {
             let problem = match failure {

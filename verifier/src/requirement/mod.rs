@@ -10,13 +10,16 @@ mod signature;
 mod statement;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub(crate) use condition::{Condition, Scope};
 pub(crate) use examination::examine;
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::approval;
+use preclear_model::image::{Digest, Repository};
 use preclear_model::policy::{Evidence, Ground, Requirements, Signer};
 pub use problem::{Problem, ProblemKind};
+use reasons::Signers;
 pub(crate) use statement::Statement;
 
 use crate::Trust;
@@ -26,6 +29,15 @@ use crate::sightings::Sightings;
 
 /// How far a signer's or a builder's clock may run ahead of ours.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
+
+/// A digest to verify, once for each demand.
+pub struct Candidate<'a> {
+    pub repository: &'a Repository,
+    pub digest: &'a Digest,
+    /// Indexes whose evidence counts too, if they prove to list this digest.
+    pub via: Vec<&'a Digest>,
+    pub demands: Vec<Demand<'a>>,
+}
 
 /// What one policy asks of an image.
 #[derive(Clone, Copy)]
@@ -45,32 +57,31 @@ impl<'a> Demand<'a> {
 
     /// Every signer that its rules name, some of them more than once.
     pub(crate) fn signers(self) -> impl Iterator<Item = &'a Signer> {
-        let of_alternative = |evidence: &'a Evidence| {
-            let attesters = evidence
-                .attestations
-                .iter()
-                .flat_map(|wanted| &wanted.signed_by);
-            evidence.signed_by.iter().chain(attesters)
-        };
-        self.alternatives()
-            .flat_map(of_alternative)
-            .map(AsRef::as_ref)
+        self.alternatives().flat_map(Evidence::signers)
     }
 }
 
 /// Proof that an image met a demand. Only this crate can make one.
 #[derive(Debug, Clone, Default)]
-pub struct Verified(BTreeSet<Ground>);
+pub struct Verified {
+    grounds: BTreeSet<Ground>,
+    children: BTreeSet<Digest>,
+}
 
 impl Verified {
     /// Who signed what.
     pub fn into_evidence(self) -> BTreeSet<approval::Signed> {
-        self.0.iter().filter_map(Ground::signed).collect()
+        self.grounds.iter().filter_map(Ground::signed).collect()
     }
 
     /// The keys and conditions that it rests on, for [`Requirements::is_met_by`].
     pub fn grounds(&self) -> &BTreeSet<Ground> {
-        &self.0
+        &self.grounds
+    }
+
+    /// Every digest that it holds, at any depth. Empty unless it is an index.
+    pub fn children(&self) -> &BTreeSet<Digest> {
+        &self.children
     }
 }
 
@@ -84,6 +95,11 @@ pub(crate) struct Run {
 }
 
 impl Run {
+    fn signers<'a>(&self, all: &'a [Arc<Signer>], trust: &'a Trust) -> Signers<'a> {
+        let now = self.now();
+        Signers { all, trust, now }
+    }
+
     pub(crate) fn now(&self) -> Timestamp {
         self.fixed_time.unwrap_or_else(Timestamp::now)
     }

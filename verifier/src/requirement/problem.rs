@@ -46,17 +46,11 @@ impl Problem {
 
     /// Joins the failures of alternatives. It is only as certain as the least certain of them.
     pub(crate) fn of_all(summary: &str, problems: Vec<Self>) -> Self {
-        if let Some(unknown) = problems
-            .iter()
-            .find(|problem| problem.kind == ProblemKind::Unknown)
-        {
+        let kinds = problems.iter().map(|problem| problem.kind);
+        let kind = kinds.max().unwrap_or(ProblemKind::Refused);
+        if let Some(unknown) = problems.iter().find(|it| it.kind == ProblemKind::Unknown) {
             return unknown.clone();
         }
-        let kind = problems
-            .iter()
-            .map(|problem| problem.kind)
-            .max()
-            .unwrap_or(ProblemKind::Refused);
         match <[Self; 1]>::try_from(problems) {
             Ok([only]) => only,
             Err(several) => Self {
@@ -85,14 +79,12 @@ impl Problem {
 }
 
 fn nested(problems: Vec<Problem>) -> Vec<String> {
-    let lines = |problem: Problem| {
-        let details = problem
-            .details
-            .into_iter()
-            .map(|detail| format!("  {detail}"));
-        std::iter::once(problem.summary).chain(details)
-    };
-    problems.into_iter().flat_map(lines).collect()
+    let mut lines = Vec::new();
+    for problem in problems {
+        lines.push(problem.summary);
+        lines.extend(problem.details.iter().map(|line| format!("  {line}")));
+    }
+    lines
 }
 
 impl From<FetchError> for Problem {

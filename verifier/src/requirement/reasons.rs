@@ -59,11 +59,8 @@ impl<'a> Signers<'a> {
     }
 
     pub(super) fn names(self) -> String {
-        self.all
-            .iter()
-            .map(|signer| format!("{:?}", signer.name))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let names = self.all.iter().map(|signer| format!("{:?}", signer.name));
+        names.collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -98,24 +95,15 @@ impl Reasons {
             .chain(&found.discarded)
             .chain(&found.foreign);
         let mut details: Vec<_> = all.filter(|line| seen.insert(*line)).cloned().collect();
-        if let Some(more) = details
-            .len()
-            .checked_sub(MAX_DETAILS)
-            .filter(|more| *more > 1)
-        {
-            details.truncate(MAX_DETAILS);
+        if details.len() > MAX_DETAILS + 1 {
+            let more = details.split_off(MAX_DETAILS).len();
             details.push(format!("and {more} more"));
         }
-        let is_doubtful = self.has_doubt || found.has_unreadable;
-        let kind = if is_doubtful {
-            ProblemKind::Doubtful
-        } else {
-            ProblemKind::Refused
-        };
-        Problem {
-            kind,
-            summary,
-            details,
+        let mut problem = Problem::refused(summary);
+        problem.details = details;
+        if self.has_doubt || found.has_unreadable {
+            problem.kind = ProblemKind::Doubtful;
         }
+        problem
     }
 }

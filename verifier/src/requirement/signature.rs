@@ -2,11 +2,11 @@
 
 use preclear_model::image::Digest;
 use preclear_model::policy::{self, Ground, Signer};
+use preclear_model::words::shown;
 
 use super::Problem;
 use super::reasons::{Reasons, Signers};
 use crate::discovery::{Evidence, EvidenceLocation, EvidenceSet, Search};
-use crate::text::shown;
 use crate::trust::VerifiedSignature;
 
 /// More evidence cannot undo a signature, so the search stops as soon as there are enough, and a
@@ -36,7 +36,7 @@ pub(super) async fn check<T>(
         }
         tried = found.signatures.len();
         let grounds = grounds_of(wanted, &counted);
-        distinct = wanted.distinct_signers(&Vec::from_iter(&grounds));
+        distinct = wanted.distinct_signers(&grounds.iter().collect::<Vec<_>>());
         if distinct >= wanted.threshold {
             return Ok(grounds);
         }

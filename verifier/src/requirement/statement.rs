@@ -1,10 +1,10 @@
 //! An in-toto statement, parsed in full so that its fields can be read.
 
 use jiff::Timestamp;
+use preclear_model::words::shown;
 use serde_json::Value;
 
 use super::CLOCK_SKEW;
-use crate::text::shown;
 
 pub(crate) struct Statement(Value);
 

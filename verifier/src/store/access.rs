@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use preclear_model::{Code, Finding};
 
 use crate::layout::Layout;
 use crate::registry::{MeansAbsent, Mirror};
@@ -53,24 +54,18 @@ impl Default for Access {
     }
 }
 
-/// A fault on this machine, such as an unreadable file, and not in an image.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SetupError(pub(crate) String);
-
 /// The text of a file, in whichever encoding it was saved.
-pub(crate) fn read_text(path: &Path) -> Result<String, SetupError> {
-    let bytes = std::fs::read(path).map_err(|cause| SetupError::file(path, cause))?;
+pub(crate) fn read_text(path: &Path) -> Result<String, Finding> {
+    let bytes = std::fs::read(path).map_err(|cause| file_error(path, cause))?;
     if let Some(pem) = crate::der_to_pem(&bytes) {
         return Ok(pem);
     }
     let decoded = preclear_model::text::decode(path.display().to_string(), bytes);
-    let (source, _) = decoded.map_err(|finding| SetupError::file(path, finding.message))?;
+    let (source, _) = decoded.map_err(|finding| file_error(path, finding.message))?;
     Ok(source.text().into())
 }
 
-impl SetupError {
-    pub(crate) fn file(path: &Path, cause: impl std::fmt::Display) -> Self {
-        Self(format!("{}: {cause}", path.display()))
-    }
+/// A fault on this machine, and not in an image.
+pub(crate) fn file_error(path: &Path, cause: impl std::fmt::Display) -> Finding {
+    Finding::error(Code::FileError, format!("{}: {cause}", path.display()))
 }

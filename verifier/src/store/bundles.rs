@@ -1,12 +1,13 @@
 //! Sigstore bundles in files, such as `gh attestation download` saves.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use preclear_model::image::Digest;
+use preclear_model::{Code, Finding};
 use serde::de::IgnoredAny;
 
-use super::{SetupError, read_text};
+use super::{file_error, read_text};
 use crate::evidence::{Claim, Signed};
 use crate::oci::Descriptor;
 
@@ -20,23 +21,22 @@ pub(super) struct Bundles {
 
 impl Bundles {
     /// Fails for anything that is not a bundle, since that might be the one that refuses an image.
-    pub(super) fn open(paths: &[PathBuf]) -> Result<Self, SetupError> {
+    pub(super) fn open(paths: &[PathBuf]) -> Result<Self, Finding> {
         let mut bundles = Self::default();
         for path in paths {
             let text = read_text(path)?;
             if text.trim().is_empty() {
-                return Err(SetupError::file(path, "it holds no bundle"));
+                return Err(file_error(path, "it holds no bundle"));
             }
             let mut values = serde_json::Deserializer::from_str(&text).into_iter::<IgnoredAny>();
             let mut start = 0;
             while let Some(value) = values.next() {
-                value
-                    .map_err(|cause| SetupError::file(path, format!("it is not JSON: {cause}")))?;
+                value.map_err(|cause| file_error(path, format!("it is not JSON: {cause}")))?;
                 let end = values.byte_offset();
                 let json = text[start..end].trim_start();
                 bundles.add(json).map_err(|why| {
                     let line = text[..end - json.len()].matches('\n').count() + 1;
-                    SetupError(format!("{}:{line}: {why}", path.display()))
+                    Finding::error(Code::FileError, format!("{}:{line}: {why}", path.display()))
                 })?;
                 start = end;
             }
@@ -44,16 +44,14 @@ impl Bundles {
         Ok(bundles)
     }
 
-    fn add(&mut self, json: &str) -> Result<(), crate::evidence::Unreadable> {
+    fn add(&mut self, json: &str) -> Result<(), String> {
         let claim = Claim::of(&Signed::from_bundle(json.as_bytes())?)?;
         let digest = Digest::of(json);
         let descriptor = Descriptor {
             media_type: MEDIA_TYPE.into(),
             digest: digest.to_string(),
             size: json.len() as i64,
-            artifact_type: None,
-            annotations: BTreeMap::new(),
-            platform: None,
+            ..Descriptor::default()
         };
         for subject in claim.subjects {
             self.by_subject

@@ -5,9 +5,10 @@ mod bundles;
 
 use std::fmt;
 
-pub(crate) use access::read_text;
-pub use access::{Access, SetupError};
+pub use access::Access;
+pub(crate) use access::{file_error, read_text};
 use bundles::Bundles;
+use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository, Tag};
 
 use crate::layout::{Layouts, Saver};
@@ -69,6 +70,11 @@ pub(crate) struct Fetched {
 }
 
 impl Fetched {
+    pub(crate) fn new(bytes: Vec<u8>) -> Self {
+        let digest = Digest::of(&bytes);
+        Self { digest, bytes }
+    }
+
     pub(crate) fn parse(&self) -> Result<Manifest, String> {
         Manifest::parse(&self.bytes)
     }
@@ -87,7 +93,7 @@ pub(crate) struct Store {
 
 impl Store {
     /// `repositories` are all those whose tags will be looked up.
-    pub(crate) fn open(access: &Access, repositories: &[&Repository]) -> Result<Self, SetupError> {
+    pub(crate) fn open(access: &Access, repositories: &[&Repository]) -> Result<Self, Finding> {
         let origin = if access.layouts.is_empty() {
             Origin::Registries(Box::new(Registries::new(access)?))
         } else {
@@ -208,7 +214,7 @@ impl Store {
 
     /// Completes any saved layout, and returns the warnings of the run. What an `incomplete` run
     /// could not read would look absent in a layout, so such a run adds nothing to one.
-    pub(crate) fn close(self, incomplete: bool) -> Result<Vec<String>, SetupError> {
+    pub(crate) fn close(self, incomplete: bool) -> Result<Vec<String>, Finding> {
         let mut warnings = match self.origin {
             Origin::Registries(registries) => registries.warnings(),
             Origin::Layouts(_) => Vec::new(),

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use preclear_model::image::Digest;
 use preclear_model::policy::{CertificateSigner, TextMatch};
+use preclear_model::words::shown;
 use preclear_model::{Finding, policy};
 use sigstore_types::bundle::VerificationMaterialContent;
 use sigstore_verify::VerificationPolicy;
 
 use super::root::{Root, need_log_entry};
-use super::{Principal, Rejection, VerifiedSignature};
+use super::{Principal, Rejection, VerifiedSignature, unusable};
 use crate::evidence::Signed;
 use crate::keys::PublicKey;
-use crate::text::shown;
 use crate::x509::timestamp::{self, Span};
-use crate::x509::{Authorities, Certificate, Purpose};
+use crate::x509::{Authorities, Certificate, Purpose::CodeSigning, all_valid_at};
 
 pub(super) struct Signer {
     pub(super) authorities: Authorities,
@@ -56,11 +56,9 @@ impl Signer {
             })?;
         let key = certified_key(leaf.public_key(), signed)?;
 
-        let logged = self.logged_time(signed, subject);
-        let logged = if self.require_log {
-            logged?
-        } else {
-            logged.unwrap_or_default()
+        let logged = match self.logged_time(signed, subject) {
+            Err(_) if !self.require_log => None,
+            logged => logged?,
         };
         // Anyone can have an old signature dated again, so the earliest time counts.
         let spans = self.stamped_spans(signed).chain(logged.map(Span::exactly));
@@ -70,24 +68,11 @@ impl Signer {
         let signed_in = vouched.unwrap_or(Span::exactly(now));
         let Authorities { roots, crls, .. } = &self.authorities;
         let offered = offered_chain(signed);
-        let path = roots.path(
-            &leaf,
-            &offered,
-            Purpose::CodeSigning,
-            signed_in.earliest,
-            crls,
-        )?;
-        for certificate in path {
-            certificate
-                .check_valid_at(signed_in.latest)
-                .map_err(Rejection::unproven)?;
-        }
-        crls.iter().try_for_each(|crl| crl.check_current(now))?;
+        let path = roots.path(&leaf, &offered, CodeSigning, signed_in.earliest, crls)?;
+        all_valid_at(path, signed_in.latest).map_err(Rejection::unproven)?;
+        self.authorities.check_crls_current(now)?;
         Ok(VerifiedSignature {
-            principal: Principal::Identity {
-                issuer: leaf.fields.issuer.to_string(),
-                subject: name.clone(),
-            },
+            principal: Principal::certified(&leaf, name.clone()),
             signing_key: key.der().clone(),
             time: vouched.map(|span| span.earliest),
         })
@@ -101,8 +86,8 @@ impl Signer {
         need_log_entry(signed)?;
         // The chain is checked against the signer's own roots, which are not the instance's.
         let log_only = VerificationPolicy::any_identity().skip_certificate_chain();
-        self.root
-            .verify(&signed.without_timestamps(), subject, &log_only)
+        let undated = signed.clone().with_timestamps(Vec::new());
+        self.root.verify(&undated, subject, &log_only)
     }
 
     /// A timestamp that does not verify is as good as absent.
@@ -118,13 +103,8 @@ pub(super) fn prepare_authorities(
     signer: &policy::Signer,
     written: &policy::Authorities,
 ) -> Result<Authorities, Finding> {
-    Authorities::prepare(written).map_err(|why| {
-        Finding::invalid(format!(
-            "the certificates of {:?} cannot be used: {why}",
-            signer.name
-        ))
-        .help("`openssl x509 -in FILE` prints a certificate as PEM, and `openssl crl` a list")
-    })
+    let help = "`openssl x509 -in FILE` prints a certificate as PEM, and `openssl crl` a list";
+    Authorities::prepare(written).map_err(|why| unusable("certificates", signer, why).help(help))
 }
 
 /// The DER of the certificate that an envelope says it was signed under.

@@ -6,6 +6,7 @@
 //! the chain, the certificate log, the signature, and whether the entry is about this envelope.
 
 use base64::prelude::*;
+use preclear_model::words::shown;
 use serde_json::json;
 use sigstore_trust_root::TrustedRoot;
 use sigstore_types::{Bundle, MediaType, Sha256Hash, SignatureBytes};
@@ -14,7 +15,6 @@ use sigstore_verify::Verifier;
 use super::Rejection;
 use crate::evidence::{IntotoEntry, Signed};
 use crate::keys::SigningKey;
-use crate::text::shown;
 
 type Failure = Box<dyn std::error::Error>;
 

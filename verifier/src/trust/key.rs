@@ -8,7 +8,7 @@ use preclear_model::{Finding, policy};
 use sigstore_verify::PublicKeyVerificationPolicy;
 
 use super::root::{Root, need_log_entry};
-use super::{Principal, Rejection, VerifiedSignature};
+use super::{Principal, Rejection, VerifiedSignature, unusable};
 use crate::evidence::Signed;
 use crate::keys::{KeyError, PublicKey};
 
@@ -28,20 +28,17 @@ impl Signer {
         require_log: bool,
     ) -> Result<Self, Finding> {
         let root = Root::for_log(signer, require_log)?;
-        let first = PublicKey::from_pem(pem).map_err(|why| {
-            Finding::invalid(format!(
-                "the key of {:?} cannot be used: {why}",
-                signer.name
-            ))
-            .help("give a PEM public key, as `cosign public-key --key KEY` prints it")
-        })?;
+        let mut keys = PublicKey::all_in_pem(pem);
+        let first = keys.next().unwrap_or(Err(KeyError::NotPem));
+        let help = "give a PEM public key, as `cosign public-key --key KEY` prints it";
+        let first = first.map_err(|why| unusable("key", signer, why).help(help))?;
         let mut prepared = Self {
             keys: vec![first],
             unused: Vec::new(),
             root,
             require_log,
         };
-        for later in PublicKey::all_in_pem(pem).into_iter().skip(1) {
+        for later in keys {
             match later {
                 Ok(key) => prepared.keys.push(key),
                 Err(why) => prepared.unused.push(why),
@@ -89,14 +86,10 @@ impl Signer {
         signed: &Signed,
         subject: &Digest,
     ) -> Result<Option<Timestamp>, Rejection> {
-        let timestamps = &signed
-            .bundle
-            .verification_material
-            .timestamp_verification_data;
         let policy = PublicKeyVerificationPolicy::new(key.der().clone());
         if signed.has_log_entry() {
             self.root.verify(signed, subject, &policy)
-        } else if timestamps.rfc3161_timestamps.is_empty() {
+        } else if signed.bundled_timestamps().is_empty() {
             Ok(None)
         } else {
             self.root

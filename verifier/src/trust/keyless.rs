@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use preclear_model::image::Digest;
 use preclear_model::policy::{Claim, Identity};
+use preclear_model::words::shown;
 use preclear_model::{Finding, policy};
 use sigstore_crypto::{CertificateInfo, FulcioCiClaims};
 use sigstore_types::DerCertificate;
@@ -12,7 +13,6 @@ use super::certificate::{certified_key, signing_certificate};
 use super::root::{Root, need_log_entry};
 use super::{Principal, Rejection, VerifiedSignature};
 use crate::evidence::Signed;
-use crate::text::shown;
 
 pub(super) struct Signer {
     identity: Identity,

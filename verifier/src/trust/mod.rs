@@ -2,7 +2,7 @@
 //!
 //! Each kind of signer has a file here, with a type that is prepared from the policy once and then
 //! verifies envelopes. A new kind needs such a file, a variant of [`PreparedSigner`], and a variant
-//! of the model's `SigningMethod`. If it has a format of its own, that goes in [`crate::evidence`].
+//! of the model's `SignerKind`. If it has a format of its own, that goes in [`crate::evidence`].
 
 mod certificate;
 mod intoto_entry;
@@ -17,10 +17,11 @@ mod tests;
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
+use outcome::unusable;
 pub(crate) use outcome::{Certainty, Principal, Rejection, VerifiedSignature};
 use preclear_model::Finding;
 use preclear_model::image::Digest;
-use preclear_model::policy::{Policy, Signer, SigningMethod};
+use preclear_model::policy::{self, Policy, Signer, SignerKind};
 
 use crate::evidence::{Envelope, Signed};
 use crate::requirement::{Condition, Scope};
@@ -43,17 +44,17 @@ enum PreparedSigner {
 
 impl PreparedSigner {
     fn prepare(signer: &Signer) -> Result<Self, Finding> {
-        match signer.method() {
-            SigningMethod::Key { pem, require_log } => {
-                key::Signer::prepare(signer, pem, require_log).map(Self::Key)
+        match &signer.kind {
+            SignerKind::Key { pem, require_log } => {
+                key::Signer::prepare(signer, pem, *require_log).map(Self::Key)
             }
-            SigningMethod::Keyless(identity) => {
+            SignerKind::Keyless(identity) => {
                 keyless::Signer::prepare(signer, identity).map(Self::Keyless)
             }
-            SigningMethod::Certificate(written) => {
+            SignerKind::Certificate(written) => {
                 certificate::Signer::prepare(signer, written).map(Self::Certificate)
             }
-            SigningMethod::Notation(written) => {
+            SignerKind::Notation(written) => {
                 notation::Signer::prepare(signer, written).map(Self::Notation)
             }
         }
@@ -91,10 +92,10 @@ impl Trust {
                 .iter()
                 .flat_map(|evidence| &evidence.attestations);
             let on_predicates = attestations.map(|wanted| (Scope::Predicate, &wanted.condition));
-            let configs = rule.checks.image_config.iter();
+            let configs = rule.image_config.iter();
             let on_configs = configs.map(|wanted| (Scope::ImageConfig, &wanted.condition));
             for (scope, written) in on_predicates.chain(on_configs) {
-                let Some((cel, location)) = written else {
+                let Some(policy::Condition { cel, location }) = written else {
                     continue;
                 };
                 match Condition::compile(cel, scope) {
@@ -125,16 +126,15 @@ impl Trust {
             return Vec::new();
         };
         let name = &signer.name;
-        let lapse = prepared
-            .lapse()
-            .filter(|(end, _)| end.duration_since(now) < NOTICE);
-        let mut warnings = lapse
-            .map(|(end, remedy)| {
-                let lapses = if end < now { "lapsed" } else { "lapses" };
-                format!("the trust root of {name:?} {lapses} at {end:.0}: {remedy}")
-            })
-            .into_iter()
-            .collect::<Vec<_>>();
+        let mut warnings = Vec::new();
+        if let Some((end, remedy)) = prepared.lapse()
+            && end.duration_since(now) < NOTICE
+        {
+            let lapses = if end < now { "lapsed" } else { "lapses" };
+            warnings.push(format!(
+                "the trust root of {name:?} {lapses} at {end:.0}: {remedy}"
+            ));
+        }
         if let PreparedSigner::Key(keys) = prepared {
             let unused = |why| format!("a later block of the key of {name:?} is not used: {why}");
             warnings.extend(keys.unused.iter().map(unused));

@@ -10,7 +10,7 @@ use super::certificate::prepare_authorities;
 use super::{Principal, Rejection, VerifiedSignature};
 use crate::evidence::notation::{Algorithm, Envelope, Scheme};
 use crate::x509::timestamp::{self, Span};
-use crate::x509::{Authorities, Certificate, Purpose, Roots, profile};
+use crate::x509::{Authorities, Certificate, Purpose::CodeSigning, Roots, all_valid_at, profile};
 
 pub(super) struct Signer {
     pub(super) authorities: Authorities,
@@ -63,21 +63,11 @@ impl Signer {
         // it signed, the chain must be valid today.
         self.check_chain(&chain, vouched.unwrap_or(Span::exactly(now)))?;
         if let Scheme::SigningAuthority { signed_at } = terms.scheme {
-            let was_valid = |link: &Certificate| link.check_valid_at(signed_at);
-            chain
-                .iter()
-                .try_for_each(was_valid)
-                .map_err(Rejection::invalid)?;
+            all_valid_at(&chain, signed_at).map_err(Rejection::invalid)?;
         }
-        self.authorities
-            .crls
-            .iter()
-            .try_for_each(|crl| crl.check_current(now))?;
+        self.authorities.check_crls_current(now)?;
         Ok(VerifiedSignature {
-            principal: Principal::Identity {
-                issuer: leaf.fields.issuer.to_string(),
-                subject: leaf.subject(),
-            },
+            principal: Principal::certified(leaf, leaf.subject()),
             signing_key: leaf.public_key(),
             time: vouched.map(|span| span.earliest),
         })
@@ -135,22 +125,12 @@ impl Signer {
         let own_root = Roots::new(vec![root.clone()]);
         let between = chain.get(1..chain.len() - 1).unwrap_or_default();
         let crls = &self.authorities.crls;
-        let path = own_root.path(
-            leaf,
-            between,
-            Purpose::CodeSigning,
-            signed_in.earliest,
-            crls,
-        )?;
+        let path = own_root.path(leaf, between, CodeSigning, signed_in.earliest, crls)?;
         if !path.iter().copied().eq(chain) {
             return Err(broken());
         }
-        profile::check(&path, Purpose::CodeSigning).map_err(Rejection::invalid)?;
-        let was_valid = |link: &Certificate| link.check_valid_at(signed_in.latest);
-        chain
-            .iter()
-            .try_for_each(was_valid)
-            .map_err(Rejection::unproven)
+        profile::check(&path, CodeSigning).map_err(Rejection::invalid)?;
+        all_valid_at(chain, signed_in.latest).map_err(Rejection::unproven)
     }
 }
 
@@ -159,12 +139,12 @@ impl Signer {
 fn check_signature(envelope: &Envelope, leaf: &Certificate) -> Result<(), Rejection> {
     let algorithm: &dyn VerificationAlgorithm =
         match (envelope.algorithm, envelope.signature.len() * 8) {
-            (Algorithm::Ps256, 2048) => &signature::RSA_PSS_2048_8192_SHA256,
-            (Algorithm::Ps384, 3072) => &signature::RSA_PSS_2048_8192_SHA384,
-            (Algorithm::Ps512, 4096) => &signature::RSA_PSS_2048_8192_SHA512,
-            (Algorithm::Es256, _) => &signature::ECDSA_P256_SHA256_FIXED,
-            (Algorithm::Es384, _) => &signature::ECDSA_P384_SHA384_FIXED,
-            (Algorithm::Es512, _) => &signature::ECDSA_P521_SHA512_FIXED,
+            (Algorithm::PS256, 2048) => &signature::RSA_PSS_2048_8192_SHA256,
+            (Algorithm::PS384, 3072) => &signature::RSA_PSS_2048_8192_SHA384,
+            (Algorithm::PS512, 4096) => &signature::RSA_PSS_2048_8192_SHA512,
+            (Algorithm::ES256, _) => &signature::ECDSA_P256_SHA256_FIXED,
+            (Algorithm::ES384, _) => &signature::ECDSA_P384_SHA384_FIXED,
+            (Algorithm::ES512, _) => &signature::ECDSA_P521_SHA512_FIXED,
             _ => {
                 return Err(Rejection::invalid(
                     "its algorithm does not fit the size of its key",

@@ -1,8 +1,12 @@
 //! What comes of checking one envelope against one signer.
 
 use jiff::Timestamp;
+use preclear_model::Finding;
 use preclear_model::image::Digest;
+use preclear_model::policy::Signer;
 use sigstore_types::DerPublicKey;
+
+use crate::x509::Certificate;
 
 /// What is known once a signature has been verified.
 #[derive(Debug, Clone)]
@@ -22,6 +26,12 @@ pub(crate) enum Principal {
 }
 
 impl Principal {
+    /// The holder of a certificate from a company's own authority.
+    pub(super) fn certified(leaf: &Certificate, subject: String) -> Self {
+        let issuer = leaf.fields.issuer.to_string();
+        Self::Identity { issuer, subject }
+    }
+
     pub(crate) fn hash(&self) -> Digest {
         match self {
             Self::Key(fingerprint) => fingerprint.clone(),
@@ -64,31 +74,29 @@ pub(crate) enum Certainty {
 }
 
 impl Rejection {
+    fn new(certainty: Certainty, why: String) -> Self {
+        Self { why, certainty }
+    }
+
     pub(crate) fn stranger(why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            certainty: Certainty::Stranger,
-        }
+        Self::new(Certainty::Stranger, why.into())
     }
 
     pub(crate) fn invalid(why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            certainty: Certainty::Invalid,
-        }
+        Self::new(Certainty::Invalid, why.into())
     }
 
     pub(crate) fn unproven(why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            certainty: Certainty::Unproven,
-        }
+        Self::new(Certainty::Unproven, why.into())
     }
 
     pub(crate) fn unjudged(why: impl Into<String>) -> Self {
-        Self {
-            why: why.into(),
-            certainty: Certainty::Unjudged,
-        }
+        Self::new(Certainty::Unjudged, why.into())
     }
+}
+
+/// The error for a part of a signer that cannot be prepared.
+pub(super) fn unusable(part: &str, signer: &Signer, why: impl std::fmt::Display) -> Finding {
+    let name = &signer.name;
+    Finding::invalid(format!("the {part} of {name:?} cannot be used: {why}"))
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use preclear_model::Finding;
 use preclear_model::image::Digest;
 use preclear_model::policy::{Signer, TrustRoot};
+use preclear_model::words::shown;
 use serde::Deserialize;
 use sigstore_trust_root::trusted_root::{CertChain, PublicKey};
 use sigstore_trust_root::{SigstoreInstance, TrustedRoot};
@@ -14,10 +15,9 @@ use sigstore_verify::{
     CertificateError, Error, TimestampError, TransparencyLogError, VerificationPolicy, Verifier,
 };
 
-use super::Rejection;
 use super::intoto_entry::{StandInLog, check_promise};
+use super::{Rejection, unusable};
 use crate::evidence::Signed;
-use crate::text::shown;
 use crate::x509::Certificate;
 
 type Made = Result<Arc<Root>, String>;
@@ -82,13 +82,8 @@ impl Root {
         };
         let root =
             root.and_then(|root| lack(&root.material).map_or(Ok(root), |why| Err(why.into())));
-        root.map_err(|why| {
-            Finding::invalid(format!(
-                "the trust root of {:?} cannot be used: {why}",
-                signer.name
-            ))
-            .help("`cosign trusted-root create` writes a trusted_root.json")
-        })
+        let help = "`cosign trusted-root create` writes a trusted_root.json";
+        root.map_err(|why| unusable("trust root", signer, why).help(help))
     }
 
     fn new(material: TrustedRoot, how_to_refresh: &'static str) -> Made {
@@ -104,17 +99,14 @@ impl Root {
     /// GitHub's instance has neither kind of log. Only the root may waive one: if a bundle could,
     /// leaving out its log entry would be enough.
     pub(super) fn certificate_policy(&self) -> VerificationPolicy {
-        let policy = VerificationPolicy::any_identity();
-        let policy = if self.has_log() {
-            policy
-        } else {
-            policy.skip_tlog_unsafe()
-        };
-        if self.material.ctlogs.is_empty() {
-            policy.skip_sct()
-        } else {
-            policy
+        let mut policy = VerificationPolicy::any_identity();
+        if !self.has_log() {
+            policy = policy.skip_tlog_unsafe();
         }
+        if self.material.ctlogs.is_empty() {
+            policy = policy.skip_sct();
+        }
+        policy
     }
 
     pub(super) fn has_log(&self) -> bool {
@@ -145,29 +137,22 @@ impl Root {
             expiries.chain(end(window)).min().unwrap_or(Timestamp::MAX)
         };
         let log = |key: &PublicKey| end(key.valid_for).unwrap_or(Timestamp::MAX);
-        let TrustedRoot {
-            certificate_authorities,
-            timestamp_authorities,
-            tlogs,
-            ctlogs,
-            ..
-        } = &self.material;
+        let root = &self.material;
+        let (issuers, clocks) = (&root.certificate_authorities, &root.timestamp_authorities);
         let last_of_each = [
-            certificate_authorities
+            issuers
                 .iter()
-                .map(|ca| authority(ca.valid_for, &ca.cert_chain))
+                .map(|it| authority(it.valid_for, &it.cert_chain))
                 .max(),
-            timestamp_authorities
+            clocks
                 .iter()
-                .map(|tsa| authority(tsa.valid_for, &tsa.cert_chain))
+                .map(|it| authority(it.valid_for, &it.cert_chain))
                 .max(),
-            tlogs.iter().map(|entry| log(&entry.public_key)).max(),
-            ctlogs.iter().map(|entry| log(&entry.public_key)).max(),
+            root.tlogs.iter().map(|it| log(&it.public_key)).max(),
+            root.ctlogs.iter().map(|it| log(&it.public_key)).max(),
         ];
-        Some((
-            last_of_each.into_iter().flatten().min()?,
-            self.how_to_refresh,
-        ))
+        let first = last_of_each.into_iter().flatten().min()?;
+        Some((first, self.how_to_refresh))
     }
 
     /// Has Sigstore's library check an envelope whose signature the caller has verified already.
@@ -189,15 +174,10 @@ impl Root {
             Some(entry) => {
                 check_promise(entry, &self.material)?;
                 let make = || StandInLog::new(&self.material).map_err(shown);
-                let log = self
-                    .stand_in
-                    .get_or_init(make)
-                    .as_ref()
-                    .map_err(Rejection::unjudged)?;
-                let bundle = log
-                    .restate(entry, signed)
-                    .map_err(shown)
-                    .map_err(Rejection::unjudged)?;
+                let log = self.stand_in.get_or_init(make).as_ref();
+                let log = log.map_err(Rejection::unjudged)?;
+                let bundle = log.restate(entry, signed);
+                let bundle = bundle.map_err(|why| Rejection::unjudged(shown(why)))?;
                 log.verifier.verify(artifact, &bundle, policy)
             }
         };

@@ -1,6 +1,7 @@
 //! One X.509 certificate, and the fields of it that verification reads.
 
 use jiff::Timestamp;
+use preclear_model::words::shown;
 use rustls_pki_types::CertificateDer;
 use sigstore_types::DerPublicKey;
 use x509_cert::TbsCertificate;
@@ -11,7 +12,6 @@ use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
 
 use super::time_of;
-use crate::text::shown;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Certificate {
@@ -47,12 +47,8 @@ impl Certificate {
     }
 
     pub(crate) fn public_key(&self) -> DerPublicKey {
-        DerPublicKey::new(
-            self.fields
-                .subject_public_key_info
-                .to_der()
-                .unwrap_or_default(),
-        )
+        let der = self.fields.subject_public_key_info.to_der();
+        DerPublicKey::new(der.unwrap_or_default())
     }
 
     pub(crate) fn expires(&self) -> Timestamp {
@@ -62,19 +58,17 @@ impl Certificate {
     pub(crate) fn check_valid_at(&self, time: Timestamp) -> Result<(), String> {
         let starts = time_of(self.fields.validity.not_before);
         if time > self.expires() {
-            Err(format!(
-                "the certificate of {:?} expired at {}",
-                self.subject(),
-                self.expires()
-            ))
-        } else if time < starts {
-            Err(format!(
-                "the certificate of {:?} is not valid before {starts}",
-                self.subject()
-            ))
-        } else {
-            Ok(())
+            return Err(self.fault(format!("expired at {}", self.expires())));
         }
+        if time < starts {
+            return Err(self.fault(format!("is not valid before {starts}")));
+        }
+        Ok(())
+    }
+
+    /// A sentence on what is wrong with it.
+    pub(super) fn fault(&self, what: impl std::fmt::Display) -> String {
+        format!("the certificate of {:?} {what}", self.subject())
     }
 
     /// By name alone. No signature is checked.
@@ -94,12 +88,8 @@ impl Certificate {
     pub(super) fn extension<'a, T: Decode<'a> + AssociatedOid>(
         &'a self,
     ) -> Result<Option<Extension<T>>, String> {
-        let found = self.fields.get::<T>().map_err(|cause| {
-            format!(
-                "the certificate of {:?} has a bad extension: {cause}",
-                self.subject()
-            )
-        })?;
+        let bad = |cause| self.fault(format!("has a bad extension: {cause}"));
+        let found = self.fields.get::<T>().map_err(bad)?;
         Ok(found.map(|(is_critical, value)| Extension { value, is_critical }))
     }
 
@@ -130,4 +120,11 @@ impl Certificate {
         };
         Ok(alternatives.value.0.iter().filter_map(text).collect())
     }
+}
+
+pub(crate) fn all_valid_at<'a>(
+    chain: impl IntoIterator<Item = &'a Certificate>,
+    time: Timestamp,
+) -> Result<(), String> {
+    chain.into_iter().try_for_each(|it| it.check_valid_at(time))
 }

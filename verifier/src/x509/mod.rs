@@ -3,20 +3,20 @@
 mod certificate;
 mod path;
 pub(crate) mod profile;
-mod stand_in;
+
 pub(crate) mod timestamp;
 
-pub(crate) use certificate::Certificate;
+pub(crate) use certificate::{Certificate, all_valid_at};
 use jiff::Timestamp;
 pub(crate) use path::{Purpose, Roots};
 use preclear_model::policy;
-pub use stand_in::stand_in_certificate;
+use preclear_model::words::shown;
+
 use webpki::{CertRevocationList, OwnedCertRevocationList};
 use x509_cert::crl::CertificateList;
 use x509_cert::der::Decode;
 
-use crate::keys::to_pem;
-use crate::text::shown;
+use crate::pem_file::{pem_blocks, to_pem};
 
 const CERTIFICATE_LABEL: &str = "CERTIFICATE";
 const CRL_LABEL: &str = "X509 CRL";
@@ -40,17 +40,17 @@ pub(crate) struct Crl {
 impl Authorities {
     pub(crate) fn prepare(written: &policy::Authorities) -> Result<Self, String> {
         let roots = |field: &str, pem: &str| {
-            let all = blocks(pem, CERTIFICATE_LABEL)
+            let all = pem_blocks(pem, CERTIFICATE_LABEL)
                 .and_then(|blocks| blocks.iter().map(|der| Certificate::parse(der)).collect());
             all.map(Roots::new)
                 .map_err(|why| format!("`{field}`: {why}"))
         };
         let timestamp_roots = written.timestamp_roots.as_ref();
-        let mut crls = Vec::new();
+        let mut crls: Vec<Crl> = Vec::new();
         for pem in &written.crls {
-            for der in blocks(pem, CRL_LABEL).map_err(|why| format!("`crls`: {why}"))? {
-                crls.push(Crl::parse(&der).map_err(|why| format!("`crls`: {why}"))?);
-            }
+            let read = pem_blocks(pem, CRL_LABEL)
+                .and_then(|all| all.iter().map(|der| Crl::parse(der)).collect());
+            crls.append(&mut read.map_err(|why| format!("`crls`: {why}"))?);
         }
         crls.sort_by_key(|crl| std::cmp::Reverse(crl.issued));
         Ok(Self {
@@ -73,18 +73,6 @@ impl Crl {
             issued: time_of(fields.this_update),
             next_update: fields.next_update.map(time_of),
         })
-    }
-}
-
-fn blocks(text: &str, label: &str) -> Result<Vec<Vec<u8>>, String> {
-    let blocks =
-        pem::parse_many(text).map_err(|cause| format!("it is not PEM: {}", shown(cause)))?;
-    let wanted = blocks.into_iter().filter(|block| block.tag() == label);
-    let wanted: Vec<_> = wanted.map(pem::Pem::into_contents).collect();
-    if wanted.is_empty() {
-        Err(format!("it holds no {label} in PEM"))
-    } else {
-        Ok(wanted)
     }
 }
 

@@ -1,14 +1,14 @@
 //! The path from a certificate to a trusted root (RFC 5280, section 6), which webpki builds.
 
 use jiff::Timestamp;
+use preclear_model::words::shown;
 use rustls_pki_types::UnixTime;
 use webpki::{EndEntityCert, Error, RevocationOptionsBuilder};
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::rfc5280::{ID_KP_CODE_SIGNING, ID_KP_TIME_STAMPING};
 use x509_cert::ext::pkix::{BasicConstraints, ExtendedKeyUsage, KeyUsage};
 
-use super::{Certificate, Crl};
-use crate::text::shown;
+use super::{Authorities, Certificate, Crl};
 use crate::trust::Rejection;
 
 static CODE_SIGNING: ObjectIdentifier = ID_KP_CODE_SIGNING;
@@ -160,18 +160,11 @@ fn check_leaf_usage(leaf: &Certificate, purpose: Purpose) -> Result<(), String> 
         Some(purposes) => purposes.value.0.contains(purpose.oid()),
         None => purpose == Purpose::CodeSigning,
     };
-    let what = if purpose == Purpose::CodeSigning {
-        "code"
-    } else {
-        "timestamps"
-    };
-    if may_sign && has_purpose {
-        return Ok(());
+    match purpose {
+        _ if may_sign && has_purpose => Ok(()),
+        Purpose::CodeSigning => Err(leaf.fault("may not sign code")),
+        Purpose::Timestamping => Err(leaf.fault("may not sign timestamps")),
     }
-    Err(format!(
-        "the certificate of {:?} may not sign {what}",
-        leaf.subject()
-    ))
 }
 
 /// `depth` is the number of intermediates below this issuer.
@@ -190,15 +183,21 @@ fn check_issuer(issuer: &Certificate, depth: usize) -> Result<(), String> {
     ))
 }
 
-impl Crl {
+impl Authorities {
     /// An old list says nothing of what has been revoked since.
-    pub(crate) fn check_current(&self, now: Timestamp) -> Result<(), Rejection> {
-        match self.next_update.filter(|due| *due < now) {
-            Some(due) => Err(Rejection::unjudged(format!(
-                "the revocation list of {:?} expired at {due}: put its current one in `crls`",
-                self.issuer
-            ))),
-            None => Ok(()),
+    pub(crate) fn check_crls_current(&self, now: Timestamp) -> Result<(), Rejection> {
+        for Crl {
+            issuer,
+            next_update,
+            ..
+        } in &self.crls
+        {
+            if let Some(due) = next_update.filter(|due| *due < now) {
+                return Err(Rejection::unjudged(format!(
+                    "the revocation list of {issuer:?} expired at {due}: put its current one in `crls`"
+                )));
+            }
         }
+        Ok(())
     }
 }

@@ -14,10 +14,7 @@ pub(crate) fn check(chain: &[&Certificate], purpose: Purpose) -> Result<(), Stri
             _ => authority_fault(certificate)?,
         };
         if let Some(fault) = fault.or(common_fault(certificate, purpose)?) {
-            return Err(format!(
-                "the certificate of {:?} {fault}",
-                certificate.subject()
-            ));
+            return Err(certificate.fault(fault));
         }
     }
     Ok(())

@@ -5,6 +5,7 @@
 
 use cms::signed_data::{EncapsulatedContentInfo, SignerInfo};
 use jiff::{SignedDuration, Timestamp};
+use preclear_model::words::shown;
 use sigstore_types::SignatureBytes;
 use x509_cert::der::asn1::{AnyRef, OctetStringRef};
 use x509_cert::der::oid::ObjectIdentifier;
@@ -13,7 +14,6 @@ use x509_cert::der::{self, Decode, Encode, Reader, SliceReader, Tag, TagNumber, 
 
 use super::{Certificate, Purpose, Roots, profile};
 use crate::keys::PublicKey;
-use crate::text::shown;
 
 const TST_INFO: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.9.16.1.4");
 const SIGNING_CERTIFICATE: ObjectIdentifier =
@@ -71,19 +71,10 @@ pub(crate) fn verify(token: &[u8], stamped: &[u8], roots: &Roots) -> Result<Span
     if !token.is_signed_by(leaf).map_err(malformed)? {
         return Err("its timestamp was not signed by the authority that it names".into());
     }
-    let path = roots.path(
-        leaf,
-        &token.certificates,
-        Purpose::Timestamping,
-        span.earliest,
-        &[],
-    );
-    let path = path.map_err(|rejection| {
-        format!(
-            "its timestamp: {}",
-            rejection.why.replace("`roots`", "`timestampRoots`")
-        )
-    })?;
+    let offered = &token.certificates;
+    let path = roots.path(leaf, offered, Purpose::Timestamping, span.earliest, &[]);
+    let reword = |why: String| why.replace("`roots`", "`timestampRoots`");
+    let path = path.map_err(|it| format!("its timestamp: {}", reword(it.why)))?;
     profile::check(&path, Purpose::Timestamping)?;
     Ok(span)
 }

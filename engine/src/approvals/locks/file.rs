@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use preclear_model::approval::Lock;
 use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{Approver, SigningMethod};
+use preclear_model::policy::{Approver, SignerKind};
 use preclear_model::text;
 use preclear_system::FileLock;
 use preclear_verifier::sign_off::{Invalid, SignOff};
@@ -276,7 +276,7 @@ impl Signers<'_> {
             .any(|((_, approvers), (_, earlier))| {
                 let signers = approvers.iter().map(|approver| &approver.signer);
                 signers
-                    .filter(|signer| matches!(signer.method(), SigningMethod::Key { .. }))
+                    .filter(|signer| matches!(signer.kind, SignerKind::Key { .. }))
                     .any(|signer| earlier.contains(&signer.name))
             })
     }

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use preclear_model::policy::Policy;
 use preclear_model::shape::not_one_of;
 use preclear_model::{Location, Severity, yaml};
-use preclear_verifier::{NewKey, stand_in_certificate};
 
 pub use self::run::Outcome;
 use self::run::Run;
@@ -97,22 +96,18 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
     })
 }
 
-/// Cases check no signature, so they can run before a policy's keys exist. In the stead of a
-/// missing key stands a new one whose private half is thrown away, and which so trusts nobody.
+/// Cases check no signature, so they can run before a policy's keys and certificates exist.
 fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
-    let stand_in = match path.extension()?.to_str()? {
-        "pub" => NewKey::generate(None).ok()?.public_pem,
-        "crt" | "cer" => stand_in_certificate().ok()?,
-        // It may be meant as either, and each reader passes over the other.
-        "pem" => NewKey::generate(None).ok()?.public_pem + &stand_in_certificate().ok()?,
-        _ => return None,
-    };
+    if !matches!(path.extension()?.to_str()?, "pub" | "crt" | "cer" | "pem") {
+        return None;
+    }
     let message = format!(
         "{} is missing. Only `preclear test` can do without it.",
         path.display()
     );
     context.remark(Finding::note(Code::NotTested, message));
-    Some(stand_in)
+    // It holds a key and then a certificate, and each reader passes over the other.
+    Some(include_str!("stand_in.pem").into())
 }
 
 /// Each suite, with the file that holds it.

@@ -204,38 +204,22 @@ fn search(
     access: &Access,
     context: &Context<'_>,
 ) -> Result<Vec<Finding>> {
-    let setup_error =
-        |error: preclear_verifier::SetupError| Finding::error(Code::FileError, error.to_string());
-    let names: Vec<_> = images
-        .iter()
-        .map(|image| (image.result.repository.clone(), image.result.digest.clone()))
-        .collect();
+    let name = |it: &Image<'_>| (it.result.repository.clone(), it.result.digest.clone());
+    let names: Vec<_> = images.iter().map(name).collect();
     let mut candidates = Vec::new();
     let mut results = Vec::new();
     let mut other_types = BTreeSet::new();
-    for (
-        Image {
-            result,
-            via,
-            demands,
-        },
-        (repository, digest),
-    ) in images.iter_mut().zip(&names)
-    {
+    for (image, (repository, digest)) in images.iter_mut().zip(&names) {
+        let (result, demands) = (&mut image.result, &image.demands);
         if demands.is_empty() {
             result.reason =
                 Some("its rules name no signer, so no SBOM or scan of it can be trusted".into());
             continue;
         }
-        let evidence = demands
-            .iter()
-            .flat_map(|(_, requirements)| requirements.rules())
-            .flat_map(|rule| &rule.evidence);
-        other_types.extend(
-            evidence
-                .flat_map(|evidence| &evidence.attestations)
-                .map(|wanted| wanted.predicate_type.as_str()),
-        );
+        for rule in demands.iter().flat_map(|(_, asked)| asked.rules()) {
+            let wanted = rule.evidence.iter().flat_map(|it| &it.attestations);
+            other_types.extend(wanted.map(|it| it.predicate_type.as_str()));
+        }
         let demands = demands.iter().map(|(policy, requirements)| Demand {
             trust: &policy.trust,
             requirements,
@@ -243,23 +227,20 @@ fn search(
         candidates.push(Candidate {
             repository,
             digest,
-            via: via.iter().collect(),
+            via: image.via.iter().collect(),
             demands: demands.collect(),
         });
         results.push(result);
     }
-    let verifier = Verifier::open(access, &[]).map_err(setup_error)?;
-    Search {
+    let verifier = Verifier::open(access, &[])?;
+    let search = Search {
         question,
         verifier: &verifier,
         other_types,
         context,
-    }
-    .run(&candidates, &mut results);
-    let warnings = verifier.close().map_err(setup_error)?.into_iter();
-    Ok(warnings
-        .map(|warning| Finding::warning(Code::VerifierWarning, warning))
-        .collect())
+    };
+    search.run(&candidates, &mut results);
+    Ok(verifier.close()?)
 }
 
 /// A note if a policy admits images that no approval lists.
@@ -312,18 +293,12 @@ impl Names {
         let mut names = Self::default();
         for (position, Image { result, via, .. }) in images.iter().enumerate() {
             for digest in via.iter().chain([&result.digest]) {
-                names
-                    .digests
-                    .entry(digest.clone())
-                    .or_default()
-                    .insert(position);
+                let positions = names.digests.entry(digest.clone());
+                positions.or_default().insert(position);
             }
             for tag in &result.tags {
-                names
-                    .tags
-                    .entry((result.repository.clone(), tag.clone()))
-                    .or_default()
-                    .insert(position);
+                let name = (result.repository.clone(), tag.clone());
+                names.tags.entry(name).or_default().insert(position);
             }
         }
         names

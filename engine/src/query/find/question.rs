@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use packageurl::PackageUrl;
+
 use super::document::Item;
 use crate::{Code, Finding};
 
@@ -22,7 +24,12 @@ pub enum Question {
 impl Question {
     /// Reads `NAME[@VERSION]`, or a package URL.
     pub fn package(text: &str) -> Result<Self, Finding> {
-        let text = from_package_url(text).unwrap_or_else(|| text.trim().into());
+        let text = match text.trim().parse::<PackageUrl<'_>>() {
+            Ok(url) => url
+                .version()
+                .map_or(full_name(&url), |it| format!("{}@{it}", full_name(&url))),
+            Err(_) => text.trim().into(),
+        };
         // The `@` of an npm scope comes first.
         let (name, version) = match text.rsplit_once('@').filter(|(name, _)| !name.is_empty()) {
             Some((name, version)) => (name, Some(version)),
@@ -74,15 +81,11 @@ impl Question {
 impl fmt::Display for Question {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Package {
-                name,
-                version: Some(version),
-            } => write!(f, "{name}@{version}"),
-            Self::Package {
-                name,
-                version: None,
-            }
-            | Self::Vulnerability(name) => f.write_str(name),
+            Self::Vulnerability(id) => f.write_str(id),
+            Self::Package { name, version } => match version {
+                Some(version) => write!(f, "{name}@{version}"),
+                None => f.write_str(name),
+            },
         }
     }
 }
@@ -90,28 +93,20 @@ impl fmt::Display for Question {
 /// Tools spell one package differently, so each of its names counts, and so does the end of one
 /// after a group or a path. An npm scope is part of the name: `@types/react` is not `react`.
 fn is_named(item: &Item<'_>, wanted: &str) -> bool {
-    let in_url = item.url.and_then(from_package_url);
-    let in_url = in_url.as_deref().map(|text| {
-        text.rsplit_once('@')
-            .filter(|(name, _)| !name.is_empty())
-            .map_or(text, |(name, _)| name)
-    });
-    let upstream = item.url.and_then(|url| {
-        url.split(['?', '&'])
-            .find_map(|part| part.strip_prefix("upstream="))
-    });
-    let upstream = upstream
-        .and_then(|text| text.split(['%', '@']).next())
-        .map(without_rpm_suffix);
-
-    [Some(item.name.as_str()), in_url, upstream, item.source]
-        .into_iter()
-        .flatten()
-        .map(folded)
-        .any(|name| {
-            name.strip_suffix(wanted).is_some_and(|start| {
-                start.is_empty() || (start.ends_with('/') && !start.starts_with('@'))
-            })
+    let mut names = vec![item.name.clone()];
+    names.extend(item.source.map(String::from));
+    if let Some(Ok(url)) = item.url.map(str::parse::<PackageUrl<'_>>) {
+        names.push(full_name(&url));
+        if let Some(upstream) = url.qualifiers().get("upstream") {
+            let name = upstream.split('@').next().unwrap_or_default();
+            names.push(without_rpm_suffix(name).into());
+        }
+    }
+    names
+        .iter()
+        .any(|name| match folded(name).strip_suffix(wanted) {
+            Some(start) => start.is_empty() || (start.ends_with('/') && !start.starts_with('@')),
+            None => false,
         })
 }
 
@@ -142,16 +137,10 @@ fn is_version(found: &str, wanted: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '+', '~']))
 }
 
-/// `NAMESPACE/NAME@VERSION` from `pkg:TYPE/NAMESPACE/NAME@VERSION?QUALIFIERS#SUBPATH`.
-fn from_package_url(url: &str) -> Option<String> {
-    let (_, rest) = url
-        .strip_prefix("pkg:")?
-        .split(['?', '#'])
-        .next()?
-        .split_once('/')?;
-    Some(
-        percent_encoding::percent_decode_str(rest)
-            .decode_utf8_lossy()
-            .into_owned(),
-    )
+/// `NAMESPACE/NAME`.
+fn full_name(url: &PackageUrl<'_>) -> String {
+    match url.namespace() {
+        Some(namespace) => format!("{namespace}/{}", url.name()),
+        None => url.name().into(),
+    }
 }

@@ -6,11 +6,11 @@ use preclear_model::approval::Entry;
 use preclear_model::image::{Digest, Reference, Repository};
 use preclear_model::policy::Requirements;
 use preclear_verifier::{
-    Access, Candidate, Demand, Platform, Problem, Query, Resolved, SetupError, Verified, Verifier,
+    Access, Candidate, Demand, Platform, Problem, Query, Resolved, Verified, Verifier,
 };
 
 use crate::approvals::promotion::PROMOTION;
-use crate::{Code, Context, Finding, LoadedPolicy};
+use crate::{Context, Finding, LoadedPolicy};
 
 /// A tag to resolve, or an index from which to choose a platform.
 pub(super) type Name = (Reference, Option<Platform>);
@@ -40,7 +40,7 @@ impl<'a> Registries<'a> {
     ) -> Result<Self, Finding> {
         let mut access = access.clone();
         access.now = Some(context.now);
-        let verifier = Verifier::open(&access, tagged).map_err(setup_error)?;
+        let verifier = Verifier::open(&access, tagged)?;
         Ok(Self { verifier, context })
     }
 
@@ -113,11 +113,7 @@ impl<'a> Registries<'a> {
 
     /// Completes any saved layout, and gives the warnings of the run.
     pub(super) fn close(self) -> Result<Vec<Finding>, Finding> {
-        let warnings = self.verifier.close().map_err(setup_error)?;
-        Ok(warnings
-            .into_iter()
-            .map(|warning| Finding::warning(Code::VerifierWarning, warning))
-            .collect())
+        self.verifier.close()
     }
 }
 
@@ -131,8 +127,4 @@ fn unless_revoked(verified: Verified, policy: &LoadedPolicy) -> Result<Verified,
         ))),
         None => Ok(verified),
     }
-}
-
-fn setup_error(error: SetupError) -> Finding {
-    Finding::error(Code::FileError, error.to_string())
 }

@@ -1,20 +1,17 @@
 //! CEL's operators and functions, and those that Kyverno adds.
 
-use std::cmp::Ordering::{Greater, Less};
-
 use cel::common::ast::{CallExpr, Expr, operators};
 
 use super::{Cel, documents};
-use crate::check::formula::{Atom, Document};
-use crate::check::{Read, Unreadable};
 use crate::expression::data::Data;
 use crate::expression::operations::{
-    compare, equals, has_item, has_part, item, join, matches_regex, size, split,
+    comparison, has_item, has_part, item, join, matches_regex, size, split, unknown,
 };
 use crate::expression::request;
 use crate::expression::text::Subject;
 use crate::expression::truth::Truth;
 use crate::expression::value::Value;
+use crate::formula::{Atom, Document, Read, Signatures, each};
 
 /// Kyverno's functions that are written as if they were methods of these names.
 const LIBRARY: [(&str, &str); 4] = [
@@ -28,14 +25,15 @@ const IMAGE: Value = Value::Subject(Subject::Image);
 impl Cel<'_> {
     pub(super) fn call(&self, call: &CallExpr) -> Read<Value> {
         let function = call.func_name.as_str();
+        let arguments = || each(&call.args, |argument| self.evaluate(argument));
         let mut operands = Vec::new();
         if let Some(receiver) = &call.target {
             if matches!(&receiver.expr, Expr::Ident(name) if LIBRARY.contains(&(name, function))) {
-                return self.library(function, &self.evaluate_each(&call.args)?);
+                return self.library(function, &arguments()?);
             }
             operands.push(self.evaluate(receiver)?);
         }
-        operands.extend(self.evaluate_each(&call.args)?);
+        operands.extend(arguments()?);
 
         if let Some(outcome) = logic(function, &operands) {
             return outcome;
@@ -44,10 +42,8 @@ impl Cel<'_> {
             Value::Data(data) => Some(data),
             _ => None,
         });
-        let is_time = function == "timestamp"
-            || operands
-                .iter()
-                .any(|operand| matches!(operand, Value::Ago(_)));
+        let is_ago = |operand: &Value| matches!(operand, Value::Ago(_));
+        let is_time = function == "timestamp" || operands.iter().any(is_ago);
         match data {
             Some(data) if !is_time => documents::call(function, data, &operands),
             _ => standard(function, &operands)
@@ -59,38 +55,21 @@ impl Cel<'_> {
     fn library(&self, function: &str, arguments: &[Value]) -> Read<Value> {
         match (function, arguments) {
             ("now", []) => Ok(Value::Ago(String::new())),
-            ("Get", [_, resource, namespace, name]) if resource.text()? == "configmaps" => self
-                .input
-                .constant("ConfigMap", namespace.text()?, name.text()?),
+            ("Get", [_, resource, namespace, name]) if resource.text()? == "configmaps" => {
+                Value::of_object(self.input, "ConfigMap", namespace.text()?, name.text()?)
+            }
             (_, [image]) if *image == IMAGE => Ok(request::image_data("config")),
             _ => Err(unknown(function)),
         }
     }
 }
 
-fn unknown(function: &str) -> Unreadable {
-    Unreadable::because(format!(
-        "Preclear cannot follow this use of `{}`",
-        function.trim_matches(['_', '@'])
-    ))
-}
-
-fn negated(outcome: Read<Value>) -> Read<Value> {
-    Ok((!outcome?.truth()?).into())
-}
-
 fn logic(function: &str, operands: &[Value]) -> Option<Read<Value>> {
-    let truths = || {
-        operands
-            .iter()
-            .cloned()
-            .map(Value::truth)
-            .collect::<Read<Vec<_>>>()
-    };
+    let truths = || each(operands, |operand| operand.clone().truth());
     Some(match (function, operands) {
         (operators::LOGICAL_AND, _) => truths().map(|parts| Truth::all(parts).into()),
         (operators::LOGICAL_OR, _) => truths().map(|parts| Truth::any(parts).into()),
-        (operators::LOGICAL_NOT, [operand]) => negated(Ok(operand.clone())),
+        (operators::LOGICAL_NOT, [operand]) => operand.clone().truth().map(|truth| (!truth).into()),
         (operators::CONDITIONAL, [condition, then, otherwise]) => {
             condition.clone().truth().map(|condition| {
                 let otherwise = if condition.never_errs() {
@@ -109,28 +88,13 @@ fn standard(function: &str, operands: &[Value]) -> Option<Read<Value>> {
     let (first, rest) = operands.split_first()?;
     let first = first.clone();
     Some(match (function, rest) {
-        (operators::EQUALS, [other]) => equals(first, other),
-        (operators::NOT_EQUALS, [other]) => negated(equals(first, other)),
-        (operators::LESS, [other]) => compare(first, Less, other),
-        (operators::GREATER, [other]) => compare(first, Greater, other),
-        (operators::LESS_EQUALS, [other]) => negated(compare(first, Greater, other)),
-        (operators::GREATER_EQUALS, [other]) => negated(compare(first, Less, other)),
+        (_, [other]) if documents::COMPARISONS.contains(&function) => {
+            comparison(first, function.trim_matches('_'), other)
+        }
         (operators::ADD, [other]) => join(first, other),
         (operators::SUBSTRACT, [other]) => subtract(first, other),
         (operators::IN, [collection]) => {
-            collection.clone().map(&mut |collection| match collection {
-                Value::Map(entries) => has_item(
-                    Value::List(
-                        entries
-                            .into_iter()
-                            .map(|(key, _)| Value::Text(key))
-                            .collect(),
-                    ),
-                    &first,
-                ),
-                Value::Labels(_) => Ok(collection.field(first.text()?)?.is_there().into()),
-                _ => has_item(collection, &first),
-            })
+            collection.clone().map(&mut |within| holds(within, &first))
         }
         (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [key]) => {
             first.map_with(key, &mut index)
@@ -157,6 +121,18 @@ fn standard(function: &str, operands: &[Value]) -> Option<Read<Value>> {
     })
 }
 
+/// CEL's `in`, which looks at the keys of a map.
+fn holds(collection: Value, wanted: &Value) -> Read<Value> {
+    match collection {
+        Value::Map(entries) => {
+            let keys = entries.into_iter().map(|(key, _)| Value::Text(key));
+            has_item(Value::List(keys.collect()), wanted)
+        }
+        Value::Labels(_) => Ok(collection.field(wanted.text()?)?.is_there().into()),
+        _ => has_item(collection, wanted),
+    }
+}
+
 fn subtract(left: Value, right: &Value) -> Read<Value> {
     match (left, right) {
         (Value::PieceCount(subject, separator), Value::Number(one)) if one.as_u64() == Some(1) => {
@@ -173,13 +149,10 @@ fn subtract(left: Value, right: &Value) -> Read<Value> {
 fn index(collection: Value, key: Value) -> Read<Value> {
     match key {
         Value::Text(name) => collection.field(&name),
-        Value::Number(number) => item(
-            collection,
-            number
-                .as_i64()
-                .filter(|index| *index >= 0)
-                .ok_or_else(|| unknown("[]"))?,
-        ),
+        Value::Number(number) => match number.as_i64() {
+            Some(index @ 0..) => item(collection, index),
+            _ => Err(unknown("[]")),
+        },
         Value::LastIndex(subject, separator)
             if collection == Value::Pieces(subject.clone(), separator) =>
         {
@@ -194,13 +167,11 @@ fn of_images(function: &str, operands: &[Value]) -> Option<Read<Value>> {
     let nothing = || Value::Text(String::new());
     let by_digest = |then, otherwise| Value::choice(Atom::HasDigest.into(), then, otherwise);
     let signatures = |attestation: Option<&String>, attestors: &[Value]| {
-        let names = attestors
-            .iter()
-            .map(|attestor| Ok(attestor.clone().field("name")?.text()?.to_owned()));
-        Ok(Value::Signatures {
+        let name = |attestor: &Value| Ok(attestor.clone().field("name")?.text()?.to_owned());
+        Ok(Value::Signatures(Signatures {
             attestation: attestation.cloned(),
-            attestors: names.collect::<Read<_>>()?,
-        })
+            attestors: each(attestors, name)?,
+        }))
     };
     let value = match (function, operands) {
         ("registry", [Value::Parsed]) => Value::Subject(Subject::Registry),

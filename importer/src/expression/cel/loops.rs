@@ -5,8 +5,8 @@ use cel::common::ast::{ComprehensionExpr, Expr, operators};
 use cel::parser::Expression;
 
 use super::Cel;
-use crate::check::config::to_cel;
-use crate::check::{Read, Unreadable};
+use crate::formula::Read;
+
 use crate::expression::data::Data;
 use crate::expression::value::Value;
 
@@ -54,8 +54,7 @@ impl<'e> Loop<'e> {
 
 impl Cel<'_> {
     pub(super) fn comprehension(&self, fold: &ComprehensionExpr) -> Read<Value> {
-        let kind = Loop::of(&fold.loop_step)
-            .ok_or_else(|| Unreadable::because("it counts the items of a list"))?;
+        let kind = Loop::of(&fold.loop_step).ok_or("it counts the items of a list")?;
         let run = |body, item| self.with(&fold.iter_var, item).evaluate(body);
         let list = self.evaluate(&fold.iter_range)?;
         if let Value::Data(data) = &list {
@@ -68,9 +67,7 @@ impl Cel<'_> {
                 let mapped = run(body, item.clone())?;
                 // A missing item would drop out of the list, where CEL would end in an error.
                 if mapped.is_there() != true.into() {
-                    return Err(Unreadable::because(
-                        "it maps a list to a field that can be absent",
-                    ));
+                    return Err("it maps a list to a field that can be absent".into());
                 }
                 let Some(filter) = filter else {
                     return Ok(mapped);
@@ -85,7 +82,7 @@ impl Cel<'_> {
         // The suffix keeps it from hiding `config` or `predicate`.
         let name = format!("{variable}_");
         let inner = self.with(variable, Value::Data(list.derived(name.clone())));
-        let condition = |body| to_cel(&inner.evaluate(body)?.truth()?.holds);
+        let condition = |body| inner.evaluate(body)?.truth()?.holds.to_cel();
         let (function, body) = match kind {
             Loop::All(body) => ("all", condition(body)?),
             Loop::Exists(body) => ("exists", condition(body)?),
@@ -94,7 +91,7 @@ impl Cel<'_> {
                 item,
             } if super::is_name(item, variable) => ("filter", condition(filter)?),
             Loop::Map { .. } => {
-                return Err(Unreadable::because("it maps a list inside a document"));
+                return Err("it maps a list inside a document".into());
             }
         };
         Ok(Value::Data(list.derived(format!(

@@ -10,15 +10,14 @@ use cel::parser::{Expression, PrattParser};
 use super::truth::Truth;
 use super::value::Value;
 use super::{Variables, request};
-use crate::check::{Read, Unreadable};
-use crate::field::Field;
-use crate::input::Input;
+use crate::formula::{Read, each};
+use crate::input::{Field, Input};
 
 const MAX_NODES: usize = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct Cel<'a> {
-    pub variables: Variables,
+    variables: Variables,
     input: &'a Input,
 }
 
@@ -32,12 +31,15 @@ impl<'a> Cel<'a> {
         Self { variables, input }
     }
 
+    pub(crate) fn set(&mut self, name: &str, value: Read<Value>) {
+        self.variables.set(name, value);
+    }
+
     /// Adds a policy's `variables`, each of which may use those before it.
     pub(crate) fn declare(&mut self, variables: Field<'_>) {
         for variable in variables.items() {
             let value = self.value(variable.get("expression").text());
-            self.variables
-                .set(&format!("variables.{}", variable.get("name").text()), value);
+            self.set(&format!("variables.{}", variable.get("name").text()), value);
         }
     }
 
@@ -47,16 +49,14 @@ impl<'a> Cel<'a> {
             .max_expression_node_count(MAX_NODES);
         let parsed = parser
             .parse(source)
-            .map_err(|_| Unreadable::because("it is not valid CEL, or is too long"))?;
+            .map_err(|_| "it is not valid CEL, or is too long")?;
         self.evaluate(&parsed)
     }
 
     /// Whether all the `expression`s of a list hold, as `matchConditions` must.
     pub(crate) fn all(&self, list: Field<'_>) -> Read<Truth> {
-        let each = list
-            .items()
-            .map(|item| self.value(item.get("expression").text())?.truth());
-        Ok(Truth::all(each.collect::<Read<Vec<_>>>()?))
+        let holds = |item: Field<'_>| self.value(item.get("expression").text())?.truth();
+        each(list.items(), holds).map(Truth::all)
     }
 
     fn with(&self, name: &str, value: Value) -> Self {
@@ -74,18 +74,11 @@ impl<'a> Cel<'a> {
             Expr::Call(call) => self.call(call),
             Expr::Comprehension(comprehension) => self.comprehension(comprehension),
             Expr::List(list) if list.optional_indices.is_empty() => {
-                Ok(Value::List(self.evaluate_each(&list.elements)?))
+                each(&list.elements, |item| self.evaluate(item)).map(Value::List)
             }
             Expr::Map(map) => self.map(&map.entries),
-            _ => Err(Unreadable::because("it builds an object")),
+            _ => Err("it builds an object".into()),
         })
-    }
-
-    fn evaluate_each(&self, expressions: &[Expression]) -> Read<Vec<Value>> {
-        expressions
-            .iter()
-            .map(|expression| self.evaluate(expression))
-            .collect()
     }
 
     fn select(&self, select: &SelectExpr) -> Read<Value> {
@@ -105,14 +98,14 @@ impl<'a> Cel<'a> {
     }
 
     fn map(&self, entries: &[cel::common::ast::IdedEntryExpr]) -> Read<Value> {
-        let each = entries.iter().map(|entry| match &entry.expr {
+        let entries = each(entries, |entry| match &entry.expr {
             cel::common::ast::EntryExpr::MapEntry(entry) if !entry.optional => Ok((
                 self.evaluate(&entry.key)?.text()?.into(),
                 self.evaluate(&entry.value)?,
             )),
-            _ => Err(Unreadable::because("it builds an object")),
+            _ => Err("it builds an object".into()),
         });
-        Ok(Value::Map(each.collect::<Read<_>>()?))
+        entries.map(Value::Map)
     }
 }
 
@@ -121,16 +114,16 @@ fn is_name(expression: &Expression, name: &str) -> bool {
 }
 
 fn constant(literal: &LiteralValue) -> Read<Value> {
-    let unreadable = || Unreadable::because("it has a constant of an unusual type");
+    const UNUSUAL: &str = "it has a constant of an unusual type";
     Ok(match literal {
         LiteralValue::Boolean(flag) => (*flag.inner()).into(),
         LiteralValue::Int(number) => Value::Number((*number.inner()).into()),
         LiteralValue::UInt(number) => Value::Number((*number.inner()).into()),
         LiteralValue::Double(number) => {
-            Value::Number(serde_json::Number::from_f64(*number.inner()).ok_or_else(unreadable)?)
+            Value::Number(serde_json::Number::from_f64(*number.inner()).ok_or(UNUSUAL)?)
         }
         LiteralValue::String(text) => Value::Text(text.inner().into()),
         LiteralValue::Null => Value::Null,
-        LiteralValue::Bytes(_) => return Err(unreadable()),
+        LiteralValue::Bytes(_) => return Err(UNUSUAL.into()),
     })
 }

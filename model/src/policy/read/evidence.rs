@@ -2,69 +2,54 @@
 
 use std::sync::Arc;
 
+use jiff::SignedDuration;
+
 use super::not_empty;
 use super::signers::Signers;
 use crate::Finding;
 use crate::policy::evidence::PREDICATE_NAMES;
-use crate::policy::{
-    Admit, Attestation, Evidence, ImageChecks, ImageConfig, Signer, SigningMethod, raw,
-};
+use crate::policy::{Attestation, Condition, Evidence, ImageConfig, Rule, Signer, SignerKind, raw};
 use crate::shape::{Place, not_one_of};
 use crate::time::parse_age;
 
-/// A rule's alternative sets of evidence, and what it asks of the image itself.
-pub(super) fn read(
-    raw: raw::Approval,
-    admit: Admit,
-    at: &Place<'_>,
-    signers: &Signers,
-) -> (Vec<Evidence>, ImageChecks) {
+/// Fills in what a rule asks of an image before it is approved.
+pub(super) fn read(raw: raw::Approval, rule: &mut Rule, at: &Place<'_>, signers: &Signers) {
     let own = fields_of(&raw.evidence);
-    if !admit.needs_approval() {
-        let others = [
-            raw.any_of.as_ref().map(|_| &"anyOf"),
-            raw.evidence_from.map(|_| &"evidenceFrom"),
-            raw.image_config.as_ref().map(|_| &"imageConfig"),
-        ];
-        for field in own.iter().chain(others.into_iter().flatten()) {
-            at.field(field).error(
-                Finding::invalid(format!("`{field}` has no effect with `admit: {}`", admit))
-                    .help("evidence is checked on approval: write `admit: approved`, or remove it"),
-            );
+    if !rule.admit.needs_approval() {
+        let others = written([
+            ("anyOf", raw.any_of.is_some()),
+            ("evidenceFrom", raw.evidence_from.is_some()),
+            ("imageConfig", raw.image_config.is_some()),
+        ]);
+        for field in own.into_iter().chain(others) {
+            let message = format!("`{field}` has no effect with `admit: {}`", rule.admit);
+            let help = "evidence is checked on approval: write `admit: approved`, or remove it";
+            at.field(field).error(Finding::invalid(message).help(help));
         }
+        return;
     }
-    let alternatives = at.field("anyOf");
-    let evidence = match not_empty(raw.any_of, &alternatives) {
-        _ if !admit.needs_approval() => Vec::new(),
-        Some(any_of) => {
-            for field in own {
-                at.field(field).error(
-                    Finding::invalid(format!("`{field}` cannot stand beside `anyOf`"))
-                        .help("put it in a second rule: every rule that matches must be met"),
-                );
-            }
-            alternatives
-                .items(any_of)
-                .map(|(raw, at)| evidence(raw, &at, signers))
-                .collect()
+
+    if let Some(any_of) = not_empty(raw.any_of, &at.field("anyOf")) {
+        for field in own {
+            let message = format!("`{field}` cannot stand beside `anyOf`");
+            let help = "put it in a second rule: every rule that matches must be met";
+            at.field(field).error(Finding::invalid(message).help(help));
         }
-        None if own.is_empty() => Vec::new(),
-        None => vec![evidence(raw.evidence, at, signers)],
-    };
-    if !admit.needs_approval() {
-        return (evidence, ImageChecks::default());
+        for (raw, at) in at.field("anyOf").items(any_of) {
+            rule.evidence.push(evidence(raw, &at, signers));
+        }
+    } else if !own.is_empty() {
+        rule.evidence.push(evidence(raw.evidence, at, signers));
     }
-    if raw.evidence_from.is_some() && evidence.is_empty() {
+
+    if raw.evidence_from.is_some() && rule.evidence.is_empty() {
         let message = "`evidenceFrom` needs `signedBy`, `attestations` or `anyOf`";
         at.field("evidenceFrom").error(Finding::invalid(message));
     }
-    let checks = ImageChecks {
-        evidence_from: raw.evidence_from.unwrap_or_default(),
-        image_config: raw
-            .image_config
-            .map(|raw| image_config(raw, &at.field("imageConfig"))),
-    };
-    (evidence, checks)
+    rule.evidence_from = raw.evidence_from.unwrap_or_default();
+    if let Some(raw) = raw.image_config {
+        rule.image_config = Some(image_config(raw, &at.field("imageConfig")));
+    }
 }
 
 fn image_config(raw: raw::ImageConfig, at: &Place<'_>) -> ImageConfig {
@@ -72,28 +57,36 @@ fn image_config(raw: raw::ImageConfig, at: &Place<'_>) -> ImageConfig {
         at.error(Finding::invalid("`imageConfig` needs `where` or `maxAge`"));
     }
     ImageConfig {
-        condition: raw.condition.map(|cel| (cel, at.field("where").location())),
-        max_age: raw
-            .max_age
-            .and_then(|age| at.field("maxAge").check(parse_age(&age))),
+        condition: condition(raw.condition, at),
+        max_age: age(raw.max_age, &at.field("maxAge")),
     }
 }
 
-fn fields_of(evidence: &raw::Evidence) -> Vec<&'static str> {
-    let fields = [
-        ("signedBy", evidence.signed_by.is_some()),
-        ("threshold", evidence.threshold.is_some()),
-        ("annotations", evidence.annotations.is_some()),
-        ("attestations", evidence.attestations.is_some()),
-        (
-            "signatureRepository",
-            evidence.signature_repository.is_some(),
-        ),
-    ];
-    fields
-        .into_iter()
-        .filter_map(|(field, written)| written.then_some(field))
-        .collect()
+fn condition(cel: Option<String>, at: &Place<'_>) -> Option<Condition> {
+    Some(Condition {
+        cel: cel?.trim().into(),
+        location: at.field("where").location(),
+    })
+}
+
+fn age(written: Option<String>, at: &Place<'_>) -> Option<SignedDuration> {
+    at.check(parse_age(&written?))
+}
+
+/// The names of those fields that are there.
+fn written<const N: usize>(fields: [(&str, bool); N]) -> Vec<&str> {
+    let present = fields.into_iter().filter(|(_, is_there)| *is_there);
+    present.map(|(name, _)| name).collect()
+}
+
+fn fields_of(raw: &raw::Evidence) -> Vec<&'static str> {
+    written([
+        ("signedBy", raw.signed_by.is_some()),
+        ("threshold", raw.threshold.is_some()),
+        ("annotations", raw.annotations.is_some()),
+        ("attestations", raw.attestations.is_some()),
+        ("signatureRepository", raw.signature_repository.is_some()),
+    ])
 }
 
 fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
@@ -153,7 +146,7 @@ fn attestation(
         })),
     };
     let signed_by = signed_by.unwrap_or_default();
-    let is_notation = |signer: &Arc<Signer>| matches!(signer.method(), SigningMethod::Notation(_));
+    let is_notation = |signer: &Arc<Signer>| matches!(signer.kind, SignerKind::Notation(_));
     if !signed_by.is_empty() && signed_by.iter().all(is_notation) {
         at.error(
             Finding::invalid("a `notation` signer signs images, and never an attestation")
@@ -167,13 +160,11 @@ fn attestation(
             .check(predicate_type(&raw.predicate_type))
             .unwrap_or_default(),
         signed_by,
-        max_age: raw
-            .max_age
-            .and_then(|age| at.field("maxAge").check(parse_age(&age))),
+        max_age: age(raw.max_age, &at.field("maxAge")),
         time_from: raw
             .time_from
             .and_then(|path| at.field("timeFrom").check(time_from(&path))),
-        condition: raw.condition.map(|cel| (cel, at.field("where").location())),
+        condition: condition(raw.condition, at),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::signers::Signers;
 use super::{evidence, not_empty, parse_each, parse_some, scope};
 use crate::Finding;
-use crate::policy::{Rule, TagGlobs, raw};
+use crate::policy::{EvidenceFrom, Rule, TagGlobs, raw};
 use crate::shape::Place;
 
 pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Vec<Rule> {
@@ -25,14 +25,12 @@ pub(super) fn read(raw: Vec<raw::Rule>, at: &Place<'_>, signers: &Signers) -> Ve
 
 fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
     let admit = raw.admit;
-    let (evidence, checks) = evidence::read(raw.approval, admit, at, signers);
+
     let only_in_at = at.field("onlyIn");
     let only_in = not_empty(raw.only_in, &only_in_at);
-    let (allow, deny) = (
-        at.field("tags").field("allow"),
-        at.field("tags").field("deny"),
-    );
-    Rule {
+    let allow = at.field("tags").field("allow");
+    let allowed = not_empty(raw.tags.allow, &allow).unwrap_or_default();
+    let mut rule = Rule {
         name: raw.name,
         location: at.field("name").location(),
         images: parse_some(raw.images, &at.field("images")),
@@ -40,17 +38,17 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
         admit,
 
         only_in: only_in.map(|entries| scope::namespace_list(entries, &only_in_at)),
-        allow_tags: tag_globs(
-            not_empty(raw.tags.allow, &allow).unwrap_or_default(),
-            &allow,
-        ),
-        deny_tags: tag_globs(raw.tags.deny, &deny),
-        evidence,
-        checks,
+        allow_tags: tag_globs(allowed, &allow),
+        deny_tags: tag_globs(raw.tags.deny, &at.field("tags").field("deny")),
+        evidence: Vec::new(),
+        evidence_from: EvidenceFrom::Index,
+        image_config: None,
         promoted_from: raw
             .promoted_from
             .map(|promotion| promotion.validate(admit, &at.field("promotedFrom"))),
-    }
+    };
+    evidence::read(raw.approval, &mut rule, at, signers);
+    rule
 }
 
 fn tag_globs(globs: Vec<String>, at: &Place<'_>) -> Option<TagGlobs> {

@@ -7,12 +7,14 @@ use regex::Regex;
 
 use super::{ReadFile, not_empty, parse_some};
 use crate::Finding;
-use crate::policy::evidence::Certified;
+
 use crate::policy::{
     Approver, Authorities, CertificateSigner, Identity, NotationSigner, Signer, SignerKind,
     TextMatch, TrustRoot, raw,
 };
 use crate::shape::{Place, not_one_of};
+
+const PEM_START: &str = "-----BEGIN";
 
 /// A signer that is itself in error is still a known name.
 pub(super) struct Signers(BTreeMap<String, Option<Arc<Signer>>>);
@@ -35,13 +37,12 @@ impl Signers {
     }
 
     fn named(&self, name: &str, at: &Place<'_>) -> Option<Arc<Signer>> {
-        let known = || self.0.keys().map(String::as_str).collect::<Vec<_>>();
-        at.check(
-            self.0
-                .get(name)
-                .ok_or_else(|| not_one_of("signer", name, &known())),
-        )?
-        .clone()
+        let Some(signer) = self.0.get(name) else {
+            let known: Vec<_> = self.0.keys().map(String::as_str).collect();
+            at.error(not_one_of("signer", name, &known));
+            return None;
+        };
+        signer.clone()
     }
 
     pub(super) fn all_named(&self, names: &[String], at: &Place<'_>) -> Vec<Arc<Signer>> {
@@ -60,7 +61,10 @@ impl Signers {
     /// A sign-off must stay valid for good, or the approvals would lapse with a certificate.
     fn approver(&self, name: &str, at: &Place<'_>) -> Option<Arc<Signer>> {
         let signer = self.named(name, at)?;
-        if signer.certified.is_some() {
+        if matches!(
+            signer.kind,
+            SignerKind::Certificate(_) | SignerKind::Notation(_)
+        ) {
             at.error(
                 Finding::invalid(format!(
                     "{name:?} cannot be an approver: its certificate expires"
@@ -72,18 +76,15 @@ impl Signers {
     }
 
     pub(super) fn approvers(&self, raw: Vec<raw::Approver>, at: &Place<'_>) -> Vec<Approver> {
-        let each = at.items(raw).filter_map(|(approver, at)| match approver {
-            raw::Approver::Everywhere(name) => Some(Approver {
-                signer: self.approver(&name, &at)?,
-                images: None,
-            }),
-            raw::Approver::Limited(limited) => {
-                let images = Some(parse_some(limited.images, &at.field("images")));
-                Some(Approver {
-                    signer: self.approver(&limited.signer, &at.field("signer"))?,
-                    images,
-                })
-            }
+        let each = at.items(raw).filter_map(|(approver, at)| {
+            let (signer, images) = match approver {
+                raw::Approver::Everywhere(name) => (self.approver(&name, &at), None),
+                raw::Approver::Limited(it) => {
+                    let images = parse_some(it.images, &at.field("images"));
+                    (self.approver(&it.signer, &at.field("signer")), Some(images))
+                }
+            };
+            signer.map(|signer| Approver { signer, images })
         });
         each.collect()
     }
@@ -104,41 +105,32 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
             );
         }
     };
-    let (kind, certified, location) = match (raw.key, raw.keyless, raw.certificate, raw.notation) {
+    let mut location = at.location();
+    let kind = match (raw.key, raw.keyless, raw.certificate, raw.notation) {
         (Some(key), None, None, None) => {
             check_root_is_used("key");
-            let at = at.field("key");
-            let pem = at.check(public_key(key, read_file))?;
-            (SignerKind::Key { pem, require_log }, None, at.location())
+            location = at.field("key").location();
+            let pem = at.field("key").check(public_key(key, read_file))?;
+            SignerKind::Key { pem, require_log }
         }
         (None, Some(keyless), None, None) => {
             if raw.require_log.is_some() {
                 let message = "`requireLog` is for keys: a keyless signer's trust root decides";
                 at.field("requireLog").error(Finding::invalid(message));
             }
-            let identity = identity(keyless, &at.field("keyless"))?;
-            (SignerKind::Keyless(identity), None, at.location())
+            SignerKind::Keyless(identity(keyless, &at.field("keyless"))?)
         }
         (None, None, Some(written), None) => {
             check_root_is_used("`certificate` signer");
-            let signer = certificate(written, require_log, &at.field("certificate"), read_file)?;
-            (
-                kind_that_trusts_nobody(),
-                Some(Certified::Certificate(signer)),
-                at.location(),
-            )
+            let at = at.field("certificate");
+            SignerKind::Certificate(certificate(written, require_log, &at, read_file)?)
         }
         (None, None, None, Some(written)) => {
             if raw.require_log.is_some() || raw.trust_root.is_some() {
                 let message = "`requireLog` and `trustRoot` are Sigstore's, and not for `notation`";
                 at.error(Finding::invalid(message));
             }
-            let signer = notation(written, &at.field("notation"), read_file)?;
-            (
-                kind_that_trusts_nobody(),
-                Some(Certified::Notation(signer)),
-                at.location(),
-            )
+            SignerKind::Notation(notation(written, &at.field("notation"), read_file)?)
         }
         _ => {
             let message =
@@ -151,18 +143,7 @@ fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>)
         location,
         kind,
         trust_root: trust_root?,
-        certified,
         fingerprint: OnceLock::new(),
-    })
-}
-
-/// A program that knows only [`SignerKind`] must trust nobody in the name of a newer signer.
-fn kind_that_trusts_nobody() -> SignerKind {
-    let nothing = || TextMatch::Exact(String::new());
-    SignerKind::Keyless(Identity {
-        issuer: nothing(),
-        subject: nothing(),
-        claims: BTreeMap::new(),
     })
 }
 
@@ -215,11 +196,7 @@ fn authorities(
     read_file: ReadFile<'_>,
 ) -> Option<Authorities> {
     let pem = |written: String| {
-        let pem = if written.contains("-----BEGIN") {
-            written
-        } else {
-            read(&written, read_file)?
-        };
+        let pem = pem_text(written, read_file)?;
         if pem.contains("PRIVATE KEY") {
             return Err(Finding::invalid("this holds a private key").help("give only certificates"));
         }
@@ -240,19 +217,24 @@ fn authorities(
 }
 
 fn public_key(written: String, read_file: ReadFile<'_>) -> Result<String, Finding> {
-    let pem = if written.contains("-----BEGIN") {
-        written
-    } else if written.contains("://") {
+    if written.contains("://") && !written.contains(PEM_START) {
         return Err(Finding::invalid("a key is a file or inline PEM, not a URI")
             .help("save it with `cosign public-key --key URI`, and give the file's path"));
-    } else {
-        read(&written, read_file)?
-    };
+    }
+    let pem = pem_text(written, read_file)?;
     if pem.contains("PRIVATE KEY") {
         return Err(Finding::invalid("this is a private key")
             .help("a policy holds public keys only; get one with `cosign public-key --key FILE`"));
     }
     Ok(pem)
+}
+
+/// PEM that is written in the policy, or in the file that it names.
+fn pem_text(written: String, read_file: ReadFile<'_>) -> Result<String, Finding> {
+    if written.contains(PEM_START) {
+        return Ok(written);
+    }
+    read(&written, read_file)
 }
 
 fn trust_root(written: Option<&str>, read_file: ReadFile<'_>) -> Result<TrustRoot, Finding> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Requirements, canonical};
+use super::{Requirements, hash};
 use crate::approval::Signed;
 use crate::image::Digest;
 use crate::policy::{Attestation, Evidence, EvidenceFrom, ImageConfig, Rule, Signer};
@@ -44,28 +44,20 @@ impl Ground {
 
     /// A signature that counted towards `evidence.signed_by`.
     pub fn signature(evidence: &Evidence, signer: &Signer, principal: Digest) -> Self {
-        let ground = Self::signed_by(signer, Self::IMAGE, signature_conditions(evidence));
-        Self {
-            principal: Some(principal),
-            ..ground
-        }
+        let mut ground = Self::signed_by(signer, Self::IMAGE, signature_conditions(evidence));
+        ground.principal = Some(principal);
+        ground
     }
 
     /// An attestation that met `wanted`, which is one of `evidence.attestations`.
     pub fn attestation(evidence: &Evidence, wanted: &Attestation, signer: &Signer) -> Self {
-        Self::signed_by(
-            signer,
-            &wanted.predicate_type,
-            attestation_conditions(evidence, wanted),
-        )
+        let conditions = attestation_conditions(evidence, wanted);
+        Self::signed_by(signer, &wanted.predicate_type, conditions)
     }
 
     /// The config of the image, or of every child that can run, met `wanted`.
     pub fn image_config(wanted: &ImageConfig) -> Self {
-        Self::unsigned(
-            "imageConfig",
-            Digest::of(canonical(super::image_config(wanted))),
-        )
+        Self::unsigned("imageConfig", hash(super::image_config(wanted)))
     }
 
     /// The ground of an approval under rules that ask for nothing but an approver's word. It sets
@@ -114,12 +106,10 @@ impl Requirements<'_> {
         if self.needs_approval() && grounds.is_empty() {
             return false;
         }
-        self.rules()
-            .iter()
-            .all(|rule| evidence_is_met(rule, grounds))
-            && self
-                .image_configs()
-                .all(|wanted| grounds.contains(&Ground::image_config(wanted)))
+        self.rules().iter().all(|rule| {
+            let config = rule.image_config.as_ref().map(Ground::image_config);
+            evidence_is_met(rule, grounds) && config.is_none_or(|it| grounds.contains(&it))
+        })
     }
 }
 
@@ -139,7 +129,7 @@ fn evidence_is_met(rule: &Rule, grounds: &BTreeSet<Ground>) -> bool {
         .filter_map(|ground| ground.child.as_ref())
         .collect();
     let is_met_by_children = || {
-        rule.checks.evidence_from == EvidenceFrom::Platforms
+        rule.evidence_from == EvidenceFrom::Platforms
             && !children.is_empty()
             && children.iter().all(|child| is_met_for(Some(child)))
     };
@@ -151,11 +141,7 @@ impl Evidence {
         let is_attested = |wanted: &Attestation| {
             let conditions = attestation_conditions(self, wanted);
             let mut trusted = wanted.signed_by.iter().map(|signer| signer.fingerprint());
-            trusted.any(|signer| {
-                grounds
-                    .iter()
-                    .any(|ground| ground.is_from(&signer, &conditions))
-            })
+            trusted.any(|signer| grounds.iter().any(|it| it.is_from(&signer, &conditions)))
         };
         self.distinct_signers(grounds) >= self.threshold
             && self.attestations.iter().all(is_attested)
@@ -179,16 +165,16 @@ impl Evidence {
 }
 
 fn signature_conditions(evidence: &Evidence) -> Digest {
-    Digest::of(canonical(json!({
+    hash(json!({
         "annotations": evidence.annotations,
         "signatureRepository": evidence.signature_repository,
-    })))
+    }))
 }
 
 fn attestation_conditions(evidence: &Evidence, wanted: &Attestation) -> Digest {
     let mut conditions = super::attestation_terms(wanted);
     conditions["signatureRepository"] = json!(evidence.signature_repository);
-    Digest::of(canonical(conditions))
+    hash(conditions)
 }
 
 /// A maximum bipartite matching, by augmenting paths.

@@ -2,28 +2,31 @@
 
 use coset::cbor::Value;
 use coset::{
-    ContentType, CoseSign1, Header, Label, RegisteredLabelWithPrivate, TaggedCborSerializable, iana,
+    ContentType, CoseSign1, Header, Label, RegisteredLabelWithPrivate, TaggedCborSerializable,
 };
 use jiff::Timestamp;
 
-use super::{Algorithm, Attribute, Envelope, TIMESTAMP, unknown_algorithm};
-use crate::evidence::Unreadable;
+use super::{Attribute, Envelope, TIMESTAMP, algorithm};
+use crate::evidence::unreadable;
 
 /// `x5chain` (RFC 9360).
 const CHAIN: Label = Label::Int(33);
 /// CBOR's tag for seconds since 1970 (RFC 8949, section 3.4.2).
 const EPOCH_TIME: u64 = 1;
 
-fn malformed(cause: impl ToString) -> Unreadable {
-    Unreadable::new("it cannot be read as a COSE envelope", cause)
+fn malformed(cause: impl ToString) -> String {
+    unreadable("it cannot be read as a COSE envelope", cause)
 }
 
 impl Envelope {
-    pub(crate) fn from_cose(cbor: &[u8]) -> Result<Self, Unreadable> {
+    pub(crate) fn from_cose(cbor: &[u8]) -> Result<Self, String> {
         let message = CoseSign1::from_tagged_slice(cbor).map_err(malformed)?;
         let protected = &message.protected.header;
         let Some(ContentType::Text(content_type)) = &protected.content_type else {
             return Err(malformed("it has no content type"));
+        };
+        let Some(RegisteredLabelWithPrivate::Assigned(assigned)) = protected.alg else {
+            return Err(malformed("it names no known algorithm"));
         };
         let chain = field(protected, &CHAIN).or_else(|| field(&message.unprotected, &CHAIN));
         let chain = chain.and_then(Value::as_array).and_then(|chain| {
@@ -49,7 +52,7 @@ impl Envelope {
                 .payload
                 .clone()
                 .ok_or_else(|| malformed("it has no payload"))?,
-            algorithm: algorithm(protected)?,
+            algorithm: algorithm(&format!("{assigned:?}"))?,
             signed_bytes: message.tbs_data(&[]),
             signature: message.signature.clone(),
             chain: chain.ok_or_else(|| malformed("it has no certificate chain"))?,
@@ -77,19 +80,4 @@ fn attribute(value: &Value) -> Attribute {
         Value::Tag(EPOCH_TIME, seconds) => time(seconds).map_or(Attribute::Other, Attribute::Time),
         _ => Attribute::Other,
     }
-}
-
-fn algorithm(protected: &Header) -> Result<Algorithm, Unreadable> {
-    let Some(RegisteredLabelWithPrivate::Assigned(assigned)) = protected.alg else {
-        return Err(malformed("it names no known algorithm"));
-    };
-    Ok(match assigned {
-        iana::Algorithm::PS256 => Algorithm::Ps256,
-        iana::Algorithm::PS384 => Algorithm::Ps384,
-        iana::Algorithm::PS512 => Algorithm::Ps512,
-        iana::Algorithm::ES256 => Algorithm::Es256,
-        iana::Algorithm::ES384 => Algorithm::Es384,
-        iana::Algorithm::ES512 => Algorithm::Es512,
-        other => return Err(unknown_algorithm(format!("{other:?}"))),
-    })
 }

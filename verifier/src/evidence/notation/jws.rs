@@ -6,8 +6,8 @@ use base64::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Algorithm, Attribute, Envelope, TIMESTAMP, unknown_algorithm};
-use crate::evidence::Unreadable;
+use super::{Attribute, Envelope, TIMESTAMP, algorithm};
+use crate::evidence::unreadable;
 
 #[derive(Deserialize)]
 struct Jws {
@@ -33,12 +33,12 @@ struct Protected {
     attributes: BTreeMap<String, Value>,
 }
 
-fn malformed(cause: impl ToString) -> Unreadable {
-    Unreadable::new("it cannot be read as a JWS envelope", cause)
+fn malformed(cause: impl ToString) -> String {
+    unreadable("it cannot be read as a JWS envelope", cause)
 }
 
 impl Envelope {
-    pub(crate) fn from_jws(json: &[u8]) -> Result<Self, Unreadable> {
+    pub(crate) fn from_jws(json: &[u8]) -> Result<Self, String> {
         let jws: Jws = serde_json::from_slice(json).map_err(malformed)?;
         let part = |text: &str| BASE64_URL_SAFE_NO_PAD.decode(text).map_err(malformed);
         let der = |text: &str| BASE64_STANDARD.decode(text).map_err(malformed);
@@ -69,16 +69,4 @@ impl Envelope {
             attributes: attributes.collect(),
         })
     }
-}
-
-fn algorithm(name: &str) -> Result<Algorithm, Unreadable> {
-    Ok(match name {
-        "PS256" => Algorithm::Ps256,
-        "PS384" => Algorithm::Ps384,
-        "PS512" => Algorithm::Ps512,
-        "ES256" => Algorithm::Es256,
-        "ES384" => Algorithm::Es384,
-        "ES512" => Algorithm::Es512,
-        other => return Err(unknown_algorithm(other)),
-    })
 }

@@ -6,10 +6,11 @@ mod jws;
 
 use std::collections::BTreeMap;
 
+pub(crate) use coset::iana::Algorithm;
 use jiff::Timestamp;
+use preclear_model::words::shown;
 
-use super::Unreadable;
-use crate::text::shown;
+use super::unreadable;
 
 /// The artifact type of a referrer that holds one.
 pub(crate) const ARTIFACT_TYPE: &str = "application/vnd.cncf.notary.signature";
@@ -40,16 +41,16 @@ pub(crate) struct Envelope {
     attributes: BTreeMap<String, Attribute>,
 }
 
-/// The only algorithms that the specification allows. So `none` and HMAC never get in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Algorithm {
-    Ps256,
-    Ps384,
-    Ps512,
-    Es256,
-    Es384,
-    Es512,
-}
+/// The only algorithms that the specification allows, by their names in JWS. So `none` and HMAC
+/// never get in.
+const ALGORITHMS: [(&str, Algorithm); 6] = [
+    ("PS256", Algorithm::PS256),
+    ("PS384", Algorithm::PS384),
+    ("PS512", Algorithm::PS512),
+    ("ES256", Algorithm::ES256),
+    ("ES384", Algorithm::ES384),
+    ("ES512", Algorithm::ES512),
+];
 
 /// The value of a signed attribute.
 #[derive(Debug)]
@@ -91,15 +92,11 @@ impl Envelope {
                 "it needs the Notation plugin {plugin:?}, and Preclear runs none"
             ));
         }
-        if let Some(name) = self
-            .critical
-            .iter()
-            .find(|name| !CRITICAL.contains(&name.as_str()))
-        {
-            return Err(format!(
-                "it has the unknown critical attribute {:?}",
-                shown(name)
-            ));
+        for name in &self.critical {
+            if !CRITICAL.contains(&name.as_str()) {
+                let name = shown(name);
+                return Err(format!("it has the unknown critical attribute {name:?}"));
+            }
         }
         for name in CRITICAL {
             let is_marked = self.critical.iter().any(|marked| marked == name);
@@ -132,16 +129,18 @@ impl Envelope {
     }
 
     fn time(&self, name: &str) -> Result<Option<Timestamp>, String> {
-        let time = self.attributes.get(name).map(|attribute| match attribute {
-            Attribute::Time(time) => Some(*time),
-            Attribute::Text(text) => text.parse().ok(),
-            Attribute::Other => None,
-        });
-        time.map(|time| time.ok_or_else(|| format!("its {name} is not a time")))
-            .transpose()
+        let invalid = || format!("its {name} is not a time");
+        match self.attributes.get(name) {
+            None => Ok(None),
+            Some(Attribute::Time(time)) => Ok(Some(*time)),
+            Some(Attribute::Text(text)) => text.parse().map(Some).map_err(|_| invalid()),
+            Some(Attribute::Other) => Err(invalid()),
+        }
     }
 }
 
-fn unknown_algorithm(name: impl ToString) -> Unreadable {
-    Unreadable::new("its algorithm is not one of Notation's", name)
+fn algorithm(name: &str) -> Result<Algorithm, String> {
+    let known = ALGORITHMS.iter().find(|(known, _)| *known == name);
+    let unknown = || unreadable("its algorithm is not one of Notation's", name);
+    known.map(|(_, algorithm)| *algorithm).ok_or_else(unknown)
 }

@@ -15,11 +15,11 @@ use cel::objects::{Key, Map};
 use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository};
+use preclear_model::words::shown;
 use serde_json::{Value as Json, json};
 
 use super::statement::decoded_text;
 use crate::Trust;
-use crate::text::shown;
 
 const MAX_LENGTH: usize = 16 << 10;
 /// The turns of all the loops of one evaluation together.
@@ -126,32 +126,26 @@ impl Condition {
         let condition = parsed.map_err(shown).flatten().map_err(invalid)?;
         // There is no type checker, but a run on empty values finds the commonest slips.
         match condition.run(Input::blank(scope), MAX_STEPS / 100) {
-            Ok(Err(ExecutionError::UndeclaredReference(name))) => Err(invalid(format!(
-                "`{name}` is not defined"
-            ))
-            .help(match scope {
-                Scope::Predicate => "the variables are `predicate` and `image`",
-                Scope::ImageConfig => "the variables are `config`, `manifest` and `image`",
-            })),
+            Ok(Err(ExecutionError::UndeclaredReference(name))) => {
+                let help = match scope {
+                    Scope::Predicate => "the variables are `predicate` and `image`",
+                    Scope::ImageConfig => "the variables are `config`, `manifest` and `image`",
+                };
+                Err(invalid(format!("`{name}` is not defined")).help(help))
+            }
             Ok(Ok(value)) if !matches!(value, Value::Bool(_)) => Err(invalid(not_a_bool(&value))),
             _ => Ok(condition),
         }
     }
 
     fn parse(text: &str, environment: Arc<Env>) -> Result<Self, String> {
-        let program = environment
-            .compile(text)
-            .map_err(|errors| match errors.errors.first() {
-                Some(first) => {
-                    format!(
-                        "{}, at {}:{} of it",
-                        shown(&first.msg),
-                        first.pos.0,
-                        first.pos.1
-                    )
-                }
-                None => shown(errors),
-            })?;
+        let program = environment.compile(text).map_err(|errors| {
+            let Some(first) = errors.errors.first() else {
+                return shown(errors);
+            };
+            let (line, column) = first.pos;
+            format!("{}, at {line}:{column} of it", shown(&first.msg))
+        })?;
         let mut expression = program.expression().clone();
         let uses_data = rewrite::rewrite(&mut expression);
         Ok(Self {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use preclear_model::policy::predicate_type;
 use preclear_model::shape::not_one_of;
 use preclear_model::yaml::Node;
 use preclear_model::{Finding, Location};
 
-use crate::input::Input;
+use super::Input;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
@@ -18,12 +19,12 @@ pub(crate) struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(crate) fn root(node: &'a Node, input: &'a Input) -> Self {
-        Self {
-            node: Some(node),
+        let blank = Self {
+            node: None,
             mark: node,
             input,
-        }
-        .holding(node, node)
+        };
+        blank.holding(node, node)
     }
 
     /// The whole input that this is part of.
@@ -119,6 +120,18 @@ impl<'a> Field<'a> {
         found.map_or(self.absent(), |(_, field)| field)
     }
 
+    /// The entries that say something, and whose names are not among these words.
+    pub(crate) fn unknown(self, known: &str) -> impl Iterator<Item = (&'a str, Self)> {
+        let is_known = move |name| known.split_whitespace().any(|word| word == name);
+        self.entries()
+            .filter(move |(name, field)| field.says_something() && !is_known(*name))
+    }
+
+    /// The field at a path such as `metadata.name`.
+    pub(crate) fn at(self, path: &str) -> Self {
+        path.split('.').fold(self, Self::get)
+    }
+
     pub(crate) fn items(self) -> impl Iterator<Item = Self> {
         let items = self.typed("a list", Node::items).unwrap_or_default();
         items.iter().map(move |item| self.holding(item, item))
@@ -127,6 +140,10 @@ impl<'a> Field<'a> {
     /// Empty when absent.
     pub(crate) fn text(self) -> &'a str {
         self.typed("text", Node::text).unwrap_or_default()
+    }
+
+    pub(crate) fn text_or(self, default: &'a str) -> &'a str {
+        self.if_set().map_or(default, Self::text)
     }
 
     pub(crate) fn texts(self) -> impl Iterator<Item = &'a str> {
@@ -141,6 +158,10 @@ impl<'a> Field<'a> {
 
     pub(crate) fn flag(self) -> Option<bool> {
         self.typed("true or false", Node::as_bool)
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.flag() == Some(true)
     }
 
     pub(crate) fn count(self) -> Option<usize> {
@@ -158,6 +179,12 @@ impl<'a> Field<'a> {
             self.malformed(not_one_of("value", text, &words));
         }
         found.map(|(_, meaning)| *meaning)
+    }
+
+    /// The URI of a predicate type that may be written as one of cosign's short names.
+    pub(crate) fn predicate_type(self) -> String {
+        let uri = predicate_type(self.text()).map_err(|error| self.malformed(error));
+        uri.unwrap_or_default()
     }
 
     pub(crate) fn to_json(self) -> serde_json::Value {

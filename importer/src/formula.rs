@@ -5,6 +5,17 @@ use std::ops::Not;
 use preclear_model::image::{Digest, Pattern};
 use preclear_model::policy::LabelRequirement;
 
+/// The error says why a check cannot be carried over.
+pub(crate) type Read<T> = Result<T, String>;
+
+/// Reads every item, or fails with the first that cannot be read.
+pub(crate) fn each<I, T>(
+    items: impl IntoIterator<Item = I>,
+    read: impl FnMut(I) -> Read<T>,
+) -> Read<Vec<T>> {
+    items.into_iter().map(read).collect()
+}
+
 /// Repeats are looked for only among this many parts, to keep long lists linear.
 const MAX_COMPARED: usize = 32;
 /// The most ways to hold that are spelt out.
@@ -43,15 +54,18 @@ pub(crate) enum Atom {
         field: String,
         age: String,
     },
-    /// `count` of these attestors signed the image, or the attestation with this name.
-    Signed {
-        attestation: Option<String>,
-        attestors: Vec<String>,
-        count: usize,
-    },
+    /// There are at least so many of these signatures.
+    Signed(Signatures, usize),
     /// A rare case that a policy cannot tell from the usual one. It is taken to be false, and the
     /// text becomes a note.
     Lost(&'static str),
+}
+
+/// The signatures of some attestors on the image, or on the attestation with this name.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Signatures {
+    pub attestation: Option<String>,
+    pub attestors: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +98,14 @@ impl Lists {
 }
 
 impl Atom {
+    /// The document that it reads.
+    pub(crate) fn document(&self) -> Option<&Document> {
+        match self {
+            Self::Condition(document, _) | Self::OlderThan { document, .. } => Some(document),
+            _ => None,
+        }
+    }
+
     /// Whether it says where a Pod is, and nothing about its images.
     pub(crate) fn is_scope(&self) -> bool {
         matches!(self, Self::Namespace(_) | Self::Label(..))
@@ -152,6 +174,21 @@ impl Formula {
         Self::any([self, other.into()])
     }
 
+    /// `then` where this holds, and `otherwise` elsewhere.
+    pub(crate) fn choose(&self, then: Self, otherwise: Self) -> Self {
+        let (holds, fails) = (self.clone(), !self.clone());
+        match (then, otherwise) {
+            (then, otherwise) if then == otherwise => then,
+            (then, otherwise) if then == Self::TRUE => holds.or(otherwise),
+            (then, otherwise) if otherwise == Self::TRUE => fails.or(then),
+            (then, otherwise) => holds.and(then).or(fails.and(otherwise)),
+        }
+    }
+
+    pub(crate) fn in_repositories(patterns: Vec<Pattern>) -> Self {
+        Self::any(patterns.into_iter().map(|it| Atom::Repository(it).into()))
+    }
+
     pub(crate) fn some_image(lists: Lists, body: Self) -> Self {
         if body == Self::FALSE {
             body
@@ -184,8 +221,12 @@ impl Formula {
         }
     }
 
+    pub(crate) fn atoms(&self) -> impl Iterator<Item = &Atom> {
+        self.literals().into_iter().map(|(atom, _)| atom)
+    }
+
     pub(crate) fn mentions(&self, is_wanted: impl Fn(&Atom) -> bool) -> bool {
-        self.literals().into_iter().any(|(atom, _)| is_wanted(atom))
+        self.atoms().any(is_wanted)
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -214,6 +255,26 @@ impl Formula {
     /// What is left once some atoms are known.
     pub(crate) fn given(&self, known: impl Fn(&Atom) -> Option<bool>) -> Self {
         self.replace(&mut |atom, _| known(atom).map(Self::from))
+    }
+
+    pub(crate) fn assuming(&self, known: &Atom, value: bool) -> Self {
+        self.given(|atom| (atom == known).then_some(value))
+    }
+
+    /// A formula that is made of conditions only, as CEL that may be joined to more with `&&`.
+    pub(crate) fn to_cel(&self) -> Read<String> {
+        const MIXED: &str =
+            "it mixes a condition on the image's contents with one on its tag, digest or age";
+
+        match self {
+            _ if *self == Self::TRUE => Ok("true".into()),
+            _ if *self == Self::FALSE => Ok("false".into()),
+            Self::Is(Atom::Condition(_, cel), true) => Ok(cel.clone()),
+            Self::Is(Atom::Condition(_, cel), false) => Ok(format!("!({cel})")),
+            Self::Is(..) => Err(MIXED.into()),
+            Self::All(parts) => Ok(each(parts, Self::to_cel)?.join(" && ")),
+            Self::Any(parts) => Ok(format!("({})", each(parts, Self::to_cel)?.join(" || "))),
+        }
     }
 
     /// False only if it plainly contradicts itself.

@@ -1,18 +1,18 @@
 //! Everything that one import is given: the documents, and the keys from the command line.
 
+mod field;
+mod pem;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::prelude::*;
 use preclear_model::yaml::{self, Node};
 use preclear_model::{Finding, Source};
 
-use crate::check::{Read, Unreadable};
-use crate::expression::value::Value;
-use crate::field::Field;
-use crate::keys::pem_blocks;
+pub(crate) use self::field::Field;
+pub(crate) use self::pem::pem_blocks;
 
 pub(crate) struct Input {
     roots: Vec<Node>,
@@ -105,7 +105,12 @@ impl Input {
 
     /// The one object that a policy could mean. One in another namespace never counts: whoever can
     /// write there must not get to choose a key.
-    fn object<'a>(&'a self, kind: &'a str, namespace: &str, name: &str) -> Option<Field<'a>> {
+    pub(crate) fn object<'a>(
+        &'a self,
+        kind: &'a str,
+        namespace: &str,
+        name: &str,
+    ) -> Option<Field<'a>> {
         let mut found = self.of_kind(kind).filter(|document| {
             let metadata = document.get("metadata");
             metadata.get("name").text() == name
@@ -121,29 +126,11 @@ impl Input {
         let secret = self.object("Secret", namespace, name)?;
         let mut entries = secret.get("data").text_map();
         for encoded in entries.values_mut() {
-            let bytes = STANDARD.decode(encoded.split_whitespace().collect::<String>());
+            let bytes = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>());
             *encoded = String::from_utf8_lossy(&bytes.unwrap_or_default()).into();
         }
         entries.extend(secret.get("stringData").text_map());
         Some(entries)
-    }
-
-    /// An object that an expression reads. Never a Secret, since the value can end up printed.
-    pub(crate) fn constant(&self, kind: &str, namespace: &str, name: &str) -> Read<Value> {
-        if kind == "Secret" {
-            return Err(Unreadable::because("it reads a Secret"));
-        }
-        let absent = || {
-            Unreadable::because(format!(
-                "the input does not hold the {kind} `{name}` exactly once"
-            ))
-        };
-        Ok(Value::constant(
-            &self
-                .object(kind, namespace, name)
-                .ok_or_else(absent)?
-                .to_json(),
-        ))
     }
 }
 

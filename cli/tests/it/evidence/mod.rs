@@ -1,0 +1,3 @@
+//! What counts as evidence for an image, and what it must say.
+
+mod children;
