@@ -80,3 +80,12 @@ fn descend<'a>(at: Difference<'a>, found: &mut Vec<Difference<'a>>) {
         _ => found.push(at),
     }
 }
+
+/// A text in parts: each word that may be an image, and then the character that ends it.
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    let is_apart = |c: char| !(c.is_ascii_alphanumeric() || "._-/:@".contains(c));
+    text.split_inclusive(is_apart).flat_map(move |part| {
+        let word = part.trim_end_matches(is_apart);
+        [word, &part[word.len()..]]
+    })
+}

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use etcetera::{BaseStrategy, choose_base_strategy};
 use preclear_model::image::Digest;
 use regex::regex;
 use tempfile::TempDir;
@@ -42,15 +43,9 @@ impl Remote {
     }
 }
 
-/// A folder with an unpacked chart.
-enum Fetched {
-    Kept(PathBuf),
-    /// A range may mean another chart tomorrow, so this one lasts for the run.
-    Temporary(
-        PathBuf,
-        #[expect(dead_code, reason = "dropping it deletes the folder")] TempDir,
-    ),
-}
+/// A folder with an unpacked chart. A range may mean another chart tomorrow, so such a chart is in
+/// a temporary folder, which lasts for the run.
+type Fetched = (PathBuf, Option<TempDir>);
 
 type Slot = OnceLock<Result<Fetched, Finding>>;
 
@@ -64,74 +59,73 @@ impl Charts {
     pub(super) fn folder(&self, chart: &Remote, options: &Options) -> Result<PathBuf, Finding> {
         let slot = Arc::clone(lock(&self.fetched).entry(chart.clone()).or_default());
         match slot.get_or_init(|| fetch(chart, options)) {
-            Ok(Fetched::Kept(folder) | Fetched::Temporary(folder, _)) => Ok(folder.clone()),
+            Ok((folder, _)) => Ok(folder.clone()),
             Err(error) => Err(error.clone()),
         }
     }
 }
 
 fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Finding> {
-    let cache = options
-        .chart_cache
-        .clone()
-        .or_else(user_cache)
-        .filter(|_| chart.is_exact());
+    let users = || {
+        Some(
+            choose_base_strategy()
+                .ok()?
+                .cache_dir()
+                .join("preclear/charts"),
+        )
+    };
+    let cache = options.chart_cache.clone().or_else(users);
     let key = Digest::of(format!(
         "{:?}",
         [&chart.address, &chart.name, &chart.version]
     ));
-    let kept = cache
-        .as_ref()
-        .map(|cache| cache.join(key.to_string().replace(':', "-")));
+    let kept = match cache {
+        Some(cache) if chart.is_exact() => Some(cache.join(key.as_str().replace(':', "-"))),
+        _ => None,
+    };
     if let Some(kept) = kept.as_ref().filter(|kept| kept.is_dir()) {
         tracing::debug!("the chart {} is in {kept:?}", chart.name);
-        return Ok(Fetched::Kept(kept.clone()));
+        return Ok((kept.clone(), None));
     }
-
     if options.offline {
         let message = format!("the chart {} is not in the cache", chart.name);
-        return Err(
-            Finding::warning(Code::NotRendered, message).help("run `preclear sync --check`")
-        );
+        let help = "run `preclear sync --check`";
+        return Err(Finding::warning(Code::NotRendered, message).help(help));
     }
 
     // A cache that cannot be written costs only time.
-    let in_cache = cache.and_then(|cache| {
-        fs::create_dir_all(&cache)
-            .and_then(|()| TempDir::new_in(cache))
-            .ok()
-    });
-    let download = in_cache.map_or_else(TempDir::new, Ok);
-    let download =
-        download.map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
+    let download = match kept.as_deref().and_then(Path::parent) {
+        Some(cache) => fs::create_dir_all(cache).and_then(|()| TempDir::new_in(cache)),
+        None => TempDir::new(),
+    };
+    let download = download
+        .or_else(|_| TempDir::new())
+        .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
     let unpacked = pull(chart, download.path(), options)?;
     // One rename, so that a killed run leaves no half of a chart for the next to trust.
-    Ok(
-        match kept.filter(|kept| fs::rename(&unpacked, kept).is_ok()) {
-            Some(kept) => Fetched::Kept(kept),
-            None => Fetched::Temporary(unpacked, download),
-        },
-    )
+    match kept {
+        Some(kept) if fs::rename(&unpacked, &kept).is_ok() => Ok((kept, None)),
+        _ => Ok((unpacked, Some(download))),
+    }
 }
 
 fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Finding> {
-    let Remote {
-        address,
-        name,
-        version,
-    } = chart;
+    let Remote { address, name, .. } = chart;
     let mut arguments = vec![
         "pull".into(),
         "--untar".into(),
         format!("--untardir={}", into.display()),
     ];
-    arguments.extend((!version.is_empty()).then(|| format!("--version={version}")));
+    if !chart.version.is_empty() {
+        arguments.push(format!("--version={}", chart.version));
+    }
     // Any other scheme would be handed to a plugin of helm's.
     match address.split_once("://") {
         Some(("oci", path)) => {
             let host = path.split('/').next().unwrap_or_default();
-            let is_plain = options.plain_http.iter().any(|plain| plain == host);
-            arguments.extend(is_plain.then(|| "--plain-http".into()));
+            if options.plain_http.iter().any(|plain| plain == host) {
+                arguments.push("--plain-http".into());
+            }
             arguments.extend(["--".into(), format!("{address}/{name}")]);
         }
         Some(("http" | "https", _)) if !name.contains("://") => {
@@ -162,14 +156,4 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
         .into_iter()
         .find(|path| path.join("Chart.yaml").is_file());
     unpacked.ok_or_else(|| Finding::error(Code::RenderFailed, format!("{name} is not a chart")))
-}
-
-fn user_cache() -> Option<PathBuf> {
-    let set = std::env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    Some(
-        set.or_else(|| Some(std::env::home_dir()?.join(".cache")))?
-            .join("preclear/charts"),
-    )
 }

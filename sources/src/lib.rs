@@ -6,6 +6,7 @@
 
 mod compare;
 mod fetch;
+mod followed;
 mod gitops;
 mod helm;
 pub mod inputs;
@@ -15,12 +16,14 @@ mod load;
 mod options;
 mod pin;
 mod recipe;
+mod release;
 mod render;
 mod repository;
 mod resource;
 mod scratch;
 mod select;
 mod sources;
+mod tag_comments;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -30,7 +33,7 @@ mod walk;
 use preclear_finding::{Code, Coded, Context, Error, Finding, Result};
 use preclear_system::{files, tool};
 
-pub use self::options::Options;
-pub use self::pin::Pinned;
+pub use self::options::{Followed, Options};
+pub use self::pin::{FileEdit, Pinned};
 pub use self::sources::Sources;
 pub use self::unit::Unit;

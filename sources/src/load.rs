@@ -41,6 +41,7 @@ impl Sources {
             sources.follow_declarations(target, context);
         }
         sources.excuse_installed_charts();
+        sources.resume_following();
         Ok(sources)
     }
 

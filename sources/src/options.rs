@@ -1,5 +1,6 @@
 //! What rendering needs to know beside the Targets.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -17,4 +18,19 @@ pub struct Options {
     pub chart_cache: Option<PathBuf>,
     /// Where kustomize and helm are looked for. Default: `PATH`.
     pub path: Option<OsString>,
+    /// What [`Unit::followed`](crate::Unit::followed) gave in the last run.
+    pub followed: Vec<Followed>,
+    /// The Targets whose state does not say that yet, so that comments in their values do.
+    pub reads_tag_comments: BTreeSet<usize>,
+}
+
+/// A pin that repeats its chart's tag only to carry a digest, and so moves when that tag does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Followed {
+    /// Its Target's position among those that are given.
+    pub target: usize,
+    /// The name of its unit.
+    pub source: String,
+    /// `tag@digest`.
+    pub pin: String,
 }

@@ -1,13 +1,11 @@
 //! What every rendering works with, and what it gives.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use preclear_model::image::Reference;
-
 use crate::fetch::Charts;
 use crate::inputs::Input;
+use crate::release::{Installed, pinned_tag};
 use crate::repository::Repository;
 use crate::resource::{self, Resource, is_deployer};
 use crate::{Finding, Options};
@@ -24,8 +22,7 @@ pub(super) struct Rendered {
     /// The repository's files that went into it. One that overrides another comes first.
     pub reads: Vec<PathBuf>,
     pub findings: Vec<Finding>,
-    /// See [`Unit::meant`](super::Unit::meant).
-    pub meant: HashMap<Reference, Reference>,
+    pub charts: Vec<Installed>,
     resources: OnceLock<Vec<Resource>>,
 }
 
@@ -41,6 +38,12 @@ impl Rendered {
         self.resources()
             .iter()
             .any(|resource| is_deployer(&resource.json))
+    }
+
+    /// Each `tag@digest` in the values of its charts.
+    pub(super) fn pinned_tags(&self) -> impl Iterator<Item = &str> {
+        let pins = self.charts.iter().flat_map(|chart| &chart.pins);
+        pins.filter_map(|value| pinned_tag(value))
     }
 
     pub(super) fn error(&self) -> Option<&Finding> {

@@ -24,7 +24,7 @@ pub(super) struct Repository {
     current_folder: PathBuf,
     /// Folders that Preclear writes, which hold no workload and may not exist yet.
     pub ours: Vec<PathBuf>,
-    /// Each file is decoded once.
+    /// Each file is decoded once, so that every edit of it starts from the same text.
     files: Mutex<HashMap<PathBuf, Input>>,
     /// By the address of the text, which is kept so that no other can take its place.
     documents: Mutex<HashMap<usize, (Arc<Source>, Documents)>>,
@@ -97,8 +97,7 @@ impl Repository {
             path: Some(shown.into()),
             relative: shown.into(),
         };
-        lock(&self.files).insert(path.into(), file.clone());
-        Ok(file)
+        Ok(lock(&self.files).entry(path.into()).or_insert(file).clone())
     }
 
     /// Parses a file once, although each of a thousand Applications may look for itself in it.
@@ -143,9 +142,9 @@ fn owner_and_name(address: &str) -> String {
 }
 
 /// The same file with other text.
-pub(super) fn rewritten(file: &Input, text: String) -> Input {
+pub(super) fn rewritten(file: &Input, source: Arc<Source>) -> Input {
     Input {
-        source: Source::new(file.source.name(), text),
+        source,
         ..file.clone()
     }
 }

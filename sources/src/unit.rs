@@ -1,5 +1,6 @@
 //! One thing that is rendered by itself, and the object that asks for it.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use preclear_model::Location;
@@ -27,6 +28,8 @@ pub struct Unit {
     /// How the recipe falls short of what the cluster will do.
     pub(crate) caveats: Vec<Finding>,
     pub(crate) rendered: Arc<Rendered>,
+    pub(crate) followed: BTreeSet<String>,
+    pub(crate) meant: Arc<HashMap<Reference, Reference>>,
 }
 
 /// Which object a unit comes from.
@@ -55,6 +58,8 @@ impl Unit {
             recipe: Arc::new(Recipe::Nothing),
             caveats: Vec::new(),
             rendered: Arc::default(),
+            followed: BTreeSet::new(),
+            meant: Arc::default(),
         }
     }
 
@@ -94,7 +99,17 @@ impl Unit {
     /// An image with the tag that its sources ask for. A pin in a chart's values can hide that
     /// tag, and a release that raises it would then go unseen.
     pub fn meant(&self, image: &Reference) -> Reference {
-        self.rendered.meant.get(image).unwrap_or(image).clone()
+        self.meant.get(image).unwrap_or(image).clone()
+    }
+
+    /// Each `tag@digest` in its values that follows its chart's tag. A unit that could not be
+    /// rendered keeps those that it had.
+    pub fn followed(&self) -> BTreeSet<String> {
+        let mut followed = self.followed.clone();
+        if !self.inputs().is_empty() {
+            followed.retain(|pin| self.rendered.pinned_tags().any(|held| held == pin));
+        }
+        followed
     }
 
     pub(crate) fn needs(&self) -> &[usize] {

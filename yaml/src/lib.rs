@@ -4,6 +4,7 @@
 //! takes kubectl's reading or refuses the input by name.
 
 mod build;
+pub mod edit;
 mod json;
 mod mapping;
 mod node;

@@ -4,7 +4,6 @@
 //! approvals from those folders, so they need no key, no registry and no lock or record, and they
 //! admit or refuse nothing but what they were asked to.
 
-mod append;
 mod except;
 mod output;
 mod policy_file;

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use preclear_model::Source;
 use preclear_model::policy::Policy;
 use preclear_model::text::{self, Encoding};
+use preclear_model::yaml::edit::{Editor, End};
 use preclear_model::yaml::{self, Node};
 use serde_json::Value;
 
 use super::PolicyEdit;
-use super::append::append;
 use crate::project::policies::{self, TARGET_KIND};
 use crate::{Code, Coded, Error, Finding, Result, files};
 
@@ -100,7 +100,18 @@ impl PolicyFiles {
     pub(super) fn add(&mut self, index: usize, field: &str, item: &Value) -> Result<()> {
         let draft = &mut self.policies[index];
         let file = &mut self.files[draft.file];
-        file.source = append(&file.source, draft.position, field, item)?;
+        let document = yaml::documents(&file.source).flatten().nth(draft.position);
+        let keys = ["spec", field].map(String::from);
+        let editor = Editor::new(&file.source, document.as_ref());
+        file.source = editor.push(&keys, item, End::Last, None).ok_or_else(|| {
+            let message = format!("cannot add to `spec.{field}` without changing something else");
+            let help = format!(
+                "write the list out with no anchor or alias, or add this to it and run the command again: {item}"
+            );
+            let mut error = Finding::error(Code::InvalidPolicy, message).help(help);
+            error.location = document.as_ref().map(|it| it.along(&keys).unwrap_or(it).location());
+            error
+        })?;
         for document in yaml::documents(&file.source).skip(draft.position).take(1) {
             draft.after = without_keys(&file.source, &document.coded(Code::Internal)?)?;
         }

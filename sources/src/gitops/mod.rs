@@ -57,7 +57,7 @@ impl Sources {
             known.retain(|(_, unit)| own(unit));
             let mut planned = Vec::new();
             for declaration in waiting.drain(..) {
-                if let Some((turn, unit)) = self.plan(&declaration, &known, &Edits::new()) {
+                if let Some((turn, unit)) = self.plan(&declaration, &known) {
                     planned.push((turn, unit, declaration));
                 }
             }
@@ -94,7 +94,7 @@ impl Sources {
             let edited = |index: &usize| (*index, self.after(&self.units[*index], edits));
             let needed: Vec<_> = declaration.needs.iter().map(edited).collect();
             let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
-            after.recipe = match self.plan(declaration, &known, edits) {
+            after.recipe = match self.plan(declaration, &known) {
                 Some((_, planned)) => planned.recipe,
                 None => Arc::new(Recipe::Nothing),
             };
@@ -125,12 +125,7 @@ impl Sources {
         }
     }
 
-    fn plan(
-        &self,
-        declaration: &Declaration,
-        known: &[(usize, &Unit)],
-        edits: &Edits,
-    ) -> Option<(Turn, Unit)> {
+    fn plan(&self, declaration: &Declaration, known: &[(usize, &Unit)]) -> Option<(Turn, Unit)> {
         let holder = declaration.needs[0];
         let (_, parent) = known.iter().find(|(index, _)| *index == holder)?;
         let object = parent.rendered.resources().get(declaration.resource)?;
@@ -169,14 +164,11 @@ impl Sources {
             unit.caveats.push(why);
             Recipe::Nothing
         });
-        if let Recipe::Chart(release) = &mut recipe {
-            let read = |path: &PathBuf| self.renderer.repository.read(path, edits);
-            release.find_followed_pins(parent.rendered.reads.iter().flat_map(read));
-            if let Recipe::Build(build) = &*parent.recipe
-                && let Some(variables) = &build.variables
-            {
-                release.secrets.extend_from_slice(&variables.secrets);
-            }
+        if let Recipe::Chart(release) = &mut recipe
+            && let Recipe::Build(build) = &*parent.recipe
+            && let Some(variables) = &build.variables
+        {
+            release.secrets.extend_from_slice(&variables.secrets);
         }
         unit.recipe = Arc::new(recipe);
         unit.declaration = Some(Declaration {

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use preclear_model::text::decode;
+use regex::regex;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{Chart, Release, Values};
-use crate::json::{items, text};
+use crate::json::{items, strings, text};
+use crate::release::{Chart, Release, Values};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
 use crate::scratch::{Scratch, normal};
@@ -19,47 +21,88 @@ pub(super) const CHART: &str = "chart";
 const MAX_DEPTH: usize = 16;
 
 pub(super) struct Stage<'a> {
-    pub renderer: &'a Renderer,
-    pub edits: &'a Edits,
-    pub scratch: &'a Scratch<'a>,
+    pub release: &'a Release,
+    pub scratch: Scratch<'a>,
+    /// The files of values, weakest first. helm would split a longer path at a comma.
+    pub layers: Vec<String>,
+    /// The values that end in a digest, with the chart's own.
+    pub pins: Vec<String>,
+    renderer: &'a Renderer,
+    edits: &'a Edits,
 }
 
-impl Stage<'_> {
-    /// Gives the files of values, weakest first.
-    pub(super) fn release(
-        &self,
-        release: &Release,
+impl<'a> Stage<'a> {
+    pub(super) fn new(
+        release: &'a Release,
+        renderer: &'a Renderer,
+        edits: &'a Edits,
         rendered: &mut Rendered,
-    ) -> Result<Vec<PathBuf>, Finding> {
+    ) -> Result<Self, Finding> {
+        let mut stage = Self {
+            release,
+            scratch: Scratch::new(&renderer.options, edits)?,
+            layers: Vec::new(),
+            pins: release
+                .parameters
+                .iter()
+                .map(|it| it.value.clone())
+                .collect(),
+            renderer,
+            edits,
+        };
         rendered.reads.extend(release.value_files().rev().cloned());
-        self.chart(&release.chart, Path::new(CHART), 0, rendered)?;
+        stage.chart(&release.chart, Path::new(CHART), 0, rendered)?;
+        for values in &release.values {
+            stage.layer(values)?;
+        }
+        let defaults = format!("{CHART}/values.yaml");
+        if release.replaces_defaults {
+            stage.scratch.write(&defaults, "")?;
+        }
+        for name in stage.layers.clone().iter().chain([&defaults]) {
+            stage.take_pins(name)?;
+        }
+        stage
+            .pins
+            .retain(|value| regex!("[0-9a-f]{64}$").is_match(value));
+        Ok(stage)
+    }
 
-        let mut layers = Vec::new();
-        for (index, values) in release.values.iter().enumerate() {
-            let name = format!("values-{index}.yaml");
-            layers.push(match values {
-                Values::File(path) => self.scratch.copy(path, name)?,
-                Values::Inline(json) => self.scratch.write(name, json.to_string())?,
-                Values::InChart { path, optional } => {
-                    let from = self
-                        .scratch
-                        .path(Path::new(CHART).join(normal(path.as_ref())));
-                    match files::read_if_there(&from)? {
-                        Some(bytes) => self.scratch.write(name, bytes)?,
-                        None if *optional => continue,
-                        None => {
-                            let message = format!("the chart has no file {path:?}");
-                            return Err(Finding::error(Code::RenderFailed, message));
-                        }
+    fn layer(&mut self, values: &Values) -> Result<(), Finding> {
+        let name = format!("values-{}.yaml", self.layers.len());
+        match values {
+            Values::File(path) => self.scratch.copy(path, &name)?,
+            Values::Inline(json) => self.scratch.write(&name, json.to_string())?,
+            Values::InChart { path, optional } => {
+                let from = Path::new(CHART).join(normal(path.as_ref()));
+                match files::read_if_there(&self.scratch.path(from))? {
+                    Some(bytes) => self.scratch.write(&name, bytes)?,
+                    None if *optional => return Ok(()),
+                    None => {
+                        let message = format!("the chart has no file {path:?}");
+                        return Err(Finding::error(Code::RenderFailed, message));
                     }
                 }
-            });
+            }
+        };
+        self.layers.push(name);
+        Ok(())
+    }
+
+    /// Notes the pins in a file of values, and removes those that the release leaves out.
+    fn take_pins(&mut self, name: &str) -> Result<(), Finding> {
+        let bytes = files::read(&self.scratch.path(name)).unwrap_or_default();
+        if let Ok((source, _)) = decode(name, bytes)
+            && regex!("[0-9a-f]{64}").is_match(source.text())
+            && let Some(mut values) = parse_values(source.text())
+        {
+            self.pins.extend(strings(&values));
+            if !self.release.left_out.is_empty() {
+                remove(&mut values, &self.release.left_out);
+                self.scratch.write(name, values.to_string())?;
+            }
         }
-        if release.replaces_defaults {
-            self.scratch
-                .write(Path::new(CHART).join("values.yaml"), "")?;
-        }
-        Ok(layers)
+        Ok(())
     }
 
     fn chart(
@@ -148,27 +191,19 @@ impl Stage<'_> {
 
 /// Whether `charts/` has a dependency already, as a folder or as the archive that helm writes.
 fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
-    let is_range = !version
-        .trim_start_matches('v')
-        .starts_with(|c: char| c.is_ascii_digit())
-        || version.contains(['x', '*']);
-    files::list(charts)
-        .unwrap_or_default()
+    let is_version = |text: &str| regex!(r"^v?\d").is_match(text);
+    let is_range = !is_version(version) || version.contains(['x', '*']);
+    let is_it = |file: &str| {
+        let packed = file
+            .strip_prefix(&format!("{name}-"))
+            .and_then(|it| it.strip_suffix(".tgz"));
+        file == name || packed.is_some_and(|it| it == version || (is_range && is_version(it)))
+    };
+    let paths = files::list(charts).unwrap_or_default();
+    paths
         .iter()
         .filter_map(|path| path.file_name()?.to_str())
-        .any(|file| {
-            let packed = file
-                .strip_prefix(name)
-                .and_then(|rest| rest.strip_prefix('-')?.strip_suffix(".tgz"));
-            let is_version = |packed: &str| {
-                packed
-                    .trim_start_matches('v')
-                    .starts_with(|c: char| c.is_ascii_digit())
-            };
-            file == name
-                || packed
-                    .is_some_and(|packed| packed == version || (is_range && is_version(packed)))
-        })
+        .any(is_it)
 }
 
 /// The files below a folder, as paths from it, with its own `values.yaml` first.
@@ -196,4 +231,15 @@ pub(crate) fn parse_values(text: &str) -> Option<Value> {
         .transpose()
         .ok()?;
     Some(document.map_or(Value::Null, |node| node.to_json()))
+}
+
+fn remove(values: &mut Value, left_out: &[String]) {
+    match values {
+        Value::Object(map) => {
+            map.retain(|_, value| !left_out.iter().any(|it| value == it));
+            map.values_mut().for_each(|value| remove(value, left_out));
+        }
+        Value::Array(list) => list.iter_mut().for_each(|value| remove(value, left_out)),
+        _ => {}
+    }
 }

@@ -4,162 +4,72 @@
 //! digest overrides the chart's own. Either way a new tag would change nothing that is rendered,
 //! and the old image would ship. So the chart is rendered once more, without those values.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
 
 use preclear_model::image::Reference;
-use preclear_model::text;
-use serde_json::Value;
 
-use super::stage::{CHART, parse_values};
-use super::{Release, Values};
-use crate::compare::{differences, snapshot};
+use crate::compare::{differences, snapshot, words};
 use crate::inputs::Input;
-use crate::scratch::Scratch;
-use crate::{files, json};
+use crate::json::text;
+use crate::release::{Installed, Meant, Release, pinned_tag};
+use crate::render::{Rendered, Renderer};
+use crate::repository::{Edits, lock};
 
-const MARKER: &str = "# preclear: follows the chart's tag, now ";
-const HEX_DIGITS: usize = 64;
-
-/// The comment on a value that repeats the chart's own tag, only to carry a digest.
-pub(crate) fn marker(tag: &str) -> String {
-    format!("{MARKER}{tag}")
-}
-
-/// The `tag@digest` of each line with a marker. Once someone changes that tag, it is their own.
-fn followed_pins(text: &str) -> impl Iterator<Item = String> {
-    text.lines().filter_map(|line| {
-        let (value, tag) = line.split_once(MARKER)?;
-        let start = format!("{}@sha256:", tag.trim_end());
-        let (before, digest) = value.split_once(&start)?;
-        let hex = digest
-            .get(..HEX_DIGITS)
-            .filter(|_| before.ends_with([' ', ':', '"', '\'']))?;
-        Some(format!("{start}{hex}"))
-    })
-}
-
-impl Release {
-    /// Looks for the markers of its inline values, in the files that its object came from.
-    pub(crate) fn find_followed_pins(&mut self, files: impl Iterator<Item = Input>) {
-        let inline = self.values.iter().flat_map(|values| match values {
-            Values::Inline(json) => json::strings(json),
-            _ => Vec::new(),
+impl Installed {
+    /// Each rendered image that hides a tag, and the same image with that tag.
+    pub(crate) fn meant(
+        &self,
+        followed: &BTreeSet<String>,
+        renderer: &Renderer,
+        edits: &Edits,
+    ) -> Meant {
+        let mut left_out = self.pins.clone();
+        left_out.retain(|value| match pinned_tag(value) {
+            Some(pin) => followed.contains(pin),
+            None => self.stands_without_tag(value),
         });
-        let parameters = self
-            .parameters
-            .iter()
-            .map(|parameter| parameter.value.clone());
-        let pins: Vec<_> = inline
-            .chain(parameters)
-            .filter(|value| value.contains("@sha256:"))
-            .collect();
-        if pins.is_empty() {
-            return;
+        if left_out.is_empty() {
+            return Vec::new();
         }
-        for file in files.filter(|file| file.source.text().contains(MARKER)) {
-            let followed = followed_pins(file.source.text());
-            self.followed
-                .extend(followed.filter(|pin| pins.iter().any(|value| value.ends_with(pin))));
-        }
-    }
-}
-
-/// Each rendered image that hides a tag, and the same image with that tag. It spoils the scratch
-/// copy's values.
-pub(super) fn meant(
-    release: &Release,
-    scratch: &Scratch<'_>,
-    layers: &[PathBuf],
-    pinned: &str,
-) -> HashMap<Reference, Reference> {
-    let unpinned = pinned
-        .contains("@sha256:")
-        .then(|| render(release, scratch, layers, pinned));
-    let Some(unpinned) = unpinned.flatten() else {
-        return HashMap::new();
-    };
-    let [pinned, unpinned] =
-        [pinned, &unpinned].map(|text| snapshot(&[Input::from_text("", text)]));
-
-    let images = differences(&pinned, &unpinned)
-        .into_iter()
-        .filter_map(|difference| {
-            let pinned: Reference = difference.before.as_str()?.parse().ok()?;
-            let unpinned: Reference = difference.after.as_str()?.parse().ok()?;
-            let meant = unpinned.pinned(pinned.digest()?.clone());
-            (unpinned.tag().is_some() && unpinned.repository() == pinned.repository())
-                .then_some((pinned, meant))
-        });
-    images.collect()
-}
-
-/// `None` if no value hides a tag, or if the chart cannot do without those that do.
-fn render(
-    release: &Release,
-    scratch: &Scratch<'_>,
-    layers: &[PathBuf],
-    pinned: &str,
-) -> Option<String> {
-    let defaults = scratch.path(Path::new(CHART).join("values.yaml"));
-    let mut followed = release.followed.clone();
-    let mut files = Vec::new();
-    for path in layers.iter().chain([&defaults]) {
-        let Ok(bytes) = files::read(path) else {
-            continue;
+        let release = Release {
+            left_out: left_out.clone(),
+            ..self.release.clone()
         };
-        let (source, _) = text::decode("", bytes).ok()?;
-        followed.extend(followed_pins(source.text()));
-        files.push((
-            path.strip_prefix(scratch.root()).ok()?,
-            parse_values(source.text())?,
-        ));
+        let render = || {
+            let mut unpinned = Rendered::default();
+            drop(release.render(renderer, edits, &mut unpinned));
+            hidden_tags(&self.objects, &unpinned.inputs)
+        };
+        lock(&self.meant)
+            .entry(left_out)
+            .or_insert_with(render)
+            .clone()
     }
-    let hides_a_tag = |value: &str| {
-        followed.iter().any(|pin| value.ends_with(pin)) || stands_without_tag(value, pinned)
-    };
 
-    let mut release = release.clone();
-    let parameters = release.parameters.len();
-    release
-        .parameters
-        .retain(|parameter| !hides_a_tag(&parameter.value));
-    let mut is_changed = release.parameters.len() < parameters;
-    for (path, mut values) in files {
-        if json::strings(&values)
-            .iter()
-            .any(|value| hides_a_tag(value))
-        {
-            remove(&mut values, &hides_a_tag);
-            scratch.write(path, values.to_string()).ok()?;
-            is_changed = true;
-        }
+    /// Whether a value is a digest that some rendered image has in the place of a tag.
+    fn stands_without_tag(&self, value: &str) -> bool {
+        let end = format!("@sha256:{}", value.trim_start_matches("sha256:"));
+        let all = self.objects.iter().flat_map(|it| words(it.source.text()));
+        let mut names = all.filter_map(|word| word.strip_suffix(&end)?.rsplit('/').next());
+        names.any(|name| !name.contains(':'))
     }
-    let installed = is_changed
-        .then(|| release.template(scratch, layers, &[]))?
-        .ok()?;
-    Some(release.only_on_upgrade(scratch, layers, &installed) + &installed)
 }
 
-/// Whether a value is a digest that some rendered image has in the place of a tag.
-fn stands_without_tag(value: &str, rendered: &str) -> bool {
-    let hex = value.strip_prefix("sha256:").unwrap_or(value);
-    hex.len() == HEX_DIGITS
-        && rendered
-            .match_indices(&format!("@sha256:{hex}"))
-            .any(|(at, _)| {
-                let name = rendered[..at].rsplit(['/', ' ', '"', '\'', '=']).next();
-                name.is_some_and(|name| !name.contains(':'))
-            })
-}
-
-fn remove(values: &mut Value, is_pin: &dyn Fn(&str) -> bool) {
-    match values {
-        Value::Object(map) => {
-            map.retain(|_, value| !value.as_str().is_some_and(is_pin));
-            map.values_mut().for_each(|value| remove(value, is_pin));
+fn hidden_tags(pinned: &[Input], unpinned: &[Input]) -> Meant {
+    let [pinned, unpinned] = [pinned, unpinned].map(snapshot);
+    let mut found = Vec::new();
+    for difference in differences(&pinned, &unpinned) {
+        for (before, after) in words(text(difference.before)).zip(words(text(difference.after))) {
+            if before != after
+                && let (Ok(before), Ok(after)) =
+                    (before.parse::<Reference>(), after.parse::<Reference>())
+                && let Some(digest) = before.digest()
+                && after.tag().is_some()
+                && after.repository() == before.repository()
+            {
+                found.push((before.clone(), after.pinned(digest.clone())));
+            }
         }
-        Value::Array(list) => list.iter_mut().for_each(|value| remove(value, is_pin)),
-        _ => {}
     }
+    found
 }

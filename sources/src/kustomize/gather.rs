@@ -121,7 +121,7 @@ impl<'a> Gathered<'a> {
             scratch.write(repository.inside(path), objects.collect::<String>())?;
             rendered.reads.extend(chart.reads);
             rendered.findings.extend(chart.findings);
-            rendered.meant.extend(chart.meant);
+            rendered.charts.extend(chart.charts);
         }
         Ok(())
     }

@@ -1,38 +1,39 @@
-//! Finds the edits that pin a unit's images, by trying each likely place and rendering again.
+//! Finds the edits that pin a unit's images, by trying likely places and rendering again.
 
+mod draft;
 mod entries;
+mod goal;
 mod mentions;
 mod patches;
 mod places;
+mod probe;
 mod proof;
+mod search;
 mod values;
-mod yaml_edit;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use preclear_model::image::Reference;
-use preclear_workloads::{Image, Object, Splice};
+use preclear_model::{Location, Severity};
+use preclear_workloads::Splice;
 use rayon::prelude::*;
 
+use self::draft::Draft;
+use self::goal::{Change, Choose, Goal};
 use self::places::Places;
-use self::proof::{Change, Goal, Proof};
-use super::recipe::Recipe;
-use super::repository::Edits;
-use super::{Sources, Unit};
-use crate::inputs::Input;
-use crate::{Code, Context, Error, Finding, Result};
+use self::proof::Proof;
 
-/// Each try costs a rendering. The right place is nearly always among the first three.
-const MOST_TRIES: usize = 40;
-
-/// Gives the images of an object that must change, each with what it must become.
-pub(crate) type Choose<'a> = &'a (dyn Fn(&Unit, &Object) -> Vec<(Image, Reference)> + Sync);
+use crate::recipe::Recipe;
+use crate::repository::{Edits, rewritten};
+use crate::sources::Sources;
+use crate::unit::Unit;
+use crate::{Code, Context, Error, Finding, Result, files};
 
 /// The new content of one file. It is right by itself, whichever others have been written.
 pub struct FileEdit {
     pub path: PathBuf,
-    /// What the file held when it was read.
+    /// What the file held when it was read. If it holds anything else, the edit is stale.
     pub before: Vec<u8>,
     pub bytes: Vec<u8>,
 }
@@ -48,7 +49,7 @@ pub struct Pinned {
 /// What the search for one unit's places came to.
 #[derive(Default)]
 struct Placed {
-    edits: Edits,
+    draft: Draft,
     unplaced: Vec<Finding>,
     /// The slots of the goal that the edits leave as they were.
     left: BTreeSet<usize>,
@@ -62,86 +63,114 @@ impl Sources {
             .par_iter()
             .map(|unit| Goal::of(unit, choose))
             .collect();
-        let behind: Vec<_> = (0..goals.len())
-            .filter(|index| !goals[*index].changes.is_empty())
-            .collect();
-        let place = |index: usize, edits: &Edits| match &*self.units[index].recipe {
-            Recipe::Files { .. } => self.splice(&self.units[index], &goals[index], choose, edits),
-            _ => self.search(&self.units[index], &goals[index], edits),
-        };
-        let alone: Vec<_> = context.step("Pinning", behind.len(), |advance| {
-            behind
-                .par_iter()
-                .map(|index| place(*index, &Edits::new()))
-                .inspect(|_| advance())
-                .collect()
+        let behind = goals.iter().filter(|goal| !goal.changes.is_empty());
+        let mut placed: Vec<_> = context.step("Pinning", behind.count(), |advance| {
+            let alone = |(unit, goal): (&Unit, &Goal)| {
+                if goal.changes.is_empty() {
+                    return Placed::default();
+                }
+                let placed = self.place(unit, goal, choose, &Edits::new());
+                advance();
+                placed
+            };
+            self.units.par_iter().zip(&goals).map(alone).collect()
         });
 
         let mut edits = Edits::new();
         let mut unplaced = Vec::new();
-        let mut left = vec![BTreeSet::new(); goals.len()];
-        for (index, mut placed) in behind.into_iter().zip(alone) {
+        for (index, placed) in placed.iter_mut().enumerate() {
             // Two units that edit one file must do it one after the other.
-            if placed.edits.keys().any(|path| edits.contains_key(path)) {
-                placed = place(index, &edits);
+            if placed
+                .draft
+                .edits
+                .keys()
+                .any(|path| edits.contains_key(path))
+            {
+                let followed = std::mem::take(&mut placed.draft.followed);
+                *placed = self.place(&self.units[index], &goals[index], choose, &edits);
+                placed.draft.followed.extend(followed);
             }
-            edits.extend(placed.edits);
-            unplaced.extend(placed.unplaced);
-            left[index] = placed.left;
+            edits.append(&mut placed.draft.edits);
+            unplaced.append(&mut placed.unplaced);
         }
 
-        let units: Vec<_> = self
-            .units
-            .par_iter()
-            .map(|unit| self.after(unit, &edits))
-            .collect();
-        let changes: Vec<_> = goals
-            .iter()
-            .flat_map(|goal| goal.changes.iter().cloned())
-            .collect();
-        let clashes = (0..units.len()).into_par_iter().filter_map(|index| {
-            self.confirm(index, &units[index], &goals[index], &left[index], &changes)
-                .err()
-        });
-        Error::all(clashes.collect::<Vec<_>>())?;
+        let changes: Vec<_> = goals.iter().flat_map(|goal| goal.changes.clone()).collect();
+        let confirm =
+            |index: usize| self.confirm(index, &goals[index], &placed[index], &edits, &changes);
+        let units: Vec<_> = (0..goals.len()).into_par_iter().map(confirm).collect();
+        Error::all(units.iter().filter_map(|unit| unit.as_ref().err().cloned()))?;
 
         let repository = &self.renderer.repository;
-        let bytes = |file: &Input| file.encoding.encode(file.source.text());
         let mut file_edits = Vec::new();
-        for (path, file) in edits {
+        for (path, after) in edits {
+            let before = repository.read(&path, &Edits::new())?;
             file_edits.push(FileEdit {
                 path: repository.shown(&path).into(),
-                before: bytes(&repository.read(&path, &Edits::new())?),
-                bytes: bytes(&file),
+                before: before.encoding.encode(before.source.text()),
+                bytes: after.encoding.encode(after.source.text()),
             });
         }
         Ok(Pinned {
             edits: file_edits,
-            units,
+            units: units.into_iter().flatten().collect(),
             unplaced,
         })
     }
 
-    /// Checks that all the edits together do to a unit what its own did, and nothing else.
+    /// Where the repository names a rendered image, or else the line that asks for its unit.
+    pub fn locate(&self, unit: &Unit, image: &str) -> Location {
+        let Ok(old) = image.parse() else {
+            return unit.location.clone();
+        };
+        let change = Change {
+            new: unit.meant(&old),
+            old,
+        };
+        let places = Places::anywhere(self, unit);
+        let found =
+            entries::locate(&places, &change).or_else(|| mentions::locate(&places, &change));
+        found.unwrap_or_else(|| unit.location.clone())
+    }
+
+    fn place(&self, unit: &Unit, goal: &Goal, choose: Choose<'_>, edits: &Edits) -> Placed {
+        if let Recipe::Files { .. } = *unit.recipe {
+            return self.splice(unit, goal, choose, edits);
+        }
+        let draft = Draft {
+            edits: edits.clone(),
+            ..Draft::default()
+        };
+        let (draft, left) = search::search(self, unit, goal, draft);
+        let open = goal.open_changes(&left).into_iter();
+        let unplaced = open
+            .map(|change| self.no_place(unit, &goal.changes[change]))
+            .collect();
+        Placed {
+            draft,
+            unplaced,
+            left,
+        }
+    }
+
+    /// A unit after all the edits, if they do to it what its own did and nothing else.
     fn confirm(
         &self,
         index: usize,
-        after: &Unit,
         goal: &Goal,
-        left: &BTreeSet<usize>,
+        placed: &Placed,
+        edits: &Edits,
         changes: &[Change],
-    ) -> Result<(), Finding> {
+    ) -> Result<Unit, Finding> {
         let before = &self.units[index];
-        if std::sync::Arc::ptr_eq(&before.rendered, &after.rendered) {
-            return Ok(());
+        let after = self.following(self.after(before, edits), &placed.draft.followed, edits);
+        if Arc::ptr_eq(&before.rendered, &after.rendered) {
+            return Ok(after);
         }
-        let mut proof = Proof::new(self, before, &Edits::new());
-        if before.rendered.deploys() || self.units.iter().any(|unit| unit.needs().contains(&index))
-        {
-            proof.leave_declarations_to_their_units();
-        }
-        let why = match proof.judge(after, goal, changes) {
-            Ok(unmet) if unmet.is_subset(left) => return Ok(()),
+        let mut proof = Proof::new(self, before, goal, Draft::default());
+        proof.ignores_declarations = before.rendered.deploys()
+            || self.units.iter().any(|unit| unit.needs().contains(&index));
+        let why = match proof.judge(&after, changes) {
+            Ok(unmet) if unmet.is_subset(&placed.left) => return Ok(after),
             Ok(_) => "needs another digest there".into(),
             Err(stray) => stray,
         };
@@ -158,112 +187,45 @@ impl Sources {
     /// In plain files, each image is its own place.
     fn splice(&self, unit: &Unit, goal: &Goal, choose: Choose<'_>, edits: &Edits) -> Placed {
         let mut placed = Placed::default();
-        let now = self.after(unit, edits);
-        let warning = |finding: Finding| {
-            finding
-                .with_code(Code::NoPlaceToPin)
-                .with_severity(preclear_model::Severity::Warning)
-        };
-        for file in now.inputs() {
+        let mut refusals = Vec::new();
+        for file in self.after(unit, edits).inputs() {
             let mut splice = Splice::new(&file.source);
             for object in preclear_workloads::objects(&file.source).flatten() {
                 for (image, reference) in choose(unit, &object) {
-                    placed.unplaced.extend(
-                        splice
-                            .replace(&object, &image, &reference)
-                            .err()
-                            .map(warning),
-                    );
+                    refusals.extend(splice.replace(&object, &image, &reference).err());
                 }
             }
             match splice.finish() {
                 Ok(None) => {}
                 Ok(Some(source)) => {
-                    let path = crate::files::identity(file.path.as_ref().unwrap_or(&file.relative));
-                    placed.edits.insert(
-                        path,
-                        Input {
-                            source,
-                            ..file.clone()
-                        },
-                    );
+                    let path = files::identity(file.path.as_ref().unwrap_or(&file.relative));
+                    placed.draft.edits.insert(path, rewritten(file, source));
                 }
-                Err(findings) => placed.unplaced.extend(findings.into_iter().map(warning)),
+                Err(findings) => refusals.extend(findings),
             }
         }
-        if !placed.unplaced.is_empty() {
-            placed.left = goal.all();
+        for refusal in refusals {
+            placed.unplaced.push(
+                refusal
+                    .with_code(Code::NoPlaceToPin)
+                    .with_severity(Severity::Warning),
+            );
+            placed.left = (0..goal.slots.len()).collect();
         }
         placed
     }
 
-    /// Tries places for each change, on top of the edits so far.
-    fn search(&self, unit: &Unit, goal: &Goal, edits: &Edits) -> Placed {
-        let proof = Proof::new(self, unit, edits);
-        let places = Places::new(self, unit);
-        let attempt = |edits: &Edits| {
-            let outcome = proof.judge(&self.after(unit, edits), goal, &goal.changes);
-            outcome
-                .inspect_err(|why| tracing::debug!("{} with a pin there {why}", unit.name))
-                .ok()
-        };
-        let mut edits = edits.clone();
-        let mut left = proof.unmet(goal);
-
-        // The likeliest places are usually right, and one rendering then proves them all.
-        let open: Vec<_> = goal.open_changes(&left).collect();
-        if open.len() > 1 {
-            let mut all = edits.clone();
-            for change in open {
-                let first = places.of(change, &all).next();
-                all.extend(first);
-            }
-            if attempt(&all).is_some_and(|unmet| unmet.is_empty()) {
-                return Placed {
-                    edits: all,
-                    ..Placed::default()
-                };
-            }
-        }
-
-        let mut unplaced = Vec::new();
-        for change in &goal.changes {
-            while goal.open_changes(&left).any(|open| open == change) {
-                let better = places
-                    .of(change, &edits)
-                    .take(MOST_TRIES)
-                    .find_map(|(path, file)| {
-                        tracing::debug!("trying {} in {}", change.new, file.source.name());
-                        let mut tried = edits.clone();
-                        tried.insert(path, file);
-                        let unmet = attempt(&tried)?;
-                        (unmet.is_subset(&left) && unmet.len() < left.len())
-                            .then_some((tried, unmet))
-                    });
-                let Some(better) = better else {
-                    unplaced.push(self.no_place(unit, change));
-                    break;
-                };
-                (edits, left) = better;
-            }
-        }
-        Placed {
-            edits,
-            unplaced,
-            left,
-        }
-    }
-
     fn no_place(&self, unit: &Unit, change: &Change) -> Finding {
-        let first = match (
-            &*unit.recipe,
-            unit.declaration.as_ref().map(|by| by.kind.as_str()),
-        ) {
-            (Recipe::Chart(_), Some("HelmRelease")) => {
+        let is_flux = unit
+            .declaration
+            .as_ref()
+            .is_some_and(|by| by.kind == "HelmRelease");
+        let first = match *unit.recipe {
+            Recipe::Chart(_) if is_flux => {
                 "give the image a tag in the values; for a hook, which `postRenderers` do not reach, \
                  use a chart with a value for its image"
             }
-            (Recipe::Chart(_), _) => {
+            Recipe::Chart(_) => {
                 "give the release a file of values of its own, and a chart whose values can carry a \
                  digest; or install it through an overlay's `helmCharts` or a HelmRelease"
             }

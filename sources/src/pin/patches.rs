@@ -1,101 +1,67 @@
 //! Pins an image of a HelmRelease that is in a shared base, with a patch in the overlay.
 
-use preclear_model::yaml::Node;
+use preclear_model::yaml;
+use preclear_model::yaml::edit::{End, nest, path};
 use serde_json::{Value, json};
 
-use super::entries::{comment, path, runs};
-use super::places::{Candidate, File};
-use super::proof::Change;
-use super::values::Setting;
-use super::yaml_edit::{self, End};
-use crate::Unit;
-use crate::json::text;
-use crate::recipe::Recipe;
+use super::draft::{Candidate, Edit};
+use super::goal::Change;
+use super::places::{Places, home};
 
-/// A HelmRelease, by the name that it has in its base, and the overlay that builds it.
-pub(super) struct Patched<'a> {
-    pub kustomization: &'a File,
-    pub name: &'a str,
+/// The line above an item that we add.
+pub(super) fn comment(change: &Change) -> Option<String> {
+    Some(format!("# preclear: the pin of {}", change.name()))
 }
 
-impl Patched<'_> {
-    /// Adds a post-renderer for this one tag, or gives the tag to one that is no longer needed.
-    pub(super) fn with_post_renderer(&self, change: &Change, unit: &Unit) -> Vec<Candidate> {
-        let (Some(tag), Recipe::Chart(release)) = (change.old.tag(), &*unit.recipe) else {
-            return Vec::new();
-        };
-        let name = format!("{}:{tag}", change.name());
-        let entry = json!({"name": name, "newTag": change.tag(), "digest": change.digest()});
-        if let Some(reused) = self.reuse(&entry, change, unit) {
-            return vec![reused];
-        }
-
-        let renderer = json!({"kustomize": {"images": [entry]}});
-        let appended = json!([{"op": "add", "path": "/spec/postRenderers/-", "value": renderer}]);
-        // If the base gets post-renderers later, the test fails the build. The `add` alone would
-        // drop them without a word.
-        let started = json!([
+/// Adds a post-renderer with this entry of `images`.
+pub(super) fn with_post_renderer(
+    places: &Places<'_>,
+    entry: &Value,
+    change: &Change,
+) -> Option<Candidate> {
+    let renderer = json!({"kustomize": {"images": [entry]}});
+    let is_first = places.release()?.post_renderers.is_empty();
+    // If the base gets post-renderers later, the test fails the build. The `add` alone would drop
+    // them without a word.
+    let patch = if is_first {
+        json!([
             {"op": "test", "path": "/spec/postRenderers", "value": null},
             {"op": "add", "path": "/spec/postRenderers", "value": [renderer]},
-        ]);
-        let has_none = release.post_renderers.is_empty();
-        let patches = [has_none.then_some(started), Some(appended)];
-        patches
-            .iter()
-            .flatten()
-            .filter_map(|patch| self.with(patch, change))
-            .collect()
-    }
+        ])
+    } else {
+        json!([{"op": "add", "path": "/spec/postRenderers/-", "value": renderer}])
+    };
+    with(places, &patch, change)
+}
 
-    pub(super) fn with_value(&self, setting: &Setting, change: &Change) -> Option<Candidate> {
-        // With a `target`, kustomize takes neither the type nor the name from the patch.
-        let patch = json!({
-            "apiVersion": "helm.toolkit.fluxcd.io/v2",
-            "kind": "HelmRelease",
-            "metadata": {"name": self.name},
-            "spec": {"values": yaml_edit::nest(&setting.path, json!(setting.value))},
-        });
-        self.with(&patch, change)
-    }
+pub(super) fn with_value(
+    places: &Places<'_>,
+    keys: &[String],
+    value: &str,
+    change: &Change,
+) -> Option<Candidate> {
+    // With a `target`, kustomize takes neither the type nor the name from the patch.
+    let patch = json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": {"name": places.original.as_ref()?.1},
+        "spec": {"values": nest(keys, value.into())},
+    });
+    with(places, &patch, change)
+}
 
-    fn with(&self, patch: &Value, change: &Change) -> Option<Candidate> {
-        let file = self.kustomization;
-        let item = json!({"patch": patch.to_string(), "target": {"kind": "HelmRelease", "name": self.name}});
-        let comment = comment(change);
-        let edited = yaml_edit::push(
-            file.text(),
-            &file.first_document()?,
-            &path("patches"),
-            &item,
-            End::Last,
-            Some(&comment),
-        );
-        Some(file.with(edited?))
-    }
-
-    fn reuse(&self, entry: &Value, change: &Change, unit: &Unit) -> Option<Candidate> {
-        let document = self.kustomization.first_document()?;
-        let items = document.get("patches")?.items()?.iter();
-        let mut own =
-            items.filter(|item| item.at("target.name").and_then(Node::text) == Some(self.name));
-        own.find_map(|item| {
-            let written = item.get("patch")?;
-            let mut patch: Value = serde_json::from_str(written.text()?).ok()?;
-            let places = [
-                "/0/value/kustomize/images/0",
-                "/1/value/0/kustomize/images/0",
-            ];
-            let place = places
-                .into_iter()
-                .find(|place| patch.pointer(place).is_some())?;
-            let old = patch.pointer_mut(place)?;
-            let name = text(&old["name"]);
-            if name != format!("{}:{}", change.name(), text(&old["newTag"])) || runs(unit, name) {
-                return None;
-            }
-            old.clone_from(entry);
-            let edited = yaml_edit::replace(self.kustomization.text(), written, &patch.to_string());
-            Some(self.kustomization.with(edited))
-        })
-    }
+fn with(places: &Places<'_>, patch: &Value, change: &Change) -> Option<Candidate> {
+    let declaration = places
+        .unit
+        .declaration
+        .as_ref()
+        .filter(|by| by.kind == "HelmRelease")?;
+    let kustomization = places.at(&home(&places.sources.units[declaration.needs[0]])?)?;
+    let name = places
+        .original
+        .as_ref()
+        .map_or(&declaration.name, |(_, name)| name);
+    let item = json!({"target": {"kind": "HelmRelease", "name": name}, "patch": yaml::to_string(patch).ok()?});
+    let edit = Edit::Push((0, path("patches")), item, End::Last, comment(change));
+    Some(kustomization.with(edit))
 }

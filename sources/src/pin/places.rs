@@ -1,42 +1,34 @@
-//! Which files a unit's pins may go in, and in which order their places are tried.
+//! The files that a unit's pins may go in.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
-use std::ops::Range;
-use std::path::PathBuf;
 
-use preclear_model::Location;
-use preclear_model::yaml::{self, Node};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use preclear_model::yaml::Node;
+
 use serde_json::Value;
 
-use super::patches::Patched;
-use super::proof::Change;
-use super::{entries, mentions, values};
-use crate::helm::{Chart, Release};
+use super::draft::{Candidate, Edit};
+use crate::files;
 use crate::inputs::Input;
 use crate::kustomize::{self, FILE_NAMES};
 use crate::recipe::Recipe;
-use crate::repository::{Edits, rewritten};
-use crate::{Sources, Unit, files};
-
-/// One file, with a pin in one place.
-pub(super) type Candidate = (PathBuf, Input);
-
-/// Gives the candidates of one kind. It runs only if those before it have all failed.
-type Stage<'a> = fn(&Places<'a>, &[File], &Change) -> Vec<Candidate>;
+use crate::release::{Chart, Release};
+use crate::repository::Edits;
+use crate::sources::Sources;
+use crate::unit::Unit;
 
 /// A file that may be edited for a unit.
 pub(super) struct File {
     pub path: PathBuf,
     pub input: Input,
-    /// The documents that are the unit's HelmRelease, Kustomization or Application.
-    pub declaring: Vec<Node>,
-    /// The parts in which the unit's images may be named.
-    pub spans: Vec<Range<usize>>,
-    /// Whether it is a kustomization that the unit is built from.
-    pub is_kustomization: bool,
-    /// Whether its declaring documents only patch an object that another file has.
-    pub is_patch: bool,
+    pub documents: Arc<[Node]>,
+    /// The positions of the unit's HelmRelease, Kustomization or Application, and of patches of it.
+    pub declaring: Vec<usize>,
+    /// Whether the unit itself reads it, and not only a unit that it was declared in.
+    is_own: bool,
 }
 
 impl File {
@@ -44,260 +36,189 @@ impl File {
         self.input.source.text()
     }
 
-    pub(super) fn with(&self, text: String) -> Candidate {
-        (self.path.clone(), rewritten(&self.input, text))
+    /// Whether it is a kustomization that the unit is built from.
+    pub(super) fn is_kustomization(&self) -> bool {
+        self.is_own && FILE_NAMES.iter().any(|name| self.path.ends_with(name))
     }
 
-    pub(super) fn first_document(&self) -> Option<Node> {
-        yaml::manifests(&self.input.source).next()?.ok()
+    /// Whether the unit's images may be named at an offset. In a file of a unit's parent, other
+    /// objects name their own. That leaves its object, ConfigMaps, kustomizations and values.
+    pub(super) fn concerns_the_unit(&self, at: usize) -> bool {
+        let later = self.documents.partition_point(|it| it.span().start <= at);
+        let Some(position) = later.checked_sub(1).filter(|_| !self.is_own) else {
+            return true;
+        };
+        let kind = self.documents[position].get("kind").and_then(Node::text);
+        matches!(
+            kind,
+            None | Some("ConfigMap" | "Kustomization" | "Component")
+        ) || self.declaring.contains(&position)
+    }
+
+    pub(super) fn get<'a>(&'a self, document: usize, keys: &'a [String]) -> Option<&'a Node> {
+        self.documents.get(document)?.along(keys)
+    }
+
+    pub(super) fn with(&self, edit: Edit) -> Candidate {
+        Candidate {
+            path: self.path.clone(),
+            edit,
+            follows: None,
+        }
     }
 }
 
 pub(super) struct Places<'a> {
-    sources: &'a Sources,
-    unit: &'a Unit,
-    /// What overrides another comes first. With each, whether the unit itself reads it.
-    paths: Vec<(&'a PathBuf, bool)>,
+    pub sources: &'a Sources,
+    pub unit: &'a Unit,
+    /// What overrides another comes first.
+    pub files: Vec<File>,
     /// The file that has the unit's object itself, and the name that it has there.
-    original: Option<(&'a PathBuf, String)>,
+    pub original: Option<(PathBuf, String)>,
     all_values: OnceCell<Value>,
 }
 
 impl<'a> Places<'a> {
-    pub(super) fn new(sources: &'a Sources, unit: &'a Unit) -> Self {
+    /// The files that no other source reads.
+    pub(super) fn new(sources: &'a Sources, unit: &'a Unit, edits: &Edits) -> Self {
         let lineage = sources.lineage(unit);
-        let is_stranger = |other: &&Unit| !lineage.iter().any(|own| is_same_source(own, other));
-        let shared = sources
-            .units
-            .iter()
-            .filter(is_stranger)
-            .flat_map(|other| &other.rendered.reads);
-        let shared: HashSet<_> = shared.collect();
+        let mut shared = HashSet::new();
+        for other in &sources.units {
+            if !lineage.iter().any(|own| is_same_source(own, other)) {
+                shared.extend(&other.rendered.reads);
+            }
+        }
         // An overlay has no other place than its kustomization, even if another builds on it.
         let home = home(unit);
         let mut places = Self::anywhere(sources, unit);
-        places.original = places.paths.iter().rev().find_map(|(path, _)| {
-            let file = sources.renderer.repository.read(path, &Edits::new()).ok()?;
-            let name = sources
-                .declaring(unit, &file)
-                .pop()?
-                .at("metadata.name")?
-                .text()?
-                .to_owned();
-            Some((*path, name))
-        });
         places
-            .paths
-            .retain(|(path, _)| !shared.contains(path) || home.as_ref() == Some(path));
-        if let Recipe::Chart(release) = &*unit.recipe {
+            .files
+            .retain(|file| !shared.contains(&file.path) || home.as_ref() == Some(&file.path));
+        if let Some(release) = places.release() {
             places
-                .paths
-                .retain(|(path, is_own)| !is_own || !is_a_dependencys(path, release));
+                .files
+                .retain(|file| !file.is_own || !is_a_dependencys(&file.path, release));
         }
+        places.reread(edits);
         places
     }
 
     /// With the files that other sources share, too.
-    fn anywhere(sources: &'a Sources, unit: &'a Unit) -> Self {
+    pub(super) fn anywhere(sources: &'a Sources, unit: &'a Unit) -> Self {
         let own: HashSet<_> = unit.rendered.reads.iter().collect();
-        let inherited = sources
-            .lineage(unit)
-            .into_iter()
-            .skip(1)
-            .flat_map(|unit| &unit.rendered.reads);
+        let above = sources.lineage(unit).into_iter().skip(1);
+        let inherited = above.flat_map(|unit| &unit.rendered.reads);
         let mut seen = HashSet::new();
-        let paths = inherited
-            .filter(|path| !own.contains(path))
-            .chain(&unit.rendered.reads);
-        let paths = paths
-            .filter(|path| seen.insert(*path))
-            .map(|path| (path, own.contains(path)));
-        Self {
+        let mut places = Self {
             sources,
             unit,
-            paths: paths.collect(),
+            files: Vec::new(),
             original: None,
             all_values: OnceCell::new(),
-        }
-    }
-
-    /// Where the team names the image comes first. A place that we would add comes last.
-    pub(super) fn of<'s>(
-        &'s self,
-        change: &'s Change,
-        edits: &Edits,
-    ) -> impl Iterator<Item = Candidate> + use<'s, 'a> {
-        let files = self.files(edits);
-        let stages: [Stage<'a>; 3] = match &*self.unit.recipe {
-            Recipe::Chart(_) => [Self::named, Self::tags, Self::added_to_chart],
-            _ => [Self::named, Self::added_to_overlay, Self::tags],
         };
-        stages
-            .into_iter()
-            .flat_map(move |stage| stage(self, &files, change))
-    }
-
-    fn named(&self, files: &[File], change: &Change) -> Vec<Candidate> {
-        let mut candidates = entries::existing(files, change);
-        candidates.extend(mentions::of_image(files, change));
-        candidates
-    }
-
-    fn tags(&self, files: &[File], change: &Change) -> Vec<Candidate> {
-        mentions::of_tag(files, change)
-    }
-
-    fn added_to_overlay(&self, files: &[File], change: &Change) -> Vec<Candidate> {
-        entries::added(files, home(self.unit).as_deref(), change, self.unit)
-    }
-
-    /// A `digest` value says most plainly what it is. A post-renderer leaves the chart's choice of
-    /// tag alone. Any other value has to repeat that tag.
-    fn added_to_chart(&self, files: &[File], change: &Change) -> Vec<Candidate> {
-        let Recipe::Chart(release) = &*self.unit.recipe else {
-            return Vec::new();
-        };
-        let all_values = self.all_values.get_or_init(|| {
-            release
-                .all_values(&self.sources.renderer, &Edits::new())
-                .unwrap_or_default()
-        });
-        let set = |setting: &values::Setting| values::set(files, release, setting, change);
-        let patched = self.patched_release(files);
-        let digests = values::digests(all_values, change);
-
-        let mut candidates: Vec<_> = digests.iter().flat_map(set).collect();
-        candidates.extend(entries::added(files, None, change, self.unit));
-        if let Some(patched) = patched {
-            candidates.extend(patched.with_post_renderer(change, self.unit));
-            candidates.extend(
-                digests
-                    .iter()
-                    .filter_map(|digest| patched.with_value(digest, change)),
-            );
-        }
-        candidates.extend(values::tags(all_values, change).iter().flat_map(set));
-        candidates
-    }
-
-    /// The unit's HelmRelease, if an overlay builds it and so can patch it.
-    fn patched_release<'f>(&'f self, files: &'f [File]) -> Option<Patched<'f>> {
-        let declaration = self
-            .unit
-            .declaration
-            .as_ref()
-            .filter(|by| by.kind == "HelmRelease")?;
-        let home = home(&self.sources.units[declaration.needs[0]])?;
-        let kustomization = files.iter().find(|file| file.path == home)?;
-        let name = self
-            .original
-            .as_ref()
-            .map_or(&declaration.name, |(_, name)| name);
-        Some(Patched {
-            kustomization,
-            name,
-        })
-    }
-
-    fn files(&self, edits: &Edits) -> Vec<File> {
-        let file = |&(path, is_own): &(&PathBuf, bool)| {
-            let input = self.sources.renderer.repository.read(path, edits).ok()?;
+        for path in inherited
+            .filter(|path| !own.contains(path))
+            .chain(&unit.rendered.reads)
+        {
             // SOPS signs all of a file, so any edit would break it.
-            if input.source.text().contains("mac: ENC[") {
-                return None;
+            if seen.insert(path)
+                && let Ok(input) = sources.renderer.repository.read(path, &Edits::new())
+                && !input.source.text().contains("mac: ENC[")
+            {
+                let file = places.file(path, input, own.contains(path));
+                let last = file.declaring.last().map(|at| &file.documents[*at]);
+                if let Some(name) = last.and_then(|object| object.at("metadata.name")?.text()) {
+                    places.original = Some((path.clone(), name.into()));
+                }
+                places.files.push(file);
             }
-            let declaring = self.sources.declaring(self.unit, &input);
-            let whole = std::iter::once(0..input.source.text().len()).collect();
-            let documents = (!is_own).then(|| self.sources.renderer.repository.documents(&input));
-            let spans = documents
-                .flatten()
-                .map_or(whole, |all| inherited_spans(&input, &all, &declaring));
-            let is_patch = self
-                .original
-                .as_ref()
-                .is_some_and(|(original, _)| *original != path);
-            let is_kustomization = is_own && FILE_NAMES.iter().any(|name| path.ends_with(name));
-            Some(File {
-                path: path.clone(),
-                input,
-                declaring,
-                spans,
-                is_kustomization,
-                is_patch,
-            })
-        };
-        self.paths.iter().filter_map(file).collect()
+        }
+        places
     }
-}
 
-impl Sources {
-    /// Where the repository names a rendered image, or else the line that asks for its unit.
-    pub fn locate(&self, unit: &Unit, image: &str) -> Location {
-        let files = Places::anywhere(self, unit).files(&Edits::new());
-        let found = image
-            .parse()
-            .ok()
-            .and_then(|old: preclear_model::image::Reference| {
-                let change = Change {
-                    new: unit.meant(&old),
-                    old,
-                };
-                entries::locate(&files, &change).or_else(|| mentions::locate(&files, &change))
-            });
-        found.unwrap_or_else(|| unit.location.clone())
+    pub(super) fn reread(&mut self, edits: &Edits) {
+        for index in 0..self.files.len() {
+            let File { path, is_own, .. } = &self.files[index];
+            if let Some(input) = edits.get(path) {
+                self.files[index] = self.file(path, input.clone(), *is_own);
+            }
+        }
     }
-}
 
-/// In a file of a unit's parent, other objects name their own images. What is left is the unit's
-/// object, ConfigMaps, kustomizations and files of values.
-fn inherited_spans(input: &Input, documents: &[Node], declaring: &[Node]) -> Vec<Range<usize>> {
-    let starts = documents.iter().map(|document| document.span().start);
-    let ends = starts.skip(1).chain([input.source.text().len()]);
-    let spans = documents.iter().zip(ends).filter(|(document, _)| {
-        matches!(
-            document.get("kind").and_then(Node::text),
-            None | Some("ConfigMap" | "Kustomization" | "Component")
-        ) || declaring.iter().any(|own| own.span() == document.span())
-    });
-    spans
-        .map(|(document, end)| document.span().start..end)
-        .collect()
+    pub(super) fn release(&self) -> Option<&'a Release> {
+        match &*self.unit.recipe {
+            Recipe::Chart(release) => Some(release),
+            _ => None,
+        }
+    }
+
+    /// Every value that the unit's chart sees.
+    pub(super) fn all_values(&self) -> &Value {
+        let ask_helm = || self.release()?.all_values(&self.sources.renderer).ok();
+        self.all_values
+            .get_or_init(|| ask_helm().unwrap_or_default())
+    }
+
+    /// Each document that is the unit's object or a patch of it, with its file and position.
+    pub(super) fn declaring(&self) -> impl Iterator<Item = (&File, usize)> {
+        self.files
+            .iter()
+            .flat_map(|file| file.declaring.iter().map(move |at| (file, *at)))
+    }
+
+    pub(super) fn at(&self, path: &Path) -> Option<&File> {
+        self.files.iter().find(|file| file.path == path)
+    }
+
+    fn file(&self, path: &Path, input: Input, is_own: bool) -> File {
+        let documents = self
+            .sources
+            .renderer
+            .repository
+            .documents(&input)
+            .unwrap_or_default();
+        let position = |node: &Node| documents.iter().position(|it| it.span() == node.span());
+        let declaring = self
+            .sources
+            .declaring(self.unit, &input)
+            .iter()
+            .filter_map(position)
+            .collect();
+        File {
+            path: path.into(),
+            input,
+            documents,
+            declaring,
+            is_own,
+        }
+    }
 }
 
 /// The kustomization that a unit is built from.
-fn home(unit: &Unit) -> Option<PathBuf> {
-    unit.recipe
-        .source()
-        .and_then(kustomize::file_in)
-        .map(|file| files::identity(&file))
+pub(super) fn home(unit: &Unit) -> Option<PathBuf> {
+    Some(files::identity(&kustomize::file_in(unit.recipe.source()?)?))
 }
 
 /// Whether two units are one source of the team's, as when two clusters deploy the same folder.
 fn is_same_source(first: &Unit, second: &Unit) -> bool {
-    let holds = |outer: &std::path::Path, inner: &std::path::Path| {
-        outer == inner || (inner.starts_with(outer) && kustomize::file_in(outer).is_none())
-    };
-    match (&*first.recipe, &*second.recipe) {
-        (Recipe::Chart(first), Recipe::Chart(second)) => is_same_release(first, second),
-        (first, second) => first
-            .source()
-            .zip(second.source())
-            .is_some_and(|(a, b)| holds(a, b) || holds(b, a)),
+    if let (Recipe::Chart(a), Recipe::Chart(b)) = (&*first.recipe, &*second.recipe) {
+        return (&a.chart, &a.values, &a.parameters) == (&b.chart, &b.values, &b.parameters);
     }
+    let (Some(a), Some(b)) = (first.recipe.source(), second.recipe.source()) else {
+        return false;
+    };
+    let holds = |outer: &Path, inner: &Path| {
+        inner.starts_with(outer) && kustomize::file_in(outer).is_none()
+    };
+    a == b || holds(a, b) || holds(b, a)
 }
 
 /// A dependency's values are overridden from above. One outside the chart is packed into it
 /// later, perhaps from another version, so none of its files is a place.
-fn is_a_dependencys(path: &PathBuf, release: &Release) -> bool {
+fn is_a_dependencys(path: &Path, release: &Release) -> bool {
     let Chart::Local(chart) = &release.chart else {
         return false;
     };
     let is_inner_values = path.starts_with(chart.join("charts")) && path.ends_with("values.yaml");
     (is_inner_values || !path.starts_with(chart)) && !release.value_files().any(|own| own == path)
-}
-
-fn is_same_release(first: &Release, second: &Release) -> bool {
-    first.chart == second.chart
-        && first.values == second.values
-        && first.parameters == second.parameters
 }

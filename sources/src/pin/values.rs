@@ -1,276 +1,169 @@
 //! Guesses which of a chart's values may carry a digest, and writes one where the release reads it.
 
 use preclear_model::yaml::Node;
+use preclear_model::yaml::edit::{End, path};
 use serde_json::{Map, Value, json};
 
-use super::entries::{application_sources, path};
-use super::places::{Candidate, File};
-use super::proof::Change;
-use super::yaml_edit::{self, End};
-use crate::helm::{Chart, Release, Values, marker};
+use super::draft::{Candidate, Edit};
+use super::entries::{application_sources, field};
+use super::goal::Change;
+use super::patches;
+use super::places::{File, Places};
 use crate::json::text;
-
-/// A value to try.
-pub(super) struct Setting {
-    pub path: Vec<String>,
-    pub value: String,
-}
+use crate::release::{Chart, Release, Values, pinned_tag};
 
 /// A mapping among the values, and the keys that lead to it.
 type Table<'a> = (Vec<String>, &'a Map<String, Value>);
 
 /// Values that take a digest by itself. Some want it without `sha256:`.
-pub(super) fn digests(values: &Value, change: &Change) -> Vec<Setting> {
-    let hex = change.digest().rsplit(':').next().unwrap_or_default();
-    let mut settings = Vec::new();
-    for (path, table) in likely_tables(values, change) {
-        let is_digest = |key: &&String| {
-            ["digest", "sha", "sha256"]
-                .iter()
-                .any(|end| key.to_lowercase().ends_with(end))
+pub(super) fn digests(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
+    for (keys, table) in likely_tables(places.all_values(), change) {
+        let mut try_value = |key: &str, value: &str| {
+            candidates.extend(set(places, below(&keys, key), value, change))
         };
-        let mut keys: Vec<_> = table.keys().filter(is_digest).map(String::as_str).collect();
-        // A chart may read a `digest` that its defaults only mention in a comment.
-        if keys.is_empty() && names(table, change) {
-            keys.push("digest");
+        let is_digest = |key: &&String| ends_with_any(key, &["digest", "sha", "sha256"]);
+        for key in table.keys().filter(is_digest) {
+            try_value(key, change.digest());
+            try_value(key, change.hex());
         }
-        for key in keys {
-            settings.push(Setting::new(&path, key, change.digest()));
-            settings.extend(
-                table
-                    .contains_key(key)
-                    .then(|| Setting::new(&path, key, hex)),
-            );
+        // A chart may read a `digest` that its defaults only mention in a comment.
+        if names(table, change) && !table.keys().any(|key| is_digest(&key)) {
+            try_value("digest", change.digest());
         }
     }
-    settings
+    candidates
 }
 
 /// Values that hold the tag, or all of the image, to which a digest can be added.
-pub(super) fn tags(values: &Value, change: &Change) -> Vec<Setting> {
-    let old = change.old.to_string();
-    let pinned_tag = format!("{}@{}", change.tag(), change.digest());
-    let mut settings = Vec::new();
-    for (path, table) in likely_tables(values, change) {
+pub(super) fn tags(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
+    let [old, new] = [&change.old, &change.new].map(ToString::to_string);
+    let pinned = change.pinned_tag();
+    let mut candidates = Vec::new();
+    for (keys, table) in likely_tables(places.all_values(), change) {
+        let mut try_value = |key: &str, value: &str| {
+            candidates.extend(set(places, below(&keys, key), value, change))
+        };
         for (key, value) in table {
             let written = text(value);
-            let is_tag = key.to_lowercase().ends_with("tag") || key == "version";
+            let is_tag = ends_with_any(key, &["tag"]) || key == "version";
             if is_end_of(&old, written) && (change.old.tag().is_none() || written.contains(':')) {
-                let start = old.len() - written.len();
-                settings.push(Setting::new(
-                    &path,
+                try_value(
                     key,
-                    change.new.to_string().get(start..).unwrap_or_default(),
-                ));
-            } else if is_tag && (written.is_empty() || change.tag().contains(written)) {
-                settings.push(Setting::new(&path, key, &pinned_tag));
-                // Some charts put a `v` before the tag themselves.
-                settings.extend(
-                    pinned_tag
-                        .strip_prefix('v')
-                        .map(|bare| Setting::new(&path, key, bare)),
+                    new.get(old.len() - written.len()..).unwrap_or_default(),
                 );
+            } else if is_tag && change.tag().contains(written) {
+                try_value(key, &pinned);
+                // Some charts put a `v` before the tag themselves.
+                if let Some(bare) = pinned.strip_prefix('v') {
+                    try_value(key, bare);
+                }
             }
         }
         if names(table, change) && !table.contains_key("tag") {
-            settings.push(Setting::new(&path, "tag", &pinned_tag));
+            try_value("tag", &pinned);
         }
     }
-    settings
+    candidates
 }
 
 /// Writes a value in the strongest layer that is the release's own. Two objects may look alike in
 /// their files, so each gives a candidate.
-pub(super) fn set(
-    files: &[File],
-    release: &Release,
-    setting: &Setting,
-    change: &Change,
-) -> Vec<Candidate> {
-    let carries_tag = setting.value.contains('@');
+fn set(places: &Places<'_>, keys: Vec<String>, value: &str, change: &Change) -> Vec<Candidate> {
+    let Some(release) = places.release() else {
+        return Vec::new();
+    };
+    let follows = pinned_tag(value);
     // The tag is then in a base. To repeat it in a patch would hide the base's next release.
-    let is_inline = |values: &Values| matches!(values, Values::Inline(json) if !text(setting.within(json)).is_empty());
-    if carries_tag && release.values.last().is_some_and(is_inline) {
+    if let (Some(_), Some(Values::Inline(inline))) = (follows, release.values.last())
+        && !text(keys.iter().fold(inline, |table, key| &table[key])).is_empty()
+    {
         return Vec::new();
     }
-    let documents = files
-        .iter()
-        .flat_map(|file| file.declaring.iter().map(move |document| (file, document)));
-    let mut edited: Vec<_> = documents
-        .filter_map(|(file, document)| in_object(file, document, files, release, setting))
-        .collect();
-    if edited.is_empty() {
-        edited.extend(in_file(files, release, setting));
-    }
-    let candidate = |(file, text): (&File, String)| {
-        let takes_comments = file
-            .path
-            .extension()
-            .is_none_or(|extension| extension != "json");
-        let text = if carries_tag && takes_comments {
-            marked(file.text(), text, setting, change)?
-        } else {
-            text
+
+    let own_file = own_file(places, release);
+    let mut candidates = Vec::new();
+    for (file, at) in places.declaring() {
+        let inside = |start: &str| {
+            let keys = [path(start), keys.clone()].concat();
+            file.with(Edit::Set((at, keys), value.into()))
         };
-        Some(file.with(text))
-    };
-    edited.into_iter().filter_map(candidate).collect()
-}
-
-/// Ends the line that was written with the comment that says whose tag it has.
-fn marked(old: &str, mut text: String, setting: &Setting, change: &Change) -> Option<String> {
-    let same = text
-        .bytes()
-        .zip(old.bytes())
-        .take_while(|(new, old)| new == old)
-        .count();
-    let line = text[..text.floor_char_boundary(same)]
-        .rfind('\n')
-        .map_or(0, |end| end + 1);
-    let value = line + text[line..].find(&setting.value)?;
-    let end = text[value..]
-        .find(['\r', '\n'])
-        .map_or(text.len(), |end| value + end);
-    let tag = setting
-        .value
-        .split('@')
-        .next()
-        .and_then(|image| image.rsplit(':').next());
-    text.insert_str(end, &format!(" {}", marker(tag.unwrap_or(change.tag()))));
-    Some(text)
-}
-
-/// In a HelmRelease, or in an Application that has inline values or no file of its own.
-fn in_object<'a>(
-    file: &'a File,
-    document: &Node,
-    files: &[File],
-    release: &Release,
-    setting: &Setting,
-) -> Option<(&'a File, String)> {
-    let put = |start: Vec<String>| {
-        yaml_edit::set(
-            file.text(),
-            Some(document),
-            &[start, setting.path.clone()].concat(),
-            &setting.value,
-        )
-    };
-    let sources = application_sources(document);
-    if sources.is_empty() {
-        return Some((file, put(path("spec.values"))?));
-    }
-
-    let is_this_chart = |source: &&Vec<String>| {
-        let field = |name| {
-            yaml_edit::get(document, source)?
-                .get(name)
-                .and_then(Node::text)
+        let Some(source) = source_of(file, at, release) else {
+            candidates.push(inside("spec.values"));
+            continue;
         };
-        match &release.chart {
-            Chart::Remote(remote) => field("chart") == Some(&remote.name),
-            Chart::Local(folder) => {
-                field("path").is_some_and(|path| folder.ends_with(path.trim_start_matches("./")))
-            }
-        }
-    };
-    let helm = [
-        sources
-            .iter()
-            .find(is_this_chart)
-            .or(sources.first())?
-            .clone(),
-        path("helm"),
-    ]
-    .concat();
-    let has =
-        |name: &str| yaml_edit::get(document, &helm).is_some_and(|helm| helm.get(name).is_some());
-    let has_own_file = files
-        .iter()
-        .any(|file| release.value_files().any(|path| *path == file.path));
-    let edited = if has("valuesObject") {
-        put([helm, path("valuesObject")].concat())
-    } else if has("values") || !has_own_file {
-        let keys: Vec<_> = setting
-            .path
-            .iter()
-            .map(|key| key.replace('.', "\\."))
-            .collect();
-        let parameter = json!({"name": keys.join("."), "value": setting.value});
-        let list = [helm, path("parameters")].concat();
-        yaml_edit::push(file.text(), document, &list, &parameter, End::Last, None)
-    } else {
-        None
-    };
-    Some((file, edited?))
-}
-
-/// In the last file of values that the release does not share, or else in the chart's own.
-fn in_file<'a>(
-    files: &'a [File],
-    release: &Release,
-    setting: &Setting,
-) -> Option<(&'a File, String)> {
-    let defaults = match &release.chart {
-        Chart::Local(folder) => Some(folder.join("values.yaml")),
-        Chart::Remote(_) => None,
-    };
-    let mut paths = release.value_files().rev().chain(&defaults);
-    let file = paths.find_map(|path| files.iter().find(|file| file.path == *path))?;
-    let edited = yaml_edit::set(
-        file.text(),
-        file.first_document().as_ref(),
-        &setting.path,
-        &setting.value,
-    );
-    Some((file, edited?))
-}
-
-impl Setting {
-    fn within<'a>(&self, values: &'a Value) -> &'a Value {
-        self.path.iter().fold(values, |table, key| &table[key])
-    }
-
-    fn new(table: &[String], key: &str, value: &str) -> Self {
-        Self {
-            path: [table, &[key.into()]].concat(),
-            value: value.into(),
+        let has = |name| {
+            file.get(at, &path(&format!("{source}.helm.{name}")))
+                .is_some()
+        };
+        if has("valuesObject") {
+            candidates.push(inside(&format!("{source}.helm.valuesObject")));
+        } else if has("values") || own_file.is_none() {
+            let escaped: Vec<_> = keys.iter().map(|key| key.replace('.', "\\.")).collect();
+            let parameter = json!({"name": escaped.join("."), "value": value});
+            let list = path(&format!("{source}.helm.parameters"));
+            candidates.push(file.with(Edit::Push((at, list), parameter, End::Last, None)));
         }
     }
+    if candidates.is_empty() {
+        let defaults = || match &release.chart {
+            Chart::Local(folder) => places.at(&folder.join("values.yaml")),
+            Chart::Remote(_) => None,
+        };
+        match own_file.or_else(defaults) {
+            Some(file) => candidates.push(file.with(Edit::Set((0, keys), value.into()))),
+            None => candidates.extend(patches::with_value(places, &keys, value, change)),
+        }
+    }
+    for candidate in &mut candidates {
+        candidate.follows = follows.map(Into::into);
+    }
+    candidates
 }
 
-/// The mappings that name the image. If none does, a template has its name, and any may serve.
+/// The last file of values that the release does not share.
+fn own_file<'a>(places: &'a Places<'_>, release: &Release) -> Option<&'a File> {
+    release.value_files().rev().find_map(|path| places.at(path))
+}
+
+/// The path to the source that installs a release, if this document is an Application.
+fn source_of(file: &File, at: usize, release: &Release) -> Option<String> {
+    let is_this_chart = |source: &Node| match &release.chart {
+        Chart::Remote(remote) => field(source, "chart") == remote.name,
+        Chart::Local(folder) => {
+            source.get("path").is_some()
+                && folder.ends_with(field(source, "path").trim_start_matches("./"))
+        }
+    };
+    let sources = application_sources(&file.documents[at]);
+    let mut matching = sources
+        .iter()
+        .filter(|it| file.get(at, &path(it)).is_some_and(is_this_chart));
+    matching.next().or(sources.first()).cloned()
+}
+
+/// The mappings that name the image, and then those that name none. If no mapping names it, a
+/// template does, and one at any depth may serve.
 fn likely_tables<'a>(values: &'a Value, change: &Change) -> Vec<Table<'a>> {
     let mut all = Vec::new();
     tables(Vec::new(), values, &mut all);
-    let naming: Vec<_> = all
-        .iter()
-        .filter(|(_, table)| names(table, change))
-        .cloned()
-        .collect();
-    let others = all.into_iter().filter(|(_, table)| {
-        !names(table, change)
-            && !["repository", "image"]
-                .iter()
-                .any(|key| table.get(*key).is_some_and(|name| !text(name).is_empty()))
+    let (naming, mut others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|(_, table)| names(table, change));
+    others.retain(|(keys, table)| {
+        let has = |key| table.get(key).is_some_and(|name| !text(name).is_empty());
+        !has("repository") && !has("image") && (naming.is_empty() || keys.len() <= 2)
     });
-    let is_elsewhere = naming.is_empty();
-    let others = others.filter(|(path, _)| is_elsewhere || path.len() <= 2);
-    naming.into_iter().chain(others).collect()
+    [naming, others].concat()
 }
 
 /// Lists are left out, since setting one item would replace all the others.
-fn tables<'a>(path: Vec<String>, value: &'a Value, found: &mut Vec<Table<'a>>) {
+fn tables<'a>(keys: Vec<String>, value: &'a Value, found: &mut Vec<Table<'a>>) {
     let Value::Object(table) = value else { return };
-    found.push((path.clone(), table));
+    found.push((keys.clone(), table));
     for (key, inner) in table {
         // A subchart's `global` is a copy of the chart's.
-        if key != "global" || path.is_empty() {
-            tables(
-                [path.as_slice(), std::slice::from_ref(key)].concat(),
-                inner,
-                found,
-            );
+        if key != "global" || keys.is_empty() {
+            tables(below(&keys, key), inner, found);
         }
     }
 }
@@ -287,8 +180,14 @@ fn names(table: &Map<String, Value>, change: &Change) -> bool {
 
 /// Whether a value is an image's name without some of its first parts, such as the registry.
 fn is_end_of(image: &str, value: &str) -> bool {
-    !value.is_empty()
-        && image
-            .strip_suffix(value)
-            .is_some_and(|start| start.is_empty() || start.ends_with('/'))
+    let start = image.strip_suffix(value).filter(|_| !value.is_empty());
+    start.is_some_and(|start| start.is_empty() || start.ends_with('/'))
+}
+
+fn ends_with_any(key: &str, ends: &[&str]) -> bool {
+    ends.iter().any(|end| key.to_lowercase().ends_with(end))
+}
+
+fn below(keys: &[String], key: &str) -> Vec<String> {
+    [keys, &[key.into()]].concat()
 }

@@ -118,20 +118,62 @@ fn a_tag_that_only_carries_a_digest_follows_the_chart_until_someone_changes_it()
     };
     checkout.chart("web", TAG).write("prod.yaml", "# none");
     checkout.replace("web/values.yaml", "  digest: \"\"\n", "");
-    let values = |tag| {
-        format!(
-            "# none\nimage:\n  tag: {tag}@<web:{tag}> # preclear: follows the chart's tag, now {tag}\n"
-        )
-    };
+    let values = |tag| format!("# none\nimage:\n  tag: {tag}@<web:{tag}>\n");
     checkout.sync();
     assert_eq!(checkout.read("prod.yaml"), values("v1"));
 
     checkout.replace("web/Chart.yaml", "v1", "v2");
     assert_eq!(checkout.sync(), ["web:v2@<web:v2>"]);
     assert_eq!(checkout.read("prod.yaml"), values("v2"));
+    assert_eq!(checkout.followed(), ["v2@<web:v2>"]);
 
     checkout.replace("prod.yaml", "tag: v2", "tag: v9");
     assert_eq!(checkout.sync(), ["web:v9@<web:v9>"]);
+    assert_eq!(checkout.followed(), [""; 0]);
+}
+
+#[test]
+fn a_followed_pin_outlasts_a_new_name_and_a_failed_rendering_and_is_no_other_sources() {
+    let Some(mut checkout) = Checkout::new(WEB) else {
+        return;
+    };
+    checkout.chart("web", TAG).write("prod.yaml", "");
+    checkout.sync();
+
+    checkout.write("web/templates/broken.yaml", "{{");
+    assert_eq!(checkout.render().units()[0].followed().len(), 1);
+    checkout.write("web/templates/broken.yaml", "");
+
+    checkout.targets[0] = WEB.replace("chart: web", "chart: web, release: renamed");
+    checkout.replace("web/Chart.yaml", "v1", "v2");
+    assert_eq!(checkout.sync(), ["web:v2@<web:v2>"]);
+
+    checkout.write("held.yaml", &checkout.read("prod.yaml"));
+    checkout.targets[0] =
+        checkout.targets[0].replace("}]", "}, {chart: web, values: [held.yaml]}]");
+    checkout.replace("web/Chart.yaml", "appVersion: v2", "appVersion: v3");
+    assert_eq!(checkout.sync(), ["web:v2@<web:v2>", "web:v3@<web:v3>"]);
+}
+
+#[test]
+fn an_old_comment_counts_only_for_a_target_that_has_no_state() {
+    for (has_state, now, image) in [
+        (false, "v1", "web:v2@<web:v2>"),
+        (false, "v0", "web:v1@<web:v1>"),
+        (true, "v1", "web:v1@<web:v1>"),
+    ] {
+        let Some(mut checkout) = Checkout::new(WEB) else {
+            return;
+        };
+        let values =
+            format!("image:\n  tag: v1@<web:v1> # preclear: follows the chart's tag, now {now}");
+        checkout.chart("web", TAG).write("prod.yaml", &values);
+        checkout.replace("web/Chart.yaml", "v1", "v2");
+        if !has_state {
+            checkout.options.reads_tag_comments.insert(0);
+        }
+        assert_eq!(checkout.sync(), [image]);
+    }
 }
 
 #[test]

@@ -171,8 +171,7 @@ fn post_renderers_pin_what_no_value_can_but_never_a_hook() {
     );
     let file = Source::new("", checkout.read("apps/all.yaml"));
     for release in yaml::documents(&file).map(|document| document.unwrap().to_json()) {
-        let entry =
-            serde_json::json!({"name": "r.example/web:v1", "newTag": "v1", "digest": "<web:v1>"});
+        let entry = serde_json::json!({"name": "r.example/web:v1", "newTag": "v1@<web:v1>"});
         assert_eq!(
             release["spec"]["postRenderers"],
             serde_json::json!([{"kustomize": {"images": [entry]}}])

@@ -7,6 +7,7 @@ mod gitops;
 mod overlays;
 mod untrusted;
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,7 +21,7 @@ use preclear_workloads::{Image, Object};
 use regex::{Captures, Regex};
 use tempfile::TempDir;
 
-use super::{Options, Pinned, Sources, Unit};
+use super::{Followed, Options, Pinned, Sources, Unit};
 use crate::{Code, Context, Finding, Result, inputs};
 
 struct Checkout {
@@ -28,6 +29,8 @@ struct Checkout {
     options: Options,
     /// The `spec` of each Target, without its `output`.
     targets: Vec<String>,
+    /// What the last run left in the state.
+    followed: RefCell<Vec<Followed>>,
 }
 
 impl Checkout {
@@ -48,6 +51,7 @@ impl Checkout {
             folder,
             options,
             targets: vec![spec.into()],
+            followed: RefCell::default(),
         })
     }
 
@@ -88,7 +92,11 @@ impl Checkout {
             .iter()
             .map(|target| (target, root.as_path()))
             .collect();
-        Sources::render(&targets, self.options.clone(), &context())
+        let options = Options {
+            followed: self.followed.borrow().clone(),
+            ..self.options.clone()
+        };
+        Sources::render(&targets, options, &context())
     }
 
     fn render(&self) -> Sources {
@@ -105,7 +113,19 @@ impl Checkout {
         assert!(errors.is_empty(), "{errors:#?}");
         let pinned = sources.pin(&choose, &context()).unwrap();
         for edit in &pinned.edits {
+            assert_eq!(edit.before, fs::read(&edit.path).unwrap());
             fs::write(&edit.path, &edit.bytes).unwrap();
+        }
+        let mut followed = self.followed.borrow_mut();
+        followed.clear();
+        for unit in &pinned.units {
+            for pin in unit.followed() {
+                followed.push(Followed {
+                    target: unit.target,
+                    source: unit.name.clone(),
+                    pin,
+                });
+            }
         }
         pinned
     }
@@ -115,6 +135,11 @@ impl Checkout {
         let pinned = self.pin();
         assert!(pinned.unplaced.is_empty(), "{:#?}", pinned.unplaced);
         images(&pinned.units)
+    }
+
+    fn followed(&self) -> Vec<String> {
+        let followed = self.followed.borrow();
+        followed.iter().map(|it| labelled(&it.pin)).collect()
     }
 
     fn git(&self, arguments: &str) {

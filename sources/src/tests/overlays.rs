@@ -112,12 +112,10 @@ resources:
 images:
   # preclear: the pin of r.example/web
   - name: r.example/web:v1
-    newTag: v1
-    digest: <web:v1>
+    newTag: v1@<web:v1>
   # preclear: the pin of r.example/api
   - name: r.example/api:v1
-    newTag: v1
-    digest: <api:v1>
+    newTag: v1@<api:v1>
 # the end
 ";
     let flush = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
@@ -133,15 +131,15 @@ images:
 }
 
 #[test]
-fn an_entry_of_the_teams_keeps_its_form() {
+fn an_entry_takes_the_digest_in_its_tag_unless_it_has_a_field_for_one() {
     for (before, after) in [
         (
             "- name: r.example/web # ours\r\n  newTag: v2\r\n",
-            "- name: r.example/web # ours\r\n  newTag: v2\r\n  digest: <web:v2>\r\n",
+            "- name: r.example/web # ours\r\n  newTag: v2@<web:v2>\r\n",
         ),
         (
             "- {name: r.example/web, newTag: v2}",
-            "- {name: r.example/web, newTag: v2, \"digest\": \"<web:v2>\"}",
+            "- {name: r.example/web, newTag: v2@<web:v2>}",
         ),
         (
             "- name: r.example/web\n  newTag: \"v2@<web:v1>\"",
@@ -353,4 +351,17 @@ fn kubectl_builds_where_there_is_no_kustomize() {
     )
     .unwrap();
     assert_eq!(images(checkout.render().units()).len(), 4);
+}
+
+#[test]
+fn an_edit_carries_the_bytes_that_it_was_made_from_although_the_file_was_saved_since() {
+    let Some(checkout) = Checkout::new("sources: [web.yaml]") else {
+        return;
+    };
+    let read = format!("\u{feff}{}", pod("web", "r.example/web:v1"));
+    let sources = checkout.write("web.yaml", &read).render();
+    checkout.replace("web.yaml", "web:v1", "web:v2");
+
+    let edits = sources.pin(&choose, &context()).unwrap().edits;
+    assert_eq!(edits[0].before, read.as_bytes());
 }

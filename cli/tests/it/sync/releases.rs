@@ -222,7 +222,7 @@ fn an_overlay_is_pinned_in_its_own_images_and_errors_point_there() {
     repo.sync().exits(0);
     assert_eq!(
         repo.read("apps/web/kustomization.yaml"),
-        format!("{overlay}    digest: {digest}\n")
+        overlay.replace("v1", &format!("v1@{digest}"))
     );
     assert_eq!(repo.read("base/app.yaml"), deployment("web", "r.test/web"));
 }

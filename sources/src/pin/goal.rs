@@ -1,0 +1,150 @@
+//! What a unit's pins must come to: which string of which object must hold which image.
+
+use std::collections::BTreeSet;
+
+use preclear_model::image::Reference;
+use preclear_workloads::{Image, Object, Splice};
+use serde_json::Value;
+
+use crate::compare::{order, words};
+use crate::unit::Unit;
+
+/// Gives the images of an object that must change, each with what it must become.
+pub(super) type Choose<'a> = &'a (dyn Fn(&Unit, &Object) -> Vec<(Image, Reference)> + Sync);
+
+/// An image as it is rendered, and what it must become.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Change {
+    pub old: Reference,
+    pub new: Reference,
+}
+
+impl Change {
+    /// The image's name, in the spelling that it is rendered in.
+    pub(super) fn name(&self) -> String {
+        name_of(&self.old)
+    }
+
+    pub(super) fn tag(&self) -> &str {
+        self.new.tag().map_or("", |tag| tag.as_str())
+    }
+
+    pub(super) fn digest(&self) -> &str {
+        self.new.digest().map_or("", |digest| digest.as_str())
+    }
+
+    pub(super) fn hex(&self) -> &str {
+        self.digest().rsplit(':').next().unwrap_or_default()
+    }
+
+    pub(super) fn pinned_tag(&self) -> String {
+        format!("{}@{}", self.tag(), self.digest())
+    }
+
+    /// How the pinned image may be rendered: a chart that is given a digest may leave the tag out.
+    pub(super) fn renderings(&self) -> [String; 2] {
+        [
+            self.new.to_string(),
+            format!("{}@{}", name_of(&self.new), self.digest()),
+        ]
+    }
+}
+
+/// A string of a rendered object that holds an image, and what it must read.
+pub(super) struct Slot {
+    /// The object's position in the unit's snapshot.
+    pub object: usize,
+    pub pointer: String,
+    pub wanted: String,
+    pub change: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Goal {
+    pub changes: Vec<Change>,
+    pub slots: Vec<Slot>,
+}
+
+impl Goal {
+    pub(super) fn of(unit: &Unit, choose: Choose<'_>) -> Self {
+        let mut objects = Vec::new();
+        for input in unit.inputs() {
+            let found = preclear_workloads::objects(&input.source).flatten();
+            objects.extend(found.map(|object| (&input.source, object)));
+        }
+        objects.sort_by_cached_key(|(_, object)| order(object));
+
+        let mut goal = Self::default();
+        for (position, (source, object)) in objects.iter().enumerate() {
+            let mut splice = Splice::new(source);
+            let mut held = BTreeSet::new();
+            for (image, new) in choose(unit, object) {
+                let Ok(old) = image.reference() else { continue };
+                // Only a plain file can hold what cannot be spliced, and that is reported there.
+                drop(splice.replace(object, &image, &new));
+                let change = Change { old, new };
+                let known = goal.changes.iter().position(|known| *known == change);
+                held.insert(known.unwrap_or(goal.changes.len()));
+                if known.is_none() {
+                    goal.changes.push(change);
+                }
+            }
+            for field in splice.fields(object) {
+                for &change in &held {
+                    if field.new.contains(goal.changes[change].digest()) {
+                        let (pointer, wanted) = (field.pointer.clone(), field.new.clone());
+                        goal.slots.push(Slot {
+                            object: position,
+                            pointer,
+                            wanted,
+                            change,
+                        });
+                    }
+                }
+            }
+        }
+        goal
+    }
+
+    /// The changes that some of these slots wait for.
+    pub(super) fn open_changes(&self, slots: &BTreeSet<usize>) -> BTreeSet<usize> {
+        slots.iter().map(|slot| self.slots[*slot].change).collect()
+    }
+
+    /// The slots that wait. A chart may leave a tag out only if the next run can tell which it is.
+    pub(super) fn unmet(&self, unit: &Unit, objects: &[Value]) -> BTreeSet<usize> {
+        let is_unmet = |index: &usize| {
+            let slot = &self.slots[*index];
+            let change = &self.changes[slot.change];
+            self.pin_in(slot, change, objects)
+                .is_none_or(|image| unit.meant(&image) != change.new)
+        };
+        (0..self.slots.len()).filter(is_unmet).collect()
+    }
+
+    /// The image in a slot, if it has the digest of `change`, which may be a marker.
+    pub(super) fn pin_in(
+        &self,
+        slot: &Slot,
+        change: &Change,
+        objects: &[Value],
+    ) -> Option<Reference> {
+        let found = objects.get(slot.object)?.pointer(&slot.pointer)?.as_str()?;
+        let wanted = slot
+            .wanted
+            .replace(self.changes[slot.change].hex(), change.hex());
+        let has = |image: &str| words(found).any(|word| word == image);
+        let is_there = |image: &String| {
+            found == wanted.replace(&change.new.to_string(), image)
+                || (has(image) && !has(&change.old.to_string()))
+        };
+        change.renderings().into_iter().find(is_there)?.parse().ok()
+    }
+}
+
+fn name_of(image: &Reference) -> String {
+    let written = image.to_string();
+    let tagged = written.split('@').next().unwrap_or_default();
+    let tag = image.tag().map(|tag| format!(":{tag}")).unwrap_or_default();
+    tagged.strip_suffix(&tag).unwrap_or(tagged).into()
+}

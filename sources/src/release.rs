@@ -1,0 +1,127 @@
+//! One release of a Helm chart: what decides its objects, and what came of rendering it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use preclear_model::image::Reference;
+use serde_json::Value;
+
+use crate::fetch::Remote;
+use crate::inputs::Input;
+
+/// Helm's limit on a release's name.
+const LONGEST_NAME: usize = 53;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Chart {
+    /// A folder or an archive of the repository.
+    Local(PathBuf),
+    Remote(Remote),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Values {
+    File(PathBuf),
+    InChart { path: String, optional: bool },
+    Inline(Value),
+}
+
+/// A value for helm's `--set`, which overrides every file.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Parameter {
+    pub name: String,
+    pub value: String,
+    pub is_string: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Release {
+    pub chart: Chart,
+    pub name: String,
+    pub namespace: String,
+    /// Weakest first.
+    pub values: Vec<Values>,
+    /// Whether `values` stand in for the chart's `values.yaml`, as Flux's `valuesFiles` do.
+    pub replaces_defaults: bool,
+    pub parameters: Vec<Parameter>,
+    pub kubernetes: Option<String>,
+    pub api_versions: Vec<String>,
+    pub runs_tests: bool,
+    /// The kustomizations of a HelmRelease's `postRenderers`.
+    pub post_renderers: Vec<Value>,
+    /// Values that are taken out of every layer, to see what they override.
+    pub left_out: Vec<String>,
+    /// The values that came from a Secret, which no message may show.
+    pub secrets: Vec<String>,
+}
+
+impl Chart {
+    pub(super) fn remote(address: &str, name: &str, version: &str) -> Self {
+        let address = address.trim_end_matches('/').into();
+        Self::Remote(Remote {
+            address,
+            name: name.into(),
+            version: version.into(),
+        })
+    }
+
+    /// A name for a release that was given none.
+    pub(super) fn release_name(&self) -> String {
+        let name = match self {
+            Self::Local(path) => path.file_name().unwrap_or_default().to_string_lossy(),
+            Self::Remote(remote) => remote.name.split('@').next().unwrap_or_default().into(),
+        };
+        let name = name.trim_end_matches(".tgz").to_lowercase();
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        name[..name.len().min(LONGEST_NAME)]
+            .trim_matches('-')
+            .into()
+    }
+}
+
+impl Release {
+    pub(super) fn new(chart: Chart, name: &str, namespace: &str) -> Self {
+        Self {
+            chart,
+            name: name.into(),
+            namespace: namespace.into(),
+            values: Vec::new(),
+            replaces_defaults: false,
+            parameters: Vec::new(),
+            kubernetes: None,
+            api_versions: Vec::new(),
+            runs_tests: false,
+            post_renderers: Vec::new(),
+            left_out: Vec::new(),
+            secrets: Vec::new(),
+        }
+    }
+
+    /// The repository's files among its values, weakest first.
+    pub(super) fn value_files(&self) -> impl DoubleEndedIterator<Item = &PathBuf> {
+        self.values.iter().filter_map(|values| match values {
+            Values::File(path) => Some(path),
+            _ => None,
+        })
+    }
+}
+
+/// A release that has been rendered.
+pub(super) struct Installed {
+    pub release: Release,
+    pub objects: Vec<Input>,
+    /// The values that end in a digest.
+    pub pins: Vec<String>,
+    /// What was found behind each set of pins, so that none is rendered twice.
+    pub meant: Mutex<HashMap<Vec<String>, Meant>>,
+}
+
+/// Images as they are rendered, each with the tag that its sources ask for.
+pub(super) type Meant = Vec<(Reference, Reference)>;
+
+/// The `tag@digest` with which a value ends.
+pub(super) fn pinned_tag(value: &str) -> Option<&str> {
+    let (tagged, _) = value.split_once('@')?;
+    Some(&value[tagged.rfind([':', '=']).map_or(0, |at| at + 1)..])
+}
