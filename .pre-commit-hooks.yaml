@@ -1,4 +1,4 @@
-# Hooks for pre-commit. They take their paths from `args`, because a change to the policy or a lock
+# Hooks for pre-commit. They take their paths from `args`, because a change to the policy or an approval
 # affects manifests that did not change. They run the `preclear` on PATH.
 - id: preclear-sync
   name: Check that approvals, pins and the admission policy are up to date
@@ -7,7 +7,7 @@
   pass_filenames: false
   always_run: true
 - id: preclear-pin
-  name: Pin images from the lock
+  name: Pin images to their approved digests
   entry: preclear pin --write
   language: system
   pass_filenames: false

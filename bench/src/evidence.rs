@@ -33,7 +33,7 @@ fn verify(
 ) -> (Usage, f64) {
     let policy = format!(
         "apiVersion: preclear.dev/v1\nkind: ImagePolicy\nmetadata: {{name: default}}\nspec:
-  locks: [none.lock]
+  approvals: none/
   signers: {{key: {{key: key.pub}}, vendor: {{notation: {{roots: root.crt}}}}}}
   approvers: [key]
   rules: [{{name: all, images: ['**'], {fields}}}]\n"

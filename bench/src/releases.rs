@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
-use preclear_model::Source;
-use preclear_model::approval::Lock;
+use preclear_model::approval::Entry;
 use preclear_testkit::api::{pod_spec, workload};
 use preclear_testkit::evidence::Format;
+use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::tools::{Set, tool};
+use preclear_testkit::{lock, records};
 
 use crate::measure::{Usage, median, row, seconds};
-use crate::site::{HOST, Site};
+use crate::site::{HOST, Site, image};
 
 const DAYS: usize = 30;
 /// By then nearly every repository has as many approvals as retention keeps.
@@ -22,7 +23,7 @@ const OVERLAYS: usize = 200;
 /// A day's releases are synced this many at a time, as a merge queue would batch them.
 const RELEASES_A_SYNC: usize = 25;
 
-/// A site whose policy keeps records, with a Target and a registry.
+/// A site with a Target and a registry.
 struct Project {
     site: Site,
     registry: Registry,
@@ -31,12 +32,11 @@ struct Project {
 impl Project {
     fn new(binary: &Path) -> Self {
         let site = Site::new(binary, "default", 50, 0);
-        use_records(&site);
         let target = "apiVersion: preclear.dev/v1\nkind: Target\nmetadata: {name: prod}\nspec: {sources: ['apps/*'], output: out}\n";
         site.write(
             "preclear.yaml",
             &format!(
-                "{}  retention: {{keep: 3}}\n---\n{target}",
+                "{}  retention: {{keep: 3, days: 0}}\n---\n{target}",
                 read(&site, "preclear.yaml")
             ),
         );
@@ -69,13 +69,6 @@ impl Project {
 
 fn read(site: &Site, name: &str) -> String {
     std::fs::read_to_string(site.path(name)).unwrap()
-}
-
-fn use_records(site: &Site) {
-    site.write(
-        "preclear.yaml",
-        &read(site, "preclear.yaml").replace("  signers:", "  approvals: approvals/\n  signers:"),
-    );
 }
 
 fn deployment(app: usize, image: &str) -> String {
@@ -195,19 +188,15 @@ pub fn records(binary: &Path) {
         site.compile("");
         site
     };
-    let migrated = |approvals| {
-        let site = site(approvals);
-        use_records(&site);
-        Run::of(&mut site.preclear("migrate --signing-key key.key")).exits(0);
-        site
-    };
-    let sites = [
-        site(10_000),
-        migrated(10_000),
-        migrated(50_000),
-        migrated(10_000),
-    ];
-    sign_each_alone(&sites[3]);
+    let sites = [10_000, 10_000, 50_000, 10_000].map(site);
+    let entries = take_entries(&sites[0], 10_000);
+    lock::write(&sites[0].path("preclear.lock"), &entries, &sites[0].key);
+    // As when each was a release of its own.
+    for entry in take_entries(&sites[3], 10_000) {
+        let folder = sites[3].path("approvals/default");
+        let record = records::add_unsigned(&folder, &entry, "key");
+        records::sign_off(&folder, &[record], &sites[3].key, records::SIGN_OFF);
+    }
     let [lock, small, large, separate] = sites.each_ref().map(|site| {
         move || {
             std::fs::remove_dir_all(site.path("out")).unwrap();
@@ -237,59 +226,36 @@ pub fn records(binary: &Path) {
     );
 }
 
-/// Gives every record a sign-off of its own, as when each was a release of its own.
-fn sign_each_alone(site: &Site) {
-    std::fs::remove_dir_all(site.path("approvals/_sign-offs")).unwrap();
-    let mut folders = vec![site.path("approvals").join(HOST)];
-    std::fs::create_dir(site.path("approvals/_sign-offs")).unwrap();
-    while let Some(folder) = folders.pop() {
-        for path in std::fs::read_dir(folder)
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-            .collect::<Vec<_>>()
-        {
-            if path.is_dir() {
-                folders.push(path);
-                continue;
-            }
-            preclear_testkit::lock::sign_off(&path, &site.key, "https://preclear.dev/sign-off/v1");
-            let made = path.with_added_extension("sigstore.json");
-            std::fs::rename(
-                &made,
-                site.path("approvals/_sign-offs")
-                    .join(made.file_name().unwrap()),
-            )
-            .unwrap();
-        }
-    }
+/// Deletes a site's records, of which it has so many, and gives their entries.
+fn take_entries(site: &Site, count: usize) -> Vec<Entry> {
+    std::fs::remove_dir_all(site.path("approvals")).unwrap();
+    site.entries(&(0..count).map(image).collect::<Vec<_>>())
 }
 
 /// Each lock has an approver of its own, and every lock is checked against the policy's approvers.
 pub fn locks(binary: &Path) {
-    let sites = [50, 500].map(|locks| {
-        let site = Site::new(binary, "default", 50, locks);
-        let entries = Lock::parse(&Source::new("lock", read(&site, "preclear.lock"))).unwrap();
+    let sites = [50, 500].map(|count| {
+        let site = Site::new(binary, "default", 50, count);
         let mut signers = String::new();
         let mut approvers = String::new();
-        for (number, entry) in entries.entries().enumerate() {
-            let key = preclear_testkit::keys::Key::generate();
-            site.write(&format!("locks/{number}.pub"), &key.public_pem());
-            preclear_testkit::lock::write(
+        for (number, entry) in take_entries(&site, count).iter().enumerate() {
+            let key = Key::generate();
+            site.write(&format!("keys/{number}.pub"), &key.public_pem());
+            lock::write(
                 &site.path(&format!("locks/{number}.lock")),
-                &[entry.clone()].into_iter().collect(),
+                std::slice::from_ref(entry),
                 &key,
             );
-            signers += &format!("a{number}: {{key: locks/{number}.pub}}, ");
+            signers += &format!("a{number}: {{key: keys/{number}.pub}}, ");
             approvers += &format!("a{number}, ");
         }
-        let policy = read(&site, "preclear.yaml").replace(
-            "signers: {",
-            &format!("locks: [locks/]\n  signers: {{{signers}"),
-        );
-        site.write(
-            "preclear.yaml",
-            &policy.replace("approvers: [", &format!("approvers: [{approvers}")),
-        );
+        let policy = read(&site, "preclear.yaml")
+            .replace(
+                "signers: {",
+                &format!("locks: [locks/]\n  signers: {{{signers}"),
+            )
+            .replace("approvers: [", &format!("approvers: [{approvers}"));
+        site.write("preclear.yaml", &policy);
         site
     });
     let [small, large] = sites

@@ -1,4 +1,4 @@
-//! A folder with a policy and a signed lock of a chosen size.
+//! A folder with a policy and a chosen number of signed records.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,8 @@ use std::time::Duration;
 use preclear_model::approval::Entry;
 use preclear_model::image::Digest;
 use preclear_testkit::keys::Key;
-use preclear_testkit::lock;
 use preclear_testkit::process::Run;
+use preclear_testkit::records;
 use tempfile::TempDir;
 
 pub const HOST: &str = "registry.example.com";
@@ -58,19 +58,22 @@ impl Site {
         site
     }
 
-    /// Replaces the lock. Each image is approved a second after the one before it.
+    /// Replaces the records.
     pub fn approve(&self, images: &[String]) {
+        let folder = records::read_policy(&self.path("preclear.yaml")).approvals;
+        records::write(&self.path(&folder), &self.entries(images), "key", &self.key);
+    }
+
+    /// Each image is approved a second after the one before it.
+    pub fn entries(&self, images: &[String]) -> Vec<Entry> {
         let digests = images.iter().filter_map(|image| image.split('@').nth(1));
         let seconds: HashMap<_, _> = digests.zip(0..).collect();
-        let entries = lock::entries(&lock::read_policy(&self.path("preclear.yaml")), images);
-        let dated = entries.entries().map(|entry| {
-            let verified = entry.verified + Duration::from_secs(seconds[entry.digest.as_str()]);
-            Entry {
-                verified,
-                ..entry.clone()
-            }
-        });
-        lock::write(&self.path("preclear.lock"), &dated.collect(), &self.key);
+        let mut entries =
+            records::entries(&records::read_policy(&self.path("preclear.yaml")), images);
+        for entry in &mut entries {
+            entry.verified += Duration::from_secs(seconds[entry.digest.as_str()]);
+        }
+        entries
     }
 
     pub fn root(&self) -> &Path {

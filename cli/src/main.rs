@@ -5,10 +5,11 @@ mod commands;
 mod exit;
 mod ui;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::Parser;
-use preclear_engine::{Code, Context, Finding};
+use clap::{CommandFactory, FromArgMatches, Parser};
+use preclear_engine::Context;
 
 use crate::commands::Command;
 use crate::exit::Exit;
@@ -32,13 +33,14 @@ Exit codes:
   3  could not find out (registry, cluster, network)";
 
 fn main() -> ExitCode {
-    let Cli { verbose, command } = match Command::implied() {
-        Some(command) => Cli {
-            verbose: false,
-            command,
-        },
-        None => Cli::try_parse().unwrap_or_else(|error| exit_on_usage(&error)),
-    };
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    // Kustomize starts an exec function with no arguments, and with its input on a pipe.
+    if arguments.len() == 1 && !std::io::stdin().is_terminal() {
+        arguments.push("krm".into());
+    }
+    let matches = Cli::command().get_matches_from(arguments);
+    let Cli { verbose, command } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if verbose {
         ui::show_details();
     }
@@ -46,21 +48,8 @@ fn main() -> ExitCode {
     let context = Context::at(jiff::Timestamp::now()).reporting_to(&terminal);
     let exit = command.run(&context).unwrap_or_else(|error| {
         error.findings.iter().for_each(ui::finding);
-        ui::errors_for_machines(&error.findings);
+        ui::errors_for_machines(&error.findings, &matches);
         Exit::from(error.failure)
     });
     ExitCode::from(exit as u8)
-}
-
-fn exit_on_usage(error: &clap::Error) -> ! {
-    if error.use_stderr() {
-        let text = error.render().to_string();
-        let message = text
-            .split("\n\n")
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("error: ");
-        ui::errors_for_machines(&[Finding::error(Code::InvalidUsage, message)]);
-    }
-    error.exit()
 }

@@ -95,29 +95,27 @@ codes! {
         "A lock is signed off, and this release cannot read it.",
         "Upgrade Preclear.";
     LockMissing "lock-missing":
-        "A policy needs approvals, and its lock or its folder of records is not there.",
+        "A policy needs approvals, and its folder of records or a lock that it names is not there.",
         "Restore it from Git, or approve an image to start one.";
     LockUntrusted "lock-untrusted":
         "A lock is unsigned, edited, or signed by someone who may not approve it.",
-        "Restore it from Git, or run `preclear approve --reverify --accept-unsigned`.";
+        "Restore it from Git. Or delete it, and run `preclear sync`.";
     RecordUntrusted "record-untrusted":
         "A record is unsigned, edited, or signed by someone who may not approve it.",
         "Delete it. `preclear sync` approves the image again if a source uses it.";
     ApprovalStale "approval-stale":
         "An approval met other requirements than the policy has now, so it admits nothing.",
         "Run `preclear approve --reverify`.";
-    TagConflict "tag-conflict":
-        "Two locks have different digests for one tag.",
-        "Approve the tag again into the lock that is behind.";
+
     NoApprovals "no-approvals":
         "A policy admits only approved images, and has no approval.",
         "Run `preclear sync` or `preclear approve`.";
     CannotSign "cannot-sign":
         "Approvals must be signed off, and the key is missing, unusable or not an approver's.",
         "Pass `--signing-key` or `--keyless`, for a signer in `approvers`.";
-    SignOffPending "sign-off-pending":
-        "A lock was written with `--no-sign`, and is not trusted yet.",
-        "Run the cosign command that is printed.";
+    NeedsMigrating "needs-migrating":
+        "A command would have to change a lock, which is only read.",
+        "Run `preclear migrate`.";
     ConcurrentRun "concurrent-run":
         "Another run changed the same files, or could not be kept out.",
         "Run the command again, one run at a time.";
@@ -184,7 +182,7 @@ codes! {
         "Use `--live`, or dump every kind that is named.";
     ApprovalsFrozen "approvals-frozen":
         "The approvals cannot be trusted, so an emergency change kept those of the compiled output.",
-        "Mend the locks or records after the incident, and compile again.";
+        "Mend the records after the incident, and compile again.";
     RevocationIncomplete "revocation-incomplete":
         "A revocation may not reach every image that came from its digest.",
         "Revoke the digests that are named too.";

@@ -63,6 +63,20 @@ impl Error {
             });
         merged.map_or(Ok(()), Err)
     }
+
+    /// Every value, or else one error that reports every failure.
+    pub fn collect<T>(
+        results: impl IntoIterator<Item = Result<T, impl Into<Self>>>,
+    ) -> Result<Vec<T>> {
+        let (mut values, mut errors) = (Vec::new(), Vec::new());
+        for result in results {
+            match result {
+                Ok(value) => values.push(value),
+                Err(error) => errors.push(error),
+            }
+        }
+        Self::all(errors).map(|()| values)
+    }
 }
 
 /// A finding by itself is about bad input.

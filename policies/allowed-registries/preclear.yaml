@@ -1,6 +1,6 @@
 # Admit images only from the registries that you list.
 #
-# Replace registry.example.com with yours. This needs no key, lock or network.
+# Replace registry.example.com with yours. This needs no key or network.
 apiVersion: preclear.dev/v1
 kind: ImagePolicy
 metadata:

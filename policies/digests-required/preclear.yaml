@@ -1,7 +1,7 @@
 # Admit any image that is pinned to a digest.
 #
-# This needs no key or lock. For `preclear pin` to write the digests, it needs the signer below, who
-# signs a lock of your tags. `preclear init --key-only` makes that key if you have none.
+# This needs no key. For `preclear pin` to write the digests, it needs the signer below, who
+# signs off the digest of each tag. `preclear init --key-only` makes that key if you have none.
 apiVersion: preclear.dev/v1
 kind: ImagePolicy
 metadata:

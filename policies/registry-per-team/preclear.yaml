@@ -1,6 +1,6 @@
 # Admit each team's images only in that team's namespaces.
 #
-# Replace registry.example.com and the teams. This needs no key, lock or network.
+# Replace registry.example.com and the teams. This needs no key or network.
 # Whoever can name a namespace `shop-anything` can run the shop's images there.
 apiVersion: preclear.dev/v1
 kind: ImagePolicy

@@ -9,27 +9,13 @@ use std::path::Path;
 pub struct FileLock(#[expect(dead_code, reason = "closing it releases the lock")] File);
 
 impl FileLock {
-    /// Waits until nobody else reads or writes. `on_wait` is called first if somebody does.
+    /// Waits until nobody else writes. `on_wait` is called first if somebody does.
     pub fn to_write(folder: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
-        Self::take(folder, File::try_lock, File::lock, on_wait)
-    }
-
-    /// The same, until nobody writes.
-    pub fn to_read(folder: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
-        Self::take(folder, File::try_lock_shared, File::lock_shared, on_wait)
-    }
-
-    fn take(
-        folder: &Path,
-        at_once: fn(&File) -> Result<(), TryLockError>,
-        waiting: fn(&File) -> io::Result<()>,
-        on_wait: impl FnOnce(),
-    ) -> io::Result<Self> {
         let handle = handle(folder)?;
-        if let Err(TryLockError::WouldBlock) = at_once(&handle) {
+        if let Err(TryLockError::WouldBlock) = handle.try_lock() {
             on_wait();
         }
-        waiting(&handle).map(|()| Self(handle))
+        handle.lock().map(|()| Self(handle))
     }
 }
 

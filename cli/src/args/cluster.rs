@@ -38,7 +38,7 @@ impl ClusterArgs {
 #[derive(clap::Args)]
 pub(crate) struct OldFilesArg {
     /// Keep the files that are no longer generated: the first step of changing `shards` in GitOps
-    #[arg(long, alias = "keep-stale")]
+    #[arg(long)]
     keep_old_files: bool,
 }
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use preclear_engine::inputs::{self, Exclude, Input};
 use preclear_engine::model::image::Reference;
-use preclear_engine::release::approve::{Images, NamedImage};
-use preclear_engine::release::pin::Skip;
+use preclear_engine::release::approve::Images;
+use preclear_engine::release::{Manifests, NamedImage, Skip};
 use preclear_engine::{Code, Finding};
 
 use super::ManifestArgs;
@@ -46,17 +46,13 @@ impl ImageArgs {
         &self,
         read: impl FnOnce(&[PathBuf], Exclude) -> Result<Vec<Input>>,
     ) -> Result<Images> {
-        let mut images = Images::default();
-        images.manifests.inputs = read(&self.inputs, self.manifests.exclude.get()?)?;
-        images
-            .manifests
-            .namespace
-            .clone_from(&self.manifests.namespace);
-        images.skip.clone_from(&self.skip);
-        images.update = self.update;
-        images
-            .named
-            .extend(self.image.iter().cloned().map(NamedImage::from));
+        let manifests = Manifests {
+            namespace: self.manifests.namespace.clone(),
+            skip: self.skip.clone(),
+            update: self.update,
+            ..Manifests::new(read(&self.inputs, self.manifests.exclude.get()?)?)
+        };
+        let mut named: Vec<_> = self.image.iter().cloned().map(NamedImage::from).collect();
         for path in &self.image_list {
             let listed = NamedImage::read_list(path)?;
             if listed.is_empty() {
@@ -67,8 +63,8 @@ impl ImageArgs {
                 let warning = Finding::warning(Code::NothingChecked, message);
                 ui::finding(&warning.help("check the command that wrote it"));
             }
-            images.named.extend(listed);
+            named.extend(listed);
         }
-        Ok(images)
+        Ok(Images { manifests, named })
     }
 }

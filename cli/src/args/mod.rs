@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use preclear_engine::inputs::{self, Exclude};
 use preclear_engine::model::Finding;
 use preclear_engine::model::policy::check_namespace;
-use preclear_engine::{DEFAULT_POLICY_FILE, Manifests, Policies, Signing};
+use preclear_engine::{DEFAULT_POLICY_FILE, Manifests, Project, Signing};
 
 pub(crate) use self::cluster::{ClusterArgs, OldFilesArg};
 pub(crate) use self::images::ImageArgs;
@@ -24,12 +24,12 @@ pub(crate) struct PolicyArgs {
 }
 
 impl PolicyArgs {
-    pub(crate) fn load(&self) -> Result<Policies> {
-        let policies = Policies::load(&self.policies)?;
-        policies
+    pub(crate) fn load(&self) -> Result<Project> {
+        let project = Project::load(&self.policies)?;
+        project
             .warnings()
             .for_each(|warning| crate::ui::finding(&warning));
-        Ok(policies)
+        Ok(project)
     }
 }
 
@@ -87,49 +87,6 @@ impl KeyArgs {
             Some(key) => Signing::Key(key.clone()),
             None if self.keyless => Signing::Keyless,
             None => Signing::NoKey,
-        }
-    }
-}
-
-/// For the commands that may write a lock.
-#[derive(clap::Args)]
-pub(crate) struct SigningArgs {
-    #[command(flatten)]
-    key: KeyArgs,
-    /// Write a lock without a sign-off, for you to make with `cosign attest-blob`
-    #[arg(long, conflicts_with_all = ["signing_key", "keyless"])]
-    no_sign: bool,
-}
-
-impl SigningArgs {
-    pub(crate) fn get(&self) -> Signing {
-        if self.no_sign {
-            Signing::Later
-        } else {
-            self.key.get()
-        }
-    }
-}
-
-/// Everything that approving needs beside the images.
-#[derive(clap::Args)]
-pub(crate) struct ApproveArgs {
-    /// The lock to write, where there are several. No other is written
-    #[arg(long, value_name = "FILE")]
-    lock: Option<PathBuf>,
-    #[command(flatten)]
-    signing: SigningArgs,
-    #[command(flatten)]
-    lookup: LookupArgs,
-}
-
-impl ApproveArgs {
-    pub(crate) fn get(&self) -> preclear_engine::release::approve::Options {
-        preclear_engine::release::approve::Options {
-            lock: self.lock.clone(),
-            signing: self.signing.get(),
-            lookup: self.lookup.get(),
-            ..Default::default()
         }
     }
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use preclear_engine::model::time::parse_age;
-use preclear_engine::release::approve::Lookup;
+use preclear_engine::release::verify::Lookup;
 use preclear_engine::{Access, Layout, MeansAbsent, Mirror, Platform};
 
 #[derive(clap::Args)]
 pub(crate) struct LookupArgs {
-    /// Lock this child of an index instead of the index, such as linux/amd64
+    /// Approve this child of an index instead of the index, such as linux/amd64
     ///
     /// Among several versions of an operating system, choose as in windows/amd64:10.0.20348.
     #[arg(long, value_name = "OS/ARCH")]

@@ -1,13 +1,13 @@
 //! `preclear approve`.
 
-use preclear_engine::release::approve::{Reverify, approve};
+use preclear_engine::release::approve::{Options, Reverify, approve};
 use preclear_engine::{Code, Context, Finding};
 
-use crate::args::{ApproveArgs, ImageArgs, PolicyArgs};
+use crate::args::{ImageArgs, KeyArgs, LookupArgs, PolicyArgs};
 use crate::exit::Result;
 use crate::ui::{self, Format};
 
-/// Resolve and verify images, add them to the lock, and sign it off
+/// Resolve and verify images, and sign off a record of each
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear approve manifests/ --signing-key cosign.key
@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// Remove the approvals that definitely fail. One that could not be checked is never removed
     #[arg(long, requires = "reverify")]
     drop_failed: bool,
-    /// Rebuild a lock whose sign-off is broken or missing, trusting nothing in it
+    /// Rebuild the records whose sign-off is broken or missing, trusting nothing in them
     #[arg(long, requires = "reverify")]
     accept_unsigned: bool,
     /// Record the images that pass even if others fail. The exit code still reports the failures
@@ -33,7 +33,10 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    approve: ApproveArgs,
+    key: KeyArgs,
+
+    #[command(flatten)]
+    lookup: LookupArgs,
 }
 
 impl Args {
@@ -48,12 +51,15 @@ impl Args {
             drop_failed: self.drop_failed,
             accept_unsigned: self.accept_unsigned,
         };
-        let mut options = self.approve.get();
-        options.reverify = self.reverify.then_some(reverify);
-        options.keep_going = self.keep_going;
+        let options = Options {
+            lookup: self.lookup.get(),
+            signing: self.key.get(),
+            reverify: self.reverify.then_some(reverify),
+            keep_going: self.keep_going,
+        };
 
-        let policies = self.policy.load()?;
-        let report = approve(&policies, &self.images.read()?, &options, context)?;
+        let project = self.policy.load()?;
+        let report = approve(&project, &self.images.read()?, &options, context)?;
         ui::approvals::print(&report, self.format)
     }
 }

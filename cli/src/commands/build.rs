@@ -2,20 +2,20 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::release::approve::approve;
-use preclear_engine::release::build;
+use preclear_engine::release::build::{self, Options, POLICY, WORKLOADS};
+use preclear_engine::release::compile::Output;
 use preclear_engine::words::shell_word;
 use preclear_engine::{Code, Context, Finding};
 
-use crate::args::{ApproveArgs, ClusterArgs, ImageArgs, OldFilesArg, PolicyArgs};
+use crate::args::{ClusterArgs, ImageArgs, KeyArgs, LookupArgs, OldFilesArg, PolicyArgs};
 use crate::exit::{Exit, Result};
-use crate::ui::{self, Format, install};
+use crate::ui::{self, Format};
 
 /// Approve, compile, pin and check: from manifests to a folder that is ready to apply
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   preclear build manifests/ -o dist --signing-key keys/gate.key
-  kubectl apply -k dist/policy && kubectl apply -R -f dist/workloads")]
+  preclear apply dist/policy && kubectl apply -R -f dist/workloads")]
 #[command(mut_arg("inputs", |inputs| inputs.required(true)))]
 pub(crate) struct Args {
     /// Gets the admission policy in DIR/policy, and the pinned manifests in DIR/workloads
@@ -31,51 +31,54 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    approve: ApproveArgs,
+    key: KeyArgs,
+
+    #[command(flatten)]
+    lookup: LookupArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let options = build::Options {
-            compile: self.cluster.get()?,
-            output: self.output.clone(),
+        let output = Output {
+            folder: self.output.clone(),
+            options: self.cluster.get()?,
             old_files: self.old_files.get(),
         };
-        let policies = self.policy.load()?;
+        let options = Options {
+            output,
+            lookup: self.lookup.get(),
+            signing: self.key.get(),
+        };
+        let project = self.policy.load()?;
         let images = self
             .images
             .read_with(|paths, exclude| build::read_inputs(paths, exclude, &self.output))?;
+        let report = build::build(&project, &images, &options, context)?;
+        let Some(verdicts) = &report.verdicts else {
+            return ui::approvals::print(&report.approvals, self.format);
+        };
 
-        let approved = approve(&policies, &images, &self.approve.get(), context)?;
-        if approved.failure().is_some() {
-            return ui::approvals::print(&approved, self.format);
-        }
-        ui::approvals::explain(&approved);
-
-        let report = build::build(&policies, &images, &options, context)?;
-        report.verdicts.findings().for_each(ui::finding);
+        ui::approvals::explain(&report.approvals);
+        verdicts.findings().for_each(ui::finding);
         if self.format == Format::Json {
-            super::check::print_json(&report.verdicts)?;
+            super::check::print_json(verdicts)?;
         }
-        ui::status(report.verdicts.summary());
+        ui::status(verdicts.summary());
         let output = self.output.display();
-        if report.verdicts.has_denials() {
+        if verdicts.is_refused() {
             ui::finding(&Finding::note(
                 Code::ImagePolicy,
                 format!("nothing was written to {output}"),
             ));
             return Ok(Exit::Refused);
         }
+        let [policy, workloads] =
+            [POLICY, WORKLOADS].map(|name| shell_word(self.output.join(name)));
         ui::status(format_args!(
-            "Wrote {output}. Install with:\n  {}\n  kubectl apply -R -f {}",
-            install::command(&report.policy, &options.compile),
-            shell_word(&report.workloads),
+            "Wrote {output}. Install with:\n  preclear apply {policy}\n  kubectl apply -R -f {workloads}"
         ));
-        if let Some(steps) = install::leftover_steps(&report.policy, &options.compile, &policies) {
-            ui::status(steps);
-        }
         Ok(Exit::Fine)
     }
 }

@@ -61,8 +61,9 @@ impl Args {
             explain: self.explain,
         };
 
-        let policies = self.policy.load()?;
-        let trusted = TrustedApprovals::read(&policies, context)?;
+        let project = self.policy.load()?;
+        let trusted = TrustedApprovals::read(&project, context)?;
+        trusted.warn_of_stale(context);
         let mut context = *context;
         context.now = self.at.unwrap_or(context.now);
         let mut manifests = self.manifests.read(&self.inputs)?;
@@ -83,7 +84,7 @@ impl Args {
                 print_json(&report)?;
             }
         }
-        Ok(Exit::refused_if(report.has_denials()))
+        Ok(Exit::refused_if(report.is_refused()))
     }
 }
 

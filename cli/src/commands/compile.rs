@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use preclear_engine::release::compile::compile;
-use preclear_engine::words::count;
-use preclear_engine::{Code, Context, Finding, TrustedApprovals};
+use preclear_engine::release::compile::{Output, compile_folder};
+use preclear_engine::words::{count, shell_word};
+use preclear_engine::{Code, Context, Finding};
 use serde_json::json;
 
 use crate::args::{ClusterArgs, OldFilesArg, PolicyArgs};
 use crate::exit::{Exit, Result};
-use crate::ui::{self, Format, install};
+use crate::ui::{self, Format};
 
-/// Write admission policy that `kubectl apply -k` installs, with no network
+/// Write admission policy for `preclear apply` or GitOps to install, with no network
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear compile -o cluster/policy
@@ -37,24 +37,24 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let options = self.cluster.get()?;
-        let policies = self.policy.load()?;
-        let trusted = TrustedApprovals::require(&policies, context)?;
-        let plan =
-            compile(&trusted, &options, context)?.plan(&self.output, self.old_files.get())?;
-        if !self.check {
-            plan.write()?;
-        }
-
-        let changed: Vec<_> = plan.changed().collect();
-        let removed: Vec<_> = plan.removed().collect();
+        let output = Output {
+            folder: self.output.clone(),
+            options: self.cluster.get()?,
+            old_files: self.old_files.get(),
+        };
+        let report = compile_folder(&self.policy.load()?, &output, self.check, context)?;
+        let changed: Vec<_> = report.change.changed().collect();
+        let removed: Vec<_> = report.change.removed.iter().map(String::as_str).collect();
         if self.format == Format::Json {
             ui::json(&json!({"version": 1, "changed": changed, "removed": removed}))?;
         }
+
         let folder = self.output.display();
-        if plan.is_up_to_date() {
+        if changed.is_empty() && removed.is_empty() {
             ui::status(format_args!("{folder} is up to date."));
-        } else if self.check {
+            return Ok(Exit::Fine);
+        }
+        if self.check {
             let message = format!(
                 "{folder} is out of date: {}",
                 [changed, removed].concat().join(", ")
@@ -62,23 +62,25 @@ impl Args {
             let help = "run the same command without --check, and commit the result";
             ui::finding(&Finding::error(Code::OutOfDate, message).help(help));
             return Ok(Exit::Refused);
-        } else {
-            let approvals = trusted
-                .iter()
-                .map(|(_, approvals)| approvals.approved().count())
-                .sum();
-            ui::status(format_args!(
-                "Compiled {} with {} into {folder}.",
-                count(policies.iter().len(), "policy"),
-                count(approvals, "approval"),
-            ));
-            let steps = install::leftover_steps(&plan, &options, &policies);
-            ui::status(
-                steps.unwrap_or_else(|| {
-                    format!("Install with: {}", install::command(&plan, &options))
-                }),
-            );
         }
+        let (policies, approvals) = (
+            count(report.policies, "policy"),
+            count(report.approvals, "approval"),
+        );
+        ui::status(format_args!(
+            "Compiled {policies} with {approvals} into {folder}."
+        ));
+        if !removed.is_empty() {
+            ui::status(format_args!(
+                "No longer generated: {}.\nIf a policy is among them by mistake, run this again with every --policy. \
+                 Under Argo CD or Flux, commit the output of --keep-old-files first.",
+                removed.join(", ")
+            ));
+        }
+        ui::status(format_args!(
+            "Install with: preclear apply {}",
+            shell_word(&self.output)
+        ));
         Ok(Exit::Fine)
     }
 }

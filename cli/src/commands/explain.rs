@@ -2,7 +2,7 @@
 
 use preclear_engine::model::image::{Digest, Reference};
 use preclear_engine::query::explain::{Approval, Judgement, State, explain};
-use preclear_engine::{Context, Targets, TrustedApprovals};
+use preclear_engine::{Context, TrustedApprovals};
 
 use crate::args::{PolicyArgs, namespace};
 use crate::exit::Result;
@@ -27,10 +27,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let policies = self.policy.load()?;
-        let targets = Targets::load(&self.policy.policies, &policies)?;
-        let trusted = TrustedApprovals::read(&policies, context)?;
-        let report = explain(&self.image, &self.namespace, &trusted, &targets, context);
+        let project = self.policy.load()?;
+        let trusted = TrustedApprovals::read(&project, context)?;
+        let report = explain(&self.image, &self.namespace, &trusted, &project, context);
 
         if self.format == Format::Json {
             ui::report(&report)?;
@@ -41,7 +40,7 @@ impl Args {
             )];
             lines.extend(report.policies.iter().flat_map(judgement));
             lines.extend(report.sources.iter().map(uses::in_source));
-            if report.sources.is_empty() && targets.iter().len() > 0 {
+            if report.sources.is_empty() && !project.targets()?.is_empty() {
                 lines.push("No source that was searched uses it.".into());
             }
             ui::lines(&lines)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use preclear_engine::cluster::Cluster;
 use preclear_engine::query::find::{Found, Options, Question, Report, Status, find};
 use preclear_engine::words::{count, shell_word};
-use preclear_engine::{Context, DEFAULT_POLICY_FILE, Targets, TrustedApprovals};
+use preclear_engine::{Context, DEFAULT_POLICY_FILE, TrustedApprovals};
 use serde::Serialize;
 
 use crate::args::{PolicyArgs, RegistryArgs};
@@ -63,10 +63,9 @@ impl Args {
             options.clusters = Cluster::each(&self.contexts);
         }
 
-        let policies = self.policy.load()?;
-        let targets = Targets::load(&self.policy.policies, &policies)?;
-        let trusted = TrustedApprovals::require(&policies, context)?;
-        let report = find(&question, &trusted, &targets, &options, context)?;
+        let project = self.policy.load()?;
+        let trusted = TrustedApprovals::read(&project, context)?;
+        let report = find(&question, &trusted, &project, &options, context)?;
 
         let revoke = self.revoke_command(&question, &report);
         if self.format == Format::Json {

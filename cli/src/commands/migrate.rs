@@ -1,9 +1,7 @@
 //! `preclear migrate`.
 
-use std::path::PathBuf;
-
 use preclear_engine::Context;
-use preclear_engine::approvals::migrate::{Options, migrate};
+use preclear_engine::approvals::migrate::migrate;
 use preclear_engine::words::count;
 use serde_json::json;
 
@@ -15,9 +13,6 @@ use crate::ui::{self, Format};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  preclear migrate --signing-key keys/gate.key")]
 pub(crate) struct Args {
-    /// Move only this lock. Each is moved with the key of the approver who signed it off
-    #[arg(long, value_name = "FILE")]
-    lock: Option<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
@@ -28,11 +23,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let options = Options {
-            lock: self.lock,
-            signing: self.key.get(),
-        };
-        let report = migrate(&self.policy.load()?, &options, context)?;
+        let report = migrate(&self.policy.load()?, &self.key.get(), context)?;
         match self.format {
             Format::Json => {
                 ui::json(&json!({"version": 1, "moved": report.moved, "written": report.written}))?

@@ -55,11 +55,6 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    /// The command that is meant when the program is started with no arguments.
-    pub(crate) fn implied() -> Option<Self> {
-        krm::is_implied().then_some(Self::Krm(krm::Args))
-    }
-
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         match self {
             Self::Sync(args) => args.run(context),

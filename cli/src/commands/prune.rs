@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use preclear_engine::Context;
 use preclear_engine::cluster::Cluster;
 use preclear_engine::release::prune::{Options, Used, prune};
 use preclear_engine::words::{count, printable};
-use preclear_engine::{Context, Targets};
 use serde_json::{Value, json};
 
-use crate::args::{ExcludeArg, PolicyArgs, SigningArgs};
+use crate::args::{ExcludeArg, KeyArgs, PolicyArgs};
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
@@ -16,7 +16,7 @@ use crate::ui::{self, Format};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear prune --live --context eu --context us
-  preclear prune manifests/ --keep 10 --keep-days 90 --signing-key cosign.key")]
+  preclear prune manifests/ --keep 10 --keep-days 90 ")]
 pub(crate) struct Args {
     /// Manifests or cluster dumps. Whatever they use is kept, as is what the Targets use
     #[arg(value_name = "INPUT")]
@@ -33,21 +33,21 @@ pub(crate) struct Args {
     contexts: Vec<String>,
     /// Keep the last N digests of each repository. Default: the policy's `retention`
     #[arg(long, value_name = "N")]
-    keep: Option<usize>,
+    keep: Option<u32>,
     /// Keep whatever was approved in the last T days
     #[arg(long, value_name = "T")]
     keep_days: Option<u16>,
     /// Remove every entry of a policy that no longer exists
     #[arg(long, value_name = "NAME")]
     drop_policy: Vec<String>,
-    /// Prune only this lock
-    #[arg(long, value_name = "FILE")]
-    lock: Option<PathBuf>,
+
     /// List what would be removed, and write nothing
     #[arg(long)]
     dry_run: bool,
+
     #[command(flatten)]
-    signing: SigningArgs,
+    key: KeyArgs,
+
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -58,20 +58,19 @@ impl Args {
             keep: self.keep,
             keep_days: self.keep_days,
             drop_policies: self.drop_policy,
-            lock: self.lock,
+
             dry_run: self.dry_run,
-            signing: self.signing.get(),
+            signing: self.key.get(),
         };
 
-        let policies = self.policy.load()?;
-        let targets = Targets::load(&self.policy.policies, &policies)?;
-        let mut used = Used::read(&self.inputs, &self.exclude.get()?, &policies, context)?;
+        let project = self.policy.load()?;
+        let mut used = Used::read(&self.inputs, &self.exclude.get()?, &project)?;
         if self.live {
             for cluster in Cluster::each(&self.contexts) {
-                used.add_cluster(&cluster, &policies)?;
+                used.add_cluster(&cluster, &project)?;
             }
         }
-        let report = prune(&policies, &targets, used, &options, context)?;
+        let report = prune(&project, &used, &options, context)?;
 
         let removed = report.removed.iter();
         if self.format == Format::Json {

@@ -1,10 +1,10 @@
 //! `preclear sync`.
 
+use preclear_engine::Context;
 use preclear_engine::model::image::Reference;
-use preclear_engine::release::approve::Outcome;
 use preclear_engine::release::sync::{Options, Release, Report, sync};
+use preclear_engine::release::verify::Outcome;
 use preclear_engine::words::{code_span, count, one_line};
-use preclear_engine::{Context, Targets};
 use serde_json::{Value, json};
 
 use crate::args::{KeyArgs, LookupArgs, OldFilesArg, PolicyArgs};
@@ -50,9 +50,8 @@ impl Args {
             lookup: self.lookup.get(),
         };
 
-        let policies = self.policy.load()?;
-        let targets = Targets::load(&self.policy.policies, &policies)?;
-        let report = sync(&policies, &targets, &options, context)?;
+        let project = self.policy.load()?;
+        let report = sync(&project, &options, context)?;
 
         report.findings().for_each(|finding| ui::finding(&finding));
         match self.format {

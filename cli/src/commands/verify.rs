@@ -7,7 +7,7 @@ use crate::args::{ImageArgs, LookupArgs, PolicyArgs};
 use crate::exit::Result;
 use crate::ui::{self, Format};
 
-/// Make the checks of `approve`, and write no lock. With no images, check the lock's entries again
+/// Make the checks of `approve`, and write nothing. With no images, check every approval again
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear verify --image ghcr.io/acme/web:v2
@@ -26,11 +26,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
-        let policies = self.policy.load()?;
+        let project = self.policy.load()?;
         let images = (!self.images.is_empty())
             .then(|| self.images.read())
             .transpose()?;
-        let report = verify(&policies, images.as_ref(), &self.lookup.get(), context)?;
+        let report = verify(&project, images.as_ref(), &self.lookup.get(), context)?;
         ui::approvals::print(&report, self.format)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use preclear_engine::model::Location;
-use preclear_engine::release::approve::{ImageResult, Outcome, Report};
+use preclear_engine::release::verify::{ImageResult, Outcome, Report};
 use preclear_engine::words::one_line;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ pub(crate) fn explain(report: &Report) {
         _ => format!("Images: {}", counts.join(", ")),
     };
     super::status(match report.written.as_slice() {
-        [] => format!("{images}. No lock was written."),
+        [] => format!("{images}. No record was written."),
         written => format!("{images}. Wrote {}.", written.join(", ")),
     });
 }

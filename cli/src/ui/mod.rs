@@ -2,7 +2,7 @@
 
 pub(crate) mod approvals;
 pub(crate) mod github;
-pub(crate) mod install;
+
 pub(crate) mod sarif;
 mod secrets;
 mod snippet;
@@ -110,19 +110,13 @@ pub(crate) fn annotated(finding: &Finding) -> String {
 }
 
 /// Gives a program that reads standard output the errors of a failed run, in the format that it
-/// asked for. That is read from the arguments themselves, which may be what is wrong.
-pub(crate) fn errors_for_machines(errors: &[Finding]) {
-    let arguments: Vec<_> = std::env::args_os()
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect();
-    let format = arguments
-        .array_windows()
-        .find_map(|[before, word]| match before.as_str() {
-            "--format" => Some(word.as_str()),
-            _ => word.strip_prefix("--format="),
-        });
+/// asked for.
+pub(crate) fn errors_for_machines(errors: &[Finding], arguments: &clap::ArgMatches) {
+    let values = arguments
+        .subcommand()
+        .and_then(|(_, own)| own.try_get_raw("format").ok()?);
     // The run has failed already, and standard error has said why.
-    let _ = match format {
+    let _ = match values.and_then(|mut values| values.next()?.to_str()) {
         Some("json") => json(&json!({"version": 1, "errors": errors})),
         Some("sarif") => json(&sarif::log(errors.iter(), sarif::Run::Failed)),
         Some("github") => output(errors.iter().map(github::annotation).collect::<String>()),

@@ -1,16 +1,17 @@
-//! A project with a sign-off key, whose lock is written without a registry.
+//! A project with a sign-off key, whose records are written without a registry.
 
 use std::ops::Deref;
 
+use preclear_model::approval::Entry;
 use preclear_model::image::Digest;
 use preclear_model::policy::Policy;
 use preclear_testkit::keys::Key;
-use preclear_testkit::lock;
+use preclear_testkit::records;
 
 use crate::project::{Project, policy_text};
 
 pub(crate) const GATE: &str = "signers: {gate: {key: gate.pub}}\napprovers: [gate]\n";
-/// A rule that admits what the lock holds under `r.test`.
+/// A rule that admits what is approved under `r.test`.
 pub(crate) const OURS: &str = "rules: [{name: ours, images: ['r.test/**']}]\n";
 pub(crate) const NO_IMAGES: &[&str] = &[];
 
@@ -20,11 +21,11 @@ pub(crate) struct Approved {
 }
 
 impl Approved {
-    /// A policy named `test` with this spec and the approver `gate`, and a lock of these images.
+    /// A policy named `test` with this spec and the approver `gate`, and a record of each image.
     pub(crate) fn new(spec: &str, images: &[impl AsRef<str>]) -> Self {
-        let locked = Self::empty();
-        locked.set(spec, images);
-        locked
+        let project = Self::empty();
+        project.set(spec, images);
+        project
     }
 
     pub(crate) fn empty() -> Self {
@@ -33,35 +34,35 @@ impl Approved {
         Self { project, gate }
     }
 
-    /// Replaces the policy and its lock.
+    /// Replaces the policy and its records.
     pub(crate) fn set(&self, spec: &str, images: &[impl AsRef<str>]) {
         self.spec(spec);
-        self.lock(
-            "preclear.lock",
-            &lock::read_policy(&self.path("preclear.yaml")),
-            images,
-        );
+        self.approve(&self.entries_for(images));
     }
 
-    /// Replaces the policy, and leaves the lock as it is.
+    /// What the policy would record of these images.
+    pub(crate) fn entries_for(&self, images: &[impl AsRef<str>]) -> Vec<Entry> {
+        records::entries(&records::read_policy(&self.path("preclear.yaml")), images)
+    }
+
+    /// Replaces the policy's records.
+    pub(crate) fn approve(&self, entries: &[Entry]) {
+        records::write(&self.path("approvals/test"), entries, "gate", &self.gate);
+    }
+
+    /// Replaces the policy, and leaves the records as they are.
     pub(crate) fn spec(&self, spec: &str) {
         self.policy(&format!("{GATE}{spec}"));
     }
 
-    /// Writes NAME.yaml, a policy with a lock of its own.
+    /// Writes NAME.yaml, a policy with records of its own.
     pub(crate) fn add_policy(&self, name: &str, spec: &str, images: &[impl AsRef<str>]) -> Policy {
         let file = format!("{name}.yaml");
-        self.write(
-            &file,
-            policy_text(name, &format!("{GATE}locks: [{name}.lock]\n{spec}")),
-        );
-        let policy = lock::read_policy(&self.path(&file));
-        self.lock(&format!("{name}.lock"), &policy, images);
+        self.write(&file, policy_text(name, &format!("{GATE}{spec}")));
+        let policy = records::read_policy(&self.path(&file));
+        let entries = records::entries(&policy, images);
+        records::write(&self.path(&policy.approvals), &entries, "gate", &self.gate);
         policy
-    }
-
-    pub(crate) fn lock(&self, name: &str, policy: &Policy, images: &[impl AsRef<str>]) {
-        lock::write(&self.path(name), &lock::entries(policy, images), &self.gate);
     }
 }
 

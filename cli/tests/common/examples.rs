@@ -58,7 +58,7 @@ pub(crate) fn manifest(tag: &str) -> String {
     workload("Deployment", "shop", "web", spec).to_string()
 }
 
-/// Makes a Git repository in which `web:v1` is in a lock, and gives the key that signs images.
+/// Makes a Git repository in which the step commands have released `web:v1`, and gives the key that signs images.
 pub(crate) fn first_release(shell: &Shell) -> Key {
     let commands = "preclear approve manifests/ --signing-key keys/gate.key
         preclear pin manifests/ --write
@@ -66,9 +66,9 @@ pub(crate) fn first_release(shell: &Shell) -> Key {
     start(shell, &policy_text("production", POLICY), commands)
 }
 
-/// The same with records and a Target.
+/// The same with a Target and `sync`.
 pub(crate) fn first_sync(shell: &Shell) -> Key {
-    let spec = format!("approvals: approvals/\nretention: {{keep: 3}}\n{POLICY}");
+    let spec = format!("approvals: approvals/\nretention: {{keep: 3, days: 0}}\n{POLICY}");
     let file = TARGET.to_owned() + &policy_text("production", &spec);
     start(shell, &file, "preclear sync --signing-key keys/gate.key")
 }

@@ -3,7 +3,7 @@
 use preclear_compiler::{Compiled, File, Options, compile};
 use preclear_model::Finding;
 use preclear_model::approval::Approvals;
-use preclear_testkit::lock;
+use preclear_testkit::records;
 use serde_json::json;
 
 use crate::approved::{Approved, NO_IMAGES, at, digest, many};
@@ -14,7 +14,7 @@ pub(crate) fn compiled(
     options: Options,
 ) -> Result<Vec<File>, Finding> {
     let policy = Approved::empty().add_policy("test", spec, NO_IMAGES);
-    let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, images))]);
+    let approvals = Approvals::new(&policy, &records::entries(&policy, images));
     Compiled::all_files(&[compile(&policy, &approvals, &options)?.0])
 }
 

@@ -23,10 +23,7 @@ pub(crate) fn conflict(head: &str, incoming: &str) -> String {
     format!("{both}<<<<<<< HEAD\n{head}=======\n{incoming}>>>>>>> release\n")
 }
 
-pub(crate) fn break_the_lock(project: &Project) {
-    let lock = project.read("preclear.lock");
-    project.write(
-        "preclear.lock",
-        conflict(&lock, &lock.replace("r.test/", "r.test/other-")),
-    );
+/// Leaves conflict markers in each record.
+pub(crate) fn break_the_records(project: &Project) {
+    project.edit_records(|text| conflict(text, &text.replace("r.test/", "r.test/other-")));
 }

@@ -4,7 +4,7 @@ use preclear_testkit::keys::Key;
 use preclear_testkit::pki::Certified;
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
-use preclear_testkit::{lock, tools};
+use preclear_testkit::{records, tools};
 use serde_json::Value;
 
 use crate::project::{Project, documents};
@@ -64,21 +64,20 @@ impl Started {
         documents(&self.project.read("preclear.test.yaml")).remove(0)
     }
 
-    /// Locks what its cases take as approved, and compiles it into out/.
+    /// Records what its cases take as approved, and compiles it into out/.
     pub(crate) fn compile(&self, flags: &str) {
-        let policies = lock::read_policies(&self.project.path("preclear.yaml"));
+        let policies = records::read_policies(&self.project.path("preclear.yaml"));
         if let Some(approved) = self.suite()["approved"].as_array() {
-            let images = || approved.iter().map(|it| it.as_str().unwrap());
-            let locks: Vec<_> = policies
-                .iter()
-                .map(|it| lock::entries(it, images()))
-                .collect();
-            let entries = locks
-                .iter()
-                .flat_map(|lock| lock.entries())
-                .cloned()
-                .collect();
-            lock::write(&self.project.path("preclear.lock"), &entries, &self.gate);
+            for policy in policies {
+                let entries =
+                    records::entries(&policy, approved.iter().map(|it| it.as_str().unwrap()));
+                records::write(
+                    &self.project.path(&policy.approvals),
+                    &entries,
+                    "gate",
+                    &self.gate,
+                );
+            }
         }
         self.project
             .run(&format!("compile -o out {flags}"))

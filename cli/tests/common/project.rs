@@ -1,13 +1,17 @@
 //! A scratch folder in which to run the binary.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use preclear_model::approval::Entry;
 use preclear_model::{Source, yaml};
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
+use preclear_testkit::records;
 use serde_json::Value;
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_preclear");
 pub(crate) const MUTATE: &str = "--mutate --kubernetes 1.34";
@@ -35,6 +39,80 @@ impl Project {
 
     pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The text of each file below a folder, by its path from there. Git's own are left out.
+    pub(crate) fn tree(&self, folder: &str) -> BTreeMap<String, String> {
+        let top = self.path(folder);
+        let mut files = BTreeMap::new();
+        if !top.exists() {
+            return files;
+        }
+        let walk = WalkDir::new(&top)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".git");
+        for path in walk
+            .map(|entry| entry.unwrap().into_path())
+            .filter(|path| path.is_file())
+        {
+            let name = path.strip_prefix(&top).unwrap().to_str().unwrap();
+            files.insert(name.into(), std::fs::read_to_string(&path).unwrap());
+        }
+        files
+    }
+
+    /// Makes a folder hold these files and no others.
+    pub(crate) fn restore(&self, folder: &str, tree: &BTreeMap<String, String>) {
+        self.remove_folder(folder);
+        for (name, text) in tree {
+            self.write(&format!("{folder}/{name}"), text);
+        }
+    }
+
+    pub(crate) fn remove_folder(&self, folder: &str) {
+        if self.path(folder).exists() {
+            std::fs::remove_dir_all(self.path(folder)).unwrap();
+        }
+    }
+
+    /// Every record and sign-off.
+    pub(crate) fn approvals(&self) -> BTreeMap<String, String> {
+        self.tree("approvals")
+    }
+
+    /// The path of each record.
+    pub(crate) fn records(&self) -> Vec<String> {
+        self.approval_files(".yaml")
+    }
+
+    pub(crate) fn sign_offs(&self) -> Vec<String> {
+        self.approval_files(".sigstore.json")
+    }
+
+    fn approval_files(&self, ending: &str) -> Vec<String> {
+        let names = self
+            .approvals()
+            .into_keys()
+            .filter(|name| name.ends_with(ending));
+        names.map(|name| format!("approvals/{name}")).collect()
+    }
+
+    /// What the records say, in order of policy and image.
+    pub(crate) fn entries(&self) -> Vec<Entry> {
+        let mut entries: Vec<_> = self
+            .records()
+            .iter()
+            .map(|name| records::entry_in(&self.read(name)))
+            .collect();
+        entries.sort_by_key(|entry| (entry.policy.clone(), entry.image(), entry.verified));
+        entries
+    }
+
+    /// Edits every record in place, which breaks its sign-off.
+    pub(crate) fn edit_records(&self, edit: impl Fn(&str) -> String) {
+        for name in self.records() {
+            self.write(&name, edit(&self.read(&name)));
+        }
     }
 
     /// Writes preclear.yaml: a policy named `test` with this spec.

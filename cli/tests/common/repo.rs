@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::path::Path;
+
 use std::process::Command;
 
 use preclear_model::image::Digest;
@@ -99,22 +99,7 @@ impl Repo {
 
     /// Every file, but for Git's own.
     pub(crate) fn files(&self) -> BTreeMap<String, String> {
-        fn walk(top: &Path, folder: &Path, files: &mut BTreeMap<String, String>) {
-            for path in std::fs::read_dir(folder)
-                .unwrap()
-                .map(|entry| entry.unwrap().path())
-            {
-                if path.is_file() {
-                    let name = path.strip_prefix(top).unwrap().to_str().unwrap();
-                    files.insert(name.into(), std::fs::read_to_string(&path).unwrap());
-                } else if !path.ends_with(".git") {
-                    walk(top, &path, files);
-                }
-            }
-        }
-        let mut files = BTreeMap::new();
-        walk(self.root(), self.root(), &mut files);
-        files
+        self.tree("")
     }
 
     pub(crate) fn files_under(&self, prefix: &str) -> Vec<String> {
@@ -122,14 +107,6 @@ impl Repo {
             .into_keys()
             .filter(|name| name.starts_with(prefix))
             .collect()
-    }
-
-    pub(crate) fn records(&self) -> Vec<String> {
-        self.files_under("approvals/r.test/")
-    }
-
-    pub(crate) fn sign_offs(&self) -> Vec<String> {
-        self.files_under("approvals/_sign-offs/")
     }
 
     pub(crate) fn edit(&self, name: &str, from: &str, to: &str) {

@@ -35,7 +35,7 @@ fn json_has_one_result_for_each_workload_in_input_order() {
             .json(),
         json!({"version": 1, "results": [
             result(1, "a", "admit", &[]),
-            result(16, "b", "deny", &["container \"web\": r.test/web:v1 has no digest (rule \"ours\"). Run `preclear approve`, then `preclear pin`."]),
+            result(16, "b", "deny", &["container \"web\": r.test/web:v1 has no digest (rule \"ours\"). Run `preclear sync`."]),
             result(27, "c", "warn", &["container \"web\": redis matches no rule. Use another image, or add a rule or an exception."]),
         ]})
     );
@@ -133,7 +133,7 @@ fn mutation_runs_first_but_only_on_top_level_workloads() {
 }
 
 #[test]
-fn explain_names_the_rule_the_exception_and_the_lock() {
+fn explain_names_the_rule_the_exception_and_the_record() {
     let project = project("exceptions: [{images: [redis], until: 2099-01-01, reason: Legacy.}]");
     project.write(
         "app.json",
@@ -148,7 +148,7 @@ fn explain_names_the_rule_the_exception_and_the_lock() {
     let run = project.run("check app.json --mutate --explain").exits(0);
     let run = run
         .says(&format!("{} meets rule \"ours\"", at("r.test/web:v1", 1)))
-        .says("approved in preclear.lock");
+        .says("approved in approvals/test/r.test/web/");
     run.says("redis is excepted until 2099-01-01T00:00:00Z at preclear.yaml:9:17 (\"Legacy.\")");
     project
         .run("check app.json --mutate --at 2099-01-01")

@@ -2,7 +2,7 @@
 
 use preclear_model::image::Digest;
 use preclear_testkit::keys::Key;
-use preclear_testkit::lock;
+use preclear_testkit::records;
 
 use crate::project::{Project, policy_text};
 
@@ -28,14 +28,11 @@ impl Versions {
             &format!("{folder}/preclear.yaml"),
             policy_text("prod", spec),
         );
-        let policy = lock::read_policy(&project.path(&format!("{folder}/preclear.yaml")));
+        let policy = records::read_policy(&project.path(&format!("{folder}/preclear.yaml")));
         let images = images.iter().map(|it| it.split_once('=').unwrap());
         let images = images.map(|(name, content)| format!("r.test/{name}@{}", Digest::of(content)));
-        lock::write(
-            &project.path(&format!("{folder}/preclear.lock")),
-            &lock::entries(&policy, images),
-            gate,
-        );
+        let approvals = project.path(&format!("{folder}/approvals/prod"));
+        records::write(&approvals, &records::entries(&policy, images), "gate", gate);
         project
     }
 }
@@ -122,20 +119,21 @@ fn a_removed_policy_loosens_and_an_added_one_does_not() {
 }
 
 #[test]
-fn an_edited_lock_on_either_side_is_refused() {
+fn an_edited_record_on_either_side_is_refused() {
     let versions = Versions::new();
     versions.write("old", BASE, &["web:v1=1"]);
     let project = versions.write("new", BASE, &["web:v1=1"]);
-    project.write(
-        "new/preclear.lock",
-        project.read("new/preclear.lock").replace("web", "cart"),
-    );
+    let mut approvals = project.tree("new/approvals");
+    for text in approvals.values_mut() {
+        *text = text.replace("- v1", "- v2");
+    }
+    project.restore("new/approvals", &approvals);
     for command in ["diff old new", "diff new old"] {
         assert_eq!(
             project
                 .run(command)
                 .exits(1)
-                .says("new/preclear.lock")
+                .says("new/approvals/prod/r.test/web/")
                 .stdout,
             ""
         );

@@ -5,14 +5,14 @@ use std::os::unix::fs::{MetadataExt, chown};
 use preclear_engine::Code;
 use preclear_testkit::api::pod;
 use preclear_testkit::evidence::Format;
-use preclear_testkit::lock;
 use preclear_testkit::process::Run;
+use preclear_testkit::records;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::tools::root;
 use serde_json::json;
 
-use crate::approved::{Approved, GATE, OURS, at};
-use crate::project::{Project, policy_text};
+use crate::approved::{Approved, OURS, at};
+use crate::project::Project;
 
 const SIGNED: &str = "rules: [{name: ours, images: ['r.test/**'], signedBy: [gate]}]\n";
 
@@ -39,20 +39,20 @@ fn an_exception_that_has_ended_excuses_no_unsigned_image() {
 }
 
 #[test]
-fn a_digest_in_another_approvers_lock_is_verified_before_this_one_signs_for_it() {
+fn a_digest_that_another_approver_recorded_is_verified_before_this_one_signs_for_it() {
     let project = Approved::empty();
     let other = project.new_key("other");
     let signers =
         "signers: {gate: {key: gate.pub}, other: {key: other.pub}}\napprovers: [gate, other]";
-    project.policy(&format!("{signers}\nlocks: [locks/]\n{SIGNED}"));
+    project.policy(&format!("{signers}\n{SIGNED}"));
     let registry = Registry::start();
     let unsigned = registry.push_image("web", "bad");
     let signed = registry.push_signed("web", "good", &project.gate, Format::Bundle);
     let theirs = [&unsigned, &signed].map(|digest| format!("r.test/web@{digest}"));
-    project.write("locks/other.lock", "");
-    lock::write(
-        &project.path("locks/other.lock"),
-        &lock::entries(&lock::read_policy(&project.path("preclear.yaml")), theirs),
+    records::write(
+        &project.path("approvals/test"),
+        &project.entries_for(&theirs),
+        "other",
         &other,
     );
 
@@ -60,38 +60,12 @@ fn a_digest_in_another_approvers_lock_is_verified_before_this_one_signs_for_it()
         online(
             &project,
             &registry,
-            &format!(
-                "approve --image r.test/web:{tag} --lock locks/gate.lock --signing-key gate.key"
-            ),
+            &format!("approve --image r.test/web:{tag} --signing-key gate.key"),
         )
     };
     approve("bad").exits(1).says("image-refused");
-    assert!(!project.path("locks/gate.lock").exists());
+    assert_eq!(project.records().len(), 2);
     approve("good").exits(0).says("image signed by gate");
-}
-
-#[test]
-fn naming_a_lock_writes_no_other() {
-    let project = Approved::empty();
-    for name in ["dev", "prod"] {
-        project.write(
-            &format!("p/{name}.yaml"),
-            policy_text(
-                name,
-                &format!(
-                    "{}locks: [../{name}.lock]\n{OURS}",
-                    GATE.replace("gate.pub", "../gate.pub")
-                ),
-            ),
-        );
-    }
-    let registry = Registry::start();
-    registry.push_image("web", "v1");
-    let approve = "approve -p p --image r.test/web:v1 --signing-key gate.key";
-    online(&project, &registry, &format!("{approve} --lock dev.lock")).exits(0);
-    assert!(project.path("dev.lock").exists() && !project.path("prod.lock").exists());
-    online(&project, &registry, approve).exits(0);
-    assert!(project.path("prod.lock").exists());
 }
 
 #[test]
@@ -139,32 +113,16 @@ fn a_name_cannot_drive_the_terminal_or_start_a_line_and_a_path_is_quoted() {
         );
     }
 
-    let registry = Registry::start();
-    registry.push_image("web", "v1");
-    project.spec(&format!("locks: ['my team.lock']\n{OURS}"));
-    online(
-        &project,
-        &registry,
-        "approve --image r.test/web:v1 --no-sign",
-    )
-    .exits(0)
-    .says("--bundle 'my team.lock.sigstore.json' 'my team.lock'");
+    Run::of(project.command().args(["compile", "-o", "my team"]))
+        .exits(0)
+        .says("preclear apply 'my team'");
 }
 
 #[test]
-fn a_rewritten_file_keeps_its_owner_and_what_a_killed_run_left_is_swept_up() {
+fn a_rewritten_file_keeps_its_owner_and_nothing_is_left_beside_it() {
     let project = Approved::new(OURS, &[at("r.test/web:v1", 1)]);
     project.write("app/pod.json", pod("shop", &["r.test/web:v1"]).to_string());
-    let [left, in_use, other] = [
-        "app/.preclear-AbC123",
-        "app/.preclear-dEf456",
-        "app/.preclear-files",
-    ];
-    for name in [left, in_use, other] {
-        project.write(name, "x");
-    }
-    let held = std::fs::File::open(project.path(in_use)).unwrap();
-    held.lock().unwrap();
+
     // Only root can give a file away. For anyone else the owner is their own either way.
     let _ = chown(project.path("app/pod.json"), Some(1234), Some(5678));
     let owner = || {
@@ -181,10 +139,7 @@ fn a_rewritten_file_keeps_its_owner_and_what_a_killed_run_left_is_swept_up() {
         .exits(0)
         .says("Pinned 1 image");
     assert_eq!(owner(), before);
-    assert_eq!(
-        [left, in_use, other].map(|name| project.path(name).exists()),
-        [false, true, true]
-    );
+    assert_eq!(project.tree("app").len(), 1);
 }
 
 #[test]
@@ -218,7 +173,18 @@ fn a_failed_run_still_prints_json_or_a_sarif_log_with_the_code() {
         "file": "preclear.yaml", "line": 6, "help": "did you mean `enforce`?"});
     assert_eq!(json, json!({"version": 1, "errors": [error]}));
     assert_eq!(
-        project.run("compile --format=json").exits(2).json()["errors"][0]["code"],
+        project
+            .run("compile --format=json")
+            .exits(2)
+            .says("Usage:")
+            .stdout,
+        ""
+    );
+    assert_eq!(
+        project
+            .run("compile -o out --mutate --format=json")
+            .exits(2)
+            .json()["errors"][0]["code"],
         "invalid-usage"
     );
 
@@ -258,7 +224,7 @@ fn verbose_shows_requests_and_files_and_no_secret() {
         .says("/v2/web/manifests/v1")
         .says("200")
         .says("read \"preclear.yaml\"")
-        .says("wrote ");
+        .says("writing \"approvals/");
     run.never_says("hunter2")
         .never_says(project.gate.private_pem().lines().nth(1).unwrap());
     online(&project, &registry, "verify")

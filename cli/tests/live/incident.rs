@@ -3,13 +3,13 @@
 use preclear_model::approval::Approvals;
 use preclear_testkit::api::{pod, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
-use preclear_testkit::lock;
 use preclear_testkit::process::{Run, eventually};
+use preclear_testkit::records;
 use preclear_testkit::tools::{Set, tool};
 use serde_json::json;
 
 use crate::approved::{Approved, GATE, NO_IMAGES, OURS, at, digest};
-use crate::common::incident::{POLICY, break_the_lock, compiled};
+use crate::common::incident::{POLICY, break_the_records, compiled};
 use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, Project, policy_text};
 
@@ -38,13 +38,10 @@ fn bindings(cluster: &Cluster) -> Vec<String> {
 
 /// The most of these approvals that one client-side object holds.
 fn most_that_fit(project: &Approved, images: &[String]) -> usize {
-    let policy = lock::read_policy(&project.path(POLICY));
+    let policy = records::read_policy(&project.path(POLICY));
     let counts: Vec<_> = (700..images.len()).collect();
     let fitting = counts.partition_point(|count| {
-        let approvals = Approvals::new(
-            &policy,
-            [("lock", &lock::entries(&policy, &images[..*count]))],
-        );
+        let approvals = Approvals::new(&policy, &records::entries(&policy, &images[..*count]));
         preclear_compiler::compile(&policy, &approvals, &Default::default()).is_ok()
     });
     assert!(
@@ -55,7 +52,7 @@ fn most_that_fit(project: &Approved, images: &[String]) -> usize {
 }
 
 #[test]
-fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_key() {
+fn a_full_object_takes_revocations_and_exceptions_with_conflicted_records_and_no_key() {
     let Some(cluster) = Cluster::start(Set::Oldest) else {
         return;
     };
@@ -68,7 +65,7 @@ fn a_full_object_takes_revocations_and_exceptions_with_a_conflicted_lock_and_no_
     project.set(OURS, &images);
     project.run("compile -o out").exits(0);
     cluster.kubectl(project.root(), "apply -k out").exits(0);
-    break_the_lock(&project);
+    break_the_records(&project);
     for key in ["gate.key", "gate.pub"] {
         std::fs::remove_file(project.path(key)).unwrap();
     }
@@ -141,8 +138,13 @@ fn follow_the_incident_page(cluster: &Cluster) {
         POLICY,
         policy_text("production", &format!("{GATE}{scope}{OURS}")),
     );
-    let entries = lock::entries(&lock::read_policy(&project.path(POLICY)), [&bad, &good]);
-    lock::write(&project.path("preclear.lock"), &entries, &gate);
+    let entries = records::entries(&records::read_policy(&project.path(POLICY)), [&bad, &good]);
+    records::write(
+        &project.path("approvals/production"),
+        &entries,
+        "gate",
+        &gate,
+    );
     api.namespace("shop", json!({}));
     api.create(&workload("Deployment", "shop", "web", pod_spec(&[&bad])))
         .admitted();

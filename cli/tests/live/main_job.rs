@@ -150,7 +150,7 @@ fn main_job(set: Set, manifest: &Path, deployments: usize) {
         .exits(0)
         .says("0 denied");
 
-    let lock = project.read("preclear.lock");
+    let approvals = project.approvals();
     let bad = [
         ("unsigned", None),
         ("stranger", Some("stranger")),
@@ -168,7 +168,7 @@ fn main_job(set: Set, manifest: &Path, deployments: usize) {
             .exits(1)
             .says(reason);
     }
-    assert_eq!(project.read("preclear.lock"), lock);
+    assert_eq!(project.approvals(), approvals);
 
     let Some(mut cluster) = Cluster::start(set) else {
         return;

@@ -18,7 +18,7 @@ struct Site {
 }
 
 impl Site {
-    /// Replaces the lock, and waits until its first tag is pinned.
+    /// Replaces the approvals, and waits until its first tag is pinned.
     fn approve(&self, images: &[String]) {
         let sidecar =
             "exceptions: [{images: [r.test/proxy], reason: Its controller compares tags.}]";
@@ -196,7 +196,7 @@ fn a_moved_or_dropped_tag_rolls_out_at_most_once(site: &Site) {
     apply_twice(4, 2);
 }
 
-/// `daily` is live with a digest that has left the lock, and `web:latest` is in it but now denied.
+/// `daily` is live with a digest that is no longer approved, and `web:latest` is approved but now denied.
 fn an_emergency_exception_is_not_pinned_away(site: &Site) {
     let tags = ["r.test/daily:latest", "r.test/web:latest"];
     let spec = format!(

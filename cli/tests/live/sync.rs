@@ -7,9 +7,19 @@ use preclear_testkit::tools::Set;
 
 use crate::common::repo::Repo;
 
+/// One API server for both, since starting it takes longer than either.
 #[test]
-fn forty_branches_from_one_commit_merge_and_the_cluster_admits_each_release_and_its_predecessor() {
-    let repo = Repo::new("retention: {keep: 2}");
+fn retention_keeps_what_a_cluster_needs() {
+    let Some(cluster) = Cluster::start(Set::Current) else {
+        return;
+    };
+    cluster.api.namespace("shop", serde_json::json!({}));
+    what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_nothing(&cluster);
+    forty_branches_merge_and_each_release_and_its_predecessor_is_admitted(&cluster);
+}
+
+fn forty_branches_merge_and_each_release_and_its_predecessor_is_admitted(cluster: &Cluster) {
+    let repo = Repo::new("retention: {keep: 2, days: 0}");
     let apps: Vec<_> = (0..40).map(|number| format!("app-{number:02}")).collect();
     let release_all = |tag: &str| {
         let images: Vec<_> = apps
@@ -36,10 +46,6 @@ fn forty_branches_from_one_commit_merge_and_the_cluster_admits_each_release_and_
     repo.run("sync --check").exits(0);
     assert_eq!(repo.records().len(), 80);
 
-    let Some(cluster) = Cluster::start(Set::Current) else {
-        return;
-    };
-    cluster.api.namespace("shop", serde_json::json!({}));
     cluster.kubectl(repo.root(), "apply -k out").exits(0);
     cluster
         .api
@@ -49,14 +55,11 @@ fn forty_branches_from_one_commit_merge_and_the_cluster_admits_each_release_and_
     }
 }
 
-#[test]
-fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_nothing() {
-    let Some(cluster) = Cluster::start(Set::Current) else {
-        return;
-    };
+fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_nothing(
+    cluster: &Cluster,
+) {
     let repo = Repo::new("");
     let images = ["v1", "v2", "v3", "v4"].map(|tag| repo.release("web", "web", tag));
-    cluster.api.namespace("shop", serde_json::json!({}));
     cluster.api.create(&pod("shop", &[&images[0]])).admitted();
     let prune = |flags: &str| {
         let mut command = repo.command();

@@ -54,7 +54,7 @@ fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
     }
 }
 
-/// Locks as many approvals as `compile` will put in one object.
+/// Approves as many images as `compile` will put in one object.
 fn fullest(project: &Approved, flag: &str, roughly: usize) -> Vec<String> {
     let mut count = roughly;
     for _ in 0..5 {
@@ -118,7 +118,7 @@ fn no_step_of_an_update_or_a_reshard_changes_a_verdict_that_both_versions_share(
     project
         .run("compile -o out")
         .exits(0)
-        .never_says("Delete the old set");
+        .never_says("No longer generated");
     let old = render();
     one_at_a_time("apply", &old);
     assert_approved(&cluster, &images[60..]);
@@ -128,16 +128,13 @@ fn no_step_of_an_update_or_a_reshard_changes_a_verdict_that_both_versions_share(
         .refused("is not approved");
 
     project.set(&format!("shards: 3\n{OURS}"), &images[..60]);
-    let steps = project
+    project
         .run("compile -o out")
         .exits(0)
-        .says("The shard count changed")
-        .stderr;
+        .says("No longer generated: preclear-test.1-of-2.yaml");
     one_at_a_time("apply", &render());
-    let delete = steps
-        .lines()
-        .find_map(|line| line.trim().strip_prefix("kubectl delete "))
-        .unwrap();
+    let delete =
+        "validatingadmissionpolicybinding,validatingadmissionpolicy -l preclear.dev/shards=2";
     let doomed = cluster
         .kubectl(project.root(), &format!("get -o name {delete}"))
         .exits(0)

@@ -4,7 +4,7 @@ use preclear_model::policy::{BLANK_IMAGE, Policy};
 
 use super::body::Body;
 use super::index::{Index, lists_namespace};
-use super::message::{self, REFUSALS, Remedies};
+use super::message::{self, REFUSALS};
 use super::table::Title;
 use super::{pod, reference};
 use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
@@ -250,7 +250,6 @@ impl<'a> Judge<'a> {
         let needs_digest = admits("approved").or(admits("pinned"));
         let needs_approval = admits("approved").or(admits("approved-tag"));
 
-        let remedies = Remedies::of(self.policy);
         let breach = |word, when, what: Expr, remedy| Breach {
             word,
             when,
@@ -282,13 +281,13 @@ impl<'a> Judge<'a> {
                 "digest ",
                 needs_digest.and(digest.is("")),
                 "has no digest".into(),
-                remedies.pin,
+                message::PIN_IT,
             ),
             breach(
                 "approval ",
                 needs_approval.and(!matched.field("approved")),
                 "is not approved".into(),
-                remedies.approve,
+                message::APPROVE_IT,
             ),
         ]
     }

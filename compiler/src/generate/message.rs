@@ -17,26 +17,8 @@ const MOST_SHOWN: usize = 5;
 const LONGEST_USUAL: usize = 700;
 const FEWEST_SHOWN: usize = 3;
 
-/// What to run for an image that has no digest, and for one that is not approved.
-pub(super) struct Remedies {
-    pub pin: &'static str,
-    pub approve: &'static str,
-}
-
-impl Remedies {
-    pub(super) fn of(policy: &Policy) -> Self {
-        if policy.approvals.is_some() {
-            return Self {
-                pin: "Run `preclear sync`.",
-                approve: "Run `preclear sync`, then apply the policy.",
-            };
-        }
-        Self {
-            pin: "Run `preclear approve`, then `preclear pin`.",
-            approve: "Run `preclear approve`, then compile and apply the policy.",
-        }
-    }
-}
+pub(super) const PIN_IT: &str = "Run `preclear sync`.";
+pub(super) const APPROVE_IT: &str = "Run `preclear sync`, then apply the policy.";
 
 pub(super) fn revocation(reason: &Expr) -> Expr {
     Expr::from("is revoked")

@@ -128,7 +128,7 @@ impl Folder {
             }
         }
         snapshot.lacks_links = !notes::read(gate_files[0].text(), &mut snapshot.releases);
-        Ok(Approvals::restore(policy, gate_files[0].name(), &snapshot))
+        Ok(Approvals::restore(policy, &snapshot))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use preclear_model::approval::Entry;
-use preclear_model::approval::Lock;
+
 use preclear_model::image::{Digest, Reference};
 use preclear_model::policy::Need;
 
@@ -26,8 +26,8 @@ fn digest(number: i64) -> Digest {
 }
 
 /// Each number is approved a second after the last. Every tenth is a child of the one before.
-fn locked(policy: &Policy) -> Approvals {
-    let lock = Lock::from_iter((0..200).map(|number| {
+fn approved(policy: &Policy) -> Approvals {
+    let entries = (0..200).map(|number| {
         let name =
             ["r.test/a", "r.test/b", "redis", "o.test/kafka", "p.test/x"][number as usize / 2 % 5];
         let image: Reference = format!("{name}:v{number}").parse().unwrap();
@@ -49,8 +49,8 @@ fn locked(policy: &Policy) -> Approvals {
             verified: Timestamp::from_second(number).unwrap(),
             requirements: requirements.hash(),
         }
-    }));
-    Approvals::new(policy, [("lock", &lock)])
+    });
+    Approvals::new(policy, &entries.collect::<Vec<_>>())
 }
 
 fn files(policy: &Policy, approvals: &Approvals, options: &Options) -> Vec<File> {
@@ -73,7 +73,7 @@ fn an_edit_compiles_from_the_output_as_it_would_from_the_lock() {
     let mutating = Options::new(Version::OLDEST_MUTATING, true, Apply::ServerSide).unwrap();
     for (shards, options) in [(1, Options::default()), (3, mutating)] {
         let before = policy(&format!("shards: {shards}, revoked: [{}]", revoked[0]));
-        let output = files(&before, &locked(&before), &options);
+        let output = files(&before, &approved(&before), &options);
         let folder = read(&output).unwrap();
         assert!(
             files(
@@ -91,7 +91,8 @@ fn an_edit_compiles_from_the_output_as_it_would_from_the_lock() {
         let restored = folder.approvals(&after).unwrap();
         assert!(restored.revoked().contains_key(&digest(191)) && !restored.lacks_links());
         assert!(
-            files(&after, &restored, &folder.options()) == files(&after, &locked(&after), &options)
+            files(&after, &restored, &folder.options())
+                == files(&after, &approved(&after), &options)
         );
     }
 }
@@ -102,7 +103,7 @@ fn no_revocation_of_the_output_is_lifted() {
         "revoked: [{{digest: '{}', tags: ['o.test/kafka:v6']}}]",
         digest(0)
     ));
-    let folder = read(&files(&before, &locked(&before), &Options::default())).unwrap();
+    let folder = read(&files(&before, &approved(&before), &Options::default())).unwrap();
     let expected = [
         digest(0).to_string(),
         digest(1).to_string(),
@@ -123,11 +124,11 @@ fn no_revocation_of_the_output_is_lifted() {
 #[test]
 fn a_note_approves_nothing() {
     let policy = policy("");
-    let mut output = files(&policy, &locked(&policy), &Options::default());
+    let mut output = files(&policy, &approved(&policy), &Options::default());
     output[0].text = output[0].text.replace(" v196\n", " v196 smuggled\n")
         + "# r.test/new\n#   0123456789abcdef v1\n";
     let restored = read(&output).unwrap().approvals(&policy).unwrap();
-    assert!(restored.approved().eq(locked(&policy).approved()));
+    assert!(restored.approved().eq(approved(&policy).approved()));
     let approves =
         |tag: &str| restored.approves_tag(&"o.test/kafka".parse().unwrap(), &tag.parse().unwrap());
     assert!(approves("v196") && !approves("smuggled"));
@@ -136,7 +137,7 @@ fn a_note_approves_nothing() {
 #[test]
 fn a_missing_shard_or_a_conflict_is_an_error_and_not_fewer_approvals() {
     let policy = policy("shards: 2");
-    let mut output = files(&policy, &locked(&policy), &Options::default());
+    let mut output = files(&policy, &approved(&policy), &Options::default());
     let error = read(&output[..1]).unwrap().approvals(&policy).unwrap_err();
     assert!(error.message.contains("lacks preclear-p.2-of-2"), "{error}");
 

@@ -45,7 +45,7 @@ pub(super) fn sign(subjects: &[Subject], identity: Identity<'_>) -> Result<Strin
             cosign.args(["--use-signing-config=false", "--tlog-upload=false"]);
         }
     }
-    let help = "install cosign 2.6 or later. For a lock, you can also pass --no-sign and sign it elsewhere";
+    let help = "install cosign 2.6 or later";
     let output = tool::run(&mut cosign, b"").map_err(|error| error.help(help))?;
     if !output.status.success() {
         let mut complaint = tool::complaint(&output.stderr);

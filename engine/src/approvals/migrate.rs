@@ -1,19 +1,12 @@
 //! Moves the entries of locks into records, with no network.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use crate::approvals::{Record, Store, Tolerate};
-use crate::{Code, Context, Finding, Policies, Result, Signing};
-
-/// How [`migrate`] goes about its work.
-#[derive(Clone, Default)]
-pub struct Options {
-    /// Move only this lock.
-    pub lock: Option<PathBuf>,
-    /// It must be the approver who signed the locks off, since nothing is verified again.
-    pub signing: Signing,
-}
+use super::lock;
+use super::signing::Signing;
+use super::store::Store;
+use crate::{Code, Context, Error, Failure, Finding, Project, Result, files};
 
 /// The result of [`migrate`].
 #[derive(Debug, Default)]
@@ -24,49 +17,95 @@ pub struct Report {
     pub written: Vec<String>,
 }
 
-/// Turns each entry whose policy has `approvals` into a record with the same fields, stale and
-/// revoked entries too. A lock that ends up empty is deleted, unless a policy still needs it.
-pub fn migrate(policies: &Policies, options: &Options, context: &Context<'_>) -> Result<Report> {
-    if let Some(policy) = policies
-        .iter()
-        .next()
-        .filter(|_| policies.iter().all(|policy| policy.approvals.is_none()))
-    {
-        let error = Finding::error(Code::InvalidPolicy, "no policy has a folder for records");
-        let help = format!("add `approvals: approvals/{}/` under `spec`", policy.name);
-        return Err(error.at(policy.location.clone()).help(help).into());
-    }
-    let mut store = Store::read(policies, Tolerate::Nothing, context)?;
+/// Turns each entry of each lock into a record with the same fields, stale and revoked entries too.
+/// A lock that this key may not approve all of stays, for a key that may.
+pub fn migrate(project: &Project, signing: &Signing, context: &Context<'_>) -> Result<Report> {
     let mut report = Report::default();
-    for id in store.drafts.locks.chosen(options.lock.as_deref())? {
-        for entry in store.drafts.get(id).cloned().unwrap_or_default().entries() {
-            let Some(policy) = store.drafts.locks[id].reader(&entry.policy) else {
-                continue;
-            };
-            let approver = store.drafts.locks[id]
-                .approver(policy, &entry.repository)
-                .unwrap_or_default();
-            let Some(records) = store.records_mut(policy.id) else {
-                continue;
-            };
-            // A run that was cut off may have written it already.
-            if !records
-                .stored_for(&entry.repository, &entry.digest)
-                .any(|stored| stored.record.entry == *entry)
-            {
-                records.restate(
-                    Record {
-                        entry: entry.clone(),
-                        approver,
-                        grounds: BTreeSet::new(),
-                    },
-                    None,
-                );
-            }
-            store.drafts.move_out(id, entry);
-            report.moved += 1;
+    let mut refusals = Vec::new();
+    for (path, is_named) in locks(project, context)? {
+        match migrate_lock(project, &path, is_named, signing, &mut report, context) {
+            Err(error) if error.failure == Failure::Refused => refusals.push(error),
+            other => other?,
         }
     }
-    report.written = store.save(&options.signing, context)?;
+    if report.written.is_empty() {
+        return Error::all(refusals).map(|()| report);
+    }
+    for refusal in refusals.into_iter().flat_map(|error| error.findings) {
+        context.remark(refusal.with_severity(preclear_model::Severity::Warning));
+    }
     Ok(report)
+}
+
+/// The locks that have entries, each with whether some policy's `locks` names it.
+fn locks(project: &Project, context: &Context<'_>) -> Result<BTreeMap<PathBuf, bool>> {
+    let store = Store::read(project, context)?;
+    let mut locks = BTreeMap::new();
+    for records in &store.records {
+        for lock in &records.locks {
+            if let Some(other) = lock
+                .shared_with
+                .iter()
+                .find(|name| project.named(name).is_none())
+            {
+                let message = format!(
+                    "{} also holds entries of policy {other:?}, which this run was not given",
+                    lock.path.display()
+                );
+                let help = "pass that policy too with --policy. If it no longer exists, restore it from Git for this run";
+                return Err(Finding::error(Code::InvalidUsage, message)
+                    .help(help)
+                    .into());
+            }
+            if !(lock.records.is_empty() && lock.shared_with.is_empty()) {
+                *locks.entry(lock.path.clone()).or_default() |= !records.policy.locks.is_empty();
+            }
+        }
+    }
+    Ok(locks)
+}
+
+fn migrate_lock(
+    project: &Project,
+    path: &Path,
+    is_named: bool,
+    signing: &Signing,
+    report: &mut Report,
+    context: &Context<'_>,
+) -> Result<()> {
+    let mut store = Store::read(project, context)?;
+    let mut moved = 0;
+    for records in &mut store.records {
+        let locks = records
+            .locks
+            .iter()
+            .filter(|lock| files::identity(&lock.path) == files::identity(path));
+        for record in locks
+            .flat_map(|lock| lock.records.clone())
+            .collect::<Vec<_>>()
+        {
+            // A run that was cut off may have written it already.
+            let is_written = records
+                .stored_for(&record.entry.repository, &record.entry.digest)
+                .any(|stored| stored.own_file().is_ok() && stored.record.entry == record.entry);
+            if !is_written {
+                records.restate(record, None);
+            }
+            moved += 1;
+        }
+    }
+
+    // Records come first, so that an approval is always in one of the two places.
+    report.written.extend(store.save(signing, context)?);
+    if is_named {
+        files::write_atomic(path, lock::EMPTY.as_bytes())?;
+    } else {
+        files::remove(path)?;
+    }
+    lock::sign_off_paths(path)
+        .iter()
+        .try_for_each(|sign_off| files::remove(sign_off))?;
+    report.written.push(path.display().to_string());
+    report.moved += moved;
+    Ok(())
 }

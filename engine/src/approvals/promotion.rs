@@ -1,14 +1,12 @@
 //! `promotedFrom`: a digest must have stood approved under another policy first.
 
 use jiff::{SignedDuration, Timestamp};
-use preclear_model::approval::{Entry, Signed};
+use preclear_model::approval::{Approvals, Entry, Signed};
 use preclear_model::image::{Digest, Repository};
 use preclear_model::policy::{Need, Policy, Promotion, Requirements};
-use preclear_model::shape::not_one_of;
 use preclear_verifier::Problem;
 
-use crate::approvals::Store;
-use crate::{Code, Error, Finding, LoadedPolicy, Policies, Result, TrustedApprovals};
+use crate::{Code, Error, Finding, LoadedPolicy, Project, Result};
 
 /// In an approval's evidence, this stands where a predicate type would. The policy stands as the
 /// signer, and the time that was demanded as the subject.
@@ -54,8 +52,8 @@ pub(crate) fn is_recorded(promotion: &Promotion, entry: &Entry) -> bool {
 
 /// The policies in groups, each of which takes only from the groups before it. So one run can
 /// approve an image for staging and then promote it.
-pub(crate) fn in_order(policies: &Policies) -> Result<Vec<Vec<&LoadedPolicy>>> {
-    let mut waiting: Vec<_> = policies.iter().collect();
+pub(crate) fn in_order(project: &Project) -> Result<Vec<Vec<&LoadedPolicy>>> {
+    let mut waiting: Vec<_> = project.policies().collect();
     let mut groups = Vec::new();
     while !waiting.is_empty() {
         let is_waiting =
@@ -90,77 +88,37 @@ fn promotions(policy: &Policy) -> impl Iterator<Item = &Promotion> {
         .filter_map(|rule| rule.promoted_from.as_ref())
 }
 
-/// The policy that a promotion takes from, which the run must have been given.
-pub(crate) fn source<'a>(
+/// Why a digest cannot be promoted yet, if it cannot. `source` has the approvals of the policy that
+/// it is promoted from.
+pub(crate) fn objection(
     promotion: &Promotion,
-    policies: &'a Policies,
-) -> Result<&'a LoadedPolicy, Finding> {
-    policies.named(&promotion.policy).ok_or_else(|| {
-        let names: Vec<_> = policies.iter().map(|policy| policy.name.as_str()).collect();
-        let finding = not_one_of("policy", &promotion.policy, &names);
-        let help = format!(
-            "{}. If it is in another file, pass that too with --policy",
-            finding
-                .help
-                .as_deref()
-                .unwrap_or_default()
-                .trim_end_matches('?')
-        );
-        finding
-            .with_code(Code::InvalidPolicy)
-            .at(promotion.location.clone())
-            .help(help)
-    })
-}
-
-/// Judges promotions by the approvals as they stand in a run.
-pub(crate) struct Gate<'a, 'run> {
-    pub store: &'run Store<'a>,
-    pub trusted: &'run TrustedApprovals<'a>,
-    pub now: Timestamp,
-}
-
-impl Gate<'_, '_> {
-    /// Why a digest cannot be promoted yet, if it cannot.
-    pub(crate) fn objection(
-        &self,
-        promotion: &Promotion,
-        repository: &Repository,
-        digest: &Digest,
-    ) -> Result<Option<Problem>, Finding> {
-        let source = source(promotion, self.store.policies)?;
-        let name = &source.name;
-        let approvals = self.trusted.of(source);
-        let refused = |why: String| Ok(Some(Problem::refused(why)));
-        if let Some(reason) = approvals.and_then(|approvals| approvals.revoked().get(digest)) {
-            return refused(format!(
-                "it cannot be promoted, since policy {name:?} has revoked it: {reason}"
-            ));
-        }
-        if !approvals.is_some_and(|approvals| approvals.approves(repository, digest)) {
-            return refused(format!(
-                "it cannot be promoted, since policy {name:?} has not approved it"
-            ));
-        }
-        let stored = self.store.stored(source, repository, digest);
-        // What this run has proved again is in no trusted file yet.
-        let restated = self.store.entries(source, repository, digest);
-        let since = stored
-            .iter()
-            .map(|approval| &approval.entry)
-            .chain(restated)
-            .map(|entry| entry.verified)
-            .min()
-            .unwrap_or(self.now);
-        if promotion.after.is_zero() || self.now.duration_since(since) >= promotion.after {
-            return Ok(None);
-        }
-        let ready = since
-            .saturating_add(promotion.after)
-            .unwrap_or(Timestamp::MAX);
-        refused(format!(
-            "it cannot be promoted before {ready:.0}, when it will have stood approved under policy {name:?} for {:#}",
-            promotion.after
-        ))
+    source: &Approvals,
+    repository: &Repository,
+    digest: &Digest,
+    now: Timestamp,
+) -> Option<Problem> {
+    let Promotion { policy, after, .. } = promotion;
+    if let Some(reason) = source.revoked().get(digest) {
+        return Some(Problem::refused(format!(
+            "it cannot be promoted, since policy {policy:?} has revoked it: {reason}"
+        )));
     }
+    let Some(recorded) = source
+        .recorded(repository, digest)
+        .filter(|_| source.approves(repository, digest))
+    else {
+        return Some(Problem::refused(format!(
+            "it cannot be promoted, since policy {policy:?} has not approved it"
+        )));
+    };
+    if after.is_zero() || now.duration_since(recorded.since) >= *after {
+        return None;
+    }
+    let ready = recorded
+        .since
+        .saturating_add(*after)
+        .unwrap_or(Timestamp::MAX);
+    Some(Problem::refused(format!(
+        "it cannot be promoted before {ready:.0}, when it will have stood approved under policy {policy:?} for {after:#}"
+    )))
 }

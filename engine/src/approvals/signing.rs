@@ -25,8 +25,6 @@ pub enum Signing {
     Key(String),
     /// cosign signs with the identity of the CI job.
     Keyless,
-    /// Locks are written without a sign-off, for the caller to make with cosign.
-    Later,
 }
 
 impl Signing {
@@ -53,10 +51,6 @@ impl<'a> Signatory<'a> {
         }
     }
 
-    pub(super) fn signs_later(&self) -> bool {
-        matches!(self.signing, Signing::Later)
-    }
-
     /// Whether this signs in the way that a signer does.
     pub(super) fn could_be(&self, signer: &Signer) -> bool {
         matches!(self.signing, Signing::Keyless) == matches!(signer.kind, SignerKind::Keyless(_))
@@ -67,11 +61,13 @@ impl<'a> Signatory<'a> {
         let place = match self.signing {
             Signing::Key(place) => place,
             Signing::Keyless => return cosign::sign(subjects, Identity::Keyless),
-            Signing::NoKey | Signing::Later => {
+            Signing::NoKey => {
                 let error = cannot_sign(format!(
                     "{what} has to change, and there is no key to sign it off"
                 ));
-                return Err(error.help("pass --signing-key with a file or a KMS URI, or --keyless. --no-sign is for locks only").into());
+                return Err(error
+                    .help("pass --signing-key with a file or a KMS URI, or --keyless")
+                    .into());
             }
         };
         if is_a_key_itself(place) {

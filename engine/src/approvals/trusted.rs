@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use preclear_model::approval::{Approvals, Entry, Release};
-use preclear_model::image::{Digest, Reference, Repository, Tag};
-use preclear_model::policy::{ImagePath, Policy};
-use preclear_model::{Location, Severity};
+use preclear_model::image::{Digest, Repository};
+use preclear_model::policy::Policy;
 
-use super::{ApprovalLocation, Store, Tolerate};
+use super::store::Store;
 use crate::words::count;
-use crate::{Code, Context, Error, Finding, LoadedPolicy, Policies, Result};
+use crate::{Code, Context, Finding, LoadedPolicy, Project, Result};
 
 /// What each policy may admit. The only way to get one is to have its sign-offs checked, so
 /// nothing that is compiled, pinned or judged can rest on an edited file.
@@ -20,6 +19,8 @@ pub struct TrustedApprovals<'a> {
     each: Vec<(&'a LoadedPolicy, Arc<Approvals>)>,
     /// The files that they were read from. A job that is changing those has its own.
     store: Option<Arc<Store<'a>>>,
+    /// The policies that need approvals, and have never had a place for them.
+    unstarted: Vec<&'a LoadedPolicy>,
 }
 
 /// One approval as a record or a lock holds it. It may be stale or revoked.
@@ -34,38 +35,50 @@ pub struct StoredApproval {
 }
 
 impl<'a> TrustedApprovals<'a> {
-    /// Reads the approvals of each policy. A lock or a folder of records that is missing holds
-    /// nothing. A file that is unsigned, edited or signed by a stranger is a refusal.
-    pub fn read(policies: &'a Policies, context: &Context<'_>) -> Result<Self> {
-        let store = Store::read(policies, Tolerate::Nothing, context)?;
-        for missing in store.drafts.locks.missing() {
-            context.remark(missing.with_severity(Severity::Note));
-        }
-        Ok(Self::of_store(store))
-    }
-
-    /// Like [`Self::read`], but a missing lock is an error if its policy needs it. Use this for
-    /// output that a cluster will enforce.
-    pub fn require(policies: &'a Policies, context: &Context<'_>) -> Result<Self> {
-        let store = Store::read(policies, Tolerate::Nothing, context)?;
-        Error::all(store.drafts.locks.missing())?;
-        Ok(Self::of_store(store))
-    }
-
-    fn of_store(store: Store<'a>) -> Self {
-        Self {
-            each: store.approvals().each,
+    /// Reads the approvals of each policy. A folder of records that is missing holds nothing. A file
+    /// that is unsigned, edited or signed by a stranger is a refusal.
+    pub fn read(project: &'a Project, context: &Context<'_>) -> Result<Self> {
+        let store = Store::read(project, context)?;
+        let trusted = Self::of_store(&store);
+        Ok(Self {
             store: Some(Arc::new(store)),
+            ..trusted
+        })
+    }
+
+    /// What each policy may admit, with the changes that a run has made so far.
+    pub(crate) fn of_store(store: &Store<'a>) -> Self {
+        let each = store
+            .records
+            .iter()
+            .map(|records| (records.policy, Arc::new(records.approvals())));
+        let unstarted = store
+            .records
+            .iter()
+            .filter(|records| records.policy.needs_approvals() && !records.is_started());
+        Self {
+            each: each.collect(),
+            store: None,
+            unstarted: unstarted.map(|records| records.policy).collect(),
         }
     }
 
-    pub(super) fn new(each: impl Iterator<Item = (&'a LoadedPolicy, Approvals)>) -> Self {
-        Self {
-            each: each
-                .map(|(policy, approvals)| (policy, Arc::new(approvals)))
-                .collect(),
-            store: None,
-        }
+    pub(crate) fn is_unstarted(&self, policy: &LoadedPolicy) -> bool {
+        self.unstarted.iter().any(|known| known.id == policy.id)
+    }
+
+    /// An error for each policy that needs approvals, and has no place for them yet.
+    pub(crate) fn missing_folders(&self) -> impl Iterator<Item = Finding> {
+        self.unstarted.iter().map(|policy| {
+            let folder = policy.records_folder();
+            let message = format!(
+                "policy {:?} needs approvals, and {} is missing",
+                policy.name,
+                folder.display()
+            );
+            Finding::error(Code::LockMissing, message)
+                .help("restore it from Git, or run `preclear sync` to start it")
+        })
     }
 
     /// Each record and lock entry that the policy of this name has for a digest.
@@ -75,13 +88,16 @@ impl<'a> TrustedApprovals<'a> {
         repository: &Repository,
         digest: &Digest,
     ) -> Vec<StoredApproval> {
-        let found = self
-            .store
-            .as_ref()
-            .and_then(|store| Some((store, store.policies.named(policy)?)));
-        found
-            .map(|(store, policy)| store.stored(policy, repository, digest))
-            .unwrap_or_default()
+        let stores = self.store.iter().flat_map(|store| &store.records);
+        let stored = stores
+            .filter(|records| records.policy.name == policy)
+            .flat_map(|records| records.stored_for(repository, digest));
+        let approvals = stored.map(|stored| StoredApproval {
+            file: stored.path.display().to_string(),
+            approver: stored.record.approver.clone(),
+            entry: stored.record.entry.clone(),
+        });
+        approvals.collect()
     }
 
     /// Each approved index, with its repository before it and one of its children after it. Only a
@@ -89,11 +105,11 @@ impl<'a> TrustedApprovals<'a> {
     pub(crate) fn indexes_and_children(&self) -> BTreeSet<(&Repository, &Digest, &Digest)> {
         let mut links = BTreeSet::new();
         for (policy, approvals) in self.loaded() {
-            let records = self
+            for stored in self
                 .store
-                .as_ref()
-                .and_then(|store| store.records(policy.id));
-            for stored in records.into_iter().flat_map(|records| records.stored()) {
+                .iter()
+                .flat_map(|store| store[policy.id].stored())
+            {
                 let Entry {
                     repository, digest, ..
                 } = &stored.record.entry;
@@ -108,15 +124,6 @@ impl<'a> TrustedApprovals<'a> {
             }
         }
         links
-    }
-
-    /// A warning if a reference's digest was approved under other tags than its own.
-    pub(crate) fn tag_mismatch(
-        &self,
-        image: &str,
-        location: impl FnOnce() -> Location,
-    ) -> Option<Finding> {
-        self.store.as_ref()?.tag_mismatch(image, location)
     }
 
     /// Each policy with its approvals, in order of name.
@@ -137,15 +144,43 @@ impl<'a> TrustedApprovals<'a> {
         self.iter().map(|(policy, _)| policy)
     }
 
-    /// The places for images that any of the policies declares.
-    pub(crate) fn image_paths(&self) -> impl Iterator<Item = &'a ImagePath> + Clone {
-        self.policies().flat_map(|policy| &policy.image_paths)
+    /// The policy must be one of these.
+    pub(crate) fn of(&self, policy: &LoadedPolicy) -> &Approvals {
+        &self.each[self.each.partition_point(|(known, _)| known.id < policy.id)].1
     }
 
-    pub(crate) fn of(&self, policy: &LoadedPolicy) -> Option<&Approvals> {
-        self.loaded()
-            .find(|(known, _)| known.id == policy.id)
-            .map(|(_, approvals)| approvals)
+    #[cfg(test)]
+    pub(crate) fn assuming(policy: &'a LoadedPolicy, approvals: Approvals) -> Self {
+        Self {
+            each: vec![(policy, Arc::new(approvals))],
+            store: None,
+            unstarted: Vec::new(),
+        }
+    }
+
+    /// The approvals of the policy that a promotion takes from.
+    pub(crate) fn promoting(
+        &self,
+        promotion: &preclear_model::policy::Promotion,
+    ) -> Result<&Approvals, Finding> {
+        if let Some((_, approvals)) = self
+            .iter()
+            .find(|(policy, _)| policy.name == promotion.policy)
+        {
+            return Ok(approvals);
+        }
+        let names: Vec<_> = self.policies().map(|policy| policy.name.as_str()).collect();
+        let finding = preclear_model::shape::not_one_of("policy", &promotion.policy, &names);
+        let suggestion = finding
+            .help
+            .as_deref()
+            .unwrap_or_default()
+            .trim_end_matches('?');
+        let help = format!("{suggestion}. If it is in another file, pass that too with --policy");
+        Err(finding
+            .with_code(Code::InvalidPolicy)
+            .at(promotion.location.clone())
+            .help(help))
     }
 
     /// The same for some of the policies.
@@ -160,18 +195,19 @@ impl<'a> TrustedApprovals<'a> {
         Self {
             each,
             store: self.store.clone(),
+            unstarted: self.unstarted.clone(),
         }
     }
 
     /// For a job that goes on without the stale entries.
-    pub(crate) fn warn_of_stale(&self, context: &Context<'_>) {
+    pub fn warn_of_stale(&self, context: &Context<'_>) {
         let stale = self
             .iter()
             .map(|(_, approvals)| approvals.stale().len())
             .sum();
         if stale > 0 {
             let entries = count(stale, "stale entry");
-            let message = format!("the locks have {entries}, which approve nothing");
+            let message = format!("the approvals have {entries}, which approve nothing");
             let warning = Finding::warning(Code::ApprovalStale, message);
             context.remark(warning.help("run `preclear approve --reverify`"));
         }
@@ -192,84 +228,9 @@ pub(crate) fn releases_and_stale(
                 .map(move |release| (repository, Cow::Borrowed(release)))
         });
     standing.chain(approvals.stale().iter().map(|stale| {
-        let mut release = Release::new(stale.entry.digest.clone());
-        release.tags.clone_from(&stale.entry.tags);
-        release.via.clone_from(&stale.entry.via);
-        (&stale.entry.repository, Cow::Owned(release))
+        let mut release = Release::new(stale.digest.clone());
+        release.tags.clone_from(&stale.tags);
+        release.via.clone_from(&stale.via);
+        (&stale.repository, Cow::Owned(release))
     }))
-}
-
-impl Store<'_> {
-    pub(crate) fn stored(
-        &self,
-        policy: &LoadedPolicy,
-        repository: &Repository,
-        digest: &Digest,
-    ) -> Vec<StoredApproval> {
-        let records = self
-            .records(policy.id)
-            .into_iter()
-            .flat_map(|records| records.stored_for(repository, digest));
-        let records = records.map(|stored| StoredApproval {
-            file: stored.path.display().to_string(),
-            approver: stored.record.approver.clone(),
-            entry: stored.record.entry.clone(),
-        });
-        let entries = self.drafts.locks.read_by(policy).filter_map(|file| {
-            let entry = self
-                .contents(ApprovalLocation::Lock(file.id))?
-                .get(&policy.name, repository, digest)?
-                .clone();
-            let approver = file.approver(policy, repository).unwrap_or_default();
-            Some(StoredApproval {
-                file: file.name.clone(),
-                approver,
-                entry,
-            })
-        });
-        records.chain(entries).collect()
-    }
-
-    /// Every tag that any policy has approved a digest under. A record keeps a tag that has moved.
-    pub(crate) fn tags_of(&self, repository: &Repository, digest: &Digest) -> BTreeSet<&Tag> {
-        let mut tags = BTreeSet::new();
-        for policy in self.policies.iter() {
-            let records = self
-                .records(policy.id)
-                .into_iter()
-                .flat_map(|records| records.stored_for(repository, digest));
-            let entries = records
-                .map(|stored| &stored.record.entry)
-                .chain(self.entries(policy, repository, digest));
-            tags.extend(entries.flat_map(|entry| &entry.tags));
-        }
-        tags
-    }
-
-    /// Someone who changes the tag and leaves the digest ships the old image, and every check passes.
-    pub(crate) fn tag_mismatch(
-        &self,
-        image: &str,
-        location: impl FnOnce() -> Location,
-    ) -> Option<Finding> {
-        let image: Reference = image.parse().ok()?;
-        let tag = image.tag()?;
-        let approved_as = self.tags_of(image.repository(), image.digest()?);
-        if approved_as.is_empty() || approved_as.contains(tag) {
-            return None;
-        }
-        let approved_as: Vec<_> = approved_as.into_iter().map(Tag::as_str).collect();
-        let message = format!(
-            "the digest of {image} was approved as {}, not as {tag}",
-            approved_as.join(" and ")
-        );
-        let help = format!(
-            "the digest is what runs. To release {tag}, run `preclear sync`, or remove the digest"
-        );
-        Some(
-            Finding::warning(Code::TagMismatch, message)
-                .at(location())
-                .help(help),
-        )
-    }
 }

@@ -14,7 +14,7 @@ use super::output::Change;
 use super::standing::Standing;
 use super::{Files, Report};
 use crate::words::one_line;
-use crate::{Code, Context, Error, Finding, Policies, Result};
+use crate::{Code, Context, Error, Finding, Project, Result};
 
 /// When an exception ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,7 +69,7 @@ pub fn except(exception: &Exception, files: &Files, context: &Context<'_>) -> Re
     if exception.reason.is_empty() {
         return Err(Finding::error(Code::InvalidUsage, "an exception needs a reason").into());
     }
-    let with_keys = Policies::load(&files.policies);
+    let with_keys = Project::load(&files.policies);
     let mut standing = Standing::read(files, &with_keys, context)?;
     for draft in &standing.files.policies {
         exception.check(&draft.before, &standing)?;

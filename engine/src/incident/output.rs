@@ -12,7 +12,8 @@ use preclear_model::policy::Policy;
 
 use super::OutputUpdate;
 use super::policy_file::Draft;
-use crate::release::compile::{OldFiles, Plan, compiled_files, whole};
+use crate::project::write::Lock;
+use crate::release::compile::{FolderChange, OldFiles, compiled_files, whole};
 use crate::{Code, Coded, Finding, Result};
 
 /// What is being added to the policies.
@@ -84,6 +85,7 @@ impl Output {
         drafts: &[Draft],
         change: Change<'_>,
         findings: &mut Vec<Finding>,
+        lock: &Lock,
     ) -> Result<OutputUpdate> {
         let held: Vec<_> = drafts
             .iter()
@@ -127,12 +129,12 @@ impl Output {
         } else {
             OldFiles::Keep
         };
-        let plan = Plan::new(&self.path, wanted, old_files)?;
-        plan.write()?;
+        let plan = FolderChange::new(&self.path, wanted, old_files)?;
+        plan.write(lock)?;
         findings.extend((!self.conflicted.is_empty()).then(|| self.conflict()));
         let changed = plan
             .changed()
-            .chain(plan.removed())
+            .chain(plan.removed.iter().map(String::as_str))
             .map(Into::into)
             .collect();
         Ok(OutputUpdate {

@@ -1,18 +1,18 @@
 //! Reads policies without their keys, and writes their files back as they were saved.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use preclear_model::Source;
 use preclear_model::policy::Policy;
-use preclear_model::text::{self, Encoding};
+use preclear_model::text::Encoding;
 use preclear_model::yaml::edit::{Editor, End};
 use preclear_model::yaml::{self, Node};
 use serde_json::Value;
 
 use super::PolicyEdit;
-use crate::project::policies::{self, TARGET_KIND};
+use crate::project::documents::{self, ProjectFile, Role};
+use crate::project::{compiled_folders, name_clash};
 use crate::{Code, Coded, Error, Finding, Result, files};
 
 /// The files that hold a project's policies and Targets.
@@ -21,8 +21,8 @@ pub(super) struct PolicyFiles {
     files: Vec<PolicyFile>,
     /// In order of name.
     pub policies: Vec<Draft>,
-    /// Each Target's compiled folder.
-    pub target_outputs: Vec<PathBuf>,
+    /// Each Target's output, and every other folder of the checkout that has one of the policies.
+    pub outputs: Vec<PathBuf>,
 }
 
 struct PolicyFile {
@@ -44,53 +44,49 @@ pub(super) struct Draft {
 
 impl PolicyFiles {
     pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
+        let project_files = documents::read(paths)?;
         let mut read = Self::default();
-        let mut seen = HashSet::new();
-        for path in paths {
-            for file in policies::yaml_files(path)? {
-                if seen.insert(files::identity(&file)) {
-                    read.add_file(&file, path.is_dir())?;
-                }
-            }
-        }
-        if read.policies.is_empty() {
-            let error = Finding::error(Code::InvalidPolicy, "there is no ImagePolicy to change");
-            return Err(error.help("name its file with --policy").into());
+        for file in &project_files {
+            read.add_file(file)?;
         }
         read.policies
             .sort_by(|a, b| a.before.name.cmp(&b.before.name));
         let neighbours = read.policies.array_windows();
-        Error::all(neighbours.filter_map(|[a, b]| policies::name_clash(&a.before, &b.before)))?;
+        Error::all(neighbours.filter_map(|[a, b]| name_clash(&a.before, &b.before)))?;
+
+        let names: Vec<_> = read
+            .policies
+            .iter()
+            .map(|draft| draft.before.name.as_str())
+            .collect();
+        let compiled = compiled_folders(&project_files, &names);
+        read.outputs.extend(compiled);
         Ok(read)
     }
 
-    fn add_file(&mut self, path: &Path, in_folder: bool) -> Result<()> {
-        let decoded = text::decode(path.display().to_string(), files::read(path)?);
-        let (source, encoding) = decoded.coded(Code::FileError)?;
-        for (position, document) in yaml::documents(&source).enumerate() {
-            let document = document.coded(Code::InvalidPolicy)?;
-            if policies::kind(&document) == TARGET_KIND {
+    fn add_file(&mut self, file: &ProjectFile) -> Result<()> {
+        for (position, (role, document)) in file.documents.iter().enumerate() {
+            if *role == Role::Target {
                 // An error elsewhere in a Target must not hold up an emergency.
                 let output = document.at("spec.output").and_then(Node::as_str);
-                self.target_outputs
-                    .extend(output.map(|output| path.with_file_name(output)));
-            } else if policies::is_policy(&document, in_folder) {
-                let before = without_keys(&source, &document)?;
+                self.outputs
+                    .extend(output.map(|output| file.path.with_file_name(output)));
+            } else if *role == Role::Policy {
+                let before = without_keys(&file.source, document)?;
                 let after = before.clone();
-                let file = self.files.len();
                 self.policies.push(Draft {
                     before,
                     after,
-                    file,
+                    file: self.files.len(),
                     position,
                     is_changed: false,
                 });
             }
         }
         self.files.push(PolicyFile {
-            path: path.into(),
-            source,
-            encoding,
+            path: file.path.clone(),
+            source: file.source.clone(),
+            encoding: file.encoding,
             is_changed: false,
         });
         Ok(())

@@ -14,7 +14,7 @@ use super::standing::Standing;
 use super::{Files, Report};
 use crate::approvals::releases_and_stale;
 use crate::words::one_line;
-use crate::{Code, Context, Finding, Policies, Result, TrustedApprovals};
+use crate::{Code, Context, Finding, Project, Result, TrustedApprovals};
 
 /// What to revoke.
 #[derive(Debug, Clone)]
@@ -62,7 +62,7 @@ pub struct Affected {
 
 /// Adds the revocation to every policy, and to the compiled folders. Doing it again changes nothing.
 pub fn revoke(revocation: &Revocation, files: &Files, context: &Context<'_>) -> Result<Revoked> {
-    let with_keys = Policies::load(&files.policies);
+    let with_keys = Project::load(&files.policies);
     let mut standing = Standing::read(files, &with_keys, context)?;
     let affected = affected(&standing, &revocation.digests);
 

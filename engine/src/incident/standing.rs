@@ -1,16 +1,17 @@
 //! What stands before an emergency change: the policies, their output and their approvals.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use preclear_model::approval::Approvals;
 use preclear_model::policy::Policy;
-use preclear_system::FileLock;
 
 use super::output::{Change, Output};
 use super::policy_file::PolicyFiles;
 use super::{Files, Report};
+use crate::project::write::Lock;
 use crate::words::count;
-use crate::{Code, Context, Finding, Policies, Result, TrustedApprovals, files};
+use crate::{Code, Context, Finding, Project, Result, TrustedApprovals, files};
 
 pub(super) struct Standing<'a> {
     pub files: PolicyFiles,
@@ -21,34 +22,26 @@ pub(super) struct Standing<'a> {
     /// The approvals in those outputs, each with its policy's name.
     compiled: Vec<(String, Approvals)>,
     /// Keeps a second emergency change from overwriting this one.
-    _file_lock: Option<FileLock>,
+    lock: Lock,
 }
 
 impl<'a> Standing<'a> {
     /// `with_keys` is the result of loading the policies as every other job does.
     pub(super) fn read(
         files: &Files,
-        with_keys: &'a Result<Policies>,
+        with_keys: &'a Result<Project>,
         context: &Context<'_>,
     ) -> Result<Self> {
         let with_keys = with_keys.as_ref().map_err(Clone::clone);
-        let trusted = with_keys.and_then(|policies| TrustedApprovals::require(policies, context));
-        // Reading the approvals locks this folder too, so it comes first.
-        let file_lock = files.policies.first().and_then(|path| {
-            let folder = if path.is_dir() {
-                path.clone()
-            } else {
-                files::folder_of(path)
-            };
-            FileLock::to_write(&folder, || context.progress.wait_for(&folder)).ok()
-        });
+        let trusted = with_keys.and_then(|policies| TrustedApprovals::read(policies, context));
+        let lock = Lock::take(files.policies.iter().map(PathBuf::as_path), context);
         let mut standing = Self {
             files: PolicyFiles::read(&files.policies)?,
             trusted: trusted.as_ref().ok().cloned(),
             findings: Vec::new(),
             outputs: Vec::new(),
             compiled: Vec::new(),
-            _file_lock: file_lock,
+            lock,
         };
         standing.read_outputs(files)?;
         if let Err(error) = trusted
@@ -68,7 +61,7 @@ impl<'a> Standing<'a> {
         let mut paths = if are_named {
             &files.outputs
         } else {
-            &self.files.target_outputs
+            &self.files.outputs
         }
         .clone();
         let mut seen = HashSet::new();
@@ -156,7 +149,7 @@ impl<'a> Standing<'a> {
         let policies = self.files.write()?;
         let mut outputs = Vec::new();
         for output in &self.outputs {
-            match output.update(&self.files.policies, change, &mut self.findings) {
+            match output.update(&self.files.policies, change, &mut self.findings, &self.lock) {
                 Ok(update) => outputs.push(update),
                 Err(error) => self.findings.extend(error.findings),
             }
@@ -183,8 +176,7 @@ fn difference(trusted: &Approvals, compiled: &Approvals) -> Option<String> {
     let mut pins = compiled
         .pins()
         .filter(|(.., digest)| !trusted.revoked().contains_key(*digest));
-    let is_same = trusted.conflicts().is_empty()
-        && trusted.approved().eq(standing)
+    let is_same = trusted.approved().eq(standing)
         && pins.all(|(repository, tag, digest)| trusted.resolve(repository, tag) == Some(digest));
     (!is_same).then(|| "other approvals than were compiled into".into())
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 pub use preclear_model::diff::{Change, Effect};
 use preclear_model::diff::{Version, compare};
 
-use crate::{Code, Context, Finding, Policies, Result, TrustedApprovals};
+use crate::project::documents;
+use crate::{Code, Context, Finding, Project, Result, TrustedApprovals, files};
 
 /// The result of [`diff`].
 pub struct Report {
@@ -28,13 +29,20 @@ impl Report {
 /// Compares the policies in two files or folders, each with its keys and approvals in place. The
 /// old one need not have a policy yet.
 pub fn diff(old: &Path, new: &Path, context: &Context<'_>) -> Result<Report> {
-    let old_policies = Policies::load_if_any(old)?;
-    if old_policies.iter().len() == 0 {
+    // A folder that is missing too is more likely a slip than a project without a policy.
+    let is_absent = !old.exists() && files::folder_of(old).is_dir();
+    let old_files = if is_absent {
+        Vec::new()
+    } else {
+        documents::read_path(old)?
+    };
+    let old_policies = Project::of(old_files, &|_| None)?;
+    if old_policies.policies().len() == 0 {
         let message = format!("{} has no policy yet, so everything is new", old.display());
         context.remark(Finding::warning(Code::NothingChecked, message));
     }
     let before = TrustedApprovals::read(&old_policies, context)?;
-    let new_policies = Policies::load(&[new.into()])?;
+    let new_policies = Project::load(&[new.into()])?;
     let after = TrustedApprovals::read(&new_policies, context)?;
     let names: BTreeSet<_> = before
         .policies()

@@ -1,11 +1,32 @@
-//! From sources to approvals, pins and admission policy.
+//! From sources to approvals, pins and admission policy, in one pipeline.
+//!
+//! | Stage | Job |
+//! |---|---|
+//! | `survey` | Finds each image, and the policies that judge it |
+//! | `plan` | Decides what to look up, and what each image becomes. It is pure |
+//! | [`verify`] | Asks the registries, and adds approvals in memory |
+//! | [`pin`], [`compile`] | Work out the edits and the admission policy |
+//! | [`check`] | Judges the pinned manifests by that policy |
+//!
+//! [`sync`] runs them all for the Targets, and then writes. The other jobs run some of them, for
+//! manifests that are given.
 
 pub mod approve;
 pub mod build;
 pub mod check;
 pub mod compile;
-pub(crate) mod hidden;
-pub(crate) mod manifests;
+mod manifests;
+mod named;
 pub mod pin;
+mod plan;
 pub mod prune;
+mod skip;
+mod state;
+pub(crate) mod survey;
 pub mod sync;
+pub(crate) mod targets;
+pub mod verify;
+
+pub use self::manifests::Manifests;
+pub use self::named::NamedImage;
+pub use self::skip::Skip;

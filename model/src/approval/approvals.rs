@@ -1,103 +1,83 @@
-//! What one policy may take from its locks: the entries that are neither stale nor revoked.
+//! What one policy may admit: the entries that are neither stale nor revoked.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
+use super::recorded::{self, ByRepository};
 use super::release::releases;
-use super::{Entry, Lock, Release, Snapshot};
+use super::{Entry, Recorded, Release, Snapshot};
 use crate::image::{Digest, Reference, Repository, Tag};
 use crate::policy::{Need, Policy, RuleIndex};
 
-/// The name of a lock, for messages.
-type LockName = Arc<str>;
-
 #[derive(Debug, Clone)]
 pub struct Approvals {
-    approved: BTreeMap<Repository, BTreeMap<Digest, LockName>>,
-    pins: BTreeMap<Repository, BTreeMap<Tag, (Digest, LockName)>>,
+    recorded: ByRepository,
+    approved: BTreeMap<Repository, BTreeSet<Digest>>,
+    pins: BTreeMap<Repository, BTreeMap<Tag, Digest>>,
     /// The same approvals as `approved`, each repository's newest first.
     releases: BTreeMap<Repository, Vec<Release>>,
     revoked: BTreeMap<Digest, String>,
     revoked_tags: BTreeMap<(Repository, Tag), String>,
     lacks_links: bool,
-    stale: Vec<Stale>,
-    conflicts: Vec<Conflict>,
-}
-
-/// An entry that met other requirements than the policy has now.
-#[derive(Debug, Clone)]
-pub struct Stale {
-    pub lock: LockName,
-    pub entry: Entry,
-}
-
-/// A tag on which two locks disagree. It pins nothing.
-#[derive(Debug, Clone)]
-pub struct Conflict {
-    pub repository: Repository,
-    pub tag: Tag,
-    pub sides: [(Digest, LockName); 2],
+    stale: Vec<Entry>,
 }
 
 impl Approvals {
-    /// Takes named locks whose sign-off the caller has checked. An entry is left out if it belongs
-    /// to another policy, or to a repository for which the rules need no lock.
-    pub fn new<'a>(policy: &Policy, locks: impl IntoIterator<Item = (&'a str, &'a Lock)>) -> Self {
-        let entries: Vec<(LockName, &Entry)> = locks
+    /// Takes entries whose sign-off the caller has checked. One admits nothing if it belongs to
+    /// another policy, or to a repository for which the rules need no digest.
+    pub fn new<'a>(policy: &Policy, entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+        let entries: Vec<_> = entries
             .into_iter()
-            .flat_map(|(name, lock)| std::iter::repeat(LockName::from(name)).zip(lock.entries()))
-            .filter(|(_, entry)| entry.policy == policy.name)
+            .filter(|entry| entry.policy == policy.name)
             .collect();
         let mut approvals = Self::none(policy);
-        for (_, entry) in &entries {
-            approvals.revoke_if_child(&entry.digest, &entry.via, policy);
-        }
-
         let rules = RuleIndex::new(policy);
         let mut needs = HashMap::new();
-        let mut approved_entries = Vec::new();
-        for (lock, entry) in entries {
-            let need = needs.entry(&entry.repository).or_insert_with(|| {
-                let Need::Approval(wanted) = rules.need(&entry.repository) else {
-                    return None;
-                };
-                Some((wanted.hash(), wanted.needs_approval()))
-            });
-            match need {
-                None => {}
-                Some(_) if approvals.revoked.contains_key(&entry.digest) => {}
-                Some((hash, _)) if *hash != entry.requirements => {
-                    approvals.stale.push(Stale {
-                        lock,
-                        entry: entry.clone(),
-                    });
-                }
-                Some((_, needs_approval)) => {
-                    if *needs_approval && approvals.approve(&lock, &entry.repository, &entry.digest)
-                    {
-                        approved_entries.push(entry);
-                    }
-                    for tag in &entry.tags {
-                        approvals.pin(&lock, &entry.repository, tag, &entry.digest);
-                    }
-                }
+        for entry in &entries {
+            approvals.revoke_if_child(&entry.digest, &entry.via, policy);
+            if !needs.contains_key(&entry.repository)
+                && let Need::Approval(wanted) = rules.need(&entry.repository)
+            {
+                needs.insert(&entry.repository, (wanted.hash(), wanted.needs_approval()));
             }
         }
-        for conflict in &approvals.conflicts {
-            approvals
-                .pins
-                .get_mut(&conflict.repository)
-                .map(|tags| tags.remove(&conflict.tag));
+        let recorded = recorded::fold(entries, |entry| {
+            needs
+                .get(&entry.repository)
+                .is_some_and(|(hash, _)| *hash == entry.requirements)
+        });
+
+        let mut approved = Vec::new();
+        for Recorded {
+            entry, is_current, ..
+        } in recorded.values().flat_map(BTreeMap::values)
+        {
+            let Some((_, needs_approval)) = needs.get(&entry.repository) else {
+                continue;
+            };
+            if approvals.revoked.contains_key(&entry.digest) {
+                continue;
+            }
+            if !is_current {
+                approvals.stale.push(entry.clone());
+                continue;
+            }
+            if *needs_approval && approvals.approve(&entry.repository, &entry.digest) {
+                approved.push(entry);
+            }
+            for tag in &entry.tags {
+                approvals.pin(&entry.repository, tag, &entry.digest);
+            }
         }
-        approvals.releases = releases(approved_entries);
+        approvals.releases = releases(approved);
+        approvals.recorded = recorded;
         approvals
     }
 
-    /// What a snapshot named `source` holds, less what this policy revokes or has no use for.
+    /// What a snapshot holds, less what this policy revokes or has no use for.
     ///
     /// No evidence is looked at, so this is only as trustworthy as the snapshot. Every revocation
     /// in the snapshot stays, even one that the policy no longer has.
-    pub fn restore(policy: &Policy, source: &str, snapshot: &Snapshot) -> Self {
+    pub fn restore(policy: &Policy, snapshot: &Snapshot) -> Self {
         let mut approvals = Self::none(policy);
         approvals.lacks_links = snapshot.lacks_links;
         for (digest, reason) in &snapshot.revoked {
@@ -116,7 +96,6 @@ impl Approvals {
             approvals.revoke_if_child(&release.digest, &release.via, policy);
         }
 
-        let source = LockName::from(source);
         let rules = RuleIndex::new(policy);
         for (repository, releases) in &snapshot.releases {
             if !matches!(rules.need(repository), Need::Approval(wanted) if wanted.needs_approval())
@@ -125,7 +104,7 @@ impl Approvals {
             }
             for release in releases {
                 let is_revoked = approvals.revoked.contains_key(&release.digest);
-                if !is_revoked && approvals.approve(&source, repository, &release.digest) {
+                if !is_revoked && approvals.approve(repository, &release.digest) {
                     approvals
                         .releases
                         .entry(repository.clone())
@@ -137,7 +116,7 @@ impl Approvals {
         for ((repository, tag), digest) in &snapshot.pins {
             let is_pinned = matches!(rules.need(repository), Need::Approval(_));
             if is_pinned && !approvals.revoked.contains_key(digest) {
-                approvals.pin(&source, repository, tag, digest);
+                approvals.pin(repository, tag, digest);
             }
         }
         approvals
@@ -145,6 +124,7 @@ impl Approvals {
 
     fn none(policy: &Policy) -> Self {
         Self {
+            recorded: BTreeMap::new(),
             approved: BTreeMap::new(),
             pins: BTreeMap::new(),
             releases: BTreeMap::new(),
@@ -152,7 +132,6 @@ impl Approvals {
             revoked_tags: policy.revoked_tags.clone(),
             lacks_links: false,
             stale: Vec::new(),
-            conflicts: Vec::new(),
         }
     }
 
@@ -176,7 +155,7 @@ impl Approvals {
                 requirements: wanted.hash(),
             })
         });
-        Self::new(policy, [("an assumed lock", &entries.collect())])
+        Self::new(policy, &entries.collect::<Vec<_>>())
     }
 
     /// A child that was approved on the evidence of a revoked index is revoked with it.
@@ -189,33 +168,24 @@ impl Approvals {
     }
 
     /// Gives false for a digest that is not SHA-256, which cannot be approved.
-    fn approve(&mut self, lock: &LockName, repository: &Repository, digest: &Digest) -> bool {
+    fn approve(&mut self, repository: &Repository, digest: &Digest) -> bool {
         let can_be_approved = digest.sha256_hex().is_some();
         if can_be_approved {
             let digests = self.approved.entry(repository.clone()).or_default();
-            digests
-                .entry(digest.clone())
-                .or_insert_with(|| lock.clone());
+            digests.insert(digest.clone());
         }
         can_be_approved
     }
 
-    fn pin(&mut self, lock: &LockName, repository: &Repository, tag: &Tag, digest: &Digest) {
-        let here = (digest.clone(), lock.clone());
+    fn pin(&mut self, repository: &Repository, tag: &Tag, digest: &Digest) {
         let tags = self.pins.entry(repository.clone()).or_default();
-        let first = tags.entry(tag.clone()).or_insert_with(|| here.clone());
-        if first.0 != *digest {
-            let sides = [first.clone(), here];
-            self.conflicts.push(Conflict {
-                repository: repository.clone(),
-                tag: tag.clone(),
-                sides,
-            });
-        }
+        tags.insert(tag.clone(), digest.clone());
     }
 
     pub fn approves(&self, repository: &Repository, digest: &Digest) -> bool {
-        self.approving_lock(repository, digest).is_some()
+        self.approved
+            .get(repository)
+            .is_some_and(|digests| digests.contains(digest))
     }
 
     /// Whether the digest that a tag had is approved, as `admit: approved-tag` asks.
@@ -224,27 +194,26 @@ impl Approvals {
             .is_some_and(|digest| self.approves(repository, digest))
     }
 
-    /// The name of a lock that approves this.
-    pub fn approving_lock(&self, repository: &Repository, digest: &Digest) -> Option<&str> {
-        self.approved
-            .get(repository)?
-            .get(digest)
-            .map(AsRef::as_ref)
+    /// What the entries say of a digest, whether or not they still admit it.
+    pub fn recorded(&self, repository: &Repository, digest: &Digest) -> Option<&Recorded> {
+        self.recorded.get(repository)?.get(digest)
+    }
+
+    /// The same for every digest of every repository.
+    pub fn all_recorded(&self) -> &BTreeMap<Repository, BTreeMap<Digest, Recorded>> {
+        &self.recorded
     }
 
     /// The digest to pin a tag to.
     pub fn resolve(&self, repository: &Repository, tag: &Tag) -> Option<&Digest> {
-        self.pins
-            .get(repository)?
-            .get(tag)
-            .map(|(digest, _)| digest)
+        self.pins.get(repository)?.get(tag)
     }
 
     /// Every approval, in order. All are SHA-256 digests.
     pub fn approved(&self) -> impl Iterator<Item = (&Repository, &Digest)> {
         self.approved
             .iter()
-            .flat_map(|(name, digests)| std::iter::repeat(name).zip(digests.keys()))
+            .flat_map(|(name, digests)| std::iter::repeat(name).zip(digests))
     }
 
     /// Each repository that has approvals, with the newest of them first.
@@ -262,7 +231,7 @@ impl Approvals {
     pub fn pins(&self) -> impl Iterator<Item = (&Repository, &Tag, &Digest)> {
         self.pins.iter().flat_map(|(repository, tags)| {
             tags.iter()
-                .map(move |(tag, (digest, _))| (repository, tag, digest))
+                .map(move |(tag, digest)| (repository, tag, digest))
         })
     }
 
@@ -287,11 +256,8 @@ impl Approvals {
         reason.map(String::as_str)
     }
 
-    pub fn stale(&self) -> &[Stale] {
+    /// The entries that met other requirements than the policy has now.
+    pub fn stale(&self) -> &[Entry] {
         &self.stale
-    }
-
-    pub fn conflicts(&self) -> &[Conflict] {
-        &self.conflicts
     }
 }

@@ -1,7 +1,7 @@
 //! Approvals in the order in which they were made, without the evidence behind them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Entry;
 use crate::image::{Digest, Repository, Tag};
@@ -38,22 +38,18 @@ pub struct Snapshot {
     pub lacks_links: bool,
 }
 
-/// Several entries for one digest make one release, which is as new as the newest of them.
+/// Takes one entry for each digest.
 pub(super) fn releases(mut entries: Vec<&Entry>) -> BTreeMap<Repository, Vec<Release>> {
     entries.sort_by_key(|entry| (Reverse(entry.verified), &entry.digest));
-
     let mut all = BTreeMap::<_, Vec<_>>::new();
-    let mut positions = HashMap::new();
     for entry in entries {
-        let releases = all.entry(entry.repository.clone()).or_default();
-        let position = *positions
-            .entry((&entry.repository, &entry.digest))
-            .or_insert_with(|| {
-                releases.push(Release::new(entry.digest.clone()));
-                releases.len() - 1
+        all.entry(entry.repository.clone())
+            .or_default()
+            .push(Release {
+                digest: entry.digest.clone(),
+                tags: entry.tags.clone(),
+                via: entry.via.clone(),
             });
-        releases[position].tags.extend(entry.tags.iter().cloned());
-        releases[position].via.extend(entry.via.iter().cloned());
     }
     all
 }

@@ -3,10 +3,10 @@
 //! The comparison errs on one side only: a change that cannot be shown to admit nothing new is
 //! called a loosening.
 
+mod approvals;
 mod describe;
 mod exceptions;
 mod implies;
-mod locks;
 mod rules;
 mod scope;
 #[cfg(test)]
@@ -75,7 +75,7 @@ pub fn compare(old: &[Version<'_>], new: &[Version<'_>]) -> Vec<Change> {
                 rules::compare(old.policy, new.policy, &mut changes);
                 trust::compare_trust(old.policy, new.policy, &mut changes);
                 exceptions::compare(old.policy, new.policy, &mut changes);
-                locks::compare(*old, *new, &mut changes);
+                approvals::compare(*old, *new, &mut changes);
             }
             (Some(_), None) => {
                 changes.add(Effect::Loosens, "policy", name, "is removed");

@@ -19,15 +19,20 @@ pub struct Retention {
     /// The newest digests of each repository that stay.
     #[serde(default)]
     pub keep: u32,
-    /// Whatever was approved in this many days stays too.
-    #[serde(default)]
+    /// An approval also stays for this many days after it was made, and after its last use.
+    /// Default: 7.
+    #[serde(default = "a_week")]
     pub days: u32,
+}
+
+fn a_week() -> u32 {
+    7
 }
 
 impl Retention {
     pub(super) fn validate(self, at: &Place<'_>) -> Self {
         if self.keep == 0 && self.days == 0 {
-            at.error(Finding::invalid("this keeps nothing").help("write `keep`, `days` or both"));
+            at.error(Finding::invalid("this keeps nothing").help("raise `keep` or `days`"));
         }
         if self.days > MOST_DAYS {
             at.field("days").error(Finding::invalid(format!(

@@ -33,6 +33,7 @@ use serde::{Deserialize, Serialize};
 use crate::image::{Digest, Repository, Tag};
 use crate::{Finding, Location};
 
+pub const DEFAULT_LOCK: &str = "preclear.lock";
 pub const MAX_SHARDS: u32 = 256;
 /// The bytes of `help` that always fit in a message of the API server, beside the refusals.
 const MAX_HELP: usize = 400;
@@ -49,10 +50,10 @@ pub struct Policy {
     /// The labels of the Pods that it covers.
     pub pods: Selector,
     pub unmatched: Unmatched,
-    /// Files or folders, as written: relative to the policy's file.
+    /// The folder of its records, relative to the policy's file.
+    pub approvals: String,
+    /// The locks, or folders of them, that it names. With none, [`DEFAULT_LOCK`] is read if it is there.
     pub locks: Vec<String>,
-    /// The folder of its records, as written. New approvals go there and not to a lock.
-    pub approvals: Option<String>,
     pub retention: Option<Retention>,
     pub shards: u32,
     pub signers: Vec<Arc<Signer>>,
@@ -67,7 +68,13 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Whether some rule admits only what a lock holds.
+    /// A policy that only asks for digests keeps approvals of its tags if it has someone to sign them.
+    pub fn keeps_approvals(&self) -> bool {
+        let pins = self.rules.iter().any(|rule| rule.admit == Admit::Pinned);
+        self.needs_approvals() || (pins && !self.approvers.is_empty())
+    }
+
+    /// Whether some rule admits only what is approved.
     pub fn needs_approvals(&self) -> bool {
         self.rules.iter().any(|rule| rule.admit.needs_approval())
     }

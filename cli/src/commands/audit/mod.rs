@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use preclear_engine::cluster::Cluster;
 use preclear_engine::cluster::audit::{Options, Origin, audit, for_target};
 use preclear_engine::model::time::parse_time;
-use preclear_engine::{Code, Context, Finding, Targets, TrustedApprovals};
+use preclear_engine::{Code, Context, Finding, TrustedApprovals};
 
 use crate::args::{ClusterArgs, ExcludeArg, PolicyArgs};
 use crate::exit::{Exit, Result};
@@ -77,14 +77,13 @@ impl Args {
             until: self.until,
         };
 
-        let policies = self.policy.load()?;
-        let mut trusted = TrustedApprovals::read(&policies, context)?;
+        let project = self.policy.load()?;
+        let mut trusted = TrustedApprovals::read(&project, context)?;
         let mut context = *context;
         context.now = self.at.unwrap_or(context.now);
         if let Some(name) = &self.target {
-            let targets = Targets::load(&self.policy.policies, &policies)?;
             let drop_stale = options.compile.drop_stale;
-            (trusted, options.compile) = for_target(&trusted, &targets, name)?;
+            (trusted, options.compile) = for_target(&trusted, project.target(name)?);
             options.compile.drop_stale = drop_stale;
         }
         let origins = match self.live {

@@ -8,7 +8,7 @@ use crate::approved::{at, digest};
 #[test]
 fn an_approved_image_has_its_rule_evidence_approver_time_and_sources_with_no_request() {
     for (store, file) in [
-        ("", "preclear.lock"),
+        ("", "approvals/production/ghcr.io/acme/web/"),
         ("approvals: approvals", "approvals/ghcr.io/acme/web/"),
     ] {
         let shop = Shop::new(store);

@@ -240,7 +240,7 @@ fn verify_alone_finds_an_approval_whose_evidence_has_gone_bad() {
     shop.require_clean_scan(&[], TIME_FROM);
     let digest = shop.publish(Format::Bundle, |it| vec![scan(&shop.release, it, 9, 0)]);
     shop.approve("--image r.test/web:v1").exits(0);
-    let before = shop.files();
+    let before = shop.approvals();
     shop.online("verify").exits(0).says("1 verified");
     shop.registry.attach(
         "web",
@@ -252,7 +252,7 @@ fn verify_alone_finds_an_approval_whose_evidence_has_gone_bad() {
         .exits(1)
         .says(digest.as_str())
         .says("`where` is false");
-    assert_eq!(shop.files(), before);
+    assert_eq!(shop.approvals(), before);
 }
 
 #[test]

@@ -364,13 +364,13 @@ fn a_404_that_hides_a_private_repository_draws_the_login_and_drops_nothing() {
         shop.docker_config(json!({"auths": {shop.registry.host(): login("ann", PASSWORD)}}));
         shop.approve("--image r.test/web:v1").exits(0);
 
-        let before = shop.files();
+        let before = shop.approvals();
         for broken in [json!({"auths": 1}), json!({"credsStore": "not-installed"})] {
             shop.docker_config(broken);
             shop.approve("--reverify --drop-failed")
                 .exits(3)
                 .says("without credentials");
-            assert_eq!(shop.files(), before);
+            assert_eq!(shop.approvals(), before);
         }
     }
 }

@@ -9,9 +9,9 @@ use preclear_testkit::evidence::{Evidence, Format, Signer};
 use preclear_testkit::notation::{Envelope, Notation};
 use preclear_testkit::registry::{Registry, Request, Response};
 
+use super::Shop;
 use super::attestations::scan;
 use super::notation::Company;
-use super::{LOCK, SIGN_OFF, Shop};
 
 type Fault = fn(Response) -> Response;
 
@@ -66,10 +66,10 @@ fn guarded(host: &str, request: &Request, usual: Response) -> Response {
 /// Runs `arguments` once for each of its requests and each fault. Every run must end as the
 /// undisturbed one does, or else say that it could not find out and change nothing.
 fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
-    let start = shop.files().map(Option::unwrap);
+    let start = shop.approvals();
     let host = shop.registry.host();
     let run = |broken: String, fault: Fault, timeout: &str| {
-        shop.write(LOCK, &start[0]).write(SIGN_OFF, &start[1]);
+        shop.restore("approvals", &start);
         let host = host.clone();
         shop.registry
             .intercept(move |request, usual| match guarded(&host, request, usual) {
@@ -78,7 +78,7 @@ fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
             });
         let run = shop.approve(&format!("{arguments} --retries 0 --timeout {timeout}"));
         let entries = shop
-            .entries_of(LOCK)
+            .entries()
             .into_iter()
             .map(|entry| (entry.digest, entry.tags));
         (run, entries.collect::<Vec<_>>())
@@ -101,7 +101,7 @@ fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
         assert!(!run.all().to_lowercase().contains("unsigned"), "{context}");
         if run.code == Some(3) {
             assert!(run.stderr.contains("could not find out"), "{context}");
-            assert_eq!(shop.files().map(Option::unwrap), start, "{context}");
+            assert_eq!(shop.approvals(), start, "{context}");
             unknowns += 1;
         } else {
             assert_eq!((run.code, &entries), (Some(code), &expected), "{context}");
@@ -110,8 +110,8 @@ fn survives_every_fault(shop: &Shop, arguments: &str, code: i32) {
     assert!(unknowns > requests.len(), "the faults did not bite");
 }
 
-/// A shop whose lock already approves `web:v0`.
-fn with_a_lock(registry: Registry) -> Shop {
+/// A shop that already approves `web:v0`.
+fn with_an_approval(registry: Registry) -> Shop {
     let shop = Shop::at(registry);
     shop.registry
         .push_signed("web", "v0", &shop.release, Format::Legacy);
@@ -121,7 +121,7 @@ fn with_a_lock(registry: Registry) -> Shop {
 
 #[test]
 fn no_fault_turns_a_signed_image_into_a_refusal_or_another_digest() {
-    let shop = with_a_lock(Registry::start());
+    let shop = with_an_approval(Registry::start());
     shop.signed("web", "v1");
     survives_every_fault(&shop, "--image r.test/web:v0 --image r.test/web:v1", 0);
 }
@@ -129,7 +129,7 @@ fn no_fault_turns_a_signed_image_into_a_refusal_or_another_digest() {
 #[test]
 fn no_fault_drops_an_entry() {
     survives_every_fault(
-        &with_a_lock(Registry::with_referrers(1)),
+        &with_an_approval(Registry::with_referrers(1)),
         "--reverify --drop-failed",
         0,
     );
@@ -137,7 +137,7 @@ fn no_fault_drops_an_entry() {
 
 #[test]
 fn no_fault_hides_the_newer_failing_scan() {
-    let shop = with_a_lock(Registry::with_referrers(1));
+    let shop = with_an_approval(Registry::with_referrers(1));
     shop.require_clean_scan(&[], "timeFrom: predicate.finished");
     let scans = |it: &_| vec![scan(&shop.release, it, 9, 0), scan(&shop.release, it, 1, 3)];
     shop.publish(Format::Bundle, scans);
@@ -145,8 +145,8 @@ fn no_fault_hides_the_newer_failing_scan() {
 }
 
 #[test]
-fn no_fault_gets_the_wrong_digest_locked_where_no_signature_would_catch_it() {
-    let shop = with_a_lock(Registry::start());
+fn no_fault_gets_the_wrong_digest_approved_where_no_signature_would_catch_it() {
+    let shop = with_an_approval(Registry::start());
     shop.require("admit: approved");
     shop.registry.push_index("web", "v1", &["linux/amd64"]);
     survives_every_fault(&shop, "--image r.test/web:v1 --platform linux/amd64", 0);
@@ -167,7 +167,7 @@ fn no_fault_gets_the_wrong_digest_locked_where_no_signature_would_catch_it() {
 
 #[test]
 fn no_fault_loses_an_approval_by_notation_a_certificate_or_an_indexs_children() {
-    let shop = with_a_lock(Registry::with_referrers(9));
+    let shop = with_an_approval(Registry::with_referrers(9));
     let leaf = Company::of(&shop).leaf;
     let (_, children) = shop
         .registry
@@ -191,7 +191,7 @@ fn no_fault_loses_an_approval_by_notation_a_certificate_or_an_indexs_children() 
 
 #[test]
 fn no_fault_hides_the_child_whose_config_fails() {
-    let shop = with_a_lock(Registry::start());
+    let shop = with_an_approval(Registry::start());
     shop.registry
         .push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
     shop.require("imageConfig: {where: config.architecture == 'amd64'}");

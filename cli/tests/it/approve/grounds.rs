@@ -30,7 +30,7 @@ impl Shop {
         let (policy, trust) = self.load_policy();
         let repository = &"r.test/web".parse().unwrap();
         let Need::Approval(requirements) = policy.need(repository) else {
-            panic!("no lock")
+            panic!("no approval is needed")
         };
         let mut access = Access::default();
         access
@@ -71,7 +71,7 @@ impl Shop {
     pub(super) fn is_met_by(&self, grounds: &BTreeSet<Ground>) -> bool {
         let (policy, _) = self.load_policy();
         let Need::Approval(requirements) = policy.need(&"r.test/web".parse().unwrap()) else {
-            panic!("no lock")
+            panic!("no approval is needed")
         };
         requirements.is_met_by(grounds)
     }

@@ -3,22 +3,30 @@
 use preclear_model::image::Digest;
 use preclear_testkit::evidence::{Evidence, Format};
 
-use super::{LOCK, Shop};
+use super::Shop;
 use crate::project::policy_text;
 
 #[test]
-fn a_digest_beside_a_moved_tag_is_what_is_verified() {
+fn a_digest_beside_a_moved_tag_is_what_is_verified_once_it_is_known_to_be_meant() {
     let shop = Shop::new();
     let old = shop.signed("web", "v1");
     let new = shop.registry.push_image("web", "v1");
     shop.manifest(&[&format!("r.test/web:v1@{old}")]);
-    shop.approve("app.yaml").exits(0);
-    assert_eq!(shop.tags(&old), [""; 0]);
+    shop.approve("app.yaml")
+        .exits(1)
+        .says(&format!("its tag points to {new}"));
+    assert!(shop.approvals().is_empty());
+
+    shop.requests();
+    shop.approve(&format!("--image r.test/web:v1@{old}"))
+        .exits(0);
     assert!(
         shop.requests()
             .iter()
             .all(|request| !request.ends_with("/v1"))
     );
+    shop.approve("app.yaml").exits(0);
+    assert_eq!(shop.tags(&old), [""; 0]);
     assert_eq!(
         shop.run("pin app.yaml").exits(0).stdout,
         shop.read("app.yaml")
@@ -57,11 +65,11 @@ fn a_digest_that_is_absent_is_not_approved_even_with_a_signature_or_with_no_sign
             .exits(1)
             .says("MANIFEST_UNKNOWN");
     }
-    assert_eq!(shop.files(), [None, None]);
+    assert!(shop.approvals().is_empty());
 }
 
 #[test]
-fn an_index_is_locked_whole_unless_a_platform_is_chosen_on_its_evidence() {
+fn an_index_is_approved_whole_unless_a_platform_is_chosen_on_its_evidence() {
     let shop = Shop::new();
     let platforms = ["unknown/unknown", "linux/arm64", "linux/amd64"];
     let (index, children) = shop.registry.push_index("web", "v1", &platforms);
@@ -110,7 +118,7 @@ fn an_index_is_locked_whole_unless_a_platform_is_chosen_on_its_evidence() {
 }
 
 #[test]
-fn only_images_that_need_a_lock_entry_are_looked_up() {
+fn only_images_that_need_an_approval_are_looked_up() {
     let shop = Shop::new();
     shop.spec(
         "rules:
@@ -185,7 +193,7 @@ fn an_image_that_no_approval_could_admit_is_refused_without_a_request() {
 }
 
 #[test]
-fn each_policy_gets_its_own_entries_in_a_shared_lock() {
+fn each_policy_gets_its_own_records() {
     let shop = Shop::new();
     for (name, fields) in [
         ("apps", "signedBy: [release]"),
@@ -209,7 +217,7 @@ rules: [{{name: ours, images: [r.test/web], {fields}}}]",
     shop.signed("web", "v1");
     shop.approve("app.yaml -p apps.yaml -n apps").exits(0);
     let policies: Vec<_> = shop
-        .entries_of(LOCK)
+        .entries()
         .into_iter()
         .map(|entry| entry.policy)
         .collect();
@@ -228,7 +236,7 @@ fn an_image_list_is_read_a_line_at_a_time_and_keep_going_records_what_passes() {
         format!("# running\r\nr.test/web:v1@{web}\r\n\r\nr.test/db@{db}\r\n"),
     );
     shop.approve("--image-list list").exits(1).says("list:4:1");
-    assert_eq!(shop.files(), [None, None]);
+    assert!(shop.approvals().is_empty());
     shop.approve("--image-list list --keep-going")
         .exits(1)
         .says("1 approved, 1 refused");
@@ -246,16 +254,16 @@ fn input_with_nothing_in_it_is_an_error_not_a_pass() {
         .exits(2)
         .says("no Kubernetes object");
     shop.approve("").exits(2).says("nothing to approve");
-    shop.online("verify").exits(2).says("needs a lock");
+    shop.online("verify").exits(2).says("approvals/test");
 }
 
 #[test]
-fn a_policy_that_needs_no_approvals_needs_no_lock_signer_or_request() {
+fn a_policy_that_needs_no_approvals_needs_no_record_signer_or_request() {
     let shop = Shop::new();
     shop.policy("rules: [{name: all, images: ['**'], admit: pinned}]");
     shop.manifest(&[&format!("r.test/web@{}", Digest::of(""))]);
     shop.online("approve app.yaml").exits(0);
-    assert_eq!((shop.files(), shop.requests().len()), ([None, None], 0));
+    assert!(shop.approvals().is_empty() && shop.requests().is_empty());
     shop.registry.push_image("web", "v1");
     shop.online("approve --image r.test/web:v1")
         .exits(2)

@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::image::Digest;
 use preclear_testkit::evidence::{Evidence, FORMATS, Format, Layer, Signer};
-use preclear_testkit::lock::SIGN_OFF as PREDICATE_TYPE;
+use preclear_testkit::records::SIGN_OFF as PREDICATE_TYPE;
 use preclear_testkit::sigstore::{Identity, Instance};
 use serde_json::{Value, json};
 
-use super::{LOCK, SIGN_OFF, Shop};
+use super::{SIGN_OFF, Shop};
 
 const ISSUER: &str = "https://issuer.test";
 const WORKFLOW: &str = "https://git.test/acme/web/release.yml@refs/tags/v1";
@@ -195,20 +195,17 @@ fn a_keyless_sign_off_outlives_its_certificate_and_only_the_approvers_counts() {
         "signers:\n  {CI}\napprovers: [ci]\nrules: [{{name: all, images: ['**']}}]"
     ));
     let digest = shop.registry.push_image("web", "v1");
-    shop.online("approve --image r.test/web:v1 --no-sign")
-        .exits(0);
+    let record = shop.unsigned_record(&format!("r.test/web:v1@{digest}"), "ci");
+    let content = Digest::of(std::fs::read(record).unwrap());
     let sign_off_as = |subject| {
-        let (identity, lock) = (Identity::new(ISSUER, subject), Digest::of(shop.read(LOCK)));
+        let identity = Identity::new(ISSUER, subject);
         let signer = Signer::Keyless(&instance, &identity);
-        let statement = Evidence::attestation(signer, &lock, PREDICATE_TYPE, json!({}));
+        let statement = Evidence::attestation(signer, &content, PREDICATE_TYPE, json!({}));
         let last_year = Timestamp::now() - SignedDuration::from_hours(9000);
         shop.write(SIGN_OFF, statement.at(last_year).bundle().to_string());
     };
     sign_off_as(WORKFLOW);
     shop.pin("r.test/web:v1").exits(0).says(digest.as_str());
     sign_off_as("me@acme.test");
-    shop.pin("r.test/web:v1")
-        .exits(1)
-        .says("no approver")
-        .says("its subject is");
+    shop.pin("r.test/web:v1").exits(1).says("no approver");
 }

@@ -92,7 +92,7 @@ fn a_damaged_or_partial_layout_gives_no_verdict_and_drops_nothing() {
     shop.signed("web", "v1");
     shop.approve("--image r.test/web:v1 --save-evidence saved")
         .exits(0);
-    let before = shop.files();
+    let before = shop.approvals();
     let reverify = "approve --reverify --drop-failed --layout saved --signing-key gate.key";
     let mut needed = 0;
     for blob in std::fs::read_dir(shop.path("saved/blobs/sha256"))
@@ -107,7 +107,7 @@ fn a_damaged_or_partial_layout_gives_no_verdict_and_drops_nothing() {
         std::fs::write(&blob, bytes).unwrap();
         needed += 1;
     }
-    assert_eq!((needed, shop.files()), (4, before));
+    assert_eq!((needed, shop.approvals()), (4, before));
     shop.run(reverify).exits(0);
 }
 

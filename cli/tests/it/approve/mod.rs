@@ -23,21 +23,22 @@ mod teams;
 mod unreadable;
 
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::process::Command;
 
-use preclear_model::Source;
-use preclear_model::approval::Entry;
-use preclear_model::approval::Lock;
+use preclear_model::approval::{Approvals, Entry};
 use preclear_model::image::Digest;
 use preclear_testkit::evidence::{Evidence, Format};
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
+use preclear_testkit::records;
 use preclear_testkit::registry::Registry;
 
 use crate::project::Project;
 
-const LOCK: &str = "preclear.lock";
-const SIGN_OFF: &str = "preclear.lock.sigstore.json";
+const RECORDS: &str = "approvals/test";
+/// A place for a sign-off that Preclear did not make.
+const SIGN_OFF: &str = "approvals/test/_sign-offs/other.sigstore.json";
 const SIGNERS: &str = "signers:\n  gate: {key: gate.pub}\n  release: {key: release.pub}\n";
 
 /// A project whose images, named `r.test/…`, are in a registry of its own.
@@ -46,7 +47,7 @@ struct Shop {
     registry: Registry,
     /// Signs images.
     release: Key,
-    /// Signs the lock off.
+    /// Signs approvals off.
     gate: Key,
 }
 
@@ -137,24 +138,26 @@ impl Shop {
         self.write("app.yaml", format!("{head}{containers}"));
     }
 
-    /// Runs a command that must trust the locks, and needs no registry.
+    /// Runs a command that must trust the records, and needs no registry.
     fn pin(&self, image: &str) -> Run {
         self.manifest(&[image]);
         self.run("pin app.yaml")
     }
 
-    fn entries_of(&self, lock: &str) -> Vec<Entry> {
-        Lock::parse(&Source::new(lock, self.read(lock)))
-            .unwrap()
-            .entries()
-            .cloned()
-            .collect()
+    /// All that the records say of a digest.
+    fn entry(&self, digest: &Digest) -> Option<Entry> {
+        let policy = records::read_policy(&self.path("preclear.yaml"));
+        let approvals = Approvals::new(&policy, &self.entries());
+        let mut repositories = approvals.all_recorded().values();
+        let recorded = repositories.find_map(|digests| digests.get(digest))?;
+        Some(recorded.entry.clone())
     }
 
-    fn entry(&self, digest: &Digest) -> Option<Entry> {
-        self.entries_of(LOCK)
-            .into_iter()
-            .find(|entry| entry.digest == *digest)
+    /// Writes a record of this image that names an approver and has no sign-off, and gives its path.
+    fn unsigned_record(&self, image: &str, approver: &str) -> PathBuf {
+        let entries = records::entries(&records::read_policy(&self.path("preclear.yaml")), [image]);
+        std::fs::create_dir_all(self.path(RECORDS).join("_sign-offs")).unwrap();
+        records::add_unsigned(&self.path(RECORDS), &entries[0], approver)
     }
 
     fn tags(&self, digest: &Digest) -> Vec<String> {
@@ -164,11 +167,6 @@ impl Shop {
             .iter()
             .map(ToString::to_string)
             .collect()
-    }
-
-    /// The lock and its sign-off.
-    fn files(&self) -> [Option<Vec<u8>>; 2] {
-        [LOCK, SIGN_OFF].map(|name| std::fs::read(self.path(name)).ok())
     }
 
     /// The method and target of each request since this was last called.

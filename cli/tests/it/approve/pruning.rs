@@ -3,14 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::approval::Entry;
 use preclear_model::image::Digest;
-use preclear_testkit::lock;
+use preclear_testkit::records;
 use serde_json::json;
 
-use super::{LOCK, Shop};
+use super::{RECORDS, Shop};
 
 const AGES: [i64; 5] = [1, 10, 20, 30, 40];
 
-/// A lock with `web:vN` approved N days ago for each of [`AGES`], and one old `db`.
+/// Records of `web:vN` approved N days ago for each of [`AGES`], and one old `db`.
 fn aged() -> Shop {
     let shop = Shop::new();
     let images = AGES.map(|days| format!("r.test/web:v{days}@{}", digest(days)));
@@ -24,12 +24,9 @@ fn aged() -> Shop {
             ..entry.clone()
         }
     };
-    let entries = lock::entries(&lock::read_policy(&shop.path("preclear.yaml")), images);
-    lock::write(
-        &shop.path(LOCK),
-        &entries.entries().map(date).collect(),
-        &shop.gate,
-    );
+    let entries = records::entries(&records::read_policy(&shop.path("preclear.yaml")), images);
+    let dated: Vec<_> = entries.iter().map(date).collect();
+    records::write(&shop.path(RECORDS), &dated, "gate", &shop.gate);
     shop
 }
 
@@ -44,7 +41,7 @@ fn age(entry: &Entry) -> i64 {
 fn left_after(shop: &Shop, arguments: &str) -> Vec<i64> {
     shop.run(&format!("prune --signing-key gate.key {arguments}"))
         .exits(0);
-    let mut ages: Vec<_> = shop.entries_of(LOCK).iter().map(age).collect();
+    let mut ages: Vec<_> = shop.entries().iter().map(age).collect();
     ages.sort();
     ages
 }
@@ -90,7 +87,7 @@ fn a_revoked_release_does_not_push_out_the_one_to_roll_back_to() {
 #[test]
 fn nothing_is_pruned_on_a_dry_run_without_a_limit_or_on_an_empty_dump() {
     let shop = aged();
-    let before = shop.files();
+    let before = shop.approvals();
     shop.run("prune --keep 4 --dry-run")
         .exits(0)
         .says(digest(40).as_str())
@@ -118,5 +115,5 @@ fn nothing_is_pruned_on_a_dry_run_without_a_limit_or_on_an_empty_dump() {
             .exits(2)
             .says("live.json holds no");
     }
-    assert_eq!(shop.files(), before);
+    assert_eq!(shop.approvals(), before);
 }

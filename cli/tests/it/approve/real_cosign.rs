@@ -4,14 +4,14 @@ use std::process::Command;
 
 use preclear_testkit::cosign::{Cosign, PASSWORD};
 use preclear_testkit::evidence::{Evidence, FORMATS, Format, Signer};
-use preclear_testkit::lock::SIGN_OFF as PREDICATE_TYPE;
 use preclear_testkit::process::Run;
+use preclear_testkit::records::SIGN_OFF as PREDICATE_TYPE;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::sigstore::{Identity, Instance};
 use preclear_testkit::tools::{Set, system_tool};
 use preclear_verifier::NewKey;
 
-use super::{LOCK, SIGN_OFF, Shop};
+use super::{SIGN_OFF, Shop};
 
 impl Shop {
     /// Pushes a new `r.test/web:v1`, and returns its name in the registry.
@@ -23,14 +23,16 @@ impl Shop {
         )
     }
 
-    fn cosign_checks_lock(&self, cosign: &Cosign, hash: &str) -> Run {
+    fn cosign_checks_record(&self, cosign: &Cosign, hash: &str) -> Run {
         let mut check = cosign.verifying(
             "verify-blob-attestation",
             "gate.pub".as_ref(),
             Format::Bundle,
         );
         check.args(["--signature-digest-algorithm", hash]);
-        self.here(check.args(["--type", PREDICATE_TYPE, "--bundle", SIGN_OFF, LOCK]))
+        let [sign_off] = self.sign_offs().try_into().unwrap();
+        let [record] = self.records().try_into().unwrap();
+        self.here(check.args(["--type", PREDICATE_TYPE, "--bundle", &sign_off, &record]))
     }
 }
 
@@ -90,7 +92,7 @@ fn a_legacy_signature_that_is_attached_as_a_referrer_counts() {
 }
 
 #[test]
-fn every_kind_of_key_signs_images_and_locks() {
+fn every_kind_of_key_signs_images_and_records() {
     let Some(openssl) = system_tool("openssl", "openssl") else {
         return;
     };
@@ -117,14 +119,15 @@ fn every_kind_of_key_signs_images_and_locks() {
             shop.require("signedBy: [release]");
             shop.verify_web().exits(1).says("not signed with that key");
             shop.require("signedBy: [gate]");
+            shop.remove_folder("approvals");
             shop.approve("--image r.test/web:v1").exits(0);
         }
-        shop.cosign_checks_lock(newest, hash).exits(0);
+        shop.cosign_checks_record(newest, hash).exits(0);
     }
 }
 
 #[test]
-fn cosign_accepts_a_sign_off_made_with_its_key_until_the_lock_is_edited() {
+fn cosign_accepts_a_sign_off_made_with_its_key_until_the_record_is_edited() {
     for cosign in Cosign::both() {
         let shop = Shop::new();
         cosign.generate_key(&shop.path("made"));
@@ -137,9 +140,9 @@ fn cosign_accepts_a_sign_off_made_with_its_key_until_the_lock_is_edited() {
             .exits(2)
             .never_says("hunter2");
         Run::of(approve.env("COSIGN_PASSWORD", PASSWORD)).exits(0);
-        shop.cosign_checks_lock(&cosign, "sha256").exits(0);
-        shop.write(LOCK, shop.read(LOCK).replace("v1", "v2"));
-        shop.cosign_checks_lock(&cosign, "sha256").exits(1);
+        shop.cosign_checks_record(&cosign, "sha256").exits(0);
+        shop.edit_records(|text| text.replace("v1", "v2"));
+        shop.cosign_checks_record(&cosign, "sha256").exits(1);
     }
 }
 
@@ -165,13 +168,12 @@ fn a_sign_off_made_by_attest_blob_is_accepted() {
             .write("empty.json", "{}");
         for format in FORMATS {
             let digest = shop.signed("web", "v1");
-            shop.online("approve --image r.test/web:v1 --no-sign")
-                .exits(0)
-                .says("cosign attest-blob");
+            shop.remove_folder("approvals");
+            let record = shop.unsigned_record(&format!("r.test/web:v1@{digest}"), "gate");
             shop.pin("r.test/web:v1").exits(1).says("it is unsigned");
             let mut attest = cosign.signing("attest-blob", "kms.key".as_ref(), format);
             attest.args(["--type", PREDICATE_TYPE, "--predicate", "empty.json"]);
-            shop.here(attest.args(["--bundle", SIGN_OFF, LOCK]))
+            shop.here(attest.args(["--bundle", SIGN_OFF]).arg(record))
                 .exits(0);
             shop.pin("r.test/web:v1").exits(0).says(digest.as_str());
         }

@@ -8,9 +8,9 @@ use preclear_testkit::evidence::Format;
 use preclear_testkit::registry::{Registry, Response};
 use serde_json::json;
 
+use super::Shop;
 use super::attestations::scan;
 use super::credentials::login;
-use super::{LOCK, Shop};
 
 impl Shop {
     /// Writes the file `list`, of so many signed images in repositories of their own.
@@ -113,7 +113,7 @@ fn losing_all_the_evidence_of_a_registry_at_once_drops_nothing() {
     let shop = Shop::at(Registry::with_referrers(9));
     let digests = shop.list_signed(3, Format::Bundle);
     shop.approve("--image-list list").exits(0);
-    let before = shop.files();
+    let before = shop.approvals();
     let reverify_hiding = |hidden: &'static str| {
         shop.registry.intercept(move |request, usual| {
             let is_hidden = request.target.contains(hidden);
@@ -128,11 +128,11 @@ fn losing_all_the_evidence_of_a_registry_at_once_drops_nothing() {
     reverify_hiding("/referrers/")
         .exits(3)
         .says("a proxy cache may be hiding");
-    assert_eq!(shop.files(), before);
+    assert_eq!(shop.approvals(), before);
     reverify_hiding("/app0/referrers/")
         .exits(0)
         .says("1 dropped");
-    assert!(shop.entry(&digests[0]).is_none() && shop.entries_of(LOCK).len() == 2);
+    assert!(shop.entry(&digests[0]).is_none() && shop.entries().len() == 2);
 }
 
 #[test]

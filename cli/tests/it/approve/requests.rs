@@ -38,7 +38,7 @@ fn a_search_for_a_signature_downloads_no_attestation() {
 fn one_tag_used_fifty_times_is_one_lookup_and_one_verification() {
     let shop = Shop::new();
     let digest = shop.signed("web", "latest");
-    let pinned = format!("r.test/web:v9@{digest}");
+    let pinned = format!("r.test/web:latest@{digest}");
     let spellings = ["r.test/web", "R.test:443/web:latest", &pinned];
     shop.manifest(&spellings.repeat(17));
     shop.approve("app.yaml").exits(0);
@@ -52,20 +52,20 @@ fn a_run_with_nothing_new_asks_once_for_each_tag_and_needs_no_key() {
     shop.signed("web", "v1");
     shop.manifest(&["r.test/web:v1", &pinned]);
     shop.approve("app.yaml").exits(0).says("2 approved");
-    let first = shop.files();
+    let first = shop.approvals();
     shop.requests();
     for key in ["", "--signing-key gate.key", "--signing-key missing.key"] {
         shop.online(&format!("approve app.yaml {key}"))
             .exits(0)
             .says("2 unchanged");
         assert_eq!(shop.requests(), ["HEAD /v2/web/manifests/v1"]);
-        assert_eq!(shop.files(), first);
+        assert_eq!(shop.approvals(), first);
     }
     shop.signed("web", "v1");
     shop.online("approve app.yaml")
         .exits(2)
         .says("pass --signing-key");
-    assert_eq!(shop.files(), first);
+    assert_eq!(shop.approvals(), first);
 }
 
 #[test]

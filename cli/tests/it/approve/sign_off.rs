@@ -1,18 +1,22 @@
-//! When a lock is trusted, and what a run that is interrupted leaves behind.
+//! When a record is trusted, and what a run that is interrupted leaves behind.
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use preclear_model::text::Encoding;
 use preclear_testkit::keys::{Key, base64};
-use preclear_testkit::lock::{SIGN_OFF as PREDICATE_TYPE, sign_off};
 use preclear_testkit::process::Run;
+use preclear_testkit::records::{self, SIGN_OFF as PREDICATE_TYPE};
 
-use super::{LOCK, SIGN_OFF, Shop};
+use super::{RECORDS, Shop};
 
-const NEXT: &str = "preclear.lock.sigstore.json.next";
+/// Puts another sign-off in the place of those that the records have.
+fn sign_off(shop: &Shop, key: &Key, predicate_type: &str) {
+    shop.remove_folder("approvals/test/_sign-offs");
+    let files: Vec<_> = shop.records().iter().map(|name| shop.path(name)).collect();
+    records::sign_off(&shop.path(RECORDS), &files, key, predicate_type);
+}
 
-fn with_a_lock() -> Shop {
+fn with_a_record() -> Shop {
     let shop = Shop::new();
     shop.signed("web", "v1");
     shop.approve("--image r.test/web:v1").exits(0);
@@ -20,40 +24,36 @@ fn with_a_lock() -> Shop {
 }
 
 #[test]
-fn a_lock_that_is_unsigned_edited_or_a_strangers_stops_every_command() {
+fn a_record_that_is_unsigned_edited_or_a_strangers_stops_every_command() {
     type Damage = fn(&Shop);
-    let damages: [(Damage, &str); 7] = [
+    let damages: [(Damage, &str); 6] = [
         (
-            |shop| std::fs::remove_file(shop.path(SIGN_OFF)).unwrap(),
+            |shop| shop.remove_folder("approvals/test/_sign-offs"),
             "it is unsigned",
         ),
         (
-            |shop| _ = shop.write(LOCK, shop.read(LOCK).replace("v1", "v2")),
-            "it has been edited since it was signed off",
+            |shop| shop.edit_records(|text| text.replace("v1", "v2")),
+            "it has been edited",
         ),
         (
-            |shop| _ = shop.write(SIGN_OFF, "{}"),
-            "its sign-off is malformed",
+            |shop| _ = shop.write(&shop.sign_offs()[0], "{}"),
+            "it is unsigned",
         ),
         (
-            |shop| sign_off(&shop.path(LOCK), &Key::generate(), PREDICATE_TYPE),
+            |shop| sign_off(shop, &Key::generate(), PREDICATE_TYPE),
             "no approver",
         ),
         (
-            |shop| sign_off(&shop.path(LOCK), &Key::generate(), PREDICATE_TYPE),
-            "it was signed off by",
-        ),
-        (
-            |shop| sign_off(&shop.path(LOCK), &shop.release, PREDICATE_TYPE),
+            |shop| sign_off(shop, &shop.release, PREDICATE_TYPE),
             "no approver",
         ),
         (
-            |shop| sign_off(&shop.path(LOCK), &shop.gate, "https://other.test"),
-            "predicate type",
+            |shop| sign_off(shop, &shop.gate, "https://other.test"),
+            "it is unsigned",
         ),
     ];
     for (damage, why) in damages {
-        let shop = with_a_lock();
+        let shop = with_a_record();
         shop.signed("web", "v3");
         shop.pin("r.test/web:v1").exits(0);
         for command in [
@@ -65,46 +65,18 @@ fn a_lock_that_is_unsigned_edited_or_a_strangers_stops_every_command() {
             shop.run(command).exits(0);
         }
         damage(&shop);
-        let before = shop.files();
+        let before = shop.approvals();
         shop.run("approve app.yaml").exits(1).says(why);
         shop.pin("r.test/web:v1").exits(1).says(why);
         shop.run("check app.yaml").exits(1).says(why);
         shop.run("compile -o out").exits(1).says(why);
         shop.approve("--image r.test/web:v3").exits(1).says(why);
-        shop.approve("--reverify")
-            .exits(1)
-            .says("--accept-unsigned");
+        shop.approve("--reverify").exits(1).says(why);
         shop.online("verify").exits(1).says(why);
         shop.run("prune --keep 0 --signing-key gate.key")
             .exits(1)
             .says(why);
-        assert_eq!(shop.files(), before);
-    }
-}
-
-#[test]
-fn a_lock_that_was_only_saved_in_another_way_gets_a_message_that_says_so() {
-    let shop = with_a_lock();
-    let (text, crlf) = (shop.read(LOCK), shop.read(LOCK).replace('\n', "\r\n"));
-    shop.write(
-        SIGN_OFF,
-        Encoding::Utf16Le.encode(&shop.read(SIGN_OFF).replace('\n', "\r\n")),
-    );
-    shop.pin("r.test/web:v1").exits(0);
-    for (bytes, why) in [
-        (crlf.clone().into(), "`*.lock -text`"),
-        (crlf.clone().into(), "line ends were turned into CRLF"),
-        (
-            Encoding::Utf8Bom.encode(&text),
-            "byte-order mark (BOM) was added",
-        ),
-        (
-            Encoding::Utf16Le.encode(&crlf),
-            "CRLF and it was saved as UTF-16",
-        ),
-        (crlf.replace("v1", "v2").into(), "it has been edited"),
-    ] {
-        shop.write(LOCK, bytes).run("verify").exits(1).says(why);
+        assert_eq!(shop.approvals(), before);
     }
 }
 
@@ -117,55 +89,53 @@ fn only_an_approvers_key_signs_and_no_message_shows_it() {
         Run::of(
             approve
                 .args(["--signing-key", key])
-                .env("GATE", shop.gate.private_pem()),
+                .env("GATE", shop.gate.private_pem())
+                // With no cosign to run, no KMS is asked.
+                .env("PATH", shop.root()),
         )
     };
     with("release.key")
         .exits(1)
         .says("no approver of policy \"test\"");
     with("gate.pub").exits(2).says("it is a public key");
-    with("awskms:///alias/gate").exits(2).says("--no-sign");
+    with("awskms:///alias/gate").exits(2).says("install cosign");
     let pem = shop.gate.private_pem();
     with(&pem).exits(2).never_says(pem.lines().nth(1).unwrap());
-    assert_eq!(shop.files(), [None, None]);
+    assert!(shop.approvals().is_empty());
     with("env://GATE").exits(0);
 }
 
+/// A run writes its sign-off and then each record, so these are the states that a kill can leave.
 #[test]
-fn a_kill_at_any_step_of_writing_leaves_a_trusted_lock_that_the_next_run_tidies() {
-    let shop = with_a_lock();
-    let [old_lock, old_sign_off] = shop.files().map(Option::unwrap);
-    shop.signed("web", "v2");
-    shop.approve("--image r.test/web:v2").exits(0);
-    let [new_lock, new_sign_off] = shop.files().map(Option::unwrap);
+fn a_kill_at_any_step_of_writing_leaves_trusted_records_and_the_next_run_finishes() {
+    let shop = with_a_record();
+    let old = shop.records();
+    let digests = ["v2", "v3"].map(|tag| shop.signed("web", tag));
+    let both = "--image r.test/web:v2 --image r.test/web:v3";
+    shop.approve(both).exits(0);
+    let finished = shop.approvals();
+    let mut new = shop.records();
+    new.retain(|name| !old.contains(name));
 
-    shop.write(LOCK, &old_lock)
-        .write(SIGN_OFF, &old_sign_off)
-        .write(NEXT, &new_sign_off);
-    shop.pin("r.test/web:v1").exits(0);
-    shop.pin("r.test/web:v2").exits(1).never_says("not trusted");
-    shop.approve("--image r.test/web:v2").exits(0);
-    assert!(!shop.path(NEXT).exists());
-
-    shop.write(LOCK, &new_lock)
-        .write(SIGN_OFF, &old_sign_off)
-        .write(NEXT, &new_sign_off);
-    shop.pin("r.test/web:v2").exits(0);
-    shop.online("approve --image r.test/web:v2").exits(0);
-    assert_eq!(
-        shop.files(),
-        [Some(new_lock.clone()), Some(new_sign_off.clone())]
-    );
-    assert!(!shop.path(NEXT).exists());
-
-    shop.new_key("gate");
-    shop.write(SIGN_OFF, &old_sign_off)
-        .write(NEXT, &new_sign_off);
-    shop.pin("r.test/web:v2").exits(1).says("not trusted");
+    for written in 0..new.len() {
+        shop.restore("approvals", &finished);
+        for name in &new[written..] {
+            std::fs::remove_file(shop.path(name)).unwrap();
+        }
+        shop.pin("r.test/web:v1").exits(0);
+        shop.manifest(&["r.test/web:v2", "r.test/web:v3"]);
+        shop.run("pin app.yaml").exits(1).never_says("not trusted");
+        shop.approve(both).exits(0);
+        shop.run("pin app.yaml")
+            .exits(0)
+            .says(digests[0].as_str())
+            .says(digests[1].as_str());
+        assert_eq!(shop.records().len(), 3);
+    }
 }
 
 #[test]
-fn concurrent_runs_on_one_lock_lose_nothing() {
+fn concurrent_runs_on_one_folder_lose_nothing() {
     let shop = Shop::new();
     let digests: Vec<_> = (0..8)
         .map(|at| shop.signed("web", &format!("v{at}")))
@@ -211,9 +181,10 @@ fn a_run_that_must_wait_for_another_says_so() {
     shop.approve("--image r.test/web:v1")
         .exits(0)
         .never_says("Waiting");
+    shop.signed("web", "v2");
     let turn = preclear_system::FileLock::to_write(shop.root(), || ()).unwrap();
     let mut run = shop
-        .mirrored("verify")
+        .mirrored("approve --image r.test/web:v2 --signing-key gate.key")
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()

@@ -28,14 +28,14 @@ fn either_layout_is_found_with_no_flag_with_or_without_the_referrers_api() {
 }
 
 #[test]
-fn unsigned_strangers_and_copied_signatures_are_all_reported_and_the_lock_is_left() {
+fn unsigned_strangers_and_copied_signatures_are_all_reported_and_nothing_is_recorded() {
     for format in FORMATS {
         let shop = Shop::new();
         let good = shop
             .registry
             .push_signed("web", "good", &shop.release, format);
         shop.approve("--image r.test/web:good").exits(0);
-        let before = shop.files();
+        let before = shop.approvals();
 
         shop.signed("web", "new");
         shop.registry.push_image("web", "bare");
@@ -71,8 +71,8 @@ fn unsigned_strangers_and_copied_signatures_are_all_reported_and_the_lock_is_lef
         shop.approve("app.yaml")
             .exits(1)
             .says("app.yaml:6")
-            .says("3 refused. No lock was written");
-        assert_eq!(shop.files(), before);
+            .says("3 refused. No record was written");
+        assert_eq!(shop.approvals(), before);
     }
 }
 

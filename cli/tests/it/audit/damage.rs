@@ -8,7 +8,7 @@ use super::{object, pinned, project};
 fn a_cut_off_dump_beside_a_good_file_is_exit_2_and_a_file_of_values_is_passed_over() {
     let (old, new) = (pinned("web"), pinned("cart"));
     let project = project("", &[&old, &new]);
-    let lock = project.read("preclear.lock");
+    let approvals = project.approvals();
     project.write("dumps/good.json", object("Pod", "a", &[&new]).to_string());
     project.write(
         "dumps/values.yaml",
@@ -35,13 +35,13 @@ fn a_cut_off_dump_beside_a_good_file_is_exit_2_and_a_file_of_values_is_passed_ov
         for command in commands {
             project.run(command).exits(2).says(name);
         }
-        assert_eq!(project.read("preclear.lock"), lock);
+        assert_eq!(project.approvals(), approvals);
         std::fs::remove_file(project.path(name)).unwrap();
     }
     for command in commands {
         project.run(command).exits(0);
     }
-    assert_ne!(project.read("preclear.lock"), lock);
+    assert_ne!(project.approvals(), approvals);
 }
 
 #[test]

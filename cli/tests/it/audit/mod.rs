@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::approved::{Approved, OURS};
 use crate::project::Project;
 
-/// A project with a lock of these images, or with no lock.
+/// A project with records of these images, or with no folder for them.
 fn project(more: &str, approved: &[&str]) -> Approved {
     let (project, spec) = (Approved::empty(), format!("mode: warn\n{OURS}{more}"));
     if approved.is_empty() {
@@ -72,7 +72,7 @@ fn pinned(name: &str) -> String {
 }
 
 #[test]
-fn refusals_are_grouped_by_top_level_owner_whatever_the_mode_and_before_any_lock() {
+fn refusals_are_grouped_by_top_level_owner_whatever_the_mode_and_before_any_approval() {
     let (web, nightly) = (
         object("Deployment", "web", &["r.test/web:1"]),
         object("CronJob", "nightly", &["nginx"]),

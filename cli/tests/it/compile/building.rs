@@ -5,7 +5,6 @@ use preclear_testkit::evidence::Format;
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 
-use super::files;
 use crate::approved::Approved;
 
 struct Site(Approved, Registry);
@@ -49,18 +48,9 @@ fn a_build_is_what_compile_and_pin_give_and_a_second_changes_nothing() {
         site.0.read("dist/workloads/app.json"),
         site.0.run("pin app.json").exits(0).stdout
     );
-    let first = (
-        files(&site.0, "dist/workloads"),
-        site.0.read("preclear.lock"),
-    );
+    let first = (site.0.tree("dist/workloads"), site.0.approvals());
     site.build(".").exits(0).says("1 workload:");
-    assert_eq!(
-        (
-            files(&site.0, "dist/workloads"),
-            site.0.read("preclear.lock")
-        ),
-        first
-    );
+    assert_eq!((site.0.tree("dist/workloads"), site.0.approvals()), first);
 }
 
 #[test]
@@ -113,7 +103,7 @@ fn a_build_copies_neither_an_older_compiled_policy_nor_its_own_output() {
 }
 
 #[test]
-fn a_kustomization_that_would_change_the_manifests_stops_a_build_and_warns_a_check() {
+fn a_kustomization_that_would_change_the_manifests_stops_a_build_and_a_check() {
     let site = Site::new();
     site.manifest("base/app.json", "r.test/web:v1");
     site.0
@@ -129,6 +119,6 @@ fn a_kustomization_that_would_change_the_manifests_stops_a_build_and_warns_a_che
         .says("kustomize build");
     site.0
         .run("check base")
-        .exits(1)
-        .says("warning: this changes the manifests");
+        .exits(2)
+        .says("kustomization.yaml:2");
 }

@@ -2,7 +2,6 @@
 
 use preclear_testkit::api::{pod, pod_spec, workload};
 
-use super::files;
 use crate::approved::{Approved, NO_IMAGES, OURS, at, many};
 
 #[test]
@@ -46,7 +45,7 @@ fn adding_an_approval_changes_a_few_lines() {
             images.push(at(name, 10_000 + n));
             project.set(&format!("shards: 3\n{OURS}"), &images);
             project.run("compile -o after").exits(0);
-            let (before, after) = (files(&project, "before"), files(&project, "after"));
+            let (before, after) = (project.tree("before"), project.tree("after"));
             let changed = before.values().zip(after.values()).map(|(old, new)| {
                 let diff = similar::TextDiff::from_lines(old, new);
                 diff.iter_all_changes()

@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use preclear_compiler::{Apply, Compiled, File, Options, Version, compile};
 use preclear_model::approval::Approvals;
 use preclear_model::approval::Entry;
-use preclear_model::approval::Lock;
 use preclear_model::policy::Policy;
-use preclear_testkit::lock;
+use preclear_testkit::records;
 
 use crate::approved::{NO_IMAGES, at};
 use crate::common::git::Repository;
@@ -38,8 +37,8 @@ impl Fleet {
                 }),
             );
         }
-        let entries = lock::entries(&self.policy, images);
-        let dated = entries.entries().map(|entry| {
+        let entries = records::entries(&self.policy, images);
+        let dated = entries.iter().map(|entry| {
             let version = entry.tags.first().unwrap().as_str()["v1.".len()..]
                 .parse()
                 .unwrap();
@@ -48,7 +47,7 @@ impl Fleet {
                 ..entry.clone()
             }
         });
-        let approvals = Approvals::new(&self.policy, [("lock", &Lock::from_iter(dated))]);
+        let approvals = Approvals::new(&self.policy, &dated.collect::<Vec<_>>());
 
         let (compiled, warning) = compile(&self.policy, &approvals, &self.options).unwrap();
         assert!(warning.is_none(), "{warning:?}");

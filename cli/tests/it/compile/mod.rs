@@ -7,31 +7,20 @@ mod merging;
 mod near_misses;
 mod trust;
 
-use std::collections::BTreeMap;
-
 use crate::approved::{Approved, NO_IMAGES, OURS, at, many};
 use crate::project::{MUTATE, Project};
 
 const GATE_FILE: &str = "out/preclear-test.1-of-1.yaml";
 
-/// The text of each file in a folder.
-fn files(project: &Project, folder: &str) -> BTreeMap<String, String> {
-    let names = std::fs::read_dir(project.path(folder)).unwrap();
-    let names = names.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    names
-        .map(|name| (name.clone(), project.read(&format!("{folder}/{name}"))))
-        .collect()
-}
-
 #[test]
-fn a_policy_that_needs_no_approvals_needs_no_lock_or_signer() {
+fn a_policy_that_needs_no_approvals_needs_no_record_or_signer() {
     let project = Project::new();
     project.policy("rules: [{name: a, images: ['**'], admit: pinned}]");
     project
         .run("compile -o out")
         .exits(0)
-        .says("kubectl apply -k out");
-    let names: Vec<_> = files(&project, "out").into_keys().collect();
+        .says("preclear apply out");
+    let names: Vec<_> = project.tree("out").into_keys().collect();
     assert_eq!(names, ["kustomization.yaml", "preclear-test.1-of-1.yaml"]);
     assert!(
         project
@@ -48,7 +37,7 @@ fn the_same_inputs_give_the_same_bytes_in_any_order() {
     images.reverse();
     project.set(&format!("{OURS}shards: 2"), &images);
     project.run(&format!("compile -o second {flags}")).exits(0);
-    assert!(files(&project, "first") == files(&project, "second"));
+    assert!(project.tree("first") == project.tree("second"));
 }
 
 #[test]
@@ -94,14 +83,15 @@ fn stale_files_leave_and_other_peoples_files_stay() {
     project
         .run("compile -o out --mutate --kubernetes 1.34")
         .exits(0);
-    let gone = "kubectl delete mutatingadmissionpolicybinding,mutatingadmissionpolicy preclear-test.pin-1-of-1";
+    let gone = "No longer generated: preclear-test.pin-1-of-1.yaml";
     project.run("compile -o out").exits(0).says(gone);
+    assert!(!project.path("out/preclear-test.pin-1-of-1.yaml").exists());
 
     project.spec(&format!("shards: 2\n{OURS}"));
     project
-        .run("compile -o out --keep-stale")
+        .run("compile -o out --keep-old-files")
         .exits(0)
-        .says("preclear.dev/shards=1");
+        .never_says("No longer generated");
     assert!(
         project
             .read("out/kustomization.yaml")
@@ -114,8 +104,9 @@ fn stale_files_leave_and_other_peoples_files_stay() {
     project
         .run("compile -o out")
         .exits(0)
-        .says("The shard count changed");
-    let names: Vec<_> = files(&project, "out").into_keys().collect();
+        .says("No longer generated: preclear-test.1-of-1.yaml")
+        .says("preclear apply out");
+    let names: Vec<_> = project.tree("out").into_keys().collect();
     assert_eq!(
         names,
         [
@@ -132,7 +123,7 @@ fn stale_files_leave_and_other_peoples_files_stay() {
         .exits(2)
         .says("Preclear did not write it");
     assert_eq!(
-        files(&project, "theirs"),
+        project.tree("theirs"),
         [("kustomization.yaml".into(), "resources: []".into())].into()
     );
 }

@@ -6,7 +6,7 @@ use preclear_compiler::offline::{Cluster, Objection, Request};
 use preclear_model::approval::Approvals;
 use preclear_model::policy::{Setting, UsedIn, Verdict};
 use preclear_testkit::api::pod;
-use preclear_testkit::lock;
+use preclear_testkit::records;
 
 use crate::approved::{Approved, at};
 
@@ -35,7 +35,7 @@ fn no_shard_passes_an_image_that_the_policy_refuses() {
         let approved: Vec<_> = (0..8).map(|number| at(repository, number)).collect();
         let policy =
             Approved::empty().add_policy("p", &format!("shards: {shards}\n{rules}"), &approved);
-        let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &approved))]);
+        let approvals = Approvals::new(&policy, &records::entries(&policy, &approved));
         let cluster = Cluster::new([(&policy, &approvals)], &Options::default()).unwrap();
 
         let whole = ["", ":v1", ":latest"].map(|tag| at(&format!("{repository}{tag}"), 0));

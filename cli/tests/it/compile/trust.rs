@@ -1,6 +1,6 @@
-//! Which of a lock's entries reach the output.
+//! Which approvals reach the output.
 
-use preclear_testkit::{api, lock};
+use preclear_testkit::api;
 
 use super::GATE_FILE;
 use crate::approved::{Approved, OURS, at, digest};
@@ -62,19 +62,9 @@ fn an_emergency_change_always_compiles() {
 #[test]
 fn revoking_an_index_revokes_its_child_even_where_an_exception_covers_it() {
     let project = project();
-    let entries = lock::entries(
-        &lock::read_policy(&project.path("preclear.yaml")),
-        [at("r.test/a", 1)],
-    );
-    let children = entries.entries().map(|it| preclear_model::approval::Entry {
-        via: [digest(9)].into(),
-        ..it.clone()
-    });
-    lock::write(
-        &project.path("preclear.lock"),
-        &children.collect(),
-        &project.gate,
-    );
+    let mut entries = project.entries();
+    entries[0].via.insert(digest(9));
+    project.approve(&entries);
     let excepted = format!("{OURS}exceptions: [{{images: ['**'], reason: r}}]\n");
     project.spec(&excepted);
     project.run("check pod.yaml").exits(0);
@@ -89,32 +79,18 @@ fn revoking_an_index_revokes_its_child_even_where_an_exception_covers_it() {
 }
 
 #[test]
-fn locks_compile_together_unless_one_is_missing_or_two_disagree() {
-    let project = Approved::empty();
-    project.spec(&format!("{OURS}locks: [a.lock, b.lock]"));
-    let policy = lock::read_policy(&project.path("preclear.yaml"));
-    project.lock("a.lock", &policy, &[at("r.test/a:v1", 1)]);
-    project
-        .run("compile -o out")
-        .exits(2)
-        .says("there is none at b.lock");
-    project.lock("b.lock", &policy, &[at("r.test/a:v1", 2)]);
-    project
-        .run("compile -o out")
-        .exits(2)
-        .says("two locks disagree on r.test/a:v1");
-    project.lock("b.lock", &policy, &[at("r.test/a:v2", 2)]);
-    project.run("compile -o out").exits(0);
-    assert!(is_compiled_in(&project, 1) && is_compiled_in(&project, 2));
-}
-
-#[test]
-fn a_renamed_policy_and_a_missing_lock_are_named_as_causes() {
+fn a_renamed_policy_and_a_missing_folder_are_named_as_causes() {
     let project = project();
     project
         .run("compile -o out")
         .exits(0)
         .never_says("has no approval");
+    project.write("tagged.json", api::pod("shop", &["r.test/a"]).to_string());
+    project
+        .run("check tagged.json")
+        .exits(1)
+        .never_says("approvals/");
+
     let policy = project.read("preclear.yaml");
     project.write(
         "preclear.yaml",
@@ -124,18 +100,11 @@ fn a_renamed_policy_and_a_missing_lock_are_named_as_causes() {
         .run("compile -o out")
         .exits(0)
         .says("has no approval")
-        .says("\"test\" was not given");
-
-    project.write("pod.json", api::pod("shop", &["r.test/a"]).to_string());
+        .says("a renamed policy");
     project
-        .run("check pod.json")
+        .run("check tagged.json")
         .exits(1)
-        .never_says("needs a lock");
-    std::fs::remove_file(project.path("preclear.lock")).unwrap();
-    project
-        .run("check pod.json")
-        .exits(1)
-        .says("needs a lock, and there is none");
+        .says("approvals/renamed");
 }
 
 #[test]

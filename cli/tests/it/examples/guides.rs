@@ -4,7 +4,7 @@ use preclear_testkit::evidence::Format;
 use preclear_testkit::tools::{Set, root, tool};
 
 use super::{PINNED, first_release, manifest};
-use crate::manual::{Page, Shell, blocks, read};
+use crate::manual::{Page, Shell, read};
 
 #[test]
 fn each_way_to_pin_works_as_printed() {
@@ -37,11 +37,6 @@ fn each_way_to_pin_works_as_printed() {
     page.step("--write").exits(0).says(PINNED);
     assert!(project.read("manifests/web.json").contains(PINNED));
 
-    page.step("--kustomize").exits(0);
-    let snippets = blocks(&guide, "yaml");
-    project.write("deploy/kustomization.yaml", &snippets[0]);
-    shell.run("kustomize build deploy").exits(0).says(PINNED);
-
     project.write("pin.yaml", read("integrations/kustomize/pin.yaml"));
     project.write(
         "kustomization.yaml",
@@ -65,7 +60,7 @@ fn each_way_to_verify_works_as_printed() {
     shell.export("COSIGN_PASSWORD", "");
     let release = first_release(&shell);
     shell
-        .run("cp keys/gate.key cosign.key; rm preclear.lock*")
+        .run("cp keys/gate.key cosign.key; rm -r approvals")
         .exits(0);
     shell
         .registry

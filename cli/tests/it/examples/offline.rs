@@ -6,9 +6,12 @@ use preclear_testkit::tools::Set;
 use super::{PINNED, clone};
 use crate::manual::{Page, read};
 
+const APPROVALS: &str = "examples/quickstart/approvals";
+
 #[test]
 fn the_quickstart_runs_from_a_clone_with_no_network_or_key() {
     let shell = clone();
+    let approvals = shell.project.tree(APPROVALS);
     let mut page = Page::new(
         &shell,
         "examples/quickstart",
@@ -17,35 +20,36 @@ fn the_quickstart_runs_from_a_clone_with_no_network_or_key() {
     page.step("check")
         .exits(1)
         .says("ghcr.io/acme/web:v1 has no digest");
-    page.step("build").exits(0).says("0 denied");
+    page.step("sync").exits(0).says("2 admitted");
     page.step("verify").exits(0);
     assert!(
         shell
             .project
-            .read("examples/quickstart/dist/workloads/shop.yaml")
+            .read("examples/quickstart/manifests/shop.yaml")
             .contains(PINNED)
     );
-    for lock in ["preclear.lock", "preclear.lock.sigstore.json"] {
-        let lock = format!("examples/quickstart/{lock}");
-        assert_eq!(shell.project.read(&lock), read(&lock));
-    }
+    assert_eq!(shell.project.tree(APPROVALS), approvals);
     assert!(shell.registry.take_requests().is_empty());
 }
 
 #[test]
-fn the_quickstart_refuses_another_signer_and_an_edited_lock() {
+fn the_quickstart_refuses_another_signer_and_an_edited_record() {
     let shell = clone();
-    let build = "cd examples/quickstart; preclear build manifests/ -o dist --layout images";
+    let sync = "cd examples/quickstart; preclear sync --layout images";
     shell.project.write(
         "examples/quickstart/keys/release.pub",
         Key::generate().public_pem(),
     );
-    shell.run(build).exits(1).says("not signed with that key");
+    shell.run(sync).exits(1).says("not signed with that key");
 
     let shell = clone();
-    shell.edit("examples/quickstart/preclear.lock", "- v1", "- v2");
-    shell.run(build).exits(1).says("sign-off");
-    assert!(!shell.project.path("examples/quickstart/dist").exists());
+    shell
+        .run(&format!(
+            "sed -i 's/- v1/- v2/' {APPROVALS}/*/ghcr.io/acme/web/*"
+        ))
+        .exits(0);
+    shell.run(sync).exits(1).says("it has been edited");
+    assert!(!shell.project.path("examples/quickstart/cluster").exists());
 }
 
 #[test]

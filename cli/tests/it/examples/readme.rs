@@ -8,19 +8,24 @@ use super::{clone, first_release, manifest, tracked};
 use crate::manual::{Page, Shell, blocks, read};
 
 #[test]
-fn the_first_command_builds_the_quickstart_with_no_network() {
+fn the_first_command_syncs_the_quickstart_with_no_network() {
     let (shell, command) = (
         clone(),
         blocks(&read("README.md"), "sh").pop_front().unwrap(),
     );
     shell
         .run(&command.replace("cargo run --", "preclear"))
-        .exits(0)
-        .says("0 denied");
+        .exits(0);
     assert!(
         shell
             .project
-            .read("dist/workloads/shop.yaml")
+            .path("examples/quickstart/cluster/policy/kustomization.yaml")
+            .exists()
+    );
+    assert!(
+        shell
+            .project
+            .read("examples/quickstart/manifests/shop.yaml")
             .contains("web:v1@sha256:")
     );
     assert!(shell.registry.take_requests().is_empty());

@@ -5,7 +5,7 @@ use preclear_testkit::evidence::Format;
 use preclear_testkit::registry::Registry;
 use serde_json::json;
 
-use crate::approved::{Approved, OURS, at, digest};
+use crate::approved::{Approved, NO_IMAGES, OURS, at, digest};
 
 const SOLVER: &str = "r.test/solver:v1";
 const HELM_RELEASE: &str = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\n\
@@ -44,16 +44,16 @@ fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_a
     let run = undeclared
         .run("check k8s")
         .exits(0)
-        .says(SOLVER)
         .says("\"r.test/driver:v1\"");
     undeclared
         .run("check k8s --format sarif")
         .exits(0)
         .says("\"hidden-image\"");
-    undeclared.run("pin k8s --check").exits(0);
+    undeclared.run("pin k8s/gpu.yaml --check").exits(0);
 
-    let [driver, solver] = entries(&run.all()).try_into().unwrap();
-    let declared = project(&format!("{driver}, {solver}"));
+    // The solver's place is a known one, which needs no entry.
+    let [driver] = entries(&run.all()).try_into().unwrap();
+    let declared = project(&driver);
     declared
         .run("check k8s")
         .exits(1)
@@ -69,10 +69,7 @@ fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_a
         "a joined image is not pinned"
     );
 
-    let pinnable = project(&format!(
-        "{}, {solver}",
-        driver.replacen('{', "{pin: true, ", 1)
-    ));
+    let pinnable = project(&driver.replacen('{', "{pin: true, ", 1));
     pinnable
         .run("pin k8s --write")
         .exits(0)
@@ -96,6 +93,7 @@ fn an_entry_with_ignore_silences_its_warning() {
         });
     let quiet = project(&ignoring.into_iter().collect::<Vec<_>>().join(", "));
     quiet.write("k8s/release.yaml", HELM_RELEASE);
+    quiet.run("pin k8s --write").exits(0);
     quiet.run("check k8s").exits(0).never_says("warning:");
 }
 
@@ -128,9 +126,13 @@ fn the_blank_image_of_an_openshift_trigger_passes_with_an_exception_for_template
 fn approve_and_verify_warn_of_what_is_hidden_and_do_not_fail_on_it() {
     let project = project("");
     project.write("k8s/release.yaml", HELM_RELEASE);
-    project.spec("rules: [{name: ours, images: ['r.test/**'], admit: pinned}]");
+    project.set(
+        "rules: [{name: ours, images: ['r.test/**'], admit: pinned}]",
+        NO_IMAGES,
+    );
     let registry = Registry::start();
-    for command in ["approve", "verify"] {
+    registry.push_image("solver", "v1");
+    for command in ["approve --signing-key gate.key", "verify"] {
         let run = project.run(&format!(
             "{command} k8s --mirror=r.test={}",
             registry.host()
@@ -140,7 +142,7 @@ fn approve_and_verify_warn_of_what_is_hidden_and_do_not_fail_on_it() {
             .says(SOLVER)
             .says("r.test/driver:v1")
             .says("was not rendered");
-        assert_eq!(entries(&run.all()).len(), 3);
+        assert_eq!(entries(&run.all()).len(), 2);
     }
 }
 
@@ -155,8 +157,7 @@ fn sync_approves_and_pins_a_known_place_with_no_entry_and_warns_of_the_rest() {
         "k8s/operator.json",
         operator.replace(digest(0).as_str(), publish("operator").as_str()),
     );
-    project.spec(&format!("{OURS}approvals: approvals/"));
-    std::fs::remove_file(project.path("preclear.lock")).unwrap();
+    project.remove_folder("approvals");
     let target = "---\napiVersion: preclear.dev/v1\nkind: Target\nmetadata: {name: prod}\n\
         spec: {sources: [k8s], output: out}\n";
     project.write("preclear.yaml", project.read("preclear.yaml") + target);

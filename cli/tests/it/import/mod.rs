@@ -37,7 +37,7 @@ fn cluster_image_policy(authority: &str) -> String {
     )
 }
 
-/// Saves the import as the project's policy, beside a key that can sign off a lock.
+/// Saves the import as the project's policy, beside a key that can sign approvals off.
 fn import(project: &Project, source: &str) -> Run {
     let run = project
         .write("source.yaml", source)
@@ -70,7 +70,7 @@ fn verdicts(project: &Project, namespace: &str, images: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_folder_of_rules_about_names_is_enforced_with_no_lock_and_no_key() {
+fn a_folder_of_rules_about_names_is_enforced_with_no_approval_and_no_key() {
     let project = Project::new();
     project
         .write("old/a.yaml", ALLOWED_REPOS)

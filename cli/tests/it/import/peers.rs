@@ -3,8 +3,8 @@
 use std::fs;
 
 use preclear_testkit::keys::Key;
-use preclear_testkit::lock;
 use preclear_testkit::process::Run;
+use preclear_testkit::records;
 use preclear_testkit::tools::shared_data;
 
 use super::{DIGEST, verdicts};
@@ -50,13 +50,13 @@ fn enforce(project: &Project, admitted: &str) {
     );
     let gate = Key::generate();
     project.write("keys/gate.pub", gate.public_pem());
-    let policy = lock::read_policy(&project.path("preclear.yaml"));
+    let policy = records::read_policy(&project.path("preclear.yaml"));
     let approved = admitted
         .split_whitespace()
         .filter_map(|it| it.strip_suffix("@D"));
     if policy.needs_approvals() {
-        let entries = lock::entries(&policy, approved.map(|name| format!("{name}@{DIGEST}")));
-        lock::write(&project.path("preclear.lock"), &entries, &gate);
+        let entries = records::entries(&policy, approved.map(|name| format!("{name}@{DIGEST}")));
+        records::write(&project.path(&policy.approvals), &entries, "gate", &gate);
     }
 }
 

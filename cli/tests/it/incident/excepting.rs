@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use preclear_testkit::api::pod;
 use serde_json::json;
 
-use super::{POLICY, break_the_lock, compiled, files};
+use super::{POLICY, break_the_records, compiled};
 use crate::approved::{OURS, at, digest};
 use crate::project::documents;
 
@@ -40,7 +40,7 @@ fn an_exception_has_its_namespace_and_end_and_only_a_later_end_adds_another() {
 }
 
 #[test]
-fn a_broken_lock_gives_the_same_folder_and_both_sets_of_a_shard_change_get_the_exception() {
+fn broken_records_give_the_same_folder_and_both_sets_of_a_shard_change_get_the_exception() {
     let command = "except busybox --ephemeral-only --until 2999-01-01 --reason debug -o out";
     let [sound, broken] = [(); 2].map(|()| {
         let project = compiled(OURS, "");
@@ -48,12 +48,12 @@ fn a_broken_lock_gives_the_same_folder_and_both_sets_of_a_shard_change_get_the_e
         project.run("compile -o out --keep-old-files").exits(0);
         project
     });
-    break_the_lock(&broken);
+    break_the_records(&broken);
     sound.run(command).exits(0).never_says("warning");
     broken.run(command).exits(0).says("cannot be trusted");
 
-    let folder = files(&broken, "out");
-    assert_eq!(folder, files(&sound, "out"));
+    let folder = broken.tree("out");
+    assert_eq!(folder, sound.tree("out"));
     assert_eq!(
         folder
             .values()

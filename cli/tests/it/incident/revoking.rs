@@ -1,12 +1,11 @@
 //! What `revoke` writes, however broken the project is.
 
-use preclear_model::approval::Lock;
 use preclear_model::text::Encoding;
-use preclear_testkit::lock;
+
 use preclear_testkit::process::Run;
 use serde_json::{Value, json};
 
-use super::{POLICY, break_the_lock, compiled, conflict, files};
+use super::{POLICY, break_the_records, compiled, conflict};
 use crate::approved::{Approved, OURS, at, digest};
 use crate::project::{MUTATE, Project, documents};
 
@@ -62,8 +61,8 @@ fn broken_approvals_or_keys_give_the_same_folder_as_sound_ones_and_a_warning() {
     let sound = compiled(OURS, "");
     revoke(&sound, 2).exits(0);
     let breakages: [fn(&Approved); 6] = [
-        |project| break_the_lock(project),
-        |project| std::fs::remove_file(project.path("preclear.lock")).unwrap(),
+        |project| break_the_records(project),
+        |project| project.remove_folder("approvals"),
         |project| std::fs::remove_file(project.path("gate.pub")).unwrap(),
         |project| std::fs::write(project.path("gate.pub"), "<<<<<<< HEAD").unwrap(),
         |project| project.spec(&OURS.replace("}]", ", signedBy: [gate]}]")),
@@ -76,18 +75,18 @@ fn broken_approvals_or_keys_give_the_same_folder_as_sound_ones_and_a_warning() {
             .exits(0)
             .says("stay exactly those of the last compiled output");
         assert_eq!(codes(&run), ["approvals-frozen"]);
-        assert_eq!(files(&project, "out"), files(&sound, "out"));
+        assert_eq!(project.tree("out"), sound.tree("out"));
     }
 }
 
 #[test]
 fn a_rule_that_was_never_compiled_stays_out_of_the_folder() {
     let project = compiled(&OURS.replace("}]", ", admit: pinned}]"), "");
-    let before = files(&project, "out");
+    let before = project.tree("out");
     project.spec(OURS);
     revoke(&project, 2).exits(0).says("an object of their own");
 
-    let after = files(&project, "out");
+    let after = project.tree("out");
     assert_eq!(
         after["preclear-test.1-of-1.yaml"],
         before["preclear-test.1-of-1.yaml"]
@@ -115,35 +114,26 @@ fn a_conflict_in_the_folder_keeps_the_approvals_of_head_and_the_revocations_of_b
 
     let project = compiled(OURS, "");
     project.write(GATE, conflict(&project.read(GATE), &incoming.read(GATE)));
-    break_the_lock(&project);
+    break_the_records(&project);
     revoke(&project, 2).exits(0).says("had a merge conflict");
-    assert_eq!(files(&project, "out"), files(&expected, "out"));
+    assert_eq!(project.tree("out"), expected.tree("out"));
 }
 
 /// Digest 2 is a child of the index 1, under `approved-tag`.
 fn with_a_child() -> Approved {
     let project = compiled(&OURS.replace("}]", ", admit: approved-tag}]"), "");
-    let policy = lock::read_policy(&project.path(POLICY));
-    let entries = lock::entries(&policy, [at("r.test/web:v1", 1), at("r.test/web:amd", 2)]);
-    let linked = entries.entries().cloned().map(|mut entry| {
-        entry
-            .via
-            .extend((entry.digest == digest(2)).then(|| digest(1)));
-        entry
-    });
-    lock::write(
-        &project.path("preclear.lock"),
-        &Lock::from_iter(linked),
-        &project.gate,
-    );
+    let mut entries = project.entries_for(&[at("r.test/web:v1", 1), at("r.test/web:amd", 2)]);
+    let child = entries.iter_mut().find(|entry| entry.digest == digest(2));
+    child.unwrap().via.insert(digest(1));
+    project.approve(&entries);
     project.run("compile -o out").exits(0);
     project
 }
 
 #[test]
-fn an_index_takes_its_children_and_tags_with_it_even_when_the_lock_is_broken() {
+fn an_index_takes_its_children_and_tags_with_it_even_when_the_records_are_broken() {
     let project = with_a_child();
-    break_the_lock(&project);
+    break_the_records(&project);
     let run = revoke(&project, 1).exits(0);
     assert_eq!(run.json()["affected"].as_array().unwrap().len(), 2);
     let entry = &revoked(&project, POLICY)[0];
@@ -166,7 +156,8 @@ fn the_command_says_where_a_revocation_may_not_reach() {
         ["revocation-incomplete"]
     );
 
-    break_the_lock(&project);
+    break_the_records(&project);
+    project.remove_folder("out");
     let without_output = project.run(&format!("revoke {} --reason r", at("r.test/web:v1", 1)));
     without_output
         .exits(0)
@@ -217,7 +208,7 @@ fn every_policy_and_every_targets_folder_get_it_and_a_damaged_folder_holds_up_no
             .contains("preclear-second.")
     );
     assert_eq!(
-        files(&project, "both")["preclear-second.1-of-1.yaml"],
+        project.tree("both")["preclear-second.1-of-1.yaml"],
         project.read("second/preclear-second.1-of-1.yaml")
     );
 }
@@ -310,13 +301,13 @@ fn a_folder_that_has_lost_its_gate_or_a_part_of_it_is_reported_and_left_alone() 
             Some(text) => drop(project.write(GATE, text)),
             None => std::fs::remove_file(project.path(GATE)).unwrap(),
         }
-        let before = files(&project, "out");
+        let before = project.tree("out");
         let except = project.run("except redis --reason r --until 1h -o out");
         for run in [except, revoke(&project, 2)] {
             run.exits(2)
                 .says("preclear-test.1-of-1.yaml")
                 .says("restore it from Git");
         }
-        assert_eq!(files(&project, "out"), before);
+        assert_eq!(project.tree("out"), before);
     }
 }

@@ -53,9 +53,12 @@ impl Started {
             self.approve(&registry)
                 .exits(i32::from(reason != PASSES))
                 .says(reason);
-            let lock =
-                std::fs::read_to_string(self.project.path("preclear.lock")).unwrap_or_default();
-            assert_eq!(lock.contains(digest.as_str()), reason == PASSES);
+            let is_recorded = self
+                .project
+                .entries()
+                .iter()
+                .any(|entry| entry.digest == digest);
+            assert_eq!(is_recorded, reason == PASSES);
         }
     }
 }

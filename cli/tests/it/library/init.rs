@@ -89,7 +89,7 @@ fn only_test_runs_before_the_keys_exist() {
         .says("keys/release.pub is missing");
     for command in [
         "compile -o out",
-        "approve --image registry.example.com/web:v1 --layout . --no-sign",
+        "approve --image registry.example.com/web:v1 --layout .",
     ] {
         project
             .run(command)
@@ -129,7 +129,7 @@ fn nothing_is_written_when_a_file_is_in_the_way() {
 }
 
 #[test]
-fn the_new_key_is_private_and_signs_a_lock_off() {
+fn the_new_key_is_private_and_signs_an_approval_off() {
     let registry = Registry::start();
     for password in [None, Some("hunter2")] {
         let Started {

@@ -40,7 +40,7 @@ fn init_then_sync_approves_pins_and_compiles_a_signed_image_and_no_other() {
             .path("cluster/policy/kustomization.yaml")
             .is_file()
     );
-    assert!(!it.project.path("preclear.lock").exists());
+
     it.project.run("sync --check").exits(0);
 }
 

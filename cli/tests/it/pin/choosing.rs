@@ -4,7 +4,7 @@ use preclear_model::image::Digest;
 use preclear_testkit::process::Run;
 use serde_json::json;
 
-use super::{APPROVE_ALL, deployment, images_in, locked, locked_under, pinned, with_digests};
+use super::{APPROVE_ALL, approving, approving_under, deployment, images_in, pinned, with_digests};
 use crate::project::{Project, policy_text};
 
 fn pin(project: &Project, manifest: &str, flags: &str) -> Run {
@@ -22,7 +22,7 @@ fn pins_to(project: &Project, manifest: &str, flags: &str, expected: &[&str]) ->
 
 #[test]
 fn each_tag_gets_its_own_digest_and_keeps_its_spelling() {
-    let project = locked(&["redis:7", "redis:8", "redis"]);
+    let project = approving(&["redis:7", "redis:8", "redis"]);
     let manifest = deployment("web", &["redis:7", "docker.io/library/redis:8", "redis"]);
     let expected = ["redis:7", "docker.io/library/redis:8", "redis:latest"].map(pinned);
     pins_to(
@@ -41,7 +41,7 @@ fn a_digest_is_kept_after_its_tag_has_moved_until_update() {
         format!("c@{old}"),
         format!("c:v0@{old}"),
     );
-    let project = locked(&[&moved, "c:v1", "c"]);
+    let project = approving(&[&moved, "c:v1", "c"]);
     let manifest = deployment("web", &[&moved, &untagged, &unknown]);
     pins_to(&project, &manifest, "", &[&moved, &untagged, &unknown]).never_says("warning");
     pins_to(
@@ -64,7 +64,7 @@ fn every_image_that_cannot_be_pinned_is_named_with_its_line_and_reason() {
     let spec = "rules:
 - {name: ours, images: ['r.example/**'], tags: {deny: [latest]}}
 - {name: retired, images: ['old.example/**'], admit: never}";
-    let project = locked_under(spec, &["r.example/a:1"]);
+    let project = approving_under(spec, &["r.example/a:1"]);
     let images = [
         "r.example/a:2",
         "r.example/a",
@@ -81,7 +81,7 @@ fn every_image_that_cannot_be_pinned_is_named_with_its_line_and_reason() {
         .skip(1)
         .collect();
     let reasons = [
-        "cannot pin r.example/a:2: no lock of policy \"preclear\" has",
+        "cannot pin r.example/a:2: no approval of policy \"preclear\" has",
         "rule \"ours\" does not allow the tag latest",
         "rule \"retired\" never admits it",
         "no rule of policy \"preclear\" matches it",
@@ -97,7 +97,7 @@ fn every_image_that_cannot_be_pinned_is_named_with_its_line_and_reason() {
 
 #[test]
 fn skipped_images_are_left_as_they_are() {
-    let project = locked(&["a:1", "r.example/b/c:1"]);
+    let project = approving(&["a:1", "r.example/b/c:1"]);
     let manifest = deployment("web", &["a:1", "r.example/b/c:1", "d:1", "e:${TAG}"]);
     let skips = "--skip r.example/** --skip d --skip ${TAG}";
     pins_to(
@@ -116,7 +116,7 @@ fn what_the_policy_admits_by_tag_is_left_alone() {
     let spec = "unmatched: allow
 rules: [{name: free, images: [free], admit: any}, {name: ours, images: [proxy], admit: pinned}]
 exceptions: [{images: [proxy], namespaces: [mesh], reason: Its controller compares tags.}]";
-    let project = locked_under(spec, &["proxy:1"]);
+    let project = approving_under(spec, &["proxy:1"]);
     let images = ["free:1", "other:1", "proxy:1"];
     pins_to(&project, &deployment("mesh/web", &images), "", &images);
     pins_to(
@@ -144,7 +144,7 @@ exceptions: [{images: [proxy], namespaces: [mesh], reason: Its controller compar
 fn an_exception_that_will_end_is_pinned_where_that_keeps_it_admitted() {
     let spec = "rules: [{name: all, images: ['**'], tags: {deny: [dev]}}]
 exceptions: [{images: [a, 'b:dev'], until: '2001-01-01T00:00:00Z', reason: Migrating.}]";
-    let project = locked_under(spec, &["a:1", "b:dev"]);
+    let project = approving_under(spec, &["a:1", "b:dev"]);
     let manifest = deployment("web", &["a:1", "a:2", "b:dev"]);
     pins_to(&project, &manifest, "", &[&pinned("a:1"), "a:2", "b:dev"])
         .says("warning: Deployment web: cannot pin a:2")
@@ -154,7 +154,7 @@ exceptions: [{images: [a, 'b:dev'], until: '2001-01-01T00:00:00Z', reason: Migra
 #[test]
 fn selectors_decide_by_the_labels_in_the_input() {
     let selectors = "namespaces: {selector: {matchLabels: {env: prod}}}\npods: {selector: {matchLabels: {app: web}}}";
-    let project = locked_under(&format!("{selectors}\n{APPROVE_ALL}"), &["a:1"]);
+    let project = approving_under(&format!("{selectors}\n{APPROVE_ALL}"), &["a:1"]);
     let web = deployment("shop/web", &["a:1"]);
     let within = |env: &str| {
         let metadata = json!({"name": "shop", "labels": {"env": env}});
@@ -171,7 +171,7 @@ fn selectors_decide_by_the_labels_in_the_input() {
 
 #[test]
 fn an_object_with_a_controller_is_never_pinned() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     let written = deployment("web", &["a:1"]).replace("Deployment", "ReplicaSet");
     pins_to(&project, &written, "", &[&pinned("a:1")]);
     let owned = written.replace(
@@ -185,7 +185,7 @@ fn an_object_with_a_controller_is_never_pinned() {
 fn a_run_time_parameter_is_named_and_does_not_stop_the_rest() {
     let task = "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {name: t}\nspec:\n  steps:\n  \
         - image: $(params.builder)\n  - image: a:1\n";
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     pins_to(&project, task, "", &["$(params.builder)", &pinned("a:1")])
         .says("template placeholder");
     pin(
@@ -198,7 +198,7 @@ fn a_run_time_parameter_is_named_and_does_not_stop_the_rest() {
 
 #[test]
 fn policies_must_agree_on_the_digest() {
-    let project = locked(&["a:1", "b:1"]);
+    let project = approving(&["a:1", "b:1"]);
     project.add_policy(
         "other",
         APPROVE_ALL,
@@ -220,7 +220,7 @@ fn policies_must_agree_on_the_digest() {
 fn a_revoked_stale_or_edited_approval_pins_nothing() {
     let manifest = deployment("web", &["a:1"]);
     let changed = |file: &str, from: &str, to: &str| {
-        let project = locked(&["a:1"]);
+        let project = approving(&["a:1"]);
         project.write(file, project.read(file).replace(from, to));
         let run = pin(&project, &manifest, "").exits(1);
         assert_eq!(run.stdout, "");
@@ -232,12 +232,19 @@ fn a_revoked_stale_or_edited_approval_pins_nothing() {
     );
     changed("preclear.yaml", "rules:", &revoked).says("cannot pin a:1");
     changed("preclear.yaml", "name: all", "name: all, signedBy: [gate]").says("stale");
-    changed("preclear.lock", "policy: preclear", "policy: other").says("sign-off");
-    changed("preclear.lock", "\n", "\r\n").says("CRLF");
+    let project = approving(&["a:1"]);
+    project.edit_records(|text| text.replace("policy: preclear", "policy: other"));
+    assert_eq!(
+        pin(&project, &manifest, "")
+            .exits(1)
+            .says("it has been edited")
+            .stdout,
+        ""
+    );
 }
 
 #[test]
-fn a_policy_that_keeps_no_lock_says_so() {
+fn a_policy_that_keeps_no_approvals_says_so() {
     let project = Project::new();
     project.policy("rules: [{name: all, images: ['**'], admit: pinned}]");
     pins_to(
@@ -254,7 +261,7 @@ fn a_policy_that_keeps_no_lock_says_so() {
 #[test]
 fn json_lists_the_changes_and_the_problems() {
     let run = pin(
-        &locked(&["a:1"]),
+        &approving(&["a:1"]),
         &deployment("web", &["a:1", "b:1"]),
         "--format json",
     )
@@ -279,7 +286,7 @@ fn a_policy_on_trial_does_not_pin_a_tag_out_of_another_policys_exception() {
         deployment("web", &["redis:7"]),
         "-p preclear.yaml -p live.yaml",
     );
-    let project = locked_under(&format!("mode: warn\n{APPROVE_ALL}"), &["redis:7"]);
+    let project = approving_under(&format!("mode: warn\n{APPROVE_ALL}"), &["redis:7"]);
     let compile = format!("compile {both} -o out --mutate --kubernetes 1.34");
     project.write(
         "live.yaml",
@@ -299,23 +306,8 @@ fn a_policy_on_trial_does_not_pin_a_tag_out_of_another_policys_exception() {
 }
 
 #[test]
-fn a_failed_render_or_the_components_own_result_erases_no_pin() {
-    let project = locked(&["redis:7"]);
-    pin(
-        &project,
-        &deployment("web", &["redis:7"]),
-        "--kustomize pins",
-    )
-    .exits(0);
-    let component = project.read("pins/kustomization.yaml");
-    for flags in ["--kustomize pins", "--check"] {
-        pin(&project, "", flags)
-            .exits(2)
-            .says("holds no Kubernetes object");
-    }
-    let rendered = deployment("web", &[&pinned("redis:7")]);
-    pin(&project, &rendered, "--kustomize pins")
+fn a_failed_render_does_not_pass_the_check() {
+    pin(&approving(&["redis:7"]), "", "--check")
         .exits(2)
-        .says("render without the component");
-    assert_eq!(project.read("pins/kustomization.yaml"), component);
+        .says("holds no Kubernetes object");
 }

@@ -6,7 +6,7 @@ use preclear_model::text::Encoding;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::Set;
 
-use super::{deployment, locked, pinned, real};
+use super::{approving, deployment, pinned, real};
 use crate::project::documents;
 
 const AWKWARD: &str = r#"# Uses a:1, é
@@ -34,7 +34,7 @@ spec: {rules: [{image: "eu.example/*"}, {image: a:1}]}
 
 #[test]
 fn only_image_bytes_change_however_manifest_and_policy_were_saved() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     let policy = project.read("preclear.yaml");
     for encoding in [
         Encoding::Utf8,
@@ -61,7 +61,7 @@ fn only_image_bytes_change_however_manifest_and_policy_were_saved() {
 
 #[test]
 fn check_shows_the_diff_until_write_has_made_it() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     project.write("k8s/app.yaml", deployment("web", &["a:1"]));
     let run = project
         .run("pin k8s --check")
@@ -93,7 +93,7 @@ fn check_shows_the_diff_until_write_has_made_it() {
 
 #[test]
 fn the_diff_shows_no_secret() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     let secret = r#"{"apiVersion":"v1","kind":"Secret","stringData":{"password":"hunter2"}}"#;
     let pod = r#"{"apiVersion":"v1","kind":"Pod","spec":{"containers":[{"image":"a:1"}]}}"#;
     for between in ["", "\n"] {
@@ -108,7 +108,7 @@ fn the_diff_shows_no_secret() {
 
 #[test]
 fn write_changes_no_file_when_one_cannot_be_pinned() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     let good = deployment("web", &["a:1"]);
     project.write("k8s/a.yaml", &good);
     for (bad, code, reason) in [
@@ -137,7 +137,7 @@ fn write_changes_no_file_when_one_cannot_be_pinned() {
 fn write_keeps_modes_and_links() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     project.write("real.yaml", deployment("web", &["a:1"]));
     fs::set_permissions(project.path("real.yaml"), fs::Permissions::from_mode(0o750)).unwrap();
     symlink("real.yaml", project.path("link.yaml")).unwrap();
@@ -159,7 +159,7 @@ fn write_keeps_modes_and_links() {
 
 #[test]
 fn standard_input_is_pinned_to_standard_output() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     let manifest = deployment("web", &["a:1"]);
     let run = Run::with_input(project.command().args(["pin", "-"]), manifest.as_bytes());
     assert_eq!(run.exits(0).all(), deployment("web", &[&pinned("a:1")]));
@@ -175,7 +175,7 @@ fn standard_input_is_pinned_to_standard_output() {
 
 #[test]
 fn a_folder_becomes_one_stream_that_kubectl_reads() {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     let json = |name| documents(&deployment(name, &["a:1"]))[0].to_string();
     project.write("a.json", json("a") + &json("b"));
     project.write(
@@ -206,7 +206,7 @@ fn a_folder_becomes_one_stream_that_kubectl_reads() {
 
 #[test]
 fn an_unrendered_chart_is_sent_to_helm() {
-    let project = locked(&[]);
+    let project = approving(&[]);
     project.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\n");
     project.write(
         "chart/templates/bare.yaml",

@@ -5,11 +5,11 @@ use std::process::Command;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::{Set, root};
 
-use super::{deployment, images_in, locked, pinned, real};
+use super::{approving, deployment, images_in, pinned, real};
 use crate::approved::Approved;
 
 fn chart() -> Approved {
-    let project = locked(&["a:1"]);
+    let project = approving(&["a:1"]);
     project.write(
         "chart/Chart.yaml",
         "apiVersion: v2\nname: chart\nversion: 1.0.0\n",

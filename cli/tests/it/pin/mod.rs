@@ -16,12 +16,12 @@ use crate::project::{BINARY, Project};
 
 const APPROVE_ALL: &str = "rules: [{name: all, images: ['**']}]";
 
-/// A project whose policy approves everything in its lock, which holds these images.
-fn locked(images: &[&str]) -> Approved {
-    locked_under(APPROVE_ALL, images)
+/// A project whose policy asks for an approval of everything, and has one of each of these images.
+fn approving(images: &[&str]) -> Approved {
+    approving_under(APPROVE_ALL, images)
 }
 
-fn locked_under(spec: &str, images: &[&str]) -> Approved {
+fn approving_under(spec: &str, images: &[&str]) -> Approved {
     let project = Approved::empty();
     project.add_policy("preclear", spec, &with_digests(images));
     project

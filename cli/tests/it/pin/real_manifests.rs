@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use preclear_testkit::tools::shared_data;
 
-use super::{APPROVE_ALL, images_in, locked_under, pinned};
+use super::{APPROVE_ALL, approving_under, images_in, pinned};
 
 const FLAG: &str = "--prometheus-config-reloader";
 
@@ -49,7 +49,7 @@ fn public_manifests_pin_with_a_diff_of_image_lines_only() {
 
     let path = "spec.template.spec.containers[*].args";
     let declared = format!("imagePaths: [{{kind: Deployment, path: '{path}', argument: {FLAG}}}]");
-    let project = locked_under(&format!("{APPROVE_ALL}\n{declared}"), &images);
+    let project = approving_under(&format!("{APPROVE_ALL}\n{declared}"), &images);
     for (index, text) in texts.iter().enumerate() {
         project.write(&format!("k8s/{index}.yaml"), text);
     }

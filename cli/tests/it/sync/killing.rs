@@ -5,11 +5,11 @@ use std::process::Stdio;
 
 use super::{Repo, deployment};
 
-/// `-v` prints a line as each file is written or removed, and the run is killed on reading it. So
+/// `-v` prints a line before each file is written and after each is removed, and the run is killed on reading it. So
 /// the kills fall on every step of the writing, or just after.
 #[test]
 fn the_next_run_finishes_wherever_one_was_killed() {
-    let repo = Repo::new("retention: {keep: 1}");
+    let repo = Repo::new("retention: {keep: 1, days: 0}");
     let apps = ["a", "b", "c"];
     let mut previous = Vec::new();
     for tag in ["v1", "v2"] {
@@ -37,7 +37,7 @@ fn the_next_run_finishes_wherever_one_was_killed() {
             .lines()
             .map(Result::unwrap);
         let reached = lines
-            .filter(|line| line.contains(" wrote ") || line.contains(" removed "))
+            .filter(|line| line.contains(" writing ") || line.contains(" removed "))
             .nth(writes - 1);
         child.kill().unwrap();
         child.wait().unwrap();

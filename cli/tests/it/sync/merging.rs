@@ -4,7 +4,7 @@ use super::{Repo, deployment};
 
 #[test]
 fn sync_repairs_a_merge_of_two_releases_of_one_repository_and_of_two_new_ones_with_no_key() {
-    let repo = Repo::new("retention: {keep: 1}");
+    let repo = Repo::new("retention: {keep: 1, days: 0}");
     for tag in ["v1", "v2"] {
         repo.release("web", "web", tag);
     }

@@ -3,7 +3,7 @@
 mod killing;
 mod layout;
 mod merging;
-mod migrating;
+
 mod mishaps;
 mod promotion;
 mod records;

@@ -1,10 +1,8 @@
 //! Production takes only what has stood approved for staging.
 
 use jiff::{SignedDuration, Timestamp};
-use preclear_engine::release::sync::Options;
-use preclear_engine::release::sync::Report;
-use preclear_engine::release::sync::sync;
-use preclear_engine::{Context, Policies, Signing, Targets};
+use preclear_engine::release::sync::{Options, Report, sync};
+use preclear_engine::{Context, Project, Signing};
 
 use super::{RULE, Repo, SIGNERS, deployment, target};
 use crate::project::policy_text;
@@ -36,8 +34,7 @@ fn promoting(after: &str, staging_spec: &str) -> Repo {
 impl Repo {
     /// Syncs through the library, whose clock is an argument.
     fn sync_hours_ago(&self, hours: i64) -> Report {
-        let paths = [self.path("preclear.yaml")];
-        let policies = Policies::load(&paths).unwrap();
+        let project = Project::load(&[self.path("preclear.yaml")]).unwrap();
         let mut options = Options {
             signing: Signing::Key(self.path("gate.key").to_str().unwrap().into()),
             ..Default::default()
@@ -48,13 +45,7 @@ impl Repo {
             .mirrors
             .push(format!("r.test={}", self.registry.host()).parse().unwrap());
         let context = Context::at(Timestamp::now() - SignedDuration::from_hours(hours));
-        sync(
-            &policies,
-            &Targets::load(&paths, &policies).unwrap(),
-            &options,
-            &context,
-        )
-        .unwrap()
+        sync(&project, &options, &context).unwrap()
     }
 
     fn stage(&self, tag: &str, hours_ago: i64) -> String {
@@ -101,12 +92,12 @@ fn with_no_wait_one_run_approves_for_staging_and_promotes() {
 
 #[test]
 fn what_staging_has_revoked_is_not_promoted() {
-    let repo = promoting("", "retention: {keep: 9}");
+    let repo = promoting("", "retention: {keep: 9, days: 0}");
     let image = repo.stage("v1", 2);
     repo.stage("v2", 1);
     repo.edit(
         "preclear.yaml",
-        "retention: {keep: 9}",
+        "retention: {keep: 9, days: 0}",
         &format!(
             "revoked: [{{digest: '{}', reason: CVE-1}}]",
             image.split_once('@').unwrap().1
@@ -118,7 +109,7 @@ fn what_staging_has_revoked_is_not_promoted() {
 
 #[test]
 fn staging_keeps_what_could_still_be_promoted_and_pruning_there_undoes_nothing() {
-    let repo = promoting(", after: 24h", "retention: {keep: 1}");
+    let repo = promoting(", after: 24h", "retention: {keep: 1, days: 0}");
     let first = repo.stage("v1", 100);
     repo.deploy("prod", "r.test/web:v1");
     assert_eq!(repo.sync_hours_ago(70).failure, None);

@@ -3,7 +3,7 @@
 use preclear_model::image::Digest;
 use preclear_testkit::evidence::{Evidence, Format, Signer};
 use preclear_testkit::keys::Key;
-use preclear_testkit::lock::sign_off;
+use preclear_testkit::records::sign_off;
 use preclear_testkit::registry::Response;
 use preclear_verifier::sign_off::PREDICATE_TYPE;
 
@@ -21,13 +21,12 @@ impl Repo {
         );
         self.write(&name, text);
         if let Some(key) = key {
-            sign_off(&self.path(&name), key, PREDICATE_TYPE);
-            let made = format!("{name}.sigstore.json");
-            std::fs::rename(
-                self.path(&made),
-                self.path("approvals/_sign-offs/forged.sigstore.json"),
-            )
-            .unwrap();
+            sign_off(
+                &self.path("approvals"),
+                &[self.path(&name)],
+                key,
+                PREDICATE_TYPE,
+            );
         }
         name
     }
@@ -74,6 +73,7 @@ fn a_record_that_an_approver_did_not_sign_as_it_is_stops_every_command_until_it_
     repo.spec(&format!("{SIGNERS}{TEAMS}{RULE}"));
     let image = repo.release("web", "web", "v1");
     let genuine = repo.read(&repo.records()[0]);
+    let sound = repo.approvals();
     let evil = Digest::of("evil");
     let forged = genuine.replace(image.split_once('@').unwrap().1, evil.as_str());
     let as_web = forged.replace("approver: gate", "approver: web");
@@ -110,7 +110,7 @@ fn a_record_that_an_approver_did_not_sign_as_it_is_stops_every_command_until_it_
             .says(&name)
             .says(reason)
             .says("delete it");
-        repo.remove(&name);
+        repo.restore("approvals", &sound);
     }
     repo.forge("web", &as_web, Some(&web));
     repo.check(&format!("r.test/web@{evil}")).exits(0);

@@ -46,19 +46,11 @@ fn a_changed_tag_is_approved_pinned_and_compiled_and_a_second_run_does_nothing()
 }
 
 #[test]
-fn a_tag_that_is_raised_beside_its_old_digest_is_a_release_and_other_commands_warn() {
+fn a_tag_that_is_raised_beside_its_old_digest_is_a_release() {
     let repo = Repo::new("");
     repo.release("web", "web", "v1");
     let digest = repo.publish("web", "v2");
     repo.edit("apps/web/app.yaml", ":v1@", ":v2@");
-    for command in ["check apps", "pin apps"] {
-        repo.run(command)
-            .exits(0)
-            .says("was approved as v1, not as v2");
-    }
-    repo.online("approve apps")
-        .exits(0)
-        .says("was approved as v1, not as v2");
     repo.run("sync --check")
         .exits(1)
         .says("r.test/web:v2 is not approved");
@@ -74,16 +66,27 @@ fn a_tag_that_is_raised_beside_its_old_digest_is_a_release_and_other_commands_wa
 }
 
 #[test]
-fn a_digest_that_a_bot_wrote_stays_even_if_its_tag_has_moved() {
+fn a_digest_that_a_bot_wrote_stays_if_its_source_had_the_tag_even_though_that_has_moved() {
     let repo = Repo::new("");
+    let first = repo.release("web", "web", "stable");
     let old = repo.publish("web", "stable");
     let new = repo.publish("web", "stable");
     let api = repo.publish("api", "v1");
-    repo.deploy("web", &format!("r.test/web:stable@{old}"));
+    let written = format!("r.test/web:stable@{old}");
+
+    // In a source that is new to the tag, nothing says that the two belong together.
+    repo.deploy("other", &written);
+    repo.sync()
+        .exits(1)
+        .says("tag-mismatch")
+        .says(&format!("its tag points to {new}"));
+    repo.remove_folder("apps/other");
+
+    repo.deploy("web", &written);
     repo.deploy("api", &format!("r.test/api:v1@{api}"));
     repo.sync()
         .exits(0)
-        .says(&format!("r.test/web:stable points to {new}"));
+        .says(&format!("its tag points to {new}"));
     assert!(repo.deployed("web").contains(old.as_str()));
     repo.run("sync --check").exits(0);
 
@@ -91,7 +94,7 @@ fn a_digest_that_a_bot_wrote_stays_even_if_its_tag_has_moved() {
     repo.deploy("other", "r.test/api:v1");
     repo.run("pin apps/other").exits(0).says(api.as_str());
     repo.deploy("other", "r.test/web:stable");
-    repo.run("pin apps/other").exits(1);
+    repo.run("pin apps/other").exits(0).says(&first);
 
     repo.deploy("web", "r.test/web:stable");
     repo.sync().exits(0);
@@ -100,7 +103,7 @@ fn a_digest_that_a_bot_wrote_stays_even_if_its_tag_has_moved() {
 
 #[test]
 fn a_rollback_needs_no_key_and_no_registry() {
-    let repo = Repo::new("retention: {keep: 1}");
+    let repo = Repo::new("retention: {keep: 1, days: 0}");
     let first = repo.release("web", "web", "v1");
     repo.release("web", "web", "v2");
     repo.deploy("web", &first);

@@ -6,7 +6,7 @@ use super::{Repo, target};
 
 #[test]
 fn a_digest_that_ran_for_long_survives_its_own_release_and_those_of_others() {
-    let repo = Repo::new("retention: {keep: 3}");
+    let repo = Repo::new("retention: {keep: 3, days: 0}");
     let slow = repo.release("slow", "web", "v0");
     let fast: Vec<_> = (1..=10)
         .map(|number| repo.release("fast", "web", &format!("v{number}")))
@@ -32,7 +32,7 @@ fn only_the_repositories_that_a_run_approves_lose_anything() {
     repo.edit(
         "preclear.yaml",
         "  rules:",
-        "  retention: {keep: 1}\n  rules:",
+        "  retention: {keep: 1, days: 0}\n  rules:",
     );
     repo.run("sync --check").exits(0);
     repo.release("web", "web", "v1");
@@ -47,7 +47,7 @@ fn only_the_repositories_that_a_run_approves_lose_anything() {
 
 #[test]
 fn nothing_goes_while_any_targets_source_cannot_be_rendered_or_uses_it() {
-    let repo = Repo::new("retention: {keep: 1}");
+    let repo = Repo::new("retention: {keep: 1, days: 0}");
     let first = repo.release("web", "web", "v1");
     repo.release("web", "web", "v2");
     repo.write(
@@ -73,7 +73,7 @@ fn nothing_goes_while_any_targets_source_cannot_be_rendered_or_uses_it() {
 
 #[test]
 fn a_retention_that_keeps_nothing_is_an_error() {
-    Repo::new("retention: {}")
+    Repo::new("retention: {days: 0}")
         .run("sync")
         .exits(2)
         .says("this keeps nothing");
@@ -81,7 +81,7 @@ fn a_retention_that_keeps_nothing_is_an_error() {
 
 #[test]
 fn a_rollback_stays_admitted_when_a_source_is_renamed_or_moves_to_another_repository() {
-    let repo = Repo::new("retention: {keep: 1}");
+    let repo = Repo::new("retention: {keep: 1, days: 0}");
     let first = repo.release("shop", "web", "v1");
     let second = repo.release("shop", "web", "v2");
     std::fs::rename(repo.path("apps/shop"), repo.path("apps/store")).unwrap();

@@ -1,4 +1,4 @@
-//! Random policies, locks and requests, drawn from small pools so that they often meet.
+//! Random policies, approvals and requests, drawn from small pools so that they often meet.
 
 use fastrand::Rng;
 use preclear_model::image::Reference;
@@ -88,12 +88,12 @@ impl Dice {
         }
     }
 
-    /// Images for a lock.
+    /// Images to approve.
     pub(super) fn approvals(&mut self) -> Vec<String> {
         let mut images = self.some(14..=40, |it| {
             format!("{}{}@{}", it.name(), it.pick(TAGS), it.digest())
         });
-        // A lock with no port in it compiles to a different shortcut.
+        // Approvals with no port in them compile to a different shortcut.
         if self.0.bool() {
             let has_port = |image: &String| {
                 image

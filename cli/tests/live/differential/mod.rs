@@ -16,8 +16,8 @@ use preclear_model::approval::Approvals;
 use preclear_model::policy::{Labels, Policy, Verdict};
 use preclear_testkit::api::{Answer, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
-use preclear_testkit::lock;
 use preclear_testkit::process::eventually;
+use preclear_testkit::records;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
@@ -273,9 +273,9 @@ fn site(cluster: &Cluster, project: &Approved, dice: &mut Dice, name: &str, muta
         if !fillers.is_empty() {
             spec = spec.replace("rules: [", "rules: [{name: full, images: ['r.test/**']}, ");
         }
-        let locked = [&images[n..], &fillers].concat();
-        let policy = project.add_policy(&format!("{name}-{n}"), &spec, &locked);
-        let approvals = Approvals::new(&policy, [("lock", &lock::entries(&policy, &locked))]);
+        let approved = [&images[n..], &fillers].concat();
+        let policy = project.add_policy(&format!("{name}-{n}"), &spec, &approved);
+        let approvals = Approvals::new(&policy, &records::entries(&policy, &approved));
         (policy, approvals)
     });
     let policies = policies.collect();

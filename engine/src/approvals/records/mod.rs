@@ -1,51 +1,50 @@
-//! A policy's folder of approvals: one signed file each, which is never edited.
+//! A policy's approvals on disk: one signed file each, which is never edited.
 //!
 //! A release only adds and deletes files under its own repository, so releases merge in Git.
 
 mod read;
-mod record;
 mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
-use preclear_model::approval::{Entry, Lock};
-use preclear_model::image::{Digest, Repository, Tag};
-use preclear_model::policy::Need;
+use preclear_model::approval::{Approvals, Entry};
+use preclear_model::image::{Digest, Repository};
+use preclear_model::policy::{Need, RuleIndex};
 
-pub(crate) use self::record::Record;
+pub(crate) use self::write::Prepared;
+use super::lock::{self, Lock};
+use super::record::Record;
 use crate::{Finding, LoadedPolicy};
 
 /// The folder of the sign-offs. No host's name starts as it does.
 const SIGN_OFFS: &str = "_sign-offs";
 
-/// The records of one policy, and what a run is making of them. Nothing is written until
+/// The approvals of one policy, and what a run is making of them. Nothing is written until
 /// [`Self::prepare`] has been called and its result written.
 pub(crate) struct Records<'a> {
     pub policy: &'a LoadedPolicy,
-    pub(super) folder: PathBuf,
-    /// For messages.
-    pub(super) name: String,
-    trusted: BTreeMap<Repository, Vec<StoredRecord>>,
+    pub folder: PathBuf,
+    trusted: BTreeMap<Repository, BTreeMap<Digest, Vec<StoredRecord>>>,
     /// They give no approval, and a run that is not rebuilding them stops.
-    rejected: Vec<RejectedRecord>,
+    pub rejected: Vec<RejectedRecord>,
     /// The records of other policies that share the folder.
     foreign: Vec<StoredRecord>,
     sign_offs: Vec<SignOffFile>,
-
+    /// The locks whose entries are among the trusted.
+    pub(super) locks: Vec<Lock>,
     added: Vec<NewRecord>,
     removed: BTreeSet<PathBuf>,
     /// Whether sign-offs that earlier runs left with no record go too.
     is_tidied: bool,
-    /// The trusted and the added records, less the removed, with one entry for each digest.
-    merged: OnceLock<Lock>,
 }
 
 pub(crate) struct StoredRecord {
     pub path: PathBuf,
     pub record: Record,
-    content: Digest,
+    /// The hash of its file. Absent for an entry of a lock.
+    content: Option<Digest>,
 }
 
 pub(crate) struct RejectedRecord {
@@ -67,12 +66,24 @@ struct NewRecord {
     replaces: Option<PathBuf>,
 }
 
+impl StoredRecord {
+    /// Fails for an entry of a lock, which cannot be changed or removed.
+    pub(crate) fn own_file(&self) -> Result<&PathBuf, Finding> {
+        match self.content {
+            Some(_) => Ok(&self.path),
+            None => Err(lock::needs_migrating(&self.path)),
+        }
+    }
+}
+
 impl Records<'_> {
-    /// The trusted records on disk that this run has not removed.
+    fn on_disk(&self) -> impl Iterator<Item = &StoredRecord> {
+        self.trusted.values().flat_map(BTreeMap::values).flatten()
+    }
+
+    /// The trusted approvals on disk that this run has not removed.
     pub(crate) fn stored(&self) -> impl Iterator<Item = &StoredRecord> {
-        self.trusted
-            .values()
-            .flatten()
+        self.on_disk()
             .filter(|stored| !self.removed.contains(&stored.path))
     }
 
@@ -81,32 +92,37 @@ impl Records<'_> {
         repository: &Repository,
         digest: &Digest,
     ) -> impl Iterator<Item = &StoredRecord> {
-        let of_repository = self.trusted.get(repository).into_iter().flatten();
-        of_repository.filter(|stored| {
-            stored.record.entry.digest == *digest && !self.removed.contains(&stored.path)
-        })
+        let found = self
+            .trusted
+            .get(repository)
+            .and_then(|digests| digests.get(digest));
+        found
+            .into_iter()
+            .flatten()
+            .filter(|stored| !self.removed.contains(&stored.path))
     }
 
-    pub(crate) fn rejected(&self) -> &[RejectedRecord] {
-        &self.rejected
+    /// Whether it has ever had a place for approvals.
+    pub(crate) fn is_started(&self) -> bool {
+        self.folder.exists() || !self.locks.is_empty()
     }
 
     /// Adds an approval that has just been made.
     pub(crate) fn add(&mut self, mut record: Record) {
         // The later record decides a tag, so a clock that runs behind must not date this earlier.
-        let of_repository = self
-            .trusted
-            .get(&record.entry.repository)
-            .into_iter()
-            .flatten();
-        let rivals = of_repository
-            .map(|stored| &stored.record.entry)
-            .filter(|entry| !entry.tags.is_disjoint(&record.entry.tags));
-        if let Some(latest) = rivals.map(|entry| entry.verified).max() {
-            record.entry.verified = record
-                .entry
-                .verified
-                .max(latest + jiff::SignedDuration::from_millis(1));
+        let entry = &mut record.entry;
+        for digests in self.trusted.get(&entry.repository).into_iter() {
+            for rival in digests
+                .values()
+                .flatten()
+                .map(|stored| &stored.record.entry)
+            {
+                if !rival.tags.is_disjoint(&entry.tags) {
+                    entry.verified = entry
+                        .verified
+                        .max(rival.verified + jiff::SignedDuration::from_millis(1));
+                }
+            }
         }
         self.restate(record, None);
     }
@@ -114,121 +130,90 @@ impl Records<'_> {
     /// Adds an approval that was made earlier, and keeps its time.
     pub(crate) fn restate(&mut self, record: Record, replaces: Option<PathBuf>) {
         self.added.push(NewRecord { record, replaces });
-        self.merged.take();
     }
 
-    pub(crate) fn remove_file(&mut self, path: PathBuf) {
-        self.removed.insert(path);
-        self.merged.take();
+    pub(crate) fn remove_files(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.removed.extend(paths);
     }
 
-    pub(super) fn remove_rejected(&mut self) {
-        self.removed
-            .extend(self.rejected.iter().map(|rejected| rejected.path.clone()));
-        self.is_tidied = true;
+    /// For a job that writes every approval again.
+    pub(crate) fn expect_no_lock(&self) -> Result<(), Finding> {
+        self.stored()
+            .try_for_each(|stored| stored.own_file().map(drop))
+    }
+
+    /// The repositories that this run has a new approval for.
+    pub(crate) fn newly_approved(&self) -> impl Iterator<Item = &Repository> {
+        let new = self.added.iter().filter(|new| new.replaces.is_none());
+        new.map(|new| &new.record.entry.repository)
     }
 
     /// Removes every record of a digest, and gives their files.
-    pub(crate) fn remove(&mut self, entry: &Entry) -> Vec<PathBuf> {
-        let paths: Vec<_> = self
-            .stored_for(&entry.repository, &entry.digest)
-            .map(|stored| stored.path.clone())
-            .collect();
-        paths
+    pub(crate) fn remove(&mut self, entry: &Entry) -> Result<Vec<PathBuf>, Finding> {
+        let stored = self.stored_for(&entry.repository, &entry.digest);
+        let paths = stored
+            .map(|stored| stored.own_file().cloned())
+            .collect::<Result<Vec<_>, _>>()?;
+        self.removed.extend(paths.clone());
+        Ok(paths)
+    }
+
+    /// Removes the records that are not trusted, those of these other policies, and every sign-off
+    /// with no record. Gives the other policies' records.
+    pub(crate) fn tidy(&mut self, policies: &[String]) -> Result<Vec<(PathBuf, Entry)>, Finding> {
+        if let Some(lock) = self
+            .locks
             .iter()
-            .cloned()
-            .for_each(|path| self.remove_file(path));
-        paths
-    }
-
-    /// Removes the records of policies that no longer exist, and every sign-off with no record.
-    pub(crate) fn tidy(&mut self, policies: &[String]) -> Vec<(PathBuf, Entry)> {
-        self.is_tidied = true;
-        let dropped = self
-            .foreign
-            .iter()
-            .filter(|stored| policies.contains(&stored.record.entry.policy));
-        let dropped: Vec<_> = dropped
-            .map(|stored| (stored.path.clone(), stored.record.entry.clone()))
-            .collect();
-        self.removed
-            .extend(dropped.iter().map(|(path, _)| path.clone()));
-        dropped
-    }
-
-    /// The records as one lock would hold them.
-    pub(crate) fn as_lock(&self) -> &Lock {
-        self.merged.get_or_init(|| {
-            let replaced: BTreeSet<_> = self
-                .added
-                .iter()
-                .filter_map(|new| new.replaces.as_ref())
-                .collect();
-            let kept = self
-                .stored()
-                .filter(|stored| !replaced.contains(&stored.path));
-            let mut by_repository: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            for record in kept
-                .map(|stored| &stored.record)
-                .chain(self.added.iter().map(|new| &new.record))
-            {
-                by_repository
-                    .entry(&record.entry.repository)
-                    .or_default()
-                    .push(record);
-            }
-            by_repository
-                .into_iter()
-                .flat_map(|(repository, records)| merge(records, &self.policy.need(repository)))
-                .collect()
-        })
-    }
-}
-
-/// One entry for each digest of a repository. Of two records for a tag the later decides, and an
-/// entry is stale only if all of its records are.
-fn merge(mut records: Vec<&Record>, need: &Need<'_>) -> Vec<Entry> {
-    let current = match need {
-        Need::Approval(requirements) => Some((requirements, requirements.hash())),
-        _ => None,
-    };
-    records.sort_by_key(|record| (record.entry.verified, &record.entry.digest));
-    let mut entries: BTreeMap<&Digest, Entry> = BTreeMap::new();
-    let mut tags: BTreeMap<&Tag, &Digest> = BTreeMap::new();
-    for record in records {
-        let Entry {
-            digest,
-            via,
-            platform,
-            ..
-        } = &record.entry;
-        tags.extend(record.entry.tags.iter().map(|tag| (tag, digest)));
-        let mut entry = Entry {
-            tags: BTreeSet::new(),
-            ..record.entry.clone()
-        };
-        if let Some(earlier) = entries.remove(digest) {
-            entry.via = &earlier.via | via;
-            entry.platform = platform.clone().or(earlier.platform);
-            if current
-                .as_ref()
-                .is_some_and(|(_, hash)| earlier.requirements == *hash)
-            {
-                entry.requirements = earlier.requirements;
-            }
-        }
-        if let Some((requirements, hash)) = &current
-            && entry.requirements != *hash
-            && record.still_meets(requirements)
+            .find(|lock| lock.shared_with.iter().any(|name| policies.contains(name)))
         {
-            entry.requirements = hash.clone();
+            return Err(lock::needs_migrating(&lock.path));
         }
-        entries.insert(digest, entry);
-    }
-    for (tag, digest) in tags {
-        if let Some(entry) = entries.get_mut(digest) {
-            entry.tags.insert(tag.clone());
+        self.is_tidied = true;
+        self.removed
+            .extend(self.rejected.iter().map(|rejected| rejected.path.clone()));
+        let mut dropped = Vec::new();
+        for StoredRecord { path, record, .. } in &self.foreign {
+            if policies.contains(&record.entry.policy) {
+                self.removed.insert(path.clone());
+                dropped.push((path.clone(), record.entry.clone()));
+            }
         }
+        Ok(dropped)
     }
-    entries.into_values().collect()
+
+    /// What the policy may admit, with this run's changes.
+    pub(crate) fn approvals(&self) -> Approvals {
+        let replaced: HashSet<_> = self
+            .added
+            .iter()
+            .filter_map(|new| new.replaces.as_ref())
+            .collect();
+        let kept = self
+            .stored()
+            .filter(|stored| !replaced.contains(&stored.path));
+        let records = kept
+            .map(|stored| &stored.record)
+            .chain(self.added.iter().map(|new| &new.record));
+
+        let rules = RuleIndex::new(self.policy);
+        let mut needs = HashMap::new();
+        let mut entries = Vec::new();
+        for record in records {
+            let mut entry = Cow::Borrowed(&record.entry);
+            let need = needs.entry(&record.entry.repository).or_insert_with(|| {
+                match rules.need(&record.entry.repository) {
+                    Need::Approval(requirements) => Some((requirements.hash(), requirements)),
+                    _ => None,
+                }
+            });
+            if let Some((hash, requirements)) = need
+                && entry.requirements != *hash
+                && record.still_meets(requirements)
+            {
+                entry.to_mut().requirements = hash.clone();
+            }
+            entries.push(entry);
+        }
+        Approvals::new(self.policy, entries.iter().map(Cow::as_ref))
+    }
 }

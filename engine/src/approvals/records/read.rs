@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use preclear_model::Source;
 use preclear_model::image::Digest;
 use preclear_model::policy::Approver;
-use preclear_model::{Source, text};
 use preclear_verifier::sign_off::SignOff;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::record::{Record, path_of};
 use super::{Records, RejectedRecord, SIGN_OFFS, SignOffFile, StoredRecord};
-use crate::{Code, Finding, LoadedPolicy, files};
+use crate::approvals::lock;
+use crate::approvals::record::{Record, path_of, plain_text};
+use crate::{Code, Finding, LoadedPolicy, Result, files};
 
 /// How far another machine's clock may run ahead of this one.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
@@ -32,11 +33,8 @@ enum Verdict {
 
 impl<'a> Records<'a> {
     /// A folder that is missing holds no records.
-    pub(crate) fn read(
-        policy: &'a LoadedPolicy,
-        folder: PathBuf,
-        now: Timestamp,
-    ) -> Result<Self, Finding> {
+    pub(crate) fn read(policy: &'a LoadedPolicy, now: Timestamp) -> Result<Self> {
+        let folder = policy.records_folder();
         // A run writes a sign-off before its records, so they are listed in the other order.
         let paths = record_paths(&folder)?;
         let (sign_offs, signatures) = read_sign_offs(policy, &folder.join(SIGN_OFFS))?;
@@ -51,22 +49,42 @@ impl<'a> Records<'a> {
             .map(|path| reader.read(path))
             .collect();
 
-        let mut trusted = BTreeMap::<_, Vec<_>>::new();
+        let mut stored = Vec::new();
         let mut foreign = Vec::new();
         let mut rejected = Vec::new();
         for verdict in verdicts?.into_iter().flatten() {
             match verdict {
-                Verdict::Trusted(stored) => trusted
-                    .entry(stored.record.entry.repository.clone())
-                    .or_default()
-                    .push(stored),
-                Verdict::Foreign(stored) => foreign.push(stored),
+                Verdict::Trusted(record) => stored.push(record),
+                Verdict::Foreign(record) => foreign.push(record),
                 Verdict::Rejected(record) => rejected.push(record),
             }
         }
+        let locks = if policy.keeps_approvals() {
+            lock::read_all(policy)?
+        } else {
+            Vec::new()
+        };
+        for lock in &locks {
+            for record in lock.records.clone() {
+                stored.push(StoredRecord {
+                    path: lock.path.clone(),
+                    record,
+                    content: None,
+                });
+            }
+        }
+        let mut trusted = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for stored in stored {
+            let entry = &stored.record.entry;
+            let digests = trusted.entry(entry.repository.clone()).or_default();
+            digests
+                .entry(entry.digest.clone())
+                .or_default()
+                .push(stored);
+        }
         Ok(Self {
             policy,
-            name: folder.display().to_string(),
+            locks,
             folder,
             trusted,
             rejected,
@@ -75,7 +93,6 @@ impl<'a> Records<'a> {
             added: Vec::new(),
             removed: BTreeSet::new(),
             is_tidied: false,
-            merged: OnceLock::new(),
         })
     }
 }
@@ -155,12 +172,6 @@ fn read_sign_offs<'a>(
     Ok((sign_offs, signatures))
 }
 
-/// A file's text as it was written. Git may have converted its line ends since.
-fn plain_text(bytes: Vec<u8>) -> Option<String> {
-    let (source, _) = text::decode("", bytes).ok()?;
-    Some(source.text().replace("\r\n", "\n"))
-}
-
 struct Reader<'a> {
     policy: &'a LoadedPolicy,
     folder: &'a Path,
@@ -204,14 +215,14 @@ impl Reader<'_> {
             return Ok(Some(Verdict::Foreign(StoredRecord {
                 path,
                 record,
-                content,
+                content: Some(content),
             })));
         }
         Ok(Some(match self.objection(&path, &record, &content) {
             None => Verdict::Trusted(StoredRecord {
                 path,
                 record,
-                content,
+                content: Some(content),
             }),
             Some(why) => reject(
                 &source,

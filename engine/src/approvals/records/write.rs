@@ -8,9 +8,10 @@ use preclear_model::policy::Approver;
 use preclear_verifier::sign_off::{SignOff, Subject};
 use rayon::prelude::*;
 
-use super::record::{Record, path_of, short_name};
 use super::{NewRecord, Records, SIGN_OFFS};
+use crate::approvals::record::{Record, path_of, short_name};
 use crate::approvals::signing::{Signatory, cannot_sign};
+use crate::project::write::Lock;
 use crate::{Code, Coded, Error, Finding, Result, files};
 
 /// It also keeps the folder in Git when the last record has gone.
@@ -23,6 +24,7 @@ const GIT_ATTRIBUTES: &str = "\
 /// The changes to a folder of records, signed and ready to be written.
 #[derive(Default)]
 pub(crate) struct Prepared {
+    pub folder: PathBuf,
     /// The sign-off and the folder's attributes.
     first: Vec<(PathBuf, String)>,
     records: Vec<(PathBuf, String)>,
@@ -39,8 +41,11 @@ struct Batch<'a> {
 }
 
 impl Records<'_> {
-    pub(in crate::approvals) fn prepare(&self, signatory: &Signatory<'_>) -> Result<Prepared> {
-        let mut prepared = Prepared::default();
+    pub(crate) fn prepare(&self, signatory: &Signatory<'_>) -> Result<Prepared> {
+        let mut prepared = Prepared {
+            folder: self.folder.clone(),
+            ..Prepared::default()
+        };
         let mut batch = Batch::default();
         if !self.added.is_empty() {
             let sign_off;
@@ -50,9 +55,9 @@ impl Records<'_> {
                 .first
                 .push((self.folder.join(SIGN_OFFS).join(name), sign_off));
             let attributes = self.folder.join(".gitattributes");
-            prepared
-                .first
-                .extend((!attributes.exists()).then(|| (attributes, GIT_ATTRIBUTES.into())));
+            if !attributes.exists() {
+                prepared.first.push((attributes, GIT_ATTRIBUTES.into()));
+            }
         }
         let paths = batch
             .subjects
@@ -83,11 +88,13 @@ impl Records<'_> {
             .collect();
         let everyone: Vec<_> = policy.approvers.iter().collect();
         let mut batch = self.batch(&likely).or_else(|_| self.batch(&everyone))?;
-        let mut sign_off = signatory.sign(&batch.subjects, policy, &self.name)?;
+        let mut sign_off =
+            signatory.sign(&batch.subjects, policy, &self.folder.display().to_string())?;
 
         let parsed = SignOff::parse(sign_off.as_bytes());
-        let parsed =
-            parsed.map_err(|why| cannot_sign(format!("cannot sign off {}: {why}", self.name)))?;
+        let parsed = parsed.map_err(|why| {
+            cannot_sign(format!("cannot sign off {}: {why}", self.folder.display()))
+        })?;
         let actual = parsed.approvers(policy, &policy.trust).map_err(|reasons| {
             let who = format!(
                 "someone who is no approver of policy {:?} ({})",
@@ -99,7 +106,8 @@ impl Records<'_> {
         let corrected = self.batch(&actual)?;
         if corrected.texts != batch.texts {
             batch = corrected;
-            sign_off = signatory.sign(&batch.subjects, policy, &self.name)?;
+            sign_off =
+                signatory.sign(&batch.subjects, policy, &self.folder.display().to_string())?;
         }
         Ok((batch, sign_off))
     }
@@ -112,12 +120,11 @@ impl Records<'_> {
         let mut beyond_scope = None;
         for NewRecord { record, replaces } in &self.added {
             let repository = &record.entry.repository;
-            let may_sign = |approver: &&&Approver| {
-                approver.may_approve(repository)
-                    && (record.approver.is_empty() || record.approver == approver.signer.name)
-            };
-            let Some(approver) = approvers.iter().find(may_sign) else {
-                beyond_scope = Some(record);
+            let Some(approver) = approvers
+                .iter()
+                .find(|approver| approver.may_approve(repository))
+            else {
+                beyond_scope = Some(repository);
                 if replaces.as_ref().is_some_and(|path| trusted.contains(path)) {
                     continue;
                 }
@@ -137,19 +144,11 @@ impl Records<'_> {
             batch.replaced.extend(replaces);
         }
         match beyond_scope {
-            Some(Record {
-                entry,
-                approver: only,
-                ..
-            }) if batch.subjects.is_empty() => {
-                let repository = &entry.repository;
+            Some(repository) if batch.subjects.is_empty() => {
                 let name = approvers
                     .first()
                     .map_or("", |approver| &approver.signer.name);
-                Err(self.wrong_key(&match only.as_str() {
-                    "" => format!("{name:?}, who may not approve {repository}"),
-                    only => format!("{name:?}, but {only:?} approved {repository} in its lock, and nothing is verified again here"),
-                }))
+                Err(self.wrong_key(&format!("{name:?}, who may not approve {repository}")))
             }
             _ => Ok(batch),
         }
@@ -158,7 +157,7 @@ impl Records<'_> {
     fn wrong_key(&self, who: &str) -> Error {
         let error = cannot_sign(format!(
             "cannot sign off {}: the key is that of {who}",
-            self.name
+            self.folder.display()
         ));
         Error::refused([
             error.help("sign as one of `approvers` whose `images` cover the repository")
@@ -169,13 +168,17 @@ impl Records<'_> {
     /// only when tidying: if two branches both removed it, Git could take that for two renames.
     fn unneeded_sign_offs(&self, removed: &BTreeSet<&PathBuf>) -> Vec<&PathBuf> {
         let (going, staying): (Vec<_>, Vec<_>) = self
-            .trusted
-            .values()
-            .flatten()
+            .on_disk()
             .chain(&self.foreign)
             .partition(|stored| removed.contains(&stored.path));
-        let going: HashSet<_> = going.into_iter().map(|stored| &stored.content).collect();
-        let staying: HashSet<_> = staying.into_iter().map(|stored| &stored.content).collect();
+        let going: HashSet<_> = going
+            .into_iter()
+            .flat_map(|stored| &stored.content)
+            .collect();
+        let staying: HashSet<_> = staying
+            .into_iter()
+            .flat_map(|stored| &stored.content)
+            .collect();
         let unneeded = self.sign_offs.iter().filter(|sign_off| {
             let covers_any = |records: &HashSet<&Digest>| {
                 sign_off
@@ -196,7 +199,7 @@ impl Prepared {
 
     /// In this order no record is ever unsigned, and nothing goes before what replaces it is there,
     /// wherever a run is cut off.
-    pub(crate) fn write(&self) -> Result<(), Finding> {
+    pub(crate) fn write(&self, _: &Lock) -> Result<(), Finding> {
         let write = |(path, text): &(PathBuf, String)| files::write_atomic(path, text.as_bytes());
         self.first.iter().try_for_each(write)?;
         self.records.par_iter().try_for_each(write)?;

@@ -13,8 +13,8 @@ use preclear_model::{Location, Severity, yaml};
 pub use self::run::Outcome;
 use self::run::Run;
 use self::suite::Suite;
-use crate::project::policies::{self, POLICY_KIND, TEST_KIND};
-use crate::{Code, Coded, Context, Error, Finding, LoadedPolicy, Policies, Result, files};
+use crate::project::documents::{self, POLICY_KIND, TEST_KIND};
+use crate::{Code, Coded, Context, Error, Finding, LoadedPolicy, Project, Result, files};
 
 /// The result of [`run`].
 pub struct Report {
@@ -47,11 +47,13 @@ impl UnreachedRule {
 
 /// Runs the `ImagePolicyTest` documents in `cases`, or with none those beside the policies.
 pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -> Result<Report> {
-    let policies = Policies::load_with(policy_paths, &|path| stand_in_key(path, context))?;
+    let project = Project::of(documents::read(policy_paths)?, &|path| {
+        stand_in_key(path, context)
+    })?;
     let mut run = Run::default();
     let mut errors = Vec::new();
-    for (file, suite) in suites(&policies, cases)? {
-        match policies_under_test(&file, &suite, &policies) {
+    for (file, suite) in suites(&project, cases)? {
+        match policies_under_test(&file, &suite, &project) {
             Ok(tested) => run.suite(suite, &tested, context.now)?,
             // A folder may hold the cases of a policy that this run was not given.
             Err(unknown) if cases.is_empty() && names_neighbours(&file, &suite) => {
@@ -76,7 +78,7 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
     Error::all(errors)?;
 
     let mut unreached = Vec::new();
-    for policy in policies.iter() {
+    for policy in project.policies() {
         for rule in policy
             .rules
             .iter()
@@ -111,9 +113,9 @@ fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
 }
 
 /// Each suite, with the file that holds it.
-fn suites(policies: &Policies, cases: &[PathBuf]) -> Result<Vec<(PathBuf, Suite)>> {
-    let beside: BTreeSet<_> = policies
-        .iter()
+fn suites(project: &Project, cases: &[PathBuf]) -> Result<Vec<(PathBuf, Suite)>> {
+    let beside: BTreeSet<_> = project
+        .policies()
         .map(|policy| files::folder_of(&policy.path))
         .collect();
     let places = if cases.is_empty() {
@@ -127,7 +129,7 @@ fn suites(policies: &Policies, cases: &[PathBuf]) -> Result<Vec<(PathBuf, Suite)
         let before = suites.len() + errors.len();
         let in_folder = place.is_dir();
         let files = if in_folder {
-            policies::yaml_files(&place)?
+            documents::yaml_files(&place)?
         } else {
             vec![place.clone()]
         };
@@ -161,7 +163,7 @@ fn read(file: &Path, in_folder: bool) -> Result<Vec<Suite>> {
         match document {
             // Either sign is enough, so that one typing error cannot make cases vanish.
             Ok(document)
-                if policies::kind(&document) == TEST_KIND || document.get("cases").is_some() =>
+                if documents::kind(&document) == TEST_KIND || document.get("cases").is_some() =>
             {
                 match Suite::read(&source, &document) {
                     Ok(suite) => suites.push(suite),
@@ -181,7 +183,7 @@ fn read(file: &Path, in_folder: bool) -> Result<Vec<Suite>> {
 
 /// Whether each policy that a suite names is in its folder. Otherwise the name is misspelt.
 fn names_neighbours(file: &Path, suite: &Suite) -> bool {
-    let beside = policies::yaml_files(&files::folder_of(file)).unwrap_or_default();
+    let beside = documents::yaml_files(&files::folder_of(file)).unwrap_or_default();
     let mut names = BTreeSet::new();
     for source in beside
         .iter()
@@ -189,7 +191,7 @@ fn names_neighbours(file: &Path, suite: &Suite) -> bool {
     {
         let found = yaml::documents(&source)
             .flatten()
-            .filter(|document| policies::kind(document) == POLICY_KIND);
+            .filter(|document| documents::kind(document) == POLICY_KIND);
         names.extend(
             found.filter_map(|policy| Some(policy.at("metadata.name")?.text()?.to_owned())),
         );
@@ -201,20 +203,23 @@ fn names_neighbours(file: &Path, suite: &Suite) -> bool {
 fn policies_under_test<'a>(
     file: &Path,
     suite: &Suite,
-    policies: &'a Policies,
+    project: &'a Project,
 ) -> Result<Vec<&'a Policy>, Finding> {
     if suite.policies.is_empty() {
         let folder = |path: &Path| files::identity(&files::folder_of(path));
         let is_beside = |policy: &LoadedPolicy| folder(&policy.path) == folder(file);
-        let any_is_beside = policies.iter().any(is_beside);
-        let chosen = policies
-            .iter()
+        let any_is_beside = project.policies().any(is_beside);
+        let chosen = project
+            .policies()
             .filter(|policy| !any_is_beside || is_beside(policy));
         return Ok(chosen.map(|loaded| &loaded.policy).collect());
     }
-    let names: Vec<_> = policies.iter().map(|policy| policy.name.as_str()).collect();
+    let names: Vec<_> = project
+        .policies()
+        .map(|policy| policy.name.as_str())
+        .collect();
     let named = suite.policies.iter().map(|(name, location)| {
-        let found = policies.named(name).map(|loaded| &loaded.policy);
+        let found = project.named(name).map(|loaded| &loaded.policy);
         found
             .ok_or_else(|| not_one_of("policy", name, &names).at(location.clone()))
             .coded(Code::InvalidCases)

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 pub use preclear_compiler::drift::{Drift, State as DriftState};
 use preclear_compiler::{Compiled, drift};
-use preclear_model::shape::not_one_of;
+
 use preclear_workloads::live::DUMP_KINDS;
 
 use self::dump::Dump;
@@ -26,7 +26,7 @@ pub use self::running::State;
 use crate::cluster::Cluster;
 use crate::inputs::Exclude;
 use crate::release::compile;
-use crate::{Code, Context, Finding, Result, Targets, TrustedApprovals};
+use crate::{Code, Context, Finding, LoadedTarget, Result, TrustedApprovals};
 
 /// Where the objects of one cluster come from.
 #[derive(Debug, Clone)]
@@ -57,16 +57,9 @@ pub struct Options {
 /// What one Target's cluster gets: its policies, and the options that they are compiled with.
 pub fn for_target<'a>(
     trusted: &TrustedApprovals<'a>,
-    targets: &Targets<'_>,
-    name: &str,
-) -> Result<(TrustedApprovals<'a>, compile::Options)> {
-    let Some(target) = targets.iter().find(|target| target.name == name) else {
-        let known: Vec<_> = targets.iter().map(|target| target.name.as_str()).collect();
-        return Err(not_one_of("Target", name, &known)
-            .with_code(Code::InvalidUsage)
-            .into());
-    };
-    Ok((trusted.only(&target.policies), target.options.clone()))
+    target: &LoadedTarget,
+) -> (TrustedApprovals<'a>, compile::Options) {
+    (trusted.only(&target.policies()), target.options.clone())
 }
 
 /// Judges clusters as if every policy were enforced. They are read one at a time, and nothing is

@@ -12,7 +12,7 @@ use preclear_model::policy::{Coverage, Policy, Setting, UsedIn, Verdict};
 use serde::Serialize;
 
 pub use self::uses::{LiveUse, SourceUse};
-use crate::project::targets::Targets;
+use crate::Project;
 use crate::release::check;
 use crate::{Code, Context, Failure, Finding, TrustedApprovals};
 
@@ -96,7 +96,7 @@ pub fn explain(
     image: &Reference,
     namespace: &str,
     trusted: &TrustedApprovals<'_>,
-    targets: &Targets<'_>,
+    project: &Project,
     context: &Context<'_>,
 ) -> Report {
     let mut findings = Vec::new();
@@ -146,7 +146,7 @@ pub fn explain(
         offline: true,
         ..Default::default()
     };
-    let sources = uses::in_sources(targets, rendering, &is_this_image, &mut findings, context);
+    let sources = uses::in_sources(project, rendering, &is_this_image, &mut findings, context);
     Report {
         image: image.to_string(),
         namespace: namespace.into(),
@@ -177,26 +177,9 @@ fn judge(
     let stored = |digest: &Digest| trusted.stored(&policy.name, image.repository(), digest);
     // A stale or revoked approval pins nothing, and is the very thing that needs explaining.
     let digest_of = |tag: Tag| {
-        let lapsed = approvals
-            .stale()
-            .iter()
-            .filter(|stale| stale.entry.repository == *image.repository());
-        let lapsed = lapsed
-            .map(|stale| &stale.entry.digest)
-            .chain(approvals.revoked().keys());
-        let with_the_tag = lapsed
-            .flat_map(stored)
-            .map(|stored| stored.entry)
-            .filter(|entry| entry.tags.contains(&tag));
-        let newest = || {
-            with_the_tag
-                .max_by_key(|entry| entry.verified)
-                .map(|entry| entry.digest)
-        };
-        approvals
-            .resolve(image.repository(), &tag)
-            .cloned()
-            .or_else(newest)
+        let mut recorded = approvals.all_recorded().get(image.repository())?.values();
+        let holder = recorded.find(|recorded| recorded.entry.tags.contains(&tag))?;
+        Some(holder.entry.digest.clone())
     };
     let digest = image
         .digest()
@@ -210,7 +193,7 @@ fn judge(
             let is_stale = approvals
                 .stale()
                 .iter()
-                .any(|stale| stale.entry == stored.entry);
+                .any(|stale| stale.image() == stored.entry.image());
             let state = match approvals.revoked().get(&stored.entry.digest) {
                 Some(_) => State::Revoked,
                 None if is_stale => State::Stale,

@@ -2,13 +2,12 @@
 
 use preclear_model::Severity;
 use preclear_model::image::{Digest, Reference};
-use preclear_sources::{Sources, Unit};
+use preclear_sources::Unit;
 use serde::Serialize;
 
 use crate::cluster::Cluster;
-use crate::project::targets::{LoadedTarget, Targets};
-use crate::release::hidden::Places;
-use crate::{Code, Context, Finding, Result, inputs};
+use crate::release::targets::Rendering;
+use crate::{Code, Context, Finding, Project, Result, inputs};
 
 /// One place where a Target's sources use an image.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -51,41 +50,32 @@ pub struct LiveUse {
 /// The images that are `wanted` in the sources. What cannot be rendered does not hold up the
 /// answer: it is added to `findings` as not searched.
 pub(crate) fn in_sources(
-    targets: &Targets<'_>,
-    mut options: preclear_sources::Options,
+    project: &Project,
+    options: preclear_sources::Options,
     wanted: &dyn Fn(&Reference) -> bool,
     findings: &mut Vec<Finding>,
     context: &Context<'_>,
 ) -> Vec<(Reference, SourceUse)> {
-    let loaded: Vec<_> = targets.iter().collect();
-    if loaded.is_empty() {
+    if project.targets().is_ok_and(<[_]>::is_empty) {
         findings.push(Finding::note(
             Code::NotRendered,
             "there is no Target, so no source was searched",
         ));
         return Vec::new();
     }
-    let policies = loaded.iter().flat_map(|target| &target.policies);
-    options
-        .leave_out
-        .extend(policies.filter_map(|policy| policy.records_folder()));
-    let with_folders: Vec<_> = loaded
-        .iter()
-        .map(|loaded| (&loaded.target, loaded.folder()))
-        .collect();
-    let sources = match Sources::render(&with_folders, options, context) {
-        Ok(sources) => sources,
+    let rendering = match Rendering::of(project, options, context) {
+        Ok(rendering) => rendering,
         Err(error) => {
             findings.extend(error.findings.into_iter().map(not_searched));
             return Vec::new();
         }
     };
     let mut uses = Vec::new();
-    for unit in sources.units() {
+    for unit in rendering.sources.units() {
         if !unit.is_whole() {
             findings.extend(unit.findings().into_iter().map(not_searched));
         }
-        let read = in_unit(&sources, unit, loaded[unit.target], wanted, &mut uses);
+        let read = in_unit(&rendering, unit, wanted, &mut uses);
         findings.extend(read.err().map(not_searched));
     }
     uses.dedup();
@@ -93,25 +83,21 @@ pub(crate) fn in_sources(
 }
 
 fn in_unit(
-    sources: &Sources,
+    rendering: &Rendering<'_>,
     unit: &Unit,
-    target: &LoadedTarget<'_>,
     wanted: &dyn Fn(&Reference) -> bool,
     uses: &mut Vec<(Reference, SourceUse)>,
 ) -> Result<(), Finding> {
-    let paths = target
-        .policies
-        .iter()
-        .flat_map(|policy| &policy.image_paths);
+    let target = rendering.target_of(unit);
     for object in inputs::objects(unit.inputs()) {
         let object = object?;
-        for image in Places::AlsoKnown.images(&object, paths.clone())? {
+        for image in target.surveyor(unit).images(&object)? {
             let Some(reference) = image.reference().ok().filter(wanted) else {
                 continue;
             };
-            let location = sources.locate(unit, image.text());
+            let location = rendering.sources.locate(unit, image.text());
             let used = SourceUse {
-                target: target.name.clone(),
+                target: target.loaded.name.clone(),
                 source: unit.name.clone(),
                 namespace: object.namespace().unwrap_or(&unit.namespace).into(),
                 kind: object.kind().into(),

@@ -17,9 +17,9 @@ use serde::Serialize;
 
 pub use self::question::Question;
 use self::search::Search;
+use crate::Project;
 use crate::approvals::releases_and_stale;
 use crate::cluster::Cluster;
-use crate::project::targets::Targets;
 use crate::query::explain::{LiveUse, SourceUse, uses};
 use crate::{Code, Context, Failure, Finding, LoadedPolicy, Result, TrustedApprovals};
 
@@ -133,7 +133,7 @@ struct Image<'a> {
 pub fn find(
     question: &Question,
     trusted: &TrustedApprovals<'_>,
-    targets: &Targets<'_>,
+    project: &Project,
     options: &Options,
     context: &Context<'_>,
 ) -> Result<Report> {
@@ -154,7 +154,7 @@ pub fn find(
         plain_http: options.access.plain_http.clone(),
         ..Default::default()
     };
-    for (image, used) in uses::in_sources(targets, rendering, &is_approved, &mut findings, context)
+    for (image, used) in uses::in_sources(project, rendering, &is_approved, &mut findings, context)
     {
         for position in names.positions(&image, None) {
             images[position].result.sources.push(used.clone());

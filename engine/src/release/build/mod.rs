@@ -1,4 +1,4 @@
-//! Compiles, pins and checks: from approved manifests to a folder that is ready to apply.
+//! The whole pipeline for manifests that are given: from them to a folder that is ready to apply.
 
 mod workloads;
 
@@ -7,35 +7,33 @@ use std::path::{Path, PathBuf};
 use preclear_model::compiled::is_compiled;
 
 use self::workloads::Workloads;
+use super::approve::{Images, look_up};
+use super::compile::{self, Output};
+use super::verify::{self, Lookup, Purpose, Recheck, Verification};
+use super::{check, pin};
+use crate::approvals::Store;
 use crate::inputs::{self, Exclude, Input};
-use crate::release::approve::Images;
-use crate::release::check::{self, Judge};
-use crate::release::compile::{self, OldFiles, Plan};
-use crate::release::pin;
-use crate::{Context, Error, Policies, Result, TrustedApprovals};
+use crate::{Context, Error, Project, Result, Signing, TrustedApprovals};
 
-const POLICY: &str = "policy";
-const WORKLOADS: &str = "workloads";
+/// The folder of the admission policy, in the output.
+pub const POLICY: &str = "policy";
+/// The folder of the pinned manifests, in the output.
+pub const WORKLOADS: &str = "workloads";
 
-/// Where and for which cluster [`build`] writes.
-#[derive(Debug, Clone, Default)]
+/// How [`build`] goes about its work.
+#[derive(Clone, Default)]
 pub struct Options {
-    /// It gets the admission policy in `policy`, and the pinned manifests in `workloads`.
-    pub output: PathBuf,
-    /// The cluster that the policy is for.
-    pub compile: compile::Options,
-    /// What happens to the policy's files that are no longer generated.
-    pub old_files: OldFiles,
+    /// Its folder gets [`POLICY`] and [`WORKLOADS`].
+    pub output: Output,
+    pub lookup: Lookup,
+    pub signing: Signing,
 }
 
-/// The result of [`build`].
+/// The result of [`build`]. Unless both of its parts pass, nothing was written.
 pub struct Report {
-    /// The verdicts on the pinned manifests. If any is a denial, nothing was written.
-    pub verdicts: check::Report,
-    /// The changes to the folder of the admission policy.
-    pub policy: Plan,
-    /// The folder of the pinned manifests.
-    pub workloads: PathBuf,
+    pub approvals: verify::Report,
+    /// The verdicts on the pinned manifests. Absent if an image failed.
+    pub verdicts: Option<check::Report>,
 }
 
 /// Reads the manifests for a build, without its earlier output.
@@ -47,49 +45,62 @@ pub fn read_inputs(paths: &[PathBuf], exclude: Exclude, output: &Path) -> Result
     let mut inputs = inputs::read(paths, &exclude)?;
     // Copied among the workloads, an older compiled policy would be applied over the new one.
     inputs.retain(|input| !is_compiled(&input.relative, input.source.text()));
-    Error::all(inputs.iter().filter_map(Input::unrendered))?;
     Ok(inputs)
 }
 
-/// Builds images that have been [approved](crate::release::approve::approve). Nothing reaches the output
-/// until every step has passed.
+/// Approves, pins, compiles and checks. No file changes until every stage has passed.
 pub fn build(
-    policies: &Policies,
+    project: &Project,
     images: &Images,
     options: &Options,
     context: &Context<'_>,
 ) -> Result<Report> {
-    // Read from disk, so that the output rests on the sign-off just as that of `compile` does.
-    let trusted = TrustedApprovals::require(policies, context)?;
-    let compilation = compile::compile(&trusted, &options.compile, context)?;
-    let policy = compilation.plan(&options.output.join(POLICY), options.old_files)?;
-
-    let pin_options = pin::Options {
-        update: images.update,
-        skip: images.skip.clone(),
+    let mut store = Store::read(project, context)?;
+    let run = Verification {
+        lookup: &options.lookup,
+        purpose: Purpose::Approve,
+        context,
     };
-    let pinned = pin::pin(&trusted, &images.manifests, &pin_options)?;
+    let (mut approvals, resolved) = look_up(images, Recheck::default(), &run, &mut store)?;
+    if approvals.failure().is_some() {
+        approvals.nothing_was_written();
+        return Ok(Report {
+            approvals,
+            verdicts: None,
+        });
+    }
+
+    let output = Output {
+        folder: options.output.folder.join(POLICY),
+        ..options.output.clone()
+    };
+    let (trusted, for_cluster) = output.settle(project, &TrustedApprovals::of_store(&store))?;
+    let policy = compile::compile(&trusted, &for_cluster, context)?
+        .plan(&output.folder, output.old_files)?;
+    let pinned = pin::pin_resolved(&trusted, &images.manifests, &resolved, context)?;
     if pinned.has_errors() {
         return Err(Error::refused(pinned.findings));
     }
-    for warning in &pinned.findings {
-        context.progress.remark(warning);
-    }
-    let folder = options.output.join(WORKLOADS);
-    let workloads = Workloads::new(&folder, &pinned.files)?;
+    approvals.warnings.extend(pinned.findings.iter().cloned());
+    let workloads = Workloads::new(&options.output.folder.join(WORKLOADS), &pinned.files)?;
 
     let mut results = images.manifests.clone();
     for (input, file) in results.inputs.iter_mut().zip(&pinned.files) {
         input.source = file.result.clone();
     }
-    let verdicts = Judge::new(&trusted, &Default::default(), context.now)?.all(&results)?;
-    if !verdicts.has_denials() {
-        policy.write()?;
+    let verdicts = check::check(&trusted, &results, &check::Options::default(), context)?;
+    if verdicts.is_refused() {
+        approvals.nothing_was_written();
+    } else {
+        let signed = store.sign(&options.signing)?;
+        let lock = project.lock(context)?;
+        policy.check(&lock)?;
+        approvals.written = signed.write(&lock)?;
+        policy.write(&lock)?;
         workloads.write()?;
     }
     Ok(Report {
-        verdicts,
-        policy,
-        workloads: folder,
+        approvals,
+        verdicts: Some(verdicts),
     })
 }

@@ -8,6 +8,8 @@ use preclear_model::policy::{Decision, Policy, Refusal, Rule, Setting};
 use preclear_model::workload::Place;
 use serde::Serialize;
 
+use crate::{LoadedPolicy, TrustedApprovals};
+
 /// Why one policy gives one image its verdict.
 #[derive(Debug, Serialize)]
 pub struct Explanation {
@@ -26,11 +28,18 @@ impl Explanation {
     pub(crate) fn new(
         place: &Place,
         image: &str,
-        policy: &Policy,
-        approvals: &Approvals,
+        policy: &LoadedPolicy,
+        trusted: &TrustedApprovals<'_>,
         setting: Option<Setting<'_>>,
     ) -> Self {
-        let reason = reason(image, policy, approvals, setting);
+        let approvals = trusted.of(policy);
+        let mut reason = reason(image, policy, approvals, setting);
+        if let Some(setting) = setting
+            && let Decision::Met(_) = policy.decide(image, setting, approvals)
+            && let Some(file) = approving_file(image, policy, trusted)
+        {
+            reason += &format!(", and is approved in {file}");
+        }
         Self {
             place: place.to_string(),
             image: image.into(),
@@ -38,6 +47,21 @@ impl Explanation {
             reason,
         }
     }
+}
+
+/// The newest record or lock that approves an image's digest.
+fn approving_file(
+    image: &str,
+    policy: &LoadedPolicy,
+    trusted: &TrustedApprovals<'_>,
+) -> Option<String> {
+    let image: Reference = image.parse().ok()?;
+    let (repository, digest) = (image.repository(), image.digest()?);
+    if !trusted.of(policy).approves(repository, digest) {
+        return None;
+    }
+    let stored = trusted.stored(&policy.name, repository, digest).into_iter();
+    Some(stored.max_by_key(|stored| stored.entry.verified)?.file)
 }
 
 /// The rest of a sentence that starts with the image.
@@ -70,28 +94,13 @@ pub(crate) fn reason(
                 Refusal::Never => "which admits nothing",
                 Refusal::Tag => "which does not allow its tag",
                 Refusal::NoDigest => "which needs a digest",
-                Refusal::NotApproved if policy.approvals.is_some() => {
-                    "because no record approves it"
-                }
-                Refusal::NotApproved => "because no lock approves it",
+                Refusal::NotApproved => "because no record approves it",
             };
             format!("breaks {}, {how}", name(rule))
         }
         Some(Decision::Met(rules)) => {
-            let parsed = image.parse::<Reference>().ok();
-            let lock = parsed
-                .and_then(|image| approvals.approving_lock(image.repository(), image.digest()?));
-            let approval = lock
-                .map(|lock| format!(", approved in {lock}"))
-                .unwrap_or_default();
-            format!(
-                "meets {}{approval}",
-                rules
-                    .into_iter()
-                    .map(name)
-                    .collect::<Vec<_>>()
-                    .join(" and ")
-            )
+            let rules: Vec<_> = rules.into_iter().map(name).collect();
+            format!("meets {}", rules.join(" and "))
         }
     }
 }

@@ -13,15 +13,14 @@ use serde_json::Value;
 
 use super::{Explanation, Report, WorkloadResult};
 use crate::inputs::{self, Input};
-use crate::release::hidden::Places;
-use crate::{Code, Coded, Error, Failure, Finding, Manifests, Result, TrustedApprovals};
+use crate::release::survey::Surveyor;
+use crate::{Code, Coded, Error, Finding, Result, TrustedApprovals};
 
 pub(crate) struct Judge<'a> {
     trusted: &'a TrustedApprovals<'a>,
     cluster: Cluster,
     now: Timestamp,
     pub(super) explains: bool,
-    pub(crate) places: Places,
     report: Report,
     /// A namespace, and a policy that is assumed to cover it.
     assumed: BTreeSet<(String, String)>,
@@ -39,52 +38,43 @@ impl<'a> Judge<'a> {
             cluster,
             now,
             explains: false,
-            places: Places::Declared,
             report: Report::default(),
             assumed: BTreeSet::new(),
         })
     }
 
-    /// The verdicts on these manifests alone, which must hold a workload.
-    pub(crate) fn all(mut self, manifests: &Manifests) -> Result<Report> {
-        self.report.remarks.extend(manifests.unrendered());
-        self.manifests(&manifests.inputs, &manifests.scope(self.trusted.policies()))?;
-        let report = self.finish();
-        if report.results.is_empty() {
-            let message = "the input holds no workload, so nothing was checked";
-            let help = "pass rendered manifests, such as the output of `kustomize build`";
-            let error = Finding::error(Code::NothingChecked, message).help(help);
-            return Err(Error::new(
-                Failure::Invalid,
-                report.remarks.into_iter().chain([error]),
-            ));
-        }
-        Ok(report)
+    pub(crate) fn judge(&mut self, inputs: &[Input], surveyor: &Surveyor<'_>) -> Result<Report> {
+        self.judge_with(inputs, surveyor, |_, _| None)
     }
 
-    pub(crate) fn manifests(&mut self, inputs: &[Input], scope: &Scope) -> Result<()> {
-        let mut errors = Vec::new();
-        for object in inputs::objects(inputs) {
-            errors.extend(object.and_then(|object| self.object(&object, scope)).err());
-        }
-        Error::all(errors)
-    }
-
-    pub(crate) fn finish(mut self) -> Report {
-        for (namespace, policy) in self.assumed {
-            let message = format!(
-                "the labels of namespace {namespace:?} are unknown, so policy {policy:?} is assumed to cover it"
-            );
-            let help = "add its Namespace object to the input, or pass --namespace-labels";
+    /// `remark` may have more to say of each image.
+    pub(super) fn judge_with(
+        &mut self,
+        inputs: &[Input],
+        surveyor: &Surveyor<'_>,
+        remark: impl Fn(&Object, &Image) -> Option<Finding>,
+    ) -> Result<Report> {
+        Error::collect(inputs::objects(inputs).map(|object| {
+            let object = object?;
+            let images = self.checkable_images(&object, surveyor)?;
             self.report
                 .remarks
-                .push(Finding::note(Code::NamespaceAssumed, message).help(help));
-        }
-        self.report
+                .extend(images.iter().filter_map(|image| remark(&object, image)));
+            self.object(&object, images, &surveyor.scope);
+            Ok::<_, Finding>(())
+        }))?;
+        Ok(std::mem::take(&mut self.report))
     }
 
-    fn object(&mut self, object: &Object, scope: &Scope) -> Result<(), Finding> {
-        let images = self.checkable_images(object)?;
+    /// A note for each namespace that a policy was assumed to cover.
+    pub(crate) fn assumptions(self) -> impl Iterator<Item = Finding> {
+        self.assumed.into_iter().map(|(namespace, policy)| {
+            let message = format!("the labels of namespace {namespace:?} are unknown, so policy {policy:?} is assumed to cover it");
+            Finding::note(Code::NamespaceAssumed, message).help("add its Namespace object to the input, or pass --namespace-labels")
+        })
+    }
+
+    fn object(&mut self, object: &Object, images: Vec<Image>, scope: &Scope) {
         // The API server does not see an image in an argument or a ConfigMap, only a later Pod of it.
         let is_built_in = object.is_built_in_workload();
         let is_custom = !is_built_in && !object.group().is_empty();
@@ -93,7 +83,7 @@ impl<'a> Judge<'a> {
             .partition(|image| is_custom || image.is_in_pod());
         self.later_pod(object, &unseen, scope);
         if !object.is_workload() && seen.is_empty() {
-            return Ok(());
+            return;
         }
 
         let namespace = scope.namespace(object);
@@ -131,23 +121,22 @@ impl<'a> Judge<'a> {
             self.explain(object, &seen, scope, &response, &mut result);
         }
         self.report.results.push(result);
-        Ok(())
     }
 
     /// An object's images, with a remark on each that cannot be judged before it runs.
-    fn checkable_images(&mut self, object: &Object) -> Result<Vec<Image>, Finding> {
-        let mut images = self.places.images(object, self.trusted.image_paths())?;
-        let hidden = self.places.warnings(object, self.trusted.image_paths());
+    fn checkable_images(
+        &mut self,
+        object: &Object,
+        surveyor: &Surveyor<'_>,
+    ) -> Result<Vec<Image>, Finding> {
+        let mut images = surveyor.images(object)?;
+        let hidden = surveyor.overlooked(object);
         let is_explained = hidden
             .iter()
             .any(|warning| warning.code == Code::ImageUnchecked);
         let remarks = &mut self.report.remarks;
         remarks.extend(hidden);
-        remarks.extend(
-            images
-                .iter()
-                .filter_map(|image| self.trusted.tag_mismatch(image.text(), || image.location())),
-        );
+
         if object.is_workload() && images.is_empty() && !is_explained {
             let message = format!("{object} names no image, so its Pods were not checked");
             remarks.push(Finding::warning(Code::ImageUnchecked, message).at(object.location()));
@@ -244,9 +233,9 @@ impl<'a> Judge<'a> {
                 .iter()
                 .find(|(mutated_place, _)| *mutated_place == place);
             let text = after_mutation.map_or(image.text(), |(_, text)| text);
-            for (policy, approvals) in self.trusted.iter() {
+            for (policy, _) in self.trusted.loaded() {
                 let covered = scope.covers(policy, object).then_some(setting);
-                let explanation = Explanation::new(&place, text, policy, approvals, covered);
+                let explanation = Explanation::new(&place, text, policy, self.trusted, covered);
                 let note = Finding::note(Code::Explanation, format!("{object}: {explanation}"));
                 result.findings.push(note.at(image.location()));
                 result.explanations.push(explanation);

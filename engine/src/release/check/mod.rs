@@ -4,6 +4,7 @@ mod explain;
 mod judge;
 
 use preclear_compiler::{Apply, Version};
+use preclear_model::Severity;
 use preclear_model::policy::Verdict;
 use serde::Serialize;
 
@@ -11,8 +12,9 @@ pub use self::explain::Explanation;
 pub(crate) use self::explain::reason;
 pub(crate) use self::judge::Judge;
 use crate::release::compile;
+use crate::release::plan::Planner;
 use crate::words::count;
-use crate::{Code, Coded, Context, Finding, Manifests, Result, TrustedApprovals};
+use crate::{Code, Coded, Context, Error, Failure, Finding, Manifests, Result, TrustedApprovals};
 
 /// What kind of cluster [`check`] stands in for.
 #[derive(Debug, Clone, Default)]
@@ -28,7 +30,7 @@ pub struct Options {
 pub struct Report {
     /// One for each workload, in the order of the input.
     pub results: Vec<WorkloadResult>,
-    /// What was assumed or could not be judged. None of it is part of a verdict.
+    /// What was assumed, could not be judged, or is wrong whatever the verdict.
     pub remarks: Vec<Finding>,
 }
 
@@ -69,13 +71,44 @@ pub fn check(
     let cluster =
         preclear_compiler::Options::new(kubernetes, options.mutate_on.is_some(), Apply::default());
     let cluster = cluster.coded(Code::InvalidUsage)?;
-    trusted.warn_of_stale(context);
+
     if options.mutate_on.is_some() {
         compile::check_mutations(trusted, context)?;
     }
     let mut judge = Judge::new(trusted, &cluster, context.now)?;
     judge.explains = options.explain;
-    judge.all(manifests)
+
+    let surveyor = manifests.surveyor(trusted)?;
+    let planner = Planner {
+        trusted,
+        now: context.now,
+        update: false,
+    };
+    let mut report = judge.judge_with(&manifests.inputs, &surveyor, |object, image| {
+        if !image.text().contains('@') || manifests.skips(image) {
+            return None;
+        }
+        planner.tag_mismatch(&surveyor.use_of(object, image)?, None)
+    })?;
+    report.remarks.extend(judge.assumptions());
+    if report.is_refused() {
+        report.remarks.extend(
+            trusted
+                .missing_folders()
+                .map(|why| why.with_severity(Severity::Warning)),
+        );
+    }
+    if report.results.is_empty() {
+        let error = Finding::error(
+            Code::NothingChecked,
+            "the input holds no workload, so nothing was checked",
+        );
+        report
+            .remarks
+            .push(error.help("pass rendered manifests, such as the output of `kustomize build`"));
+        return Err(Error::new(Failure::Invalid, report.remarks));
+    }
+    Ok(report)
 }
 
 impl Report {
@@ -87,9 +120,9 @@ impl Report {
             .count()
     }
 
-    /// Whether the API server would deny some workload.
-    pub fn has_denials(&self) -> bool {
-        self.count(Verdict::Deny) > 0
+    /// Whether a workload would be denied, or would run another image than it names.
+    pub fn is_refused(&self) -> bool {
+        self.findings().any(Finding::is_error)
     }
 
     /// Those of each workload, and then the remarks.

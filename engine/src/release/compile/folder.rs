@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use preclear_compiler::{File, KUSTOMIZATION, Leftover, kustomization, stored};
+use preclear_compiler::{File, KUSTOMIZATION, kustomization, stored};
 use preclear_model::policy::Policy;
 use preclear_model::{Source, text};
 
+use crate::project::write::{Lock, changed_meanwhile};
 use crate::{Code, Coded, Finding, Result, files};
 
 /// What happens to our files that are no longer generated.
@@ -21,56 +22,55 @@ pub enum OldFiles {
 
 /// What it takes to bring a folder up to date.
 #[derive(Debug)]
-pub struct Plan {
-    folder: PathBuf,
+pub struct FolderChange {
+    pub folder: PathBuf,
+    /// The text of each of our files there, by name.
+    before: BTreeMap<String, String>,
     /// The files that are missing or differ, with the kustomization last.
     changed: Vec<File>,
-    /// The names of our files that are no longer generated.
-    old: Vec<String>,
-    old_files: OldFiles,
+    /// The names of the files that will be deleted.
+    pub removed: Vec<String>,
 }
 
-impl Plan {
+impl FolderChange {
     pub(crate) fn new(
         folder: &Path,
         mut wanted: Vec<File>,
         old_files: OldFiles,
     ) -> Result<Self, Finding> {
-        let mut old = Vec::new();
-        for name in yaml_names(folder)? {
-            let path = folder.join(&name);
-            let is_wanted = name == KUSTOMIZATION || wanted.iter().any(|file| file.name == name);
-            match (is_wanted, read_ours(&path)?) {
-                (false, Some(_)) => old.push(name),
-                (true, None) => return Err(files::in_the_way(&path)),
-                _ => {}
-            }
-        }
-        let kept = old.iter().filter(|_| old_files == OldFiles::Keep);
+        let before = compiled_files(folder)?;
+        let is_old = |name: &&String| {
+            *name != KUSTOMIZATION && wanted.iter().all(|file| file.name != **name)
+        };
+        let old: Vec<_> = before.keys().filter(is_old).cloned().collect();
+        let (kept, removed) = match old_files {
+            OldFiles::Keep => (old, Vec::new()),
+            OldFiles::Remove => (Vec::new(), old),
+        };
         let listed: Vec<_> = wanted
             .iter()
             .map(|file| &file.name)
-            .chain(kept)
+            .chain(&kept)
             .map(String::as_str)
             .collect();
         wanted.push(kustomization(&listed).coded(Code::Internal)?);
-        let mut changed = Vec::new();
-        for file in wanted {
-            if read_ours(&folder.join(&file.name))?.is_none_or(|text| text != file.text) {
-                changed.push(file);
+
+        wanted.retain(|file| before.get(&file.name) != Some(&file.text));
+        for file in wanted
+            .iter()
+            .filter(|file| !before.contains_key(&file.name))
+        {
+            let path = folder.join(&file.name);
+            if path.symlink_metadata().is_ok() {
+                return Err(files::in_the_way(&path));
             }
         }
         Ok(Self {
             folder: folder.into(),
-            changed,
-            old,
-            old_files,
+            before,
+            changed: wanted,
+            removed,
         })
-    }
-
-    /// The folder.
-    pub fn folder(&self) -> &Path {
-        &self.folder
     }
 
     /// The names of the files that will be written.
@@ -78,46 +78,39 @@ impl Plan {
         self.changed.iter().map(|file| file.name.as_str())
     }
 
-    /// The names of the files that will be deleted.
-    pub fn removed(&self) -> impl Iterator<Item = &str> {
-        self.old
-            .iter()
-            .filter(|_| self.old_files == OldFiles::Remove)
-            .map(String::as_str)
+    /// Every file that will be written or deleted.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        let names = self
+            .changed()
+            .chain(self.removed.iter().map(String::as_str));
+        names.map(|name| self.folder.join(name))
     }
 
-    /// The objects that a cluster may still hold from the files that are no longer generated.
-    pub fn leftovers(&self) -> Vec<Leftover<'_>> {
-        self.old
-            .iter()
-            .map(|file| Leftover::of_file(file))
-            .collect()
+    /// Fails if the folder has been changed since it was read, or cannot be written.
+    pub(crate) fn check(&self, _: &Lock) -> Result<(), Finding> {
+        if compiled_files(&self.folder)? != self.before {
+            return Err(changed_meanwhile(&self.folder));
+        }
+        self.paths()
+            .try_for_each(|path| files::check_writable(&path))
     }
 
-    /// Whether there is nothing to do.
-    pub fn is_up_to_date(&self) -> bool {
-        self.changed().chain(self.removed()).next().is_none()
-    }
-
-    /// Carries the plan out. Wherever a run is cut off, the kustomization lists only files that
-    /// exist.
-    pub fn write(&self) -> Result<()> {
+    /// Wherever a run is cut off, the kustomization lists only files that exist.
+    pub(crate) fn write(&self, _: &Lock) -> Result<(), Finding> {
         for file in &self.changed {
             files::write_atomic(&self.folder.join(&file.name), file.text.as_bytes())?;
         }
-        for name in self.removed() {
-            files::remove(&self.folder.join(name))?;
-        }
-        Ok(())
+        self.removed
+            .iter()
+            .try_for_each(|name| files::remove(&self.folder.join(name)))
     }
 }
 
 /// Whether the compiled policy in a folder admits any approved image.
 pub(super) fn has_approvals(folder: &Path, policy: &Policy) -> Result<bool, Finding> {
-    let mut sources = Vec::new();
-    for name in yaml_names(folder)? {
-        sources.extend(read_ours(&folder.join(&name))?.map(|text| Source::new(name, text)));
-    }
+    let sources = compiled_files(folder)?
+        .into_iter()
+        .map(|(name, text)| Source::new(name, text));
     let approvals = stored::Folder::read(sources).and_then(|compiled| compiled.approvals(policy));
     Ok(approvals.is_ok_and(|approvals| approvals.approved().next().is_some()))
 }

@@ -6,46 +6,15 @@ pub(crate) mod whole;
 use std::path::{Path, PathBuf};
 
 pub use preclear_compiler::File;
-use preclear_compiler::{Apply, Compiled, Version, mutation_clashes};
-use preclear_model::approval::{Approvals, Conflict};
+use preclear_compiler::{Compiled, mutation_clashes};
+use preclear_model::approval::Approvals;
 use preclear_model::policy::Policy;
 
 pub(crate) use self::folder::compiled_files;
-pub use self::folder::{OldFiles, Plan};
+pub use self::folder::{FolderChange, OldFiles};
+pub use crate::project::output::Options;
 use crate::words::count;
-use crate::{Code, Coded, Context, Error, Finding, Result, TrustedApprovals};
-
-/// The cluster that the output is for, and how it will be applied.
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    /// The oldest Kubernetes release that the output must work on.
-    pub kubernetes: Version,
-    /// Also pin tags in the cluster, with a MutatingAdmissionPolicy.
-    pub mutate: bool,
-    /// Allow larger objects, which only server-side apply can install.
-    pub server_side: bool,
-    /// Leave out the approvals that met other requirements, instead of failing.
-    pub drop_stale: bool,
-}
-
-impl Options {
-    /// Fails if these do not fit together, so that a caller can find that out before other work.
-    pub fn validate(&self) -> Result<()> {
-        self.for_compiler().map(drop)
-    }
-
-    pub(crate) fn for_compiler(&self) -> Result<preclear_compiler::Options> {
-        let apply = if self.server_side {
-            Apply::ServerSide
-        } else {
-            Apply::ClientSide
-        };
-        Ok(
-            preclear_compiler::Options::new(self.kubernetes, self.mutate, apply)
-                .coded(Code::InvalidUsage)?,
-        )
-    }
-}
+use crate::{Code, Coded, Context, Error, Finding, Project, Result, TrustedApprovals};
 
 /// The admission objects of some policies.
 #[derive(Debug)]
@@ -62,7 +31,7 @@ impl Compilation {
     }
 
     /// What it takes to make a folder hold this, for `kubectl apply -k`. Nothing is written yet.
-    pub fn plan(&self, folder: &Path, old_files: OldFiles) -> Result<Plan> {
+    pub fn plan(&self, folder: &Path, old_files: OldFiles) -> Result<FolderChange> {
         // No folder means no approvals yet. If the output has some, a checkout or a rename lost it,
         // and compiling would refuse everything that is running.
         for (policy, place) in &self.unstarted {
@@ -77,8 +46,81 @@ impl Compilation {
                 return Err(Finding::error(Code::LockMissing, message).help(help).into());
             }
         }
-        Ok(Plan::new(folder, self.files()?, old_files)?)
+        Ok(FolderChange::new(folder, self.files()?, old_files)?)
     }
+}
+
+/// Where and for which cluster to compile.
+#[derive(Debug, Clone, Default)]
+pub struct Output {
+    pub folder: PathBuf,
+    pub options: Options,
+    pub old_files: OldFiles,
+}
+
+impl Output {
+    /// The policies and options for the folder. A Target's folder gets what `sync` would give it.
+    pub(crate) fn settle<'a>(
+        &self,
+        project: &Project,
+        trusted: &TrustedApprovals<'a>,
+    ) -> Result<(TrustedApprovals<'a>, Options)> {
+        let Some(target) = project.target_at(&self.folder)? else {
+            return Ok((trusted.clone(), self.options.clone()));
+        };
+        let given = &self.options;
+        let contradicts = (given.mutate && !target.mutate)
+            || (given.server_side && !target.server_side)
+            || ![Default::default(), target.options.kubernetes].contains(&given.kubernetes);
+        if contradicts {
+            let message = format!(
+                "{} is the output of this Target, whose settings differ from the flags",
+                self.folder.display()
+            );
+            let error = Finding::error(Code::InvalidUsage, message).at(target.location.clone());
+            return Err(error
+                .help("change the Target, and leave the flags out")
+                .into());
+        }
+        let options = Options {
+            drop_stale: self.options.drop_stale,
+            ..target.options.clone()
+        };
+        Ok((trusted.only(&target.policies()), options))
+    }
+}
+
+/// The result of [`compile_folder`].
+#[derive(Debug)]
+pub struct Report {
+    pub change: FolderChange,
+    pub policies: usize,
+    pub approvals: usize,
+}
+
+/// Brings a folder up to date, or with `check` only says what that would take.
+pub fn compile_folder(
+    project: &Project,
+    output: &Output,
+    check: bool,
+    context: &Context<'_>,
+) -> Result<Report> {
+    let (trusted, options) = output.settle(project, &TrustedApprovals::read(project, context)?)?;
+    let change = compile(&trusted, &options, context)?.plan(&output.folder, output.old_files)?;
+    if !check {
+        let lock = project.lock(context)?;
+        change.check(&lock)?;
+        change.write(&lock)?;
+    }
+    let approvals = trusted
+        .iter()
+        .map(|(_, approvals)| approvals.approved().count())
+        .sum();
+    Ok(Report {
+        change,
+        policies: trusted.iter().len(),
+        approvals,
+    })
 }
 
 /// Compiles every policy. The same inputs give the same bytes.
@@ -88,12 +130,7 @@ pub fn compile(
     context: &Context<'_>,
 ) -> Result<Compilation> {
     let for_compiler = options.for_compiler()?;
-    Error::all(
-        trusted
-            .iter()
-            .flat_map(|(_, approvals)| approvals.conflicts())
-            .map(disagreement),
-    )?;
+
     check_stale(trusted, options, context)?;
     if options.mutate {
         check_mutations(trusted, context)?;
@@ -122,12 +159,10 @@ pub fn compile(
         }
     }
     Error::all(errors)?;
-    let needing = trusted
-        .loaded()
-        .map(|(loaded, _)| loaded)
-        .filter(|loaded| loaded.needs_approvals());
-    let unstarted =
-        needing.filter_map(|loaded| Some((loaded.policy.clone(), loaded.unstarted_place()?)));
+    let policies = trusted.loaded().map(|(loaded, _)| loaded);
+    let unstarted = policies
+        .filter(|loaded| trusted.is_unstarted(loaded))
+        .map(|loaded| (loaded.policy.clone(), loaded.records_folder()));
     Ok(Compilation {
         compiled,
         unstarted: unstarted.collect(),
@@ -146,10 +181,9 @@ fn check_stale(
         .flat_map(Approvals::stale)
         .map(|stale| {
             format!(
-                "{}: {} is stale: policy {:?} has changed what it must meet",
-                stale.lock,
-                stale.entry.image(),
-                stale.entry.policy
+                "{} is stale: policy {:?} has changed what it must meet",
+                stale.image(),
+                stale.policy
             )
         });
     let stale: Vec<_> = stale.collect();
@@ -185,15 +219,4 @@ pub(crate) fn check_mutations(trusted: &TrustedApprovals<'_>, context: &Context<
         context.remark(warning);
     }
     Error::all(errors)
-}
-
-fn disagreement(conflict: &Conflict) -> Finding {
-    let [(first, first_lock), (second, second_lock)] = &conflict.sides;
-    let image = format!("{}:{}", conflict.repository, conflict.tag);
-    let message = format!(
-        "two locks disagree on {image}: {first_lock} has {first}, and {second_lock} has {second}"
-    );
-    Finding::error(Code::TagConflict, message).help(format!(
-        "run `preclear approve --image {image} --lock LOCK` for the one that is behind"
-    ))
 }

@@ -6,30 +6,26 @@ use preclear_model::Finding;
 use preclear_model::shape::not_one_of;
 use preclear_model::yaml::{self, Node};
 
-use super::{Options, Pinned, pin};
+use super::{Pinned, pin};
 use crate::inputs::Input;
-use crate::project::policies;
+use crate::project::documents;
 use crate::{
-    Code, Coded, Context, DEFAULT_POLICY_FILE, Manifests, Policies, Result, TrustedApprovals,
+    Code, Coded, Context, DEFAULT_POLICY_FILE, Manifests, Project, Result, TrustedApprovals,
 };
 
 /// Pins a `ResourceList`, with the policies and options that its `functionConfig` names.
 pub fn pin_resource_list(inputs: Vec<Input>, context: &Context<'_>) -> Result<Pinned> {
-    let settings = resource_list(&inputs).and_then(|list| settings(&list));
-    let Settings {
-        policy,
-        namespace,
-        options,
-    } = settings.coded(Code::InvalidInput)?;
-    let policies = Policies::load(&policy)?;
-    let trusted = TrustedApprovals::read(&policies, context)?;
+    let list = resource_list(&inputs).coded(Code::InvalidInput)?;
+    let mut settings = Settings {
+        policy: vec![DEFAULT_POLICY_FILE.into()],
+        manifests: Manifests::new(inputs),
+    };
+    configure(&mut settings, &list).coded(Code::InvalidInput)?;
+    let project = Project::load(&settings.policy)?;
     pin(
-        &trusted,
-        &Manifests {
-            namespace,
-            ..Manifests::new(inputs)
-        },
-        &options,
+        &TrustedApprovals::read(&project, context)?,
+        &settings.manifests,
+        context,
     )
 }
 
@@ -40,7 +36,7 @@ fn resource_list(inputs: &[Input]) -> Result<Node, Finding> {
     let list = documents
         .next()
         .transpose()?
-        .filter(|document| policies::kind(document) == "ResourceList");
+        .filter(|document| documents::kind(document) == "ResourceList");
     list.ok_or_else(|| {
         Finding::invalid("standard input is not a ResourceList")
             .help("to pin plain manifests, run `preclear pin -`")
@@ -49,16 +45,10 @@ fn resource_list(inputs: &[Input]) -> Result<Node, Finding> {
 
 struct Settings {
     policy: Vec<PathBuf>,
-    namespace: String,
-    options: Options,
+    manifests: Manifests,
 }
 
-fn settings(list: &Node) -> Result<Settings, Finding> {
-    let mut settings = Settings {
-        policy: vec![DEFAULT_POLICY_FILE.into()],
-        namespace: "default".into(),
-        options: Options::default(),
-    };
+fn configure(settings: &mut Settings, list: &Node) -> Result<(), Finding> {
     let config = list.get("functionConfig");
     let sections = ["spec", "data"]
         .into_iter()
@@ -71,7 +61,7 @@ fn settings(list: &Node) -> Result<Settings, Finding> {
             match key.text().unwrap_or_default() {
                 "policy" => settings.policy = words(value)?.into_iter().map(Into::into).collect(),
                 "namespace" => {
-                    settings.namespace = value
+                    settings.manifests.namespace = value
                         .text()
                         .ok_or_else(|| expected("a name", value))?
                         .into();
@@ -79,11 +69,11 @@ fn settings(list: &Node) -> Result<Settings, Finding> {
                 "skip" => {
                     let skip = words(value)?.into_iter().map(str::parse);
                     let skip = skip.collect::<Result<_, Finding>>();
-                    settings.options.skip = skip.map_err(|error| error.at(value.location()))?;
+                    settings.manifests.skip = skip.map_err(|error| error.at(value.location()))?;
                 }
                 "update" => {
                     let update = value.as_bool().or_else(|| value.text()?.parse().ok());
-                    settings.options.update =
+                    settings.manifests.update =
                         update.ok_or_else(|| expected("true or false", value))?;
                 }
                 other => {
@@ -96,7 +86,7 @@ fn settings(list: &Node) -> Result<Settings, Finding> {
     if settings.policy.is_empty() {
         return Err(Finding::invalid("the setting `policy` names no policy"));
     }
-    Ok(settings)
+    Ok(())
 }
 
 /// A list, or text with commas, since a ConfigMap holds only text.

@@ -1,32 +1,19 @@
 //! Turns `app:v1` into `app:v1@sha256:…` from the approvals, with no network.
 
-mod choose;
-mod component;
 mod function;
-mod skip;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use preclear_model::image::Reference;
 use preclear_model::{Location, Source, yaml};
-use preclear_workloads::{Field, Object, Scope, Splice};
+use preclear_workloads::{Image, Object, Splice};
 
-use self::choose::Chooser;
 pub use self::function::pin_resource_list;
-pub use self::skip::Skip;
+use super::plan::{Pin, Planner, Resolved};
+use super::survey::Surveyor;
 use crate::inputs::{self, Input};
-use crate::release::hidden::Places;
-use crate::{Code, Error, Finding, Manifests, Result, TrustedApprovals, files};
-
-/// Which images [`pin`] changes.
-#[derive(Clone, Default)]
-pub struct Options {
-    /// Move each `tag@digest` to the digest that the tag is now approved with.
-    pub update: bool,
-    /// Images to leave as they are.
-    pub skip: Vec<Skip>,
-}
+use crate::project::write::FileChange;
+use crate::{Code, Context, Error, Finding, Manifests, Project, Result, TrustedApprovals};
 
 /// Manifests with their images pinned. Nothing has been written.
 pub struct Pinned {
@@ -38,81 +25,55 @@ pub struct Pinned {
 
 /// One input with its images pinned.
 pub struct PinnedFile {
-    pub(crate) input: Input,
+    pub input: Input,
     pub(crate) result: Arc<Source>,
     /// False for a chart's values, a kustomization and the like.
     pub(crate) has_objects: bool,
-    /// The objects in which some image was replaced.
-    pub changed: Vec<ChangedObject>,
-}
-
-/// An object in which some image was replaced.
-pub struct ChangedObject {
-    /// Its kind.
-    pub kind: String,
-    /// The namespace that it names itself.
-    pub namespace: Option<String>,
-    /// Its name.
-    pub name: String,
-    /// Each replacement.
-    pub images: Vec<Replacement>,
-    location: Location,
-    group: String,
-    fields: Vec<Field>,
+    pub replacements: Vec<Replacement>,
 }
 
 /// One image that was pinned.
 pub struct Replacement {
-    /// Where it is written.
+    /// The kind of its object.
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
     pub location: Location,
-    /// What was written.
     pub from: String,
-    /// What is written now.
     pub to: Reference,
-}
-
-/// A change to one file that is still to be made.
-pub struct Update {
-    /// The file.
-    pub path: PathBuf,
-    /// Its text now, which is empty for a new file.
-    pub old: String,
-    /// Its text afterwards.
-    pub new: String,
-    bytes: Vec<u8>,
-}
-
-impl Update {
-    /// Replaces the file in one step.
-    pub fn write(&self) -> Result<()> {
-        Ok(files::write_atomic(&self.path, &self.bytes)?)
-    }
 }
 
 /// Pins each image of the manifests. It fails only on input that cannot be read.
 pub fn pin(
     trusted: &TrustedApprovals<'_>,
     manifests: &Manifests,
-    options: &Options,
+    context: &Context<'_>,
 ) -> Result<Pinned> {
-    let scope = manifests.scope(trusted.policies());
-    let findings = manifests.unrendered().collect();
-    let mut run = Run {
-        trusted,
-        scope,
-        options,
-        findings,
-        unreadable: Vec::new(),
+    pin_resolved(trusted, manifests, &Resolved::new(), context)
+}
+
+/// The same in a run that has looked tags up.
+pub(super) fn pin_resolved(
+    trusted: &TrustedApprovals<'_>,
+    manifests: &Manifests,
+    resolved: &Resolved,
+    context: &Context<'_>,
+) -> Result<Pinned> {
+    let mut pinner = Pinner {
+        planner: Planner {
+            trusted,
+            now: context.now,
+            update: manifests.update,
+        },
+        surveyor: manifests.surveyor(trusted)?,
+        manifests,
+        resolved,
+        findings: Vec::new(),
     };
-    let files = manifests
-        .inputs
-        .iter()
-        .map(|input| run.file(input))
-        .collect();
-    Error::all(run.unreadable)?;
+    let files = Error::collect(manifests.inputs.iter().map(|input| pinner.file(input)))?;
     Ok(Pinned {
         files,
-        findings: run.findings,
+        findings: pinner.findings,
     })
 }
 
@@ -127,28 +88,33 @@ impl Pinned {
         self.files.iter().any(|file| file.has_objects)
     }
 
-    /// The changes that would pin the inputs in place.
-    pub fn updates(&self) -> Vec<Update> {
-        let changed = self
-            .files
+    /// The files that differ from their inputs.
+    pub fn changed(&self) -> impl Iterator<Item = &PinnedFile> {
+        self.files
             .iter()
-            .filter(|file| file.result.text() != file.input.source.text());
-        let update = |file: &PinnedFile| Update {
-            path: file
-                .input
-                .path
-                .clone()
-                .unwrap_or_else(|| file.result.name().into()),
-            old: file.input.source.text().into(),
-            new: file.result.text().into(),
-            bytes: file.bytes(),
-        };
-        changed.map(update).collect()
+            .filter(|file| file.text() != file.input.source.text())
     }
 
-    /// The change, if any, that would make this folder a Kustomize component with the pins.
-    pub fn component(&self, folder: &Path) -> Result<Option<Update>> {
-        component::update(folder, &self.files)
+    /// Pins the inputs in place, unless one has been edited since it was read.
+    pub fn write(&self, project: &Project, context: &Context<'_>) -> Result<()> {
+        let mut changes = Vec::new();
+        for file in self.changed() {
+            let Input {
+                source,
+                encoding,
+                path,
+                ..
+            } = &file.input;
+            let before = Some(encoding.encode(source.text()));
+            changes.extend(path.clone().map(|path| FileChange {
+                path,
+                before,
+                after: file.bytes(),
+            }));
+        }
+        let lock = project.lock(context)?;
+        changes.iter().try_for_each(|change| change.check(&lock))?;
+        Ok(changes.iter().try_for_each(|change| change.write(&lock))?)
     }
 
     /// All the files as one YAML stream, without those that hold no object.
@@ -195,82 +161,49 @@ impl PinnedFile {
     }
 }
 
-struct Run<'a> {
-    trusted: &'a TrustedApprovals<'a>,
-    scope: Scope,
-    options: &'a Options,
+struct Pinner<'a, 'run> {
+    planner: Planner<'a, 'run>,
+    surveyor: Surveyor<'a>,
+    manifests: &'run Manifests,
+    resolved: &'run Resolved,
     findings: Vec<Finding>,
-    unreadable: Vec<Finding>,
 }
 
-impl Run<'_> {
-    fn file(&mut self, input: &Input) -> PinnedFile {
-        let result = Arc::clone(&input.source);
-        let mut file = PinnedFile {
-            input: input.clone(),
-            result,
-            has_objects: false,
-            changed: Vec::new(),
-        };
+impl Pinner<'_, '_> {
+    fn file(&mut self, input: &Input) -> Result<PinnedFile> {
         let mut splice = Splice::new(&input.source);
-        for object in inputs::objects(std::slice::from_ref(input)) {
-            file.has_objects = true;
-            match object.and_then(|object| self.object(&object, &mut splice)) {
-                Ok(changed) => file.changed.extend(changed),
-                Err(error) => self.unreadable.push(error),
-            }
-        }
-        if self.unreadable.is_empty() {
-            match splice.finish() {
-                Ok(result) => file.result = result.unwrap_or(file.result),
-                Err(errors) => self
-                    .findings
-                    .extend(Error::invalid(Code::CannotPin, errors).findings),
-            }
-        }
-        file
+        let objects = inputs::objects(std::slice::from_ref(input));
+        let of_objects = Error::collect(objects.map(|object| self.object(&object?, &mut splice)))?;
+        let result = splice.finish().unwrap_or_else(|errors| {
+            self.findings
+                .extend(Error::invalid(Code::CannotPin, errors).findings);
+            None
+        });
+        Ok(PinnedFile {
+            input: input.clone(),
+            result: result.unwrap_or_else(|| Arc::clone(&input.source)),
+            has_objects: !of_objects.is_empty(),
+            replacements: of_objects.into_iter().flatten().collect(),
+        })
     }
 
     fn object(
         &mut self,
         object: &Object,
         splice: &mut Splice,
-    ) -> Result<Option<ChangedObject>, Finding> {
-        // Its controller would see a difference from its own template, and replace it without end.
-        if object.controller().is_some() {
-            return Ok(None);
-        }
-        let covering = self
-            .trusted
-            .iter()
-            .filter(|(policy, _)| self.scope.covers(policy, object));
-        let namespace = self.scope.namespace(object);
-        let chooser = Chooser {
-            policies: covering.collect(),
-            object,
-            namespace,
-            options: self.options,
-        };
+    ) -> Result<Vec<Replacement>, Finding> {
         let mut replacements = Vec::new();
-        for image in Places::Declared.images(object, self.trusted.image_paths())? {
-            if !self.options.update {
-                self.findings
-                    .extend(self.trusted.tag_mismatch(image.text(), || image.location()));
-            }
-            let replaced = chooser.choose(&image).and_then(|choice| {
-                choice
-                    .map(|to| splice.replace(object, &image, &to).map(|()| to))
-                    .transpose()
-            });
-            match replaced {
+        for image in self.surveyor.images(object)? {
+            match self.image(object, &image, splice) {
                 Ok(None) => {}
-                Ok(Some(to)) => {
-                    replacements.push(Replacement {
-                        location: image.location(),
-                        from: image.text().into(),
-                        to,
-                    });
-                }
+                Ok(Some(to)) => replacements.push(Replacement {
+                    kind: object.kind().into(),
+                    namespace: self.surveyor.scope.namespace(object).into(),
+                    name: object.name().into(),
+                    location: image.location(),
+                    from: image.text().into(),
+                    to,
+                }),
                 Err(mut finding) => {
                     // Under Helm and kustomize, the file and line are those of a stream nobody sees.
                     finding.message = format!("{object}: {}", finding.message);
@@ -279,14 +212,41 @@ impl Run<'_> {
                 }
             }
         }
-        Ok((!replacements.is_empty()).then(|| ChangedObject {
-            kind: object.kind().into(),
-            namespace: object.namespace().map(Into::into),
-            name: object.name().into(),
-            images: replacements,
-            location: object.location(),
-            group: object.group().into(),
-            fields: splice.fields(object),
-        }))
+        Ok(replacements)
+    }
+
+    /// The replacement, if one is due. A finding says why there is none, and may be a warning.
+    fn image(
+        &self,
+        object: &Object,
+        image: &Image,
+        splice: &mut Splice,
+    ) -> Result<Option<Reference>, Finding> {
+        let may_pin = image.may_pin() && object.controller().is_none();
+        if !may_pin || self.manifests.skips(image) || self.surveyor.covering(object).is_empty() {
+            return Ok(None);
+        }
+        if object.is_parameter(image) {
+            let warning = Finding::warning(
+                Code::CannotPin,
+                format!(
+                    "{:?} is a template placeholder, left as it is",
+                    image.text()
+                ),
+            );
+            return Err(warning.help(
+                "the Pod is judged when it is made, so pass an approved digest as the value",
+            ));
+        }
+        let Some(used) = self.surveyor.use_of(object, image) else {
+            return image.reference().map(|_| None);
+        };
+        match self.planner.pin(&used, None, self.resolved) {
+            Pin::Keep => Ok(None),
+            Pin::To(pinned) => splice
+                .replace(object, image, &pinned)
+                .map(|()| Some(pinned)),
+            Pin::Missing(why) | Pin::Refused(why) => Err(why),
+        }
     }
 }

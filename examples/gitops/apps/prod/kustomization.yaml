@@ -6,5 +6,4 @@ replicas:
   - {name: web, count: 3}
 images:
   - name: ghcr.io/acme/web
-    newTag: v1
-    digest: sha256:431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18
+    newTag: v1@sha256:431a7a31085474c6b5d527288ad15e85ff6dc0074568f4552bc8d33310657d18

@@ -35,7 +35,7 @@ enum Kind {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Metadata {
-    /// A DNS label. It is part of every generated name and of every entry in the lock.
+    /// A DNS label. It is part of every generated name and of every approval.
     pub name: String,
 }
 
@@ -56,17 +56,19 @@ pub(super) struct Spec {
     #[serde(default)]
     pub unmatched: Unmatched,
     /// A folder for approvals, one signed record each, relative to this file.
+    /// Default: approvals/NAME/.
     pub approvals: Option<String>,
     /// How many old approvals `sync` and `prune` keep. Default: all.
     pub retention: Option<Retention>,
-    /// Lock files, or folders of them, relative to this file. Default: preclear.lock.
+    /// Locks that an earlier release wrote, or folders of them. They are only read.
+    /// Default: preclear.lock, if it is there.
     pub locks: Option<Vec<String>>,
     /// How many objects to spread the approvals over. Default: 1.
     pub shards: Option<u32>,
     /// Keys and keyless identities, by name.
     #[serde(default)]
     pub signers: BTreeMap<String, Signer>,
-    /// The signers who may sign off a lock.
+    /// The signers who may sign approvals off.
     #[serde(default)]
     pub approvers: Vec<Approver>,
     /// Every rule that matches an image must be met, so their order does not matter.

@@ -91,6 +91,9 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         });
     let revoked = exceptions::revoked(spec.revoked, &at.field("revoked"));
     let policy = Policy {
+        approvals: spec
+            .approvals
+            .unwrap_or_else(|| format!("approvals/{name}/")),
         name,
         location: name_at.location(),
         mode: spec.mode,
@@ -100,8 +103,7 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
             scope::selector(pods.selector, &at.field("pods").field("selector"))
         }),
         unmatched: spec.unmatched,
-        locks: locks.unwrap_or_else(|| vec!["preclear.lock".into()]),
-        approvals: spec.approvals,
+        locks: locks.unwrap_or_default(),
         retention: spec
             .retention
             .map(|retention| retention.validate(&at.field("retention"))),
@@ -123,8 +125,10 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
     let mut rules = policy.rules.iter().enumerate();
     if !names_approvers && rules.any(|(n, rule)| rule.admit.needs_approval() && is_meant(n)) {
         at.field("approvers").error(
-            Finding::invalid("a rule admits only approved images, but nobody may sign off a lock")
-                .help("name a signer in `approvers`, or give each rule `admit: pinned` or `any`"),
+            Finding::invalid(
+                "a rule admits only approved images, but nobody may sign approvals off",
+            )
+            .help("name a signer in `approvers`, or give each rule `admit: pinned` or `any`"),
         );
     }
     policy

@@ -1,4 +1,0 @@
-apiVersion: v2
-name: web
-version: 1.0.0
-appVersion: v1

@@ -1,3 +1,0 @@
-image:
-  repository: r.test/web
-  tag: ""

@@ -1,0 +1,4 @@
+apiVersion: v2
+name: worker
+version: 1.0.0
+appVersion: v1

@@ -1,0 +1,3 @@
+image:
+  repository: r.test/worker
+  tag: ""

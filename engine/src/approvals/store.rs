@@ -1,0 +1,84 @@
+//! The approvals of all a project's policies, and what a run is making of them.
+
+use std::ops::{Index, IndexMut};
+
+use super::records::{Prepared, Records};
+use super::signing::{Signatory, Signing};
+use crate::project::PolicyId;
+use crate::project::write::Lock;
+use crate::{Context, Error, Project, Result};
+
+/// A job changes it in memory, signs it, and then writes what it has signed.
+pub(crate) struct Store<'a> {
+    pub project: &'a Project,
+    /// One for each policy.
+    pub records: Vec<Records<'a>>,
+}
+
+/// A store's changes, with their sign-offs.
+pub(crate) struct Signed(Vec<Prepared>);
+
+impl<'a> Store<'a> {
+    /// Fails unless every record is trusted.
+    pub(crate) fn read(project: &'a Project, context: &Context<'_>) -> Result<Self> {
+        let store = Self::read_damaged(project, context)?;
+        let rejected = store.records.iter().flat_map(|records| &records.rejected);
+        Error::all(rejected.map(|record| Error::refused([record.error.clone()])))?;
+        Ok(store)
+    }
+
+    /// For a run that proves the records again which are not trusted. They admit nothing.
+    pub(crate) fn read_damaged(project: &'a Project, context: &Context<'_>) -> Result<Self> {
+        let records = Error::collect(
+            project
+                .policies()
+                .map(|policy| Records::read(policy, context.now)),
+        )?;
+        Ok(Self { project, records })
+    }
+
+    /// Everything is signed before anything is written, so a missing or wrong key changes no file.
+    pub(crate) fn sign(&self, signing: &Signing) -> Result<Signed> {
+        let signatory = Signatory::new(signing);
+        let each = self
+            .records
+            .iter()
+            .map(|records| records.prepare(&signatory));
+        let mut folders = each.collect::<Result<Vec<_>>>()?;
+        folders.retain(|prepared| !prepared.is_empty());
+        Ok(Signed(folders))
+    }
+
+    /// Signs and writes, for a job that changes nothing else.
+    pub(crate) fn save(&self, signing: &Signing, context: &Context<'_>) -> Result<Vec<String>> {
+        self.sign(signing)?.write(&self.project.lock(context)?)
+    }
+}
+
+impl Signed {
+    /// Gives the names of the folders that changed.
+    pub(crate) fn write(&self, lock: &Lock) -> Result<Vec<String>> {
+        self.0
+            .iter()
+            .try_for_each(|prepared| prepared.write(lock))?;
+        Ok(self
+            .0
+            .iter()
+            .map(|prepared| prepared.folder.display().to_string())
+            .collect())
+    }
+}
+
+impl<'a> Index<PolicyId> for Store<'a> {
+    type Output = Records<'a>;
+
+    fn index(&self, policy: PolicyId) -> &Records<'a> {
+        &self.records[policy.0]
+    }
+}
+
+impl IndexMut<PolicyId> for Store<'_> {
+    fn index_mut(&mut self, policy: PolicyId) -> &mut Self::Output {
+        &mut self.records[policy.0]
+    }
+}

@@ -1,0 +1,108 @@
+//! Finds the images of objects, and the policies that judge each.
+
+use jiff::Timestamp;
+use preclear_model::Location;
+use preclear_model::image::Reference;
+use preclear_model::policy::{ImagePath, Lookup, Setting, UsedIn};
+use preclear_workloads::{Image, Object, Reason, Scope, known_places};
+
+use crate::{Code, Coded, Finding, LoadedPolicy};
+
+/// One image at one place.
+pub(crate) struct ImageUse<'a> {
+    /// As it is written or rendered.
+    pub text: String,
+    pub location: Location,
+    /// With the tag that the source names, which a chart may not render beside a digest.
+    pub image: Reference,
+    /// The policies that cover its object.
+    pub policies: Vec<&'a LoadedPolicy>,
+    pub may_pin: bool,
+    pub namespace: String,
+    pub used_in: UsedIn,
+}
+
+impl<'a> ImageUse<'a> {
+    pub(crate) fn setting(&self, now: Timestamp) -> Setting<'_> {
+        Setting {
+            namespace: &self.namespace,
+            used_in: self.used_in,
+            now,
+        }
+    }
+
+    pub(crate) fn lookup(&self, policy: &'a LoadedPolicy) -> Lookup<'a> {
+        policy.lookup(&self.image, &self.namespace, self.used_in)
+    }
+
+    /// The policies under which it needs a digest, or an approval.
+    pub(crate) fn demanding(&self) -> impl Iterator<Item = &'a LoadedPolicy> {
+        let policies = self.policies.iter().copied();
+        policies.filter(|policy| !matches!(self.lookup(policy), Lookup::Skip))
+    }
+
+    /// The image in the normal spelling, with both its tag and its digest.
+    pub(crate) fn identity(&self) -> Reference {
+        let image = &self.image;
+        Reference::new(
+            image.repository().clone(),
+            image.effective_tag(),
+            image.digest().cloned(),
+        )
+    }
+}
+
+/// Some policies, and the namespaces that objects go to.
+pub(crate) struct Surveyor<'a> {
+    pub policies: Vec<&'a LoadedPolicy>,
+    pub scope: Scope,
+}
+
+impl<'a> Surveyor<'a> {
+    /// Where the policies say that images are, and where well-known operators keep them.
+    fn places(&self) -> impl Iterator<Item = &'a ImagePath> {
+        let declared = self.policies.iter().flat_map(|policy| &policy.image_paths);
+        declared.chain(known_places())
+    }
+
+    pub(crate) fn images(&self, object: &Object) -> Result<Vec<Image>, Finding> {
+        object.images(self.places()).coded(Code::InvalidInput)
+    }
+
+    /// What [`Self::images`] passes over, and a Pod may yet run.
+    pub(crate) fn overlooked(&self, object: &Object) -> Vec<Finding> {
+        let overlooked = object.overlooked(self.places()).into_iter();
+        let findings = overlooked.map(|warning| {
+            warning.finding.with_code(match warning.reason {
+                Reason::NotRendered => Code::NotRendered,
+                Reason::DefaultImage => Code::ImageUnchecked,
+                _ => Code::HiddenImage,
+            })
+        });
+        findings.collect()
+    }
+
+    pub(crate) fn covering(&self, object: &Object) -> Vec<&'a LoadedPolicy> {
+        let policies = self.policies.iter().copied();
+        policies
+            .filter(|policy| self.scope.covers(policy, object))
+            .collect()
+    }
+
+    /// There is none for a parameter, or for text that is no reference.
+    pub(crate) fn use_of(&self, object: &Object, image: &Image) -> Option<ImageUse<'a>> {
+        if object.is_parameter(image) {
+            return None;
+        }
+        Some(ImageUse {
+            text: image.text().into(),
+            location: image.location(),
+            image: image.reference().ok()?,
+            policies: self.covering(object),
+            // A controller would see a difference from its own template, and replace the object.
+            may_pin: image.may_pin() && object.controller().is_none(),
+            namespace: self.scope.namespace(object).into(),
+            used_in: object.used_in(),
+        })
+    }
+}

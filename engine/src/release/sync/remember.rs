@@ -1,0 +1,67 @@
+//! Works out each Target's state after this `sync`.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+
+use super::Release;
+use crate::release::state::{Seen, State};
+use crate::release::targets::{RenderedTarget, Surveyed, state_name};
+
+/// `before` and `after` have the sources of all Targets, without and with this run's pins.
+pub(super) fn next_state(
+    target: &RenderedTarget<'_>,
+    earlier: &State,
+    before: &[Surveyed<'_, '_>],
+    after: &[Surveyed<'_, '_>],
+    today: Date,
+) -> (State, Vec<Release>) {
+    let mut sources = BTreeMap::<_, Seen>::new();
+    for (before, after) in before.iter().zip(after) {
+        if after.target.loaded.name == target.loaded.name {
+            add(
+                sources.entry(state_name(after.unit)).or_default(),
+                before,
+                after,
+            );
+        }
+    }
+    let (state, arrivals) = earlier.followed_by(&sources, today);
+    let releases = arrivals.into_iter().map(|arrival| Release {
+        target: target.loaded.name.clone(),
+        source: arrival.source,
+        image: arrival.image,
+        previous: arrival.previous,
+    });
+    (state, releases.collect())
+}
+
+fn add(seen: &mut Seen, before: &Surveyed<'_, '_>, after: &Surveyed<'_, '_>) {
+    seen.is_partial |= !after.is_whole();
+    for used in after
+        .uses
+        .iter()
+        .filter(|used| used.demanding().next().is_some())
+    {
+        seen.images
+            .entry(used.image.repository().clone())
+            .or_default()
+            .insert(used.identity());
+    }
+    for image in before.uses.iter().map(|used| &used.image) {
+        let mut now = seen.images.get(image.repository()).into_iter().flatten();
+        if image.digest().is_some() && !now.any(|kept| kept.digest() == image.digest()) {
+            seen.overwritten.insert(image.clone());
+        }
+    }
+    for pin in after.unit.followed() {
+        let images = after.uses.iter().map(|used| &used.image);
+        let holders = images.filter(|image| {
+            image
+                .digest()
+                .is_some_and(|digest| pin.contains(digest.as_str()))
+        });
+        seen.followed
+            .extend(holders.map(|image| (image.repository().clone(), pin.clone())));
+    }
+}

@@ -1,0 +1,162 @@
+//! Brings each Target's state up to date, and removes the approvals that have left it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::tz::TimeZone;
+use preclear_model::image::{Reference, Repository};
+
+use super::Report;
+use super::remember::next_state;
+use super::stages::Stages;
+use crate::approvals::Store;
+use crate::approvals::retention::{ImageSet, outdated};
+use crate::release::prune::{in_use, out_of_sight};
+use crate::release::state::State;
+use crate::release::targets::{RenderedTarget, Surveyed};
+use crate::{Code, Finding, Result, TrustedApprovals};
+
+impl<'a, 'run> Stages<'a, 'run> {
+    /// Gives the state of each Target that the run is for.
+    ///
+    /// Only the repositories that this run approves lose anything, so that other teams' files, and
+    /// `--check`, do not depend on the clock.
+    pub(super) fn retain(
+        &self,
+        before: &[Surveyed<'a, '_>],
+        after: &[Surveyed<'a, '_>],
+        store: &mut Store<'a>,
+        report: &mut Report,
+    ) -> Result<Vec<(&'run RenderedTarget<'a>, State)>> {
+        let today = TimeZone::UTC.to_datetime(self.context.now).date();
+        let approved: HashSet<_> = store
+            .records
+            .iter()
+            .flat_map(|records| records.newly_approved())
+            .cloned()
+            .collect();
+        let mut states = Vec::new();
+        for target in &self.rendering.targets {
+            let mut state = target.state_file.state.clone();
+            if self.is_chosen(target) {
+                for (_, pins) in state
+                    .pins_mut()
+                    .filter(|(repository, _)| approved.contains(*repository))
+                {
+                    pins.gone
+                        .values_mut()
+                        .for_each(|since| *since = since.or(Some(today)));
+                }
+                let releases;
+                (state, releases) = next_state(target, &state, before, after, today);
+                report.releases.extend(releases);
+            }
+            states.push((target, state));
+        }
+
+        self.remove_outdated(after, &states, store, report)?;
+        states.retain(|(target, _)| self.is_chosen(target));
+        let released = report
+            .releases
+            .iter()
+            .map(|release| release.image.repository());
+        let released: HashSet<_> = released.chain(&approved).collect();
+        if !released.is_empty() {
+            forget_unapproved(&mut states, &released, &TrustedApprovals::of_store(store));
+        }
+        Ok(states)
+    }
+
+    fn remove_outdated(
+        &self,
+        sources: &[Surveyed<'a, '_>],
+        states: &[(&RenderedTarget<'a>, State)],
+        store: &mut Store<'a>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let project = store.project;
+        let mut due = Vec::new();
+        for records in &store.records {
+            let repositories: BTreeSet<_> = records.newly_approved().cloned().collect();
+            if let Some(retention) = records
+                .policy
+                .retention
+                .filter(|_| !repositories.is_empty())
+            {
+                due.push((records.policy, retention, repositories));
+            }
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+        let partial = sources.iter().find(|source| !source.is_whole());
+        let partial = partial.map(|source| {
+            Finding::warning(
+                Code::NotRendered,
+                format!("{} could not be rendered wholly", source.unit.name),
+            )
+        });
+        if let Some(mut why) = partial.or(out_of_sight(project)?) {
+            why.message += ", so no old approval was removed";
+            report.remarks.push(why);
+            return Ok(());
+        }
+
+        // An approval that no source ever had was made by name, for something that we cannot see.
+        let all_pins = || {
+            states
+                .iter()
+                .flat_map(|(_, state)| state.iter())
+                .map(|(.., pins)| pins)
+        };
+        let mut once_used = ImageSet::default();
+        once_used.add(all_pins().flat_map(|pins| pins.gone.keys()));
+        for (policy, retention, repositories) in due {
+            let held = in_use(sources, all_pins(), retention, self.context.now);
+            let approvals = store[policy.id].approvals();
+            for repository in &repositories {
+                for entry in outdated(
+                    project,
+                    policy,
+                    &approvals,
+                    repository,
+                    retention,
+                    self.context.now,
+                ) {
+                    // A release is not held up for the sake of an old entry in a lock.
+                    if once_used.has(entry)
+                        && !held.has(entry)
+                        && let Ok(files) = store[policy.id].remove(entry)
+                    {
+                        report.removed.extend(
+                            files
+                                .iter()
+                                .map(|file| (file.display().to_string(), entry.clone())),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An image that is gone is remembered only for as long as it has an approval to lose.
+fn forget_unapproved(
+    states: &mut [(&RenderedTarget<'_>, State)],
+    repositories: &HashSet<&Repository>,
+    trusted: &TrustedApprovals<'_>,
+) {
+    let is_recorded = |image: &Reference| {
+        trusted.iter().any(|(_, approvals)| {
+            let digest = image
+                .digest()
+                .or_else(|| approvals.resolve(image.repository(), image.tag()?));
+            digest.is_some_and(|digest| approvals.recorded(image.repository(), digest).is_some())
+        })
+    };
+    for (repository, pins) in states.iter_mut().flat_map(|(_, state)| state.pins_mut()) {
+        if repositories.contains(repository) {
+            pins.gone.retain(|image, _| is_recorded(image));
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The stages of one `sync`, in order.
+
+use std::collections::HashSet;
+
+use preclear_sources::{Pinned, Unit};
+use preclear_workloads::Object;
+
+use super::write::Changes;
+use super::{Options, Report, out_of_date};
+use crate::approvals::Store;
+use crate::release::compile;
+use crate::release::plan::{Pin, Planner, Request, Resolved, Step};
+use crate::release::survey::ImageUse;
+use crate::release::targets::{RenderedTarget, Rendering, Surveyed};
+use crate::release::verify::{Purpose, Recheck, Verification};
+use crate::{Context, Error, Finding, Result, TrustedApprovals};
+
+pub(super) struct Stages<'a, 'run> {
+    pub rendering: &'run Rendering<'a>,
+    pub options: &'run Options,
+    pub context: &'run Context<'run>,
+}
+
+impl<'a, 'run> Stages<'a, 'run> {
+    pub(super) fn run(&self, mut store: Store<'a>, report: &mut Report) -> Result<()> {
+        let before = self.rendering.survey(self.rendering.sources.units());
+        let chosen: Vec<_> = before
+            .iter()
+            .filter(|source| self.is_chosen(source.target))
+            .collect();
+        Error::all(chosen.iter().filter_map(|source| source.error.clone()))?;
+        report
+            .remarks
+            .extend(chosen.iter().flat_map(|source| source.unit.findings()));
+
+        let resolved = self.verify(&chosen, &mut store, report)?;
+        if report.has_failed() {
+            return Ok(());
+        }
+
+        let pinned = self.pin(&chosen, &store, &resolved)?;
+        report.remarks.extend(pinned.unplaced.iter().cloned());
+        let after = self.rendering.survey(&pinned.units);
+        let states = self.retain(&before, &after, &mut store, report)?;
+
+        let trusted = TrustedApprovals::of_store(&store);
+        let mut folders = Vec::new();
+        for target in self
+            .rendering
+            .targets
+            .iter()
+            .filter(|target| self.is_chosen(target))
+        {
+            let trusted = trusted.only(&target.loaded.policies());
+            let compilation = compile::compile(&trusted, &target.loaded.options, self.context)?;
+            folders.push(compilation.plan(&target.loaded.output_folder(), self.options.old_files)?);
+            self.check(target, &after, &trusted, report)?;
+        }
+        if report.has_failed() {
+            return Ok(());
+        }
+        self.write(&store, Changes::new(pinned.edits, &states, folders), report)
+    }
+
+    pub(super) fn is_chosen(&self, target: &RenderedTarget<'_>) -> bool {
+        self.options.targets.is_empty() || self.options.targets.contains(&target.loaded.name)
+    }
+
+    pub(super) fn planner<'t>(&self, trusted: &'t TrustedApprovals<'a>) -> Planner<'a, 't> {
+        Planner {
+            trusted,
+            now: self.context.now,
+            update: false,
+        }
+    }
+
+    /// An image that is approved and has not changed needs nothing, so a run costs what it releases.
+    fn verify(
+        &self,
+        sources: &[&Surveyed<'a, '_>],
+        store: &mut Store<'a>,
+        report: &mut Report,
+    ) -> Result<Resolved> {
+        let trusted = TrustedApprovals::of_store(store);
+        let planner = self.planner(&trusted);
+        let mut requests = Vec::new();
+        for Surveyed {
+            unit, target, uses, ..
+        } in sources
+        {
+            for used in uses {
+                // The check will say why an image is refused that no approval would help.
+                for step in planner.steps(used, Some(target.earlier(unit, used))) {
+                    if let Step::LookUp(request) = step {
+                        let location = Some(self.rendering.sources.locate(unit, &used.text));
+                        requests.push(Request {
+                            location,
+                            text: used.image.to_string(),
+                            ..request
+                        });
+                    }
+                }
+            }
+        }
+
+        if self.options.check {
+            let mut seen = HashSet::new();
+            requests.retain(|request| {
+                !request.is_optional
+                    && !planner.is_settled(request)
+                    && seen.insert((request.policy.id, request.image.clone()))
+            });
+            report.remarks.extend(
+                requests
+                    .iter()
+                    .map(|request| not_approved(request, &trusted)),
+            );
+            return Ok(Resolved::new());
+        }
+        let run = Verification {
+            lookup: &self.options.lookup,
+            purpose: Purpose::Approve,
+            context: self.context,
+        };
+        let steps = requests.into_iter().map(Step::LookUp).collect();
+        run.run(store, Recheck::default(), steps, &mut report.approvals)
+    }
+
+    fn pin(
+        &self,
+        sources: &[&Surveyed<'a, '_>],
+        store: &Store<'a>,
+        resolved: &Resolved,
+    ) -> Result<Pinned> {
+        let trusted = TrustedApprovals::of_store(store);
+        let (planner, rendering) = (self.planner(&trusted), self.rendering);
+        let pin = |unit: &Unit, used: &ImageUse<'a>| {
+            planner.pin(
+                used,
+                Some(rendering.target_of(unit).earlier(unit, used)),
+                resolved,
+            )
+        };
+
+        let mut changing = HashSet::new();
+        let mut errors = Vec::new();
+        for Surveyed { unit, uses, .. } in sources {
+            for used in uses {
+                match pin(unit, used) {
+                    Pin::To(_) => drop(changing.insert((unit.target, &unit.name))),
+                    Pin::Refused(error) => errors.push(Error::refused([
+                        error.at(rendering.sources.locate(unit, &used.text))
+                    ])),
+                    Pin::Keep | Pin::Missing(_) => {}
+                }
+            }
+        }
+        Error::all(errors)?;
+
+        let choose = |unit: &Unit, object: &Object| {
+            let mut chosen = Vec::new();
+            if changing.contains(&(unit.target, &unit.name)) {
+                for (image, used) in rendering
+                    .target_of(unit)
+                    .uses_in_object(unit, object)
+                    .unwrap_or_default()
+                {
+                    if let Pin::To(pinned) = pin(unit, &used) {
+                        chosen.push((image, pinned));
+                    }
+                }
+            }
+            chosen
+        };
+        rendering.sources.pin(&choose, self.context)
+    }
+}
+
+fn not_approved(request: &Request<'_>, trusted: &TrustedApprovals<'_>) -> Finding {
+    let Request { image, policy, .. } = request;
+    let recorded = image
+        .digest()
+        .and_then(|digest| trusted.of(policy).recorded(image.repository(), digest));
+    let state = if recorded.is_some() {
+        "has only a stale approval"
+    } else {
+        "is not approved"
+    };
+    let error = out_of_date(format!(
+        "{} {state} under policy {:?}",
+        image.normal(),
+        policy.name
+    ));
+    Finding {
+        location: request.location.clone(),
+        ..error
+    }
+}

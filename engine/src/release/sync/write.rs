@@ -1,0 +1,113 @@
+//! Writes what a `sync` has worked out, or under `--check` names it.
+
+use std::path::PathBuf;
+
+use preclear_sources::FileEdit;
+
+use super::stages::Stages;
+use super::{Report, out_of_date};
+use crate::approvals::Store;
+use crate::project::write::FileChange;
+use crate::release::compile::FolderChange;
+use crate::release::state::State;
+use crate::release::targets::RenderedTarget;
+use crate::{Failure, Result};
+
+/// The files that change beside the approvals, in the order in which they are written. So the next
+/// run finishes the work wherever this one is cut off.
+pub(super) struct Changes {
+    /// A pin that is not known to follow its chart's tag would pass for the team's own choice, so
+    /// the state says so first.
+    followed: Vec<FileChange>,
+    /// Until the state is written, it still has the digests that the pins overwrite.
+    pins: Vec<FileChange>,
+    states: Vec<FileChange>,
+    folders: Vec<FolderChange>,
+}
+
+impl Changes {
+    pub(super) fn new(
+        edits: Vec<FileEdit>,
+        states: &[(&RenderedTarget<'_>, State)],
+        folders: Vec<FolderChange>,
+    ) -> Self {
+        let pins = edits.into_iter().map(|edit| FileChange {
+            path: edit.path,
+            before: Some(edit.before),
+            after: edit.bytes,
+        });
+        let mut changes = Self {
+            followed: Vec::new(),
+            pins: pins.collect(),
+            states: Vec::new(),
+            folders,
+        };
+        for (RenderedTarget { state_file, .. }, state) in states {
+            let with_followed = state_file.state.with_followed_of(state);
+            if let Some(change) = state_file.change_to(state) {
+                if with_followed != state_file.state {
+                    changes
+                        .followed
+                        .extend(state_file.change_to(&with_followed));
+                }
+                changes.states.push(change);
+            }
+        }
+        changes
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        let files = self
+            .pins
+            .iter()
+            .chain(&self.states)
+            .map(|file| file.path.clone());
+        files
+            .chain(self.folders.iter().flat_map(FolderChange::paths))
+            .collect()
+    }
+}
+
+impl Stages<'_, '_> {
+    pub(super) fn write(
+        &self,
+        store: &Store<'_>,
+        changes: Changes,
+        report: &mut Report,
+    ) -> Result<()> {
+        report.changed = changes.paths();
+        if self.options.check {
+            for path in &report.changed {
+                report
+                    .remarks
+                    .push(out_of_date(format!("{} is out of date", path.display())));
+                report.failure = Some(Failure::Refused);
+            }
+            return Ok(());
+        }
+
+        let approvals = store.sign(&self.options.signing)?;
+        let lock = store.project.lock(self.context)?;
+        let Changes {
+            followed,
+            pins,
+            states,
+            folders,
+        } = &changes;
+        pins.iter()
+            .chain(states)
+            .try_for_each(|file| file.check(&lock))?;
+        folders.iter().try_for_each(|folder| folder.check(&lock))?;
+
+        report.approvals.written = approvals.write(&lock)?;
+        report
+            .changed
+            .splice(..0, report.approvals.written.iter().map(Into::into));
+        followed
+            .iter()
+            .chain(pins)
+            .chain(states)
+            .try_for_each(|file| file.write(&lock))?;
+        Ok(folders.iter().try_for_each(|folder| folder.write(&lock))?)
+    }
+}

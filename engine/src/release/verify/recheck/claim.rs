@@ -1,0 +1,46 @@
+//! An approval that is being checked again.
+
+use std::path::PathBuf;
+
+use preclear_model::approval::Entry;
+use preclear_model::image::{Reference, Tag};
+
+use crate::LoadedPolicy;
+use crate::release::verify::report::Subject;
+
+pub(super) struct Claim<'a> {
+    pub policy: &'a LoadedPolicy,
+    pub entry: Entry,
+    pub origin: Origin,
+}
+
+pub(super) enum Origin {
+    /// This file holds it, under an approver's sign-off.
+    Trusted(PathBuf),
+    Untrusted,
+    /// It is in no file: an untrusted one has this tag, which proves to point here now.
+    MovedTag(Tag),
+}
+
+impl Claim<'_> {
+    /// The trusted file that holds it.
+    pub(super) fn file(&self) -> Option<PathBuf> {
+        match &self.origin {
+            Origin::Trusted(path) => Some(path.clone()),
+            Origin::Untrusted | Origin::MovedTag(_) => None,
+        }
+    }
+
+    pub(super) fn subject(&self) -> Subject {
+        let tag = match &self.origin {
+            Origin::MovedTag(tag) => Some(tag.clone()),
+            Origin::Trusted(_) | Origin::Untrusted => None,
+        };
+        let image = Reference::new(
+            self.entry.repository.clone(),
+            tag,
+            Some(self.entry.digest.clone()),
+        );
+        Subject::stored(self.policy, &image)
+    }
+}
