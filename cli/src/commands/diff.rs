@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::exit::{Exit, Result};
 use crate::ui::{self, ReportFormat};
 
-/// Say in words what changed between two versions of policy and lock, loosenings first
+/// Say in words what changed between two versions of policy and approvals, loosenings first
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   git worktree add ../base origin/main

@@ -8,7 +8,7 @@ use super::emergency::EmergencyArgs;
 use crate::args::namespace;
 use crate::exit::Result;
 
-/// Admit an image for a while, whatever the rules say. It needs no key, no registry and no sound lock
+/// Admit an image for a while, whatever the rules say. It needs no key, no registry and no sound records
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear except ghcr.io/acme/web:hotfix --namespace shop --until 4h --reason 'Signing is down'

@@ -25,7 +25,7 @@ pub(crate) struct Args {
     #[arg(required = true, value_name = "FILE")]
     inputs: Vec<PathBuf>,
 
-    /// The public key that may sign off a lock, relative to where you save the policy
+    /// The public key that may sign approvals off, relative to where you save the policy
     #[arg(long, value_name = "KEY", default_value = "keys/gate.pub")]
     approver: String,
 

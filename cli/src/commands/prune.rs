@@ -80,7 +80,7 @@ impl Args {
             ui::json(&json!({"version": 1, "removed": removed, "written": report.written}))?;
         } else {
             let lines: String = removed
-                .map(|(lock, entry)| format!("{lock}: {}\n", entry.image()))
+                .map(|(file, entry)| format!("{file}: {}\n", entry.image()))
                 .collect();
             ui::output(printable(&lines))?;
             let did = if self.dry_run {

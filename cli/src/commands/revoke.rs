@@ -8,7 +8,7 @@ use preclear_engine::words::count;
 use super::emergency::EmergencyArgs;
 use crate::exit::Result;
 
-/// Refuse a digest everywhere, at once. It needs no key, no registry and no sound lock
+/// Refuse a digest everywhere, at once. It needs no key, no registry and no sound records
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   preclear revoke sha256:4f2a… --reason CVE-2026-1234 -o cluster/policy")]

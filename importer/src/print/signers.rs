@@ -67,7 +67,7 @@ impl<'a> Signers<'a> {
 
         let is_live = approved.iter().any(|rule| !rule.needs_editing);
         let mut gate = Lines::default();
-        gate.comment("Signs off the lock. `preclear init --key-only` makes such a key.");
+        gate.comment("Signs approvals off. `preclear init --key-only` makes such a key.");
         gate.text("key", approver);
         signers.append(entry(APPROVER, gate, is_live));
         lines.block("signers", signers);

@@ -82,7 +82,7 @@ fn every_image_that_cannot_be_pinned_is_named_with_its_line_and_reason() {
         .collect();
     let reasons = [
         "cannot pin r.example/a:2: no approval of policy \"preclear\" has",
-        "rule \"ours\" does not allow the tag latest",
+        "rule \"ours\" does not allow its tag",
         "rule \"retired\" never admits it",
         "no rule of policy \"preclear\" matches it",
         "is not an image reference",

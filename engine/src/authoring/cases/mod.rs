@@ -1,4 +1,4 @@
-//! Runs a policy's own cases through the CEL that it compiles to. It needs no lock, key or network.
+//! Runs a policy's own cases through the CEL that it compiles to. It needs no approval, key or network.
 
 mod run;
 mod suite;

@@ -13,7 +13,7 @@ use super::Running;
 pub enum State {
     /// The digest that it reports is revoked.
     Revoked,
-    /// It was pulled by tag, and no lock has what the tag gave.
+    /// It was pulled by tag, and no approval has what the tag gave.
     Unapproved,
     /// The report neither proves nor rules out that it runs what is approved.
     Unconfirmed,
