@@ -49,10 +49,8 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
     shared.only(spec, SPEC);
 
     let input = document.input();
-    let mut bindings: Vec<_> = input
-        .of_kind("ValidatingAdmissionPolicyBinding")
-        .filter(|binding| binding.at("spec.policyName").text() == name.text())
-        .collect();
+    let mut bindings: Vec<_> = input.of_kind("ValidatingAdmissionPolicyBinding").collect();
+    bindings.retain(|binding| binding.at("spec.policyName").text() == name.text());
 
     if bindings.is_empty() {
         shared.stricter(
@@ -84,10 +82,8 @@ fn validating(document: Field<'_>) -> Vec<Draft> {
 /// The gravest of the `validationActions`.
 pub(crate) fn mode(spec: Field<'_>) -> Mode {
     let actions = spec.get("validationActions").items();
-    actions
-        .filter_map(|action| action.word(&ACTIONS))
-        .max()
-        .unwrap_or_default()
+    let modes = actions.filter_map(|action| action.word(&ACTIONS));
+    modes.max().unwrap_or_default()
 }
 
 /// CEL in which `params` is the object that these name, if it is in the input.

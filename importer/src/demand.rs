@@ -90,12 +90,13 @@ impl Demand {
         if self.0.len() * other.0.len() > MAX_RULES {
             return None;
         }
-        let pairs = self
-            .0
-            .iter()
-            .flat_map(|a| other.0.iter().map(move |b| (a, b)));
-        let joined = pairs.map(|(a, b)| b.iter().cloned().fold(a.clone(), add_alternative));
-        Some(Self(joined.collect()))
+        let mut rules = Vec::new();
+        for a in &self.0 {
+            for b in &other.0 {
+                rules.push(b.iter().cloned().fold(a.clone(), add_alternative));
+            }
+        }
+        Some(Self(rules))
     }
 }
 
@@ -132,19 +133,16 @@ fn threshold(count: usize, parts: &[Demand]) -> Option<Evidence> {
             signed_by: Vec::new(),
             ..evidence.clone()
         });
-        let could_count_twice = joined
-            .signed_by
-            .iter()
-            .any(|earlier| may_be_one(earlier, signer));
+        let mut earlier = joined.signed_by.iter();
+        let could_count_twice = earlier.any(|earlier| may_be_one(earlier, signer));
         if could_count_twice || !are_alike(joined, evidence) {
             return None;
         }
         joined.signed_by.push(signer.clone());
     }
-    joined.filter(|_| count > 1).map(|joined| Evidence {
-        threshold: Some(count),
-        ..joined
-    })
+    let mut joined = joined.filter(|_| count > 1)?;
+    joined.threshold = Some(count);
+    Some(joined)
 }
 
 fn may_be_one(a: &Signer, b: &Signer) -> bool {

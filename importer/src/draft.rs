@@ -155,9 +155,8 @@ impl Draft {
     }
 
     pub(crate) fn all_notes(&self) -> impl Iterator<Item = &Note> {
-        self.notes
-            .iter()
-            .chain(self.rules.iter().flat_map(|rule| rule.notes.iter()))
+        let of_rules = self.rules.iter().flat_map(|rule| rule.notes.iter());
+        self.notes.iter().chain(of_rules)
     }
 
     fn has_origin_of(&self, other: &Self) -> bool {
@@ -214,20 +213,21 @@ pub(crate) struct Names(HashSet<String>);
 impl Names {
     pub(crate) fn unique(&mut self, wanted: &str) -> String {
         let wanted = wanted.to_ascii_lowercase();
-        let words = wanted
-            .split(|character: char| !character.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let mut stem = words.collect::<Vec<_>>().join("-");
+        let words = regex::regex!("[a-z0-9]+").find_iter(&wanted);
+        let words: Vec<_> = words.map(|word| word.as_str()).collect();
+        let mut stem = words.join("-");
         stem.truncate(MAX_NAME);
         let stem = if stem.is_empty() {
             "imported"
         } else {
             stem.trim_end_matches('-')
         };
-        let numbered = (2..).map(|number| format!("{stem}-{number}"));
-        let mut names = std::iter::once(stem.to_owned()).chain(numbered);
-        names
-            .find(|name| self.0.insert(name.clone()))
-            .unwrap_or_default()
+        let mut name = stem.to_owned();
+        let mut number = 1;
+        while !self.0.insert(name.clone()) {
+            number += 1;
+            name = format!("{stem}-{number}");
+        }
+        name
     }
 }

@@ -62,11 +62,8 @@ impl Evidence {
         };
         if annotations.says_something() {
             let message = "an attestation's annotations are not signed";
-            notes.unsupported(
-                annotations,
-                message,
-                "check a field of the predicate with `where`",
-            );
+            let help = "check a field of the predicate with `where`";
+            notes.unsupported(annotations, message, help);
         }
         evidence.attestations.push(Attestation {
             signed_by: std::mem::take(&mut evidence.signed_by),

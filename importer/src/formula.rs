@@ -98,7 +98,6 @@ impl Lists {
 }
 
 impl Atom {
-    /// The document that it reads.
     pub(crate) fn document(&self) -> Option<&Document> {
         match self {
             Self::Condition(document, _) | Self::OlderThan { document, .. } => Some(document),
@@ -198,18 +197,16 @@ impl Formula {
     }
 
     pub(crate) fn conjuncts(self) -> Vec<Self> {
-        if let Self::All(parts) = self {
-            parts
-        } else {
-            vec![self]
+        match self {
+            Self::All(parts) => parts,
+            _ => vec![self],
         }
     }
 
     pub(crate) fn disjuncts(self) -> Vec<Self> {
-        if let Self::Any(parts) = self {
-            parts
-        } else {
-            vec![self]
+        match self {
+            Self::Any(parts) => parts,
+            _ => vec![self],
         }
     }
 

@@ -224,11 +224,7 @@ pub(crate) fn wildcard_matches(pattern: &str, text: &str) -> bool {
 }
 
 fn shorten_stars(text: &str, run: &str) -> String {
-    let mut text = text.to_owned();
-    while text.contains("***") {
-        text = text.replace("***", "**");
-    }
-    text.replace("**", run)
+    regex::regex!(r"\*{2,}").replace_all(text, run).into()
 }
 
 /// The patterns for names that start with a registry, and those for Docker Hub's short names.
@@ -262,11 +258,8 @@ fn repositories(name: &str) -> (Vec<String>, Vec<String>) {
     }
     if first.contains('*') {
         let special = ["localhost"].into_iter().chain(DOCKER_HUB_ALIASES);
-        hosts.extend(
-            special
-                .filter(|host| wildcard_matches(first, host))
-                .map(Into::into),
-        );
+        let matching = special.filter(|host| wildcard_matches(first, host));
+        hosts.extend(matching.map(Into::into));
     }
     (hosts.into_iter().map(|host| host + path).collect(), short)
 }

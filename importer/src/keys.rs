@@ -70,13 +70,8 @@ impl Key {
         entry: Entry,
         notes: &mut Notes,
     ) -> Vec<Self> {
-        vec![Self::in_secret(
-            at,
-            namespace,
-            at.get("name").text(),
-            entry,
-            notes,
-        )]
+        let name = at.get("name").text();
+        vec![Self::in_secret(at, namespace, name, entry, notes)]
     }
 
     fn in_secret(
@@ -124,8 +119,6 @@ impl Key {
 /// The certificates of a text that is nothing but valid ones, in DER.
 pub(crate) fn certificates(text: &str) -> Option<Vec<Vec<u8>>> {
     let blocks = pem_blocks(text, "CERTIFICATE")?;
-    blocks
-        .iter()
-        .all(|der| Certificate::from_der(der).is_ok())
-        .then_some(blocks)
+    let is_valid = |der: &Vec<u8>| Certificate::from_der(der).is_ok();
+    Some(blocks).filter(|blocks| blocks.iter().all(is_valid))
 }

@@ -102,19 +102,17 @@ fn convert(
         return Err(errors);
     }
 
-    let texts: Vec<_> = drafts
-        .iter()
-        .map(|draft| print::policy(draft, approver))
-        .collect();
-    let policies = drafts
-        .iter()
-        .zip(&texts)
-        .map(|(draft, text)| read_back(draft, text));
-    let notes = general
-        .iter()
-        .chain(drafts.iter().flat_map(Draft::all_notes));
+    let mut texts = Vec::new();
+    let mut policies = Vec::new();
+    for draft in &drafts {
+        let text = print::policy(draft, approver);
+        policies.push(read_back(draft, &text)?);
+        texts.push(text);
+    }
+    let of_drafts = drafts.iter().flat_map(Draft::all_notes);
+    let notes = general.iter().chain(of_drafts);
     Ok(Import {
-        policies: policies.collect::<Result<_, _>>()?,
+        policies,
         yaml: print::preamble(&general) + &texts.join("---\n"),
         notes: in_input_order(notes, sources),
     })
@@ -184,9 +182,8 @@ fn read_back(draft: &Draft, text: &str) -> Result<Policy, Vec<Finding>> {
 /// One source rule can be in several policies, but each of its notes is reported once.
 fn in_input_order<'a>(notes: impl Iterator<Item = &'a Note>, sources: &[Arc<Source>]) -> Vec<Note> {
     let place = |note: &Note| {
-        let file = sources
-            .iter()
-            .position(|source| Arc::ptr_eq(source, note.location.source()));
+        let is_its_file = |source| Arc::ptr_eq(source, note.location.source());
+        let file = sources.iter().position(is_its_file);
         (file, note.location.span().start)
     };
     let mut seen = HashSet::new();

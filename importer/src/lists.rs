@@ -162,36 +162,25 @@ pub(crate) fn allow_only(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut 
             }
         };
         note_spellings(glob, &mut notes);
-        if let Some(rule) = partial
-            .iter_mut()
-            .find(|rule| rule.images == glob.certain && rule.admit == admit)
-        {
+        let is_alike = |rule: &&mut Rule| rule.images == glob.certain && rule.admit == admit;
+        if let Some(rule) = partial.iter_mut().find(is_alike) {
             rule.allow_tags.extend(tags);
             continue;
         }
         let mut limited = partial.iter().flat_map(|rule| &rule.images);
-        if limited.any(|earlier| {
-            glob.certain
-                .iter()
-                .any(|pattern| earlier.may_overlap(pattern))
-        }) {
+        if limited.any(|earlier| glob.certain.iter().any(|it| earlier.may_overlap(it))) {
             notes.stricter(glob.at, "where two patterns limit the tags or digests of one repository, both must now be met");
         }
         partial.push(Rule {
-            allow_tags: tags.into_iter().collect::<Vec<_>>(),
+            allow_tags: tags.into_iter().collect(),
             ..Rule::new(name, glob.certain.clone(), admit)
         });
     }
     // Every rule that matches must be met, but the source's list needed only one.
     for rule in &mut partial {
-        let overlaps =
-            |whole: &&Pattern| rule.images.iter().any(|pattern| pattern.may_overlap(whole));
-        rule.exclude = whole
-            .repositories
-            .iter()
-            .filter(overlaps)
-            .cloned()
-            .collect();
+        let overlaps = |whole: &Pattern| rule.images.iter().any(|it| it.may_overlap(whole));
+        rule.exclude.clone_from(&whole.repositories);
+        rule.exclude.retain(overlaps);
     }
     partial.insert(0, Rule::new(name, whole.repositories, Admit::Any));
     draft.unmatched = Unmatched::Deny;
@@ -224,23 +213,17 @@ pub(crate) fn refuse(draft: &mut Draft, name: &str, globs: &[Glob<'_>], mut note
             notes.stricter(glob.at, TAG_BESIDE_DIGEST);
         }
         if is_usable(glob, &mut notes) {
-            by_tag
-                .entry(tag)
-                .or_default()
-                .extend(widened(glob, &mut notes));
+            let images = widened(glob, &mut notes);
+            by_tag.entry(tag).or_default().extend(images);
         }
     }
-    let by_tag = by_tag.into_iter().map(|(tag, images)| Rule {
-        deny_tags: vec![tag],
-        ..Rule::new(name, images, Admit::Any)
-    });
-    draft.add(
-        [Rule::new(name, whole, Admit::Never)]
-            .into_iter()
-            .chain(by_tag)
-            .collect(),
-        notes,
-    );
+    let mut rules = vec![Rule::new(name, whole, Admit::Never)];
+    for (tag, images) in by_tag {
+        let mut rule = Rule::new(name, images, Admit::Any);
+        rule.deny_tags.push(tag);
+        rules.push(rule);
+    }
+    draft.add(rules, notes);
 }
 
 /// How a tool reads a list of tags.

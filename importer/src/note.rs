@@ -40,11 +40,8 @@ impl Note {
             NoteKind::Skipped => (Severity::Warning, "skipped: "),
             NoteKind::Info => (Severity::Note, ""),
         };
-        let finding = Finding::new(
-            severity,
-            Code::ImportNote,
-            format!("{label}{}", self.message),
-        );
+        let message = format!("{label}{}", self.message);
+        let finding = Finding::new(severity, Code::ImportNote, message);
         Finding {
             help: self.help.clone(),
             ..finding.at(self.location.clone())

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use preclear_model::Finding;
 use preclear_model::policy::{Coverage, KUBE_SYSTEM, LabelRequirement, Operator, Selector};
 
 use super::glob::{has_wildcard, wildcard_matches};
@@ -42,26 +41,21 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn may_cover_kube_system(&self) -> bool {
-        !self
-            .exclude
-            .iter()
-            .any(|glob| wildcard_matches(glob, KUBE_SYSTEM))
+        let leaves_it_out = |glob: &String| wildcard_matches(glob, KUBE_SYSTEM);
+        !self.exclude.iter().any(leaves_it_out)
             && self.namespaces.covers_namespace(KUBE_SYSTEM, None) != Coverage::NotCovered
     }
 
     pub(crate) fn only_in<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
-        self.namespaces
-            .match_expressions
-            .push(LabelRequirement::of_name(Operator::In, names));
+        let listed = LabelRequirement::of_name(Operator::In, names);
+        self.require(Owner::Namespace, listed);
     }
 
     pub(crate) fn require(&mut self, owner: Owner, requirement: LabelRequirement) {
-        let selector = if owner == Owner::Pod {
-            &mut self.pods
-        } else {
-            &mut self.namespaces
-        };
-        selector.match_expressions.push(requirement);
+        match owner {
+            Owner::Pod => self.pods.match_expressions.push(requirement),
+            Owner::Namespace => self.namespaces.match_expressions.push(requirement),
+        }
     }
 
     /// Limits it to the namespace of a namespaced policy.
@@ -169,7 +163,10 @@ pub(crate) fn requirements(labels: Field<'_>) -> Option<Vec<LabelRequirement>> {
     let mut selector = Selector::default();
     let mut problems = Notes::default();
     narrow(&mut selector, labels, &mut problems);
-    (!problems.any_unsupported()).then(|| selector.requirements().collect())
+    if problems.any_unsupported() {
+        return None;
+    }
+    Some(selector.requirements().collect())
 }
 
 /// Drops "the label is there" where another literal gives that label's value.
@@ -178,20 +175,15 @@ pub(crate) fn without_implied(mut literals: Vec<(&Atom, bool)>) -> Vec<(&Atom, b
         (Atom::Label(owner, it), true) if it.operator == operator => Some((*owner, it.key.clone())),
         _ => None,
     };
-    let valued: Vec<_> = literals
-        .iter()
-        .filter_map(|it| label(it, Operator::In))
-        .collect();
+    let with_value = |literal: &(&Atom, bool)| label(literal, Operator::In);
+    let valued: Vec<_> = literals.iter().filter_map(with_value).collect();
     literals.retain(|it| label(it, Operator::Exists).is_none_or(|key| !valued.contains(&key)));
     literals
 }
 
 pub(crate) fn note_operations(operations: Field<'_>, notes: &mut Notes) {
-    if operations.is_set()
-        && !operations
-            .texts()
-            .any(|operation| matches!(operation, "CREATE" | "*"))
-    {
+    let creates = |operation| matches!(operation, "CREATE" | "*");
+    if operations.is_set() && !operations.texts().any(creates) {
         notes.stricter(operations, "new objects are now judged too");
     }
 }
@@ -212,11 +204,7 @@ pub(crate) fn narrow(selector: &mut Selector, more: Field<'_>, notes: &mut Notes
     let Some(more) = more.if_set() else { return };
     let read: Selector = match serde_json::from_value(more.to_json()) {
         Ok(read) => read,
-        Err(why) => {
-            return more.malformed(Finding::invalid(format!(
-                "this is no label selector: {why}"
-            )));
-        }
+        Err(why) => return more.invalid(format!("this is no label selector: {why}")),
     };
     selector.match_expressions.extend(read.match_expressions);
     for (key, value) in read.match_labels {

@@ -189,22 +189,12 @@ impl Text {
         let whole = if regex.contains('|') || regex.contains("(?") {
             format!(".*(?:{regex}).*")
         } else {
-            let ends_in = |end: &str| {
-                regex
-                    .strip_suffix(end)
-                    .is_some_and(|rest| !rest.ends_with('\\'))
-            };
-            let before = if regex.starts_with('^') || regex.starts_with(".*") {
-                ""
-            } else {
-                ".*"
-            };
-            let after = if ends_in("$") || ends_in(".*") {
-                ""
-            } else {
-                ".*"
-            };
-            if !before.is_empty() || !after.is_empty() {
+            let is_open_at_start = !regex.starts_with('^') && !regex.starts_with(".*");
+            let rest = regex.strip_suffix('$').or(regex.strip_suffix(".*"));
+            let is_open_at_end = rest.is_none_or(|rest| rest.ends_with('\\'));
+            let before = if is_open_at_start { ".*" } else { "" };
+            let after = if is_open_at_end { ".*" } else { "" };
+            if is_open_at_start || is_open_at_end {
                 notes.info(at, "this regex was not anchored, so `.*` is added to keep its meaning: consider removing that");
             }
             format!("{before}{regex}{after}")

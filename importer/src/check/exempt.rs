@@ -27,10 +27,8 @@ pub(crate) fn images(exempt: &Formula, at: Field<'_>, notes: &mut Notes) -> Read
             }
 
             let repository = region.repository().ok_or_else(inexact)?;
-            let mut tags: Vec<_> = tag_sets(&endings.tag)?
-                .into_iter()
-                .map(|set| set.glob)
-                .collect();
+            let sets = tag_sets(&endings.tag)?;
+            let mut tags: Vec<_> = sets.into_iter().map(|set| set.glob).collect();
             if tags.iter().any(|tag| has_wildcard(tag)) {
                 return Err(inexact());
             }

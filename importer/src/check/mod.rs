@@ -35,6 +35,13 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    fn at(place: Place) -> Self {
+        Self {
+            place,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.rules.is_empty() && self.revoked.is_empty()
     }
@@ -100,16 +107,12 @@ pub(crate) fn narrowed(
     let places = match places {
         Ok(places) if !places.is_empty() && places.iter().all(|it| it.1 == Formula::TRUE) => places,
         other => {
-            let why = other
-                .err()
-                .unwrap_or("it chooses Pods by more than their namespace and labels".into());
+            let otherwise = "it chooses Pods by more than their namespace and labels";
+            let why = other.err().unwrap_or(otherwise.into());
             vec![(Place::default(), notes.unreadable_condition(at, &why))]
         }
     };
-    let parts = places.into_iter().map(|(place, _)| Part {
-        place,
-        ..Part::default()
-    });
+    let parts = places.into_iter().map(|(place, _)| Part::at(place));
     fill(blanks, "", parts.collect(), &Notes::default())
 }
 
@@ -155,10 +158,7 @@ pub(crate) fn parts(refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read
         };
         for (place, formula) in placed {
             for reason in reasons(formula) {
-                let mut part = Part {
-                    place: place.clone(),
-                    ..Part::default()
-                };
+                let mut part = Part::at(place.clone());
                 for region in regions::of(&reason)? {
                     refuse(&region, &mut part, at, notes)?;
                 }

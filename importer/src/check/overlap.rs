@@ -77,14 +77,8 @@ pub(super) fn of_globs(a: &str, b: &str) -> Option<Vec<String>> {
             }
         }
     }
-    Some(
-        known
-            .get(&(0, 0))
-            .into_iter()
-            .flatten()
-            .map(|glob| text(glob))
-            .collect(),
-    )
+    let whole = known.remove(&(0, 0)).unwrap_or_default();
+    Some(whole.iter().map(|glob| text(glob)).collect())
 }
 
 /// What both globs can match next, and how many tokens of each that uses up.
@@ -99,14 +93,12 @@ fn steps(a: Option<Token>, b: Option<Token>) -> Vec<(Option<Token>, (usize, usiz
         (true, false) => vec![(None, (1, 0))],
         (false, true) if fits(b, a) => vec![(None, (0, 1)), (a, (1, 0))],
         (false, true) => vec![(None, (0, 1))],
-        (false, false) => {
-            let agree = a == b || a.max(b) == Some(Token::AnyCharacter);
-            let token = a.min(b).filter(|_| agree);
-            token
-                .map(|token| (Some(token), (1, 1)))
-                .into_iter()
-                .collect()
-        }
+        (false, false) => match a.min(b) {
+            Some(token) if a == b || a.max(b) == Some(Token::AnyCharacter) => {
+                vec![(Some(token), (1, 1))]
+            }
+            _ => Vec::new(),
+        },
     }
 }
 

@@ -97,13 +97,11 @@ fn by_namespace(formula: &Formula) -> Read<Vec<(Place, Formula)>> {
         let there = matching(&|glob| wildcard_matches(glob, &name));
         match places.iter_mut().find(|(_, formula)| *formula == there) {
             Some((place, _)) => place.namespaces.push(name),
-            None => places.push((
-                Place {
-                    namespaces: vec![name],
-                    ..Place::default()
-                },
-                there,
-            )),
+            None => {
+                let mut place = Place::default();
+                place.namespaces.push(name);
+                places.push((place, there));
+            }
         }
     }
     places.insert(0, (elsewhere, matching(&|_| false)));

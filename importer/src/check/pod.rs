@@ -122,15 +122,14 @@ fn images_needed(formula: &Formula) -> (usize, usize) {
             let count = usize::from(*value && is_image(atom));
             (count, count)
         }
-        Formula::All(parts) => parts
-            .iter()
-            .map(images_needed)
-            .fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1)),
+        Formula::All(parts) => {
+            let counts = parts.iter().map(images_needed);
+            counts.fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+        }
         Formula::Any(parts) => {
             let counts = parts.iter().map(images_needed);
-            counts
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-                .unwrap_or_default()
+            let range = counts.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+            range.unwrap_or_default()
         }
     }
 }

@@ -64,17 +64,16 @@ impl Region {
         let mut shared = overlap::of_repositories(&self.images, pattern).ok_or(TOO_MANY)?;
         shared.retain(|images| !images.is_within(&self.exclude));
 
-        let region = |images: &Pattern| Self {
-            images: images.clone(),
-            exclude: self
-                .exclude
-                .iter()
-                .filter(|other| other.may_overlap(images))
-                .cloned()
-                .collect(),
-            formula: inside.clone(),
-        };
-        let regions: Vec<_> = shared.iter().map(region).collect();
+        let mut regions = Vec::new();
+        for images in shared {
+            let mut exclude = self.exclude.clone();
+            exclude.retain(|other| other.may_overlap(&images));
+            regions.push(Self {
+                images,
+                exclude,
+                formula: inside.clone(),
+            });
+        }
         if !regions.is_empty() {
             self.exclude.push(pattern.clone());
         }

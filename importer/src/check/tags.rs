@@ -73,10 +73,8 @@ pub(super) fn tag_sets(formula: &Formula) -> Read<Vec<TagSet>> {
             };
             if value {
                 let shared = globs.iter().map(|glob| shared_tags(glob, next));
-                globs = shared
-                    .collect::<Option<Vec<_>>>()
-                    .ok_or_else(too_many)?
-                    .concat();
+                let shared: Option<Vec<_>> = shared.collect();
+                globs = shared.ok_or_else(too_many)?.concat();
                 globs.truncate(MAX_SETS + 1);
             } else {
                 unwanted.push(next);
@@ -85,11 +83,9 @@ pub(super) fn tag_sets(formula: &Formula) -> Read<Vec<TagSet>> {
         if sets.len() + globs.len() > MAX_SETS {
             return Err(too_many());
         }
-        sets.extend(
-            globs
-                .into_iter()
-                .filter_map(|glob| without(glob, &unwanted)),
-        );
+        for glob in globs {
+            sets.extend(without(glob, &unwanted));
+        }
     }
     Ok(sets)
 }
@@ -153,10 +149,8 @@ pub(super) fn refuse(
         }
         limit_tags(region.rule(Admit::Pinned), &refused.both, part)?;
     } else {
-        let tags = refused
-            .tag
-            .clone()
-            .or(Formula::from(refused.bare).and(Atom::Tag(LATEST.into())));
+        let bare = Formula::from(refused.bare).and(Atom::Tag(LATEST.into()));
+        let tags = refused.tag.clone().or(bare);
         if tags == Formula::FALSE && takes_no_digest {
             return Err("it refuses an image for having a digest".into());
         }
@@ -191,11 +185,8 @@ fn exact_references(
         );
         tags.push(LATEST);
     }
-    Ok(Some(
-        tags.iter()
-            .map(|tag| format!("{repository}:{tag}"))
-            .collect(),
-    ))
+    let references = tags.iter().map(|tag| format!("{repository}:{tag}"));
+    Ok(Some(references.collect()))
 }
 
 fn note_endings(refused: &Endings, tags: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<()> {

@@ -43,20 +43,15 @@ impl Data {
 
     pub(crate) fn index(&self, index: usize) -> Self {
         let list = &self.cel;
-        self.step(
-            format!("{list}[{index}]"),
-            format!("size({list}) > {index}"),
-        )
+        let is_there = format!("size({list}) > {index}");
+        self.step(format!("{list}[{index}]"), is_there)
     }
 
     fn step(&self, cel: String, is_there: String) -> Self {
-        let mut guards = self.guards.clone();
-        guards.push(format!("{is_there} && {cel} != null"));
-        Self {
-            document: self.document.clone(),
-            cel,
-            guards,
-        }
+        let mut inner = self.clone();
+        inner.guards.push(format!("{is_there} && {cel} != null"));
+        inner.cel = cel;
+        inner
     }
 
     pub(crate) fn is_there(&self) -> Formula {
@@ -89,10 +84,8 @@ impl Data {
     pub(crate) fn matches_any(&self, globs: &[String]) -> Truth {
         let cel = &self.cel;
         let choices: Vec<_> = globs.iter().map(|glob| wildcard_regex(glob)).collect();
-        let matches = format!(
-            "{cel}.matches({})",
-            quoted(&format!("^(?s:{})$", choices.join("|")))
-        );
+        let regex = format!("^(?s:{})$", choices.join("|"));
+        let matches = format!("{cel}.matches({})", quoted(&regex));
         let texts: Vec<_> = globs.iter().map(|glob| quoted(glob)).collect();
         let holds = match texts.as_slice() {
             [] => return false.into(),
@@ -111,18 +104,13 @@ impl Data {
 
     pub(crate) fn equals_number(&self, number: &Number) -> Truth {
         let cel = &self.cel;
-        self.either(
-            format!("{cel} == {number}"),
-            format!("({cel} < {number} || {cel} > {number})"),
-        )
+        let differs = format!("({cel} < {number} || {cel} > {number})");
+        self.either(format!("{cel} == {number}"), differs)
     }
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {
-    name.starts_with(|character: char| !character.is_ascii_digit())
-        && name
-            .chars()
-            .all(|character| character.is_ascii_alphanumeric() || character == '_')
+    regex::regex!("^[A-Za-z_][A-Za-z0-9_]*$").is_match(name)
         && !RESERVED.split_whitespace().any(|word| word == name)
 }
 

@@ -118,11 +118,8 @@ impl JmesPath {
                 Ok(Value::clone(&each.item))
             }
             (Some(parent), _) => parent.clone().field(key.text()?),
-            (None, Some(root)) => self
-                .variables
-                .find(name)
-                .unwrap_or_else(|| root.clone().field(name)),
-            (None, None) => self.variables.get(name),
+            (None, Some(root)) if self.variables.find(name).is_none() => root.clone().field(name),
+            (None, _) => self.variables.get(name),
         }
     }
 }

@@ -21,10 +21,7 @@ pub(super) fn unknown(operation: &str) -> String {
 /// Whether text matches any of these wildcard patterns.
 pub(crate) fn matches_any(text: Value, globs: &[String]) -> Read<Truth> {
     let outcome = text.map(&mut |text| match text {
-        Value::Text(text) => Ok(globs
-            .iter()
-            .any(|glob| wildcard_matches(glob, &text))
-            .into()),
+        Value::Text(text) => Ok(globs.iter().any(|it| wildcard_matches(it, &text)).into()),
         Value::Subject(subject) => {
             Ok(Formula::any(each(globs, |glob| subject.matches(glob))?).into())
         }
@@ -77,9 +74,8 @@ pub(crate) fn equals(left: Value, right: &Value) -> Read<Value> {
         }
         (Value::Data(data), Value::Bool(flag)) if flag == true.into() || flag == false.into() => {
             let flag = flag == true.into();
-            Ok(data
-                .compared(format!("== {flag}"), format!("== {}", !flag))
-                .into())
+            let truth = data.compared(format!("== {flag}"), format!("== {}", !flag));
+            Ok(truth.into())
         }
         (Value::Bool(a), Value::Bool(b)) => {
             let both = Truth::all([a.clone(), b.clone()]);
@@ -198,11 +194,10 @@ pub(crate) fn join(left: Value, right: &Value) -> Read<Value> {
 
 pub(crate) fn split(text: Value, separator: &str) -> Read<Value> {
     text.map(&mut |text| match (text, separator.parse()) {
-        (Value::Text(text), _) if !separator.is_empty() => Ok(Value::List(
-            text.split(separator)
-                .map(|piece| Value::Text(piece.into()))
-                .collect(),
-        )),
+        (Value::Text(text), _) if !separator.is_empty() => {
+            let pieces = text.split(separator).map(|piece| Value::Text(piece.into()));
+            Ok(Value::List(pieces.collect()))
+        }
         (Value::Subject(subject), Ok(separator @ ('/' | ':' | '@'))) => {
             Ok(Value::Pieces(subject, separator))
         }
@@ -213,11 +208,8 @@ pub(crate) fn split(text: Value, separator: &str) -> Read<Value> {
 /// An item of a list. JMESPath counts a negative index from the end.
 pub(crate) fn item(list: Value, index: i64) -> Read<Value> {
     let piece = |subject, separator, end| {
-        Ok(Value::Subject(Subject::Piece {
-            of: Box::new(subject),
-            separator,
-            end,
-        }))
+        let of = Box::new(subject);
+        Ok(Value::Subject(Subject::Piece { of, separator, end }))
     };
     list.map(&mut |list| match (list, usize::try_from(index)) {
         (Value::List(items), Ok(index)) => {

@@ -5,6 +5,7 @@
 
 use preclear_model::image::grammar::{DOCKER_HUB, DOCKER_HUB_ALIASES};
 use preclear_model::image::is_host;
+use regex::regex;
 
 use crate::formula::{Atom, Formula};
 use crate::glob::{self, Against, is_tag_glob, wildcard_matches};
@@ -66,16 +67,15 @@ fn unless_open(glob: &str, follows: Formula) -> Formula {
 
 /// The patterns for the text before and after a separator. A last `*` is left to [`unless_open`].
 fn divisions(glob: &str, separator: char) -> Vec<(&str, &str)> {
-    let each = glob
-        .char_indices()
-        .filter_map(|(index, character)| match character {
-            '*' if index + 1 < glob.len() => Some((&glob[..=index], &glob[index..])),
-            _ if character == separator || character == '?' => {
-                Some((&glob[..index], &glob[index + 1..]))
-            }
-            _ => None,
-        });
-    each.collect()
+    let mut divisions = Vec::new();
+    for (index, character) in glob.char_indices() {
+        if character == '*' && index + 1 < glob.len() {
+            divisions.push((&glob[..=index], &glob[index..]));
+        } else if character == separator || character == '?' {
+            divisions.push((&glob[..index], &glob[index + 1..]));
+        }
+    }
+    divisions
 }
 
 /// Spares the work on a name when its ending cannot occur.
@@ -109,10 +109,7 @@ pub(super) fn digest(glob: &str) -> Formula {
     if let Ok(digest) = glob.parse() {
         return Atom::Digest(digest).into();
     }
-    if !glob
-        .chars()
-        .all(|character| "0123456789abcdefsh:*?".contains(character))
-    {
+    if !regex!(r"^[0-9a-fsh:*?]*$").is_match(glob) {
         return Formula::FALSE;
     }
     // No pattern has a `#`, so only its wildcards can match these stand-ins for the digits.
@@ -138,9 +135,7 @@ fn name(glob: &str, against: Against) -> Formula {
         && let Some((port, rest)) = after.split_once('*')
         && !host.contains('/')
         && !after.contains(['/', ':', '@'])
-        && port
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || byte == b'?')
+        && regex!("^[0-9?]*$").is_match(port)
     {
         let with_port =
             format!("{host}:{port}").replace('*', "**") + "*/**" + &rest.replace('*', "**");

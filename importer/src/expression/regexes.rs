@@ -1,5 +1,6 @@
 //! A regex as wildcard patterns, where it is a choice among plain text and `.*`.
 
+use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
 
 use super::text::Subject;
@@ -16,10 +17,7 @@ const END: char = '$';
 /// As in Go, the regex may match anywhere in the text.
 pub(crate) fn matches(subject: &Subject, regex: &str) -> Read<Formula> {
     let unreadable = || format!("the regex `{regex}` says more than wildcards can");
-    let mut parser = regex_syntax::ParserBuilder::new()
-        .unicode(false)
-        .utf8(false)
-        .build();
+    let mut parser = ParserBuilder::new().unicode(false).utf8(false).build();
     let parsed = parser.parse(regex).map_err(|_| unreadable())?;
     let mut ways = Vec::new();
     for glob in globs(&parsed).ok_or_else(unreadable)? {
@@ -36,9 +34,8 @@ pub(crate) fn matches(subject: &Subject, regex: &str) -> Read<Formula> {
         let dotted = regex::regex!(r"\b\?\b").replace_all(&glob, ".");
         ways.push(subject.matches(&dotted)?);
         if dotted != glob {
-            ways.push(
-                Atom::Lost("a `.` between letters in the regex now matches only a dot").into(),
-            );
+            let difference = "a `.` between letters in the regex now matches only a dot";
+            ways.push(Atom::Lost(difference).into());
         }
     }
     Ok(Formula::any(ways))
@@ -49,16 +46,17 @@ fn globs(regex: &Hir) -> Option<Vec<String>> {
         HirKind::Empty => vec![String::new()],
         HirKind::Literal(literal) => {
             let text = str::from_utf8(&literal.0).ok()?;
-            (!has_wildcard(text) && !text.contains([START, END])).then(|| vec![text.to_owned()])?
+            if has_wildcard(text) || text.contains([START, END]) {
+                return None;
+            }
+            vec![text.to_owned()]
         }
         HirKind::Look(Look::Start) => vec![START.into()],
         HirKind::Look(Look::End) => vec![END.into()],
         HirKind::Look(_) => return None,
         HirKind::Class(_) if is_anything(regex) => vec!["?".into()],
-        HirKind::Class(class) => {
-            let members = members(class);
-            (members.len() <= MAX_CLASS).then(|| members.chars().map(String::from).collect())?
-        }
+        HirKind::Class(class) if members(class).len() > MAX_CLASS => return None,
+        HirKind::Class(class) => members(class).chars().map(String::from).collect(),
         HirKind::Capture(group) => globs(&group.sub)?,
         HirKind::Repetition(Repetition { min, max, sub, .. }) => match (min, max) {
             (0, None) if is_anything(sub) => vec!["*".into()],
@@ -128,7 +126,5 @@ fn is_digest(regex: &Hir) -> bool {
     let members = members(class);
     repetition.min <= 64
         && repetition.max.is_none_or(|max| max >= 64)
-        && "0123456789abcdef"
-            .chars()
-            .all(|digit| members.contains(digit))
+        && "0123456789abcdef".chars().all(|it| members.contains(it))
 }

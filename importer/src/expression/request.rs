@@ -73,31 +73,25 @@ pub(crate) fn namespace_object() -> Value {
 /// Kyverno's `images` in JMESPath: each image in parts, under its container's name.
 pub(crate) fn parsed_images() -> Value {
     let has_digest = Formula::from(Atom::HasDigest);
+    let shows_tag = has_tag().or(!has_digest.clone());
     let parts = Object(vec![
         ("registry", Subject(Registry)),
         ("path", Subject(Path)),
         ("name", Subject(Name)),
-        (
-            "tag",
-            Subject(Tag).only_if(has_tag().or(!has_digest.clone())),
-        ),
+        ("tag", Subject(Tag).only_if(shows_tag)),
         ("digest", Subject(Digest).only_if(has_digest)),
         ("reference", Subject(Reference)),
         ("referenceWithTag", Subject(ReferenceWithTag)),
     ]);
-    let entries = lists(&parts, Value::ByName)
-        .into_iter()
-        .map(|(name, list)| (name.into(), list));
-    Value::Map(entries.collect())
+    let lists = lists(&parts, Value::ByName).into_iter();
+    Value::Map(lists.map(|(name, list)| (name.into(), list)).collect())
 }
 
 /// An ImageValidatingPolicy's `images`: three lists of text, which are never absent.
 pub(crate) fn image_lists() -> Value {
     let each = lists(&Subject(Image), Value::Each).into_iter();
-    Object(
-        each.map(|(name, list)| (name, list.or(&Value::EMPTY)))
-            .collect(),
-    )
+    let fields = each.map(|(name, list)| (name, list.or(&Value::EMPTY)));
+    Object(fields.collect())
 }
 
 /// The digest if there is one, and the tag if not.
@@ -108,12 +102,10 @@ pub(crate) fn identifier() -> Value {
 
 /// What Kyverno fetches from the registry. The config's name differs between its two languages.
 pub(crate) fn image_data(config: &'static str) -> Value {
+    let document = |name| Value::Data(Data::new(Document::Config, name));
     Object(vec![
-        (config, Value::Data(Data::new(Document::Config, "config"))),
-        (
-            "manifest",
-            Value::Data(Data::new(Document::Config, "manifest")),
-        ),
+        (config, document("config")),
+        ("manifest", document("manifest")),
         ("registry", Subject(Registry)),
         ("repository", Subject(Path)),
         ("identifier", identifier()),

@@ -65,9 +65,7 @@ impl Subject {
             Self::Tag => reference::effective_tag(glob),
             Self::Digest => reference::digest(glob),
             Self::Piece { of, separator, end } => piece(of, *separator, *end, glob)?,
-            Self::ContainerName => {
-                return Err("it depends on a container's name".into());
-            }
+            Self::ContainerName => return Err("it depends on a container's name".into()),
             Self::Namespace => {
                 let is_possible = check_namespace(&glob.replace(['*', '?'], "a")).is_ok();
                 Formula::from(Atom::Namespace(glob.clone())).and(is_possible)
@@ -105,10 +103,8 @@ fn label(owner: Owner, key: &str, glob: &str) -> Read<Formula> {
 /// Preclear judges an image when it is first used, which is nearly always at creation.
 fn operation(glob: &str) -> Formula {
     let is_update = Formula::from(Atom::Lost("an update is now judged as a creation is"));
-    match (
-        wildcard_matches(glob, "CREATE"),
-        wildcard_matches(glob, "UPDATE"),
-    ) {
+    let matches = |operation| wildcard_matches(glob, operation);
+    match (matches("CREATE"), matches("UPDATE")) {
         (true, false) => !is_update,
         (false, true) => is_update,
         (both, _) => both.into(),
@@ -136,11 +132,9 @@ fn piece(whole: &Subject, separator: char, end: End, glob: &str) -> Read<Formula
         End::Last => (glob.strip_prefix('*'), format!("*{separator}{glob}")),
     };
     // No slash follows the `:` or `@` of a last segment.
-    let stays_in_segment = is_image
-        && end == End::Last
-        && glob
-            .strip_suffix('*')
-            .is_some_and(|start| !has_wildcard(start) && start.contains([':', '@']));
+    let ends_name = |start: &str| !has_wildcard(start) && start.contains([':', '@']);
+    let is_open = glob.strip_suffix('*').is_some_and(ends_name);
+    let stays_in_segment = is_image && end == End::Last && is_open;
     if !has_wildcard(glob) || stays_in_segment {
         Ok(whole.matches(glob)?.or(whole.matches(&outer_end)?))
     } else if inner_end.is_some_and(|rest| !has_wildcard(rest)) {

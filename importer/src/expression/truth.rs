@@ -13,10 +13,8 @@ pub(crate) struct Truth {
 impl<T: Into<Formula>> From<T> for Truth {
     fn from(holds: T) -> Self {
         let holds = holds.into();
-        Self {
-            fails: !holds.clone(),
-            holds,
-        }
+        let fails = !holds.clone();
+        Self { holds, fails }
     }
 }
 
@@ -39,10 +37,8 @@ impl Truth {
 
     /// As in CEL, one part that fails outweighs an error in another.
     pub(crate) fn all(parts: impl IntoIterator<Item = Self>) -> Self {
-        let (holds, fails): (Vec<_>, Vec<_>) = parts
-            .into_iter()
-            .map(|part| (part.holds, part.fails))
-            .unzip();
+        let pairs = parts.into_iter().map(|part| (part.holds, part.fails));
+        let (holds, fails): (Vec<_>, Vec<_>) = pairs.unzip();
         Self {
             holds: Formula::all(holds),
             fails: Formula::any(fails),

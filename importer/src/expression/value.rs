@@ -87,12 +87,9 @@ impl Value {
         if kind == "Secret" {
             return Err("it reads a Secret".into());
         }
-        match input.object(kind, namespace, name) {
-            Some(object) => Ok(Self::constant(&object.to_json())),
-            None => Err(format!(
-                "the input does not hold the {kind} `{name}` exactly once"
-            )),
-        }
+        let missing = || format!("the input does not hold the {kind} `{name}` exactly once");
+        let object = input.object(kind, namespace, name).ok_or_else(missing)?;
+        Ok(Self::constant(&object.to_json()))
     }
 
     pub(crate) fn choice(condition: Formula, then: Self, otherwise: Self) -> Self {
@@ -121,11 +118,10 @@ impl Value {
     pub(crate) fn map(self, operation: &mut dyn FnMut(Self) -> Read<Self>) -> Read<Self> {
         match self {
             Self::Missing => Ok(self),
-            Self::Choice(condition, then, otherwise) => Ok(Self::choice(
-                condition,
-                then.map(operation)?,
-                otherwise.map(operation)?,
-            )),
+            Self::Choice(condition, then, otherwise) => {
+                let then = then.map(operation)?;
+                Ok(Self::choice(condition, then, otherwise.map(operation)?))
+            }
             _ => operation(self),
         }
     }

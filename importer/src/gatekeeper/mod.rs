@@ -30,9 +30,8 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Option<Draft> {
     let kind = document.get("kind");
     let spec = document.get("spec");
     let parameters = spec.get("parameters");
-    let lists_images = IMAGE_PARAMETERS
-        .iter()
-        .any(|name| parameters.get(name).is_set());
+    let is_given = |name| parameters.get(name).is_set();
+    let lists_images = IMAGE_PARAMETERS.into_iter().any(is_given);
     if !lists_images && !mentions::name_suggests_images(kind.text()) && !template_reads_images(kind)
     {
         general.no_image_policy(kind);
@@ -107,17 +106,14 @@ fn mode(spec: Field<'_>) -> Mode {
     if action.text() != "scoped" {
         return action.word(&ACTIONS).unwrap_or_default();
     }
-    let at_admission = spec
-        .required("scopedEnforcementActions")
-        .items()
-        .filter(|scoped| {
-            let mut points = scoped.get("enforcementPoints").items();
-            points.any(|point| ADMISSION_POINTS.contains(&point.get("name").text()))
-        });
-    at_admission
-        .filter_map(|scoped| scoped.required("action").word(&ACTIONS))
-        .max()
-        .unwrap_or(Mode::Audit)
+    let mut mode = Mode::Audit;
+    for scoped in spec.required("scopedEnforcementActions").items() {
+        let mut points = scoped.get("enforcementPoints").items();
+        if points.any(|point| ADMISSION_POINTS.contains(&point.get("name").text())) {
+            mode = mode.max(scoped.required("action").word(&ACTIONS).unwrap_or(mode));
+        }
+    }
+    mode
 }
 
 fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
@@ -139,16 +135,9 @@ fn scope(matcher: Field<'_>, notes: &mut Notes) -> Scope {
     let has_pods = (!kinds.is_set() || kinds.items().any(has_pod))
         && matcher.get("scope").text() != "Cluster"
         && matcher.get("source").text() != "Generated";
-    let has_others = kinds
-        .items()
-        .flat_map(|item| item.get("kinds").texts())
-        .any(|kind| kind != "Pod");
-    scope.select(
-        matcher.get("labelSelector"),
-        kinds,
-        Kinds::new(has_pods, has_others),
-        notes,
-    );
+    let mut named = kinds.items().flat_map(|item| item.get("kinds").texts());
+    let judged = Kinds::new(has_pods, named.any(|kind| kind != "Pod"));
+    scope.select(matcher.get("labelSelector"), kinds, judged, notes);
     scope
 }
 

@@ -27,7 +27,6 @@ impl<'a> Field<'a> {
         blank.holding(node, node)
     }
 
-    /// The whole input that this is part of.
     pub(crate) fn input(self) -> &'a Input {
         self.input
     }
@@ -38,10 +37,8 @@ impl<'a> Field<'a> {
     }
 
     fn holding(self, mark: &'a Node, node: &'a Node) -> Self {
-        let mark = mark
-            .entries()
-            .and_then(<[_]>::first)
-            .map_or(mark, |(key, _)| key);
+        let first = mark.entries().and_then(<[_]>::first);
+        let mark = first.map_or(mark, |(key, _)| key);
         Self {
             node: Some(node).filter(|node| !node.is_null()),
             mark,
@@ -62,10 +59,8 @@ impl<'a> Field<'a> {
         let node = self.node?;
         let value = read(node);
         if value.is_none() {
-            self.malformed(Finding::invalid(format!(
-                "expected {wanted}, not {}",
-                node.describe()
-            )));
+            let message = format!("expected {wanted}, not {}", node.describe());
+            self.invalid(message);
         }
         value
     }
@@ -98,9 +93,14 @@ impl<'a> Field<'a> {
     pub(crate) fn required(self, name: &str) -> Self {
         let field = self.get(name);
         if !field.is_set() {
-            field.malformed(Finding::invalid(format!("`{name}` is missing or empty")));
+            field.invalid(format!("`{name}` is missing or empty"));
         }
         field
+    }
+
+    /// Records a mistake that the source's own tool would not accept either.
+    pub(crate) fn invalid(self, message: impl Into<String>) {
+        self.malformed(Finding::invalid(message));
     }
 
     pub(crate) fn is_mapping(self) -> bool {
@@ -108,10 +108,8 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
-        let entries = self
-            .typed("a mapping", Node::entries)
-            .unwrap_or_default()
-            .iter();
+        let entries = self.typed("a mapping", Node::entries).unwrap_or_default();
+        let entries = entries.iter();
         entries.map(move |(key, value)| (key.text().unwrap_or_default(), self.holding(key, value)))
     }
 
@@ -191,7 +189,6 @@ impl<'a> Field<'a> {
         self.node.map(Node::to_json).unwrap_or_default()
     }
 
-    /// The `metadata.name` of a document.
     pub(crate) fn name(self) -> Self {
         self.get("metadata").required("name")
     }

@@ -7,12 +7,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use base64::prelude::*;
 use preclear_model::yaml::{self, Node};
 use preclear_model::{Finding, Source};
 
 pub(crate) use self::field::Field;
-pub(crate) use self::pem::pem_blocks;
+pub(crate) use self::pem::{base64_bytes, pem_blocks};
 
 pub(crate) struct Input {
     roots: Vec<Node>,
@@ -73,11 +72,8 @@ impl Input {
     /// Each error once. A key that nothing names is one, since its URI is probably misspelt.
     pub(crate) fn errors(&self) -> Vec<Finding> {
         let mut errors = self.errors.take();
-        for uri in self
-            .keys
-            .keys()
-            .filter(|uri| !self.used_keys.borrow().contains(*uri))
-        {
+        let used = self.used_keys.borrow();
+        for uri in self.keys.keys().filter(|uri| !used.contains(*uri)) {
             let error = Finding::invalid(format!("no policy in the input names the key `{uri}`"));
             errors.push(error.help("write the URI exactly as the policy has it"));
         }
@@ -92,15 +88,13 @@ impl Input {
     }
 
     pub(crate) fn mark_used(&self, document: Field<'_>) {
-        self.used_documents
-            .borrow_mut()
-            .insert(document.location().to_string());
+        let place = document.location().to_string();
+        self.used_documents.borrow_mut().insert(place);
     }
 
     pub(crate) fn was_used(&self, document: Field<'_>) -> bool {
-        self.used_documents
-            .borrow()
-            .contains(&document.location().to_string())
+        let place = document.location().to_string();
+        self.used_documents.borrow().contains(&place)
     }
 
     /// The one object that a policy could mean. One in another namespace never counts: whoever can
@@ -126,8 +120,7 @@ impl Input {
         let secret = self.object("Secret", namespace, name)?;
         let mut entries = secret.get("data").text_map();
         for encoded in entries.values_mut() {
-            let bytes = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>());
-            *encoded = String::from_utf8_lossy(&bytes.unwrap_or_default()).into();
+            *encoded = String::from_utf8_lossy(&base64_bytes(encoded).unwrap_or_default()).into();
         }
         entries.extend(secret.get("stringData").text_map());
         Some(entries)
@@ -140,13 +133,9 @@ fn unwrap_lists(document: Field<'_>) -> Vec<Field<'_>> {
     let is_list = document.is_mapping()
         && document.get("kind").text().ends_with("List")
         && !document.get("spec").is_set();
-    if is_list {
-        document
-            .get("items")
-            .items()
-            .flat_map(unwrap_lists)
-            .collect()
-    } else {
-        vec![document]
+    if !is_list {
+        return vec![document];
     }
+    let items = document.get("items").items();
+    items.flat_map(unwrap_lists).collect()
 }

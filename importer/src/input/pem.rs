@@ -7,16 +7,16 @@ use base64::prelude::*;
 pub(crate) fn pem_blocks(text: &str, label: &str) -> Option<Vec<Vec<u8>>> {
     let begin = format!("-----BEGIN {label}-----");
     let end = format!("-----END {label}-----");
-    let blocks = text.trim().strip_suffix(&end)?.split(&end).map(|block| {
-        let body: String = block
-            .trim()
-            .strip_prefix(&begin)?
-            .split_whitespace()
-            .collect();
-        BASE64_STANDARD
-            .decode(body)
-            .ok()
-            .filter(|der| !der.is_empty())
-    });
-    blocks.collect()
+    let mut blocks = Vec::new();
+    for block in text.trim().strip_suffix(&end)?.split(&end) {
+        let body = block.trim().strip_prefix(&begin)?;
+        blocks.push(base64_bytes(body).filter(|der| !der.is_empty())?);
+    }
+    Some(blocks)
+}
+
+/// Base64 that may be broken into lines.
+pub(crate) fn base64_bytes(text: &str) -> Option<Vec<u8>> {
+    let text: String = text.split_whitespace().collect();
+    BASE64_STANDARD.decode(text).ok()
 }

@@ -53,10 +53,8 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     let kind = document.get("kind");
     let spec = document.get("spec");
     let module = Module::of(spec);
-    let has_image_member = spec
-        .get("policies")
-        .entries()
-        .any(|(_, member)| Module::of(member).is_some());
+    let mut members = spec.get("policies").entries();
+    let has_image_member = members.any(|(_, member)| Module::of(member).is_some());
     if module.is_none() && !has_image_member {
         general.no_image_policy(spec.get("module").or(kind));
         return Vec::new();
@@ -68,9 +66,8 @@ pub(crate) fn read(document: Field<'_>, general: &mut Notes) -> Vec<Draft> {
     if !kind.text().starts_with("Cluster") {
         scope.only_beside(document, &mut notes);
     }
-    let mode = spec
-        .get("mode")
-        .word(&[("protect", Mode::Enforce), ("monitor", Mode::Audit)]);
+    let modes = [("protect", Mode::Enforce), ("monitor", Mode::Audit)];
+    let mode = spec.get("mode").word(&modes);
     let name = document.name();
     let mut draft = Draft::new(name.text(), name, mode.unwrap_or_default(), scope)
         .noting_kube_system(name, "Kubewarden");

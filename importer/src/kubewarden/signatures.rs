@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use preclear_model::Finding;
 use preclear_model::policy::{Admit, Claim};
 
 use crate::demand::Demand;
@@ -24,10 +23,8 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
         let mut notes = shared.clone();
         notes.only(entry, "image annotations pubKeys keyless keylessPrefix keyless_prefix githubActions github_actions certificates certificateChain requireRekorBundle");
         let pattern = entry.required("image");
-        let images = lists::demanded(
-            &Glob::crossing(pattern, pattern.text(), Against::Written),
-            &mut notes,
-        );
+        let globs = Glob::crossing(pattern, pattern.text(), Against::Written);
+        let images = lists::demanded(&globs, &mut notes);
         let annotations = entry.get("annotations").text_map();
         let each = signers(entry, &mut notes).into_iter().map(|(name, who)| {
             let mut evidence = Evidence::signed_by(vec![Signer::new(name, who, &Root::PublicGood)]);
@@ -36,7 +33,7 @@ pub(super) fn read(settings: Field<'_>, mut draft: Draft, mut shared: Notes) -> 
         });
         let all: Vec<_> = each.collect();
         if all.is_empty() {
-            entry.malformed(Finding::invalid("this entry names no key and no identity"));
+            entry.invalid("this entry names no key and no identity");
         }
         let demand = Demand::at_least(all.len(), all, entry, &mut notes);
         draft.add(demand.rules("signed", images, Admit::Never), notes);
@@ -75,10 +72,8 @@ fn signers(entry: Field<'_>, notes: &mut Notes) -> Vec<(&'static str, Who)> {
     let either = |camel, snake| entry.get(camel).or(entry.get(snake));
     for prefixed in either("keylessPrefix", "keyless_prefix").items() {
         notes.only(prefixed, "issuer urlPrefix url_prefix");
-        let prefix = prefixed
-            .get("url_prefix")
-            .if_set()
-            .unwrap_or_else(|| prefixed.required("urlPrefix"));
+        let snake = prefixed.get("url_prefix").if_set();
+        let prefix = snake.unwrap_or_else(|| prefixed.required("urlPrefix"));
         signers.push(("identity", identity(prefixed, under(prefix.text()))));
     }
     if let Some(at) = either("githubActions", "github_actions").if_set() {

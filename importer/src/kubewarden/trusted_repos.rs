@@ -29,10 +29,8 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
         };
         let name = format!("{action}-{filter}");
         let mut notes = shared.clone();
-        let mut draft = Draft {
-            suffix: name.clone(),
-            ..blank.clone()
-        };
+        let mut draft = blank.clone();
+        draft.suffix.clone_from(&name);
         if filter == "tags" {
             draft.add(vec![rejected_tags(&name, list, &mut notes)], notes);
             drafts.push(draft);
@@ -60,10 +58,7 @@ pub(super) fn read(settings: Field<'_>, blank: &Draft, mut shared: Notes) -> Vec
 
 fn rejected_tags(name: &str, list: Field<'_>, notes: &mut Notes) -> Rule {
     let deny_tags = lists::tags(list, lists::Tags::Globs, notes);
-    if deny_tags
-        .iter()
-        .any(|glob| wildcard_matches(glob, "latest"))
-    {
+    if deny_tags.iter().any(|tag| wildcard_matches(tag, "latest")) {
         notes.looser(
             list,
             "a digest with no tag counted as `latest`, but now passes",

@@ -1,8 +1,6 @@
 //! The attestors and attestations of a `verifyImages` entry. Every set of attestors must be met,
 //! each by `count` of its entries, or by all.
 
-use preclear_model::Finding;
-
 use super::context::{constant, filled};
 use super::{attestations, identity};
 use crate::demand::Demand;
@@ -81,18 +79,17 @@ impl Reader<'_> {
 
     fn set(&self, set: Field<'_>, notes: &mut Notes) -> Demand {
         notes.only(set, "count entries");
-        let entries = set.required("entries").items();
-        let parts: Vec<_> = entries
-            .flat_map(|entry| self.attestor(entry, notes))
-            .collect();
+        let mut parts = Vec::new();
+        for entry in set.required("entries").items() {
+            parts.extend(self.attestor(entry, notes));
+        }
         let count = match set.get("count").count() {
             None | Some(0) => parts.len(),
             Some(count) => count,
         };
         if count > parts.len() && !notes.any_unsupported() {
-            set.get("count").malformed(Finding::invalid(
-                "`count` is more than the number of entries",
-            ));
+            set.get("count")
+                .invalid("`count` is more than the number of entries");
         }
         Demand::at_least(count, parts, set, notes)
     }
@@ -143,10 +140,8 @@ impl Reader<'_> {
             let keys = self.read_keys(key, notes);
             return Some(Demand::all(self.keys(entry, entry, keys, notes)));
         }
-        entry
-            .get("issuer")
-            .is_set()
-            .then(|| self.keyless(entry, entry, notes))
+        entry.get("issuer").if_set()?;
+        Some(self.keyless(entry, entry, notes))
     }
 
     fn read_keys(&self, at: Field<'_>, notes: &mut Notes) -> Vec<Key> {

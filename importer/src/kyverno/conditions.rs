@@ -38,10 +38,8 @@ pub(super) fn condition(variables: &JmesPath, condition: Field<'_>) -> Read<Trut
     let value = variables.fill(&condition.get("value").to_json())?;
     let operator = condition.get("operator").text().to_ascii_lowercase();
     let operator = operator.trim_start_matches("duration");
-    key.map_with(&value, &mut |key, value| {
-        Ok(apply(key, operator, &value)?.into())
-    })?
-    .truth()
+    let mut compare = |key, value| Ok(apply(key, operator, &value)?.into());
+    key.map_with(&value, &mut compare)?.truth()
 }
 
 fn apply(key: Value, operator: &str, value: &Value) -> Read<Truth> {

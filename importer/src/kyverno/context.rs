@@ -52,12 +52,9 @@ fn value(known: &JmesPath, entry: Field<'_>) -> Read<Value> {
     }
     if let Some(registry) = entry.get("imageRegistry").if_set() {
         let reference = known.template(registry.get("reference").text())?;
-        if !matches!(
-            reference,
-            Value::Subject(Subject::Image | Subject::Reference)
-        ) {
+        let Value::Subject(Subject::Image | Subject::Reference) = reference else {
             return Err("it looks up an image other than the container's".into());
-        }
+        };
         return narrowed(request::image_data("configData"), registry);
     }
     let Some(variable) = entry.get("variable").if_set() else {

@@ -55,12 +55,9 @@ pub(super) fn of_cel_policy(policy: Field<'_>, blanks: &mut [Draft], notes: &mut
         if !spec.get("policyRefs").items().any(names_policy) {
             continue;
         }
-        let exempt =
-            known_fields(spec, "policyRefs matchConditions images reportResult").and_then(|()| {
-                Ok(Cel::new(policy.input())
-                    .all(spec.get("matchConditions"))?
-                    .holds)
-            });
+        let exempt = known_fields(spec, "policyRefs matchConditions images reportResult")
+            .and_then(|()| Cel::new(policy.input()).all(spec.get("matchConditions")))
+            .map(|applies| applies.holds);
         match exempt {
             Ok(applies) if spec.get("images").is_set() => {
                 policy.input().mark_used(exception);
@@ -116,11 +113,11 @@ fn apply(exception: Field<'_>, exempt: Read<Formula>, blanks: &mut [Draft], note
     let applied = exempt.and_then(|exempt| {
         let exempt = pod::with_lists(&exempt, true);
         let cases = exempt.terms().ok_or("it has too many cases")?;
-        let outcomes: Vec<_> = cases
-            .iter()
-            .map(|case| apply_case(name, case, blanks, notes))
-            .collect();
-        outcomes.into_iter().collect::<Read<()>>()
+        let mut outcome = Ok(());
+        for case in &cases {
+            outcome = outcome.and(apply_case(name, case, blanks, notes));
+        }
+        outcome
     });
     match applied {
         Ok(()) => notes.info(name, "Kyverno heeds a PolicyException only if its installation enables them, and the import takes it that yours does"),
@@ -160,10 +157,9 @@ fn apply_case(
         ([], _) => Vec::new(),
         ([(Atom::Namespace(name), true)], _) if !has_wildcard(name) => vec![name.clone()],
         _ => {
-            return Err(
-                "an exception takes one label, or images in namespaces that are listed by name"
-                    .into(),
-            );
+            let why =
+                "an exception takes one label, or images in namespaces that are listed by name";
+            return Err(why.into());
         }
     };
 
@@ -187,15 +183,12 @@ fn apply_case(
         of_image.push(pod::one_image(&Formula::Is(atom.clone(), value)));
     }
     let images = exempt::images(&Formula::all(of_image), name, notes)?;
-    let reason = Some(format!(
-        "Imported from the PolicyException {}.",
-        name.text()
-    ));
+    let reason = format!("Imported from the PolicyException {}.", name.text());
     for draft in blanks.iter_mut().filter(|_| !images.is_empty()) {
         draft.except(Exception {
             images: images.clone(),
             namespaces: namespaces.clone(),
-            reason: reason.clone(),
+            reason: Some(reason.clone()),
         });
     }
     Ok(())

@@ -25,10 +25,8 @@ const EXTENSIONS: [(&str, u8, Claim); 5] = [
 ];
 
 pub(super) fn read(variables: &JmesPath, keyless: Field<'_>, notes: &mut Notes) -> Who {
-    for lenient in [
-        keyless.at("rekor.ignoreTlog"),
-        keyless.at("ctlog.ignoreSCT"),
-    ] {
+    for path in ["rekor.ignoreTlog", "ctlog.ignoreSCT"] {
+        let lenient = keyless.at(path);
         if lenient.is_true() {
             notes.stricter(lenient, signer::LOGS_ARE_CHECKED);
         }
@@ -50,11 +48,8 @@ fn text(variables: &JmesPath, keyless: Field<'_>, name: &str, notes: &mut Notes)
     };
     if wildcard.is_some() {
         let message = format!("both `{name}` and `{name}RegExp` had to match");
-        notes.unsupported(
-            regex,
-            message,
-            format!("write one `{name}Regex` that says both"),
-        );
+        let help = format!("write one `{name}Regex` that says both");
+        notes.unsupported(regex, message, help);
     }
     Text::unanchored(regex, &constant(variables, regex, notes), notes)
 }

@@ -3,6 +3,7 @@
 use crate::demand::Demand;
 use crate::evidence::{Attestation, Evidence, no_notary_attestation};
 use crate::expression::cel::Cel;
+use crate::expression::value::Value;
 use crate::input::Field;
 use crate::keys::{Entry, Key};
 use crate::note::Notes;
@@ -25,10 +26,8 @@ pub(super) fn demand(
         "key keyless certificate ctlog source tuf annotations",
     );
     notes.only(source, "repository pullSecrets PullSecrets");
-    signer::note_credentials(
-        source.get("pullSecrets").or(source.get("PullSecrets")),
-        notes,
-    );
+    let secrets = source.get("pullSecrets").or(source.get("PullSecrets"));
+    signer::note_credentials(secrets, notes);
 
     let signers = match attestor.get("notary").if_set() {
         Some(notary) => {
@@ -104,8 +103,8 @@ fn text(cel: &Cel<'_>, holder: Field<'_>, field: &str) -> String {
     let Some(expression) = holder.get("expression").if_set() else {
         return holder.get(field).text().into();
     };
-    let value = cel
-        .value(expression.text())
-        .and_then(|value| Ok(value.text()?.to_owned()));
-    value.unwrap_or_else(|_| "{{ expression }}".into())
+    match cel.value(expression.text()) {
+        Ok(Value::Text(text)) => text,
+        _ => "{{ expression }}".into(),
+    }
 }

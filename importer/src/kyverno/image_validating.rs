@@ -164,11 +164,8 @@ impl Policy<'_> {
     fn by_evidence(&self, refusal: &Formula, at: Field<'_>, notes: &mut Notes) -> Read<Vec<Rule>> {
         let is_evidence =
             |atom: &Atom| matches!(atom, Atom::Signed(..)) || attestation_read(atom).is_some();
-        let reasons = refusal
-            .clone()
-            .disjuncts()
-            .into_iter()
-            .filter(|reason| reason.mentions(is_evidence));
+        let mut reasons = refusal.clone().disjuncts();
+        reasons.retain(|reason| reason.mentions(is_evidence));
         let mut rules = Vec::new();
         for region in regions::of(&pod::approximate(&Formula::any(reasons), at, notes))? {
             let (signatures, conditions): (Vec<_>, Vec<_>) = (!region.formula)
@@ -185,10 +182,8 @@ impl Policy<'_> {
                 };
                 signatures.clone().conjuncts().iter().any(verifies)
             };
-            if !conditions
-                .iter()
-                .all(|condition| sole_attestation(condition).is_some_and(is_verified))
-            {
+            let mut read = conditions.iter().map(sole_attestation);
+            if !read.all(|name| name.is_some_and(is_verified)) {
                 return Err("it reads an attestation that no expression verifies, or mixes that with another condition".into());
             }
             let is_everything = every_image().contains(&region.images);
@@ -198,11 +193,10 @@ impl Policy<'_> {
                 vec![region.images]
             };
             let demand = self.demand(&signatures, &conditions, at, notes)?;
-            let each = demand.rules(self.name, images, Admit::Never).into_iter();
-            rules.extend(each.map(|rule| Rule {
-                exclude: region.exclude.clone(),
-                ..rule
-            }));
+            for mut rule in demand.rules(self.name, images, Admit::Never) {
+                rule.exclude.clone_from(&region.exclude);
+                rules.push(rule);
+            }
         }
         Ok(rules)
     }
@@ -245,10 +239,8 @@ Formula::Is(..) => Err("it refuses a signature, or lets something other than a r
             predicate_type,
             ..Attestation::default()
         };
-        for condition in conditions
-            .iter()
-            .filter(|condition| sole_attestation(condition) == Some(name))
-        {
+        let is_about_it = |condition: &&Formula| sole_attestation(condition) == Some(name);
+        for condition in conditions.iter().filter(is_about_it) {
             notes.looser(at, "of several attestations of one type, the newest now decides, and not the last in the registry's list");
             attestations::require(condition, &mut attestation, at, notes)?;
         }
@@ -257,9 +249,8 @@ Formula::Is(..) => Err("it refuses a signature, or lets something other than a r
 
     fn named(&self, list: &str, name: &str) -> Field<'_> {
         let list = self.spec.get(list);
-        list.items()
-            .find(|item| item.get("name").text() == name)
-            .unwrap_or(list.absent())
+        let found = list.items().find(|item| item.get("name").text() == name);
+        found.unwrap_or(list.absent())
     }
 
     /// Patterns for at least the repositories that are matched.
@@ -306,8 +297,6 @@ fn in_toto_type(attestation: Field<'_>, notes: &mut Notes) -> String {
         );
         return referrer.get("type").text().into();
     }
-    attestation
-        .required("intoto")
-        .required("type")
-        .predicate_type()
+    let in_toto = attestation.required("intoto");
+    in_toto.required("type").predicate_type()
 }

@@ -15,9 +15,7 @@ pub(super) fn scopes(document: Field<'_>, rule: Field<'_>, notes: &mut Notes) ->
         base.only_beside(document, notes);
     }
     let alternatives = alternatives(rule.required("match"));
-    let judges_others = alternatives
-        .iter()
-        .any(|filters| kinds(filters) != Kinds::Pods);
+    let judges_others = alternatives.iter().any(|all| kinds(all) != Kinds::Pods);
     exclude(&mut base, rule.get("exclude"), judges_others, notes);
 
     let mut scopes = Vec::new();
@@ -55,11 +53,7 @@ fn kinds(filters: &[Field<'_>]) -> Kinds {
 }
 
 pub(super) fn has_pods(kinds: Field<'_>) -> bool {
-    let is_pod = |kind: &str| {
-        ["Pod", "v1/Pod"]
-            .iter()
-            .any(|pod| wildcard_matches(kind, pod))
-    };
+    let is_pod = |kind: &str| wildcard_matches(kind, "Pod") || wildcard_matches(kind, "v1/Pod");
     !kinds.is_set() || kinds.texts().any(is_pod)
 }
 
@@ -70,23 +64,17 @@ fn include(scope: &mut Scope, filter: Field<'_>, kinds: Kinds, notes: &mut Notes
         resources,
         "kinds namespaces namespaceSelector selector operations name names annotations",
     );
-    let of_object = ["name", "names", "annotations"].map(|name| resources.get(name));
-    for condition in USERS
-        .map(|name| filter.get(name))
-        .into_iter()
-        .chain(of_object)
-    {
-        scope::live_object(condition, notes);
+    for name in USERS {
+        scope::live_object(filter.get(name), notes);
+    }
+    for name in ["name", "names", "annotations"] {
+        scope::live_object(resources.get(name), notes);
     }
     scope::note_operations(resources.get("operations"), notes);
     scope.include(resources.get("namespaces"), notes);
     scope.select_namespaces(resources, notes);
-    scope.select(
-        resources.get("selector"),
-        resources.get("kinds"),
-        kinds,
-        notes,
-    );
+    let labels = resources.get("selector");
+    scope.select(labels, resources.get("kinds"), kinds, notes);
 }
 
 /// An exclusion is kept only if it is one condition: dropping part of it would exclude more.
@@ -103,13 +91,9 @@ fn exclude(scope: &mut Scope, block: Field<'_>, judges_others: bool, notes: &mut
             }
         }
         conditions.retain(|(_, field)| field.is_set());
+        let names_kinds = |filter: &Field<'_>| filter.at("resources.kinds").is_set();
         let kept = match conditions.as_slice() {
-            [] if !filters
-                .iter()
-                .any(|filter| filter.at("resources.kinds").is_set()) =>
-            {
-                true
-            }
+            [] => !filters.iter().any(names_kinds),
             [("namespaces", list)] if pods => {
                 scope.leave_out(*list, notes);
                 true

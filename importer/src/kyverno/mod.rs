@@ -20,7 +20,7 @@ use crate::draft::Draft;
 use crate::expression::cel::Cel;
 use crate::expression::jmespath::JmesPath;
 use crate::expression::truth::Truth;
-use crate::formula::Formula;
+use crate::formula::{Formula, Read};
 use crate::input::Field;
 use crate::note::Notes;
 use crate::scope::Scope;
@@ -96,11 +96,8 @@ fn read_rule(document: Field<'_>, field: Field<'_>, general: &mut Notes) -> Vec<
         notes.stricter(spec.get("applyRules"), message);
     }
     let scopes = matching::scopes(document, field, &mut notes);
-    let mut blanks = blanks(
-        document,
-        name.text(),
-        modes::split(&scopes, spec, field, &mut notes),
-    );
+    let targets = modes::split(&scopes, spec, field, &mut notes);
+    let mut blanks = blanks(document, name.text(), targets);
     exceptions::of_rule(document, name.text(), &mut blanks, &mut notes);
     if mutates {
         admission::report_mutation(mutate, &mut notes);
@@ -142,15 +139,13 @@ fn blanks(document: Field<'_>, rule: &str, targets: Vec<(Mode, Scope)>) -> Vec<D
 fn preconditions(rule: Field<'_>, variables: &JmesPath, notes: &mut Notes) -> Truth {
     let in_jmespath = rule.get("preconditions");
     let in_cel = rule.get("celPreconditions");
-    let each = [
-        (in_jmespath, conditions::block(variables, in_jmespath)),
-        (in_cel, Cel::new(rule.input()).all(in_cel)),
-    ];
-    Truth::all(
-        each.map(|(at, read)| {
-            read.unwrap_or_else(|why| notes.unreadable_condition(at, &why).into())
-        }),
-    )
+    let mut read = |at, truth: Read<Truth>| {
+        truth.unwrap_or_else(|why| notes.unreadable_condition(at, &why).into())
+    };
+    Truth::all([
+        read(in_jmespath, conditions::block(variables, in_jmespath)),
+        read(in_cel, Cel::new(rule.input()).all(in_cel)),
+    ])
 }
 
 fn validating_policy(document: Field<'_>) -> Vec<Draft> {

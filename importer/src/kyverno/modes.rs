@@ -23,11 +23,9 @@ struct Setting<'a> {
 
 impl<'a> Setting<'a> {
     fn of_policy(spec: Field<'a>) -> Self {
+        let usual = spec.get("validationFailureAction").word(&ACTIONS);
         Self {
-            usual: spec
-                .get("validationFailureAction")
-                .word(&ACTIONS)
-                .unwrap_or(Action::Audit),
+            usual: usual.unwrap_or(Action::Audit),
             overrides: spec.get("validationFailureActionOverrides"),
         }
     }
@@ -54,23 +52,15 @@ impl<'a> Setting<'a> {
     /// one, and within it that of the first entry.
     fn of_verify_images(spec: Field<'a>, rule: Field<'a>, notes: &mut Notes) -> Self {
         let first = spec.get("rules").items().find_map(|rule| {
-            let holder = rule
-                .get("verifyImages")
-                .items()
-                .next()
-                .unwrap_or(rule.get("validate"));
+            let entry = rule.get("verifyImages").items().next();
+            let holder = entry.unwrap_or(rule.get("validate"));
             let usual = holder.get("failureAction").word(&ACTIONS)?;
-            Some(Self {
-                usual,
-                overrides: holder.get("failureActionOverrides"),
-            })
+            let overrides = holder.get("failureActionOverrides");
+            Some(Self { usual, overrides })
         });
         let setting = first.unwrap_or_else(|| Self::of_policy(spec));
-        for own in rule
-            .get("verifyImages")
-            .items()
-            .map(|entry| entry.get("failureAction"))
-        {
+        for entry in rule.get("verifyImages").items() {
+            let own = entry.get("failureAction");
             if own.word(&ACTIONS).is_some_and(|own| own != setting.usual) {
                 notes.info(own, "Kyverno ignores this action and takes the first in the policy, so the import does too: consider changing `mode`");
             }
@@ -80,10 +70,10 @@ impl<'a> Setting<'a> {
 }
 
 /// Gives each scope its mode, and splits it by namespace where the action is overridden.
-pub(super) fn split(
+pub(super) fn split<'a>(
     scopes: &[Scope],
-    spec: Field<'_>,
-    rule: Field<'_>,
+    spec: Field<'a>,
+    rule: Field<'a>,
     notes: &mut Notes,
 ) -> Vec<(Mode, Scope)> {
     let Setting { usual, overrides } = if rule.get("verifyImages").is_set() {
@@ -97,20 +87,16 @@ pub(super) fn split(
         Action::Enforce
     };
     let everywhere = |action| {
-        scopes
-            .iter()
-            .map(|scope| (mode(spec, action), scope.clone()))
-            .collect()
+        let mode = mode(spec, action);
+        scopes.iter().map(|scope| (mode, scope.clone())).collect()
     };
     let differs = |item: Field<'_>| item.required("action").word(&ACTIONS) != Some(usual);
     if !overrides.items().any(differs) {
         return everywhere(usual);
     }
 
-    let named: Vec<_> = overrides
-        .items()
-        .flat_map(|item| item.get("namespaces").texts())
-        .collect();
+    let names_in = |item: Field<'a>| item.get("namespaces").texts();
+    let named: Vec<_> = overrides.items().flat_map(names_in).collect();
     let lists_names = |item: Field<'_>| {
         item.get("namespaces").is_set() && !item.get("namespaceSelector").is_set()
     };
@@ -127,12 +113,10 @@ pub(super) fn split(
     let first_for = |name: &str| {
         overrides
             .items()
-            .find(|item| item.get("namespaces").texts().any(|own| own == name))
+            .find(|item| names_in(*item).any(|own| own == name))
     };
-    let overridden: Vec<_> = named
-        .into_iter()
-        .filter(|name| first_for(name).is_some_and(differs))
-        .collect();
+    let mut overridden = named;
+    overridden.retain(|name| first_for(name).is_some_and(differs));
     let mut targets = Vec::new();
     for scope in scopes {
         let mut rest = scope.clone();
@@ -144,7 +128,9 @@ pub(super) fn split(
         if !has_globs {
             inside.only_in(overridden.iter().copied());
         }
-        targets.extend((!overridden.is_empty()).then_some((mode(spec, other), inside)));
+        if !overridden.is_empty() {
+            targets.push((mode(spec, other), inside));
+        }
     }
     targets
 }

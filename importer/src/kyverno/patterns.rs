@@ -45,9 +45,8 @@ pub(super) fn fits(
             // Kyverno applies the first item to every element, and ignores the others.
             let first = items.first().ok_or("a pattern has an empty list")?;
             let inside = conditions.unless_refused(Conditions::SpareContainer);
-            Ok(value
-                .all(&mut |item| Ok(fits(variables, item, first, inside)?.into()))?
-                .holds)
+            let all = value.all(&mut |item| Ok(fits(variables, item, first, inside)?.into()))?;
+            Ok(all.holds)
         }
         Json::Object(entries) => {
             let mut required = Vec::new();
@@ -64,9 +63,7 @@ pub(super) fn fits(
                     "(" if conditions == Conditions::SpareContainer => {
                         required.push(is_there.and(field_fits))
                     }
-                    _ => {
-                        return Err(format!("Preclear cannot follow the anchor `{key}` here"));
-                    }
+                    _ => return Err(format!("Preclear cannot follow the anchor `{key}` here")),
                 }
             }
             if entries.len() > 1 && entries.values().any(is_list_with_condition) {

@@ -76,9 +76,8 @@ fn refusal(
 fn loop_refusal(outer: &JmesPath, each: Field<'_>, notes: &mut Notes) -> Read<Formula> {
     notes.only(each, FOREACH);
     // Kyverno passes over a list that is absent.
-    let list = outer
-        .search(each.required("list").text(), None)?
-        .or(&Value::EMPTY);
+    let list = outer.search(each.required("list").text(), None)?;
+    let list = list.or(&Value::EMPTY);
     let refused = list.any(&mut |element| {
         let is_scoped =
             matches!(element, Value::Object(_)) && each.get("elementScope").flag() != Some(false);

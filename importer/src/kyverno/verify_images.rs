@@ -15,10 +15,8 @@ const ENTRY: &str = "image imageReferences skipImageReferences type attestors at
     required failureAction imageRegistryCredentials useCache cosignOCI11 validate";
 
 pub(super) fn read(rule: &Rule<'_>, mut shared: Notes) -> Vec<Draft> {
-    let preconditions = rule
-        .field
-        .get("preconditions")
-        .or(rule.field.get("celPreconditions"));
+    let in_cel = rule.field.get("celPreconditions");
+    let preconditions = rule.field.get("preconditions").or(in_cel);
     let blanks = check::narrowed(&rule.blanks, &rule.applies, preconditions, &mut shared);
 
     let mut drafts = Vec::new();
@@ -75,13 +73,10 @@ fn read_entry(rule: &Rule<'_>, entry: Field<'_>, notes: &mut Notes) -> Vec<draft
     if is_on("mutateDigest") || (!has_digest && !demand.is_nothing()) {
         notes.stricter(entry.get("mutateDigest"), lists::NEEDS_DIGEST);
     }
-    demand.rules(
-        rule.name,
-        images,
-        if has_digest {
-            Admit::Pinned
-        } else {
-            Admit::Any
-        },
-    )
+    let otherwise = if has_digest {
+        Admit::Pinned
+    } else {
+        Admit::Any
+    };
+    demand.rules(rule.name, images, otherwise)
 }

@@ -1,6 +1,5 @@
 //! One authority of a ClusterImagePolicy. With attestations it asks for those, and no signature.
 
-use preclear_model::Finding;
 use preclear_model::image::Repository;
 
 use super::{CONFIG, trust_root};
@@ -23,10 +22,8 @@ pub(super) fn read(
     );
     if let Some(fixed) = authority.get("static").if_set() {
         notes.only(fixed, "action message");
-        return match fixed
-            .required("action")
-            .word(&[("pass", true), ("fail", false)])
-        {
+        let actions = [("pass", true), ("fail", false)];
+        return match fixed.required("action").word(&actions) {
             Some(true) => Demand::default(),
             _ => Demand::impossible(),
         };
@@ -39,20 +36,16 @@ pub(super) fn read(
     let named = |who| Signer::new(name.unwrap_or(policy), who, &root);
     let signers: Vec<_> = signers.into_iter().map(named).collect();
 
-    let attestations = authority.get("attestations").items();
-    let attestations: Vec<_> = attestations
-        .map(|item| attestation(item, &signers, notes))
-        .collect();
-    Demand::from(Evidence {
-        signed_by: if attestations.is_empty() {
-            signers
-        } else {
-            Vec::new()
-        },
-        attestations,
-        repository: repository(authority.get("source"), notes),
-        ..Evidence::default()
-    })
+    let mut evidence = Evidence::default();
+    for item in authority.get("attestations").items() {
+        let attestation = attestation(item, &signers, notes);
+        evidence.attestations.push(attestation);
+    }
+    if evidence.attestations.is_empty() {
+        evidence.signed_by = signers;
+    }
+    evidence.repository = repository(authority.get("source"), notes);
+    evidence.into()
 }
 
 /// Any one of these will do.
@@ -60,9 +53,7 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
     let key = authority.get("key");
     let keyless = authority.get("keyless");
     if key.is_set() == keyless.is_set() {
-        authority.malformed(Finding::invalid(
-            "an authority has one of `key`, `keyless` and `static`",
-        ));
+        authority.invalid("an authority has one of `key`, `keyless` and `static`");
     }
     if keyless.is_set() {
         notes.only(
@@ -87,10 +78,8 @@ fn who(authority: Field<'_>, notes: &mut Notes) -> Vec<Who> {
 fn own_namespace(at: Field<'_>) -> &str {
     let mut config_maps = at.input().of_kind("ConfigMap");
     let config = config_maps.find(|map| map.at("metadata.name").text() == CONFIG);
-    config
-        .unwrap_or(at.absent())
-        .at("metadata.namespace")
-        .text_or("cosign-system")
+    let namespace = config.unwrap_or(at.absent()).at("metadata.namespace");
+    namespace.text_or("cosign-system")
 }
 
 fn repository(sources: Field<'_>, notes: &mut Notes) -> Option<Repository> {
@@ -118,11 +107,8 @@ fn attestation(at: Field<'_>, signers: &[Signer], notes: &mut Notes) -> Attestat
     let uri = written.predicate_type();
     let mut conditions = Vec::new();
     if let Some(policy) = at.get("policy").if_set() {
-        let lines = policy
-            .get("data")
-            .text()
-            .lines()
-            .filter(|line| !line.trim_start().starts_with("//"));
+        let lines = policy.get("data").text().lines();
+        let lines = lines.filter(|line| !line.trim_start().starts_with("//"));
         let code: String = lines.flat_map(str::split_whitespace).collect();
         if policy.get("type").text() == "cue" && code == format!("predicateType:\"{uri}\"") {
             notes.info(

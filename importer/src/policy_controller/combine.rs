@@ -42,12 +42,10 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
                 done.push(pattern.clone());
                 let rules = vec![unselected_rule(pattern, policy, &policies, &mut notes)];
                 for labels in unselected_pods(pattern, policy, &policies, &mut notes) {
-                    let draft = for_pods(&blank, "unselected", labels);
-                    others.push(Draft {
-                        mode,
-                        rules: rules.clone(),
-                        ..draft
-                    });
+                    let mut draft = for_pods(&blank, "unselected", labels);
+                    draft.mode = mode;
+                    draft.rules.clone_from(&rules);
+                    others.push(draft);
                 }
             }
             policies[index].notes.extend(notes);
@@ -65,8 +63,13 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
         } else {
             policy.name.text()
         };
-        let all_pods = policy.selectors.is_empty().then(Selector::default);
-        for pods in policy.selectors.iter().chain(&all_pods) {
+        let all_pods = [Selector::default()];
+        let selectors = if policy.selectors.is_empty() {
+            &all_pods[..]
+        } else {
+            &policy.selectors
+        };
+        for pods in selectors {
             let mut draft = for_pods(&blank, suffix, pods.requirements());
             draft.mode = policy.mode;
             draft.add(policy.rules.clone(), policy.notes.clone());
@@ -79,14 +82,8 @@ pub(super) fn drafts(mut base: Draft, mut policies: Vec<Imported<'_>>) -> Vec<Dr
     if no_match == Unmatched::Allow {
         base.add(digests, Notes::default());
     } else {
-        base.add(
-            vec![Rule::new(
-                "judged-by-other-policies",
-                judged_elsewhere,
-                Admit::Pinned,
-            )],
-            Notes::default(),
-        );
+        let rule = Rule::new("judged-by-other-policies", judged_elsewhere, Admit::Pinned);
+        base.add(vec![rule], Notes::default());
         if no_match == Unmatched::Warn {
             others.push(Draft {
                 suffix: "digests".into(),
@@ -131,15 +128,8 @@ fn unselected_rule(
 ) -> Rule {
     let name = format!("not-selected-by-{}", owner.name.text());
     let mut rule = Rule::new(&name, vec![pattern.clone()], Admit::Never);
-    for policy in all
-        .iter()
-        .filter(|policy| !pattern.is_within(&policy.certain))
-    {
-        for other in policy
-            .certain
-            .iter()
-            .filter(|other| other.may_overlap(pattern))
-        {
+    for policy in all.iter().filter(|it| !pattern.is_within(&it.certain)) {
+        for other in policy.certain.iter().filter(|it| it.may_overlap(pattern)) {
             if policy.selectors.is_empty() || pattern.covers(other) {
                 rule.exclude.push(other.clone());
             } else {
@@ -157,9 +147,7 @@ fn unselected_pods(
     all: &[Imported<'_>],
     notes: &mut Notes,
 ) -> Vec<Vec<LabelRequirement>> {
-    let matching = all
-        .iter()
-        .filter(|policy| pattern.is_within(&policy.certain));
+    let matching = all.iter().filter(|it| pattern.is_within(&it.certain));
     let mut choices = vec![Vec::new()];
     for selector in matching.flat_map(|policy| &policy.selectors) {
         let extended = |choice: Vec<_>| {
@@ -186,10 +174,8 @@ fn for_pods(
     suffix: &str,
     labels: impl IntoIterator<Item = LabelRequirement>,
 ) -> Draft {
-    let mut draft = Draft {
-        suffix: suffix.into(),
-        ..blank.clone()
-    };
+    let mut draft = blank.clone();
+    draft.suffix = suffix.into();
     draft.scope.pods.match_expressions.extend(labels);
     draft
 }

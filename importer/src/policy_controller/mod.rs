@@ -47,10 +47,8 @@ struct Imported<'a> {
 impl<'a> Cluster<'a> {
     /// Whether the document is one of policy-controller's.
     pub(super) fn take(&mut self, document: Field<'a>) -> bool {
-        let is_ours = document
-            .get("apiVersion")
-            .text()
-            .starts_with("policy.sigstore.dev/");
+        let version = document.get("apiVersion").text();
+        let is_ours = version.starts_with("policy.sigstore.dev/");
         let is_named = |name| document.at("metadata.name").text() == name;
         match document.get("kind").text() {
             "ClusterImagePolicy" if is_ours => self.policies.push(document),
@@ -66,36 +64,22 @@ impl<'a> Cluster<'a> {
 
     pub(super) fn drafts(&self, general: &mut Notes) -> Vec<Draft> {
         let Some(first) = self.policies.first().map(|policy| policy.name()) else {
-            for document in self
-                .trust_roots
-                .iter()
-                .chain(&self.config)
-                .chain(&self.webhook)
-            {
+            let settings = self.config.iter().chain(&self.webhook);
+            for document in self.trust_roots.iter().chain(settings) {
                 general.skipped(*document, "this means nothing without a ClusterImagePolicy");
             }
             return Vec::new();
         };
         let mut base = Draft::new("policy-controller", first, Mode::Enforce, Scope::default());
-        match self.webhook {
-            Some(webhook) => {
-                base.scope = Scope::of_webhook(webhook, webhook.get("rules"), &mut base.notes)
+        if let Some(webhook) = self.webhook {
+            base.scope = Scope::of_webhook(webhook, webhook.get("rules"), &mut base.notes);
+            if let Some(conditions) = webhook.get("matchConditions").if_set() {
+                let message = "the webhook's conditions no longer leave any request out";
+                base.notes.stricter(conditions, message);
             }
-            None => {
-                base.scope
-                    .namespaces
-                    .match_labels
-                    .insert(OPT_IN_LABEL.into(), "true".into());
-            }
-        }
-        if let Some(conditions) = self
-            .webhook
-            .and_then(|webhook| webhook.get("matchConditions").if_set())
-        {
-            base.notes.stricter(
-                conditions,
-                "the webhook's conditions no longer leave any request out",
-            );
+        } else {
+            let labels = &mut base.scope.namespaces.match_labels;
+            labels.insert(OPT_IN_LABEL.into(), "true".into());
         }
         if self.config.is_none() || self.webhook.is_none() {
             base.notes.info(first, "where the ConfigMap `config-policy-controller` or the ValidatingWebhookConfiguration `policy.sigstore.dev` is not given, its default is assumed: `no-match-policy: deny`, in namespaces with the opt-in label");
@@ -106,14 +90,11 @@ impl<'a> Cluster<'a> {
             ("warn", Unmatched::Warn),
             ("allow", Unmatched::Allow),
         ];
-        let no_match = self
-            .config
-            .and_then(|config| config.get("data").get("no-match-policy").word(&meanings));
+        let config = self.config.unwrap_or(first.absent());
+        let no_match = config.at("data.no-match-policy").word(&meanings);
         base.unmatched = no_match.unwrap_or_default();
-        let policies = self
-            .policies
-            .iter()
-            .map(|policy| self.policy(*policy, base.unmatched));
+        let policies = self.policies.iter();
+        let policies = policies.map(|policy| self.policy(*policy, base.unmatched));
         combine::drafts(base.clone(), policies.collect())
     }
 
@@ -122,11 +103,8 @@ impl<'a> Cluster<'a> {
         let spec = document.required("spec");
         let mut notes = Notes::default();
         notes.only(spec, "images authorities mode match policy");
-        let globs: Vec<_> = spec
-            .required("images")
-            .items()
-            .flat_map(|image| glob(image, &mut notes))
-            .collect();
+        let listed = spec.required("images").items();
+        let globs: Vec<_> = listed.flat_map(|image| glob(image, &mut notes)).collect();
         let images = lists::demanded(&globs, &mut notes);
 
         let mut certain = Vec::new();
@@ -163,9 +141,8 @@ impl<'a> Cluster<'a> {
             notes.unsupported(authorities, "this policy has no authority", help);
         }
         let demand = Demand::at_least(1, each, authorities, &mut notes);
-        let mode = spec
-            .get("mode")
-            .word(&[("enforce", Mode::Enforce), ("warn", Mode::Warn)]);
+        let modes = [("enforce", Mode::Enforce), ("warn", Mode::Warn)];
+        let mode = spec.get("mode").word(&modes);
         let rules = demand.rules(name.text(), images, Admit::Pinned);
         Imported {
             name,
@@ -194,19 +171,15 @@ fn glob<'a>(image: Field<'a>, notes: &mut Notes) -> Vec<Glob<'a>> {
             "a bare `*` means Docker Hub's library, as it did before: `**` is every image",
         );
     }
-    let each = Glob::read(at, &text, Against::Written)
-        .into_iter()
-        .map(|glob| Glob {
-            any_spelling: text.starts_with(DOCKER_HUB),
-            // Every image has a digest here.
-            part: if glob.part == Part::AnyDigest {
-                Part::Whole
-            } else {
-                glob.part
-            },
-            ..glob
-        });
-    each.collect()
+    let mut globs = Glob::read(at, &text, Against::Written);
+    for glob in &mut globs {
+        glob.any_spelling = text.starts_with(DOCKER_HUB);
+        // Every image has a digest here.
+        if glob.part == Part::AnyDigest {
+            glob.part = Part::Whole;
+        }
+    }
+    globs
 }
 
 /// `None` if the policy was for workloads that the labels of Pods cannot tell apart.
@@ -234,10 +207,8 @@ fn selectors(matches: Field<'_>, notes: &mut Notes) -> Option<Vec<Selector>> {
     if of_pods.contains(&Selector::default()) {
         return Some(Vec::new());
     }
-    if let Some((item, _)) = of_workloads
-        .iter()
-        .find(|(_, selector)| !of_pods.contains(selector))
-    {
+    let mut workloads = of_workloads.iter();
+    if let Some((item, _)) = workloads.find(|(_, selector)| !of_pods.contains(selector)) {
         Scope::default().select(item.get("selector"), *item, Kinds::Others, notes);
         return None;
     }

@@ -2,11 +2,10 @@
 //! authority each from a different TrustRoot, where a signer of ours has one root.
 
 use base64::prelude::*;
-use preclear_model::Finding;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::input::{Field, pem_blocks};
+use crate::input::{Field, base64_bytes, pem_blocks};
 use crate::note::Notes;
 use crate::signer::{PUBLIC_REKOR, Root, no_timestamp_for_key};
 
@@ -54,13 +53,11 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
         find(stamps, ""),
     ];
     let ignores_sct = keyless.get("insecureIgnoreSCT");
-    let mut named = found
-        .iter()
-        .flatten()
-        .filter_map(|instance| match instance {
-            Instance::Named(root) => Some(root),
-            Instance::Keys(_) => None,
-        });
+    let instances = || found.iter().flatten();
+    let mut named = instances().filter_map(|instance| match instance {
+        Instance::Named(root) => Some(root),
+        Instance::Keys(_) => None,
+    });
     let Some(root) = named.next() else {
         let [ca, log, stamps] = found.map(|instance| match instance {
             Some(Instance::Keys(keys)) => Some(keys),
@@ -69,19 +66,12 @@ pub(super) fn of(authority: Field<'_>, roots: &[Field<'_>], notes: &mut Notes) -
         return inline(ca, log, stamps, ignores_sct.is_true(), notes);
     };
     let is = |wanted: &Root, instance: &Instance<'_>| matches!(instance, Instance::Named(root) if root == wanted);
-    if found
-        .iter()
-        .flatten()
-        .any(|instance| is(&Root::Missing, instance))
-    {
+    if instances().any(|instance| is(&Root::Missing, instance)) {
         return Root::Missing;
     }
-    if !found.iter().flatten().all(|instance| is(root, instance)) {
-        return Root::missing(
-            authority,
-            "this authority mixes parts of two Sigstore instances",
-            notes,
-        );
+    if !instances().all(|instance| is(root, instance)) {
+        let message = "this authority mixes parts of two Sigstore instances";
+        return Root::missing(authority, message, notes);
     }
     if *root == Root::PublicGood && stamps.is_set() {
         let message = "a signer of the public instance cannot demand a timestamp";
@@ -107,22 +97,13 @@ fn instance<'a>(
     notes: &mut Notes,
 ) -> Instance<'a> {
     let own_ca = user.get("ca-cert");
-    let Some(reference) = user
-        .get("trustRootRef")
-        .if_set()
-        .filter(|_| !own_ca.is_set())
-    else {
-        return Instance::Named(Root::public_unless(
-            user.get("url"),
-            public,
-            &[own_ca],
-            notes,
-        ));
-    };
-    let Some(root) = roots
-        .iter()
-        .find(|root| root.name().text() == reference.text())
-    else {
+    let reference = user.get("trustRootRef");
+    if !reference.is_set() || own_ca.is_set() {
+        let root = Root::public_unless(user.get("url"), public, &[own_ca], notes);
+        return Instance::Named(root);
+    }
+    let is_named = |root: &&Field<'_>| root.name().text() == reference.text();
+    let Some(root) = roots.iter().find(is_named) else {
         let message = format!("the TrustRoot `{}` is not in the input", reference.text());
         notes.unsupported(reference, message, "import it together with this policy");
         return Instance::Named(Root::Missing);
@@ -142,15 +123,13 @@ fn instance<'a>(
         return Instance::Named(Root::Missing);
     }
     let mirror = spec.at("remote.mirror").text().trim_end_matches('/');
-    let known = MIRRORS
-        .into_iter()
-        .find(|(url, _)| *url == mirror)
-        .map(|(_, root)| root);
-    Instance::Named(known.unwrap_or_else(|| {
-        let help = "give its trusted_root.json, which `cosign initialize --mirror URL --root FILE` fetches, as the signer's `trustRoot`";
-        notes.unsupported(spec, "this trust root is kept in a TUF repository, which Preclear does not read", help);
-        Root::Missing
-    }))
+    if let Some((_, root)) = MIRRORS.into_iter().find(|(url, _)| *url == mirror) {
+        return Instance::Named(root);
+    }
+    let message = "this trust root is kept in a TUF repository, which Preclear does not read";
+    let help = "give its trusted_root.json, which `cosign initialize --mirror URL --root FILE` fetches, as the signer's `trustRoot`";
+    notes.unsupported(spec, message, help);
+    Instance::Named(Root::Missing)
 }
 
 /// A trusted_root.json with the parts that the authority used, since what a root holds is demanded.
@@ -191,10 +170,8 @@ fn inline(
 
 fn certificate_authority(at: Field<'_>, _: &mut Notes) -> Value {
     let chain = encoded_pem(at.required("certChain"), "CERTIFICATE");
-    let chain: Value = chain
-        .iter()
-        .map(|der| json!({"rawBytes": BASE64_STANDARD.encode(der)}))
-        .collect();
+    let raw = |der| json!({"rawBytes": BASE64_STANDARD.encode(der)});
+    let chain: Value = chain.iter().map(raw).collect();
     json!({
         "subject": at.get("subject").text_map(),
         "uri": at.get("uri").text(),
@@ -205,10 +182,8 @@ fn certificate_authority(at: Field<'_>, _: &mut Notes) -> Value {
 
 fn transparency_log(at: Field<'_>, notes: &mut Notes) -> Value {
     let key = at.required("publicKey");
-    let der = encoded_pem(key, "PUBLIC KEY")
-        .into_iter()
-        .next()
-        .unwrap_or_default();
+    let blocks = encoded_pem(key, "PUBLIC KEY");
+    let der = blocks.into_iter().next().unwrap_or_default();
     let details = LOG_KEYS
         .iter()
         .find(|(id, _)| der.windows(id.len()).take(16).any(|bytes| bytes == *id));
@@ -229,13 +204,9 @@ fn transparency_log(at: Field<'_>, notes: &mut Notes) -> Value {
 
 /// PEM inside base64, as Kubernetes writes bytes.
 fn encoded_pem(at: Field<'_>, label: &str) -> Vec<Vec<u8>> {
-    let bytes = BASE64_STANDARD
-        .decode(at.text().split_whitespace().collect::<String>())
-        .unwrap_or_default();
+    let bytes = base64_bytes(at.text()).unwrap_or_default();
     pem_blocks(&String::from_utf8_lossy(&bytes), label).unwrap_or_else(|| {
-        at.malformed(Finding::invalid(format!(
-            "expected a PEM {label} in base64"
-        )));
+        at.invalid(format!("expected a PEM {label} in base64"));
         Vec::new()
     })
 }

@@ -39,8 +39,7 @@ impl Lines {
 
     pub(super) fn literal(&mut self, key: &str, lines: impl IntoIterator<Item = String>) {
         self.raw(format!("{key}: |"));
-        self.0
-            .extend(lines.into_iter().map(|line| format!("  {line}")));
+        self.append(Self(lines.into_iter().collect()).prefixed("  "));
     }
 
     /// A list without its repeats, on one line if it is short. An empty one is left out.
@@ -51,8 +50,7 @@ impl Lines {
         let flow = format!("{key}: [{}]", items.join(", "));
         if items.len() > 1 && flow.len() > WIDTH {
             self.raw(format!("{key}:"));
-            self.0
-                .extend(items.iter().map(|item| format!("  - {item}")));
+            self.append(Self(items).prefixed("  - "));
         } else if !items.is_empty() {
             self.raw(flow);
         }
@@ -61,22 +59,18 @@ impl Lines {
     /// A nested block. An empty one is left out, and the key of one that is all comments is one too.
     pub(super) fn block(&mut self, key: &str, inner: Self) {
         if !inner.is_empty() {
-            let is_live = inner
-                .0
-                .iter()
-                .any(|line| !line.trim_start().starts_with('#'));
+            let is_comment = |line: &String| line.trim_start().starts_with('#');
+            let is_live = !inner.0.iter().all(is_comment);
             self.raw(format!("{}{key}:", if is_live { "" } else { "# " }));
             self.append(inner.prefixed("  "));
         }
     }
 
     pub(super) fn item(&mut self, inner: Self) {
-        let marks = std::iter::once("- ").chain(std::iter::repeat("  "));
-        self.0.extend(
-            marks
-                .zip(inner.0)
-                .map(|(mark, line)| format!("{mark}{line}")),
-        );
+        for (position, line) in inner.0.iter().enumerate() {
+            let mark = if position == 0 { "- " } else { "  " };
+            self.raw(format!("{mark}{line}"));
+        }
     }
 
     pub(super) fn append(&mut self, more: Self) {
@@ -84,12 +78,8 @@ impl Lines {
     }
 
     pub(super) fn prefixed(self, prefix: &str) -> Self {
-        Self(
-            self.0
-                .into_iter()
-                .map(|line| format!("{prefix}{line}"))
-                .collect(),
-        )
+        let lines = self.0.iter().map(|line| format!("{prefix}{line}"));
+        Self(lines.collect())
     }
 
     /// Wrapped, and with nothing left in it that some reader takes for a line break.
@@ -116,10 +106,7 @@ fn is_printable(character: char) -> bool {
 
 /// One line, which means the same in a block, in a `[list]`, and when a `#` is taken off again.
 pub(super) fn scalar(text: &str) -> String {
-    let is_simple = text.starts_with(|character: char| character.is_ascii_alphanumeric())
-        && text
-            .chars()
-            .all(|character| character.is_ascii_alphanumeric() || "-_./:@".contains(character));
+    let is_simple = regex::regex!("^[A-Za-z0-9][-A-Za-z0-9_./:@]*$").is_match(text);
     if is_simple && yaml::to_string(&text).is_ok_and(|plain| plain.trim_end() == text) {
         return text.into();
     }

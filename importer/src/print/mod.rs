@@ -59,7 +59,7 @@ fn exceptions_and_revocations(draft: &Draft) -> Lines {
         exceptions.item(item);
     }
     let mut revoked = Lines::default();
-    for digest in BTreeSet::from_iter(&draft.revoked) {
+    for digest in draft.revoked.iter().collect::<BTreeSet<_>>() {
         let mut item = Lines::default();
         item.text("digest", digest);
         item.text("reason", &reason);
@@ -95,10 +95,8 @@ fn notes(notes: &Notes) -> Lines {
 fn scope(scope: &Scope) -> Lines {
     let mut namespaces = Lines::default();
     namespaces.block("selector", selector(&scope.namespaces));
-    namespaces.list(
-        "exclude",
-        scope.exclude.iter().filter(|name| *name != KUBE_SYSTEM),
-    );
+    let excluded = scope.exclude.iter().filter(|name| *name != KUBE_SYSTEM);
+    namespaces.list("exclude", excluded);
     if scope.may_cover_kube_system() {
         namespaces.raw("includeKubeSystem: true");
     }
@@ -179,10 +177,8 @@ fn evidence(evidence: &Evidence, signers: &Signers<'_>) -> Lines {
     }
     lines.block("annotations", mapping(&evidence.annotations));
     let attestations = evidence.attestations.iter();
-    lines.items(
-        "attestations",
-        attestations.map(|it| attestation(it, signers)),
-    );
+    let attestations = attestations.map(|it| attestation(it, signers));
+    lines.items("attestations", attestations);
     lines.optional("signatureRepository", evidence.repository.as_ref());
     lines
 }

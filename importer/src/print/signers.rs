@@ -5,7 +5,7 @@ use preclear_model::policy::Admit;
 
 use super::lines::{Lines, scalar};
 use super::mapping;
-use crate::draft::{Draft, Names};
+use crate::draft::{Draft, Names, Rule};
 use crate::evidence::Evidence;
 use crate::keys::Key;
 use crate::signer::{Log, Root, Signer, Text, Who};
@@ -44,19 +44,14 @@ impl<'a> Signers<'a> {
     }
 
     pub(super) fn names(&self, signers: &[Signer]) -> impl Iterator<Item = &String> {
-        let named = signers
-            .iter()
-            .filter_map(|signer| self.0.iter().find(|known| known.signer == signer));
-        named.map(|known| &known.name)
+        let find = |signer| self.0.iter().find(|known| known.signer == signer);
+        signers.iter().filter_map(find).map(|known| &known.name)
     }
 
     pub(super) fn lines(&self, draft: &Draft, approver: &str) -> Lines {
         let mut lines = Lines::default();
-        let approved: Vec<_> = draft
-            .rules
-            .iter()
-            .filter(|rule| rule.admit == Admit::Approved)
-            .collect();
+        let needs_approval = |rule: &&Rule| rule.admit == Admit::Approved;
+        let approved: Vec<_> = draft.rules.iter().filter(needs_approval).collect();
         if approved.is_empty() {
             return lines;
         }
@@ -146,10 +141,9 @@ fn certificates(all: &[Vec<u8>]) -> impl Iterator<Item = String> {
 
 fn pem(label: &str, der: &[u8]) -> Vec<String> {
     let mut lines = vec![format!("-----BEGIN {label}-----")];
-    lines.extend(
-        der.chunks(PEM_LINE_BYTES)
-            .map(|line| BASE64_STANDARD.encode(line)),
-    );
+    for line in der.chunks(PEM_LINE_BYTES) {
+        lines.push(BASE64_STANDARD.encode(line));
+    }
     lines.push(format!("-----END {label}-----"));
     lines
 }

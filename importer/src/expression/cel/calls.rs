@@ -106,9 +106,7 @@ fn standard(function: &str, operands: &[Value]) -> Option<Read<Value>> {
         ("endsWith", [part]) => has_part(first, "*", part, ""),
         ("contains", [part]) => has_part(first, "*", part, "*"),
         ("matches", [regex]) => regex.text().and_then(|regex| matches_regex(first, regex)),
-        ("split", [separator]) => separator
-            .text()
-            .and_then(|separator| split(first, separator)),
+        ("split", [mark]) => mark.text().and_then(|mark| split(first, mark)),
         ("trim", []) => first.text().map(|text| Value::Text(text.trim().into())),
         ("string", []) => match first {
             Value::Number(number) if !number.is_f64() => Ok(Value::Text(number.to_string())),

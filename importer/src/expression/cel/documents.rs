@@ -35,9 +35,7 @@ pub(super) fn call(function: &str, data: &Data, operands: &[Value]) -> Read<Valu
         (_, [receiver, arguments @ ..]) if METHODS.contains(&function) => {
             format!("{receiver}.{function}({})", arguments.join(", "))
         }
-        _ => {
-            return Err(format!("it uses `{function}` on an image's contents"));
-        }
+        _ => return Err(format!("it uses `{function}` on an image's contents")),
     };
     Ok(Value::Data(data.derived(cel)))
 }

@@ -13,10 +13,8 @@ use crate::expression::value::Value;
 enum Loop<'e> {
     All(&'e Expression),
     Exists(&'e Expression),
-    Map {
-        filter: Option<&'e Expression>,
-        item: &'e Expression,
-    },
+    /// Its filter, if it has one, and what each item becomes.
+    Map(Option<&'e Expression>, &'e Expression),
 }
 
 impl<'e> Loop<'e> {
@@ -27,24 +25,12 @@ impl<'e> Loop<'e> {
         match (call.func_name.as_str(), call.args.as_slice()) {
             (operators::LOGICAL_AND, [_, condition]) => Some(Self::All(condition)),
             (operators::LOGICAL_OR, [_, condition]) => Some(Self::Exists(condition)),
-            (
-                operators::ADD,
-                [
-                    _,
-                    Expression {
-                        expr: Expr::List(added),
-                        ..
-                    },
-                ],
-            ) => Some(Self::Map {
-                filter: None,
-                item: added.elements.first()?,
-            }),
+            (operators::ADD, [_, added]) => match &added.expr {
+                Expr::List(added) => Some(Self::Map(None, added.elements.first()?)),
+                _ => None,
+            },
             (operators::CONDITIONAL, [filter, step, _]) => match Self::of(step)? {
-                Self::Map { item, .. } => Some(Self::Map {
-                    filter: Some(filter),
-                    item,
-                }),
+                Self::Map(_, item) => Some(Self::Map(Some(filter), item)),
                 _ => None,
             },
             _ => None,
@@ -63,7 +49,7 @@ impl Cel<'_> {
         match kind {
             Loop::All(body) => Ok(list.all(&mut |item| run(body, item)?.truth())?.into()),
             Loop::Exists(body) => Ok(list.any(&mut |item| run(body, item)?.truth())?.into()),
-            Loop::Map { filter, item: body } => list.project(&mut |item| {
+            Loop::Map(filter, body) => list.project(&mut |item| {
                 let mapped = run(body, item.clone())?;
                 // A missing item would drop out of the list, where CEL would end in an error.
                 if mapped.is_there() != true.into() {
@@ -86,17 +72,12 @@ impl Cel<'_> {
         let (function, body) = match kind {
             Loop::All(body) => ("all", condition(body)?),
             Loop::Exists(body) => ("exists", condition(body)?),
-            Loop::Map {
-                filter: Some(filter),
-                item,
-            } if super::is_name(item, variable) => ("filter", condition(filter)?),
-            Loop::Map { .. } => {
-                return Err("it maps a list inside a document".into());
+            Loop::Map(Some(filter), item) if super::is_name(item, variable) => {
+                ("filter", condition(filter)?)
             }
+            Loop::Map(..) => return Err("it maps a list inside a document".into()),
         };
-        Ok(Value::Data(list.derived(format!(
-            "{}.{function}({name}, {body})",
-            list.cel
-        ))))
+        let cel = format!("{}.{function}({name}, {body})", list.cel);
+        Ok(Value::Data(list.derived(cel)))
     }
 }
