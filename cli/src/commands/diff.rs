@@ -63,41 +63,31 @@ const MARKDOWN: Style = Style {
 
 impl Style {
     fn render(&self, changes: &[Change], names_policy: bool) -> String {
-        let sections = changes
-            .chunk_by(|a, b| a.effect == b.effect)
-            .map(|section| {
-                let lines = section.iter().map(|change| self.line(change, names_policy));
-                (self.heading)(title(section[0].effect), section.len()) + &String::from_iter(lines)
-            });
-        let opening = match changes.first().map(|change| change.effect) {
-            None => Some("Nothing changes.\n".into()),
-            Some(Effect::Loosens) => None,
-            Some(_) => Some("Nothing loosens the policy.\n".into()),
-        };
-        opening
-            .into_iter()
-            .chain(sections)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let mut sections = Vec::new();
+        match changes.first().map(|change| change.effect) {
+            None => sections.push("Nothing changes.\n".into()),
+            Some(Effect::Loosens) => {}
+            Some(_) => sections.push("Nothing loosens the policy.\n".into()),
+        }
+        for alike in changes.chunk_by(|a, b| a.effect == b.effect) {
+            let mut section = (self.heading)(title(alike[0].effect), alike.len());
+            section.extend(alike.iter().map(|change| self.line(change, names_policy)));
+            sections.push(section);
+        }
+        sections.join("\n")
     }
 
     fn line(&self, change: &Change, names_policy: bool) -> String {
         let Self { bullet, quote, .. } = self;
-        let whose = (names_policy && change.noun != "policy")
-            .then(|| format!("{}: ", quote(&change.policy)));
-        let values: Vec<_> = change
-            .before
-            .iter()
-            .chain(&change.after)
-            .map(|value| quote(value))
-            .collect();
+        let mut line = bullet.to_string();
+        if names_policy && change.noun != "policy" {
+            line += &format!("{}: ", quote(&change.policy));
+        }
+        let values = change.before.iter().chain(&change.after);
+        let values: Vec<_> = values.map(|value| quote(value)).collect();
         let colon = if values.is_empty() { "" } else { ": " };
         let (noun, subject, what) = (change.noun, quote(&change.subject), change.what);
-        format!(
-            "{bullet}{}{noun} {subject} {what}{colon}{}\n",
-            whose.unwrap_or_default(),
-            values.join(" → ")
-        )
+        line + &format!("{noun} {subject} {what}{colon}{}\n", values.join(" → "))
     }
 }
 

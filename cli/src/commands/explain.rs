@@ -34,10 +34,8 @@ impl Args {
         if self.format == Format::Json {
             ui::report(&report)?;
         } else {
-            let mut lines = vec![format!(
-                "{} in namespace {}",
-                report.image, report.namespace
-            )];
+            let heading = format!("{} in namespace {}", report.image, report.namespace);
+            let mut lines = vec![heading];
             lines.extend(report.policies.iter().flat_map(judgement));
             lines.extend(report.sources.iter().map(uses::in_source));
             if report.sources.is_empty() && !project.targets()?.is_empty() {
@@ -79,33 +77,21 @@ fn approval(approval: &Approval) -> Vec<String> {
         State::Revoked => ", and now revoked",
         _ => "",
     };
-    let mut lines = vec![format!(
-        "  Approved by {approver} at {time} in {file}{state}"
-    )];
-    lines.extend(
-        approval
-            .tags
-            .iter()
-            .map(|tag| format!("    as the tag {tag}")),
-    );
-    lines.extend(
-        approval
-            .via
-            .iter()
-            .map(|index| format!("    through the index {index}")),
-    );
-    lines.extend(approval.evidence.iter().map(|evidence| {
-        let subject = evidence
-            .subject
-            .as_ref()
-            .map(|subject| format!(" ({subject})"));
-        format!(
-            "    {} signed by {}{}",
-            evidence.signed,
-            evidence.signer,
-            subject.unwrap_or_default()
-        )
-    }));
+    let heading = format!("  Approved by {approver} at {time} in {file}{state}");
+    let mut lines = vec![heading];
+    for tag in &approval.tags {
+        lines.push(format!("    as the tag {tag}"));
+    }
+    for index in &approval.via {
+        lines.push(format!("    through the index {index}"));
+    }
+    for evidence in &approval.evidence {
+        let mut line = format!("    {} signed by {}", evidence.signed, evidence.signer);
+        if let Some(subject) = &evidence.subject {
+            line += &format!(" ({subject})");
+        }
+        lines.push(line);
+    }
     if approval.evidence.is_empty() {
         lines.push("    on no signature or attestation".into());
     }

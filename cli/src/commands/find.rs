@@ -74,16 +74,15 @@ impl Args {
                 revoke,
             })?;
         } else {
-            let listed = [Status::Unknown, Status::Found]
-                .into_iter()
-                .flat_map(|status| report.with_status(status));
-            let mut lines: Vec<_> = listed.flat_map(result).collect();
+            let mut lines = Vec::new();
+            for status in [Status::Unknown, Status::Found] {
+                lines.extend(report.with_status(status).flat_map(result));
+            }
             lines.extend(summary(&question, &report));
-            lines.extend(
-                revoke.into_iter().flat_map(|command| {
-                    ["To refuse what was found:".into(), format!("  {command}")]
-                }),
-            );
+            if let Some(command) = revoke {
+                lines.push("To refuse what was found:".into());
+                lines.push(format!("  {command}"));
+            }
             ui::lines(&lines)?;
         }
         report.findings.iter().for_each(ui::finding);
@@ -91,23 +90,20 @@ impl Args {
     }
 
     fn revoke_command(&self, question: &Question, report: &Report) -> Option<String> {
-        let digests = BTreeSet::from_iter(
-            report
-                .with_status(Status::Found)
-                .map(|found| found.digest.as_str()),
-        );
-        let paths = &self.policy.policies;
-        let named = paths
-            .iter()
-            .filter(|_| *paths != [Path::new(DEFAULT_POLICY_FILE)]);
-        let flags = String::from_iter(named.map(|path| format!(" --policy={}", shell_word(path))));
+        let found = report.with_status(Status::Found);
+        let digests: BTreeSet<_> = found.map(|found| found.digest.as_str()).collect();
+        if digests.is_empty() {
+            return None;
+        }
+        let digests = digests.into_iter().collect::<Vec<_>>().join(" ");
         let reason = shell_word(format!("Holds {question}"));
-        (!digests.is_empty()).then(|| {
-            format!(
-                "preclear revoke {} --reason {reason}{flags}",
-                digests.into_iter().collect::<Vec<_>>().join(" ")
-            )
-        })
+        let mut command = format!("preclear revoke {digests} --reason {reason}");
+        if self.policy.policies != [Path::new(DEFAULT_POLICY_FILE)] {
+            for path in &self.policy.policies {
+                command += &format!(" --policy={}", shell_word(path));
+            }
+        }
+        Some(command)
     }
 }
 
@@ -117,19 +113,16 @@ fn result(found: &Found) -> Vec<String> {
     } else {
         "unknown"
     };
-    let tags = String::from_iter(found.tags.iter().map(|tag| format!(" {tag}")));
+    let tags: String = found.tags.iter().map(|tag| format!(" {tag}")).collect();
     let mut details: Vec<_> = found.reason.clone().into_iter().collect();
     details.extend(found.matches.iter().map(|item| {
         let package = item.package.as_deref().unwrap_or("a package");
         let version = item.version.as_deref().unwrap_or("of no stated version");
-        format!(
-            "{package} {version}{}",
-            if item.suppressed {
-                ", which the scan was told to ignore"
-            } else {
-                ""
-            }
-        )
+        let mut detail = format!("{package} {version}");
+        if item.suppressed {
+            detail += ", which the scan was told to ignore";
+        }
+        detail
     }));
     details.extend(found.sources.iter().map(uses::in_source));
     details.extend(found.live.iter().map(uses::in_cluster));
@@ -148,13 +141,8 @@ fn summary(question: &Question, report: &Report) -> Vec<String> {
         "{question} in {images}: {found} found, {absent} absent, {unknown} unknown."
     )];
 
-    let last_scans = report.with_status(Status::Absent).filter_map(|result| {
-        result
-            .attestations
-            .iter()
-            .filter_map(|scan| scan.time)
-            .max()
-    });
+    let last_scan = |result: &Found| result.attestations.iter().filter_map(|it| it.time).max();
+    let last_scans = report.with_status(Status::Absent).filter_map(last_scan);
     if let (Question::Vulnerability(_), Some(oldest)) = (question, last_scans.min()) {
         lines.push(format!(
             "A scan knows only what was published before it, and the oldest of these is from {oldest:.0}. \

@@ -48,7 +48,7 @@ impl Args {
         } else {
             ui::output(&imported.yaml)?;
             for note in &imported.notes {
-                ui::finding(&note.finding().with_code(Code::ImportNote));
+                ui::finding(&note.finding());
             }
             ui::status(summary(imported));
             if report.lacks_approver {
@@ -73,13 +73,7 @@ fn uri_and_file(text: &str) -> std::result::Result<(String, PathBuf), &'static s
 }
 
 fn summary(imported: &Import) -> String {
-    let notes = |kind| {
-        imported
-            .notes
-            .iter()
-            .filter(|note| note.kind == kind)
-            .count()
-    };
+    let notes = |kind| imported.notes.iter().filter(|it| it.kind == kind).count();
     let summary = format!(
         "Wrote {}. Differences from the source: {} stricter, {} looser, {} not imported.",
         count(imported.policies.len(), "policy"),

@@ -80,10 +80,8 @@ impl Args {
                 None => "It is not encrypted: set COSIGN_PASSWORD first for a key that is",
             };
             let key = self.folder().join(PRIVATE_KEY);
-            steps.push(format!(
-                "Keep {} with your CI's secrets. {protection}.",
-                key.display()
-            ));
+            let key = key.display();
+            steps.push(format!("Keep {key} with your CI's secrets. {protection}."));
         }
         let Some(template) = options.template else {
             steps.push(format!(
@@ -91,11 +89,9 @@ impl Args {
             ));
             return steps;
         };
-        steps.extend(
-            self.output
-                .iter()
-                .map(|folder| format!("cd {}", shell_word(folder))),
-        );
+        if let Some(folder) = &self.output {
+            steps.push(format!("cd {}", shell_word(folder)));
+        }
         steps.push(format!(
             "Edit {DEFAULT_POLICY_FILE} as its first lines say, and {CASES} to match."
         ));
@@ -136,11 +132,8 @@ impl Args {
 }
 
 fn list() -> Result {
-    let width = LIBRARY
-        .iter()
-        .map(|template| template.name.len())
-        .max()
-        .unwrap_or_default();
+    let lengths = LIBRARY.iter().map(|template| template.name.len());
+    let width = lengths.max().unwrap_or_default();
     let rows = LIBRARY
         .iter()
         .map(|template| format!("{:width$}  {}\n", template.name, template.description()));

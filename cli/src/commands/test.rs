@@ -29,11 +29,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         let report = cases::run(&self.policy.policies, &self.cases, context)?;
-        let failed: Vec<_> = report
-            .outcomes
-            .iter()
-            .filter(|outcome| !outcome.passed)
-            .collect();
+        let failed: Vec<_> = report.outcomes.iter().filter(|it| !it.passed).collect();
         if self.format == Format::Json {
             let unreached = report.unreached.iter().map(|UnreachedRule { policy, rule, location, .. }| {
                 json!({"policy": policy, "rule": rule, "file": location.file(), "line": location.line()})

@@ -14,10 +14,7 @@ pub(crate) fn print(report: &Report, format: Format) -> Result {
     match format {
         Format::Json => super::json(&to_json(report))?,
         Format::Text => {
-            let lines = report
-                .results
-                .iter()
-                .filter_map(|result| line(report, result));
+            let lines = report.results.iter().filter_map(|it| line(report, it));
             super::output(lines.collect::<String>())?;
             explain(report);
         }
@@ -59,11 +56,8 @@ pub(crate) fn line(report: &Report, result: &ImageResult) -> Option<String> {
         Outcome::Dropped => String::new(),
         _ => return None,
     };
-    Some(format!(
-        "{:<8} {}\n",
-        result.outcome.name(),
-        one_line(&(report.title(result) + &note))
-    ))
+    let title = one_line(&(report.title(result) + &note));
+    Some(format!("{:<8} {title}\n", result.outcome.name()))
 }
 
 pub(crate) fn to_json(report: &Report) -> Value {

@@ -13,19 +13,13 @@ pub(crate) fn annotation(finding: &Finding) -> String {
         let file = escape(at.file()).replace(':', "%3A").replace(',', "%2C");
         format!("file={file},line={},col={},", at.line(), at.column())
     });
-    format!(
-        "::{level} {}title=Preclear::{}\n",
-        place.unwrap_or_default(),
-        escape(&finding.text())
-    )
+    let place = place.unwrap_or_default();
+    let text = escape(&finding.text());
+    format!("::{level} {place}title=Preclear::{text}\n")
 }
 
 /// A line break would let text from a manifest start a command of its own.
 fn escape(text: &str) -> String {
-    printable(
-        &text
-            .replace('%', "%25")
-            .replace('\r', "%0D")
-            .replace('\n', "%0A"),
-    )
+    let text = text.replace('%', "%25");
+    printable(&text.replace('\r', "%0D").replace('\n', "%0A"))
 }

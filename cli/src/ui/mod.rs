@@ -57,11 +57,8 @@ pub(crate) fn output(bytes: impl AsRef<[u8]>) -> Result<()> {
 
 /// Each stays one line, whatever a manifest or an attestation has put in it.
 pub(crate) fn lines(lines: &[String]) -> Result<()> {
-    output(String::from_iter(
-        lines
-            .iter()
-            .map(|line| printable(&line.replace('\n', " ")) + "\n"),
-    ))
+    let flat = |line: &String| printable(&line.replace('\n', " ")) + "\n";
+    output(lines.iter().map(flat).collect::<String>())
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {

@@ -51,11 +51,7 @@ fn rule(code: Code) -> Value {
 
 fn result(finding: &Finding) -> Value {
     // It follows a finding from one commit to the next, so the line's number is no part of it.
-    let file = finding
-        .location
-        .as_ref()
-        .map(Location::file)
-        .unwrap_or_default();
+    let file = finding.location.as_ref().map_or("", Location::file);
     let fingerprint = Digest::of(format!("{file}\n{}", finding.message));
     json!({
         "ruleId": finding.code,

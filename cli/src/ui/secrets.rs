@@ -31,14 +31,10 @@ fn secret_ranges(text: &str) -> Vec<Range<usize>> {
     let kinds = text.match_indices("Secret").filter(|(at, _)| is_kind(*at));
     let around = |(at, _): (usize, &str)| {
         let (before, after) = separators.split_at(separators.partition_point(|it| *it < at));
-        let (start, end) = (
-            *before.last().unwrap_or(&0),
-            *after.first().unwrap_or(&usize::MAX),
-        );
+        let start = *before.last().unwrap_or(&0);
+        let end = *after.first().unwrap_or(&usize::MAX);
         start.max(at.saturating_sub(REACH))..end.min(at + REACH)
     };
-    kinds
-        .chain(text.match_indices("PRIVATE KEY"))
-        .map(around)
-        .collect()
+    let keys = text.match_indices("PRIVATE KEY");
+    kinds.chain(keys).map(around).collect()
 }

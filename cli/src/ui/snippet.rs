@@ -29,20 +29,14 @@ pub(super) fn render(finding: &Finding, colour: anstream::ColorChoice) -> String
             ),
         };
     }
-    let group = group.elements(
-        finding
-            .help
-            .iter()
-            .map(|help| Level::HELP.message(printable(help))),
-    );
-    let group = group.element(Level::NOTE.with_name("code").message(finding.code.name()));
-    let plain = colour == anstream::ColorChoice::Never;
-    if plain {
-        Renderer::plain()
-    } else {
-        Renderer::styled()
+    if let Some(help) = &finding.help {
+        group = group.element(Level::HELP.message(printable(help)));
     }
-    .render(&[group])
+    let group = group.element(Level::NOTE.with_name("code").message(finding.code.name()));
+    match colour {
+        anstream::ColorChoice::Never => Renderer::plain().render(&[group]),
+        _ => Renderer::styled().render(&[group]),
+    }
 }
 
 /// The line that a finding starts on, unless it is very long or could hold a secret.
@@ -56,12 +50,12 @@ fn snippet(at: &Location) -> Option<Snippet<'_, annotate_snippets::Annotation<'_
     };
     let after = &text[span.start..text.floor_char_boundary(span.start + 2 * CONTEXT)];
     let end = span.start + after.find(['\n', '\r']).unwrap_or(after.len());
-    (!near_a_secret(at.source(), start)).then(|| {
-        Snippet::source(&text[start..end])
-            .path(at.file())
-            .line_start(at.line())
-            .annotation(AnnotationKind::Primary.span(span.start - start..span.end.min(end) - start))
-    })
+    if near_a_secret(at.source(), start) {
+        return None;
+    }
+    let marked = AnnotationKind::Primary.span(span.start - start..span.end.min(end) - start);
+    let line = Snippet::source(&text[start..end]).path(at.file());
+    Some(line.line_start(at.line()).annotation(marked))
 }
 
 #[cfg(test)]

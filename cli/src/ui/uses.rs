@@ -18,18 +18,11 @@ pub(crate) fn in_source(used: &SourceUse) -> String {
 }
 
 pub(crate) fn in_cluster(used: &LiveUse) -> String {
-    let LiveUse {
-        namespace,
-        kind,
-        name,
-        ..
-    } = used;
-    let cluster = used
-        .context
-        .as_ref()
-        .map_or("the cluster".into(), |name| format!("{name:?}"));
-    format!(
-        "Live in {cluster} as {kind} {namespace}/{name}, with {}",
-        count(used.containers, "container")
-    )
+    let cluster = match &used.context {
+        Some(name) => format!("{name:?}"),
+        None => "the cluster".into(),
+    };
+    let workload = format!("{} {}/{}", used.kind, used.namespace, used.name);
+    let containers = count(used.containers, "container");
+    format!("Live in {cluster} as {workload}, with {containers}")
 }

@@ -8,7 +8,6 @@ pub use preclear_importer::{Import, Note, NoteKind};
 use crate::inputs::Input;
 use crate::{Code, Error, Finding, Result, files};
 
-/// The result of [`import`].
 pub struct Report {
     /// The policies, and each difference from their source.
     pub imported: Import,
@@ -24,30 +23,23 @@ pub fn import(inputs: &[Input], approver: &str, keys: &[(String, PathBuf)]) -> R
     let mut texts = key.iter().map(|key| key.text()).chain([approver]);
     if texts.any(|text| text.contains("PRIVATE KEY")) {
         let error = Finding::error(Code::InvalidUsage, "--approver is a private key");
-        return Err(error
-            .help("give the public key, such as keys/gate.pub")
-            .into());
+        let help = "give the public key, such as keys/gate.pub";
+        return Err(error.help(help).into());
     }
     let sources: Vec<_> = inputs.iter().map(|input| input.source.clone()).collect();
     let mut key_files = BTreeMap::new();
     for (uri, path) in keys {
-        if key_files
-            .insert(uri.clone(), files::read_source(path)?)
-            .is_some()
-        {
+        let file = files::read_source(path)?;
+        if key_files.insert(uri.clone(), file).is_some() {
             let error = Finding::error(Code::InvalidUsage, format!("--key names `{uri}` twice"));
             return Err(error.help("give one file for each URI").into());
         }
     }
     let imported = preclear_importer::import(&sources, approver, &key_files)
         .map_err(|findings| Error::invalid(Code::InvalidImport, findings))?;
-    let lacks_approver = key.is_none()
-        && imported
-            .policies
-            .iter()
-            .any(|policy| policy.needs_approvals());
+    let needs_approver = imported.policies.iter().any(|it| it.needs_approvals());
     Ok(Report {
         imported,
-        lacks_approver,
+        lacks_approver: needs_approver && key.is_none(),
     })
 }

@@ -26,15 +26,12 @@ pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     };
     for cluster in &report.clusters {
         if let Some(drift) = &cluster.drift {
-            let objects = drift
-                .iter()
-                .map(|object| in_cluster(json!(object), cluster));
+            let objects = drift.iter().map(|one| in_cluster(json!(one), cluster));
             document.drift.get_or_insert_default().extend(objects);
         }
-        let uncovered = cluster.uncovered.iter();
-        document
-            .uncovered
-            .extend(uncovered.map(|namespace| in_cluster(json!(namespace), cluster)));
+        for one in &cluster.uncovered {
+            document.uncovered.push(in_cluster(json!(one), cluster));
+        }
     }
     serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
@@ -46,10 +43,8 @@ struct Results<'a>(&'a [ClusterReport]);
 impl Serialize for Results<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.iter().flat_map(|cluster| {
-            cluster
-                .owners
-                .iter()
-                .map(move |owner| in_cluster(result(owner), cluster))
+            let owners = cluster.owners.iter();
+            owners.map(move |owner| in_cluster(result(owner), cluster))
         }))
     }
 }
@@ -75,7 +70,7 @@ fn result(owner: &Owner) -> Value {
         "verdict": owner.verdict(),
         "refusals": owner.objections,
         "injected": owner.injected,
-        "running": running.into_iter().collect::<Vec<_>>(),
+        "running": running.collect::<Value>(),
     });
     if !owner.refused_mirrors.is_empty() {
         result["staticPods"] = json!(owner.refused_mirrors);

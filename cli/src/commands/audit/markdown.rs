@@ -42,45 +42,30 @@ pub(super) fn write(
         "State",
         "Used in",
     ];
-    if report.exceptions.is_empty()
-        && trusted
-            .iter()
-            .any(|(policy, _)| !policy.exceptions.is_empty())
-    {
-        writeln!(
-            out,
-            "\n## Exceptions\n\nNot reviewed, since no covered workload was seen."
-        )?;
+    let has_exceptions = trusted.iter().any(|(it, _)| !it.exceptions.is_empty());
+    if report.exceptions.is_empty() && has_exceptions {
+        writeln!(out, "\n## Exceptions\n")?;
+        writeln!(out, "Not reviewed, since no covered workload was seen.")?;
     } else {
-        table(
-            out,
-            "## Exceptions",
-            columns,
-            report.exceptions.iter().map(exception),
-        )?;
+        let rows = report.exceptions.iter().map(exception);
+        table(out, "## Exceptions", columns, rows)?;
     }
-    let revoked = trusted.iter().flat_map(|(policy, approvals)| {
-        approvals
-            .revoked()
-            .iter()
-            .map(|(digest, reason)| [cell(&policy.name), cell(digest), cell(reason)])
-    });
-    table(
-        out,
-        "## Revoked digests",
-        ["Policy", "Digest", "Reason"],
-        revoked,
-    )?;
-    let images = report
-        .images
-        .iter()
-        .map(|(image, grounds)| [cell(image), cells(grounds), approvals_of(image, trusted)]);
-    table(
-        out,
-        "## Images of covered workloads",
-        ["Image", "Decision", "Approved by"],
-        images,
-    )
+
+    let mut revoked = Vec::new();
+    for (policy, approvals) in trusted.iter() {
+        for (digest, reason) in approvals.revoked() {
+            revoked.push([cell(&policy.name), cell(digest), cell(reason)]);
+        }
+    }
+    let columns = ["Policy", "Digest", "Reason"];
+    table(out, "## Revoked digests", columns, revoked)?;
+
+    let mut images = Vec::new();
+    for (image, grounds) in &report.images {
+        images.push([cell(image), cells(grounds), approvals_of(image, trusted)]);
+    }
+    let columns = ["Image", "Decision", "Approved by"];
+    table(out, "## Images of covered workloads", columns, images)
 }
 
 /// Who signed off an image's digest, and when.
@@ -91,17 +76,14 @@ fn approvals_of(image: &str, trusted: &TrustedApprovals<'_>) -> String {
     let Some(digest) = image.digest() else {
         return String::new();
     };
-    let stored = trusted
-        .iter()
-        .flat_map(|(policy, _)| trusted.stored(&policy.name, image.repository(), digest));
-    let approvals = stored.map(|stored| {
-        format!(
-            "{} on {}",
-            cell(&stored.approver),
-            stored.entry.verified.strftime("%F")
-        )
-    });
-    Vec::from_iter(BTreeSet::from_iter(approvals)).join(", ")
+    let mut approvals = BTreeSet::new();
+    for (policy, _) in trusted.iter() {
+        for stored in trusted.stored(&policy.name, image.repository(), digest) {
+            let day = stored.entry.verified.strftime("%F");
+            approvals.insert(format!("{} on {day}", cell(&stored.approver)));
+        }
+    }
+    approvals.into_iter().collect::<Vec<_>>().join(", ")
 }
 
 fn write_cluster(
@@ -109,11 +91,10 @@ fn write_cluster(
     cluster: &ClusterReport,
     names_policy: bool,
 ) -> io::Result<()> {
-    let name = cluster
-        .context
-        .as_ref()
-        .map(|name| format!(" {}", code_span(name)));
-    writeln!(out, "\n## Cluster{}\n", name.unwrap_or_default())?;
+    match &cluster.context {
+        Some(name) => writeln!(out, "\n## Cluster {}\n", code_span(name))?,
+        None => writeln!(out, "\n## Cluster\n")?,
+    }
     for sentence in text::summary(cluster) {
         writeln!(out, "- {sentence}")?;
     }
@@ -125,59 +106,37 @@ fn write_cluster(
         )?;
     }
 
-    let findings = cluster.owners.iter().flat_map(|owner| {
-        text::remarks(owner, names_policy)
-            .into_iter()
-            .map(|(label, remark)| {
-                [
-                    cell(&owner.id.namespace),
-                    cell(&owner.id),
-                    label.into(),
-                    cell(remark),
-                ]
-            })
-    });
-    table(
-        out,
-        "### Findings",
-        ["Namespace", "Workload", "Finding", "Detail"],
-        findings,
-    )?;
-    let uncovered = cluster
-        .uncovered
-        .iter()
-        .map(|one| [cell(&one.namespace), one.pods.to_string()]);
-    table(
-        out,
-        "### Namespaces that no policy covers",
-        ["Namespace", "Pods"],
-        uncovered,
-    )?;
+    let mut findings = Vec::new();
+    for owner in &cluster.owners {
+        for (label, remark) in text::remarks(owner, names_policy) {
+            let namespace = cell(&owner.id.namespace);
+            findings.push([namespace, cell(&owner.id), label.into(), cell(remark)]);
+        }
+    }
+    let columns = ["Namespace", "Workload", "Finding", "Detail"];
+    table(out, "### Findings", columns, findings)?;
+
+    let uncovered = cluster.uncovered.iter();
+    let rows = uncovered.map(|one| [cell(&one.namespace), one.pods.to_string()]);
+    let columns = ["Namespace", "Pods"];
+    table(out, "### Namespaces that no policy covers", columns, rows)?;
     let Some(drift) = &cluster.drift else {
         return Ok(());
     };
     let drift = drift.iter().map(|object| text::drifted(object, cluster));
     let drift = drift.map(|(label, remark)| [label.into(), cell(remark)]);
-    table(
-        out,
-        "### Drift of the admission policy",
-        ["State", "Detail"],
-        drift,
-    )
+    let columns = ["State", "Detail"];
+    table(out, "### Drift of the admission policy", columns, drift)
 }
 
 fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Result<()> {
     let policies = trusted.iter().map(|(policy, approvals)| {
+        let approvers = policy.approvers.iter();
         [
             cell(&policy.name),
             policy.mode.to_string(),
             policy.unmatched.to_string(),
-            cells(
-                policy
-                    .approvers
-                    .iter()
-                    .map(|approver| &approver.signer.name),
-            ),
+            cells(approvers.map(|approver| &approver.signer.name)),
             approvals.approved().count().to_string(),
         ]
     });
@@ -200,12 +159,8 @@ fn write_policies(out: &mut dyn Write, trusted: &TrustedApprovals<'_>) -> io::Re
             ]
         })
     });
-    table(
-        out,
-        "## Rules",
-        ["Policy", "Rule", "Images", "Admits", "Written at"],
-        rules,
-    )
+    let columns = ["Policy", "Rule", "Images", "Admits", "Written at"];
+    table(out, "## Rules", columns, rules)
 }
 
 fn admits(rule: &Rule) -> &'static str {
@@ -226,6 +181,7 @@ fn exception(used: &ExceptionUse) -> [String; 7] {
         ExceptionState::Ended => "**ended**",
         _ => "active",
     };
+    let until = exception.until.map(|until| until.to_string());
     [
         cell(&used.policy),
         cells(&exception.images),
@@ -235,9 +191,7 @@ fn exception(used: &ExceptionUse) -> [String; 7] {
             cells(&exception.namespaces)
         },
         cell(&exception.reason),
-        exception
-            .until
-            .map_or_else(|| "no end".into(), |until| until.to_string()),
+        until.unwrap_or("no end".into()),
         state.into(),
         cells(&used.used_in),
     ]
@@ -248,10 +202,10 @@ fn table<const N: usize>(
     out: &mut dyn Write,
     heading: &str,
     columns: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
+    rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
     writeln!(out, "\n{heading}\n")?;
-    let mut rows = rows.peekable();
+    let mut rows = rows.into_iter().peekable();
     if rows.peek().is_none() {
         return writeln!(out, "None.");
     }

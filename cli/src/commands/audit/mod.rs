@@ -86,11 +86,9 @@ impl Args {
             (trusted, options.compile) = for_target(&trusted, project.target(name)?);
             options.compile.drop_stale = drop_stale;
         }
+        let clusters = Cluster::each(&self.contexts);
         let origins = match self.live {
-            true => Cluster::each(&self.contexts)
-                .into_iter()
-                .map(Origin::Live)
-                .collect(),
+            true => clusters.into_iter().map(Origin::Live).collect(),
             false => vec![Origin::Dump(self.inputs, self.exclude.get()?)],
         };
         let audited = audit(&trusted, &origins, &options, &context)?;

@@ -51,18 +51,13 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, names_policy: bool) ->
         let uncovered = cluster.uncovered.iter();
         let uncovered = uncovered.map(|one| format!("{} ({})", one.namespace, pods(one.pods)));
         if !cluster.uncovered.is_empty() {
-            line(format!(
-                "No policy covers these namespaces: {}.",
-                some_of(uncovered)
-            ))?;
+            let named = some_of(uncovered);
+            line(format!("No policy covers these namespaces: {named}."))?;
         }
     }
 
-    let exceptions: Vec<_> = report
-        .exceptions
-        .iter()
-        .filter_map(needs_attention)
-        .collect();
+    let exceptions = report.exceptions.iter();
+    let exceptions: Vec<_> = exceptions.filter_map(needs_attention).collect();
     if !exceptions.is_empty() {
         line(String::new())?;
         line("exceptions".into())?;
@@ -78,16 +73,14 @@ pub(super) fn summary(cluster: &ClusterReport) -> Vec<String> {
         cluster.count(Verdict::Deny),
         cluster.count(Verdict::Warn),
     )];
-    let doubted = cluster
-        .owners
-        .iter()
-        .map(|owner| BTreeSet::from_iter(owner.running.iter().flat_map(|(_, pods)| pods)).len());
-    let doubted = doubted.sum();
+    let mut doubted = 0;
+    for owner in &cluster.owners {
+        let pods: BTreeSet<_> = owner.running.iter().flat_map(|(_, pods)| pods).collect();
+        doubted += pods.len();
+    }
     if doubted > 0 {
-        sentences.push(format!(
-            "{} may not be running what is approved.",
-            count(doubted, "Pod")
-        ));
+        let pods = count(doubted, "Pod");
+        sentences.push(format!("{pods} may not be running what is approved."));
     }
     sentences.push(match cluster.drifted() {
         _ if cluster.drift.is_none() => {
@@ -106,17 +99,14 @@ pub(super) fn summary(cluster: &ClusterReport) -> Vec<String> {
 pub(super) fn remarks(owner: &Owner, names_policy: bool) -> Vec<(&'static str, String)> {
     let mut remarks = Vec::new();
     for objection in &owner.objections {
-        let label = if objection.verdict == Verdict::Deny {
-            "refused"
-        } else {
-            "warned"
-        };
-        let whose = if names_policy {
-            format!(" (policy {:?})", objection.policy)
-        } else {
-            String::new()
-        };
-        remarks.push((label, format!("{}{whose}", objection.message)));
+        let mut remark = objection.message.clone();
+        if names_policy {
+            remark += &format!(" (policy {:?})", objection.policy);
+        }
+        match objection.verdict {
+            Verdict::Deny => remarks.push(("refused", remark)),
+            _ => remarks.push(("warned", remark)),
+        }
     }
     for pod in &owner.refused_mirrors {
         let remark = format!(
@@ -126,22 +116,17 @@ pub(super) fn remarks(owner: &Owner, names_policy: bool) -> Vec<(&'static str, S
         remarks.push(("static", remark));
     }
     for injected in &owner.injected {
-        remarks.push((
-            "injected",
-            format!("{}: {} is in no template.", injected.place, injected.image),
-        ));
+        let remark = format!("{}: {} is in no template.", injected.place, injected.image);
+        remarks.push(("injected", remark));
     }
     for (running, pods) in &owner.running {
         let first = pods.first().map_or("", String::as_str);
-        let more = if pods.len() > 1 {
-            format!(" and {} more", pods.len() - 1)
-        } else {
-            String::new()
+        let more = match pods.len() {
+            0 | 1 => String::new(),
+            all => format!(" and {} more", all - 1),
         };
-        remarks.push((
-            "running",
-            format!("{} (Pod {first}{more})", running.message),
-        ));
+        let remark = format!("{} (Pod {first}{more})", running.message);
+        remarks.push(("running", remark));
     }
     remarks
 }
@@ -153,31 +138,25 @@ pub(super) fn drifted(drift: &Drift, cluster: &ClusterReport) -> (&'static str, 
         DriftState::Missing => ("missing", format!("{kind} {name}")),
         DriftState::Changed if !drift.is_failure() => {
             let namespaces = some_of(drift.provider_exclusions.iter().cloned());
-            (
-                "provider",
-                format!("GKE Autopilot has left {namespaces} out of {kind} {name}"),
-            )
+            let remark = format!("GKE Autopilot has left {namespaces} out of {kind} {name}");
+            ("provider", remark)
         }
         DriftState::Changed => {
             // The variables hold the approvals, and the match conditions only follow from them.
             let mut fields = drift.fields.clone();
             fields.sort_by_key(|field| field != "spec.variables");
-            (
-                "changed",
-                format!("{kind} {name} differs in {}", fields.join(", ")),
-            )
+            let fields = fields.join(", ");
+            ("changed", format!("{kind} {name} differs in {fields}"))
         }
         DriftState::Leftover => {
-            let context = cluster
-                .context
-                .as_ref()
-                .map(|name| format!(" --context {}", shell_word(name)));
-            let remark = format!(
-                "{kind} {name} is still in force. Pass the policy and flags that it came from, or: kubectl delete {} {}{}",
+            let mut remark = format!(
+                "{kind} {name} is still in force. Pass the policy and flags that it came from, or: kubectl delete {} {}",
                 shell_word(kind.to_lowercase()),
                 shell_word(name),
-                context.unwrap_or_default(),
             );
+            if let Some(context) = &cluster.context {
+                remark += &format!(" --context {}", shell_word(context));
+            }
             ("leftover", remark)
         }
     }
@@ -197,10 +176,9 @@ fn needs_attention(used: &ExceptionUse) -> Option<String> {
         _ => return None,
     };
     let images = some_of(exception.images.iter().map(ToString::to_string));
-    Some(format!(
-        "  {label:9} {}: the exception for {images} {what}.",
-        exception.location
-    ))
+    let at = &exception.location;
+    let remark = format!("{at}: the exception for {images} {what}.");
+    Some(format!("  {label:9} {remark}"))
 }
 
 fn pods(number: usize) -> String {

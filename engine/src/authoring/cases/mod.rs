@@ -16,9 +16,7 @@ use self::suite::Suite;
 use crate::project::documents::{self, POLICY_KIND, TEST_KIND};
 use crate::{Code, Coded, Context, Error, Finding, LoadedPolicy, Project, Result, files};
 
-/// The result of [`run`].
 pub struct Report {
-    /// One for each case.
     pub outcomes: Vec<Outcome>,
     /// The rules that decided no case's image.
     pub unreached: Vec<UnreachedRule>,
@@ -26,21 +24,15 @@ pub struct Report {
 
 /// A rule that no case reaches.
 pub struct UnreachedRule {
-    /// Its policy's name.
     pub policy: String,
-    /// Its own name.
     pub rule: String,
-    /// Where it is written.
     pub location: Location,
 }
 
 impl UnreachedRule {
-    /// The warning for it.
     pub fn warning(&self) -> Finding {
-        let message = format!(
-            "no case reaches rule {:?} of policy {:?}",
-            self.rule, self.policy
-        );
+        let Self { rule, policy, .. } = self;
+        let message = format!("no case reaches rule {rule:?} of policy {policy:?}");
         Finding::warning(Code::NotTested, message).at(self.location.clone())
     }
 }
@@ -67,29 +59,21 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
     if errors.is_empty() && run.outcomes.is_empty() {
         let help =
             format!("put a document of `kind: {TEST_KIND}` beside the policy, or name its file");
-        errors.push(
-            Finding::error(
-                Code::NothingChecked,
-                "there are no cases, so nothing was tested",
-            )
-            .help(help),
-        );
+        let message = "there are no cases, so nothing was tested";
+        errors.push(Finding::error(Code::NothingChecked, message).help(help));
     }
     Error::all(errors)?;
 
     let mut unreached = Vec::new();
     for policy in project.policies() {
-        for rule in policy
-            .rules
-            .iter()
-            .filter(|rule| !run.reached.contains(&(&policy.name, rule.name.clone())))
-        {
-            let location = rule.location.clone();
-            unreached.push(UnreachedRule {
-                policy: policy.name.clone(),
-                rule: rule.name.clone(),
-                location,
-            });
+        for rule in &policy.rules {
+            if !run.reached.contains(&(&policy.name, rule.name.clone())) {
+                unreached.push(UnreachedRule {
+                    policy: policy.name.clone(),
+                    rule: rule.name.clone(),
+                    location: rule.location.clone(),
+                });
+            }
         }
     }
     Ok(Report {
@@ -114,15 +98,12 @@ fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
 
 /// Each suite, with the file that holds it.
 fn suites(project: &Project, cases: &[PathBuf]) -> Result<Vec<(PathBuf, Suite)>> {
-    let beside: BTreeSet<_> = project
-        .policies()
-        .map(|policy| files::folder_of(&policy.path))
-        .collect();
-    let places = if cases.is_empty() {
-        beside.into_iter().collect::<Vec<_>>()
-    } else {
-        cases.to_vec()
-    };
+    let mut places = cases.to_vec();
+    if cases.is_empty() {
+        places.extend(project.policies().map(|it| files::folder_of(&it.path)));
+        places.sort();
+        places.dedup();
+    }
     let mut suites = Vec::new();
     let mut errors = Vec::new();
     for place in places {
@@ -185,16 +166,13 @@ fn read(file: &Path, in_folder: bool) -> Result<Vec<Suite>> {
 fn names_neighbours(file: &Path, suite: &Suite) -> bool {
     let beside = documents::yaml_files(&files::folder_of(file)).unwrap_or_default();
     let mut names = BTreeSet::new();
-    for source in beside
-        .iter()
-        .filter_map(|file| files::read_source(file).ok())
-    {
-        let found = yaml::documents(&source)
-            .flatten()
-            .filter(|document| documents::kind(document) == POLICY_KIND);
-        names.extend(
-            found.filter_map(|policy| Some(policy.at("metadata.name")?.text()?.to_owned())),
-        );
+    for source in beside.iter().flat_map(|file| files::read_source(file)) {
+        for document in yaml::documents(&source).flatten() {
+            if documents::kind(&document) == POLICY_KIND {
+                let name = document.at("metadata.name").and_then(yaml::Node::text);
+                names.extend(name.map(String::from));
+            }
+        }
     }
     suite.policies.iter().all(|(name, _)| names.contains(name))
 }
@@ -214,10 +192,7 @@ fn policies_under_test<'a>(
             .filter(|policy| !any_is_beside || is_beside(policy));
         return Ok(chosen.map(|loaded| &loaded.policy).collect());
     }
-    let names: Vec<_> = project
-        .policies()
-        .map(|policy| policy.name.as_str())
-        .collect();
+    let names: Vec<_> = project.policies().map(|it| it.name.as_str()).collect();
     let named = suite.policies.iter().map(|(name, location)| {
         let found = project.named(name).map(|loaded| &loaded.policy);
         found

@@ -17,17 +17,13 @@ use crate::{Code, Coded, Finding};
 /// What one case gave.
 #[derive(Serialize)]
 pub struct Outcome {
-    /// The file that holds the case.
     pub file: String,
-    /// The line that it starts on.
     pub line: usize,
     /// Its name, or else its images.
     pub name: String,
     /// Whether it got the verdict and the message that it expects.
     pub passed: bool,
-    /// The verdict that it expects.
     pub expect: Verdict,
-    /// The verdict that it got.
     pub verdict: Verdict,
     /// What the API server would say.
     pub messages: Vec<String>,
@@ -51,10 +47,8 @@ impl<'a> Run<'a> {
         policies: &[&'a Policy],
         now: Timestamp,
     ) -> Result<(), Finding> {
-        let each = policies
-            .iter()
-            .map(|policy| (*policy, Approvals::assuming(policy, &suite.approved)));
-        let policies: Vec<_> = each.collect();
+        let assume = |policy: &&'a Policy| (*policy, Approvals::assuming(policy, &suite.approved));
+        let policies: Vec<_> = policies.iter().map(assume).collect();
         let each = policies
             .iter()
             .map(|(policy, approvals)| (*policy, approvals));
@@ -71,11 +65,8 @@ impl<'a> Run<'a> {
                 now: case.time.unwrap_or(now),
             });
             let verdict = response.verdict();
-            let messages: Vec<_> = response
-                .objections
-                .into_iter()
-                .map(|objection| objection.message)
-                .collect();
+            let objections = response.objections.into_iter();
+            let messages: Vec<_> = objections.map(|objection| objection.message).collect();
             let is_said = |text: &String| messages.iter().any(|message| message.contains(text));
             self.outcomes.push(Outcome {
                 file: case.location.file().into(),
@@ -111,25 +102,19 @@ impl<'a> Run<'a> {
             used_in,
             now: case.time.unwrap_or(now),
         };
-        let old = case
-            .old_object
-            .as_ref()
-            .map(offline::images)
-            .unwrap_or_default();
-        for (_, image) in offline::images(&case.object)
-            .iter()
-            .filter(|image| !old.contains(image))
-        {
+        let mut images = offline::images(&case.object);
+        if let Some(old) = case.old_object.as_ref().map(offline::images) {
+            images.retain(|image| !old.contains(image));
+        }
+        for (_, image) in &images {
             let rules = match policy.decide(image, setting, approvals) {
                 Decision::Refused(rule, _) => vec![rule],
                 Decision::Met(rules) => rules,
                 _ => continue,
             };
-            self.reached.extend(
-                rules
-                    .iter()
-                    .map(|rule| (policy.name.as_str(), rule.name.clone())),
-            );
+            for rule in rules {
+                self.reached.insert((&policy.name, rule.name.clone()));
+            }
         }
     }
 }

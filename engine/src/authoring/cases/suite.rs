@@ -79,11 +79,9 @@ impl Suite {
                 at.field("cases")
                     .error(Finding::invalid("there are no cases here"));
             }
-            let (policies, approved, cases) = (
-                at.field("policies"),
-                at.field("approved"),
-                at.field("cases"),
-            );
+            let policies = at.field("policies");
+            let approved = at.field("approved");
+            let cases = at.field("cases");
             Self {
                 policies: policies
                     .items(raw.policies)
@@ -103,9 +101,8 @@ impl Suite {
 }
 
 fn approval(text: &str) -> Result<Reference, Finding> {
-    let image = text
-        .parse::<Reference>()
-        .map_err(|why| Finding::invalid(format!("this is not an image: {why}")))?;
+    let malformed = |why| Finding::invalid(format!("this is not an image: {why}"));
+    let image: Reference = text.parse().map_err(malformed)?;
     match image.digest() {
         Some(_) => Ok(image),
         None => Err(Finding::invalid("only a digest can be approved").help("write NAME@sha256:…")),
@@ -129,35 +126,22 @@ fn case(raw: RawCase, at: &Place<'_>) -> Option<Case> {
     let old_object = raw
         .old_object
         .and_then(|old| at.field("oldObject").check(judged(old)));
-    if old_object
-        .as_ref()
-        .is_some_and(|old| old["kind"] != object["kind"])
+    let refuse = |field, message| at.field(field).error(Finding::invalid(message));
+    if let Some(old) = &old_object
+        && old["kind"] != object["kind"]
     {
-        at.field("oldObject")
-            .error(Finding::invalid("an update cannot change an object's kind"));
+        refuse("oldObject", "an update cannot change an object's kind");
     }
     let own = object["metadata"]["namespace"].as_str();
-    if own
-        .zip(raw.namespace.as_deref())
-        .is_some_and(|(own, given)| own != given)
-    {
-        at.field("namespace")
-            .error(Finding::invalid("the object names another namespace"));
+    if own.is_some() && raw.namespace.is_some() && own != raw.namespace.as_deref() {
+        refuse("namespace", "the object names another namespace");
     }
-    if raw
-        .message
-        .as_ref()
-        .is_some_and(|text| text.trim().is_empty())
-    {
-        at.field("message")
-            .error(Finding::invalid("every message holds the empty text"));
+    if raw.message.as_ref().is_some_and(|it| it.trim().is_empty()) {
+        refuse("message", "every message holds the empty text");
     }
     let unnamed = || {
-        offline::images(&object)
-            .into_iter()
-            .map(|(_, image)| image)
-            .collect::<Vec<_>>()
-            .join(", ")
+        let images = offline::images(&object).into_iter().map(|(_, image)| image);
+        images.collect::<Vec<_>>().join(", ")
     };
     Some(Case {
         name: raw.name.unwrap_or_else(unnamed),
@@ -187,12 +171,10 @@ fn kinds() -> Vec<&'static str> {
 fn judged(object: Value) -> Result<Value, Finding> {
     if offline::pod_labels(&object).is_none() {
         let kinds = kinds().join(", ");
-        return Err(Finding::invalid(
-            "admission policy does not judge this `apiVersion` and `kind`",
-        )
-        .help(format!(
-            "give one of: {kinds}. For a custom resource, give the Pod that it makes"
-        )));
+        let message = "admission policy does not judge this `apiVersion` and `kind`";
+        let help =
+            format!("give one of: {kinds}. For a custom resource, give the Pod that it makes");
+        return Err(Finding::invalid(message).help(help));
     }
     if offline::images(&object).is_empty() {
         return Err(Finding::invalid(

@@ -49,35 +49,24 @@ pub const LIBRARY: &[Template] = library![
 ];
 
 impl Template {
-    /// The library's policy of this name.
     pub fn named(name: &str) -> Result<&'static Self, Finding> {
-        let names = || {
-            LIBRARY
-                .iter()
-                .map(|template| template.name)
-                .collect::<Vec<_>>()
-        };
+        let names: Vec<_> = LIBRARY.iter().map(|template| template.name).collect();
         let found = LIBRARY.iter().find(|template| template.name == name);
         found
-            .ok_or_else(|| not_one_of("library policy", name, &names()))
+            .ok_or_else(|| not_one_of("library policy", name, &names))
             .coded(Code::InvalidUsage)
     }
 
     /// The first line of the policy's opening comment.
     pub fn description(&self) -> &'static str {
-        self.policy
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("# ")
+        let first = self.policy.lines().next().unwrap_or_default();
+        first.trim_start_matches("# ")
     }
 
     /// The public keys and certificates that it names. The library holds none of them.
     pub fn key_files(&self) -> BTreeSet<&'static str> {
-        let lines = self
-            .policy
-            .lines()
-            .filter(|line| !line.trim_start().starts_with('#'));
+        let lines = self.policy.lines();
+        let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
         let words = lines.flat_map(|line| line.split([' ', '}']));
         words.filter(|word| word.starts_with("keys/")).collect()
     }

@@ -29,7 +29,6 @@ pub const PUBLIC_KEY: &str = "keys/gate.pub";
 /// The file that keeps the private half out of Git.
 pub const IGNORE: &str = "keys/.gitignore";
 
-/// What [`init`] writes.
 #[derive(Default)]
 pub struct Options {
     /// The policy to start from, with its cases.
@@ -44,10 +43,8 @@ pub struct Options {
     pub password: Option<String>,
 }
 
-/// The result of [`init`].
 #[derive(Debug, Default)]
 pub struct Report {
-    /// The files that were made.
     pub written: Vec<PathBuf>,
     /// A schema or [`IGNORE`], where one was there already.
     pub kept: Vec<PathBuf>,

@@ -4,7 +4,6 @@ use preclear_model::shape::not_one_of;
 
 use crate::{Code, Coded, Finding};
 
-/// A provider of managed clusters.
 #[derive(Debug)]
 pub struct Provider {
     /// The name that `init --provider` takes.
@@ -55,17 +54,11 @@ pub const PROVIDERS: &[Provider] = &[
 ];
 
 impl Provider {
-    /// The provider of this name.
     pub fn named(name: &str) -> Result<&'static Self, Finding> {
-        let names = || {
-            PROVIDERS
-                .iter()
-                .map(|provider| provider.name)
-                .collect::<Vec<_>>()
-        };
+        let names: Vec<_> = PROVIDERS.iter().map(|provider| provider.name).collect();
         let found = PROVIDERS.iter().find(|provider| provider.name == name);
         found
-            .ok_or_else(|| not_one_of("provider", name, &names()))
+            .ok_or_else(|| not_one_of("provider", name, &names))
             .coded(Code::InvalidUsage)
     }
 }

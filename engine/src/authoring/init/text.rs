@@ -15,10 +15,7 @@ pub(super) fn policy_file(
     options: &Options,
 ) -> Result<String, Finding> {
     let text = template.policy.replace("\r\n", "\n");
-    let mut documents: Vec<_> = text
-        .split("---\n")
-        .map(|text| policy(text, options))
-        .collect();
+    let mut documents: Vec<_> = text.split("---\n").map(|it| policy(it, options)).collect();
     if !options.sources.is_empty() {
         documents.push(target(folder, options)?);
     }
@@ -56,12 +53,9 @@ fn exclusions(provider: &Provider) -> String {
          # create such a namespace, or a Pod in one.\n    exclude:\n",
         provider.name
     );
-    text.extend(
-        provider
-            .namespaces
-            .iter()
-            .map(|name| format!("      - \"{name}\"\n")),
-    );
+    for name in provider.namespaces {
+        text += &format!("      - \"{name}\"\n");
+    }
     text
 }
 

@@ -91,11 +91,8 @@ impl Drafter<'_> {
             documents.push(text);
             total += exceptions.len();
         }
-        let text = format!(
-            "{HEADER}. Review these, then paste them under `spec`.\n{}",
-            documents.join("---\n")
-        );
-        Ok((text, total))
+        let heading = format!("{HEADER}. Review these, then paste them under `spec`.\n");
+        Ok((heading + &documents.join("---\n"), total))
     }
 
     /// If an image list is written too, what an approval and a pin would let in is left out.
@@ -162,11 +159,9 @@ impl Drafter<'_> {
                 Form::AllImages | Form::AllRepositories => (None, BTreeSet::new()),
             };
             let (images, all_owners) = groups.entry(key).or_default();
-            let is_wide = form == Form::AllRepositories;
-            images.insert(if is_wide {
-                image.repository().to_string()
-            } else {
-                image.to_string()
+            images.insert(match form {
+                Form::AllRepositories => image.repository().to_string(),
+                _ => image.to_string(),
             });
             all_owners.extend(owners);
         }
@@ -186,12 +181,11 @@ impl Drafter<'_> {
 fn reason(owners: &BTreeSet<&Id>) -> String {
     let names: BTreeSet<_> = owners.iter().map(ToString::to_string).collect();
     let named: Vec<_> = names.iter().take(MOST_OWNERS_NAMED).cloned().collect();
-    let more = if names.len() > named.len() {
-        " and others"
-    } else {
-        ""
-    };
-    format!("Already in use by {}{more}.", named.join(", "))
+    let mut users = named.join(", ");
+    if names.len() > named.len() {
+        users += " and others";
+    }
+    format!("Already in use by {users}.")
 }
 
 fn namespaces<'a>(owners: &BTreeSet<&'a Id>) -> BTreeSet<&'a str> {
@@ -208,9 +202,8 @@ fn with_exceptions(policy: &Policy, exceptions: &[Value]) -> Result<Policy, Find
     });
     let source = Source::new("the drafted exceptions", holder.to_string());
     let read = Policy::parse(&source, &|path| Err(path.into()));
+    let read = read.map_err(|mut errors| errors.swap_remove(0))?;
     let mut extended = policy.clone();
-    extended
-        .exceptions
-        .extend(read.map_err(|mut errors| errors.swap_remove(0))?.exceptions);
+    extended.exceptions.extend(read.exceptions);
     Ok(extended)
 }

@@ -31,9 +31,7 @@ impl Dump {
         options: &Options,
         context: &Context<'_>,
     ) -> Result<Self> {
-        let selectors = trusted
-            .policies()
-            .flat_map(|policy| policy.pods.requirements());
+        let selectors = trusted.policies().flat_map(|it| it.pods.requirements());
         let mut reader = Reader {
             selected_labels: selectors.map(|requirement| requirement.key).collect(),
             scope: Scope::new("default", [], []),
@@ -45,11 +43,7 @@ impl Dump {
         let cluster = match origin {
             Origin::Dump(paths, exclude) => {
                 let files = inputs::find(paths, exclude)?;
-                Error::all(
-                    files
-                        .iter()
-                        .filter_map(|file| reader.file(file, context).err()),
-                )?;
+                Error::collect(files.iter().map(|file| reader.file(file, context)))?;
                 None
             }
             Origin::Live(cluster) => {
@@ -109,9 +103,8 @@ impl Reader {
                 let mut workload = Workload::read(object, self.scope.namespace(object))?;
                 // A new map, because an emptied one keeps its memory.
                 let labels = std::mem::take(&mut workload.labels).into_iter();
-                workload
-                    .labels
-                    .extend(labels.filter(|(key, _)| self.selected_labels.contains(key)));
+                let selected = labels.filter(|(key, _)| self.selected_labels.contains(key));
+                workload.labels.extend(selected);
                 workload.share_containers(&mut self.container_lists);
                 self.workloads.push(workload);
             }

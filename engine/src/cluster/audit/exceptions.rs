@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use preclear_model::policy::Exception;
+use preclear_model::policy::{Excepted, Exception};
 use serde::Serialize;
 
 use super::seen::Seen;
@@ -15,11 +15,8 @@ const SOON: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// One exception, and what it does in the audited clusters.
 #[derive(Debug)]
 pub struct ExceptionUse {
-    /// The name of its policy.
     pub policy: String,
-    /// As the policy has it.
     pub exception: Exception,
-    /// Whether it needs attention.
     pub state: ExceptionState,
     /// The namespaces in which a covered workload has an image that it names.
     pub used_in: BTreeSet<String>,
@@ -50,19 +47,16 @@ pub(super) fn review(
         for (position, exception) in policy.exceptions.iter().enumerate() {
             let used_in = seen.exceptions.get(&(policy.name.clone(), position));
             let used_in = used_in.cloned().unwrap_or_default();
-            let is_out_of_sight = exception.ephemeral_only
-                || exception
-                    .images
-                    .contains(&preclear_model::policy::Excepted::Blank);
+            let is_out_of_sight =
+                exception.ephemeral_only || exception.images.contains(&Excepted::Blank);
             let state = match exception.until.map(|until| until.duration_since(now)) {
                 _ if used_in.is_empty() && !is_out_of_sight => ExceptionState::Unused,
                 Some(left) if !left.is_positive() => ExceptionState::Ended,
                 Some(left) if left <= SOON => ExceptionState::Ending,
                 _ => ExceptionState::Active,
             };
-            let policy = policy.name.clone();
             uses.push(ExceptionUse {
-                policy,
+                policy: policy.name.clone(),
                 exception: exception.clone(),
                 state,
                 used_in,

@@ -16,12 +16,9 @@ use crate::Result;
 pub(super) fn of(dump: &Dump, judge: &mut Judge<'_>) -> Result<ClusterReport> {
     let live = dump.inventory.live();
     let mut report = ClusterReport::default();
-    let mut pod_counts = BTreeMap::from_iter(dump.namespaces.iter().map(|name| (name, 0)));
+    let mut pod_counts: BTreeMap<_, _> = dump.namespaces.iter().map(|name| (name, 0)).collect();
     for in_namespace in live.chunk_by(|one, next| one.id.namespace == next.id.namespace) {
-        let pods = in_namespace
-            .iter()
-            .filter(|workload| workload.is_present_pod())
-            .count();
+        let pods = in_namespace.iter().filter(|it| it.is_present_pod()).count();
         pod_counts.insert(&in_namespace[0].id.namespace, pods);
         let owners = owners_in(in_namespace, dump, judge, &mut report.assumed)?;
         report.owners.extend(owners);
@@ -64,11 +61,8 @@ fn owners_in(
     let mut positions = HashMap::new();
     let mut judged = HashMap::new();
     for workload in workloads {
-        let mut covering = policies
-            .iter()
-            .filter(|policy| policy.selects(workload))
-            .peekable();
-        if covering.peek().is_none() {
+        let covering = || policies.iter().filter(|policy| policy.selects(workload));
+        if covering().next().is_none() {
             continue;
         }
         let id = dump.inventory.owner(workload);
@@ -77,13 +71,10 @@ fn owners_in(
             owners.len() - 1
         });
         add_workload(&mut owners[position], workload, &dump.inventory);
-        for policy in covering {
+        for policy in covering() {
             // Replicas share one list of containers, which is judged once for them all.
-            let key = (
-                policy.name(),
-                workload.used_in,
-                std::ptr::from_ref(workload.containers()),
-            );
+            let containers = std::ptr::from_ref(workload.containers());
+            let key = (policy.name(), workload.used_in, containers);
             let judgement = match judged.entry(key) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(judge.judge(policy, workload, &dump.scope)?),
@@ -128,16 +119,13 @@ fn add_judgement(
         insert(&mut owner.objections, objection);
     }
     for running in &judgement.running {
-        let found = owner
-            .running
-            .binary_search_by(|(known, _)| known.cmp(running));
+        let doubts = &mut owner.running;
+        let found = doubts.binary_search_by(|(known, _)| known.cmp(running));
         let position = found.unwrap_or_else(|position| {
-            owner
-                .running
-                .insert(position, (Arc::clone(running), Vec::new()));
+            doubts.insert(position, (Arc::clone(running), Vec::new()));
             position
         });
-        insert(&mut owner.running[position].1, workload.id.name.clone());
+        insert(&mut doubts[position].1, workload.id.name.clone());
     }
 }
 

@@ -72,11 +72,10 @@ impl<'a> Judge<'a> {
                 installed: OnceCell::new(),
             })
         });
-        let lists_images = options.list_images;
         Self {
             policies: policies.collect(),
             now,
-            lists_images,
+            lists_images: options.list_images,
             answers: HashMap::new(),
             seen: Seen::default(),
         }
@@ -191,10 +190,9 @@ impl Enforced<'_> {
                 self.installed.get_or_init(|| cluster)
             }
         };
-        let kind = if workload.used_in == UsedIn::Pod {
-            POD
-        } else {
-            &workload.id.kind
+        let kind = match workload.used_in {
+            UsedIn::Pod => POD,
+            _ => &workload.id.kind,
         };
         let namespace = &workload.id.namespace;
         let images = [(container.place.clone(), container.image.as_str())];

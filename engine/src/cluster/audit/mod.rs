@@ -33,7 +33,6 @@ use crate::{Code, Context, Finding, LoadedTarget, Result, TrustedApprovals};
 pub enum Origin {
     /// What `kubectl get` printed: files, folders, or `-` for standard input.
     Dump(Vec<PathBuf>, Exclude),
-    /// The cluster itself.
     Live(Cluster),
 }
 
@@ -81,9 +80,8 @@ pub fn audit(
         // A cluster can be empty, but a dump with nothing in it is most likely a mistake.
         if dump.inventory.is_empty() && !checks_drift && matches!(origin, Origin::Dump(..)) {
             let message = "the input holds no workload and no admission policy";
-            return Err(Finding::error(Code::NothingChecked, message)
-                .help(how_to_dump())
-                .into());
+            let error = Finding::error(Code::NothingChecked, message);
+            return Err(error.help(how_to_dump()).into());
         }
         if checks_drift && wanted.is_none() {
             let compilation = compile::compile(trusted, &options.compile, context)?;
@@ -143,11 +141,10 @@ fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Finding> {
         );
         caveats.push(Finding::note(Code::NamespaceAssumed, message));
     }
-    if dump.cluster.is_some() {
-        return caveats;
+    if dump.cluster.is_none() {
+        for caveat in &mut caveats {
+            caveat.help = Some(how_to_dump());
+        }
     }
     caveats
-        .into_iter()
-        .map(|caveat| caveat.help(how_to_dump()))
-        .collect()
 }

@@ -27,15 +27,11 @@ impl<'a> Files<'a> {
     /// It finds a mistake in the arguments before a large cluster has been read.
     pub(super) fn new(options: &'a Options, now: Timestamp) -> Result<Self, Finding> {
         let usage = |message| Finding::error(Code::InvalidUsage, message);
-        let in_a_month = now
-            .saturating_add(EXCEPTIONS_LAST)
-            .unwrap_or(now)
-            .strftime("%F")
-            .to_string();
-        let until = options
-            .until
-            .map_or_else(|| parse_time(&in_a_month), Ok)
-            .coded(Code::InvalidUsage)?;
+        let in_a_month = now.saturating_add(EXCEPTIONS_LAST).unwrap_or(now);
+        let until = match options.until {
+            Some(until) => until,
+            None => parse_time(&in_a_month.strftime("%F").to_string()).coded(Code::InvalidUsage)?,
+        };
         if options.exceptions.is_some() && until <= now {
             return Err(usage("--until has passed").help("give a later time"));
         }
@@ -91,18 +87,18 @@ fn may_replace(path: &Path) -> bool {
 
 /// A tag may have moved since it was pulled, so one whose digest is unknown is only a comment.
 fn image_list(seen: &Seen) -> String {
-    let unknown = seen
-        .tags
-        .iter()
-        .filter(|(_, has_digest)| !**has_digest)
-        .map(|(tag, _)| tag);
-    let images = BTreeSet::from_iter(seen.digests.iter().chain(unknown));
-    let lines = images.into_iter().map(|image| match image.digest() {
-        Some(_) => format!("{image}\n"),
-        None => format!("# No Pod reports a digest for {image}\n"),
-    });
-    format!(
-        "{HEADER}, for `preclear approve --image-list`.\n{}",
-        String::from_iter(lines)
-    )
+    let mut images: BTreeSet<_> = seen.digests.iter().collect();
+    for (tag, has_digest) in &seen.tags {
+        if !has_digest {
+            images.insert(tag);
+        }
+    }
+    let mut text = format!("{HEADER}, for `preclear approve --image-list`.\n");
+    for image in images {
+        text += &match image.digest() {
+            Some(_) => format!("{image}\n"),
+            None => format!("# No Pod reports a digest for {image}\n"),
+        };
+    }
+    text
 }

@@ -43,7 +43,6 @@ pub struct ClusterReport {
 /// The top of a chain of controllers, with what is true of its templates and Pods.
 #[derive(Debug)]
 pub struct Owner {
-    /// Its namespace, kind and name.
     pub id: Id,
     /// How many Pods it has now.
     pub pods: usize,
@@ -64,7 +63,6 @@ pub struct Objection {
     pub place: String,
     /// As it is written.
     pub image: String,
-    /// The name of the policy that objects.
     pub policy: String,
     /// What enforcing that policy would do.
     pub verdict: Verdict,
@@ -105,7 +103,6 @@ pub struct Running {
     /// What the kubelet reports.
     #[serde(rename = "imageID")]
     pub image_id: String,
-    /// What is wrong or in doubt.
     pub state: State,
     /// The same in words.
     pub message: String,
@@ -114,7 +111,6 @@ pub struct Running {
 /// A namespace in which any image is admitted.
 #[derive(Debug, Serialize)]
 pub struct Uncovered {
-    /// Its name.
     pub namespace: String,
     /// How many Pods it has now.
     pub pods: usize,
@@ -130,21 +126,15 @@ impl Report {
 }
 
 impl ClusterReport {
-    /// How many owners have this verdict.
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.owners
-            .iter()
-            .filter(|owner| owner.verdict() == verdict)
-            .count()
+        let owners = self.owners.iter();
+        owners.filter(|owner| owner.verdict() == verdict).count()
     }
 
     /// How many admission objects are not what `compile` would write, but for a provider's changes.
     pub fn drifted(&self) -> usize {
-        self.drift
-            .iter()
-            .flatten()
-            .filter(|drift| drift.is_failure())
-            .count()
+        let objects = self.drift.iter().flatten();
+        objects.filter(|drift| drift.is_failure()).count()
     }
 }
 
@@ -162,10 +152,7 @@ impl Owner {
 
     /// The gravest of its objections.
     pub fn verdict(&self) -> Verdict {
-        self.objections
-            .iter()
-            .map(|objection| objection.verdict)
-            .max()
-            .unwrap_or(Verdict::Admit)
+        let verdicts = self.objections.iter().map(|objection| objection.verdict);
+        verdicts.max().unwrap_or(Verdict::Admit)
     }
 }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use preclear_model::approval::Approvals;
 use preclear_model::image::Reference;
-use preclear_model::policy::Admit;
-use preclear_model::policy::{Decision, Policy, Setting};
+use preclear_model::policy::{Admit, Decision, Policy, Setting};
 use preclear_workloads::live::{Container, manifest_digest};
 
 /// What the covered workloads of all the clusters use.
@@ -24,11 +23,8 @@ pub(super) struct Seen {
 
 impl Seen {
     pub(super) fn note_grounds(&mut self, policy: &Policy, image: &str, decision: &Decision<'_>) {
-        let grounds = format!("{}: {}", policy.name, in_words(decision));
-        self.grounds
-            .entry(image.into())
-            .or_default()
-            .insert(grounds);
+        let grounds = self.grounds.entry(image.into()).or_default();
+        grounds.insert(format!("{}: {}", policy.name, in_words(decision)));
     }
 
     /// Gives whether any exception covers the image, even one that has ended.
@@ -41,10 +37,8 @@ impl Seen {
         let mut is_covered = false;
         for (position, exception) in policy.exceptions.iter().enumerate() {
             if exception.covers(image, setting.namespace, setting.used_in) {
-                let users = self
-                    .exceptions
-                    .entry((policy.name.clone(), position))
-                    .or_default();
+                let key = (policy.name.clone(), position);
+                let users = self.exceptions.entry(key).or_default();
                 users.insert(setting.namespace.into());
                 is_covered = true;
             }
@@ -61,10 +55,8 @@ impl Seen {
     ) {
         let reported = || manifest_digest(container.image_id.as_ref()?);
         let digest = image.digest().cloned().or_else(reported);
-        if digest
-            .as_ref()
-            .is_some_and(|digest| approvals.revoked().contains_key(digest))
-        {
+        let is_revoked = |digest| approvals.revoked().contains_key(digest);
+        if digest.as_ref().is_some_and(is_revoked) {
             return;
         }
         let mut tag = None;

@@ -43,13 +43,11 @@ impl Report {
 /// What one policy makes of the image.
 #[derive(Debug, Serialize)]
 pub struct Judgement {
-    /// The policy's name.
     pub policy: String,
     /// What the API server does with a Pod that has the image as it is written.
     pub verdict: Verdict,
     /// The rest of a sentence that starts with the image.
     pub reason: String,
-    /// The names of the rules that match it.
     pub rules: Vec<String>,
     /// The digest that is written, or else the one that the tag was approved as.
     pub digest: Option<Digest>,
@@ -63,13 +61,11 @@ pub struct Judgement {
 /// Who approved a digest, when, and on what evidence.
 #[derive(Debug, Serialize)]
 pub struct Approval {
-    /// The name of the signer who signed it off.
     pub approver: String,
     /// When the evidence was verified.
     pub time: Timestamp,
     /// The record or the lock.
     pub file: String,
-    /// Whether the digest is still approved.
     pub state: State,
     /// The tags that it was approved under.
     pub tags: BTreeSet<Tag>,
@@ -83,7 +79,6 @@ pub struct Approval {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// It does.
     Standing,
     /// It met other requirements than the policy has now.
     Stale,
@@ -121,16 +116,11 @@ pub fn explain(
         policies.push(judge(image, policy, approvals, setting, trusted));
     }
 
-    let digests = BTreeSet::from_iter(
-        policies
-            .iter()
-            .filter_map(|judgement| judgement.digest.as_ref()),
-    );
+    let digests: BTreeSet<_> = policies.iter().flat_map(|it| &it.digest).collect();
     let is_this_image = |used: &Reference| {
         let resolved = |approvals: &Approvals| {
-            approvals
-                .resolve(used.repository(), &used.effective_tag()?)
-                .cloned()
+            let tag = used.effective_tag()?;
+            approvals.resolve(used.repository(), &tag).cloned()
         };
         let has_the_tag = image.digest().is_none() && used.effective_tag() == image.effective_tag();
         let has_the_digest = match used.digest() {
@@ -147,14 +137,11 @@ pub fn explain(
         ..Default::default()
     };
     let sources = uses::in_sources(project, rendering, &is_this_image, &mut findings, context);
+    let verdicts = policies.iter().map(|judgement| judgement.verdict);
     Report {
         image: image.to_string(),
         namespace: namespace.into(),
-        verdict: policies
-            .iter()
-            .map(|judgement| judgement.verdict)
-            .max()
-            .unwrap_or(Verdict::Admit),
+        verdict: verdicts.max().unwrap_or(Verdict::Admit),
         policies,
         sources: sources.into_iter().map(|(_, used)| used).collect(),
         findings,
@@ -181,49 +168,37 @@ fn judge(
         let holder = recorded.find(|recorded| recorded.entry.tags.contains(&tag))?;
         Some(holder.entry.digest.clone())
     };
-    let digest = image
-        .digest()
-        .cloned()
-        .or_else(|| digest_of(image.effective_tag()?));
+    let written = image.digest().cloned();
+    let digest = written.or_else(|| digest_of(image.effective_tag()?));
 
-    let mut found = digest
-        .iter()
-        .flat_map(stored)
-        .map(|stored| {
-            let is_stale = approvals
-                .stale()
-                .iter()
-                .any(|stale| stale.image() == stored.entry.image());
-            let state = match approvals.revoked().get(&stored.entry.digest) {
-                Some(_) => State::Revoked,
-                None if is_stale => State::Stale,
-                None => State::Standing,
-            };
-            Approval {
-                approver: stored.approver,
-                time: stored.entry.verified,
-                file: stored.file,
-                state,
-                tags: stored.entry.tags,
-                via: stored.entry.via,
-                evidence: stored.entry.evidence,
-            }
-        })
-        .collect::<Vec<_>>();
+    let mut found = Vec::new();
+    for stored in digest.iter().flat_map(stored) {
+        let mut stale = approvals.stale().iter();
+        let is_stale = stale.any(|stale| stale.image() == stored.entry.image());
+        let state = match approvals.revoked().get(&stored.entry.digest) {
+            Some(_) => State::Revoked,
+            None if is_stale => State::Stale,
+            None => State::Standing,
+        };
+        found.push(Approval {
+            approver: stored.approver,
+            time: stored.entry.verified,
+            file: stored.file,
+            state,
+            tags: stored.entry.tags,
+            via: stored.entry.via,
+            evidence: stored.entry.evidence,
+        });
+    }
     found.sort_by_key(|approval| approval.time);
+    let rules = policy.rules_for(image.repository());
+    let pin = digest.clone().filter(|_| image.digest().is_none());
     Judgement {
         policy: policy.name.clone(),
         verdict: verdict(image),
         reason: check::reason(&image.to_string(), policy, approvals, setting),
-        rules: policy
-            .rules_for(image.repository())
-            .into_iter()
-            .map(|rule| rule.name.clone())
-            .collect(),
-        pinned_verdict: digest
-            .clone()
-            .filter(|_| image.digest().is_none())
-            .map(|digest| verdict(&image.pinned(digest))),
+        rules: rules.iter().map(|rule| rule.name.clone()).collect(),
+        pinned_verdict: pin.map(|digest| verdict(&image.pinned(digest))),
         digest,
         approvals: found,
     }

@@ -12,21 +12,16 @@ use crate::{Code, Context, Finding, Project, Result, inputs};
 /// One place where a Target's sources use an image.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct SourceUse {
-    /// The Target's name.
     pub target: String,
     /// The folder, overlay or release that gives the object.
     pub source: String,
-    /// The object's namespace.
     pub namespace: String,
-    /// The object's kind.
     pub kind: String,
-    /// The object's name.
     pub name: String,
     /// As it is rendered.
     pub image: String,
     /// The file that names the image, or else the one that asks for the source.
     pub file: String,
-    /// The line of that file.
     pub line: usize,
 }
 
@@ -35,11 +30,8 @@ pub struct SourceUse {
 pub struct LiveUse {
     /// Absent for kubectl's current context.
     pub context: Option<String>,
-    /// The workload's namespace.
     pub namespace: String,
-    /// The workload's kind.
     pub kind: String,
-    /// The workload's name.
     pub name: String,
     /// As its Pods or its template have it.
     pub image: String,
@@ -57,10 +49,8 @@ pub(crate) fn in_sources(
     context: &Context<'_>,
 ) -> Vec<(Reference, SourceUse)> {
     if project.targets().is_ok_and(<[_]>::is_empty) {
-        findings.push(Finding::note(
-            Code::NotRendered,
-            "there is no Target, so no source was searched",
-        ));
+        let message = "there is no Target, so no source was searched";
+        findings.push(Finding::note(Code::NotRendered, message));
         return Vec::new();
     }
     let rendering = match Rendering::of(project, options, context) {

@@ -44,11 +44,8 @@ pub struct Report {
 /// The answer for one image.
 #[derive(Debug, Serialize)]
 pub struct Found {
-    /// Where it is approved.
     pub repository: Repository,
-    /// What is approved.
     pub digest: Digest,
-    /// Whether it holds what was asked for.
     pub status: Status,
     /// Why the status is unknown.
     pub reason: Option<String>,
@@ -56,7 +53,6 @@ pub struct Found {
     pub tags: BTreeSet<Tag>,
     /// The names of the policies that approve it.
     pub policies: BTreeSet<String>,
-    /// What was found in it.
     pub matches: BTreeSet<Match>,
     /// What the answer rests on.
     pub attestations: Vec<Attestation>,
@@ -103,7 +99,6 @@ pub struct Attestation {
 }
 
 impl Report {
-    /// The results that have this status.
     pub fn with_status(&self, status: Status) -> impl Iterator<Item = &Found> {
         self.results
             .iter()
