@@ -11,10 +11,8 @@ pub trait Progress: Sync {
     /// A step such as `Verifying` starts, with this many items.
     fn start(&self, _step: &str, _items: usize) {}
 
-    /// One item of the step is done.
     fn advance(&self) {}
 
-    /// The step is over.
     fn finish(&self) {}
 
     /// The job has to wait for another run that is using this folder.
@@ -33,7 +31,6 @@ impl Progress for Silent {}
 pub struct Context<'a> {
     /// The time at which approvals are dated, and exceptions and ages are judged.
     pub now: Timestamp,
-    /// Where progress and warnings go.
     pub progress: &'a dyn Progress,
 }
 
@@ -46,7 +43,6 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The same, reporting here.
     #[must_use]
     pub fn reporting_to(self, progress: &'a dyn Progress) -> Self {
         Self { progress, ..self }

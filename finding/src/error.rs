@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::{Code, Finding};
 
-/// The result of a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of "no" a job ended with. They are in order of precedence: where a run has several, a
@@ -22,14 +21,12 @@ pub enum Failure {
 /// Why a job could not be done, with everything that was found wrong.
 #[derive(Debug, Clone)]
 pub struct Error {
-    /// The kind of failure.
     pub failure: Failure,
     /// At least one.
     pub findings: Vec<Finding>,
 }
 
 impl Error {
-    /// A failure of this kind, for these reasons.
     pub fn new(failure: Failure, findings: impl IntoIterator<Item = Finding>) -> Self {
         Self {
             failure,
@@ -53,15 +50,15 @@ impl Error {
 
     /// One error that reports all of these, or success if there are none.
     pub fn all(errors: impl IntoIterator<Item = impl Into<Self>>) -> Result<()> {
-        let merged = errors
-            .into_iter()
-            .map(Into::into)
-            .reduce(|mut merged: Self, next| {
-                merged.failure = merged.failure.min(next.failure);
-                merged.findings.extend(next.findings);
-                merged
-            });
-        merged.map_or(Ok(()), Err)
+        let mut errors = errors.into_iter().map(Into::<Self>::into);
+        let Some(mut merged) = errors.next() else {
+            return Ok(());
+        };
+        for next in errors {
+            merged.failure = merged.failure.min(next.failure);
+            merged.findings.extend(next.findings);
+        }
+        Err(merged)
     }
 
     /// Every value, or else one error that reports every failure.

@@ -137,14 +137,10 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let typed = typed.to_lowercase();
     // The distance counts characters, so its bound must not count bytes.
     let length = |text: &str| text.chars().count();
+    let distance = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
     known
         .into_iter()
-        .map(|name| {
-            (
-                strsim::damerau_levenshtein(&typed, &name.to_lowercase()),
-                name,
-            )
-        })
+        .map(|name| (distance(name), name))
         .filter(|(distance, name)| *distance <= length(name).max(length(&typed)).div_ceil(3))
         .min()
         .map(|(_, name)| name)

@@ -45,21 +45,15 @@ pub fn decode(
     let name = name.into();
     let bytes = bytes.into();
     if bytes.len() > MAX_BYTES {
-        return Err(
-            Finding::invalid(format!("{name} is larger than {} MiB", MAX_BYTES >> 20))
-                .help("split it into smaller files"),
-        );
+        let message = format!("{name} is larger than {} MiB", MAX_BYTES >> 20);
+        return Err(Finding::invalid(message).help("split it into smaller files"));
     }
     // A byte-order mark, if there is one, chooses the encoding.
     let (text, used, is_malformed) = UTF_8.decode(&bytes);
     // A NUL is no part of any text, and is what other encodings look like when read as these.
-    let bad_characters: &[char] = if is_malformed {
-        &['\0', '\u{fffd}']
-    } else {
-        &['\0']
-    };
+    let is_bad = |c| c == '\0' || (is_malformed && c == '\u{fffd}');
     if is_malformed || text.contains('\0') {
-        let good = text.split(bad_characters).next().unwrap_or_default();
+        let good = text.split(is_bad).next().unwrap_or_default();
         let line = 1 + good.matches('\n').count();
         let message = format!("{name} is not {} text, from line {line} on", used.name());
         return Err(Finding::invalid(message).help(SAVE_AS_UTF8));

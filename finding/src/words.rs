@@ -2,10 +2,8 @@
 
 /// `1 image`, `2 images`, `2 entries`.
 pub fn count(number: usize, noun: &str) -> String {
-    match noun
-        .strip_suffix('y')
-        .filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u']))
-    {
+    let stem = noun.strip_suffix('y');
+    match stem.filter(|stem| !stem.ends_with(['a', 'e', 'o', 'u'])) {
         _ if number == 1 => format!("1 {noun}"),
         Some(stem) => format!("{number} {stem}ies"),
         None => format!("{number} {noun}s"),
@@ -16,10 +14,8 @@ pub fn count(number: usize, noun: &str) -> String {
 /// a line unseen, or reverse the text that follows.
 pub fn printable(text: &str) -> String {
     let is_hidden = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(
-        |c: char| c != '\n' && (c.is_control() || is_hidden(c)),
-        "\u{fffd}",
-    )
+    let is_unsafe = |c: char| c != '\n' && (c.is_control() || is_hidden(c));
+    text.replace(is_unsafe, "\u{fffd}")
 }
 
 /// The same on one line. In a CI log, a line of its own could be a command to the runner.
@@ -39,10 +35,8 @@ pub fn shown(text: impl ToString) -> String {
 
 /// Text as one word of a shell command that the user may copy.
 pub fn shell_word(text: impl AsRef<std::ffi::OsStr>) -> String {
-    let text = text
-        .as_ref()
-        .to_string_lossy()
-        .replace(char::is_control, "\u{fffd}");
+    let text = text.as_ref().to_string_lossy();
+    let text = text.replace(char::is_control, "\u{fffd}");
     // Quoting fails only for a NUL, which is a control character.
     shlex::try_quote(&text).unwrap_or_default().into_owned()
 }
@@ -53,11 +47,8 @@ pub fn shell_word(text: impl AsRef<std::ffi::OsStr>) -> String {
 /// only an equally long run of backticks ends, nothing is markup.
 pub fn code_span(text: &str) -> String {
     let text = one_line(text);
-    let longest_run = text
-        .split(|c| c != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or_default();
+    let runs = text.split(|c| c != '`');
+    let longest_run = runs.map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest_run + 1);
     let pad = if longest_run > 0 || text.is_empty() {
         " "

@@ -31,17 +31,12 @@ pub fn trusted_payloads(
         Format::NotationCose,
     ];
     let mut trusted = Vec::new();
-    for envelope in formats
-        .iter()
-        .filter_map(|format| format.read(bytes, annotations).ok())
-    {
+    for envelope in formats.iter().flat_map(|it| it.read(bytes, annotations)) {
         drop(envelope.claim());
         drop(Statement::parse(envelope.payload()));
         for signer in &policy.signers {
-            if trust
-                .verify(signer, &envelope, subject, Timestamp::now())
-                .is_ok()
-            {
+            let verified = trust.verify(signer, &envelope, subject, Timestamp::now());
+            if verified.is_ok() {
                 trusted.push(envelope.payload().to_vec());
             }
         }

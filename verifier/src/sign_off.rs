@@ -97,15 +97,10 @@ impl SignOff {
     pub fn read(bundle: &[u8], lock: &[u8]) -> Result<Self, Invalid> {
         let sign_off = Self::parse(bundle)?;
         let digest = Digest::of(lock);
-        let is_covered = sign_off
-            .subjects
-            .iter()
-            .any(|subject| subject.digest == digest);
-        if is_covered {
-            Ok(sign_off)
-        } else {
-            Err(Invalid::Edited)
+        if !sign_off.subjects.iter().any(|it| it.digest == digest) {
+            return Err(Invalid::Edited);
         }
+        Ok(sign_off)
     }
 
     /// Reads a bundle, whatever it covers. No signature is checked yet.

@@ -46,11 +46,8 @@ fn in_value(
     }
     let Some(text) = value.as_str() else {
         if matches!(declared.within, Within::Whole) || value.entries().is_some() {
-            let message = format!(
-                "`{}` leads to {}, not to a string",
-                name(),
-                value.describe()
-            );
+            let what = value.describe();
+            let message = format!("`{}` leads to {what}, not to a string", name());
             let help = "correct the path in the policy's `imagePaths`";
             return Err(Finding::invalid(message).at(value.location()).help(help));
         }
@@ -81,10 +78,9 @@ impl Ignored {
         let mut ignored = Self::default();
         for entry in entries.iter().filter(|entry| entry.ignores()) {
             if entry.within == Within::Whole {
-                let values = entry.path.select(object)?;
-                ignored
-                    .values
-                    .extend(values.into_iter().map(|value| value.position));
+                for value in entry.path.select(object)? {
+                    ignored.values.push(value.position);
+                }
             } else {
                 ignored.texts.extend(find(entry, object)?);
             }
@@ -128,9 +124,7 @@ fn after_flag(flag: &str, text: &str) -> Vec<Range<usize>> {
 /// digest would have its image pinned again on every run.
 fn captured(regex: &Regex, text: &str) -> Vec<Range<usize>> {
     let is_in_reference = |c: char| c.is_ascii_alphanumeric() || "._-:/@".contains(c);
-    let groups = regex
-        .captures_iter(text)
-        .filter_map(|captures| captures.get(1));
+    let groups = regex.captures_iter(text).filter_map(|found| found.get(1));
     let run_on = |end: usize| text.len() - text[end..].trim_start_matches(is_in_reference).len();
     groups
         .map(|group| group.start()..run_on(group.end()))

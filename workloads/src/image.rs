@@ -46,7 +46,10 @@ impl Image {
     }
 
     pub(crate) fn part(holder: Found, range: Range<usize>, role: Role, name: &str) -> Option<Self> {
-        (!range.is_empty()).then(|| Self {
+        if range.is_empty() {
+            return None;
+        }
+        Some(Self {
             holder,
             range,
             joined: None,

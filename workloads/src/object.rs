@@ -55,20 +55,15 @@ impl Object {
         {
             return None;
         }
-        let message = format!(
-            "Kubernetes has no kind {:?} in {:?}",
-            self.kind, self.api_version
-        );
+        let (kind, version) = (&self.kind, &self.api_version);
+        let message = format!("Kubernetes has no kind {kind:?} in {version:?}");
         let finding = Finding::invalid(message).at(self.location());
         let nearest = nearest(&self.kind, KINDS.iter().map(|kind| kind.name));
         let Some(meant) = nearest.and_then(Kind::named) else {
             return Some(finding);
         };
-        let help = format!(
-            "did you mean `{}` in `{}`?",
-            meant.name,
-            meant.api_version()
-        );
+        let version = meant.api_version();
+        let help = format!("did you mean `{}` in `{version}`?", meant.name);
         Some(finding.help(help))
     }
 
@@ -83,11 +78,8 @@ impl Object {
 
     /// The name, or else `generateName`, or else empty.
     pub fn name(&self) -> &str {
-        let names = ["name", "generateName"].into_iter();
-        names
-            .filter_map(|key| self.metadata(key)?.text())
-            .find(|name| !name.is_empty())
-            .unwrap_or("")
+        let given = |key| self.metadata(key)?.text().filter(|name| !name.is_empty());
+        given("name").or(given("generateName")).unwrap_or("")
     }
 
     pub fn namespace(&self) -> Option<&str> {
@@ -214,8 +206,6 @@ impl fmt::Display for Object {
 fn strings(mapping: Option<&Node>) -> Labels {
     let text = |node: &Node| node.text().unwrap_or_default().to_owned();
     let entries = mapping.and_then(Node::entries).unwrap_or_default();
-    entries
-        .iter()
-        .map(|(key, value)| (text(key), text(value)))
-        .collect()
+    let pairs = entries.iter().map(|(key, value)| (text(key), text(value)));
+    pairs.collect()
 }

@@ -26,13 +26,8 @@ fn container_name<'a>(object: &'a Object, image: &Image) -> Option<&'a str> {
 }
 
 fn has_trigger_for(object: &Object, container: &str) -> bool {
-    let triggers = object
-        .node()
-        .at("spec.triggers")
-        .and_then(Node::items)
-        .unwrap_or_default();
-    let names = triggers
-        .iter()
-        .filter_map(|one| one.at("imageChangeParams.containerNames")?.items());
+    let triggers = object.node().at("spec.triggers").and_then(Node::items);
+    let triggers = triggers.unwrap_or_default().iter();
+    let names = triggers.filter_map(|one| one.at("imageChangeParams.containerNames")?.items());
     names.flatten().any(|name| name.text() == Some(container))
 }

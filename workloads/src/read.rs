@@ -61,10 +61,7 @@ fn collect(
         }
         _ => return objects.extend(untyped(&found.node, list.is_some()).map(Err)),
     };
-    if NEVER_APPLIED
-        .iter()
-        .any(|group| api_version.starts_with(group))
-    {
+    if NEVER_APPLIED.iter().any(|it| api_version.starts_with(it)) {
         return;
     }
     // kubectl unwraps whatever has `items`, whatever its kind. Other tools go by the kind.
@@ -81,10 +78,8 @@ fn collect(
         return;
     };
     if is_list && items.node.items().is_none() {
-        let message = format!(
-            "the items of a {kind} must be a list, not {}",
-            items.node.describe()
-        );
+        let what = items.node.describe();
+        let message = format!("the items of a {kind} must be a list, not {what}");
         objects.push(Err(Finding::invalid(message).at(items.node.location())));
     }
     for item in items.items().filter(|item| is_list || is_mapping(item)) {
@@ -97,11 +92,7 @@ fn is_mapping(found: &Found) -> bool {
 }
 
 fn type_of(node: &Node) -> (Option<&str>, Option<&str>) {
-    let field = |key| {
-        node.get(key)
-            .and_then(Node::as_str)
-            .filter(|text| !text.is_empty())
-    };
+    let field = |key| node.get(key)?.as_str().filter(|text| !text.is_empty());
     (field("apiVersion"), field("kind"))
 }
 
@@ -115,14 +106,13 @@ fn untyped(node: &Node, in_list: bool) -> Option<Finding> {
             .help("make them the `items` of a `kind: List`, or separate documents")
     } else if is_cut_off_list(node) {
         let file = node.location();
-        Finding::invalid(format!(
-            "{} is cut off: this list has no `kind`",
-            file.file()
-        ))
-        .help(DUMP_AGAIN)
+        let message = format!("{} is cut off: this list has no `kind`", file.file());
+        Finding::invalid(message).help(DUMP_AGAIN)
     } else if in_list && !node.is_null() || has_body && has_a_type_in_any_case(node) {
-        let missing = if kind.is_none() { "kind" } else { "apiVersion" };
-        Finding::invalid(format!("this object has no `{missing}`"))
+        match kind {
+            None => Finding::invalid("this object has no `kind`"),
+            Some(_) => Finding::invalid("this object has no `apiVersion`"),
+        }
     } else {
         return None;
     };
@@ -159,10 +149,8 @@ fn explain_template(source: &Arc<Source>, finding: Finding) -> Finding {
             .at(source.at(action))
             .help(RENDER_CHART);
     }
-    let line = finding
-        .location
-        .as_ref()
-        .and_then(|at| line_around(text, at.span().start));
+    let location = finding.location.as_ref();
+    let line = location.and_then(|at| line_around(text, at.span().start));
     if line.is_some_and(|line| line.contains("{{") || line.contains("{%")) {
         let message = format!("this line has a template placeholder ({})", finding.message);
         return Finding { message, ..finding }.help("render the template first");
@@ -171,10 +159,8 @@ fn explain_template(source: &Arc<Source>, finding: Finding) -> Finding {
 }
 
 fn line_around(text: &str, offset: usize) -> Option<&str> {
-    let start = text
-        .get(..offset)?
-        .rfind('\n')
-        .map_or(0, |line_end| line_end + 1);
+    let before = text.get(..offset)?;
+    let start = before.rfind('\n').map_or(0, |line_end| line_end + 1);
     text[start..].lines().next()
 }
 

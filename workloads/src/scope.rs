@@ -66,10 +66,8 @@ impl Scope {
     }
 
     pub fn labels(&self, namespace: &str) -> Option<&Labels> {
-        self.labels
-            .get(namespace)
-            .unwrap_or(&self.other_labels)
-            .as_ref()
+        let given = self.labels.get(namespace);
+        given.unwrap_or(&self.other_labels).as_ref()
     }
 
     /// A namespace whose labels are not known counts as covered.

@@ -104,10 +104,8 @@ impl Splice {
         if self.edits.is_empty() {
             return Ok(None);
         }
-        let result = Source::new(
-            self.source.name(),
-            apply(self.source.text(), self.edits.values()),
-        );
+        let text = apply(self.source.text(), self.edits.values());
+        let result = Source::new(self.source.name(), text);
         let mut strays = BTreeMap::new();
         let mut after = yaml::manifests(&result);
         for (document, old) in yaml::manifests(&self.source).enumerate() {

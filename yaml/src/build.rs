@@ -143,9 +143,8 @@ impl<'a> Builder<'a> {
             Some(Some("null" | "bool" | "int" | "float")) => scalar::resolve(text),
             _ if tag.is_some_and(|tag| is_yaml_tag(tag, "binary")) => {
                 let message = "`!!binary` is not supported: it hides the text that kubectl sends";
-                return Err(self
-                    .error(message, span)
-                    .help("write the value as a string"));
+                let help = "write the value as a string";
+                return Err(self.error(message, span).help(help));
             }
             _ => Type::String,
         };
@@ -198,11 +197,8 @@ impl<'a> Builder<'a> {
             return Ok(());
         };
         // A block ends only where the next thing starts, which may be many comments later.
-        let last = self
-            .children
-            .last()
-            .filter(|_| !open.flow)
-            .map(|child| child.span().end);
+        let last = self.children.last().filter(|_| !open.flow);
+        let last = last.map(|child| child.span().end);
         let end = last.filter(|end| *end > open.start).unwrap_or(span.end);
         let mut children = self.children.drain(open.first..);
         let value = if is_mapping {
@@ -232,10 +228,8 @@ impl<'a> Builder<'a> {
         };
         self.check_depth(built.depth, &span)?;
         self.alias_budget = self.alias_budget.checked_sub(built.bytes).ok_or_else(|| {
-            self.error(
-                format!("aliases expand to more than {} MiB", ALIAS_BYTES >> 20),
-                span,
-            )
+            let message = format!("aliases expand to more than {} MiB", ALIAS_BYTES >> 20);
+            self.error(message, span)
         })?;
         self.add(built, 0);
         Ok(())
@@ -243,10 +237,8 @@ impl<'a> Builder<'a> {
 
     /// kubectl ends a name at any other character, and reads the rest as content.
     fn check_anchor(&self, name: &str, span: Range<usize>) -> Result<(), Finding> {
-        if name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if name.bytes().all(is_plain) {
             return Ok(());
         }
         let message = format!("kubectl cannot read the anchor name {name:?}");
@@ -264,10 +256,8 @@ impl<'a> Builder<'a> {
 
     fn syntax(&self, error: &ScanError) -> Finding {
         let at = self.offset + error.marker().byte_offset().unwrap_or_default();
-        let finding = self.error(
-            format!("not valid YAML or JSON: {}", error.info()),
-            at..at + 1,
-        );
+        let message = format!("not valid YAML or JSON: {}", error.info());
+        let finding = self.error(message, at..at + 1);
         Finding {
             help: pitfalls::likely_cause(self.source.text(), at).map(Into::into),
             ..finding

@@ -99,10 +99,8 @@ impl Cursor<'_> {
     /// Gives the byte at which it stopped. In valid JSON, a closing bracket is still to come.
     fn skip_while(&mut self, skips: impl Fn(u8) -> bool) -> u8 {
         let rest = &self.bytes[self.at..];
-        self.at += rest
-            .iter()
-            .position(|byte| !skips(*byte))
-            .unwrap_or(rest.len());
+        let skipped = rest.iter().position(|byte| !skips(*byte));
+        self.at += skipped.unwrap_or(rest.len());
         self.bytes[self.at]
     }
 }

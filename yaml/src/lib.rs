@@ -20,8 +20,7 @@ mod write;
 use std::sync::Arc;
 
 pub use node::Node;
-pub use path::glob_matches;
-pub use path::{Found, Path};
+pub use path::{Found, Path, glob_matches};
 pub use write::{Literal, to_string};
 
 use mapping::Duplicates;

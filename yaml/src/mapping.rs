@@ -25,11 +25,9 @@ pub(super) fn entries(
     duplicates: Duplicates,
 ) -> Result<Arc<[(Node, Node)]>, Finding> {
     if let Some((key, _)) = pairs.iter().find(|(key, _)| key.text().is_none()) {
-        return Err(
-            Finding::invalid(format!("a key cannot be {}", key.describe()))
-                .at(key.location())
-                .help("if this is meant as text, put it in quotes"),
-        );
+        let message = format!("a key cannot be {}", key.describe());
+        let help = "if this is meant as text, put it in quotes";
+        return Err(Finding::invalid(message).at(key.location()).help(help));
     }
     let repeats = |at: usize| {
         pairs[..at]
@@ -73,19 +71,13 @@ enum Origin {
 /// The entries that a merge brings in, weakest first.
 fn merged(value: &Node) -> Result<Vec<&(Node, Node)>, Finding> {
     let mut entries = Vec::new();
-    for mapping in value
-        .items()
-        .unwrap_or(std::slice::from_ref(value))
-        .iter()
-        .rev()
-    {
-        entries.extend(mapping.entries().ok_or_else(|| {
-            Finding::invalid(format!(
-                "`<<` merges mappings, and this is {}",
-                mapping.describe()
-            ))
-            .at(mapping.location())
-        })?);
+    let mappings = value.items().unwrap_or(std::slice::from_ref(value));
+    for mapping in mappings.iter().rev() {
+        let Some(own) = mapping.entries() else {
+            let message = format!("`<<` merges mappings, and this is {}", mapping.describe());
+            return Err(Finding::invalid(message).at(mapping.location()));
+        };
+        entries.extend(own);
     }
     Ok(entries)
 }

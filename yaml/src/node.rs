@@ -89,19 +89,17 @@ impl Node {
     }
 
     pub fn items(&self) -> Option<&[Node]> {
-        if let Value::List(items) = &self.value {
-            Some(items)
-        } else {
-            None
+        match &self.value {
+            Value::List(items) => Some(items),
+            _ => None,
         }
     }
 
     /// Keys and values, with merges resolved. Each key has a distinct [`text`](Self::text).
     pub fn entries(&self) -> Option<&[(Node, Node)]> {
-        if let Value::Mapping(entries) = &self.value {
-            Some(entries)
-        } else {
-            None
+        match &self.value {
+            Value::Mapping(entries) => Some(entries),
+            _ => None,
         }
     }
 
@@ -127,10 +125,8 @@ impl Node {
                 Json::String(name) => name,
                 other => other.to_string(),
             };
-            return entries
-                .iter()
-                .map(|(key, value)| (name(key), value.to_json()))
-                .collect();
+            let entry = |(key, value): &(Node, Node)| (name(key), value.to_json());
+            return entries.iter().map(entry).collect();
         }
         match self.scalar() {
             Some((Type::String, text)) => text.into(),

@@ -38,7 +38,6 @@ impl Found {
         }
     }
 
-    /// The entry or item that has this index.
     #[must_use]
     pub fn child(&self, index: usize, node: &Node) -> Self {
         Self {
@@ -57,10 +56,8 @@ impl Found {
     /// The items of a list. Anything else has none.
     pub fn items(&self) -> impl Iterator<Item = Self> {
         let items = self.node.items().unwrap_or_default();
-        items
-            .iter()
-            .enumerate()
-            .map(|(index, item)| self.child(index, item))
+        let numbered = items.iter().enumerate();
+        numbered.map(|(index, item)| self.child(index, item))
     }
 }
 
@@ -102,13 +99,7 @@ impl Search<'_> {
         match (step, node.entries(), node.items()) {
             (Step::Key(glob), Some(entries), _) => {
                 let is_glob = glob.contains('*');
-                let is_wanted = |key| {
-                    if is_glob {
-                        glob_matches(glob, key)
-                    } else {
-                        glob == key
-                    }
-                };
+                let is_wanted = |key| glob_matches(glob, key);
                 for (index, (key, value)) in entries.iter().enumerate() {
                     if key.text().is_some_and(is_wanted) {
                         self.enter(index, rest, value, strict && !is_glob)?;

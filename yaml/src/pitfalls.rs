@@ -19,12 +19,8 @@ pub(super) fn line_break(text: &str) -> Option<(usize, Finding)> {
     let error = Finding::invalid(format!(
         "the invisible character U+{code:04X} is a line break to kubectl, but not to other tools"
     ));
-    Some((
-        at,
-        error.help(format!(
-            "remove it, or write it as \\u{code:04X} inside double quotes"
-        )),
-    ))
+    let help = format!("remove it, or write it as \\u{code:04X} inside double quotes");
+    Some((at, error.help(help)))
 }
 
 /// The offset of a line such as `---#`, where kubectl ends a document and YAML does not.
@@ -36,10 +32,8 @@ pub(super) fn separator(text: &str) -> Option<(usize, Finding)> {
     };
     let at = text.match_indices("---").map(|(at, _)| at).find(is_glued)?;
     let error = Finding::invalid("kubectl starts a new document here, and other tools do not");
-    Some((
-        at,
-        error.help("put a plain space or a line end after `---`"),
-    ))
+    let help = "put a plain space or a line end after `---`";
+    Some((at, error.help(help)))
 }
 
 /// What is unclear about an unquoted scalar in `[…]` or `{…}`, given the text that follows it.
@@ -62,17 +56,12 @@ pub(super) fn likely_cause(text: &str, at: usize) -> Option<&'static str> {
     let end = text[at..]
         .find('\n')
         .map_or(text.len(), |length| at + length);
-    text[..end]
-        .lines()
-        .rev()
-        .take(3)
-        .find_map(|line| match line.trim_start() {
-            _ if line.contains('\u{a0}') => {
-                Some("replace the no-break space (U+00A0) with a space")
-            }
-            start if start.starts_with("```") => Some("remove the Markdown fence"),
-            start if start.starts_with("//") => Some("remove the `//` comment: JSON has none"),
-            start if start.starts_with("<<<<<<<") => Some("resolve the merge conflict"),
-            _ => None,
-        })
+    let mut last_lines = text[..end].lines().rev().take(3);
+    last_lines.find_map(|line| match line.trim_start() {
+        _ if line.contains('\u{a0}') => Some("replace the no-break space (U+00A0) with a space"),
+        start if start.starts_with("```") => Some("remove the Markdown fence"),
+        start if start.starts_with("//") => Some("remove the `//` comment: JSON has none"),
+        start if start.starts_with("<<<<<<<") => Some("resolve the merge conflict"),
+        _ => None,
+    })
 }

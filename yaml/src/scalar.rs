@@ -36,11 +36,8 @@ pub(super) fn number(text: &str) -> Option<Json> {
     if !text.starts_with(|c| matches!(c, '0'..='9' | '+' | '-' | '.')) {
         return None;
     }
-    if matches!(
-        text.strip_prefix(['+', '-']).unwrap_or(text),
-        ".inf" | ".Inf" | ".INF"
-    ) || matches!(text, ".nan" | ".NaN" | ".NAN")
-    {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if matches!(unsigned, ".inf" | ".Inf" | ".INF") || matches!(text, ".nan" | ".NaN" | ".NAN") {
         return Some(Json::Null);
     }
     // After a leading dot Go's own syntax applies, in which `_` must stand between digits.

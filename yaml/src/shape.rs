@@ -133,12 +133,9 @@ impl<'a> Place<'a> {
     }
 
     pub fn location(&self) -> Location {
-        let first_key = self
-            .mark
-            .entries()
-            .and_then(<[_]>::first)
-            .map(|(key, _)| key);
-        self.reader.source.at(first_key.unwrap_or(self.mark).span())
+        let first = self.mark.entries().and_then(<[_]>::first);
+        let mark = first.map_or(self.mark, |(key, _)| key);
+        self.reader.source.at(mark.span())
     }
 
     /// Whether its value could not be read, so that what was read in its place means nothing.
@@ -153,10 +150,7 @@ impl<'a> Place<'a> {
 
     pub fn error(&self, finding: Finding) {
         if !self.has_error() {
-            self.reader
-                .findings
-                .borrow_mut()
-                .push(finding.at(self.location()));
+            self.placed_error(finding.at(self.location()));
         }
     }
 
@@ -280,25 +274,18 @@ fn type_of(schema: &Value) -> &str {
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema["required"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
+    elements(&schema["required"]).filter_map(Value::as_str)
+}
+
+/// The items of a list. Anything else has none.
+fn elements(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// The values of an enum.
 fn words(schema: &Value) -> Vec<&str> {
-    let listed = schema["enum"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain(schema.get("const"));
-    let described = schema["oneOf"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .flat_map(words);
+    let listed = elements(&schema["enum"]).chain(schema.get("const"));
+    let described = elements(&schema["oneOf"]).flat_map(words);
     listed.filter_map(Value::as_str).chain(described).collect()
 }
 

@@ -64,10 +64,8 @@ impl<'a> Stream<'a> {
             return Ok(None);
         }
         if u32::try_from(text.len()).is_err() {
-            return Err(Finding::invalid(format!(
-                "{} is larger than 4 GiB",
-                self.source.name()
-            )));
+            let message = format!("{} is larger than 4 GiB", self.source.name());
+            return Err(Finding::invalid(message));
         }
         if let Some(length) = json_object(content) {
             let start = text.len() - content.len();

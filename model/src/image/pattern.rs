@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use regex::Regex;
 
-use super::grammar::DOCKER_HUB;
+use super::grammar::{DOCKER_HUB, split};
 use super::repository::{is_host, normal_host, split_host};
 use super::{Malformed, Repository};
 use crate::Finding;
@@ -44,10 +44,8 @@ impl Pattern {
 
     /// Whether this plainly matches all that another does. In doubt, no.
     pub fn covers(&self, narrow: &Self) -> bool {
-        let start = self
-            .text
-            .strip_suffix("**")
-            .filter(|start| !start.contains("**"));
+        let start = self.text.strip_suffix("**");
+        let start = start.filter(|start| !start.contains("**"));
         let matches_name = |regex: &Regex| narrow.is_exact() && regex.is_match(&narrow.text);
         self == narrow
             || start.is_some_and(|start| narrow.text.starts_with(start))
@@ -85,7 +83,7 @@ fn spans_library(text: &str) -> bool {
 }
 
 fn to_regex(text: &str) -> String {
-    let body = text
+    let mut body = text
         .replace('[', r"\[")
         .replace(']', r"\]")
         .replace('.', "[.]")
@@ -93,11 +91,9 @@ fn to_regex(text: &str) -> String {
         .map(|part| part.replace('*', "[^/]*"))
         .collect::<Vec<_>>()
         .join(".*");
-    let body = if spans_library(text) {
-        body.replacen('/', "/(library/)?", 1)
-    } else {
-        body
-    };
+    if spans_library(text) {
+        body = body.replacen('/', "/(library/)?", 1);
+    }
     format!("^{body}$")
 }
 
@@ -107,13 +103,12 @@ impl FromStr for Pattern {
     fn from_str(written: &str) -> Result<Self, Finding> {
         check_spelling(written)?;
         let text = normalise(written);
-        let simple = !text.contains('*')
-            || text == "**"
-            || text
-                .strip_suffix("/**")
-                .is_some_and(|stem| !stem.contains('*'));
-        let regex = (!simple).then(|| Regex::new(&to_regex(&text))).transpose();
-        let regex = regex.map_err(|_| Finding::invalid(format!("{written:?} is too complex")))?;
+        let stem = text.strip_suffix("/**").unwrap_or(&text);
+        if text == "**" || !stem.contains('*') {
+            return Ok(Self { text, regex: None });
+        }
+        let too_complex = |_| Finding::invalid(format!("{written:?} is too complex"));
+        let regex = Some(Regex::new(&to_regex(&text)).map_err(too_complex)?);
         Ok(Self { text, regex })
     }
 }
@@ -125,21 +120,12 @@ fn check_spelling(written: &str) -> Result<(), Finding> {
     if let Some((_, rest)) = written.split_once("://") {
         return refuse("has a URL scheme", format!("write `{rest}`"));
     }
-    let (name, digest) = written
-        .split_once('@')
-        .map_or((written, None), |(a, b)| (a, Some(b)));
-    let last_segment = name.rfind('/').map_or(0, |slash| slash + 1);
-    let (untagged, tag) = match name[last_segment..].split_once(':') {
-        Some((segment, tag)) => (&name[..last_segment + segment.len()], Some(tag)),
-        None => (name, None),
-    };
+    let (untagged, tag, digest) = split(written);
     let looks_like_host = untagged == "localhost" || untagged.contains('.');
-    if last_segment == 0 && looks_like_host && !untagged.starts_with("**") {
+    if !untagged.contains('/') && looks_like_host && !untagged.starts_with("**") {
         let host = written.trim_end_matches('*');
-        return refuse(
-            "is only a registry",
-            format!("write `{host}/**` for everything in it"),
-        );
+        let help = format!("write `{host}/**` for everything in it");
+        return refuse("is only a registry", help);
     }
     if tag.is_some() || digest.is_some() {
         let part = if tag.is_some() { "tag" } else { "digest" };
@@ -158,17 +144,12 @@ fn check_spelling(written: &str) -> Result<(), Finding> {
         return refuse("has three stars in a row", "write `*` or `**`".into());
     }
     if written.len() > 1 && written.ends_with('/') {
-        return refuse(
-            "ends in a slash",
-            format!("write `{written}**` for everything under it"),
-        );
+        let help = format!("write `{written}**` for everything under it");
+        return refuse("ends in a slash", help);
     }
     // A digit is valid wherever a wildcard is: in a host, a port or a path.
-    match written
-        .replace("**", "1")
-        .replace('*', "1")
-        .parse::<Repository>()
-    {
+    let example = written.replace("**", "1").replace('*', "1");
+    match example.parse::<Repository>() {
         Ok(_) => Ok(()),
         Err(Malformed::Name) if written.contains(['?', '[', '{', '^', '$', '+']) => refuse(
             "can match no repository",

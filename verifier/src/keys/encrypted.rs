@@ -57,9 +57,8 @@ pub(super) fn open(json: &[u8], password: &str) -> Result<Zeroizing<Vec<u8>>, Ke
         return Err(KeyError::ForeignEncryption);
     }
     let decode = |text: &str| {
-        BASE64_STANDARD
-            .decode(text)
-            .map_err(|_| KeyError::Unsupported)
+        let bytes = BASE64_STANDARD.decode(text);
+        bytes.map_err(|_| KeyError::Unsupported)
     };
     let nonce: [u8; 24] = decode(&sealed.cipher.nonce)?
         .try_into()
@@ -93,10 +92,7 @@ pub(super) fn seal(pkcs8: &[u8], password: &str) -> Result<Vec<u8>, KeyError> {
 }
 
 fn secretbox(password: &str, salt: &[u8], cost: Cost) -> Result<XSalsa20Poly1305, KeyError> {
-    let work = cost
-        .n
-        .saturating_mul(cost.r.into())
-        .saturating_mul(cost.p.into());
+    let work = cost.n.saturating_mul(u64::from(cost.r) * u64::from(cost.p));
     if !cost.n.is_power_of_two() || work > MAX_WORK {
         return Err(KeyError::Unsupported);
     }

@@ -69,7 +69,6 @@ fn read_index(folder: &Path) -> Result<Vec<Descriptor>, Finding> {
         return Err(file_error(folder, why));
     }
     let json = read_capped(&path, MAX_BLOB).map_err(|cause| file_error(&path, cause))?;
-    Ok(Manifest::parse(&json)
-        .map_err(|why| file_error(&path, why))?
-        .manifests)
+    let index = Manifest::parse(&json).map_err(|why| file_error(&path, why))?;
+    Ok(index.manifests)
 }

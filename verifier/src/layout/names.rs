@@ -12,19 +12,15 @@ const COSIGN_KIND: &str = "kind";
 
 /// The repository and the tag of an entry, as far as the layout states them.
 pub(super) fn of(entry: &Descriptor, index: &[Descriptor]) -> (Option<Repository>, Option<Tag>) {
-    if let Some(name) = entry
-        .annotation(CONTAINERD_NAME)
-        .or(entry.annotation(REF_NAME))
-    {
+    let whole = entry.annotation(CONTAINERD_NAME);
+    if let Some(name) = whole.or(entry.annotation(REF_NAME)) {
         // oras and skopeo write a bare tag. crane, and we, write a reference.
         if let Ok(tag) = name.parse() {
             return (None, Some(tag));
         }
         if let Ok(reference) = name.parse::<Reference>() {
-            return (
-                Some(reference.repository().clone()),
-                reference.effective_tag(),
-            );
+            let tag = reference.effective_tag();
+            return (Some(reference.repository().clone()), tag);
         }
     }
     (None, cosign_tag(entry, index))

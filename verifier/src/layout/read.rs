@@ -49,17 +49,12 @@ impl Layouts {
                 let (owner, tag) = names::of(entry, &index);
                 let owner = owner.or(layout.repository.clone());
                 if let Some(tag) = tag {
-                    all.tags
-                        .entry(tag)
-                        .or_default()
-                        .push((owner.clone(), digest.clone()));
+                    let tagged = all.tags.entry(tag).or_default();
+                    tagged.push((owner.clone(), digest.clone()));
                 }
                 all.add(&owner, digest);
             }
-            if index
-                .iter()
-                .any(|entry| names::cosign_kind(entry).is_some())
-            {
+            if index.iter().any(|it| names::cosign_kind(it).is_some()) {
                 all.add_unlisted_referrers(layout)?;
             }
         }
@@ -81,10 +76,8 @@ impl Layouts {
         }
         digests.sort();
         for digest in digests {
-            match self
-                .listed(&digest, MAX_REFERRER)
-                .map(|bytes| Manifest::parse(&bytes))
-            {
+            let bytes = self.listed(&digest, MAX_REFERRER);
+            match bytes.map(|bytes| Manifest::parse(&bytes)) {
                 Ok(Ok(manifest)) if manifest.subject.is_some() => {
                     self.add(&layout.repository, digest)
                 }
@@ -118,10 +111,8 @@ impl Layouts {
             pending.extend(manifest.manifests.iter().filter_map(Descriptor::sha256));
             if let Some(subject) = manifest.subject.as_ref().and_then(Descriptor::sha256) {
                 let descriptor = manifest.descriptor(&digest, bytes.len());
-                self.referrers
-                    .entry(subject)
-                    .or_default()
-                    .push((owner.clone(), descriptor));
+                let referrers = self.referrers.entry(subject).or_default();
+                referrers.push((owner.clone(), descriptor));
             }
         }
     }
@@ -207,10 +198,8 @@ impl Layouts {
                 Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
                 Err(cause) => cause.to_string(),
             };
-            return Err(FetchError::Unavailable(format!(
-                "{}: {why}",
-                path.display()
-            )));
+            let why = format!("{}: {why}", path.display());
+            return Err(FetchError::Unavailable(why));
         }
         Err(FetchError::Absent(format!(
             "the layout lacks the content of {digest}"

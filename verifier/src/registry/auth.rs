@@ -46,16 +46,13 @@ impl Challenge {
             .flatten()
             .collect();
         let find = |scheme| {
-            offered
-                .iter()
-                .find(|offer| offer.scheme.eq_ignore_ascii_case(scheme))
+            let mut offers = offered.iter();
+            offers.find(|offer| offer.scheme.eq_ignore_ascii_case(scheme))
         };
         let bearer = find("bearer").and_then(|offer| {
             let parameter = |wanted| {
-                let found = offer
-                    .params
-                    .iter()
-                    .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+                let mut parameters = offer.params.iter();
+                let found = parameters.find(|(name, _)| name.eq_ignore_ascii_case(wanted));
                 found.map(|(_, value)| value.to_unescaped())
             };
             Some(Self::Bearer(TokenService {
@@ -148,16 +145,10 @@ impl Authenticator {
         let Some(Challenge::Bearer(service)) = Challenge::of(&challenge) else {
             return Ok(challenge);
         };
-        let path = challenge
-            .url
-            .path()
-            .strip_prefix("/v2/")
-            .unwrap_or_default();
+        let path = challenge.url.path();
+        let path = path.strip_prefix("/v2/").unwrap_or_default();
         let repository = path.rsplitn(3, '/').nth(2).unwrap_or(read.repository);
-        let scope = service
-            .scope
-            .clone()
-            .unwrap_or_else(|| pull_scope(repository));
+        let scope = service.scope.clone().unwrap_or(pull_scope(repository));
         let token = self.token(&service, &scope, None, None).await?;
         let request = read.request(challenge.url, Some(&token));
         self.shared.transport.exchange(&request).await
@@ -170,10 +161,8 @@ impl Authenticator {
         credential: Option<Credential>,
         refused: Option<&HeaderValue>,
     ) -> Result<HeaderValue, RequestError> {
-        let key = (
-            service.asked_by.origin().ascii_serialization(),
-            scope.to_owned(),
-        );
+        let registry = service.asked_by.origin().ascii_serialization();
+        let key = (registry, scope.to_owned());
         let slot = Arc::clone(locked(&self.tokens).entry(key).or_default());
         let mut slot = slot.lock().await;
         let is_usable =
@@ -217,28 +206,20 @@ impl Authenticator {
         };
         let send = async || self.shared.transport.exchange(&request).await;
         let is_refusal = |answer: &Response| answer.status == StatusCode::UNAUTHORIZED;
-        let answer = self
-            .logins
-            .send(password.as_ref(), send, is_refusal)
-            .await?;
-        let answer = answer.success().map_err(|error| match error {
+        let answer = self.logins.send(password.as_ref(), send, is_refusal);
+        let answer = answer.await?.success().map_err(|error| match error {
             // A token service that is not found says nothing about the image.
             RequestError::Absent(why) => RequestError::Fatal(why),
             other => other,
         })?;
         let no_token = || RequestError::transient("its answer holds no token");
         let grant: Grant = serde_json::from_slice(&answer.body).map_err(|_| no_token())?;
-        let token = [grant.token, grant.access_token]
-            .into_iter()
-            .flatten()
-            .find(|token| !token.is_empty());
-        let token = token.ok_or_else(no_token)?;
+        let mut tokens = grant.token.into_iter().chain(grant.access_token);
+        let token = tokens.find(|it| !it.is_empty()).ok_or_else(no_token)?;
         self.shared.credentials.conceal(&token);
-        let life = grant
-            .expires_in
-            .and_then(|life| life.as_u64())
-            .filter(|life| *life > 0);
-        let life = Duration::from_secs(life.unwrap_or(USUAL_LIFE).min(86_400));
+        let stated = grant.expires_in.and_then(|life| life.as_u64());
+        let life = stated.filter(|life| *life > 0).unwrap_or(USUAL_LIFE);
+        let life = Duration::from_secs(life.min(86_400));
         Ok(Token {
             header: header("Bearer", &token)?,
             renew_at: Instant::now() + life.mul_f64(0.8),

@@ -60,10 +60,8 @@ pub(super) fn load() -> (Vec<Config>, Vec<String>) {
 
     let (mut configs, mut warnings) = (Vec::new(), Vec::new());
     for (name, text) in inline.into_iter().chain(files) {
-        match text
-            .as_deref()
-            .map(|text| text.trim_start_matches('\u{feff}').trim())
-        {
+        let text = text.as_deref();
+        match text.map(|text| text.trim_start_matches('\u{feff}').trim()) {
             Ok("") => {}
             Ok(json) => match serde_json::from_str(json) {
                 Ok(config) => configs.push(config),
@@ -126,14 +124,13 @@ impl Login {
             return Some(Credential::IdentityToken(self.identitytoken.clone()));
         }
         let pair = BASE64_STANDARD_NO_PAD.decode(self.auth.trim().trim_end_matches('='));
-        let pair = pair
-            .ok()
-            .and_then(|pair| String::from_utf8(pair).ok())
-            .unwrap_or_default();
-        let (user, password) = pair
-            .split_once(':')
-            .unwrap_or((&self.username, &self.password));
-        (!password.is_empty()).then(|| Credential::Password {
+        let pair = String::from_utf8(pair.unwrap_or_default()).unwrap_or_default();
+        let apart = (self.username.as_str(), self.password.as_str());
+        let (user, password) = pair.split_once(':').unwrap_or(apart);
+        if password.is_empty() {
+            return None;
+        }
+        Some(Credential::Password {
             user: user.into(),
             password: password.into(),
         })

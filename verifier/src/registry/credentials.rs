@@ -87,23 +87,18 @@ impl Credentials {
     }
 
     async fn ask_once(&self, name: &str, host: &str) -> Option<Credential> {
-        let cell = Arc::clone(
-            self.state()
-                .asked
-                .entry((name.into(), host.into()))
-                .or_default(),
-        );
+        let key = (name.into(), host.into());
+        let cell = Arc::clone(self.state().asked.entry(key).or_default());
         let ask = async || {
-            helper::ask(name, host, self.timeout)
-                .await
-                .unwrap_or_else(|why| {
-                    let mut state = self.state();
-                    state.failed_hosts.insert(host.into());
-                    state.warnings.insert(format!(
-                        "docker-credential-{name} {why}, so {host} is asked without its credentials"
-                    ));
-                    None
-                })
+            let answer = helper::ask(name, host, self.timeout).await;
+            answer.unwrap_or_else(|why| {
+                let mut state = self.state();
+                state.failed_hosts.insert(host.into());
+                state.warnings.insert(format!(
+                    "docker-credential-{name} {why}, so {host} is asked without its credentials"
+                ));
+                None
+            })
         };
         cell.get_or_init(ask).await.clone()
     }
@@ -123,12 +118,8 @@ impl Credentials {
     /// A server may repeat a secret in its complaint, and the complaint may have been cut short.
     pub(super) fn redact(&self, message: &str) -> String {
         let mut message = message.to_owned();
-        for secret in self
-            .state()
-            .secrets
-            .iter()
-            .filter(|secret| secret.len() >= 4)
-        {
+        let state = self.state();
+        for secret in state.secrets.iter().filter(|secret| secret.len() >= 4) {
             message = message.replace(secret, "***");
             let start = &secret[..secret.floor_char_boundary(12)];
             if let Some(at) = message.find(start).filter(|_| secret.len() > 12) {

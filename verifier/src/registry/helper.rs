@@ -39,12 +39,10 @@ pub(super) async fn ask(
         .map_err(|_| format!("gave no answer in {timeout:?}"))?
         .map_err(|cause| format!("cannot be run: {cause}"))?;
     if !status.success() {
-        let none = String::from_utf8_lossy(&output).contains("credentials not found");
-        return if none {
-            Ok(None)
-        } else {
-            Err(format!("failed ({status})"))
-        };
+        if String::from_utf8_lossy(&output).contains("credentials not found") {
+            return Ok(None);
+        }
+        return Err(format!("failed ({status})"));
     }
     let Output { username, secret } =
         serde_json::from_slice(&output).map_err(|_| "printed something other than a login")?;

@@ -38,13 +38,9 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(access: &Access) -> Result<Self, Finding> {
         let plain_http = access.plain_http.iter().map(|host| {
-            normal_prefix(host)
-                .filter(|normal| !normal.contains('/'))
-                .ok_or_else(|| {
-                    let message =
-                        format!("`{host}` is not a registry: --plain-http takes HOST[:PORT]");
-                    Finding::error(Code::InvalidUsage, message)
-                })
+            let normal = normal_prefix(host).filter(|normal| !normal.contains('/'));
+            let message = format!("`{host}` is not a registry: --plain-http takes HOST[:PORT]");
+            normal.ok_or_else(|| Finding::error(Code::InvalidUsage, message))
         });
         Ok(Self {
             transport: Transport::new(access)?,
@@ -115,10 +111,8 @@ impl Host {
             self.pace.wait_for_turn().await;
             let earlier = std::mem::replace(&mut last_sent, Instant::now());
             let attempt = self.attempt(read).await;
-            if attempt
-                .as_ref()
-                .is_ok_and(|answer| matches!(answer.status.as_u16(), 200 | 404))
-            {
+            let status = attempt.as_ref().map(|answer| answer.status.as_u16());
+            if matches!(status, Ok(200 | 404)) {
                 self.pace.note_answer(read.endpoint);
             }
             let error = match accept(attempt) {
@@ -186,10 +180,8 @@ impl Host {
             if read.is_search && answer.status == StatusCode::FORBIDDEN {
                 hint.push_str(&absent::forbidden_hint(&self.name));
             }
-            return Err(RequestError::Fatal(format!(
-                "{}. {hint}",
-                answer.complaint()
-            )));
+            let why = format!("{}. {hint}", answer.complaint());
+            return Err(RequestError::Fatal(why));
         }
         Ok(answer)
     }
@@ -267,10 +259,7 @@ impl Host {
         // Only on loopback, where there is no network to listen in, is the scheme found by trying.
         // A TLS server answers plain HTTP with a 400, or hangs up.
         let plain = over("http").await;
-        if plain
-            .as_ref()
-            .is_ok_and(|answer| answer.status != StatusCode::BAD_REQUEST)
-        {
+        if matches!(&plain, Ok(answer) if answer.status != StatusCode::BAD_REQUEST) {
             self.scheme.get_or_init(|| "http");
             return plain;
         }

@@ -51,10 +51,8 @@ impl Logins {
             Ok(answer)
         };
         let mut first = None;
-        login
-            .tried
-            .get_or_init(async || first = Some(attempt().await))
-            .await;
+        let try_first = async || first = Some(attempt().await);
+        login.tried.get_or_init(try_first).await;
         match (first, login.verdict.get()) {
             (Some(result), _) => result,
             (None, Some(Verdict::Refused(refusal))) => Ok(refusal.clone()),

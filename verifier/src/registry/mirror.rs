@@ -16,9 +16,8 @@ pub struct Mirror {
 /// The normal spelling of a prefix.
 pub(crate) fn normal_prefix(prefix: &str) -> Option<String> {
     // Two segments keep Docker Hub's `library/` from being added.
-    let repository: Repository = format!("{}/x/x", prefix.trim_end_matches('/'))
-        .parse()
-        .ok()?;
+    let padded = format!("{}/x/x", prefix.trim_end_matches('/'));
+    let repository: Repository = padded.parse().ok()?;
     repository.as_str().strip_suffix("/x/x").map(String::from)
 }
 
@@ -37,7 +36,7 @@ impl FromStr for Mirror {
         };
         let mirror = Self {
             from: normal(from)?,
-            whole: from.contains('/').then(|| from.parse().ok()).flatten(),
+            whole: from.parse().ok().filter(|_| from.contains('/')),
             to: normal(to)?,
         };
         for (written, normal) in [(from, &mirror.from), (to, &mirror.to)] {

@@ -94,9 +94,8 @@ impl Registries {
 
     pub(crate) fn lacks_credentials(&self, at: &Repository) -> bool {
         let located = mirror::locate(&self.mirrors, at);
-        self.shared
-            .credentials
-            .failed_for(located.split('/').next().unwrap_or_default())
+        let host = located.split('/').next().unwrap_or_default();
+        self.shared.credentials.failed_for(host)
     }
 
     fn locate(&self, repository: &Repository) -> (Arc<Host>, String) {
@@ -137,10 +136,8 @@ impl Registries {
             return Ok(fetched);
         }
         // Nothing says what the tag's bytes should hash to, so the registry must know that hash.
-        match (
-            self.fetch_manifest(at, Name::Digest(&fetched.digest)).await,
-            stated,
-        ) {
+        let by_digest = self.fetch_manifest(at, Name::Digest(&fetched.digest)).await;
+        match (by_digest, stated) {
             (Ok((confirmed, _)), _) => Ok(confirmed),
             (Err(FetchError::Absent(_)), Some(other)) => Err(FetchError::Unsupported(format!(
                 "its registry knows it only as {other:.19}, and only a SHA-256 digest can be signed"
@@ -163,10 +160,8 @@ impl Registries {
         host.read(&read, |answer| {
             let answer = answer?.success()?;
             // Docker's first format is signed in place, and so never hashes to its own digest.
-            if answer
-                .header("content-type")
-                .is_some_and(|kind| kind.starts_with(SCHEMA_1))
-            {
+            let kind = answer.header("content-type");
+            if kind.is_some_and(|kind| kind.starts_with(SCHEMA_1)) {
                 return Err(RequestError::Unsupported(OLD_SCHEMA.into()));
             }
             let stated = match name {
@@ -232,10 +227,8 @@ fn referrers_page(
         return Err(RequestError::Fatal(why));
     }
     let answer = answer.success()?;
-    let Some(index) = Manifest::parse(&answer.body)
-        .ok()
-        .filter(Manifest::is_index)
-    else {
+    let parsed = Manifest::parse(&answer.body).ok();
+    let Some(index) = parsed.filter(Manifest::is_index) else {
         let mut why = String::from("the answer is not a list of referrers");
         if answer.is_html() {
             why.push_str(absent::HTML_HINT);
@@ -243,18 +236,13 @@ fn referrers_page(
         return Err(RequestError::transient(why));
     };
     let links = answer.headers.get_all(header::LINK);
-    let Some(link) = links
-        .iter()
-        .filter_map(|link| link.to_str().ok())
-        .find_map(next_link)
-    else {
+    let mut links = links.iter().filter_map(|link| link.to_str().ok());
+    let Some(link) = links.find_map(next_link) else {
         return Ok((index.manifests, None));
     };
     // Only the path is followed, so the credentials stay with the host that they belong to.
-    let next = answer
-        .url
-        .join(link)
-        .map_err(|_| RequestError::Fatal("its Link is malformed".into()))?;
+    let malformed = |_| RequestError::Fatal("its Link is malformed".into());
+    let next = answer.url.join(link).map_err(malformed)?;
     let query = next
         .query()
         .map_or(String::new(), |query| format!("?{query}"));
@@ -263,16 +251,13 @@ fn referrers_page(
 
 /// The target of `rel="next"` in a `Link` header (RFC 8288).
 fn next_link(header: &str) -> Option<&str> {
-    header
-        .split('<')
-        .filter_map(|link| link.split_once('>'))
-        .find_map(|(target, parameters)| {
-            let is_next = |part: &str| {
-                part.replace(['"', ' '], "")
-                    .eq_ignore_ascii_case("rel=next")
-            };
-            parameters.split([';', ',']).any(is_next).then_some(target)
-        })
+    let is_next = |part: &str| {
+        let bare = part.replace(['"', ' '], "");
+        bare.eq_ignore_ascii_case("rel=next")
+    };
+    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
+    let (target, _) = links.find(|(_, parameters)| parameters.split([';', ',']).any(is_next))?;
+    Some(target)
 }
 
 fn stated_digest(answer: &Response) -> Option<Digest> {

@@ -142,9 +142,8 @@ impl Transport {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let at_home = url.origin() == request.url.origin();
-            let mut builder = self
-                .client(&url)?
-                .request(request.method.clone(), url.clone());
+            let client = self.client(&url)?;
+            let mut builder = client.request(request.method.clone(), url.clone());
             builder = builder.header(header::ACCEPT, ACCEPT);
             if let Some(authorization) = request.authorization.filter(|_| at_home) {
                 builder = builder.header(header::AUTHORIZATION, authorization);
@@ -245,10 +244,8 @@ pub(super) fn follow(from: &Url, to: &str) -> Result<Url, RequestError> {
 
 pub(super) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
-    let address = host
-        .trim_matches(['[', ']'])
-        .parse::<IpAddr>()
-        .map(|address| address.to_canonical());
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    let address = address.map(|address| address.to_canonical());
     host == "localhost"
         || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }

@@ -54,20 +54,16 @@ impl Bundles {
             ..Descriptor::default()
         };
         for subject in claim.subjects {
-            self.by_subject
-                .entry(subject.digest)
-                .or_default()
-                .push(descriptor.clone());
+            let about = self.by_subject.entry(subject.digest).or_default();
+            about.push(descriptor.clone());
         }
         self.by_digest.insert(digest, json.into());
         Ok(())
     }
 
     pub(super) fn about(&self, subject: &Digest) -> Vec<Descriptor> {
-        self.by_subject
-            .get(subject.as_str())
-            .cloned()
-            .unwrap_or_default()
+        let found = self.by_subject.get(subject.as_str());
+        found.cloned().unwrap_or_default()
     }
 
     pub(super) fn get(&self, digest: &Digest) -> Option<&[u8]> {

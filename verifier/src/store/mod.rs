@@ -100,11 +100,8 @@ impl Store {
             Origin::Layouts(Box::new(Layouts::open(&access.layouts, repositories)?))
         };
         let bundles = Bundles::open(&access.bundles)?;
-        let saver = access
-            .save_evidence
-            .as_deref()
-            .map(Saver::open)
-            .transpose()?;
+        let folder = access.save_evidence.as_deref();
+        let saver = folder.map(Saver::open).transpose()?;
         Ok(Self {
             origin,
             bundles,
@@ -121,10 +118,9 @@ impl Store {
     ) -> Result<Option<Digest>, FetchError> {
         match &self.origin {
             Origin::Registries(registries) => registries.head(at, tag).await,
-            Origin::Layouts(layouts) => Ok(layouts
-                .find(at, Name::Tag(tag))
-                .ok()
-                .map(|found| found.digest)),
+            Origin::Layouts(layouts) => {
+                Ok(layouts.find(at, Name::Tag(tag)).ok().map(|it| it.digest))
+            }
         }
     }
 

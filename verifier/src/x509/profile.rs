@@ -47,17 +47,13 @@ fn authority_fault(certificate: &Certificate) -> Fault {
 
 /// A key that also serves TLS or mail is exposed to more than a release key should be.
 fn leaf_fault(leaf: &Certificate, purpose: Purpose) -> Fault {
-    if leaf
-        .extension::<BasicConstraints>()?
-        .is_some_and(|constraints| constraints.value.ca)
-    {
+    let constraints = leaf.extension::<BasicConstraints>()?;
+    if constraints.is_some_and(|constraints| constraints.value.ca) {
         return Ok(Some("is an authority's, and so may not sign code"));
     }
     let allowed = KeyUsages::DigitalSignature | KeyUsages::NonRepudiation;
-    if leaf
-        .extension::<KeyUsage>()?
-        .is_some_and(|usage| !allowed.contains(usage.value.0))
-    {
+    let usage = leaf.extension::<KeyUsage>()?;
+    if usage.is_some_and(|usage| !allowed.contains(usage.value.0)) {
         return Ok(Some(
             "has key usages other than signing, and so may not sign code",
         ));

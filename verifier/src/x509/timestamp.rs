@@ -99,10 +99,7 @@ impl Token {
         let info = info.ok_or(der::ErrorKind::Failed)?.value().to_vec();
         let signers = items(item(&signed_data, signed_data.len() - 1)?)?;
         let mut certificates = Vec::new();
-        for set in signed_data
-            .iter()
-            .filter(|field| field.tag() == FIRST_OPTIONAL)
-        {
+        for set in signed_data.iter().filter(|it| it.tag() == FIRST_OPTIONAL) {
             for certificate in items(*set)? {
                 certificates.extend(Certificate::parse(&certificate.to_der()?).ok());
             }
@@ -115,11 +112,7 @@ impl Token {
     }
 
     fn attribute(&self, oid: ObjectIdentifier) -> der::Result<AnyRef<'_>> {
-        let mut attributes = self
-            .signer
-            .signed_attrs
-            .iter()
-            .flat_map(|signed| signed.iter());
+        let mut attributes = self.signer.signed_attrs.iter().flat_map(|set| set.iter());
         let found = attributes.find(|attribute| attribute.oid == oid);
         let value = found.and_then(|attribute| attribute.values.get(0));
         value
@@ -217,8 +210,6 @@ fn items(constructed: AnyRef<'_>) -> der::Result<Vec<AnyRef<'_>>> {
 }
 
 fn item<'a>(items: &[AnyRef<'a>], index: usize) -> der::Result<AnyRef<'a>> {
-    items
-        .get(index)
-        .copied()
-        .ok_or_else(|| der::ErrorKind::Failed.into())
+    let found = items.get(index).copied();
+    found.ok_or_else(|| der::ErrorKind::Failed.into())
 }

@@ -144,35 +144,28 @@ impl<R: Read> Dump<'_, R> {
         let consumed = &self.buffer[self.start..self.start + length];
         let line_start = memchr::memrchr(b'\n', consumed).map(|line_end| line_end + 1);
         let last_line = String::from_utf8_lossy(&consumed[line_start.unwrap_or(0)..]);
-        let earlier = if line_start.is_some() {
-            0
-        } else {
-            self.characters
-        };
-        self.characters = earlier + last_line.chars().count();
+        if line_start.is_some() {
+            self.characters = 0;
+        }
+        self.characters += last_line.chars().count();
         self.lines += memchr::memchr_iter(b'\n', consumed).count();
         self.start += length;
     }
 
     /// Reads more of a list that has not ended. Doubling keeps a large item's cost linear.
     fn read_on(&mut self) -> Result<(), Finding> {
-        match self.read_more(CHUNK.max(self.unread().len()))? {
-            0 => Err(self.damaged(
-                memchr::memchr_iter(b'\n', self.unread()).count(),
-                "is cut off",
-            )),
-            _ => Ok(()),
+        if self.read_more(CHUNK.max(self.unread().len()))? == 0 {
+            let lines = memchr::memchr_iter(b'\n', self.unread()).count();
+            return Err(self.damaged(lines, "is cut off"));
         }
+        Ok(())
     }
 
     fn read_more(&mut self, most: usize) -> Result<usize, Finding> {
         self.buffer.drain(..self.start);
         self.start = 0;
-        let read = self
-            .input
-            .by_ref()
-            .take(most as u64)
-            .read_to_end(&mut self.buffer);
+        let mut limited = self.input.by_ref().take(most as u64);
+        let read = limited.read_to_end(&mut self.buffer);
         read.map_err(|why| Finding::invalid(format!("cannot read {}: {why}", self.name)))
     }
 

@@ -96,7 +96,7 @@ impl Inventory {
         let has_image =
             |template: &Workload| template.containers().iter().any(|one| one.image == image);
         let mut controllers = self.controllers(pod);
-        let Some(nearest) = pod.is_pod().then(|| controllers.next()).flatten() else {
+        let Some(nearest) = controllers.next().filter(|_| pod.is_pod()) else {
             return false;
         };
         // An older Pod came from a template that is gone.
@@ -108,10 +108,7 @@ impl Inventory {
 
     /// The built-in kinds of the controllers that are named and are not in the input.
     pub fn missing_kinds(&self) -> BTreeSet<&'static str> {
-        let named = self
-            .live()
-            .into_iter()
-            .filter_map(|it| it.controller.as_ref());
+        let named = self.live().into_iter().flat_map(|it| &it.controller);
         let missing = named.filter(|id| self.position(id).is_none());
         missing
             .filter_map(|id| Some(Kind::in_group(&id.group, &id.kind)?.name))

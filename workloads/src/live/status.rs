@@ -33,10 +33,8 @@ pub(super) fn image_id<'a>(pod: &'a Object, place: &Place) -> Option<&'a str> {
 }
 
 fn statuses(pod: &Object) -> impl Iterator<Item = &Node> {
-    LISTS
-        .iter()
-        .filter_map(|list| pod.node().get("status")?.get(list)?.items())
-        .flatten()
+    let items = |list: &&str| pod.node().get("status")?.get(list)?.items();
+    LISTS.iter().filter_map(items).flatten()
 }
 
 /// Empty when it is absent.

@@ -53,7 +53,6 @@ pub struct Container {
 }
 
 impl Workload {
-    /// `namespace` is the one that the object is in.
     pub fn read(object: &Object, namespace: &str) -> Result<Self, Finding> {
         let id = |group: &str, kind: &str, name: &str| Id {
             namespace: namespace.into(),
@@ -127,10 +126,9 @@ fn life(object: &Object) -> Life {
         JOB => conditions.unwrap_or_default().iter().any(has_ended),
         "ReplicaSet" => object.controller().is_some() && text(object, "spec.replicas") == Some("0"),
         _ => {
-            matches!(
-                text(object, "status.phase"),
-                Some("Succeeded" | "Failed" | "Error")
-            ) || text(object, "status.completionTime").is_some()
+            let phase = text(object, "status.phase");
+            matches!(phase, Some("Succeeded" | "Failed" | "Error"))
+                || text(object, "status.completionTime").is_some()
         }
     };
     match text(object, "metadata.deletionTimestamp") {

@@ -16,18 +16,12 @@ pub(super) struct Mention<'a> {
 /// Whether a key, a flag or a variable's name says that its value is an image.
 pub(super) fn announces_image(name: &str) -> bool {
     let ends_with = |ending: &str| {
-        let mut letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
-        let is_next = |wanted| {
-            letters
-                .next()
-                .is_some_and(|is| is.to_ascii_lowercase() == wanted)
-        };
-        ending.bytes().rev().all(is_next)
+        let letters = name.bytes().rev().filter(u8::is_ascii_alphanumeric);
+        let last = letters.take(ending.len()).map(|it| it.to_ascii_lowercase());
+        last.eq(ending.bytes().rev())
     };
-    ["image", "images", "imagename", "imageref"]
-        .into_iter()
-        .any(ends_with)
-        || name.starts_with("RELATED_IMAGE")
+    let endings = ["image", "images", "imagename", "imageref"];
+    endings.into_iter().any(ends_with) || name.starts_with("RELATED_IMAGE")
 }
 
 /// `is_announced` says that the name under which the text stands [`announces_image`].
@@ -71,10 +65,7 @@ pub(super) fn mentions(text: &str, is_announced: bool) -> Vec<Mention<'_>> {
         return mentions;
     }
     let offset = |part: &str| part.as_ptr().addr() - text.as_ptr().addr();
-    for line in text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'))
-    {
+    for line in text.lines().filter(|it| !it.trim_start().starts_with('#')) {
         let mut label: Option<&str> = None;
         for word in line.split(|c: char| c.is_whitespace() || "\"'`,;()[]{}<>|".contains(c)) {
             if word.contains("://") {

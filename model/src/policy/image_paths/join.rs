@@ -34,21 +34,12 @@ impl Join {
     /// last field of the image's name, the mapping holds no image.
     pub(super) fn apply(&self, mapping: &Found) -> Option<Joined> {
         let value_of = |field: &Field| {
-            let found = field
-                .key
-                .split('.')
-                .try_fold(mapping.clone(), |at, key| at.get(key))?;
-            found
-                .node
-                .text()
-                .is_some_and(|text| !text.is_empty())
-                .then_some(found)
+            let mut keys = field.key.split('.');
+            let found = keys.try_fold(mapping.clone(), |at, key| at.get(key));
+            found.filter(|found| found.node.text().is_some_and(|text| !text.is_empty()))
         };
-        let names = self
-            .fields
-            .iter()
-            .take_while(|field| !field.before.ends_with([':', '@']));
-        if let Some(name) = names.last() {
+        let is_of_name = |field: &&Field| !field.before.ends_with([':', '@']);
+        if let Some(name) = self.fields.iter().take_while(is_of_name).last() {
             value_of(name)?;
         }
 

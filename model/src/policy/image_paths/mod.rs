@@ -73,12 +73,10 @@ impl PartialEq for Within {
 
 impl ImagePath {
     pub fn applies_to(&self, group: &str, kind: &str, name: &str) -> bool {
+        let fits_name = |glob: &String| yaml::glob_matches(glob, name);
         self.kind == kind
             && self.group.as_ref().is_none_or(|wanted| wanted == group)
-            && self
-                .name
-                .as_ref()
-                .is_none_or(|wanted| yaml::glob_matches(wanted, name))
+            && self.name.as_ref().is_none_or(fits_name)
     }
 
     /// Whether whatever reads this place passes a digest on to the Pod.
@@ -169,41 +167,31 @@ impl RawImagePath {
         let mut errors = Vec::new();
         if kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             let error = Finding::invalid(format!("{kind:?} is not a kind"));
-            errors.push((
-                "kind",
-                error.help("write it as manifests do, such as `ConfigMap`"),
-            ));
+            let help = "write it as manifests do, such as `ConfigMap`";
+            errors.push(("kind", error.help(help)));
         }
         if group
             .as_ref()
             .is_some_and(|group| group.contains('/') || group == "v1")
         {
             let error = Finding::invalid("a group has no version");
-            errors.push((
-                "group",
-                error.help("write `apps` for apps/v1, and \"\" for v1"),
-            ));
+            let help = "write `apps` for apps/v1, and \"\" for v1";
+            errors.push(("group", error.help(help)));
         }
         let path = path.parse().map_err(|error| errors.push(("path", error)));
         if join.is_some() && (argument.is_some() || regex.is_some()) {
-            errors.push((
-                "join",
-                Finding::invalid("give `join` without `argument` and `regex`"),
-            ));
+            let error = Finding::invalid("give `join` without `argument` and `regex`");
+            errors.push(("join", error));
         }
         let join = join.and_then(|template| {
-            template
-                .parse::<Join>()
-                .map_err(|error| errors.push(("join", error)))
-                .ok()
+            let parsed = template.parse::<Join>();
+            parsed.map_err(|error| errors.push(("join", error))).ok()
         });
         let pin = pin.unwrap_or(join.is_none());
         if pin && join.as_ref().is_some_and(|join| !join.suffix.is_empty()) {
             let error = Finding::invalid("a digest comes last, so `join` must end with a field");
-            errors.push((
-                "pin",
-                error.help("remove `pin`, and use `admit: approved-tag`"),
-            ));
+            let help = "remove `pin`, and use `admit: approved-tag`";
+            errors.push(("pin", error.help(help)));
         }
         let within = within(argument, regex).map_err(|error| errors.push(error));
         match (path, within) {
