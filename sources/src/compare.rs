@@ -1,6 +1,9 @@
 //! Finds where two renderings of one unit differ.
 
-use preclear_workloads::Object;
+use std::collections::{BTreeMap, VecDeque};
+
+use preclear_model::image::Reference;
+use preclear_workloads::{Object, known_places};
 use serde_json::Value;
 
 use crate::inputs::{self, Input};
@@ -14,14 +17,36 @@ pub(super) struct Difference<'a> {
     pub after: &'a Value,
 }
 
-/// The objects, in an order that does not depend on the tool that wrote them.
-pub(super) fn snapshot(inputs: &[Input]) -> Vec<Value> {
-    let mut objects: Vec<_> = inputs::objects(inputs).flatten().collect();
-    objects.sort_by_cached_key(order);
-    objects.iter().map(Object::to_json).collect()
+/// An object's kind, namespace and name.
+pub(super) type Identity = [String; 3];
+
+/// The objects, each at the position that its identity has in `order`. Those with a name that was
+/// made up take the positions that are left, and a position whose object has gone holds null.
+pub(super) fn snapshot(inputs: &[Input], order: &[Identity]) -> Vec<Value> {
+    let mut by_identity = BTreeMap::<_, VecDeque<_>>::new();
+    for object in inputs::objects(inputs).flatten() {
+        let alike = by_identity.entry(identity(&object)).or_default();
+        alike.push_back(object.to_json());
+    }
+    let take = |identity| by_identity.get_mut(identity)?.pop_front();
+    let matched: Vec<_> = order.iter().map(take).collect();
+
+    let mut others = by_identity.into_values().flatten();
+    let fill = |object: Option<Value>| object.or_else(|| others.next()).unwrap_or_default();
+    let mut objects: Vec<_> = matched.into_iter().map(fill).collect();
+    objects.extend(others);
+    objects
 }
 
-pub(super) fn order(object: &Object) -> [String; 3] {
+/// The identities of some objects, in an order that does not depend on the tool that wrote them.
+pub(super) fn order(inputs: &[Input]) -> Vec<Identity> {
+    let objects = inputs::objects(inputs).flatten();
+    let mut order: Vec<_> = objects.map(|object| identity(&object)).collect();
+    order.sort();
+    order
+}
+
+pub(super) fn identity(object: &Object) -> Identity {
     [
         object.kind(),
         object.namespace().unwrap_or_default(),
@@ -88,4 +113,15 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
         let word = part.trim_end_matches(is_apart);
         [word, &part[word.len()..]]
     })
+}
+
+/// The images of an object, in the places that are known without a policy.
+pub(super) fn images_of(object: &Object) -> Vec<Reference> {
+    let images = object.images(known_places()).unwrap_or_default();
+    images.iter().flat_map(|image| image.reference()).collect()
+}
+
+pub(super) fn images(inputs: &[Input]) -> Vec<Reference> {
+    let objects = inputs::objects(inputs).flatten();
+    objects.flat_map(|object| images_of(&object)).collect()
 }

@@ -10,6 +10,9 @@ use crate::repository::Repository;
 use crate::walk::{Selection, check_output};
 use crate::{Context, Options, Result, Sources, select};
 
+/// A chart that learns of one CRD may go on to install another. Real ones settle in one round.
+const MOST_ROUNDS: usize = 4;
+
 impl Sources {
     /// Renders each Target, which comes with the folder of its file. A source that fails is a unit
     /// with an error, since it need not stop the other Targets.
@@ -25,24 +28,41 @@ impl Sources {
         let repository = Repository::around(first_folder, &options.leave_out);
         let mut sources = Self::new(repository, options);
 
-        let mut units = Vec::new();
-        for (index, (target, folder)) in targets.iter().enumerate() {
+        for (target, folder) in targets {
             check_output(
                 &folder.join(&target.output.text),
                 &sources.renderer.repository,
             )
             .map_err(|error| error.at(target.output.location.clone()))?;
-            let selection = Selection::new(target, folder)?;
-            units.extend(select::units(index, target, &selection, &sources.renderer)?);
-            sources.selections.push(selection);
+            sources.selections.push(Selection::new(target, folder)?);
         }
-        sources.add(units, context);
-        for target in 0..targets.len() {
-            sources.follow_declarations(target, context);
+        sources.render_all(targets, context)?;
+        for _ in 0..MOST_ROUNDS {
+            let learn = |target: &usize| sources.learn_custom_apis(*target);
+            if (0..targets.len()).filter(learn).count() == 0 {
+                break;
+            }
+            sources.render_all(targets, context)?;
         }
         sources.excuse_installed_charts();
         sources.resume_following();
+        sources.require_exact_versions();
         Ok(sources)
+    }
+
+    /// Only a recipe that is new to this run costs a rendering.
+    fn render_all(&mut self, targets: &[(&Target, &Path)], context: &Context<'_>) -> Result<()> {
+        self.units.clear();
+        let mut units = Vec::new();
+        for (index, (target, _)) in targets.iter().enumerate() {
+            let selection = &self.selections[index];
+            units.extend(select::units(index, target, selection, &self.renderer)?);
+        }
+        self.add(units, context);
+        for target in 0..targets.len() {
+            self.follow_declarations(target, context);
+        }
+        Ok(())
     }
 
     /// A chart among loose files needs no warning if some release is made from it.

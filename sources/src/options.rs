@@ -1,8 +1,10 @@
 //! What rendering needs to know beside the Targets.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+
+use preclear_model::image::Reference;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -20,8 +22,9 @@ pub struct Options {
     pub path: Option<OsString>,
     /// What [`Unit::followed`](crate::Unit::followed) gave in the last run.
     pub followed: Vec<Followed>,
-    /// The Targets whose state does not say that yet, so that comments in their values do.
-    pub reads_tag_comments: BTreeSet<usize>,
+    /// The Targets whose state does not say that yet, so that comments in their values do. Each has
+    /// the images that its last run left, since a team may have raised both a tag and its comment.
+    pub reads_tag_comments: BTreeMap<usize, Vec<Reference>>,
 }
 
 /// A pin that repeats its chart's tag only to carry a digest, and so moves when that tag does.
@@ -31,6 +34,6 @@ pub struct Followed {
     pub target: usize,
     /// The name of its unit.
     pub source: String,
-    /// `tag@digest`.
+    /// `tag@digest`, or `name:tag@digest` where the name had to be written as a value too.
     pub pin: String,
 }

@@ -1,10 +1,9 @@
 //! One release of a Helm chart: what decides its objects, and what came of rendering it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
-use preclear_model::image::Reference;
 use serde_json::Value;
 
 use crate::fetch::Remote;
@@ -48,10 +47,14 @@ pub(super) struct Release {
     pub kubernetes: Option<String>,
     pub api_versions: Vec<String>,
     pub runs_tests: bool,
+    /// Argo CD and kustomize only run `helm template`, which never upgrades.
+    pub is_upgraded: bool,
     /// The kustomizations of a HelmRelease's `postRenderers`.
     pub post_renderers: Vec<Value>,
     /// Values that are taken out of every layer, to see what they override.
     pub left_out: Vec<String>,
+    /// Whether a digest among those is set to null instead, so that none behind it shows.
+    pub nulls_digests: bool,
     /// The values that came from a Secret, which no message may show.
     pub secrets: Vec<String>,
 }
@@ -92,8 +95,10 @@ impl Release {
             kubernetes: None,
             api_versions: Vec::new(),
             runs_tests: false,
+            is_upgraded: true,
             post_renderers: Vec::new(),
             left_out: Vec::new(),
+            nulls_digests: false,
             secrets: Vec::new(),
         }
     }
@@ -111,14 +116,30 @@ impl Release {
 pub(super) struct Installed {
     pub release: Release,
     pub objects: Vec<Input>,
-    /// The values that end in a digest.
-    pub pins: Vec<String>,
-    /// What was found behind each set of pins, so that none is rendered twice.
-    pub meant: Mutex<HashMap<Vec<String>, Meant>>,
+    pub written: Written,
+    /// Its objects without some values, so that none is rendered twice.
+    pub without: Mutex<HashMap<Vec<String>, Vec<Input>>>,
+    pub all_values: OnceLock<AllValues>,
 }
 
-/// Images as they are rendered, each with the tag that its sources ask for.
-pub(super) type Meant = Vec<(Reference, Reference)>;
+/// What a release's values say about images.
+#[derive(Default)]
+pub(super) struct Written {
+    /// The values that end in a digest, with those of the chart's `values.yaml`.
+    pub pins: Vec<String>,
+    /// The same without the chart's.
+    pub own_pins: Vec<String>,
+    /// The tags that override the chart's.
+    pub own_tags: Vec<String>,
+}
+
+/// Every value that a chart's templates see, with the defaults of the chart and its subcharts.
+#[derive(Default)]
+pub(super) struct AllValues {
+    pub json: Value,
+    /// The keys for a digest that the templates read. helm drops a default that is null.
+    pub digest_keys: BTreeSet<String>,
+}
 
 /// The `tag@digest` with which a value ends.
 pub(super) fn pinned_tag(value: &str) -> Option<&str> {

@@ -42,7 +42,7 @@ impl Rendered {
 
     /// Each `tag@digest` in the values of its charts.
     pub(super) fn pinned_tags(&self) -> impl Iterator<Item = &str> {
-        let pins = self.charts.iter().flat_map(|chart| &chart.pins);
+        let pins = self.charts.iter().flat_map(|chart| &chart.written.pins);
         pins.filter_map(|value| pinned_tag(value))
     }
 

@@ -118,6 +118,7 @@ fn release(
     let namespace = source.namespace.as_ref().unwrap_or(&selection.namespace);
     let mut release = Release::new(chart, &name, namespace);
     release.kubernetes = selection.kubernetes.clone();
+    release.api_versions = selection.apis.seen_by(&release.chart);
     release.runs_tests = !source.skip_tests;
     for path in &source.values {
         release.values.push(Values::File(resolve(path)?));

@@ -8,6 +8,7 @@ use preclear_model::image::Reference;
 
 use crate::inputs::Input;
 use crate::recipe::Recipe;
+use crate::release::pinned_tag;
 use crate::render::Rendered;
 use crate::{Code, Finding};
 
@@ -28,6 +29,10 @@ pub struct Unit {
     /// How the recipe falls short of what the cluster will do.
     pub(crate) caveats: Vec<Finding>,
     pub(crate) rendered: Arc<Rendered>,
+    /// The images that pinning found no place for.
+    pub(crate) unplaced: Vec<Reference>,
+    /// What would undo its pins once they are written.
+    pub(crate) conflicts: Vec<Finding>,
     pub(crate) followed: BTreeSet<String>,
     pub(crate) meant: Arc<HashMap<Reference, Reference>>,
 }
@@ -58,6 +63,8 @@ impl Unit {
             recipe: Arc::new(Recipe::Nothing),
             caveats: Vec::new(),
             rendered: Arc::default(),
+            unplaced: Vec::new(),
+            conflicts: Vec::new(),
             followed: BTreeSet::new(),
             meant: Arc::default(),
         }
@@ -97,7 +104,8 @@ impl Unit {
     }
 
     /// An image with the tag that its sources ask for. A pin in a chart's values can hide that
-    /// tag, and a release that raises it would then go unseen.
+    /// tag, and a release that raises it would then go unseen. It has no digest if the rendered
+    /// one is known to be another tag's.
     pub fn meant(&self, image: &Reference) -> Reference {
         self.meant.get(image).unwrap_or(image).clone()
     }
@@ -107,12 +115,27 @@ impl Unit {
     pub fn followed(&self) -> BTreeSet<String> {
         let mut followed = self.followed.clone();
         if !self.inputs().is_empty() {
-            followed.retain(|pin| self.rendered.pinned_tags().any(|held| held == pin));
+            followed.retain(|pin| {
+                self.rendered
+                    .pinned_tags()
+                    .any(|held| Some(held) == pinned_tag(pin))
+            });
         }
         followed
     }
 
-    pub(crate) fn needs(&self) -> &[usize] {
+    /// The rendered images that [`Sources::pin`](crate::Sources::pin) found no place for.
+    pub fn unplaced(&self) -> &[Reference] {
+        &self.unplaced
+    }
+
+    /// An error for each thing that would undo a pin. Only a unit that was pinned has any.
+    pub fn conflicts(&self) -> &[Finding] {
+        &self.conflicts
+    }
+
+    /// The positions of the units that hold its object and its values.
+    pub fn needs(&self) -> &[usize] {
         self.declaration.as_ref().map_or(&[], |by| &by.needs)
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use preclear_model::compiled;
 use preclear_model::target::{Setting, Target};
 
+use crate::helm::Apis;
 use crate::inputs::Exclude;
 use crate::repository::{Edits, Repository};
 use crate::tree::{is_hidden, pattern, walk};
@@ -27,6 +28,7 @@ pub(super) struct Selection {
     pub exclude: Exclude,
     pub namespace: String,
     pub kubernetes: Option<String>,
+    pub apis: Apis,
 }
 
 impl Selection {
@@ -34,11 +36,13 @@ impl Selection {
         let check = |glob: &Setting| Exclude::globs(&[&glob.text], folder).map_err(|e| at(glob, e));
         Error::all(target.exclude.iter().filter_map(|glob| check(glob).err()))?;
         let globs: Vec<_> = target.exclude.iter().map(|glob| &glob.text).collect();
+        let kubernetes = target.kubernetes.clone().map(|version| version.text);
         Ok(Self {
             folder: files::identity(folder),
             exclude: Exclude::globs(&globs, folder)?,
             namespace: target.namespace.clone(),
-            kubernetes: target.kubernetes.clone().map(|version| version.text),
+            apis: Apis::new(kubernetes.as_deref(), &target.api_versions),
+            kubernetes,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use preclear_model::Location;
-use preclear_model::image::Reference;
+use preclear_model::image::{Reference, Tag};
 use preclear_model::policy::{ImagePath, Lookup, Setting, UsedIn};
 use preclear_workloads::{Image, Object, Reason, Scope, known_places};
 
@@ -15,6 +15,8 @@ pub(crate) struct ImageUse<'a> {
     pub location: Location,
     /// With the tag that the source names, which a chart may not render beside a digest.
     pub image: Reference,
+    /// The tags that its source had this digest under, before the image moved to this repository.
+    pub tags_elsewhere: Vec<Tag>,
     /// The policies that cover its object.
     pub policies: Vec<&'a LoadedPolicy>,
     pub may_pin: bool,
@@ -98,6 +100,7 @@ impl<'a> Surveyor<'a> {
             text: image.text().into(),
             location: image.location(),
             image: image.reference().ok()?,
+            tags_elsewhere: Vec::new(),
             policies: self.covering(object),
             // A controller would see a difference from its own template, and replace the object.
             may_pin: image.may_pin() && object.controller().is_none(),

@@ -50,7 +50,8 @@ impl<'a> Rendering<'a> {
             .extend(project.policies().map(LoadedPolicy::records_folder));
         for (target, file) in state_files.iter().enumerate() {
             if file.is_version_1 {
-                options.reads_tag_comments.insert(target);
+                let images = file.state.iter().flat_map(|(.., pins)| pins.now().cloned());
+                options.reads_tag_comments.insert(target, images.collect());
             }
             for (source, _, pins) in file.state.iter() {
                 let followed = pins.followed.iter().map(|pin| Followed {
@@ -141,6 +142,10 @@ impl<'a> RenderedTarget<'a> {
         for image in surveyor.images(object)? {
             if let Some(mut used) = surveyor.use_of(object, &image) {
                 used.image = unit.meant(&used.image);
+                used.tags_elsewhere = self
+                    .state_file
+                    .state
+                    .tags_elsewhere(&state_name(unit), &used.image);
                 uses.push((image, used));
             }
         }

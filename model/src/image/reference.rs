@@ -107,6 +107,15 @@ impl Reference {
             ..self.clone()
         }
     }
+
+    /// The same spelling with no digest.
+    #[must_use]
+    pub fn unpinned(&self) -> Self {
+        Self {
+            digest: None,
+            ..self.clone()
+        }
+    }
 }
 
 impl FromStr for Reference {

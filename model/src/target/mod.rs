@@ -6,6 +6,8 @@ mod tests;
 
 use std::sync::Arc;
 
+use regex::regex;
+
 use crate::policy::check_namespace;
 use crate::shape::{self, Place, Reader};
 use crate::yaml::Node;
@@ -43,6 +45,8 @@ pub struct Target {
     pub namespace: String,
     /// The oldest Kubernetes release that the output must work on. The compiler judges it.
     pub kubernetes: Option<Setting>,
+    /// What charts see beside the built-in kinds and the CRDs in the sources.
+    pub api_versions: Vec<String>,
     pub server_side: bool,
     pub mutate: bool,
 }
@@ -130,6 +134,11 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
         kubernetes: spec
             .kubernetes
             .map(|version| setting((version, at.field("kubernetes")))),
+        api_versions: at
+            .field("apiVersions")
+            .items(spec.api_versions)
+            .map(api_version)
+            .collect(),
         server_side: spec.server_side,
         mutate: spec.mutate,
     }
@@ -178,6 +187,14 @@ fn chart_source(raw: raw::Chart, at: &Place<'_>) -> ChartSource {
         namespace: raw.namespace,
         skip_tests: raw.skip_tests,
     }
+}
+
+fn api_version((text, at): (String, Place<'_>)) -> String {
+    if !regex!(r"^([a-z0-9][a-z0-9.-]*/)?v\d[a-z0-9]*(/[A-Z][A-Za-z0-9]*)?$").is_match(&text) {
+        let finding = Finding::invalid(format!("{text:?} is not an API version"));
+        at.error(finding.help("write one such as monitoring.coreos.com/v1/ServiceMonitor"));
+    }
+    text
 }
 
 fn setting((text, at): (String, Place<'_>)) -> Setting {

@@ -46,8 +46,12 @@ pub(super) struct Spec {
     pub output: String,
     /// The namespace of objects that name none. Default: default.
     pub namespace: Option<String>,
-    /// The oldest Kubernetes release that the output must work on, such as "1.34".
+    /// The oldest Kubernetes release that the output must work on, such as "1.34" or "1.34.3".
     pub kubernetes: Option<String>,
+    /// The APIs that charts see beside the built-in kinds and the CRDs in the sources, such as
+    /// monitoring.coreos.com/v1/ServiceMonitor.
+    #[serde(default)]
+    pub api_versions: Vec<String>,
     /// Allow larger objects, which only server-side apply can install.
     #[serde(default)]
     pub server_side: bool,

@@ -66,6 +66,22 @@ fn every_error_is_reported_at_its_line() {
 }
 
 #[test]
+fn an_api_version_has_a_version_and_may_have_a_group_and_a_kind() {
+    let with = |list: &str| {
+        read(&format!(
+            "  sources: [a]\n  output: b\n  apiVersions: [{list}]"
+        ))
+    };
+    let target = with("v1/Pod, a.example/v1beta1, a.example/v1/Thing").unwrap();
+    assert_eq!(target.api_versions.len(), 3);
+    let errors = with("ServiceMonitor, 'v1,--flag'").unwrap_err();
+    assert!(
+        errors.len() == 2 && errors[0].contains("is not an API version"),
+        "{errors:?}"
+    );
+}
+
+#[test]
 fn a_target_with_no_source_is_refused() {
     assert!(read("  sources: []\n  output: policy").unwrap_err()[0].contains("needs a source"));
 }

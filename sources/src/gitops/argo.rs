@@ -128,6 +128,7 @@ fn release(
         .map(Into::into)
         .or(planner.selection.kubernetes.clone());
     release.api_versions = strings(&helm["apiVersions"]);
+    release.is_upgraded = false;
 
     let optional = helm["ignoreMissingValueFiles"] == true;
     for path in strings(&helm["valueFiles"]) {

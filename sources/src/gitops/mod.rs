@@ -170,6 +170,11 @@ impl Sources {
         {
             release.secrets.extend_from_slice(&variables.secrets);
         }
+        if let Recipe::Chart(release) = &mut recipe
+            && release.api_versions.is_empty()
+        {
+            release.api_versions = selection.apis.seen_by(&release.chart);
+        }
         unit.recipe = Arc::new(recipe);
         unit.declaration = Some(Declaration {
             needs: planner.needs,

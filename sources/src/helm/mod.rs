@@ -1,18 +1,25 @@
 //! Renders one release of a chart with the user's helm.
 
+mod capabilities;
 mod stage;
 mod unpinned;
+mod upgrade;
+mod written;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use regex::regex;
 use serde_json::{Value, json};
 
+pub(super) use self::capabilities::Apis;
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
+use self::written::is_digest;
 use crate::Finding;
 use crate::inputs::Input;
 use crate::json::items;
-use crate::release::Installed;
+use crate::release::{AllValues, Installed};
 pub(super) use crate::release::{Chart, Parameter, Release, Values};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
@@ -25,35 +32,47 @@ impl Release {
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
         let stage = Stage::new(self, renderer, edits, rendered)?;
-        let installed = stage.template(None)?;
-        let upgraded = stage.only_on_upgrade(&installed);
+        let mut text = stage.post_render(stage.template(None)?)?;
+        match stage.only_on_upgrade(&text) {
+            Ok(more) => text += &more,
+            Err(gap) => rendered.findings.push(gap),
+        }
         let name = format!("{}/{} (rendered)", self.namespace, self.name);
-        let objects = Input::from_text(&name, stage.post_render(installed + &upgraded)?);
-        rendered.inputs.push(objects);
+        rendered.inputs.push(Input::from_text(&name, text));
         rendered.charts.push(Installed {
             release: self.clone(),
             objects: rendered.inputs.clone(),
-            pins: stage.pins,
-            meant: Default::default(),
+            written: stage.written,
+            without: Default::default(),
+            all_values: Default::default(),
         });
         Ok(())
     }
 
-    /// Every value that the templates see, with the defaults of the chart and its subcharts.
-    pub(super) fn all_values(&self, renderer: &Renderer) -> Result<Value, Finding> {
+    pub(super) fn all_values(&self, renderer: &Renderer) -> Result<AllValues, Finding> {
         const PROBE: &str = "templates/preclear-values.yaml";
         let edits = Edits::new();
         let stage = Stage::new(self, renderer, &edits, &mut Rendered::default())?;
-        if stage.scratch.path(CHART).is_file() {
+        let json = if stage.scratch.path(CHART).is_file() {
             let arguments = ["show".into(), "values".into(), format!("./{CHART}")];
-            return Ok(parse_values(&stage.scratch.helm(&arguments, &[])?).unwrap_or_default());
+            parse_values(&stage.scratch.helm(&arguments, &[])?).unwrap_or_default()
+        } else {
+            // `helm show values` leaves out subcharts, so a template of ours prints them all.
+            let probe = Path::new(CHART).join(PROBE);
+            stage.scratch.write(probe, "values: {{ toJson .Values }}")?;
+            let printed = stage.template(Some(&format!("--show-only={PROBE}")))?;
+            parse_values(&printed).unwrap_or_default()["values"].take()
+        };
+        let templates = stage.templates();
+        let mut digest_keys = BTreeSet::new();
+        for (_, text) in &templates.files {
+            let read = regex!(r"\w\)?\.(digest|sha|sha256)\b").captures_iter(text);
+            digest_keys.extend(read.map(|found| found[1].to_owned()));
         }
-        // `helm show values` leaves out subcharts, so a template of ours prints them all.
-        stage
-            .scratch
-            .write(Path::new(CHART).join(PROBE), "values: {{ toJson .Values }}")?;
-        let printed = stage.template(Some(&format!("--show-only={PROBE}")))?;
-        Ok(parse_values(&printed).unwrap_or_default()["values"].take())
+        if templates.has_archives {
+            digest_keys.insert("digest".into());
+        }
+        Ok(AllValues { json, digest_keys })
     }
 }
 
@@ -85,30 +104,13 @@ impl Stage<'_> {
         for parameter in &release.parameters {
             if !release.left_out.contains(&parameter.value) {
                 arguments.push(set_flag(parameter));
+            } else if release.nulls_digests && is_digest(&parameter.value) {
+                arguments.push(format!("--set={}=null", parameter.name));
             }
         }
         arguments.extend(flag.map(String::from));
         arguments.extend(["--".into(), release.name.clone(), format!("./{CHART}")]);
         self.scratch.helm(&arguments, &release.secrets)
-    }
-
-    /// The objects that the chart makes only when it is upgraded, such as a migration's Job.
-    fn only_on_upgrade(&self, installed: &str) -> String {
-        let files = walkdir::WalkDir::new(self.scratch.path(CHART))
-            .into_iter()
-            .flatten();
-        let mut texts = files.flat_map(|entry| std::fs::read_to_string(entry.path()));
-        if !texts.any(|text| text.contains(".IsUpgrade") || text.contains(".IsInstall")) {
-            return String::new();
-        }
-        // Many charts refuse an upgrade without the passwords that the installation made up.
-        let upgraded = self.template(Some("--is-upgrade")).unwrap_or_default();
-        let identity = |json: &Value| (json["kind"].clone(), json["metadata"]["name"].clone());
-        let known: Vec<_> = documents(installed)
-            .map(|(_, json)| identity(&json))
-            .collect();
-        let new = documents(&upgraded).filter(|(_, json)| !known.contains(&identity(json)));
-        new.map(|(text, _)| text).collect()
     }
 
     /// Helm 3 hands no hook to a post-renderer, so a pin there must not be counted on for one.

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use preclear_model::text::decode;
 use regex::regex;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::json::{items, strings, text};
-use crate::release::{Chart, Release, Values};
+use crate::json::{items, text};
+use crate::release::{Chart, Release, Values, Written};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
 use crate::scratch::{Scratch, normal};
@@ -25,10 +24,24 @@ pub(super) struct Stage<'a> {
     pub scratch: Scratch<'a>,
     /// The files of values, weakest first. helm would split a longer path at a comma.
     pub layers: Vec<String>,
-    /// The values that end in a digest, with the chart's own.
-    pub pins: Vec<String>,
+    pub written: Written,
     renderer: &'a Renderer,
     edits: &'a Edits,
+}
+
+/// The files of a staged chart that may hold template actions.
+#[derive(Default)]
+pub(super) struct Templates {
+    pub files: Vec<(PathBuf, String)>,
+    /// Whether it or a dependency is packed, and so may hold anything.
+    pub has_archives: bool,
+    pub has_crds: bool,
+}
+
+impl Templates {
+    pub(super) fn may_mention(&self, word: &str) -> bool {
+        self.has_archives || self.files.iter().any(|(_, text)| text.contains(word))
+    }
 }
 
 impl<'a> Stage<'a> {
@@ -42,11 +55,7 @@ impl<'a> Stage<'a> {
             release,
             scratch: Scratch::new(&renderer.options, edits)?,
             layers: Vec::new(),
-            pins: release
-                .parameters
-                .iter()
-                .map(|it| it.value.clone())
-                .collect(),
+            written: Written::default(),
             renderer,
             edits,
         };
@@ -59,13 +68,27 @@ impl<'a> Stage<'a> {
         if release.replaces_defaults {
             stage.scratch.write(&defaults, "")?;
         }
-        for name in stage.layers.clone().iter().chain([&defaults]) {
-            stage.take_pins(name)?;
-        }
-        stage
-            .pins
-            .retain(|value| regex!("[0-9a-f]{64}$").is_match(value));
+        stage.written = Written::take(&stage.scratch, release, &stage.layers, &defaults)?;
         Ok(stage)
+    }
+
+    pub(super) fn templates(&self) -> Templates {
+        let mut templates = Templates::default();
+        let root = self.scratch.path(CHART);
+        for entry in WalkDir::new(&root).into_iter().flatten() {
+            let path = entry.path();
+            let inside = path.strip_prefix(self.scratch.root()).unwrap_or(path);
+            let is_in = |folder: &str| inside.iter().any(|name| name == folder);
+            if (path == root && path.is_file()) || path.extension() == Some("tgz".as_ref()) {
+                templates.has_archives = true;
+            } else if is_in("templates") || path.ends_with("values.yaml") {
+                let text = std::fs::read_to_string(path).unwrap_or_default();
+                templates.files.push((inside.into(), text));
+            } else if is_in("crds") {
+                templates.has_crds = true;
+            }
+        }
+        templates
     }
 
     fn layer(&mut self, values: &Values) -> Result<(), Finding> {
@@ -86,22 +109,6 @@ impl<'a> Stage<'a> {
             }
         };
         self.layers.push(name);
-        Ok(())
-    }
-
-    /// Notes the pins in a file of values, and removes those that the release leaves out.
-    fn take_pins(&mut self, name: &str) -> Result<(), Finding> {
-        let bytes = files::read(&self.scratch.path(name)).unwrap_or_default();
-        if let Ok((source, _)) = decode(name, bytes)
-            && regex!("[0-9a-f]{64}").is_match(source.text())
-            && let Some(mut values) = parse_values(source.text())
-        {
-            self.pins.extend(strings(&values));
-            if !self.release.left_out.is_empty() {
-                remove(&mut values, &self.release.left_out);
-                self.scratch.write(name, values.to_string())?;
-            }
-        }
         Ok(())
     }
 
@@ -231,15 +238,4 @@ pub(crate) fn parse_values(text: &str) -> Option<Value> {
         .transpose()
         .ok()?;
     Some(document.map_or(Value::Null, |node| node.to_json()))
-}
-
-fn remove(values: &mut Value, left_out: &[String]) {
-    match values {
-        Value::Object(map) => {
-            map.retain(|_, value| !left_out.iter().any(|it| value == it));
-            map.values_mut().for_each(|value| remove(value, left_out));
-        }
-        Value::Array(list) => list.iter_mut().for_each(|value| remove(value, left_out)),
-        _ => {}
-    }
 }

@@ -51,6 +51,7 @@ pub(super) fn release(
         kubernetes: entry["kubeVersion"].as_str().map(Into::into),
         api_versions: strings(&entry["apiVersions"]),
         runs_tests: entry["skipTests"] != true,
+        is_upgraded: false,
         ..Release::new(chart, release_name, namespace)
     })
 }

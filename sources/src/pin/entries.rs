@@ -2,10 +2,11 @@
 //! HelmRelease's `postRenderers`, or an Application's.
 
 use preclear_model::Location;
-use preclear_model::yaml::Node;
+use preclear_model::image::Digest;
 use preclear_model::yaml::edit::{End, path};
+use preclear_model::yaml::{self, Node};
 use regex::regex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::draft::{Candidate, Edit};
 use super::goal::Change;
@@ -37,7 +38,10 @@ pub(super) fn existing(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
             None => ("newTag", change.pinned_tag()),
         };
         let keys = [list.keys.clone(), vec![index.to_string(), key.into()]].concat();
-        candidates.push(list.file.with(Edit::Set((list.document, keys), value)));
+        candidates.push(
+            list.file
+                .with(Edit::Set((list.document, keys), value.into())),
+        );
     }
     candidates
 }
@@ -53,7 +57,7 @@ pub(super) fn locate(places: &Places<'_>, change: &Change) -> Option<Location> {
 pub(super) fn outdated(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     let entry = regex!(
         r#"(?x) name [\\"']* :\s* [\\"']* (?<image>[\w./:-]+:(?<tag>[\w.-]+))
-           (?<between> [\\"']* ,?\s* [\\"']* newTag [\\"']* :\s* (?<quote>[\\"']*)) (?<newTag>[\w.-]+)
+           (?<between> [\\"']* ,?\s* [\\"']* newTag [\\"']* :\s* (?<quote>[\\"']*)) [\w.-]+
            (?: @ | [\\"']* ,?\s* [\\"']* digest [\\"']* :\s* [\\"']* ) sha\d+:[0-9a-f]+ [\\"']*"#
     );
     let runs = |image: &str| {
@@ -68,7 +72,7 @@ pub(super) fn outdated(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     for file in &places.files {
         for found in entry.captures_iter(file.text()) {
             if let Some(tag) = found.name("tag")
-                && found["image"] == format!("{}:{}", change.name(), &found["newTag"])
+                && found["image"] == format!("{}:{}", change.name(), tag.as_str())
                 && file.concerns_the_unit(tag.start())
                 && !runs(&found["image"])
             {
@@ -90,11 +94,9 @@ pub(super) fn outdated(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
 ///
 /// An entry for a name with no tag would also rewrite every tag that the name is given later.
 pub(super) fn added(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
-    let Some(old_tag) = change.old.tag() else {
+    let Some(entry) = entry(change) else {
         return Vec::new();
     };
-    let name = format!("{}:{old_tag}", change.name());
-    let entry = json!({"name": name, "newTag": change.pinned_tag()});
     let home = home(places.unit);
     let mut lists = lists(places);
     lists.retain(|list| !list.file.is_kustomization() || Some(&list.file.path) == home.as_ref());
@@ -125,6 +127,30 @@ pub(super) fn added_to_overlay(places: &Places<'_>, change: &Change) -> Vec<Cand
     let mut candidates = added(places, change);
     candidates.retain(|it| places.at(&it.path).is_some_and(File::is_kustomization));
     candidates
+}
+
+/// Argo CD sorts the overlay's list by name, which may put our entry before the one that renames
+/// the image. A transformer runs after them all.
+pub(super) fn added_as_transformer(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
+    let as_transformer = || {
+        // kustomize refuses two with one name.
+        let hash = Digest::of(change.tagged());
+        let transformer = json!({
+            "apiVersion": "builtin",
+            "kind": "ImageTagTransformer",
+            "metadata": {"name": format!("pin-{:.8}", hash.sha256_hex()?)},
+            "imageTag": entry(change)?,
+        });
+        let item = yaml::to_string(&transformer).ok()?.into();
+        let edit = Edit::Push((0, path("transformers")), item, End::Last, comment(change));
+        Some(places.at(&home(places.unit)?)?.with(edit))
+    };
+    as_transformer().into_iter().collect()
+}
+
+fn entry(change: &Change) -> Option<Value> {
+    let name = format!("{}:{}", change.name(), change.old.tag()?);
+    Some(json!({"name": name, "newTag": change.pinned_tag()}))
 }
 
 /// Argo CD writes the same list as strings.

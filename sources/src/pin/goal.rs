@@ -6,7 +6,7 @@ use preclear_model::image::Reference;
 use preclear_workloads::{Image, Object, Splice};
 use serde_json::Value;
 
-use crate::compare::{order, words};
+use crate::compare::{Identity, identity, words};
 use crate::unit::Unit;
 
 /// Gives the images of an object that must change, each with what it must become.
@@ -41,6 +41,11 @@ impl Change {
         format!("{}@{}", self.tag(), self.digest())
     }
 
+    /// The new image without its digest.
+    pub(super) fn tagged(&self) -> String {
+        self.new.unpinned().to_string()
+    }
+
     /// How the pinned image may be rendered: a chart that is given a digest may leave the tag out.
     pub(super) fn renderings(&self) -> [String; 2] {
         [
@@ -59,9 +64,17 @@ pub(super) struct Slot {
     pub change: usize,
 }
 
+impl Slot {
+    pub(super) fn text_in<'a>(&self, objects: &'a [Value]) -> Option<&'a str> {
+        objects.get(self.object)?.pointer(&self.pointer)?.as_str()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Goal {
     pub changes: Vec<Change>,
+    /// The order of the objects in each snapshot.
+    pub order: Vec<Identity>,
     pub slots: Vec<Slot>,
 }
 
@@ -72,10 +85,11 @@ impl Goal {
             let found = preclear_workloads::objects(&input.source).flatten();
             objects.extend(found.map(|object| (&input.source, object)));
         }
-        objects.sort_by_cached_key(|(_, object)| order(object));
+        objects.sort_by_cached_key(|(_, object)| identity(object));
 
         let mut goal = Self::default();
         for (position, (source, object)) in objects.iter().enumerate() {
+            goal.order.push(identity(object));
             let mut splice = Splice::new(source);
             let mut held = BTreeSet::new();
             for (image, new) in choose(unit, object) {
@@ -129,7 +143,7 @@ impl Goal {
         change: &Change,
         objects: &[Value],
     ) -> Option<Reference> {
-        let found = objects.get(slot.object)?.pointer(&slot.pointer)?.as_str()?;
+        let found = slot.text_in(objects)?;
         let wanted = slot
             .wanted
             .replace(self.changes[slot.change].hex(), change.hex());
@@ -142,9 +156,13 @@ impl Goal {
     }
 }
 
+/// What follows the last `/` of an image.
+pub(super) fn last_part(image: &str) -> &str {
+    image.rsplit('/').next().unwrap_or_default()
+}
+
 fn name_of(image: &Reference) -> String {
-    let written = image.to_string();
-    let tagged = written.split('@').next().unwrap_or_default();
+    let tagged = image.unpinned().to_string();
     let tag = image.tag().map(|tag| format!(":{tag}")).unwrap_or_default();
-    tagged.strip_suffix(&tag).unwrap_or(tagged).into()
+    tagged.strip_suffix(&tag).unwrap_or(&tagged).into()
 }

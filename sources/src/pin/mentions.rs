@@ -6,17 +6,26 @@
 use std::ops::Range;
 
 use preclear_model::Location;
+use preclear_model::image::Reference;
 use regex::regex;
 
+use super::automation;
 use super::draft::{Candidate, Edit};
-use super::goal::Change;
+use super::goal::{Change, last_part};
 use super::places::{File, Places};
+use crate::Unit;
+use crate::compare::words;
 
 /// Where the whole image is named, or its end, or its old digest.
 pub(super) fn of_image(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
+    // A pin that came to be shared is mended where it stands, so that no old digest is left there.
+    let shared = places.shared.iter();
+    let shared = shared.filter(|file| all_readers_agree(places, file, change));
+    let files: Vec<_> = places.files.iter().chain(shared).collect();
+
     let mut candidates = Vec::new();
     for (old, new) in spellings(change) {
-        for file in &places.files {
+        for file in &files {
             for span in find(file, &old) {
                 // A name with no tag is also what apps and labels are called.
                 let is_image =
@@ -31,12 +40,42 @@ pub(super) fn of_image(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     candidates
 }
 
-/// Where its tag is a value.
+/// Whether a file has the old digest, and each source that takes it from there asks for the new tag.
+fn all_readers_agree(places: &Places<'_>, file: &File, change: &Change) -> bool {
+    let Some(hex) = old_hex(change).filter(|hex| file.text().contains(hex)) else {
+        return false;
+    };
+    let moves_the_tag = change
+        .old
+        .tag()
+        .is_some_and(|tag| tag.as_str() != change.tag());
+    places.sources.units.iter().all(|unit| {
+        let reads = |above: &&Unit| above.rendered.reads.contains(&file.path);
+        let agrees = |image: Reference| {
+            // Only a run for its own Target can note that a source now follows another pin.
+            image.repository() != change.old.repository()
+                || (unit.meant(&image).tag() == change.new.tag()
+                    && (!moves_the_tag || unit.target == places.unit.target))
+        };
+        let all = unit.inputs().iter().flat_map(|it| words(it.source.text()));
+        let mut images = all.filter(|word| word.ends_with(hex)).flat_map(str::parse);
+        !places.sources.lineage(unit).iter().any(reads) || images.all(agrees)
+    })
+}
+
+fn old_hex(change: &Change) -> Option<&str> {
+    change.old.digest()?.as_str().rsplit(':').next()
+}
+
+/// Where its tag is a value, unless Flux's image automation writes the digest on a line of its own.
 pub(super) fn of_tag(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
-    let found = places.files.iter().flat_map(|file| tags(file, change));
-    found
-        .map(|(file, span)| file.with(Edit::Text(span, change.pinned_tag())))
-        .collect()
+    let mut candidates = Vec::new();
+    for (file, span) in places.files.iter().flat_map(|file| tags(file, change)) {
+        if !automation::has_digest_apart(file, span.start) {
+            candidates.push(file.with(Edit::Text(span, change.pinned_tag())));
+        }
+    }
+    candidates
 }
 
 /// Where the whole image is named, or else the tag that is nearest to its name.
@@ -46,7 +85,7 @@ pub(super) fn locate(places: &Places<'_>, change: &Change) -> Option<Location> {
             return Some(file.input.source.at(span));
         }
     }
-    let name = last_part(&change.name());
+    let name = last_part(&change.name()).to_owned();
     let distance = |(file, span): &(&File, Range<usize>)| {
         let names = file.text().match_indices(&name);
         names.map(|(at, _)| at.abs_diff(span.start)).min()
@@ -63,20 +102,19 @@ fn spellings(change: &Change) -> Vec<(String, String)> {
     let [old, new] = [&change.old, &change.new].map(ToString::to_string);
     let mut spellings = vec![(old.clone(), new.clone())];
     if !is_bare(change) && old.contains('/') {
-        spellings.push((last_part(&old), last_part(&new)));
+        spellings.push((last_part(&old).into(), last_part(&new).into()));
     }
-    if let Some(digest) = change.old.digest() {
-        if let Some(tag) = change.old.tag() {
-            spellings.push((format!("{tag}@{digest}"), change.pinned_tag()));
-        }
-        let hex = digest.as_str().rsplit(':').next().unwrap_or_default();
+    // Argo CD's `kustomize.images` may set a tag and keep the name.
+    if let (Some(tag), None) = (change.old.tag(), change.old.digest()) {
+        spellings.push((format!("=*:{tag}"), format!("=*:{}", change.pinned_tag())));
+    }
+    if let (Some(tag), Some(digest)) = (change.old.tag(), change.old.digest()) {
+        spellings.push((format!("{tag}@{digest}"), change.pinned_tag()));
+    }
+    if let Some(hex) = old_hex(change) {
         spellings.push((hex.into(), change.hex().into()));
     }
     spellings
-}
-
-fn last_part(image: &str) -> String {
-    image.rsplit('/').next().unwrap_or_default().into()
 }
 
 fn is_bare(change: &Change) -> bool {
@@ -87,15 +125,13 @@ fn is_bare(change: &Change) -> bool {
 fn tags<'a>(file: &'a File, change: &Change) -> impl Iterator<Item = (&'a File, Range<usize>)> {
     let is_value = move |span: &Range<usize>| {
         let key = key_before(file.text(), span.start);
-        let mut charts = file
-            .declaring
-            .iter()
-            .filter_map(|at| file.documents[*at].at("spec.chart"));
-        (key.contains("tag") || key.ends_with("version") || key == "value")
+
+        let is_anchored = regex!(r#"&[\w-]+ +["']?$"#)
+            .is_match(&file.text()[line_start(file.text(), span.start)..span.start]);
+        (key.contains("tag") || key.ends_with("version") || key == "value" || is_anchored)
             && !["newtag", "apiversion"].contains(&key.as_str())
             && !key.contains("kubernetes.io/")
-            && !file.path.ends_with("Chart.yaml")
-            && !charts.any(|chart| chart.span().contains(&span.start))
+            && file.is_about_images(span.start)
     };
     find(file, change.tag())
         .filter(is_value)
@@ -116,7 +152,7 @@ fn find(file: &File, word: &str) -> impl Iterator<Item = Range<usize>> {
                 && rest.lines().take(2).any(|line| line.contains("newTag"))
         };
         !span.is_empty()
-            && !line.ends_with(is_inside)
+            && (!line.ends_with(is_inside) || word.starts_with('='))
             && !rest.starts_with(|c| is_inside(c) || "/:@=".contains(c))
             && !line.starts_with('#')
             && !line.contains(" #")

@@ -1,6 +1,8 @@
 //! Finds the edits that pin a unit's images, by trying likely places and rendering again.
 
+mod automation;
 mod draft;
+mod echo;
 mod entries;
 mod goal;
 mod mentions;
@@ -9,6 +11,7 @@ mod places;
 mod probe;
 mod proof;
 mod search;
+mod tables;
 mod values;
 
 use std::collections::BTreeSet;
@@ -19,6 +22,7 @@ use preclear_model::{Location, Severity};
 use preclear_workloads::Splice;
 use rayon::prelude::*;
 
+use self::automation::Automation;
 use self::draft::Draft;
 use self::goal::{Change, Choose, Goal};
 use self::places::Places;
@@ -100,6 +104,12 @@ impl Sources {
         let units: Vec<_> = (0..goals.len()).into_par_iter().map(confirm).collect();
         Error::all(units.iter().filter_map(|unit| unit.as_ref().err().cloned()))?;
 
+        let mut units: Vec<_> = units.into_iter().flatten().collect();
+        let automation = Automation::new(self, &edits);
+        units
+            .par_iter_mut()
+            .for_each(|unit| unit.conflicts = automation.conflicts(unit));
+
         let repository = &self.renderer.repository;
         let mut file_edits = Vec::new();
         for (path, after) in edits {
@@ -112,7 +122,7 @@ impl Sources {
         }
         Ok(Pinned {
             edits: file_edits,
-            units: units.into_iter().flatten().collect(),
+            units,
             unplaced,
         })
     }
@@ -162,7 +172,11 @@ impl Sources {
         changes: &[Change],
     ) -> Result<Unit, Finding> {
         let before = &self.units[index];
-        let after = self.following(self.after(before, edits), &placed.draft.followed, edits);
+        let mut after = self.following(self.after(before, edits), &placed.draft.followed, edits);
+        let open = goal.open_changes(&placed.left).into_iter();
+        after.unplaced = open
+            .map(|change| goal.changes[change].old.clone())
+            .collect();
         if Arc::ptr_eq(&before.rendered, &after.rendered) {
             return Ok(after);
         }
@@ -233,9 +247,7 @@ impl Sources {
             _ => "name the image in a patch of the overlay's own",
         };
         let message = format!("{}: no place takes the digest of {}", unit.name, change.old);
-        let help = format!(
-            "{first}; or give its rule `admit: approved-tag`; or set `mutate` in the Target"
-        );
+        let help = format!("{first}; or set `mutate` in the Target");
         Finding::warning(Code::NoPlaceToPin, message)
             .at(self.locate(unit, &change.old.to_string()))
             .help(help)

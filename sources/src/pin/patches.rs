@@ -37,7 +37,7 @@ pub(super) fn with_post_renderer(
 pub(super) fn with_value(
     places: &Places<'_>,
     keys: &[String],
-    value: &str,
+    value: &Value,
     change: &Change,
 ) -> Option<Candidate> {
     // With a `target`, kustomize takes neither the type nor the name from the patch.
@@ -45,7 +45,7 @@ pub(super) fn with_value(
         "apiVersion": "helm.toolkit.fluxcd.io/v2",
         "kind": "HelmRelease",
         "metadata": {"name": places.original.as_ref()?.1},
-        "spec": {"values": nest(keys, value.into())},
+        "spec": {"values": nest(keys, value.clone())},
     });
     with(places, &patch, change)
 }

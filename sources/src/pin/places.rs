@@ -1,14 +1,11 @@
 //! The files that a unit's pins may go in.
 
-use std::cell::OnceCell;
 use std::collections::HashSet;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use preclear_model::yaml::Node;
-
-use serde_json::Value;
 
 use super::draft::{Candidate, Edit};
 use crate::files;
@@ -32,6 +29,20 @@ pub(super) struct File {
 }
 
 impl File {
+    fn new(sources: &Sources, unit: &Unit, path: &Path, input: Input, is_own: bool) -> Self {
+        let documents = sources.renderer.repository.documents(&input);
+        let documents = documents.unwrap_or_default();
+        let position = |node: &Node| documents.iter().position(|it| it.span() == node.span());
+        let declaring = sources.declaring(unit, &input);
+        Self {
+            path: path.into(),
+            declaring: declaring.iter().filter_map(position).collect(),
+            input,
+            documents,
+            is_own,
+        }
+    }
+
     pub(super) fn text(&self) -> &str {
         self.input.source.text()
     }
@@ -55,6 +66,15 @@ impl File {
         ) || self.declaring.contains(&position)
     }
 
+    /// The same, and the offset is not in the name or the version of the unit's chart.
+    pub(super) fn is_about_images(&self, at: usize) -> bool {
+        let objects = self.declaring.iter().map(|it| &self.documents[*it]);
+        let mut charts = objects.filter_map(|object| object.at("spec.chart"));
+        self.concerns_the_unit(at)
+            && !self.path.ends_with("Chart.yaml")
+            && !charts.any(|chart| chart.span().contains(&at))
+    }
+
     pub(super) fn get<'a>(&'a self, document: usize, keys: &'a [String]) -> Option<&'a Node> {
         self.documents.get(document)?.along(keys)
     }
@@ -62,7 +82,7 @@ impl File {
     pub(super) fn with(&self, edit: Edit) -> Candidate {
         Candidate {
             path: self.path.clone(),
-            edit,
+            edits: vec![edit],
             follows: None,
         }
     }
@@ -73,9 +93,10 @@ pub(super) struct Places<'a> {
     pub unit: &'a Unit,
     /// What overrides another comes first.
     pub files: Vec<File>,
+    /// The files that would be among them, but that another source reads.
+    pub shared: Vec<File>,
     /// The file that has the unit's object itself, and the name that it has there.
     pub original: Option<(PathBuf, String)>,
-    all_values: OnceCell<Value>,
 }
 
 impl<'a> Places<'a> {
@@ -91,14 +112,15 @@ impl<'a> Places<'a> {
         // An overlay has no other place than its kustomization, even if another builds on it.
         let home = home(unit);
         let mut places = Self::anywhere(sources, unit);
-        places
-            .files
-            .retain(|file| !shared.contains(&file.path) || home.as_ref() == Some(&file.path));
+
         if let Some(release) = places.release() {
             places
                 .files
                 .retain(|file| !file.is_own || !is_a_dependencys(&file.path, release));
         }
+        let is_shared =
+            |file: &mut File| shared.contains(&file.path) && home.as_ref() != Some(&file.path);
+        places.shared = places.files.extract_if(.., is_shared).collect();
         places.reread(edits);
         places
     }
@@ -113,8 +135,8 @@ impl<'a> Places<'a> {
             sources,
             unit,
             files: Vec::new(),
+            shared: Vec::new(),
             original: None,
-            all_values: OnceCell::new(),
         };
         for path in inherited
             .filter(|path| !own.contains(path))
@@ -125,7 +147,7 @@ impl<'a> Places<'a> {
                 && let Ok(input) = sources.renderer.repository.read(path, &Edits::new())
                 && !input.source.text().contains("mac: ENC[")
             {
-                let file = places.file(path, input, own.contains(path));
+                let file = File::new(sources, unit, path, input, own.contains(path));
                 let last = file.declaring.last().map(|at| &file.documents[*at]);
                 if let Some(name) = last.and_then(|object| object.at("metadata.name")?.text()) {
                     places.original = Some((path.clone(), name.into()));
@@ -137,12 +159,18 @@ impl<'a> Places<'a> {
     }
 
     pub(super) fn reread(&mut self, edits: &Edits) {
-        for index in 0..self.files.len() {
-            let File { path, is_own, .. } = &self.files[index];
-            if let Some(input) = edits.get(path) {
-                self.files[index] = self.file(path, input.clone(), *is_own);
-            }
-        }
+        let reread = |file: File| match edits.get(&file.path) {
+            Some(input) => File::new(
+                self.sources,
+                self.unit,
+                &file.path,
+                input.clone(),
+                file.is_own,
+            ),
+            None => file,
+        };
+        self.files = self.files.drain(..).map(reread).collect();
+        self.shared = self.shared.drain(..).map(reread).collect();
     }
 
     pub(super) fn release(&self) -> Option<&'a Release> {
@@ -150,13 +178,6 @@ impl<'a> Places<'a> {
             Recipe::Chart(release) => Some(release),
             _ => None,
         }
-    }
-
-    /// Every value that the unit's chart sees.
-    pub(super) fn all_values(&self) -> &Value {
-        let ask_helm = || self.release()?.all_values(&self.sources.renderer).ok();
-        self.all_values
-            .get_or_init(|| ask_helm().unwrap_or_default())
     }
 
     /// Each document that is the unit's object or a patch of it, with its file and position.
@@ -168,29 +189,6 @@ impl<'a> Places<'a> {
 
     pub(super) fn at(&self, path: &Path) -> Option<&File> {
         self.files.iter().find(|file| file.path == path)
-    }
-
-    fn file(&self, path: &Path, input: Input, is_own: bool) -> File {
-        let documents = self
-            .sources
-            .renderer
-            .repository
-            .documents(&input)
-            .unwrap_or_default();
-        let position = |node: &Node| documents.iter().position(|it| it.span() == node.span());
-        let declaring = self
-            .sources
-            .declaring(self.unit, &input)
-            .iter()
-            .filter_map(position)
-            .collect();
-        File {
-            path: path.into(),
-            input,
-            documents,
-            declaring,
-            is_own,
-        }
     }
 }
 

@@ -60,7 +60,7 @@ pub(super) fn landing(
             continue;
         }
 
-        let objects = snapshot(after.inputs());
+        let objects = snapshot(after.inputs(), &proof.goal.order);
 
         let mut landed = Vec::new();
         let mut allowed = Vec::new();
@@ -90,8 +90,10 @@ pub(super) fn landing(
             }
         }
         // One that went astray may have overridden the right one, which gets another turn.
+        let in_slot = |index: &usize| proof.goal.slots[*index].text_in(&objects);
+        let taken: String = open.iter().filter_map(in_slot).collect();
         let count = batch.len();
-        batch.retain(|marked| !blamed.contains(&marked.sign));
+        batch.retain(|marked| !taken.contains(&marked.sign));
         queue.push(if batch.len() < count {
             [batch, later].concat()
         } else {

@@ -6,9 +6,12 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::draft::Draft;
+use super::echo::{Echoes, Labels};
 use super::goal::{Change, Goal};
-use crate::compare::{Difference, differences, snapshot, words};
+use crate::compare::{Difference, differences, snapshot};
+use crate::inputs::Input;
 use crate::json::text;
+use crate::recipe::Recipe;
 use crate::resource::is_deployer;
 use crate::sources::Sources;
 use crate::unit::Unit;
@@ -23,9 +26,13 @@ pub(super) struct Proof<'a> {
     pub draft: Draft,
     /// A HelmRelease and its values may change in any way: what they deploy is proved by itself.
     pub ignores_declarations: bool,
+    pub labels: Labels,
     pub unit: &'a Unit,
     before: Unit,
     objects: Vec<Value>,
+    /// The objects without the pins that the chart's tag has left behind, if there are any. What
+    /// the chart does for its new tag is then no side effect of the new pin.
+    raised: Option<Vec<Value>>,
     /// What differs between two renderings of the same files, such as a password that is made up.
     noise: OnceCell<HashSet<(usize, String)>>,
 }
@@ -37,13 +44,16 @@ impl<'a> Proof<'a> {
             &draft.followed,
             &draft.edits,
         );
+        let raised = without_outdated_pins(sources, &before, goal, &draft);
         Self {
             sources,
             goal,
             draft,
             ignores_declarations: false,
+            labels: Labels::MayChange,
             unit,
-            objects: snapshot(before.inputs()),
+            objects: snapshot(before.inputs(), &goal.order),
+            raised: raised.map(|inputs| snapshot(&inputs, &goal.order)),
             before,
             noise: OnceCell::new(),
         }
@@ -69,7 +79,7 @@ impl<'a> Proof<'a> {
         if after.rendered.error().is_some() && self.before.rendered.error().is_none() {
             return Err("would no longer render".into());
         }
-        let objects = snapshot(after.inputs());
+        let objects = snapshot(after.inputs(), &self.goal.order);
         let mut strays = self.strays(&objects, allowed).into_iter();
         let Some((stray, _)) = strays.find(|(stray, _)| !self.is_noise(stray)) else {
             return Ok(self.goal.unmet(after, &objects));
@@ -85,8 +95,17 @@ impl<'a> Proof<'a> {
         objects: &'d [Value],
         allowed: &[Change],
     ) -> Vec<(Difference<'d>, String)> {
-        let found = differences(&self.objects, objects);
-        let generated = found.iter().filter(|it| self.is_generated_name(it));
+        let baseline = self.raised.as_ref().unwrap_or(&self.objects);
+        let echoes = Echoes {
+            sources: self.sources,
+            unit: self.unit,
+            goal: self.goal,
+            objects: baseline,
+            allowed,
+            labels: self.labels,
+        };
+        let found = differences(baseline, objects);
+        let generated = found.iter().filter(|it| is_generated_name(it, baseline));
         let renamed: Vec<_> = generated.map(|it| (it.before, it.after)).collect();
 
         let mut strays = Vec::new();
@@ -98,12 +117,15 @@ impl<'a> Proof<'a> {
                     && *difference.after == slot.wanted
             });
             let is_expected = is_slot
+                || object.pointer(&difference.pointer) == Some(difference.after)
                 || (self.ignores_declarations && is_declaration)
                 || renamed.contains(&(difference.before, difference.after));
-            if !is_expected && let Some(blamed) = beside_pins(&difference, allowed) {
+            if !is_expected {
+                let blamed = echoes.blame(&difference);
                 strays.push((difference, blamed));
             }
         }
+        strays.retain(|(_, blamed)| !blamed.is_empty());
         strays
     }
 
@@ -113,41 +135,42 @@ impl<'a> Proof<'a> {
                 .before
                 .recipe
                 .render(&self.sources.renderer, &self.draft.edits);
-            let again = snapshot(&again.inputs);
+            let again = snapshot(&again.inputs, &self.goal.order);
             let found = differences(&self.objects, &again).into_iter();
             found.map(|each| (each.object, each.pointer)).collect()
         });
         noise.contains(&(difference.object, difference.pointer.clone()))
     }
-
-    /// Whether it is the name of a ConfigMap that kustomize has named after its content.
-    fn is_generated_name(&self, difference: &Difference<'_>) -> bool {
-        let [before, after] =
-            [difference.before, difference.after].map(|name| text(name).rsplit_once('-'));
-        difference.pointer == "/metadata/name"
-            && self.objects[difference.object]["kind"] == "ConfigMap"
-            && before
-                .zip(after)
-                .is_some_and(|(before, after)| before.0 == after.0 && after.1.len() == NAME_HASH)
-    }
 }
 
-/// What is new in a value, other than whole images that have got their pins. A tag that a chart
-/// copies into a label is no whole image.
-fn beside_pins(difference: &Difference<'_>, allowed: &[Change]) -> Option<String> {
+/// Whether it is the name of a ConfigMap that kustomize has named after its content.
+fn is_generated_name(difference: &Difference<'_>, objects: &[Value]) -> bool {
     let [before, after] =
-        [difference.before, difference.after].map(|it| words(text(it)).collect::<Vec<_>>());
-    if before.is_empty() || before.len() != after.len() {
-        return Some(difference.after.to_string());
+        [difference.before, difference.after].map(|name| text(name).rsplit_once('-'));
+    difference.pointer == "/metadata/name"
+        && objects[difference.object]["kind"] == "ConfigMap"
+        && before
+            .zip(after)
+            .is_some_and(|(before, after)| before.0 == after.0 && after.1.len() == NAME_HASH)
+}
+
+fn without_outdated_pins(
+    sources: &Sources,
+    unit: &Unit,
+    goal: &Goal,
+    draft: &Draft,
+) -> Option<Vec<Input>> {
+    let (Recipe::Chart(_), [installed]) = (&*unit.recipe, &unit.rendered.charts[..]) else {
+        return None;
+    };
+    let mut outdated = unit.followed.clone();
+    outdated.retain(|pin| {
+        let mut digests = goal.changes.iter().filter_map(|it| it.old.digest());
+        digests.any(|digest| pin.ends_with(digest.as_str()))
+    });
+    let left_out = installed.followed_values(&outdated);
+    if left_out.is_empty() {
+        return None;
     }
-    let mut blamed = String::new();
-    for (before, after) in before.into_iter().zip(after) {
-        let is_pin = |change: &Change| {
-            before == change.old.to_string() && change.renderings().contains(&after.into())
-        };
-        if before != after && !allowed.iter().any(is_pin) {
-            blamed.push_str(after);
-        }
-    }
-    Some(blamed).filter(|blamed| !blamed.is_empty())
+    Some(installed.without(left_out, &sources.renderer, &draft.edits)).filter(|it| !it.is_empty())
 }

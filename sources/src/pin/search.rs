@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::draft::{Candidate, Draft};
+use super::echo::Labels;
 use super::goal::{Change, Goal};
 use super::places::Places;
 use super::probe::{self, Proposal};
 use super::proof::Proof;
 use super::{entries, mentions, values};
 use crate::recipe::Recipe;
+use crate::release::pinned_tag;
 use crate::sources::Sources;
 use crate::unit::Unit;
 
@@ -23,6 +25,7 @@ const FOR_OVERLAYS: &[Stage] = &[
     entries::added_to_overlay,
     entries::added,
     entries::added_to_application,
+    entries::added_as_transformer,
     mentions::of_tag,
 ];
 
@@ -33,9 +36,11 @@ const FOR_CHARTS: &[Stage] = &[
     mentions::of_image,
     mentions::of_tag,
     values::digests,
+    values::unlisted_digests,
     entries::outdated,
     entries::added,
     values::tags,
+    values::overrides,
 ];
 
 /// The draft with the unit's pins, and the slots that no place would fill.
@@ -46,14 +51,14 @@ pub(super) fn search(
     mut draft: Draft,
 ) -> (Draft, BTreeSet<usize>) {
     // A pin that follows the chart's tag goes on following it when it is rewritten.
-    for change in &goal.changes {
-        let old = change.old.to_string();
-        for pin in unit.followed.iter().filter(|pin| old.ends_with(*pin)) {
-            // The chart may put a `v` before the value.
-            let prefix = old[..old.len() - pin.len()].rsplit(':').next();
-            let new = change.pinned_tag();
-            let written = new.strip_prefix(prefix.unwrap_or_default());
-            draft.followed.insert(written.unwrap_or(&new).into());
+    for pin in &unit.followed {
+        let old = pinned_tag(pin).unwrap_or_default();
+        for change in &goal.changes {
+            if change.old.to_string().ends_with(&format!(":{old}")) {
+                draft
+                    .followed
+                    .insert(pin.replace(old, &change.pinned_tag()));
+            }
         }
     }
 
@@ -64,64 +69,88 @@ pub(super) fn search(
     let mut places = Places::new(sources, unit, &draft.edits);
     let mut proof = Proof::new(sources, unit, goal, draft);
     let mut left = proof.unmet();
-    for stage in stages {
-        let mut proposals = Vec::new();
-        let mut has_choices = false;
-        for change in goal.open_changes(&left) {
-            let candidates = stage(&places, &goal.changes[change]);
-            has_choices |= candidates.len() > 1;
-            proposals.extend(candidates.into_iter().map(|candidate| (change, candidate)));
-        }
-        if has_choices {
-            proposals = probe::landing(&proof, &proposals, left.clone());
-        }
-        let mut kept = Vec::new();
-        keep_proved(&proof, &proposals, &mut kept, &mut left);
-        if !kept.is_empty() {
-            let draft = proof.draft.with(kept, &sources.renderer.repository);
-            if left.is_empty() {
-                return (draft, left);
+    // The second round mostly meets renderings that the first has made.
+    for labels in [Labels::Stay, Labels::MayChange] {
+        for stage in stages {
+            proof.labels = labels;
+            let mut proposals = Vec::new();
+            for change in goal.open_changes(&left) {
+                let candidates = stage(&places, &goal.changes[change]);
+                proposals.extend(candidates.into_iter().map(|candidate| (change, candidate)));
             }
-            places.reread(&draft.edits);
-            proof = Proof::new(sources, unit, goal, draft);
+            let kept = choose(&proof, proposals, &mut left);
+            if !kept.is_empty() {
+                let draft = proof
+                    .draft
+                    .with(kept.iter().collect(), &sources.renderer.repository);
+                if left.is_empty() {
+                    return (draft, left);
+                }
+                places.reread(&draft.edits);
+                proof = Proof::new(sources, unit, goal, draft);
+            }
         }
     }
     (proof.draft, left)
 }
 
-/// One rendering usually proves them all. If it does not, each half is tried by itself.
-fn keep_proved<'p>(
+/// Where each image has one candidate, one rendering usually proves them all. Otherwise markers
+/// show which are worth proving.
+fn choose(
     proof: &Proof<'_>,
-    proposals: &'p [Proposal],
-    kept: &mut Vec<&'p Candidate>,
+    proposals: Vec<Proposal>,
+    left: &mut BTreeSet<usize>,
+) -> Vec<Candidate> {
+    let mut kept = Vec::new();
+    let has_choices = proposals.windows(2).any(|pair| pair[0].0 == pair[1].0);
+    let is_proved = !has_choices && keep_if_proved(proof, &proposals, &mut kept, left);
+    if !is_proved && proposals.len() > 1 {
+        let landing = probe::landing(proof, &proposals, left.clone());
+        keep_proved(proof, &landing, &mut kept, left);
+    }
+    kept
+}
+
+/// If they are not proved together, each half is tried by itself.
+fn keep_proved(
+    proof: &Proof<'_>,
+    proposals: &[Proposal],
+    kept: &mut Vec<Candidate>,
     left: &mut BTreeSet<usize>,
 ) {
-    if proposals.is_empty() {
-        return;
-    }
-    let mut all = kept.clone();
-    all.extend(proposals.iter().map(|(_, candidate)| candidate));
-    let clashes = (0..all.len()).any(|at| all[..at].iter().any(|it| it.clashes_with(all[at])));
-    if !clashes {
-        let draft = proof
-            .draft
-            .with(all.clone(), &proof.sources.renderer.repository);
-        match proof.judge(&proof.render(&draft), &proof.goal.changes) {
-            Ok(unmet) => {
-                let helped = proof.goal.open_changes(&(&*left - &unmet));
-                if unmet.is_subset(left)
-                    && proposals.iter().all(|(change, _)| helped.contains(change))
-                {
-                    (*kept, *left) = (all, unmet);
-                    return;
-                }
-            }
-            Err(why) => tracing::debug!("a pin in {:?} {why}", proposals[0].1.path),
-        }
-    }
-    if proposals.len() > 1 {
+    if !keep_if_proved(proof, proposals, kept, left) && proposals.len() > 1 {
         let (first, second) = proposals.split_at(proposals.len() / 2);
         keep_proved(proof, first, kept, left);
         keep_proved(proof, second, kept, left);
     }
+}
+
+/// Keeps all of the proposals, if each fills a slot and nothing else changes.
+fn keep_if_proved(
+    proof: &Proof<'_>,
+    proposals: &[Proposal],
+    kept: &mut Vec<Candidate>,
+    left: &mut BTreeSet<usize>,
+) -> bool {
+    let mut all: Vec<_> = kept.iter().collect();
+    all.extend(proposals.iter().map(|(_, candidate)| candidate));
+    let clashes = (0..all.len()).any(|at| all[..at].iter().any(|it| it.clashes_with(all[at])));
+    if proposals.is_empty() || clashes {
+        return false;
+    }
+    let draft = proof.draft.with(all, &proof.sources.renderer.repository);
+    let unmet = match proof.judge(&proof.render(&draft), &proof.goal.changes) {
+        Ok(unmet) => unmet,
+        Err(why) => {
+            tracing::debug!("a pin in {:?} {why}", proposals[0].1.path);
+            return false;
+        }
+    };
+    let helped = proof.goal.open_changes(&(&*left - &unmet));
+    if !unmet.is_subset(left) || proposals.iter().any(|(change, _)| !helped.contains(change)) {
+        return false;
+    }
+    kept.extend(proposals.iter().map(|(_, candidate)| candidate.clone()));
+    *left = unmet;
+    true
 }

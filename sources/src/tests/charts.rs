@@ -156,23 +156,28 @@ fn a_followed_pin_outlasts_a_new_name_and_a_failed_rendering_and_is_no_other_sou
 }
 
 #[test]
-fn an_old_comment_counts_only_for_a_target_that_has_no_state() {
-    for (has_state, now, image) in [
-        (false, "v1", "web:v2@<web:v2>"),
-        (false, "v0", "web:v1@<web:v1>"),
-        (true, "v1", "web:v1@<web:v1>"),
+fn an_old_comment_counts_only_for_a_target_that_has_no_state_and_only_as_it_was_left() {
+    for (has_state, tag, now, runs) in [
+        (false, "v1", "v1", "v2"),
+        (false, "v1", "v0", "v1"),
+        (false, "v9", "v9", "v9"),
+        (true, "v1", "v1", "v1"),
     ] {
         let Some(mut checkout) = Checkout::new(WEB) else {
             return;
         };
         let values =
-            format!("image:\n  tag: v1@<web:v1> # preclear: follows the chart's tag, now {now}");
+            format!("image:\n  tag: {tag}@<web:v1> # preclear: follows the chart's tag, now {now}");
         checkout.chart("web", TAG).write("prod.yaml", &values);
         checkout.replace("web/Chart.yaml", "v1", "v2");
         if !has_state {
-            checkout.options.reads_tag_comments.insert(0);
+            let left = format!("r.example/web:v1@{}", digest("web:v1")).parse();
+            checkout
+                .options
+                .reads_tag_comments
+                .insert(0, vec![left.unwrap()]);
         }
-        assert_eq!(checkout.sync(), [image]);
+        assert_eq!(checkout.sync(), [format!("web:{runs}@<web:{runs}>")]);
     }
 }
 
@@ -266,7 +271,7 @@ fn a_fetched_chart_with_no_value_for_its_image_has_no_place_unless_an_overlay_in
     let pinned = checkout.pin();
     assert_reports(
         &pinned.unplaced,
-        &[(Code::NoPlaceToPin, "`admit: approved-tag`")],
+        &[(Code::NoPlaceToPin, "an overlay's `helmCharts`")],
     );
     assert_eq!(images(&pinned.units), ["web:v1", "web:v1@<web:v1>"]);
     assert_eq!(checkout.read("prod.yaml"), "");

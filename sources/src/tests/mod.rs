@@ -2,9 +2,13 @@
 //!
 //! In these tests `<web:v1>` stands for the digest of that image, in what is written and read.
 
+mod automation;
+mod capabilities;
+mod chart_shapes;
 mod charts;
 mod gitops;
 mod overlays;
+mod pin_places;
 mod untrusted;
 
 use std::cell::RefCell;
@@ -17,7 +21,7 @@ use preclear_model::target::Target;
 use preclear_model::{Source, yaml};
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::{Set, tool};
-use preclear_workloads::{Image, Object};
+use preclear_workloads::{Image, Object, known_places};
 use regex::{Captures, Regex};
 use tempfile::TempDir;
 
@@ -192,7 +196,7 @@ fn choose(unit: &Unit, object: &Object) -> Vec<(Image, Reference)> {
         (wanted != meant).then_some((image, wanted))
     };
     object
-        .images([])
+        .images(known_places())
         .unwrap()
         .into_iter()
         .filter_map(changed)
@@ -202,7 +206,7 @@ fn choose(unit: &Unit, object: &Object) -> Vec<(Image, Reference)> {
 /// Sorted, and without the registry that they all have.
 fn images(units: &[Unit]) -> Vec<String> {
     let objects = units.iter().flat_map(|unit| inputs::objects(unit.inputs()));
-    let images = objects.flat_map(|object| object.unwrap().images([]).unwrap());
+    let images = objects.flat_map(|object| object.unwrap().images(known_places()).unwrap());
     let mut images: Vec<_> = images
         .map(|image| labelled(image.text()).replace("r.example/", ""))
         .collect();

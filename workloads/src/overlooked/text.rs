@@ -52,6 +52,11 @@ pub(super) fn is_image(text: &str, is_announced: bool) -> bool {
     }
 }
 
+/// `tag: v1@sha256:…` is a part of an image, and not an image that is named `v1`.
+fn is_pinned_tag(label: &str, text: &str) -> bool {
+    regex!("(?i)(tag|version):?$").is_match(label) && regex!(r"^[\w.-]+@").is_match(text)
+}
+
 /// `postgres:16` is an image, and `images:8080` and `images.example:80` are addresses.
 fn is_host_and_port(name: &str, tag: &str) -> bool {
     tag.parse::<u16>()
@@ -73,7 +78,9 @@ pub(super) fn mentions(text: &str, is_announced: bool) -> Vec<Mention<'_>> {
                 continue;
             }
             for part in word.split('=').filter(|part| !matches!(*part, "" | ":")) {
-                if is_image(part, is_announced || label.is_some_and(announces_image)) {
+                if !label.is_some_and(|label| is_pinned_tag(label, part))
+                    && is_image(part, is_announced || label.is_some_and(announces_image))
+                {
                     let range = offset(part)..offset(part) + part.len();
                     mentions.push(Mention {
                         range,

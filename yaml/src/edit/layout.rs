@@ -97,7 +97,8 @@ impl<'a> Layout<'a> {
             return None;
         }
         if self.is_flow(node) {
-            return self.add_in_brackets(at, value, end);
+            let unfolded = self.unfolded(at, value).filter(|_| end == End::Last);
+            return unfolded.or_else(|| self.add_in_brackets(at, value, end));
         }
 
         let first = match at.key {
@@ -131,6 +132,28 @@ impl<'a> Layout<'a> {
         };
         let lines = self.block(value, self.column(key.span().start) + indent, list_indent)?;
         let place = self.line_end(old.end);
+        Some(splice(&splice(self.text, place..place, &lines), old, ""))
+    }
+
+    /// Adds to a list on one line by making it a block, if the item has text of several lines.
+    /// Inside brackets, that text would have to be escaped.
+    fn unfolded(&self, at: &Reached<'_>, value: &Value) -> Option<String> {
+        let (key, parent, list) = (at.key?, at.parent?, at.node.span());
+        let has_lines = value.to_string().contains("\\n");
+        if !has_lines || self.is_flow(parent) || self.line_end(key.span().end) < list.end {
+            return None;
+        }
+        let indent = self.list_indent(parent);
+        let column = self.column(key.span().start) + indent;
+        let mut lines = String::new();
+        for item in at.node.items()? {
+            let item = &self.text[item.span()];
+            lines += &format!("{}{:column$}- {item}", self.newline, "");
+        }
+        lines += &self.block(value, column, indent)?;
+
+        let place = self.line_end(list.end);
+        let old = self.text[..list.start].trim_end().len()..list.end;
         Some(splice(&splice(self.text, place..place, &lines), old, ""))
     }
 

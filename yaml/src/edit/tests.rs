@@ -156,6 +156,22 @@ fn a_flow_list_stays_one() {
 }
 
 #[test]
+fn a_flow_list_becomes_a_block_for_text_of_several_lines_unless_the_file_is_json() {
+    let pushed = |text: &str| {
+        let source = Source::new("", text);
+        let document = manifests(&source).next().unwrap().unwrap();
+        let editor = Editor::new(&source, Some(&document));
+        let edited = editor.push(&path("list"), &json!("a\nb\n"), End::Last, None);
+        edited.unwrap().text().to_owned()
+    };
+    assert_eq!(
+        pushed("list: [{a: 1}, b] # why\nc: 2\n"),
+        "list: # why\n  - {a: 1}\n  - b\n  - |\n    a\n    b\nc: 2\n"
+    );
+    assert_eq!(pushed(r#"{"list": [1]}"#), r#"{"list": [1, "a\nb\n"]}"#);
+}
+
+#[test]
 fn json_stays_json_with_its_own_indentation() {
     assert_edit(
         "{\n\t\"spec\": {\n\t\t\"a\": 1«,\n\t\t\"list\": [\n\t\t\t{\n\t\t\t\t\"new\": \"a: b\"\n\t\t\t}\n\t\t]»\n\t}\n}\n",

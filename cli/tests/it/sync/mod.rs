@@ -1,5 +1,6 @@
 //! `preclear sync`, and the records that it keeps approvals in.
 
+mod charts;
 mod killing;
 mod layout;
 mod merging;

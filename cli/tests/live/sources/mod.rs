@@ -1,6 +1,7 @@
 //! What `sync` renders and where it pins, judged by the real helm, kustomize and API server.
 
 mod estate;
+mod kinds;
 mod shapes;
 
 use preclear_testkit::api::template_pointer;

@@ -66,7 +66,7 @@ impl<'a> Planner<'a, '_> {
     }
 
     /// The tags that an image's digest has been approved or pinned under.
-    fn known_tags<'s>(&'s self, used: &ImageUse<'a>, earlier: Option<&'s Pins>) -> Vec<&'s Tag> {
+    fn known_tags<'s>(&'s self, used: &'s ImageUse<'a>, earlier: Option<&'s Pins>) -> Vec<&'s Tag> {
         let Some(digest) = used.image.digest() else {
             return Vec::new();
         };
@@ -81,6 +81,7 @@ impl<'a> Planner<'a, '_> {
         recorded
             .flat_map(|recorded| &recorded.known_as)
             .chain(pinned.filter_map(Reference::tag))
+            .chain(&used.tags_elsewhere)
             .collect()
     }
 

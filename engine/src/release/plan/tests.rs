@@ -52,6 +52,7 @@ fn plan(written: &str, earlier: Option<&[&str]>, update: bool) -> (String, Strin
         update,
     };
     let used = ImageUse {
+        tags_elsewhere: Vec::new(),
         text: written.into(),
         location: Source::new("pod.yaml", written).at(0..0),
         image: image(written),

@@ -12,7 +12,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::civil::Date;
-use preclear_model::image::{Reference, Repository};
+use preclear_model::image::{Reference, Repository, Tag};
 
 pub(crate) use self::file::{FILE_NAME, StateFile};
 pub(crate) use self::pins::Pins;
@@ -47,6 +47,18 @@ impl State {
             .get(source)
             .and_then(|pins| pins.get(repository))
             .unwrap_or(&NONE)
+    }
+
+    /// The tags that a source has an image's digest under, in repositories other than the image's.
+    pub(crate) fn tags_elsewhere(&self, source: &str, image: &Reference) -> Vec<Tag> {
+        let mut tags = Vec::new();
+        for (repository, pins) in self.0.get(source).into_iter().flatten() {
+            if image.digest().is_some() && repository != image.repository() {
+                let same = pins.now().filter(|it| it.digest() == image.digest());
+                tags.extend(same.filter_map(Reference::tag).cloned());
+            }
+        }
+        tags
     }
 
     fn entry(&mut self, source: &str, repository: &Repository) -> &mut Pins {

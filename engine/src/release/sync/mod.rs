@@ -6,6 +6,7 @@
 mod remember;
 mod retention;
 mod stages;
+mod unpinned;
 mod verdicts;
 mod write;
 

@@ -6,8 +6,8 @@ use preclear_model::Severity;
 use preclear_sources::Unit;
 use preclear_workloads::is_placeholder;
 
-use super::Report;
 use super::stages::Stages;
+use super::{Report, unpinned};
 use crate::release::check::Judge;
 use crate::release::targets::{RenderedTarget, Surveyed};
 use crate::{Code, Finding, Result, TrustedApprovals};
@@ -27,10 +27,11 @@ impl<'a> Stages<'a, '_> {
             self.context.now,
         )?;
         let judged_before = report.verdicts.results.len();
-        for Surveyed { unit, uses, .. } in sources
-            .iter()
-            .filter(|source| source.target.loaded.name == target.loaded.name)
-        {
+        for (position, source) in sources.iter().enumerate() {
+            if source.target.loaded.name != target.loaded.name {
+                continue;
+            }
+            let Surveyed { unit, uses, .. } = source;
             let mut verdicts = judge.judge(unit.inputs(), &target.surveyor(unit))?;
             // Flux's and Argo CD's objects have been followed, and their sources say where that failed.
             verdicts
@@ -40,14 +41,22 @@ impl<'a> Stages<'a, '_> {
                 .iter()
                 .filter_map(|used| planner.tag_mismatch(used, Some(target.earlier(unit, used))));
             verdicts.remarks.extend(mismatches);
+            verdicts
+                .remarks
+                .extend(uses.iter().filter_map(unpinned::outdated));
+            verdicts.remarks.extend_from_slice(unit.conflicts());
+            verdicts
+                .remarks
+                .retain(|remark| !unpinned::is_about_a_pin(remark, position, sources));
 
             let of_workloads = verdicts
                 .results
                 .iter_mut()
                 .flat_map(|result| &mut result.findings);
-            of_workloads
-                .chain(&mut verdicts.remarks)
-                .for_each(|finding| self.relocate(finding, unit));
+            for finding in of_workloads.chain(&mut verdicts.remarks) {
+                unpinned::advise(finding, source);
+                self.relocate(finding, unit);
+            }
             report.verdicts.results.extend(verdicts.results);
             report.verdicts.remarks.extend(verdicts.remarks);
         }

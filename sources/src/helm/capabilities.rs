@@ -1,0 +1,217 @@
+//! What a chart asks of the cluster: which APIs it serves, and its version.
+
+use std::collections::{BTreeSet, HashMap};
+
+use preclear_model::image::Reference;
+use rayon::prelude::*;
+use regex::regex;
+
+use super::stage::{CHART, Stage};
+use crate::compare::images;
+use crate::inputs::{self, Input};
+use crate::json::{items, text};
+use crate::recipe::Recipe;
+use crate::release::{Chart, Release};
+use crate::render::{Rendered, Renderer};
+use crate::repository::Edits;
+use crate::{Code, Finding, Sources, Unit};
+
+/// The APIs of a Target's clusters.
+pub(crate) struct Apis {
+    /// The built-in ones, and those that the Target names.
+    given: BTreeSet<String>,
+    /// For each chart, those of the sources' CRDs that it asks about. Were it told of all, every
+    /// chart would have to be rendered twice.
+    custom: HashMap<Chart, BTreeSet<String>>,
+}
+
+impl Apis {
+    pub(crate) fn new(kubernetes: Option<&str>, named: &[String]) -> Self {
+        let minor = kubernetes.and_then(|version| version.split('.').nth(1)?.parse().ok());
+        let mut given = BTreeSet::new();
+        for line in include_str!("built_in_kinds.txt").lines() {
+            if let [since, version, kinds @ ..] = &line.split(' ').collect::<Vec<_>>()[..]
+                && since
+                    .parse()
+                    .is_ok_and(|since: u32| since <= minor.unwrap_or(30))
+            {
+                given.insert((*version).into());
+                given.extend(kinds.iter().map(|kind| format!("{version}/{kind}")));
+            }
+        }
+        for api in named {
+            given.insert(api.clone());
+            given.insert(regex!(r"/[A-Z]\w*$").replace(api, "").into());
+        }
+        Self {
+            given,
+            custom: HashMap::new(),
+        }
+    }
+
+    /// What `.Capabilities.APIVersions` has for a chart.
+    pub(crate) fn seen_by(&self, chart: &Chart) -> Vec<String> {
+        let custom = self.custom.get(chart).into_iter().flatten();
+        self.given.iter().chain(custom).cloned().collect()
+    }
+}
+
+/// What a chart's files say about APIs.
+#[derive(Default)]
+struct Interest {
+    /// The groups that it may ask about.
+    groups: BTreeSet<String>,
+    may_ask_about_any: bool,
+    may_have_crds: bool,
+}
+
+impl Sources {
+    /// Notes the CRDs of a Target's sources that its charts ask about, and says if any is new.
+    pub(crate) fn learn_custom_apis(&mut self, target: usize) -> bool {
+        let units: Vec<_> = self.units.iter().filter(|it| it.target == target).collect();
+        let mut releases = HashMap::new();
+        for unit in &units {
+            if let Recipe::Chart(release) = &*unit.recipe {
+                releases.insert(&release.chart, release);
+            }
+        }
+        let interests: Vec<_> = releases
+            .into_par_iter()
+            .map(|(_, release)| {
+                (
+                    release,
+                    release.interest(&self.renderer).unwrap_or_default(),
+                )
+            })
+            .collect();
+        let asks = |it: &Interest| it.may_ask_about_any || !it.groups.is_empty();
+        if !interests.iter().any(|(_, interest)| asks(interest)) {
+            return false;
+        }
+
+        let mut definitions: Vec<_> = interests
+            .par_iter()
+            .filter(|(_, interest)| interest.may_have_crds)
+            .flat_map(|(release, _)| release.crds(&self.renderer))
+            .collect();
+        definitions.extend(units.iter().flat_map(|unit| unit.inputs()).cloned());
+        definitions.retain(|input| input.source.text().contains("CustomResourceDefinition"));
+        let defined = defined_by(&definitions);
+
+        let mut is_new = false;
+        for (release, interest) in interests {
+            let custom = &mut self.selections[target].apis.custom;
+            let known = custom.entry(release.chart.clone()).or_default();
+            for (group, api) in &defined {
+                if interest.may_ask_about_any || interest.groups.contains(group) {
+                    is_new |= known.insert(api.clone());
+                }
+            }
+        }
+        is_new
+    }
+
+    /// Reports each image whose tag comes from a part of the version that its Target leaves open.
+    pub(crate) fn require_exact_versions(&mut self) {
+        self.units.par_iter_mut().for_each(|unit| {
+            let gaps = tags_from_the_version(unit, &self.renderer);
+            unit.caveats.extend(gaps);
+        });
+    }
+}
+
+impl Release {
+    fn interest(&self, renderer: &Renderer) -> Result<Interest, Finding> {
+        let edits = Edits::new();
+        let templates = Stage::new(self, renderer, &edits, &mut Rendered::default())?.templates();
+        let mut groups = BTreeSet::new();
+        if templates.may_mention("APIVersions") {
+            for (_, text) in &templates.files {
+                let quoted =
+                    regex!(r#"["`]([a-z0-9-]+\.[a-z0-9.-]+)/(?:v\d|%)"#).captures_iter(text);
+                groups.extend(quoted.map(|found| found[1].to_owned()));
+            }
+        }
+        Ok(Interest {
+            groups,
+            may_ask_about_any: templates.has_archives,
+            may_have_crds: templates.has_crds || templates.has_archives,
+        })
+    }
+
+    /// What is in the `crds` folders of the chart, which helm installs before it renders.
+    fn crds(&self, renderer: &Renderer) -> Result<Input, Finding> {
+        let edits = Edits::new();
+        let stage = Stage::new(self, renderer, &edits, &mut Rendered::default())?;
+        let arguments = ["show".into(), "crds".into(), format!("./{CHART}")];
+        Ok(Input::from_text("", stage.scratch.helm(&arguments, &[])?))
+    }
+}
+
+/// Each API that some CRDs serve, with and without its kind, beside its group.
+fn defined_by(inputs: &[Input]) -> BTreeSet<(String, String)> {
+    let mut defined = BTreeSet::new();
+    let objects = inputs::objects(inputs).flatten();
+    for definition in objects.filter(|it| it.kind() == "CustomResourceDefinition") {
+        let spec = definition.to_json()["spec"].take();
+        let (group, kind) = (text(&spec["group"]), text(&spec["names"]["kind"]));
+        for version in items(&spec["versions"])
+            .iter()
+            .filter(|it| it["served"] == true)
+        {
+            let version = format!("{group}/{}", text(&version["name"]));
+            defined.insert((group.into(), format!("{version}/{kind}")));
+            defined.insert((group.into(), version));
+        }
+    }
+    defined
+}
+
+/// A tag that looks like the version is tested, by rendering for another one that fits the Target.
+fn tags_from_the_version(unit: &Unit, renderer: &Renderer) -> Vec<Finding> {
+    let (Recipe::Chart(release), [installed]) = (&*unit.recipe, &unit.rendered.charts[..]) else {
+        return Vec::new();
+    };
+    let (likeness, other) = match release.kubernetes.as_deref() {
+        None => (regex!(r"1\.[2-9]\d"), "1.99.1".into()),
+        Some(version) if version.matches('.').count() == 1 => {
+            (regex!(r"1\.[3-9]\d\.0"), format!("{version}.1"))
+        }
+        Some(_) => return Vec::new(),
+    };
+    let bare = |image: Reference| unit.meant(&image).unpinned();
+    let mut suspects: BTreeSet<_> = images(unit.inputs()).into_iter().map(bare).collect();
+    suspects.retain(|image| {
+        image
+            .tag()
+            .is_some_and(|tag| likeness.is_match(tag.as_str()))
+    });
+    if suspects.is_empty() {
+        return Vec::new();
+    }
+
+    let other = Release {
+        kubernetes: Some(other),
+        left_out: installed.hiding(&unit.followed),
+        ..installed.release.clone()
+    };
+    let mut rendered = Rendered::default();
+    drop(other.render(renderer, &Edits::new(), &mut rendered));
+    let others: Vec<_> = images(&rendered.inputs)
+        .iter()
+        .map(Reference::unpinned)
+        .collect();
+    suspects.retain(|image| {
+        !others.contains(image)
+            && others
+                .iter()
+                .any(|it| it.repository() == image.repository())
+    });
+    let finding = |image: Reference| {
+        let message = format!("the tag of {image} depends on the cluster's version");
+        let help = "write all of that version in the Target, as in `kubernetes: 1.34.3`, \
+                    or set the tag in the values";
+        Finding::warning(Code::NotRendered, message).help(help)
+    };
+    suspects.into_iter().map(finding).collect()
+}
