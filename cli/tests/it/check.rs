@@ -238,5 +238,5 @@ fn a_workload_whose_images_or_type_cannot_be_found_does_not_pass_in_silence() {
         .run("check app.yaml")
         .exits(2)
         .says("`pinned`")
-        .never_says("nobody may sign off");
+        .never_says("nobody may sign approvals off");
 }

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use preclear_model::approval::Entry;
-use preclear_model::image::Digest;
+
 use preclear_model::policy::{Approver, DEFAULT_LOCK};
 use preclear_model::{Source, yaml};
-use preclear_verifier::sign_off::{Invalid, SignOff};
+use preclear_verifier::sign_off::SignOff;
 use serde::Deserialize;
 
 use super::record::{Record, plain_text};
@@ -135,16 +135,9 @@ fn signers<'a>(
 ) -> Result<Vec<&'a Approver>, String> {
     let bundle =
         files::read(path).map_err(|error| format!("it is unsigned ({})", error.message))?;
-    let sign_off = SignOff::parse(plain_text(bundle).unwrap_or_default().as_bytes())
-        .map_err(|why| why.to_string())?;
-    let content = Digest::of(text);
-    if sign_off
-        .subjects()
-        .iter()
-        .all(|subject| subject.digest != content)
-    {
-        return Err(Invalid::Edited.to_string());
-    }
+    let bundle = plain_text(bundle).unwrap_or_default();
+    let sign_off =
+        SignOff::read(bundle.as_bytes(), text.as_bytes()).map_err(|why| why.to_string())?;
     sign_off
         .approvers(policy, &policy.trust)
         .map_err(|reasons| {
