@@ -110,7 +110,10 @@ fn nothing_that_would_silently_loosen_a_rule_is_accepted() {
 #[test]
 fn bad_signers_scopes_and_exceptions_are_named() {
     for (spec, error) in [
-        ("rules: [{name: r, images: [a]}]", "nobody may sign approvals off"),
+        (
+            "rules: [{name: r, images: [a]}]",
+            "nobody may sign approvals off",
+        ),
         ("signers: {s: {key: gone.pem}}", "cannot read gone.pem"),
         ("signers: {s: {key: 'awskms://x'}}", "not a URI"),
         (
