@@ -44,6 +44,8 @@ fn main() -> ExitCode {
     if verbose {
         ui::show_details();
     }
+    // Without the handler a signal still ends the run, and only leaves its programs behind.
+    let _ = preclear_engine::clean_up_on_signal();
     let terminal = ui::Terminal::default();
     let context = Context::at(jiff::Timestamp::now()).reporting_to(&terminal);
     let exit = command.run(&context).unwrap_or_else(|error| {

@@ -83,6 +83,13 @@ pub fn between(wanted: &[Value], live: &[Value]) -> Vec<Drift> {
     all
 }
 
+/// Whether a cluster's object says what the wanted one does.
+pub fn is_stored(wanted: &Value, live: &Value) -> bool {
+    let (mut wanted, mut live) = (wanted.clone(), live.clone());
+    take_provider_exclusions(&mut wanted, &mut live);
+    differences(&wanted, &live).is_empty()
+}
+
 fn key(object: &Value) -> (&str, &str) {
     [&object["kind"], &object["metadata"]["name"]]
         .map(|it| it.as_str().unwrap_or_default())

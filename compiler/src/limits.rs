@@ -6,8 +6,8 @@ use preclear_model::{Code, Finding};
 
 use crate::cel::{MAX_EXPRESSION, Named};
 use crate::generate::Fit;
+use crate::names::Part;
 use crate::objects::Admission;
-use crate::target::RESERVE;
 use crate::{Apply, Options, generate};
 
 /// The runtime cost that one expression may have.
@@ -15,8 +15,6 @@ const MAX_COST: usize = 1_000_000;
 /// The cost limit must hold for a Pod with this many containers.
 const CONTAINERS: usize = 100;
 const NEARLY_FULL_PERCENT: usize = 80;
-/// In an emergency, an object may also take most of what is left for GitOps tools.
-const EMERGENCY_ROOM: usize = 1_500;
 
 /// An error if the API server would refuse an expression, or run out of budget in one.
 pub(crate) fn check_expressions(policy: &Policy, admissions: &[Admission]) -> Result<(), Finding> {
@@ -24,23 +22,17 @@ pub(crate) fn check_expressions(policy: &Policy, admissions: &[Admission]) -> Re
     checked.map_err(|finding| finding.at(policy.location.clone()))
 }
 
-/// An error if an object that holds only revocations is too large.
-pub(crate) fn check_revocations(
-    policy: &Policy,
-    options: &Options,
-    admissions: &[Admission],
-) -> Result<(), Finding> {
-    let (size, name) = largest(admissions, options.apply);
-    let limit = options.apply.max_size();
+/// An error if the API server would refuse the object that holds a policy's revocations.
+pub(crate) fn check_revocations(revocations: &Admission) -> Result<(), Finding> {
+    let (size, limit) = (revocations.size(), Apply::ServerSide.max_size());
     if size <= limit {
         return Ok(());
     }
-    let finding = Finding::invalid(format!(
-        "{name} would have {size} bytes, and the limit is {limit}"
-    ));
-    Err(finding
-        .at(policy.location.clone())
-        .help("raise `shards`, or shorten the reasons"))
+    let message = format!(
+        "{} would have {size} bytes, and the limit is {limit}",
+        revocations.name
+    );
+    Err(Finding::invalid(message).help("delete the entries that are lifted, and list fewer `tags`"))
 }
 
 /// A warning if an object is nearly full, or an error if the API server would refuse one.
@@ -51,68 +43,35 @@ pub(crate) fn check_size(
     admissions: &[Admission],
 ) -> Result<Option<Finding>, Finding> {
     let at_policy = |finding: Finding| finding.at(policy.location.clone());
-    let nearly_full = |limit| limit * NEARLY_FULL_PERCENT / 100;
-    if largest(admissions, options.apply).0 < nearly_full(options.apply.unreserved_size()) {
+    for revocations in admissions.iter().filter(|it| it.part == Part::Revoked) {
+        check_revocations(revocations).map_err(at_policy)?;
+    }
+    let limit = Apply::ServerSide.max_size();
+    let roomy_limit = limit * NEARLY_FULL_PERCENT / 100;
+    if largest(admissions).0 < roomy_limit {
         return Ok(None);
     }
 
     // What gives way when there is no room does not count.
     let (size, name) = smallest(policy, approvals, options, policy.shards);
-    let limit = size_limit(policy, approvals, options, size);
-    let roomy_limit = nearly_full(limit);
     if size < roomy_limit {
         return Ok(None);
     }
-    let search = |limit, percent| enough_shards(policy, approvals, options, size, limit, percent);
-    // Shards are uneven, so finding the very fewest takes low guesses, and a compilation for each.
-    let (fewest, roomy) = (|| search(limit, 90), || search(roomy_limit, 100));
-    let server_side = match options.apply {
-        Apply::ClientSide => ", or compile with --server-side and apply server-side",
-        Apply::ServerSide => "",
+    let help = match enough_shards(policy, approvals, options, size, roomy_limit) {
+        Some(count) => format!("set `shards: {count}`"),
+        None => "move some rules or exceptions to a policy for other namespaces".into(),
     };
-    let no_count =
-        || format!("move some rules or exceptions to a policy for other namespaces{server_side}");
-    if size <= limit {
-        let help = roomy().map_or_else(no_count, |count| {
-            format!("set `shards: {count}`{server_side}")
-        });
-        let message = format!(
-            "{name} is {}% full: {size} of {limit} bytes",
-            size * 100 / limit
-        );
-        return Ok(Some(at_policy(
-            Finding::warning(Code::OutputLimit, message).help(help),
-        )));
+    if size > limit {
+        let message = format!("{name} would have {size} bytes, and the limit is {limit}");
+        return Err(at_policy(Finding::invalid(message).help(help)));
     }
-    let help = fewest().map_or_else(no_count, |count| {
-        let roomy = roomy().filter(|roomy| *roomy > count);
-        let roomy = roomy.map(|roomy| format!(" ({roomy} would leave room to grow)"));
-        format!(
-            "set `shards: {count}`{}{server_side}",
-            roomy.unwrap_or_default()
-        )
-    });
-    let message = format!("{name} would have {size} bytes, and the limit is {limit}");
-    Err(at_policy(Finding::invalid(message).help(help)))
-}
-
-/// Approvals may not fill an object, so that one that is full still takes a few exceptions.
-fn size_limit(policy: &Policy, approvals: &Approvals, options: &Options, size: usize) -> usize {
-    let max_size = options.apply.max_size();
-    if options.is_emergency {
-        return max_size + EMERGENCY_ROOM;
-    }
-    // An object of rules alone may be filled, so the reserve grows with the approvals.
-    let reserve = RESERVE.min(approvals.approved().count() / policy.shards as usize * 3 / 2);
-    if policy.exceptions.is_empty() {
-        return max_size - reserve;
-    }
-    let mut without_exceptions = policy.clone();
-    without_exceptions.exceptions.clear();
-    let exceptions =
-        size.saturating_sub(smallest(&without_exceptions, approvals, options, policy.shards).0);
-    // A quarter stays for an emergency, however many exceptions there are already.
-    max_size - reserve.saturating_sub(exceptions).max(reserve / 4)
+    let message = format!(
+        "{name} is {}% full: {size} of {limit} bytes",
+        size * 100 / limit
+    );
+    Ok(Some(at_policy(
+        Finding::warning(Code::OutputLimit, message).help(help),
+    )))
 }
 
 fn cost(policy: &Policy) -> Result<(), Finding> {
@@ -138,11 +97,10 @@ fn lengths(admission: &Admission) -> Result<(), Finding> {
     }
 }
 
-/// The size of the largest object as kubectl writes it, and its name.
-fn largest(admissions: &[Admission], apply: Apply) -> (usize, String) {
-    let each = admissions
-        .iter()
-        .map(|admission| (admission.size(apply), admission.name.clone()));
+/// The size and the name of the largest object that more shards would make smaller.
+fn largest(admissions: &[Admission]) -> (usize, String) {
+    let divisible = admissions.iter().filter(|it| it.part != Part::Revoked);
+    let each = divisible.map(|admission| (admission.size(), admission.name.clone()));
     each.max().unwrap_or_default()
 }
 
@@ -153,21 +111,22 @@ fn smallest(
     options: &Options,
     shards: u32,
 ) -> (usize, String) {
-    largest(
-        &generate::admissions(policy, approvals, options, shards, Fit::Smallest),
-        options.apply,
-    )
+    largest(&generate::admissions(
+        policy,
+        approvals,
+        options,
+        shards,
+        Fit::Smallest,
+    ))
 }
 
-/// A count with which every object is under a limit. Each guess is this percentage of the count
-/// that proportion suggests.
+/// A count with which every object is under a limit.
 fn enough_shards(
     policy: &Policy,
     approvals: &Approvals,
     options: &Options,
     mut size: usize,
     limit: usize,
-    percent: usize,
 ) -> Option<u32> {
     let measure = |approvals, count| smallest(policy, approvals, options, count).0;
     // Every shard repeats the rules and exceptions, so only the rest can be divided.
@@ -176,7 +135,7 @@ fn enough_shards(
     let room = limit.checked_sub(fixed).filter(|room| *room > 0)?;
     let mut count = policy.shards;
     while size >= limit {
-        let guess = (count as usize * size.saturating_sub(fixed) * percent).div_ceil(room * 100);
+        let guess = (count as usize * size.saturating_sub(fixed)).div_ceil(room);
         let guess = u32::try_from(guess).ok()?;
         count = Some(guess.max(count + 1)).filter(|count| *count <= MAX_SHARDS)?;
         size = measure(approvals, count);

@@ -9,18 +9,23 @@ pub(crate) const POLICY_LABEL: &str = "preclear.dev/policy";
 /// The shard count of the set that an object is in, so that an old set can be deleted by label.
 pub(crate) const SHARDS_LABEL: &str = "preclear.dev/shards";
 
+/// Names the policy on the binding of its revocations, whose [`POLICY_LABEL`] is empty. So a switch
+/// to warn, which selects one policy's bindings, leaves it out, and an uninstall takes it.
+pub(crate) const REVOCATIONS_LABEL: &str = "preclear.dev/revocations";
+
 const PREFIX: &str = "preclear-";
 const PIN: &str = "pin-";
-const REVOKED: &str = "revoked-";
+const REVOKED: &str = "revoked";
+const UNMATCHED: &str = "unmatched";
 const OF: &str = "-of-";
 const EXTENSION: &str = ".yaml";
 
 /// Which of a policy's objects one is.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Part {
     Gate(Shard),
-    /// The revocations for which a gate has no room.
-    Revoked(Shard),
+    /// Its name has no shard count, so that it stays one object whatever else changes.
+    Revoked,
     Unmatched,
     Pin(Shard),
 }
@@ -30,9 +35,10 @@ impl Part {
     pub(crate) fn name(self, policy: &str) -> String {
         let (role, shard) = match self {
             Self::Gate(shard) => ("", shard),
-            Self::Revoked(shard) => (REVOKED, shard),
+
             Self::Pin(shard) => (PIN, shard),
-            Self::Unmatched => return format!("{PREFIX}{policy}.unmatched"),
+            Self::Revoked => return format!("{PREFIX}{policy}.{REVOKED}"),
+            Self::Unmatched => return format!("{PREFIX}{policy}.{UNMATCHED}"),
         };
         format!(
             "{PREFIX}{policy}.{role}{}{OF}{}",
@@ -41,10 +47,25 @@ impl Part {
         )
     }
 
+    /// Which part an object's name stands for, if this release writes such a one.
+    pub(crate) fn of_name(name: &str) -> Option<Self> {
+        let (_, part) = name.strip_prefix(PREFIX)?.split_once('.')?;
+        let shard = |text: &str| {
+            let (number, count) = text.split_once(OF)?;
+            Shard::numbered(number.parse().ok()?, count.parse().ok()?)
+        };
+        match (part, part.strip_prefix(PIN)) {
+            (REVOKED, _) => Some(Self::Revoked),
+            (UNMATCHED, _) => Some(Self::Unmatched),
+            (_, Some(rest)) => shard(rest).map(Self::Pin),
+            (_, None) => shard(part).map(Self::Gate),
+        }
+    }
+
     pub(crate) fn shards(self) -> Option<u32> {
         match self {
-            Self::Gate(shard) | Self::Revoked(shard) | Self::Pin(shard) => Some(shard.count()),
-            Self::Unmatched => None,
+            Self::Gate(shard) | Self::Pin(shard) => Some(shard.count()),
+            Self::Revoked | Self::Unmatched => None,
         }
     }
 }
@@ -105,12 +126,13 @@ mod tests {
         let shard = Shard::all(12).nth(1).unwrap();
         for (part, kind) in [
             (Part::Gate(shard), "validating"),
-            (Part::Revoked(shard), "validating"),
+            (Part::Revoked, "validating"),
             (Part::Unmatched, "validating"),
             (Part::Pin(shard), "mutating"),
         ] {
             let file = file_name(&part.name("pin-1-of-2"));
             let read = Leftover::of_file(&file);
+            assert_eq!(Part::of_name(read.name), Some(part));
             assert_eq!((read.policy, read.shards), ("pin-1-of-2", part.shards()));
             assert!(read.resources.starts_with(kind), "{file}");
         }

@@ -8,13 +8,17 @@ use serde::Serialize;
 
 use crate::Apply;
 use crate::cel;
-use crate::names::{POLICY_LABEL, Part, SHARDS_LABEL};
+use crate::names::{POLICY_LABEL, Part, REVOCATIONS_LABEL, SHARDS_LABEL};
 
 pub(crate) const GROUP: &str = "admissionregistration.k8s.io";
 pub(crate) const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub(crate) const CLIENT_SIDE_OPTIONS: &str = "PruneLast=true";
 pub(crate) const SERVER_SIDE_OPTIONS: &str = "PruneLast=true,ServerSideApply=true";
 /// Where `kubectl debug` adds a container.
 pub(crate) const EPHEMERAL_CONTAINERS: &str = "pods/ephemeralcontainers";
+
+/// How the static message ends, before the policy's `help`.
+pub(crate) const SEE_WHICH: &str = "Run `preclear check` to see which.";
 
 #[derive(Debug)]
 pub(crate) struct Admission {
@@ -86,6 +90,7 @@ enum Spec<'a> {
         validations: Option<[Validation; 1]>,
         #[serde(skip_serializing_if = "Option::is_none")]
         mutations: Option<[Mutation; 1]>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
         variables: Vec<Named<'a>>,
     },
     Binding {
@@ -95,10 +100,13 @@ enum Spec<'a> {
     },
 }
 
+/// It spells out what the API server would fill in, so that the stored policy equals this one.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Constraints<'a> {
+    match_policy: &'static str,
     namespace_selector: &'a Selector,
+    object_selector: Selector,
     resource_rules: Vec<ResourceRule<'a>>,
 }
 
@@ -109,6 +117,7 @@ struct ResourceRule<'a> {
     api_versions: [&'static str; 1],
     operations: [&'static str; 2],
     resources: &'a [&'static str],
+    scope: &'static str,
 }
 
 #[derive(Serialize)]
@@ -137,9 +146,7 @@ impl Admission {
     /// What the API server says when it cannot use the message expression.
     pub(crate) fn static_message(&self) -> String {
         let policy = &self.policy;
-        self.with_help(format!(
-            "An image breaks the policy {policy}. Run `preclear check` to see which."
-        ))
+        self.with_help(format!("An image breaks the policy {policy}. {SEE_WHICH}"))
     }
 
     pub(crate) fn with_help(&self, message: String) -> String {
@@ -150,12 +157,24 @@ impl Admission {
     }
 
     /// The bytes of the policy as kubectl writes it.
-    pub(crate) fn size(&self, apply: Apply) -> usize {
-        json_size(&self.objects(apply)[0])
+    pub(crate) fn size(&self) -> usize {
+        json_size(&self.marked(Apply::ClientSide)[0])
     }
 
-    /// The policy, then its binding.
+    /// The policy, then its binding. Only the policy is marked for server-side apply because of its
+    /// size, so the binding tells what was asked for.
     pub(crate) fn objects(&self, apply: Apply) -> [Object<'_>; 2] {
+        let [mut policy, binding] = self.marked(apply);
+        if json_size(&policy) > Apply::ClientSide.max_size() {
+            policy
+                .metadata
+                .annotations
+                .insert(SYNC_OPTIONS, SERVER_SIDE_OPTIONS);
+        }
+        [policy, binding]
+    }
+
+    fn marked(&self, apply: Apply) -> [Object<'_>; 2] {
         let (mut validations, mut mutations) = (None, None);
         // Validation comes first, so that a tag is never pinned to a digest that is still unknown.
         let (kind, version, wave, validation_actions): (_, _, _, &[_]) = match &self.effect {
@@ -176,7 +195,13 @@ impl Admission {
                     Action::Warn => &["Warn", "Audit"],
                     Action::Audit => &["Audit"],
                 };
-                ("ValidatingAdmissionPolicy", "v1", "-100", actions)
+                // A gate that an earlier release compiled holds revocations, which must not lapse.
+                let wave = if self.part == Part::Revoked {
+                    "-101"
+                } else {
+                    "-100"
+                };
+                ("ValidatingAdmissionPolicy", "v1", wave, actions)
             }
             Effect::Mutate { api_version, patch } => {
                 let json_patch = [("expression", literal(patch))].into();
@@ -195,12 +220,15 @@ impl Admission {
                 api_versions: ["v1"],
                 operations: ["CREATE", "UPDATE"],
                 resources,
+                scope: "*",
             });
         let policy = Spec::Policy {
             failure_policy: "Fail",
             reinvocation_policy: mutations.as_ref().map(|_| "IfNeeded"),
             match_constraints: Constraints {
+                match_policy: "Equivalent",
                 namespace_selector: &self.namespaces,
+                object_selector: Selector::default(),
                 resource_rules: rules.collect(),
             },
             match_conditions: named(&self.conditions),
@@ -212,12 +240,21 @@ impl Admission {
             policy_name: &self.name,
             validation_actions,
         };
-        [("", policy), ("Binding", binding)].map(|(suffix, spec)| Object {
-            api_version: format!("{GROUP}/{version}"),
-            kind: format!("{kind}{suffix}"),
-            metadata: self.metadata(wave, apply),
-            spec,
-        })
+        let [policy, mut binding] =
+            [("", policy), ("Binding", binding)].map(|(suffix, spec)| Object {
+                api_version: format!("{GROUP}/{version}"),
+                kind: format!("{kind}{suffix}"),
+                metadata: self.metadata(wave, apply),
+                spec,
+            });
+        if self.part == Part::Revoked {
+            let labels = [
+                (POLICY_LABEL, String::new()),
+                (REVOCATIONS_LABEL, self.policy.clone()),
+            ];
+            binding.metadata.labels = labels.into();
+        }
+        [policy, binding]
     }
 
     fn metadata(&self, wave: &'static str, apply: Apply) -> Metadata<'_> {
@@ -228,7 +265,7 @@ impl Admission {
                 .map(|count| (SHARDS_LABEL, count.to_string())),
         );
         let options = match apply {
-            Apply::ClientSide => "PruneLast=true",
+            Apply::ClientSide => CLIENT_SIDE_OPTIONS,
             Apply::ServerSide => SERVER_SIDE_OPTIONS,
         };
         let annotations = [

@@ -14,7 +14,6 @@
 use preclear_model::image::Digest;
 use serde_json::{Value, json};
 
-use crate::Options;
 use crate::objects::GROUP;
 
 /// The label that every marker has, by which those of a run that was killed can be deleted.
@@ -23,17 +22,18 @@ pub const LABEL: &str = "preclear.dev/probe";
 #[derive(Debug)]
 pub struct Probe {
     name: String,
-    mutation: Option<&'static str>,
+    /// The `apiVersion` of the mutating policies to wait for, if there are any.
+    mutation: Option<String>,
 }
 
 impl Probe {
     /// `unique` is any text that no earlier run has used, such as the time and the process's ID.
-    pub fn new(options: &Options, unique: &str) -> Self {
+    pub fn new(mutation: Option<&str>, unique: &str) -> Self {
         let hash = Digest::of(unique);
         let hex = hash.sha256_hex().unwrap_or_default();
         Self {
             name: format!("preclear-probe-{}", &hex[..16]),
-            mutation: options.mutation,
+            mutation: mutation.map(Into::into),
         }
     }
 
@@ -49,17 +49,18 @@ impl Probe {
         let constraints = json!({"resourceRules": [rule]});
         let object = |version: &str, kind: &str, spec: Value| {
             let metadata = json!({"name": self.name, "labels": {LABEL: "true"}});
-            json!({"apiVersion": format!("{GROUP}/{version}"), "kind": kind, "metadata": metadata, "spec": spec})
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec})
         };
 
         let validations = json!([{"expression": "false", "message": self.sign("validating")}]);
         let policy = json!({"matchConstraints": constraints, "validations": validations});
         let binding = json!({"policyName": self.name, "validationActions": ["Warn"]});
+        let v1 = format!("{GROUP}/v1");
         let mut items = vec![
-            object("v1", "ValidatingAdmissionPolicy", policy),
-            object("v1", "ValidatingAdmissionPolicyBinding", binding),
+            object(&v1, "ValidatingAdmissionPolicy", policy),
+            object(&v1, "ValidatingAdmissionPolicyBinding", binding),
         ];
-        if let Some(version) = self.mutation {
+        if let Some(version) = &self.mutation {
             let patch = format!(
                 "[JSONPatch{{op: 'add', path: '/data/seen', value: '{}'}}]",
                 self.sign("mutating")
@@ -95,7 +96,8 @@ impl Probe {
     }
 
     fn signs(&self) -> impl Iterator<Item = String> {
-        std::iter::once(self.sign("validating")).chain(self.mutation.map(|_| self.sign("mutating")))
+        std::iter::once(self.sign("validating"))
+            .chain(self.mutation.as_ref().map(|_| self.sign("mutating")))
     }
 
     fn sign(&self, kind: &str) -> String {

@@ -6,6 +6,7 @@
 
 use preclear_model::image::grammar::MAX_REFERENCE;
 use preclear_model::image::{Digest, Repository, Tag};
+use preclear_model::policy::MAX_SHARDS;
 
 use crate::cel::{Expr, all};
 
@@ -18,7 +19,7 @@ const ENDINGS: u32 = 16 * 16 * 16;
 /// Every character that a repository or a tag can have.
 const ALPHABET: &str = "-./0123456789:ABCDEFGHIJKLMNOPQRSTUVWXYZ[]_abcdefghijklmnopqrstuvwxyz";
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shard {
     index: u32,
     count: u32,
@@ -27,6 +28,11 @@ pub(crate) struct Shard {
 impl Shard {
     pub(crate) fn all(count: u32) -> impl Iterator<Item = Self> {
         (0..count).map(move |index| Self { index, count })
+    }
+
+    pub(crate) fn numbered(number: u32, count: u32) -> Option<Self> {
+        let index = number.checked_sub(1)?;
+        (index < count && count <= MAX_SHARDS).then_some(Self { index, count })
     }
 
     /// Counted from 1.

@@ -10,27 +10,12 @@ pub struct Options {
     /// The API version of MutatingAdmissionPolicy, if tags are to be pinned in the cluster too.
     pub(crate) mutation: Option<&'static str>,
     pub(crate) apply: Apply,
-    /// Whether an object may use the room that is kept for an emergency.
-    pub(crate) is_emergency: bool,
 }
 
 impl Options {
     pub fn new(kubernetes: Version, mutate: bool, apply: Apply) -> Result<Self, Finding> {
         let mutation = mutate.then(|| kubernetes.mutation_api()).transpose()?;
-        Ok(Self {
-            mutation,
-            apply,
-            is_emergency: false,
-        })
-    }
-
-    /// The same output, but an object may use the room that is kept for a few more exceptions.
-    #[must_use]
-    pub fn in_an_emergency(self) -> Self {
-        Self {
-            is_emergency: true,
-            ..self
-        }
+        Ok(Self { mutation, apply })
     }
 
     pub fn apply(&self) -> Apply {
@@ -44,14 +29,15 @@ impl Options {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Apply {
-    /// kubectl keeps a copy of each object in an annotation, which limits its size.
+    /// kubectl keeps a copy of each object in an annotation, which limits its size. An object that
+    /// cannot be made small enough is marked for server-side apply after all.
     #[default]
     ClientSide,
     ServerSide,
 }
 
-/// The bytes of an object that approvals leave free for exceptions.
-pub(crate) const RESERVE: usize = 5_000;
+/// The bytes that a merge of several branches may add to an object.
+const ROOM_TO_MERGE: usize = 10_000;
 
 impl Apply {
     /// Bytes of JSON in one object, with room left for what GitOps tools add to it.
@@ -64,14 +50,9 @@ impl Apply {
         }
     }
 
-    /// Up to this size, an object is within the limit whatever it holds.
-    pub(crate) fn unreserved_size(self) -> usize {
-        self.max_size() - RESERVE
-    }
-
     /// Up to this size, an object also has room for what a merge of several branches adds.
     pub(crate) fn roomy_size(self) -> usize {
-        self.max_size() - 2 * RESERVE
+        self.max_size() - ROOM_TO_MERGE
     }
 }
 

@@ -35,6 +35,7 @@ pub use preclear_finding::{Code, Context, Error, Failure, Finding, Progress, Res
 /// Policies, image references and approvals, as the jobs take and return them.
 pub use preclear_model as model;
 pub use preclear_sources::inputs;
+pub use preclear_system::cleanup::on_signal as clean_up_on_signal;
 use preclear_system::{files, tool};
 pub use preclear_verifier::{Access, Layout, MeansAbsent, Mirror, Platform, Problem, ProblemKind};
 

@@ -69,7 +69,7 @@ codes! {
         "A program that this command runs is not installed.",
         "Put it on `PATH`.";
     ToolFailed "tool-failed":
-        "kubectl or cosign failed.",
+        "kubectl or cosign failed, or a program passed its limit of time, output or memory.",
         "Its own message is quoted. Mend the cause, and run the command again.";
 
     // Approvals.
@@ -173,7 +173,7 @@ codes! {
         "Nothing: it is what `--explain` asked for.";
     OutputLimit "output-limit":
         "An admission object is near or past a limit of the API server.",
-        "Lower `retention`, raise `shards`, or apply server-side.";
+        "Lower `retention`, or raise `shards`.";
     MutationClash "mutation-clash":
         "Two policies would pin one image differently in the cluster.",
         "Approve the tag under both, or give both the same exception.";
@@ -188,7 +188,13 @@ codes! {
         "Revoke the digests that are named too.";
     RevocationLifted "revocation-lifted":
         "Applying this folder would lift a revocation that the cluster has.",
-        "Apply the newest output, or pass the flag that is named if it is meant.";
+        "Apply the newest output. To end a revocation, give its entry `lifted`.";
+    WorkloadStranded "workload-stranded":
+        "Applying this folder would refuse the replacement Pods of a workload that is running.",
+        "Apply the newest output, or approve the image. If it is meant, pass `--allow-refusals`.";
+    ClockSkew "clock-skew":
+        "This machine's clock differs from the cluster's, by which exceptions end.",
+        "Set the clock, and check the end of each exception that was made with it.";
     NotInForce "not-in-force":
         "The policy was applied, and the API server has not been seen to enforce it.",
         "Run `preclear apply` again.";

@@ -41,6 +41,15 @@ pub fn shell_word(text: impl AsRef<std::ffi::OsStr>) -> String {
     shlex::try_quote(&text).unwrap_or_default().into_owned()
 }
 
+/// The same for a path, which must not pass for a flag.
+pub fn shell_path(path: impl AsRef<std::path::Path>) -> String {
+    let path = path.as_ref();
+    if path.as_os_str().as_encoded_bytes().starts_with(b"-") {
+        return shell_word(std::path::Path::new(".").join(path));
+    }
+    shell_word(path)
+}
+
 /// Text as a Markdown code span.
 ///
 /// Backslashes would not stop a forge from making mentions and links. Inside a code span, which

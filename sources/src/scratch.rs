@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
-use tempfile::TempDir;
+use preclear_system::cleanup::TempFolder;
 
 use super::repository::Edits;
 use crate::{Code, Finding, Options, files, tool};
@@ -25,20 +25,16 @@ const HIDDEN_PREFIXES: [&str; 7] = [
 const SHORTEST_SECRET: usize = 4;
 
 pub(super) struct Scratch<'a> {
-    folder: TempDir,
+    /// It may come to hold the values of a Secret.
+    folder: TempFolder,
     options: &'a Options,
     edits: &'a Edits,
 }
 
 impl<'a> Scratch<'a> {
     pub(super) fn new(options: &'a Options, edits: &'a Edits) -> Result<Self, Finding> {
-        let mut builder = tempfile::Builder::new();
-        // It may come to hold the values of a Secret.
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix("preclear-").tempdir();
-        let folder =
-            folder.map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
+        let folder = TempFolder::new()
+            .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
         Ok(Self {
             folder,
             options,

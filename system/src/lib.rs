@@ -1,5 +1,6 @@
 //! The machine that Preclear runs on: its files, and the programs that it has.
 
+pub mod cleanup;
 mod file_lock;
 pub mod files;
 pub mod tool;

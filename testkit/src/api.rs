@@ -82,6 +82,20 @@ impl Api {
         })
     }
 
+    pub(crate) fn forward(&self, request: &crate::proxy::Request) -> reqwest::blocking::Response {
+        let url = format!("https://127.0.0.1:{}{}", self.port, request.path);
+        let mut sent = self
+            .client
+            .request(request.method.parse().unwrap(), url)
+            .bearer_auth(self.token);
+        for (name, value) in &request.headers {
+            if ["accept", "content-type", "user-agent"].contains(&name.as_str()) {
+                sent = sent.header(name, value);
+            }
+        }
+        sent.body(request.body.clone()).send().unwrap()
+    }
+
     pub fn send(&self, method: Method, path: &str, body: &Value) -> Answer {
         self.try_send(method, path, (!body.is_null()).then(|| body.to_string()))
             .unwrap()

@@ -10,6 +10,7 @@ pub mod lock;
 pub mod notation;
 pub mod pki;
 pub mod process;
+pub mod proxy;
 pub mod records;
 pub mod registry;
 pub mod sigstore;

@@ -63,7 +63,7 @@ pub fn entries(policy: &Policy, images: impl IntoIterator<Item = impl AsRef<str>
             digest: digest.clone(),
             tags: [].into(),
             via: [].into(),
-            children: None,
+            children: Some([].into()),
             platform: None,
             evidence: [].into(),
             verified: jiff::Timestamp::UNIX_EPOCH,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use preclear_engine::release::build::{self, Options, POLICY, WORKLOADS};
 use preclear_engine::release::compile::Output;
-use preclear_engine::words::shell_word;
+use preclear_engine::words::shell_path;
 use preclear_engine::{Code, Context, Finding};
 
 use crate::args::{ClusterArgs, ImageArgs, KeyArgs, LookupArgs, OldFilesArg, PolicyArgs};
@@ -75,7 +75,7 @@ impl Args {
             return Ok(Exit::Refused);
         }
         let [policy, workloads] =
-            [POLICY, WORKLOADS].map(|name| shell_word(self.output.join(name)));
+            [POLICY, WORKLOADS].map(|name| shell_path(self.output.join(name)));
         ui::status(format_args!(
             "Wrote {output}. Install with:\n  preclear apply {policy}\n  kubectl apply -R -f {workloads}"
         ));

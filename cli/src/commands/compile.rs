@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use preclear_engine::release::compile::{Output, compile_folder};
-use preclear_engine::words::{count, shell_word};
+use preclear_engine::words::{count, shell_path};
 use preclear_engine::{Code, Context, Finding};
 use serde_json::json;
 
@@ -79,7 +79,7 @@ impl Args {
         }
         ui::status(format_args!(
             "Install with: preclear apply {}",
-            shell_word(&self.output)
+            shell_path(&self.output)
         ));
         Ok(Exit::Fine)
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use preclear_engine::incident::{Files, Report};
-use preclear_engine::words::{printable, shell_word};
+use preclear_engine::words::{printable, shell_path};
 use serde::Serialize;
 
 use crate::args::PolicyArgs;
@@ -12,7 +12,7 @@ use crate::ui::{self, Format};
 
 #[derive(clap::Args)]
 pub(super) struct EmergencyArgs {
-    /// The compiled folder to update. Repeat it for more [default: each Target's output]
+    /// A compiled folder. Repeat it for more [default: those of the Targets and the checkout]
     #[arg(short, long = "output", value_name = "DIR")]
     outputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -55,11 +55,11 @@ impl EmergencyArgs {
         for output in &report.outputs {
             ui::status(format_args!(
                 "  preclear apply {}",
-                shell_word(&output.folder)
+                shell_path(&output.folder)
             ));
         }
         if report.failure().is_some() {
-            ui::status("A compiled folder lacks the change. Mend it, and run this again.");
+            ui::status("Not every compiled folder has the change. Mend that, and run this again.");
         }
         Ok(report.failure().into())
     }

@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// Only in the containers that `kubectl debug` adds to a Pod
     #[arg(long)]
     ephemeral_only: bool,
+    /// Change only the policies of this Target
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
     #[command(flatten)]
     emergency: EmergencyArgs,
 }
@@ -51,7 +54,12 @@ impl Args {
         let mut exception = Exception::new(self.image, &self.reason, self.until);
         exception.namespaces.extend(self.namespaces);
         exception.ephemeral_only = self.ephemeral_only;
-        let excepted = except(&exception, &self.emergency.files(), context)?;
+        let excepted = except(
+            &exception,
+            self.target.as_deref(),
+            &self.emergency.files(),
+            context,
+        )?;
 
         let text = format!(
             "Excepted {what}{containers} in {place}, until {}.\n",

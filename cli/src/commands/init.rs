@@ -6,7 +6,7 @@ use preclear_engine::DEFAULT_POLICY_FILE;
 use preclear_engine::authoring::init::{
     CASES, IGNORE, LIBRARY, OUTPUT, Options, PRIVATE_KEY, PUBLIC_KEY, Provider, Template, init,
 };
-use preclear_engine::words::shell_word;
+use preclear_engine::words::shell_path;
 
 use crate::exit::{Exit, Result};
 use crate::ui;
@@ -55,7 +55,7 @@ impl Args {
         }
         for path in &report.kept {
             let advice = if path.ends_with(IGNORE) {
-                "make sure that it ignores gate.key"
+                "it ignores gate.key already"
             } else {
                 "`preclear schema` prints this release's"
             };
@@ -90,7 +90,7 @@ impl Args {
             return steps;
         };
         if let Some(folder) = &self.output {
-            steps.push(format!("cd {}", shell_word(folder)));
+            steps.push(format!("cd {}", shell_path(folder)));
         }
         steps.push(format!(
             "Edit {DEFAULT_POLICY_FILE} as its first lines say, and {CASES} to match."

@@ -93,6 +93,11 @@ pub(crate) fn finding(finding: &Finding) {
     {
         return;
     }
+    finding_again(finding);
+}
+
+/// Says it even if it has been said, as of another cluster.
+pub(crate) fn finding_again(finding: &Finding) {
     to_standard_error(&(render(finding, AutoStream::choice(&std::io::stderr())) + "\n"));
 }
 

@@ -241,7 +241,7 @@ pub(super) fn no_pod_makes_the_match_condition_fail(cluster: &Cluster) {
     );
     api.dry_run(&pod("default", &[&good; 64])).admitted();
     api.dry_run(&pod("default", &[at("r.test/a:v1", 2)]))
-        .refused("is revoked");
+        .refused(&at("r.test/a:v1", 2));
     for pod in &stored {
         api.patch(
             pod,

@@ -30,7 +30,16 @@ fn releases_under_load_kill_the_api_server_only_if_variables_are_read_by_type() 
         None => Cluster::start(Set::Oldest),
     };
     let Some(cluster) = started else { return };
-    let project = Approved::new(&format!("shards: {SHARDS}\n{OURS}"), &many(200, 20));
+    // The Pods that are refused have a revoked image and an excepted one, so that every variable is read.
+    let emergency = format!(
+        "revoked: [{{digest: '{}'}}]\nexceptions: [{{images: ['{}'], until: 2099-01-01, reason: r}}]",
+        crate::approved::digest(1_000),
+        at("r.test/app-0", 1_001)
+    );
+    let project = Approved::new(
+        &format!("shards: {SHARDS}\n{OURS}{emergency}"),
+        &many(200, 20),
+    );
     project.run("compile -o out").exits(0);
     let output = cluster
         .kubectl(project.root(), "kustomize out")

@@ -5,20 +5,17 @@ use preclear_testkit::api::{pod, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::process::{Run, eventually};
 use preclear_testkit::records;
-use preclear_testkit::tools::{Set, tool};
+use preclear_testkit::tools::Set;
 use serde_json::json;
 
+use crate::applying::with_kubectl;
 use crate::approved::{Approved, GATE, NO_IMAGES, OURS, at, digest};
 use crate::common::incident::{POLICY, break_the_records, compiled};
 use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, Project, policy_text};
 
 fn apply(cluster: &Cluster, project: &Project, arguments: &str) -> Run {
-    let kubectl = tool(Set::Current, "kubectl").unwrap();
-    let mut command = project.command();
-    command
-        .env("PATH", kubectl.parent().unwrap())
-        .env("KUBECONFIG", cluster.kubeconfig());
+    let mut command = with_kubectl(project, &cluster.kubeconfig());
     Run::of(
         command
             .args(["apply", "--context", "test", "--format", "json"])
@@ -42,7 +39,11 @@ fn most_that_fit(project: &Approved, images: &[String]) -> usize {
     let counts: Vec<_> = (700..images.len()).collect();
     let fitting = counts.partition_point(|count| {
         let approvals = Approvals::new(&policy, &records::entries(&policy, &images[..*count]));
-        preclear_compiler::compile(&policy, &approvals, &Default::default()).is_ok()
+        let (compiled, _) =
+            preclear_compiler::compile(&policy, &approvals, &Default::default()).unwrap();
+        !json!(preclear_compiler::Compiled::all_objects(&[compiled]))
+            .to_string()
+            .contains("ServerSideApply")
     });
     assert!(
         (1..counts.len()).contains(&fitting),
@@ -58,7 +59,7 @@ fn a_full_object_takes_revocations_and_exceptions_with_conflicted_records_and_no
     };
     let project = Approved::new(OURS, NO_IMAGES);
     // Long names fill an object with few approvals, which keeps this quick.
-    let mut images: Vec<_> = (0..956)
+    let mut images: Vec<_> = (0..990)
         .map(|n| at(&format!("r.test/{n:0200}"), n))
         .collect();
     images.truncate(most_that_fit(&project, &images));
@@ -83,7 +84,7 @@ fn a_full_object_takes_revocations_and_exceptions_with_conflicted_records_and_no
         .run(&revoke)
         .exits(0)
         .says("cannot be trusted")
-        .says("ends 1 approval");
+        .says(&images[0]);
     let fixes: Vec<_> = (0..5)
         .map(|n| at(&format!("r.test/fix-{n}"), 20_000 + n))
         .collect();
@@ -152,7 +153,7 @@ fn follow_the_incident_page(cluster: &Cluster) {
         .create(&workload("Pod", "shop", "running", pod_spec(&[&good])))
         .admitted();
     let script =
-        "preclear compile -o cluster/policy; cp -r cluster/policy stale; kubectl apply -k stale
+        "preclear compile -o cluster/policy; cp -r cluster/policy .stale; kubectl apply -k .stale
         git init -b main; git add .; git commit -m First";
     shell.run(script).exits(0);
     let guide = read("docs/incident.md");
@@ -160,9 +161,9 @@ fn follow_the_incident_page(cluster: &Cluster) {
 
     page.step("preclear revoke").exits(0).says("is in force");
     api.dry_run(&pod("shop", &[&bad]))
-        .refused("is revoked (CVE-2026-1234)");
+        .refused(digest(1).as_str());
     page.step("preclear audit").exits(1).says("revoked");
-    let stale = apply(cluster, project, "stale")
+    let stale = apply(cluster, project, ".stale")
         .exits(1)
         .says(digest(1).as_str());
     assert_eq!(stale.json()["errors"][0]["code"], "revocation-lifted");
@@ -188,23 +189,10 @@ fn follow_the_incident_page(cluster: &Cluster) {
         Some(api.dry_run(&other)).filter(|answer| answer.is_admitted())
     });
     assert!(warned.warnings.concat().contains("matches no rule"));
+    api.dry_run(&pod("shop", &[&bad]))
+        .refused("is revoked (CVE-2026-1234)");
     page.step("preclear apply").exits(0);
     api.dry_run(&other).refused("matches no rule");
-
-    // Client-side apply keeps a selector that somebody has added.
-    let binding = "validatingadmissionpolicybinding preclear-production.1-of-1";
-    let selector =
-        json!({"spec": {"matchResources": {"objectSelector": {"matchLabels": {"no": "pod"}}}}});
-    cluster
-        .kubectl(
-            project.root(),
-            &format!("patch {binding} --type merge -p {selector}"),
-        )
-        .exits(0);
-    apply(cluster, project, "cluster/policy")
-        .exits(3)
-        .says("still differs")
-        .says("spec.matchResources");
 }
 
 fn change_the_shards_of_a_policy_that_covers_no_namespace_yet(cluster: &Cluster) {
@@ -221,21 +209,27 @@ fn change_the_shards_of_a_policy_that_covers_no_namespace_yet(cluster: &Cluster)
     );
 
     project.set(
-        &format!("mode: warn\nshards: 2\n{spec}"),
+        &format!(
+            "mode: warn\nshards: 2\n{spec}{}",
+            revocation.replace("}]", ", lifted: Mistaken.}]")
+        ),
         &[at("r.test/web", 1)],
     );
     project.run("compile -o out --server-side").exits(0);
-    let second = apply(cluster, &project, "out --lift-revocations")
-        .exits(0)
-        .json();
-    assert_eq!(second["lifted"], json!({"test": [digest(1)]}));
+    let second = apply(cluster, &project, "out").exits(0).json();
+    assert_eq!(
+        second["lifted"],
+        json!({"test": ["r.test/web:v1", digest(1)]})
+    );
     assert_eq!(second["deleted"].as_array().unwrap().len(), 4, "{second}");
     assert_eq!(
         bindings(cluster),
         [
             "preclear-production.1-of-1",
+            "preclear-production.revoked",
             "preclear-test.1-of-2",
-            "preclear-test.2-of-2"
+            "preclear-test.2-of-2",
+            "preclear-test.revoked"
         ]
     );
 

@@ -8,6 +8,7 @@
 
 mod admission;
 mod adopting;
+mod applying;
 #[path = "../common/mod.rs"]
 mod common;
 mod cost;

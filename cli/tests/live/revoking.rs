@@ -1,40 +1,11 @@
-//! Nothing stands in the way of a revocation, and nothing undoes it. These are cases of one test.
+//! No merge undoes a revocation. This is a case of another test.
 
 use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
 
-use super::install;
-use crate::approved::{Approved, OURS, at, digest};
-use crate::common::full::{emergency, fullest};
+use crate::approved::{at, digest};
+
 use crate::common::git::Repository;
-
-pub(super) fn a_full_object_takes_20_revocations_and_5_exceptions(cluster: &Cluster) {
-    let images = fullest(OURS);
-    let project = Approved::new(&format!("{OURS}{}", emergency(0)), &images);
-    install(cluster, &project, "");
-
-    let send = |image: &str| cluster.api.dry_run(&pod("default", &[image]));
-    send(&images[20]).admitted();
-    send(&at("registry.example.com/platform-team/hotfix", 9_004)).admitted();
-    send(&at("registry.example.com/platform-team/hotfix", 9_005)).refused("matches no rule");
-
-    // Two objects refuse a revoked image, and the API server quotes one of them at random. So each
-    // is asked alone, which also shows that neither relies on the other.
-    let revoked = &images[19];
-    send(revoked).refused(revoked);
-    for (without, reason) in [
-        ("1-of-1", "is revoked (A long account"),
-        ("revoked-1-of-1", "is not approved"),
-    ] {
-        cluster.kubectl(project.root(), "apply -k out").exits(0);
-        let delete = format!("delete -f out/preclear-test.{without}.yaml");
-        cluster.kubectl(project.root(), &delete).exits(0);
-        cluster.api.settle();
-
-        send(revoked).refused(reason);
-        send(&images[20]).admitted();
-    }
-}
 
 pub(super) fn a_revocation_holds_after_a_merge_that_approves_its_digest(cluster: &Cluster) {
     let Some(repository) = Repository::new() else {

@@ -7,7 +7,7 @@ mod variables;
 
 use std::ops::{Add, Not};
 
-pub(crate) use variables::{Named, VARIABLES, Variables};
+pub(crate) use variables::{Named, VARIABLES, Variables, variable};
 
 /// Code points in one expression.
 pub(crate) const MAX_EXPRESSION: usize = 100_000;

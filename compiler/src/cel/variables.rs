@@ -27,6 +27,11 @@ impl Named {
     }
 }
 
+/// The expression that reads a variable.
+pub(crate) fn variable(called: &str) -> Expr {
+    name(&format!("{VARIABLES}.{called}"))
+}
+
 /// The `variables` of an admission policy. Each may use those before it.
 #[derive(Debug, Default)]
 pub(crate) struct Variables(Vec<Named>);
@@ -34,8 +39,22 @@ pub(crate) struct Variables(Vec<Named>);
 impl Variables {
     /// Adds a variable, and gives the expression that reads it, whose type is `dyn`.
     pub(crate) fn define(&mut self, variable: &str, comment: &'static str, value: Expr) -> Expr {
-        self.0.push(Named::new(variable, comment, &value));
-        name(&format!("{VARIABLES}.{variable}"))
+        self.define_printed(variable, comment, value.print())
+    }
+
+    /// The same for CEL that has been printed already.
+    pub(crate) fn define_printed(
+        &mut self,
+        name: &str,
+        comment: &'static str,
+        cel: String,
+    ) -> Expr {
+        self.0.push(Named {
+            name: name.into(),
+            comment,
+            cel,
+        });
+        variable(name)
     }
 
     pub(crate) fn into_printed(self) -> Vec<Named> {

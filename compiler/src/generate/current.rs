@@ -1,8 +1,4 @@
-//! The match condition that lists the current images in full, and so lets most requests skip the policy.
-//!
-//! A false match condition is the cheapest way to admit: the API server converts the request once
-//! for it, and three times more for a policy that runs. It may be false only for a request that the
-//! policy would admit. An error in it refuses the request, so it has a bound on all that it does.
+//! The list of current images, which lets most requests [skip](super::skip) a gate.
 
 use std::cmp::Reverse;
 
@@ -10,15 +6,11 @@ use preclear_model::approval::Release;
 use preclear_model::image::{Digest, Reference, Repository};
 use preclear_model::policy::{NamespaceList, Rule};
 
-use super::gate::Revocations;
 use super::input::Input;
-use super::pod;
-use crate::cel::{Expr, Line, Named, all, function, name};
+use super::skip;
+use crate::cel::{Expr, Line, Named, function, name};
 use crate::shard::Shard;
 
-/// A Pod with more of either gets the full judgement.
-const MOST_CONTAINERS: usize = 64;
-const MOST_VOLUMES: usize = 256;
 /// The tags of one digest that are listed. The longest say most, so they are likeliest to be used.
 const MOST_TAGS: usize = 2;
 /// An image whose `onlyIn` has a longer regex is not listed.
@@ -150,47 +142,17 @@ impl<'a> CurrentImages<'a> {
         images.map(String::len).sum()
     }
 
-    /// Whether it exists, and whether it looks for revocations, must not depend on the approvals.
-    /// Otherwise a branch that approves a digest could bring in a list that misses the revocation.
-    pub(super) fn condition(
-        &self,
-        shard: Shard,
-        revocations: &Revocations,
-        extent: Extent,
-    ) -> Option<Named> {
-        if !self.needs_approvals && revocations.is_empty() && shard.count() < SHARDS_WORTH_ASKING {
+    /// Whether it exists must not depend on the approvals, so that Git can merge the first of them.
+    pub(super) fn condition(&self, shard: Shard, extent: Extent) -> Option<Named> {
+        if !self.needs_approvals && shard.count() < SHARDS_WORTH_ASKING {
             return None;
         }
-        let passes = |container: &Expr| {
-            let image = container.field("image");
-            let is_current = self
-                .is_listed(&image, shard, extent)
-                .and(!revocations.may_hold(&image));
-            shard.leaves_to_another(&image).or(is_current)
-        };
-        let is_passed = pod::spec().bind("s", |spec| {
-            let volumes = spec.field("volumes");
-            let has_plain_volumes = volumes
-                .size()
-                .at_most(MOST_VOLUMES)
-                .and(!volumes.exists("v", |v| v.has("image")));
-            let containers = spec.field("containers");
-            let containers = spec.has("initContainers").then(
-                containers.clone() + spec.field("initContainers"),
-                containers,
-            );
-            all([
-                !spec.has("ephemeralContainers"),
-                (!spec.has("volumes")).or(has_plain_volumes),
-                containers.bind("l", |list| {
-                    list.size()
-                        .at_most(MOST_CONTAINERS)
-                        .and(list.all("c", passes))
-                }),
-            ])
-        });
         let comment = "A shortcut: a request whose images are all listed here skips the policy.";
-        Some(Named::new("needs-judging", comment, &!is_passed))
+        Some(skip::unless_all(comment, |image| {
+            shard
+                .leaves_to_another(image)
+                .or(self.is_listed(image, shard, extent))
+        }))
     }
 
     fn listed(&self, extent: Extent) -> impl Iterator<Item = &Spelling<'a>> {
@@ -219,7 +181,7 @@ impl<'a> CurrentImages<'a> {
 }
 
 /// Git sees changes to adjacent lines as a conflict. These keep a release apart from a change to
-/// the CEL around the list, such as the first revocation makes.
+/// the CEL around the list.
 fn between_comments(lines: impl Iterator<Item = Line>) -> Vec<Line> {
     let comment = |text: &str| std::iter::once(Line::Comment(text.into()));
     comment("(start)")

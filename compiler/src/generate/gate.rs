@@ -1,119 +1,32 @@
 //! The admission policies that refuse images, or warn of them.
 
-use std::collections::BTreeMap;
-
-use preclear_model::policy::Admit;
-use preclear_model::policy::{Mode, Policy, Unmatched};
+use preclear_model::policy::{Admit, Mode, Policy, Unmatched};
 
 use super::body::Body;
-use super::index::Index;
+
 use super::input::{Input, split};
 use super::judge::Judge;
-use super::message::{self, MALFORMED, UNMATCHED, quotable};
+use super::message::{MALFORMED, UNMATCHED};
+use super::revoked::may_end_in;
 use super::shortcut::Shortcut;
 use super::table::{Digests, Layout, Table, Tags, Title};
 use super::{pod, reference};
-use crate::cel::{Expr, Variables, cases, function, list};
+use crate::cel::{Expr, Variables, cases};
 use crate::objects::Action;
 use crate::shard::Shard;
 
-/// The names of the tables that are read back from the output. They must never change.
+/// The tables in which `apply` looks for approvals that a folder would take away.
 pub(crate) const APPROVED: &str = "approved";
 pub(crate) const APPROVED_TAGS: &str = "approvedTags";
-pub(crate) const REVOKED: &str = "revoked";
 
 /// The variable that holds the containers which need the full judgement.
 pub(crate) const PENDING: &str = "pending";
 
-/// The hex digits by which a revoked digest is told from the others, where a guess will do.
-const ENDING: usize = 8;
-
-/// The revocations that one object must know.
-pub(super) struct Revocations {
-    /// The reason for each digest, and for each `repository:tag`.
-    reasons: BTreeMap<String, String>,
-    /// How each digest ends.
-    endings: Vec<String>,
-}
-
-impl Revocations {
-    pub(super) fn of(input: &Input<'_>, shard: Shard) -> Self {
-        // A bare tag's shard has nothing to do with the digest that it stands for.
-        let is_shared = has_approved_tags(input.policy);
-        let digests = input
-            .approvals
-            .revoked()
-            .iter()
-            .filter(|(digest, _)| is_shared || shard.judges_digest(digest));
-        let mut reasons = BTreeMap::from_iter(
-            digests.map(|(digest, reason)| (digest.to_string(), quotable(reason))),
-        );
-        let endings = reasons
-            .keys()
-            .map(|digest| digest[digest.len() - ENDING..].into())
-            .collect();
-
-        let tags = input.approvals.revoked_tags().iter();
-        reasons.extend(
-            tags.map(|((repository, tag), reason)| {
-                (format!("{repository}:{tag}"), quotable(reason))
-            }),
-        );
-        Self { reasons, endings }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.reasons.len()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.reasons.is_empty()
-    }
-
-    /// What a gate must still know when another object holds these. That one cannot see which
-    /// digest an approved tag stands for.
-    pub(super) fn left_behind(&self, policy: &Policy) -> Self {
-        let endings = if has_approved_tags(policy) {
-            self.endings.clone()
-        } else {
-            Vec::new()
-        };
-        Self {
-            reasons: BTreeMap::new(),
-            endings,
-        }
-    }
-
-    /// True for any text that ends in a revoked digest, and for one other in about 2^32 for each.
-    pub(super) fn may_hold(&self, text: &Expr) -> Expr {
-        let ending = text.call("substring", [text.size().minus(ENDING)]);
-        Expr::from(!self.endings.is_empty()).and(Expr::Lines(self.endings.clone()).includes(ending))
-    }
-
-    fn define(&self, variables: &mut Variables) -> Option<Table> {
-        let title = Title(
-            REVOKED,
-            "Refused whatever else is listed here, each with its reason.",
-        );
-        let rows = self
-            .reasons
-            .iter()
-            .map(|(revoked, reason)| (revoked, reason.into()));
-        (!self.is_empty()).then(|| Table::flat(variables, title, rows))
-    }
-}
-
 /// The object that refuses, for one shard of the images.
-pub(super) fn gate(
-    input: &Input<'_>,
-    shard: Shard,
-    digests: &Digests<'_>,
-    revocations: &Revocations,
-    layout: Layout,
-) -> Body {
+pub(super) fn gate(input: &Input<'_>, shard: Shard, digests: &Digests<'_>, layout: Layout) -> Body {
     let policy = input.policy;
     let mut variables = Variables::default();
-    let revoked = revocations.define(&mut variables);
+
     let approved = policy.needs_approvals().then(|| {
         let title = Title(APPROVED, "Each repository's approved SHA-256 digests.");
         Table::of_digests(&mut variables, title, digests, layout)
@@ -132,7 +45,7 @@ pub(super) fn gate(
     let shortcut = approved.as_ref().map(|approved| Shortcut {
         policy,
         approved,
-        revoked: revoked.as_ref(),
+
         has_ports,
     });
     let pending = define_pending(&mut variables, policy, |image| {
@@ -151,9 +64,15 @@ pub(super) fn gate(
                 .and(is_listed)
         });
         let Some(tags) = &tags else { return by_digest };
+        // A merge in Git can bring in a tag of a revoked digest, which the revocations do not list.
+        let revoked = input
+            .approvals
+            .revoked()
+            .keys()
+            .map(|digest| digest.as_str());
         let by_tag = tags
             .hex_of(&repository, &reference.field("tag"))
-            .bind("h", |hex| hex.is_not("").and(!revocations.may_hold(hex)));
+            .bind("h", |hex| hex.is_not("").and(!may_end_in(hex, revoked)));
         digest.is("").then(by_tag, by_digest)
     };
     let unmatched = match (policy.mode, policy.unmatched) {
@@ -162,59 +81,24 @@ pub(super) fn gate(
     };
     Judge::new(policy, action(policy.mode)).body(variables, &pending, is_approved, |facts| {
         let problems = [
-            (facts.is_excepted_blank, "".into()),
             (reference::is_malformed(&facts.reference), MALFORMED.into()),
-            revocation(revoked.as_ref(), &facts.reference),
-            (facts.is_excepted, "".into()),
             (facts.is_unmatched, unmatched.into()),
         ];
         cases(problems, facts.broken_rule)
     })
 }
 
-/// The object that holds a shard's revocations, when its gate has no room for them.
-pub(super) fn revocations_alone(policy: &Policy, revocations: &Revocations, shard: Shard) -> Body {
-    let mut variables = Variables::default();
-    let revoked = revocations.define(&mut variables);
-    let pending = define_pending(&mut variables, policy, |image| !shard.judges(image));
-
-    let judge = Judge {
-        policy,
-        rules: Index::default(),
-        exceptions: Index::default(),
-        action: action(policy.mode),
-    };
-    judge.body(
-        variables,
-        &pending,
-        |_| false.into(),
-        |facts| {
-            let is_malformed = reference::is_malformed(&facts.reference);
-            cases(
-                [
-                    (is_malformed, "".into()),
-                    revocation(revoked.as_ref(), &facts.reference),
-                ],
-                "",
-            )
-        },
-    )
-}
-
 /// The object that warns about images that no rule matches, beside one that denies the rest.
 pub(super) fn unmatched_warning(policy: &Policy) -> Body {
     let mut variables = Variables::default();
-    let changed = pod::define_changed(&mut variables, &policy.pods);
+    let changed = pod::define_changed(&mut variables, pod::changed(&policy.pods).print());
     Judge::new(policy, Action::Warn).body(
         variables,
         &changed,
         |_| false.into(),
         |facts| {
             let is_malformed = reference::is_malformed(&facts.reference);
-            is_malformed
-                .or(facts.is_excepted)
-                .or(!facts.is_unmatched)
-                .then("", UNMATCHED)
+            is_malformed.or(!facts.is_unmatched).then("", UNMATCHED)
         },
     )
 }
@@ -225,7 +109,7 @@ fn define_pending(
     policy: &Policy,
     passes: impl FnOnce(&Expr) -> Expr,
 ) -> Expr {
-    let changed = pod::define_changed(variables, &policy.pods);
+    let changed = pod::define_changed(variables, pod::changed(&policy.pods).print());
     let pending = changed.filter("c", |container| !passes(&container.field("image")));
     if pending == changed {
         return changed;
@@ -234,23 +118,6 @@ fn define_pending(
         PENDING,
         "Those that are in this shard, and are not plainly approved.",
         pending,
-    )
-}
-
-/// Whether an image is revoked, and the words that say so.
-fn revocation(revoked: Option<&Table>, reference: &Expr) -> (Expr, Expr) {
-    let Some(revoked) = revoked else {
-        return (false.into(), "".into());
-    };
-    let digest = reference.field("digest");
-    let key = digest.is("").then(
-        reference.field("repository") + ":" + reference.field("tag"),
-        &digest,
-    );
-    let reason = list([function("string", revoked.get(&key, ""))]);
-    (
-        revoked.has(&key, |_| true.into()),
-        reason.map("x", message::revocation).at(0),
     )
 }
 

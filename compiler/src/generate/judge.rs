@@ -1,37 +1,29 @@
-//! The CEL that holds images to rules and exceptions.
+//! The CEL that holds images to rules.
 
-use preclear_model::policy::{BLANK_IMAGE, Policy};
+use preclear_model::policy::Policy;
 
 use super::body::Body;
 use super::index::{Index, lists_namespace};
-use super::message::{self, REFUSALS};
+
 use super::table::Title;
-use super::{pod, reference};
+use super::{exceptions, message, pod, reference};
 use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
-use crate::objects::{Action, Effect};
+use crate::objects::Action;
 
 pub(super) const RULES: Title = Title(
     "rules",
     "The rules, by a repository or by the literal text of a pattern.",
 );
-pub(super) const EXCEPTIONS: Title = Title(
-    "exceptions",
-    "The exceptions, by an image or by the literal text of a pattern.",
-);
+
 const TAG_LISTS: Title = Title(
     "tagLists",
     "The rules' long lists of tags, by number and glob.",
 );
 
-/// The start of a malformed image, up to anything that could break the message's line.
-const PRINTABLE: &str = r"^[^\x00-\x1f\x7f-\x9f]{0,100}";
-
 /// What is known of one image, each as CEL.
 pub(super) struct Facts {
     pub reference: Expr,
-    pub is_excepted: Expr,
-    /// Whether it is the blank image, and an exception names that.
-    pub is_excepted_blank: Expr,
+
     pub is_unmatched: Expr,
     /// How it breaks the first rule that it breaks, or the empty string.
     pub broken_rule: Expr,
@@ -47,19 +39,16 @@ struct Breach {
 
 /// What to hold images to.
 pub(super) struct Judge<'a> {
-    pub policy: &'a Policy,
-    pub rules: Index,
-    pub exceptions: Index,
-    pub action: Action,
+    policy: &'a Policy,
+    rules: Index,
+    action: Action,
 }
 
 impl<'a> Judge<'a> {
     pub(super) fn new(policy: &'a Policy, action: Action) -> Self {
-        let exceptions = Index::of_exceptions(&policy.exceptions);
         Self {
             policy,
             rules: Index::of_rules(policy),
-            exceptions,
             action,
         }
     }
@@ -75,27 +64,14 @@ impl<'a> Judge<'a> {
     ) -> Body {
         let rules_for = self.rules.define(&mut variables, RULES);
         let is_in_list = self.rules.tag_lists.define(&mut variables, TAG_LISTS);
-        let exceptions_for = self.exceptions.define(&mut variables, EXCEPTIONS);
-        let expire = self.exceptions.uses("until");
-        let times = match expire {
-            true => variables.define(
-                "times",
-                "Times that the API server wrote. The latest is now.",
-                pod::server_times(),
-            ),
-            false => false.into(),
-        };
 
         let references =
             reference::parse(&mut variables, pending, |c| vec![("place", pod::place(c))]);
         let matched = references.map("r", |r| {
             let mut fields = vec![("reference", r.clone()), ("rules", rules_for(r))];
-            fields.extend((!self.exceptions.is_empty()).then(|| ("exceptions", exceptions_for(r))));
-            fields.extend(
-                self.policy
-                    .needs_approvals()
-                    .then(|| ("approved", is_approved(r))),
-            );
+            if self.policy.needs_approvals() {
+                fields.push(("approved", is_approved(r)));
+            }
             dynamic(fields)
         });
         let matched = variables.define(
@@ -105,47 +81,18 @@ impl<'a> Judge<'a> {
         );
 
         let verdicts = matched.map("m", |m| {
-            let (reference, exceptions) = (m.field("reference"), m.field("exceptions"));
-            let image = reference.field("image");
-            let is_covered =
-                Expr::from(!self.exceptions.is_empty()).and(exceptions.size().is_not(0));
-            let lasts = |e: &Expr| {
-                !self
-                    .exceptions
-                    .when(e, "until", |until| !times.all("t", |t| t.below(until)))
-            };
-            let in_force = exceptions.exists("g", |group| group.exists("e", lasts));
-            let names_blank = exceptions.exists("g", |group| {
-                group.exists("e", |e| e.has("blank").and(lasts(e)))
-            });
-
+            let reference = m.field("reference");
             let facts = Facts {
                 reference: reference.clone(),
-                is_excepted: if expire {
-                    in_force.clone()
-                } else {
-                    is_covered.clone()
-                },
-                is_excepted_blank: Expr::from(self.exceptions.uses("blank"))
-                    .and(image.is(BLANK_IMAGE))
-                    .and(names_blank),
                 is_unmatched: m.field("rules").size().is(0).or(self.rules.is_empty()),
                 broken_rule: self.broken_rule(m, &is_in_list),
             };
 
-            let quoted = Expr::from("\"") + image.find(PRINTABLE) + "\"";
-            let note = is_covered
-                .and(!in_force)
-                .then(" Its exception has expired.", "");
-            let fields = [
+            texts([
                 ("place", reference.field("place")),
-                (
-                    "image",
-                    reference::is_malformed(&reference).then(quoted, image),
-                ),
+                ("image", reference::shown(&reference)),
                 ("problem", problem(facts)),
-            ];
-            texts(fields.into_iter().chain(expire.then_some(("note", note))))
+            ])
         });
         let verdicts = variables.define(
             "verdicts",
@@ -153,31 +100,14 @@ impl<'a> Judge<'a> {
             verdicts,
         );
 
-        let refusals = verdicts
-            .filter("v", |v| v.field("problem").is_not(""))
-            .map("v", |v| {
-                let message = v.field("place") + ": " + v.field("image") + " " + v.field("problem");
-                let message = if expire {
-                    message + v.field("note")
-                } else {
-                    message
-                };
-                texts([("place", v.field("place")), ("message", message)])
-            });
-        let refusals = variables.define(
-            REFUSALS,
-            "A sentence for each image that is refused.",
-            refusals,
+        let refusals = exceptions::define_refusals(
+            &mut variables,
+            &self.policy.exceptions,
+            &references,
+            &verdicts,
         );
-        let message = message::summary(&mut variables, &refusals, self.policy);
-
-        // Variables are lazy, so a request with nothing pending runs none of the above.
-        let nothing_pending = pending.size().is(0);
-        let effect = Effect::Validate {
-            expression: nothing_pending.or(refusals.size().is(0)).print(),
-            message: nothing_pending.then("", message).print(),
-            action: self.action,
-        };
+        let help = self.policy.help.as_deref();
+        let effect = message::validation(&mut variables, pending, &refusals, help, self.action);
         Body {
             conditions: Vec::new(),
             variables,

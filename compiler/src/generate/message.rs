@@ -1,8 +1,7 @@
 //! The words of a refusal, and the CEL that puts several into one message.
 
-use preclear_model::policy::Policy;
-
-use crate::cel::{Expr, Variables, function, list};
+use crate::cel::{Expr, Variables, function, list, texts};
+use crate::objects::{Action, Effect};
 
 /// The variable that lists each refused image, as its `place` and a `message`.
 pub(crate) const REFUSALS: &str = "refusals";
@@ -11,6 +10,8 @@ pub(super) const MALFORMED: &str =
     "is malformed: it is not a valid image reference. Write [host/]path[:tag][@sha256:digest].";
 pub(super) const UNMATCHED: &str =
     "matches no rule. Use another image, or add a rule or an exception.";
+
+pub(crate) const HAS_EXPIRED: &str = " Its exception has expired.";
 
 /// A message may have 5 KiB. That holds so many refusals up to this long, or so many of any length.
 const MOST_SHOWN: usize = 5;
@@ -26,8 +27,51 @@ pub(super) fn revocation(reason: &Expr) -> Expr {
         + ". Use another digest."
 }
 
+/// How a refusal starts: `container "web": nginx`.
+pub(super) fn subject(place: Expr, image: Expr) -> Expr {
+    place + ": " + image
+}
+
+/// Defines [`REFUSALS`] from verdicts, which each have a `place`, an `image` and a `problem`.
+pub(super) fn define_refusals(
+    variables: &mut Variables,
+    verdicts: &Expr,
+    note: impl FnOnce(&Expr) -> Option<Expr>,
+) -> Expr {
+    let refusals = verdicts.map("v", |v| {
+        let subject = subject(v.field("place"), v.field("image"));
+        let mut message = subject.clone() + " " + v.field("problem");
+        if let Some(note) = note(&subject) {
+            message = message + note;
+        }
+        texts([("place", v.field("place")), ("message", message)])
+    });
+    variables.define(
+        REFUSALS,
+        "A sentence for each image that is refused.",
+        refusals,
+    )
+}
+
+/// Fails if there are refusals. Variables are lazy, so a request with nothing pending works out none.
+pub(super) fn validation(
+    variables: &mut Variables,
+    pending: &Expr,
+    refusals: &Expr,
+    help: Option<&str>,
+    action: Action,
+) -> Effect {
+    let message = summary(variables, refusals, help);
+    let nothing_pending = pending.size().is(0);
+    Effect::Validate {
+        expression: nothing_pending.or(refusals.size().is(0)).print(),
+        message: nothing_pending.then("", message).print(),
+        action,
+    }
+}
+
 /// The first few refusals on one line, how many more there are, and the policy's `help`.
-pub(super) fn summary(variables: &mut Variables, refusals: &Expr, policy: &Policy) -> Expr {
+fn summary(variables: &mut Variables, refusals: &Expr, help: Option<&str>) -> Expr {
     let has_long = refusals.exists("r", |r| {
         Expr::from(LONGEST_USUAL).below(r.field("message").size())
     });
@@ -42,7 +86,7 @@ pub(super) fn summary(variables: &mut Variables, refusals: &Expr, policy: &Polic
     let more = function("string", refusals.size().minus(&most));
     let more = Expr::from(" And ") + more + " more: `preclear check` lists them all.";
     let mut message = shown.call("join", [" "]) + refusals.size().at_most(&most).then("", more);
-    if let Some(help) = &policy.help {
+    if let Some(help) = help {
         message = message + format!(" {help}");
     }
     function(
@@ -53,7 +97,7 @@ pub(super) fn summary(variables: &mut Variables, refusals: &Expr, policy: &Polic
 
 /// User text as a message can quote it: the API server drops a message that has a line break or is
 /// too long.
-pub(super) fn quotable(text: &str) -> String {
+pub(crate) fn quotable(text: &str) -> String {
     const LONGEST: usize = 200;
     const CUT: &str = "...";
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());

@@ -3,6 +3,7 @@
 mod body;
 pub(crate) mod cost;
 mod current;
+mod exceptions;
 mod fit;
 mod gate;
 mod globs;
@@ -14,24 +15,28 @@ mod message;
 mod mutate;
 mod pod;
 mod reference;
+mod revoked;
 mod shortcut;
+mod skip;
 mod table;
 
-pub(crate) use body::NAMESPACE_IS_COVERED;
-pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING, REVOKED};
+pub(crate) use body::{NAMESPACE_IS_COVERED, Scope, validated_resources};
+pub(crate) use exceptions::{EXCEPTION_TABLE, EXCEPTION_VARIABLES};
+pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING};
 pub(crate) use input::Fit;
-pub(crate) use message::REFUSALS;
-pub(crate) use mutate::PINS;
+pub(crate) use message::{HAS_EXPIRED, REFUSALS, quotable};
+pub(crate) use mutate::ENDING_VARIABLES;
 pub(crate) use pod::CHANGED;
 use preclear_model::approval::Approvals;
 use preclear_model::policy::{Mode, Policy, RuleIndex, Unmatched};
+pub(crate) use revoked::{ENTRIES, REVOKED, revocations};
+pub(crate) use skip::NEEDS_JUDGING;
 
 use self::body::admission;
 use self::input::Input;
-use crate::Options;
 use crate::names::Part;
 use crate::objects::Admission;
-use crate::shard::Shard;
+use crate::{Options, Revocations};
 
 /// In the order in which they should be applied.
 pub(crate) fn admissions(
@@ -49,7 +54,9 @@ pub(crate) fn admissions(
         fit,
     };
 
-    let mut all = fit::gates(&input, shards);
+    let revoked = Revocations::of(approvals.revocations());
+    let mut all = vec![revocations(&Scope::of(policy), &revoked)];
+    all.extend(fit::gates(&input, shards));
     // A binding has one action for all of its validations, so a warning needs its own.
     if (policy.mode, policy.unmatched) == (Mode::Enforce, Unmatched::Warn) {
         all.push(admission(
@@ -62,30 +69,4 @@ pub(crate) fn admissions(
         all.extend(fit::pinnings(&input, shards, api_version));
     }
     all
-}
-
-/// Objects that hold only the revocations, for the shards that have some.
-pub(crate) fn revocations(
-    policy: &Policy,
-    approvals: &Approvals,
-    options: &Options,
-) -> Vec<Admission> {
-    let input = Input {
-        policy,
-        approvals,
-        rules: RuleIndex::new(policy),
-        options,
-        fit: Fit::Best,
-    };
-    let each = Shard::all(policy.shards).filter_map(|shard| {
-        let revocations = gate::Revocations::of(&input, shard);
-        (!revocations.is_empty()).then(|| {
-            admission(
-                policy,
-                Part::Revoked(shard),
-                gate::revocations_alone(policy, &revocations, shard),
-            )
-        })
-    });
-    each.collect()
 }

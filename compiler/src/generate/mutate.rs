@@ -5,15 +5,24 @@ use preclear_model::workload::{CRON_JOB, JOB, template_path};
 
 use super::body::Body;
 use super::index::Index;
-use super::judge::{EXCEPTIONS, RULES};
+use super::judge::RULES;
 use super::table::{Layout, Table, Tags, Title};
 use super::{pod, reference};
 use crate::cel::{EMPTY, Expr, Named, Variables, cases, dynamic, function, list, name, texts};
 use crate::objects::Effect;
 use crate::shard::Shard;
 
-/// The name of the table that is read back from the output. It must never change.
-pub(crate) const PINS: &str = "pins";
+const EXCEPTIONS: Title = Title(
+    "exceptions",
+    "The exceptions with no end, by an image or by the literal text of a pattern.",
+);
+const ENDING: Title = Title(
+    "endingExceptions",
+    "The exceptions for a tag that will end.",
+);
+const EXCEPTED_TAGS: &str = "exceptedTags";
+/// All that an exception with an end changes here. The last is always there.
+pub(crate) const ENDING_VARIABLES: &[&str] = &[ENDING.0, EXCEPTED_TAGS];
 
 pub(super) fn pinning(
     policy: &Policy,
@@ -24,7 +33,7 @@ pub(super) fn pinning(
 ) -> Body {
     let mut variables = Variables::default();
     let title = Title(
-        PINS,
+        "pins",
         "Each repository's tags, with the SHA-256 digest to pin each to.",
     );
     let pins = Table::of_tags(&mut variables, title, pins, layout);
@@ -42,17 +51,6 @@ pub(super) fn pinning(
     let exceptions =
         Index::of_exceptions(for_templates().filter(|exception| exception.until.is_none()));
     let exceptions_for = exceptions.define(&mut variables, EXCEPTIONS);
-
-    // Its old digest may be why the tag has an exception, so that must not come back.
-    let ending =
-        Index::of_tag_exceptions(for_templates().filter(|exception| exception.until.is_some()));
-    let ending_for = ending.define(
-        &mut variables,
-        Title(
-            "endingExceptions",
-            "The exceptions for a tag that will end.",
-        ),
-    );
 
     let tagged = tagged_places(&mut variables);
     let old_spec = variables.define(
@@ -75,47 +73,57 @@ pub(super) fn pinning(
         let hex = pins.hex_of(&r.field("repository"), &r.field("tag"));
         dynamic([("reference", r.clone()), ("hex", hex)])
     });
-    let changes = variables
-        .define(
-            "resolved",
-            "The tags of this shard, each with its digest if it has one.",
-            resolved,
-        )
-        .map("p", |p| {
-            let (r, hex) = (p.field("reference"), p.field("hex"));
-            let locking = list(["approved", "approved-tag", "pinned"]);
-            let has_never = policy.rules.iter().any(|rule| rule.admit == Admit::Never);
-            let is_never =
-                rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is("never")));
-            let needs_digest =
-                rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is_in(locking)));
-            let image = cases(
-                [
-                    // A Job's template is immutable, so the only change that helps is back to its old text.
-                    (pod::kind_is(JOB).and(!pod::is_create()), r.field("kept")),
-                    (
-                        Expr::from(!exceptions.is_empty()).and(exceptions_for(&r).size().is_not(0)),
-                        "".into(),
-                    ),
-                    (
-                        hex.is_not(""),
-                        reference::with_tag(&r.field("image")) + "@sha256:" + &hex,
-                    ),
-                    (
-                        Expr::from(!ending.is_empty()).and(ending_for(&r).size().is_not(0)),
-                        "".into(),
-                    ),
-                    (
-                        Expr::from(!rules.is_empty())
-                            .and(needs_digest)
-                            .and(!is_never.and(has_never)),
-                        r.field("kept"),
-                    ),
-                ],
-                "",
-            );
-            texts([("pointer", r.field("pointer")), ("image", image)])
-        });
+    let resolved = variables.define(
+        "resolved",
+        "The tags of this shard, each with its digest if it has one.",
+        resolved,
+    );
+
+    // Its old digest may be why the tag has an exception, so that must not come back.
+    let ending =
+        Index::of_tag_exceptions(for_templates().filter(|exception| exception.until.is_some()));
+    let ending_for = ending.define(&mut variables, ENDING);
+    let excepted = references
+        .filter("r", |r| ending_for(r).size().is_not(0))
+        .map("r", |r| r.field("pointer"));
+    let excepted = variables.define(
+        EXCEPTED_TAGS,
+        "Where the tags are that have an exception which will end.",
+        if ending.is_empty() { EMPTY } else { excepted },
+    );
+
+    let changes = resolved.map("p", |p| {
+        let (r, hex) = (p.field("reference"), p.field("hex"));
+        let locking = list(["approved", "approved-tag", "pinned"]);
+        let has_never = policy.rules.iter().any(|rule| rule.admit == Admit::Never);
+        let is_never =
+            rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is("never")));
+        let needs_digest =
+            rules_for(&r).exists("g", |g| g.exists("e", |e| e.field("admit").is_in(locking)));
+        let image = cases(
+            [
+                // A Job's template is immutable, so the only change that helps is back to its old text.
+                (pod::kind_is(JOB).and(!pod::is_create()), r.field("kept")),
+                (
+                    Expr::from(!exceptions.is_empty()).and(exceptions_for(&r).size().is_not(0)),
+                    "".into(),
+                ),
+                (
+                    hex.is_not(""),
+                    reference::with_tag(&r.field("image")) + "@sha256:" + &hex,
+                ),
+                (r.field("pointer").is_in(&excepted), "".into()),
+                (
+                    Expr::from(!rules.is_empty())
+                        .and(needs_digest)
+                        .and(!is_never.and(has_never)),
+                    r.field("kept"),
+                ),
+            ],
+            "",
+        );
+        texts([("pointer", r.field("pointer")), ("image", image)])
+    });
     let changes = variables
         .define(
             "changes",

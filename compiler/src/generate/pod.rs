@@ -3,10 +3,14 @@
 use preclear_model::policy::{Operator, Selector};
 use preclear_model::workload::{CRON_JOB, POD, template_path};
 
-use crate::cel::{EMPTY, Expr, Variables, all, cases, function, list, name, record};
+use crate::cel::{EMPTY, Expr, Variables, all, cases, function, list, name, record, variable};
 
 /// The variable that holds the containers to judge.
 pub(crate) const CHANGED: &str = "changed";
+const NEW_POD: &str = "pod";
+const NEW_CONTAINERS: &str = "containers";
+const OLD_POD: &str = "oldPod";
+const OLD_CONTAINERS: &str = "oldContainers";
 
 /// One policy covers several kinds. As `dyn`, no field is a type error for any of them.
 pub(super) fn object() -> Expr {
@@ -88,31 +92,42 @@ pub(super) fn is_ephemeral(named: &Expr) -> Expr {
         .and(spec.field("ephemeralContainers").exists("d", is_named))
 }
 
-/// The containers whose images this request must answer for.
-///
-/// On a Pod those are the new and the changed ones. A changed template replaces its Pods, so all of
-/// its images count. Any other edit has none, and so can never be refused.
-pub(super) fn define_changed(variables: &mut Variables, pods: &Selector) -> Expr {
+/// Defines [`CHANGED`] as this printed form of [`changed`], after the variables that it reads.
+pub(super) fn define_changed(variables: &mut Variables, changed: String) -> Expr {
     let pod = variables.define(
-        "pod",
+        NEW_POD,
         "The Pod, or the workload's pod template.",
         pod_or_template(&object()),
     );
-    let current = variables.define(
-        "containers",
+    variables.define(
+        NEW_CONTAINERS,
         "Its containers of every kind, and its image volumes.",
         containers(&pod.field("spec")),
     );
     let old_pod = variables.define(
-        "oldPod",
+        OLD_POD,
         "The Pod or template before an update.",
         pod_or_template(&old_object()),
     );
-    let old = variables.define(
-        "oldContainers",
+    variables.define(
+        OLD_CONTAINERS,
         "Its containers and image volumes.",
         containers(&old_pod.field("spec")),
     );
+    variables.define_printed(
+        CHANGED,
+        "The containers whose images this request must answer for.",
+        changed,
+    )
+}
+
+/// The containers whose images this request must answer for.
+///
+/// On a Pod those are the new and the changed ones. A changed template replaces its Pods, so all of
+/// its images count. Any other edit has none, and so can never be refused.
+pub(super) fn changed(pods: &Selector) -> Expr {
+    let [pod, current, old_pod, old] =
+        [NEW_POD, NEW_CONTAINERS, OLD_POD, OLD_CONTAINERS].map(variable);
     let kept = |c: &Expr| {
         old.exists("o", |o| {
             same_place(o, c).and(o.field("image").is(c.field("image")))
@@ -122,7 +137,7 @@ pub(super) fn define_changed(variables: &mut Variables, pods: &Selector) -> Expr
     let was_selected = (!is_create())
         .and(kind_is(POD))
         .and(selects(pods, &old_pod));
-    let changed = cases(
+    cases(
         [
             (!selects(pods, &pod).or(was_selected), EMPTY),
             (is_create(), current.clone()),
@@ -130,11 +145,6 @@ pub(super) fn define_changed(variables: &mut Variables, pods: &Selector) -> Expr
             (pod.field("spec").is(old_pod.field("spec")), EMPTY),
         ],
         current.filter("c", |c| !kept(c)),
-    );
-    variables.define(
-        CHANGED,
-        "The containers whose images this request must answer for.",
-        changed,
     )
 }
 

@@ -11,6 +11,8 @@ pub(super) const NAME: &str = "^([^@]*/)?[^:@]*";
 /// The first segment and its slash, if that names a registry.
 const HOST: &str = "^(localhost|[^/@]*[.:A-Z][^/@]*)/";
 const TAG: &str = ":[^:/]+$";
+/// The start of a malformed image, up to anything that could break the message's line.
+const PRINTABLE: &str = r"^[^\x00-\x1f\x7f-\x9f]{0,100}";
 
 /// Parses the `image` of each item in a list. Each result has these strings, and the `extra` ones:
 /// `image` as written, `repository`, `tag` (`latest` if implied) and `digest`.
@@ -90,6 +92,12 @@ fn repository(parts: &Expr) -> Expr {
 
 pub(super) fn is_malformed(reference: &Expr) -> Expr {
     reference.field("repository").is("")
+}
+
+/// The image as a refusal names it. A malformed one is quoted, and cut short.
+pub(super) fn shown(reference: &Expr) -> Expr {
+    let image = reference.field("image");
+    is_malformed(reference).then(Expr::from("\"") + image.find(PRINTABLE) + "\"", &image)
 }
 
 /// What a runtime goes by: `@` and the digest, or else `:` and the tag.

@@ -34,8 +34,7 @@ pub(super) struct Shortcut<'a> {
     pub policy: &'a Policy,
     /// It holds nothing for a repository that a rule refuses outright.
     pub approved: &'a Table,
-    /// A merge in Git can leave a digest in both tables.
-    pub revoked: Option<&'a Table>,
+
     /// Whether some approved repository has a colon of its own.
     pub has_ports: bool,
 }
@@ -47,7 +46,7 @@ impl Shortcut<'_> {
         let hex = image
             .call("split", [Expr::from(BEFORE_HEX), 2.into()])
             .at(1);
-        let digest = Expr::from("sha256:") + &hex;
+
         all([
             image.size().at_most(LONGEST_IMAGE),
             // The table vouches for the name. It would also find a part of a digest.
@@ -57,9 +56,6 @@ impl Shortcut<'_> {
             hex.size().is(HEX_LENGTH),
             meets_limits(self.policy, image, &repository),
             self.approved.has_digest(image, &repository, &hex),
-            !self.revoked.map_or(false.into(), |revoked| {
-                revoked.has(&digest, |_| true.into())
-            }),
         ])
     }
 }

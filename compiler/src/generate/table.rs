@@ -140,12 +140,6 @@ impl Table {
         self.leaf(key, [key, key]).at(key)
     }
 
-    /// A flat table's value for this key.
-    pub(super) fn get(&self, key: &Expr, missing: impl Into<Expr>) -> Expr {
-        let leaf = self.leaf(key, [key, key]);
-        key.is_in(&leaf).then(leaf.at(key), missing)
-    }
-
     /// Whether a table of digests has this one, whose hex must have the right length. `order` is the
     /// repository with `:` or `@` and anything after it.
     pub(super) fn has_digest(&self, order: &Expr, repository: &Expr, hex: &Expr) -> Expr {

@@ -8,6 +8,8 @@ mod table;
 mod tests;
 mod workload;
 
+use std::collections::HashMap;
+
 pub(crate) use engine::constant;
 use engine::{Program, Programs, Scope};
 use preclear_model::Finding;
@@ -23,7 +25,7 @@ use crate::generate::{self, Fit, PENDING, REFUSALS};
 use crate::names::Part;
 use crate::objects::{Action, Admission, Effect};
 use crate::shard::Shard;
-use crate::{Options, limits};
+use crate::{Options, limits, stored};
 
 /// The API server replaces a longer message with the static one.
 const MAX_MESSAGE: usize = 5 * 1024;
@@ -50,6 +52,8 @@ pub struct Objection {
     /// The ImagePolicy's name.
     pub policy: String,
     pub action: Action,
+    /// Whether it comes from the object that holds the revocations.
+    pub is_revocation: bool,
     /// What the API server says.
     pub message: String,
     /// Every refused image, of which the message names the first few.
@@ -64,6 +68,18 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Whether an exception covered the image, and has ended.
+    pub fn has_expired(&self) -> bool {
+        self.message.contains(generate::HAS_EXPIRED)
+    }
+
+    /// The start of its message: the place and the image.
+    fn subject(&self) -> &str {
+        let start = self.place.len() + ": ".len();
+        let image = self.message.get(start..).and_then(|rest| rest.find(' '));
+        image.map_or(&self.message, |length| &self.message[..start + length])
+    }
+
     /// Which of some images it is about. `describe` gives the place and the text of one.
     pub fn among<'a, T>(
         &self,
@@ -116,6 +132,15 @@ impl Cluster {
             limits::check_expressions(policy, &objects)?;
             admissions.extend(objects);
         }
+        Self::of(admissions)
+    }
+
+    /// A cluster that has the objects of these sets which deny, and no others.
+    pub fn denying(sets: &[stored::Set<'_>]) -> Result<Self, Finding> {
+        Self::of(sets.iter().flat_map(stored::Set::admissions).collect())
+    }
+
+    fn of(admissions: Vec<Admission>) -> Result<Self, Finding> {
         let mut programs = Programs::default();
         let policies = admissions
             .into_iter()
@@ -136,7 +161,34 @@ impl Cluster {
         Ok(Self { sets })
     }
 
-    pub fn admit(&self, mut request: Request<'_>) -> Response {
+    /// Of a revoked image it says only that. The gate refuses it too, as one that is not approved.
+    pub fn admit(&self, request: Request<'_>) -> Response {
+        let mut response = self.admit_verbatim(request);
+        let revoking = response.objections.iter().filter(|it| it.is_revocation);
+        let revoked: Vec<_> = revoking
+            .flat_map(|it| {
+                it.refusals
+                    .iter()
+                    .map(|refusal| (it.policy.clone(), refusal.subject().to_owned()))
+            })
+            .collect();
+        response.objections.retain_mut(|objection| {
+            if objection.is_revocation || objection.refusals.is_empty() {
+                return true;
+            }
+            let is_revoked = |refusal: &Refusal| {
+                revoked.iter().any(|(policy, subject)| {
+                    *policy == objection.policy && subject == refusal.subject()
+                })
+            };
+            objection.refusals.retain(|refusal| !is_revoked(refusal));
+            !objection.refusals.is_empty()
+        });
+        response
+    }
+
+    /// With every objection that the API server could quote.
+    pub fn admit_verbatim(&self, mut request: Request<'_>) -> Response {
         let mut response = Response::default();
         if let Some((group, resource)) = request.resource() {
             request.decode();
@@ -178,18 +230,22 @@ impl Cluster {
 /// not running it saves time.
 fn concerned<'a>(set: &'a [Installed], object: &Value) -> Vec<&'a Installed> {
     let shard_of = |policy: &Installed| match policy.admission.part {
-        Part::Gate(shard) | Part::Revoked(shard) if shard.count() > 1 => Some(shard),
+        Part::Gate(shard) if shard.count() > 1 => Some(shard),
         _ => None,
     };
-    let judging = set.iter().find_map(shard_of).map(|shard| {
-        let images = workload::images(object).into_iter();
-        images
-            .map(|(_, image)| Shard::number_judging(&image, shard.count()))
-            .collect::<Vec<_>>()
-    });
-    let judging = judging.unwrap_or_default();
+    let images = workload::images(object);
+    let mut judging = HashMap::new();
     let is_concerned = |policy: &&Installed| {
-        judging.is_empty() || shard_of(policy).is_none_or(|shard| judging.contains(&shard.number()))
+        shard_of(policy).is_none_or(|shard| {
+            // While the count is being changed, a cluster has two sets of shards.
+            let numbers = judging.entry(shard.count()).or_insert_with(|| {
+                let each = images
+                    .iter()
+                    .map(|(_, image)| Shard::number_judging(image, shard.count()));
+                each.collect::<Vec<_>>()
+            });
+            numbers.is_empty() || numbers.contains(&shard.number())
+        })
     };
     set.iter().filter(is_concerned).collect()
 }
@@ -306,6 +362,7 @@ impl Installed {
         Objection {
             policy: self.admission.policy.clone(),
             action,
+            is_revocation: self.admission.part == Part::Revoked,
             message,
             refusals,
         }

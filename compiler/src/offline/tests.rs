@@ -43,19 +43,22 @@ enum Path {
     FullJudgement,
 }
 
-/// The path that an image takes through each object.
+fn gates(cluster: &Cluster) -> impl Iterator<Item = &Installed> {
+    cluster
+        .sets
+        .iter()
+        .flatten()
+        .filter(|it| it.admission.part != Part::Revoked)
+}
+
+/// The path that an image takes through each gate.
 fn paths(cluster: &Cluster, image: &str) -> Vec<Path> {
     let is_pending = Program::parse("size(variables.pending) != 0").unwrap();
-    let each =
-        cluster
-            .sets
-            .iter()
-            .flatten()
-            .map(|policy| match policy.scope(&pod(image)).unwrap() {
-                None => Path::Skipped,
-                Some(scope) if scope.evaluate(&is_pending).unwrap() == true => Path::FullJudgement,
-                Some(_) => Path::Shortcut,
-            });
+    let each = gates(cluster).map(|policy| match policy.scope(&pod(image)).unwrap() {
+        None => Path::Skipped,
+        Some(scope) if scope.evaluate(&is_pending).unwrap() == true => Path::FullJudgement,
+        Some(_) => Path::Shortcut,
+    });
     each.collect()
 }
 
@@ -186,11 +189,7 @@ fn an_image_stays_in_its_shard_from_one_release_to_the_next() {
         ("nginx:latest".into(), 4),
     ] {
         let runs = |it: &Installed| it.scope(&pod(&image)).unwrap().is_some();
-        assert_eq!(
-            cluster.sets.iter().flatten().position(runs),
-            Some(shard - 1),
-            "{image}"
-        );
+        assert_eq!(gates(&cluster).position(runs), Some(shard - 1), "{image}");
         assert_eq!(Shard::number_judging(&image, 4) as usize, shard);
     }
 }

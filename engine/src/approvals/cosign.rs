@@ -19,7 +19,7 @@ pub(super) enum Identity<'a> {
 
 /// One call signs all the subjects. It needs cosign 2.6 or later.
 pub(super) fn sign(subjects: &[Subject], identity: Identity<'_>) -> Result<String> {
-    let scratch = tempfile::tempdir()
+    let scratch = preclear_system::cleanup::TempFolder::new()
         .map_err(|error| files::io_error("write in", &std::env::temp_dir(), &error))?;
     let statement = scratch.path().join("statement.json");
     let bundle = scratch.path().join("bundle.json");
@@ -46,7 +46,8 @@ pub(super) fn sign(subjects: &[Subject], identity: Identity<'_>) -> Result<Strin
         }
     }
     let help = "install cosign 2.6 or later";
-    let output = tool::run(&mut cosign, b"").map_err(|error| error.help(help))?;
+    let output = tool::run_within(tool::Limits::CLIENT, &mut cosign, b"")
+        .map_err(|error| error.help(help))?;
     if !output.status.success() {
         let mut complaint = tool::complaint(&output.stderr);
         // The URI of a hardware key may hold its PIN.

@@ -149,7 +149,7 @@ fn signers<'a>(
         })
 }
 
-fn parse(path: &Path, text: String) -> Result<Vec<Entry>, Finding> {
+pub(super) fn parse(path: &Path, text: String) -> Result<Vec<Entry>, Finding> {
     let source = Source::new(path.display().to_string(), text);
     let unreadable = |why: &dyn std::fmt::Display| {
         Finding::invalid(format!(

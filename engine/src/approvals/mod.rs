@@ -1,5 +1,6 @@
 //! Approvals: where they are kept, who may sign them, and how long they stay.
 
+mod claims;
 mod cosign;
 mod lock;
 pub mod migrate;
@@ -11,6 +12,7 @@ mod signing;
 mod store;
 mod trusted;
 
+pub(crate) use self::claims::claims;
 pub(crate) use self::record::Record;
 pub use self::signing::Signing;
 pub(crate) use self::store::Store;

@@ -8,6 +8,7 @@ use preclear_workloads::Object;
 use preclear_workloads::live::read_dump;
 use serde_json::Value;
 
+use crate::tool::Limits;
 use crate::{Code, Error, Finding, Result, tool};
 
 pub(super) const VALIDATING: &str = "validatingadmissionpolicies,validatingadmissionpolicybindings";
@@ -47,7 +48,7 @@ impl Cluster {
         each: impl FnMut(Object) -> Result<(), Finding>,
     ) -> Result<()> {
         let mut command = self.command(&["get", kinds, "--all-namespaces", "--output=json"]);
-        let streamed = tool::stream(&mut command, |stdout| {
+        let streamed = tool::stream(Limits::LISTING, &mut command, b"", |stdout| {
             read_dump("kubectl's output", stdout, each)
         });
         let (read, ran) = streamed.map_err(|error| Error::unknown([error]))?;
@@ -92,8 +93,12 @@ impl Cluster {
     }
 
     fn start(&self, arguments: &[&str], input: &Value) -> Result<Output> {
-        tool::run(&mut self.command(arguments), input.to_string().as_bytes())
-            .map_err(|error| Error::unknown([error]))
+        tool::run_within(
+            Limits::CLIENT,
+            &mut self.command(arguments),
+            input.to_string().as_bytes(),
+        )
+        .map_err(|error| Error::unknown([error]))
     }
 
     fn check(&self, ran: &Output) -> Result<()> {

@@ -1,20 +1,22 @@
 //! Admits images for a while, whatever the rules say.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::str::FromStr;
 
 use jiff::{SignedDuration, Timestamp};
-use preclear_model::image::Reference;
+use preclear_compiler::Revocations;
 use preclear_model::policy::{self, Policy, Rule};
+use preclear_model::shape::not_one_of;
 use preclear_model::time::{parse_age, parse_time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::output::Change;
-use super::standing::Standing;
+use super::emergency::{Change, Emergency};
+use super::folder::CompiledFolder;
 use super::{Files, Report};
-use crate::words::one_line;
-use crate::{Code, Context, Error, Finding, Project, Result};
+use crate::words::{one_line, shell_path, shell_word};
+use crate::{Code, Context, Error, Finding, Result, files};
 
 /// When an exception ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,44 +65,121 @@ pub struct Excepted {
     pub report: Report,
 }
 
-/// Adds the exception to every policy, and to the compiled folders. Doing it again changes nothing.
-pub fn except(exception: &Exception, files: &Files, context: &Context<'_>) -> Result<Excepted> {
+/// Adds the exception to the policies of one Target, or of the folders that `files` names. With
+/// neither, every compiled folder must have the same policies. Doing it again changes nothing.
+pub fn except(
+    exception: &Exception,
+    target: Option<&str>,
+    files: &Files,
+    context: &Context<'_>,
+) -> Result<Excepted> {
     let (mut until, leeway) = exception.end(context.now)?;
     if exception.reason.is_empty() {
         return Err(Finding::error(Code::InvalidUsage, "an exception needs a reason").into());
     }
-    let with_keys = Project::load(&files.policies);
-    let mut standing = Standing::read(files, &with_keys, context)?;
-    for draft in &standing.files.policies {
-        exception.check(&draft.before, &standing)?;
-    }
+    let mut emergency = Emergency::read(files, context)?;
+    let chosen = choose(&mut emergency, target, files)?;
 
-    let is_this = |known: &policy::Exception| {
+    let is_this = |known: &&policy::Exception| {
         exception.is_like(known)
             && known.until.is_some_and(|end| {
                 (SignedDuration::ZERO..=leeway).contains(&end.duration_until(until))
             })
     };
-    let entry = exception.entry(until);
+    let entry = [exception.entry(until)];
     let mut ends = Vec::new();
-    for index in 0..standing.files.policies.len() {
-        match standing.files.policies[index]
-            .before
-            .exceptions
-            .iter()
-            .find(|known| is_this(known))
-        {
+    for &index in &chosen {
+        let policy = &emergency.files.policies[index].before;
+        exception.check(policy, &emergency.folders)?;
+        match policy.exceptions.iter().find(is_this) {
             Some(known) => ends.extend(known.until),
-            None => standing.files.add(index, "exceptions", &entry)?,
+            None => emergency.files.add(index, "exceptions", &entry)?,
         }
     }
-    let report = standing.write(Change::Exception(&is_this))?;
+    let report = emergency.write(&chosen, Change::Exception)?;
     until = ends.into_iter().fold(until, Timestamp::min);
     Ok(Excepted {
         image: exception.image.to_string(),
         until,
         report,
     })
+}
+
+/// The indexes of the policies to change.
+fn choose(
+    emergency: &mut Emergency<'_>,
+    target: Option<&str>,
+    files: &Files,
+) -> Result<Vec<usize>> {
+    let mut named: Vec<_> = files
+        .outputs
+        .iter()
+        .map(|path| files::identity(path))
+        .collect();
+    if let Some(name) = target {
+        let targets = &emergency.files.targets;
+        let known: Vec<_> = targets.iter().map(|(name, _)| name.as_str()).collect();
+        let found = targets.iter().find(|(known, _)| known == name);
+        let (_, output) = found
+            .ok_or_else(|| not_one_of("Target", name, &known).with_code(Code::InvalidUsage))?;
+        named.push(files::identity(output));
+    }
+    let is_chosen = |path: &Path| named.is_empty() || named.contains(&files::identity(path));
+    emergency.damaged.retain(|(path, _)| is_chosen(path));
+    // A damaged folder does not say which policies it has.
+    Error::all(emergency.damaged.iter().map(|(_, error)| error.clone()))?;
+
+    let policies_of = |folder: &CompiledFolder| -> BTreeSet<_> {
+        let all = emergency.files.policies.iter().enumerate();
+        all.filter(|(_, draft)| folder.holds(&draft.before.name))
+            .map(|(index, _)| index)
+            .collect()
+    };
+    let (folders, others): (Vec<_>, Vec<_>) =
+        emergency.folders.iter().partition(|it| is_chosen(&it.path));
+    let sets: BTreeSet<_> = folders.iter().map(|folder| policies_of(folder)).collect();
+    if sets.is_empty() {
+        let error = Finding::error(Code::InvalidUsage, "no compiled folder was found");
+        return Err(error.help("name it with `-o DIR`").into());
+    }
+    if named.is_empty() && sets.len() > 1 {
+        let choices: Vec<_> = folders
+            .iter()
+            .map(|folder| flag_for(&folder.path, emergency))
+            .collect();
+        let error = Finding::error(
+            Code::InvalidUsage,
+            "there are several clusters' policies, and an exception is for one",
+        );
+        return Err(error
+            .help(format!("choose with {}", choices.join(" or ")))
+            .into());
+    }
+
+    let chosen: BTreeSet<_> = sets.into_iter().flatten().collect();
+    let sharing = others
+        .into_iter()
+        .filter(|folder| !policies_of(folder).is_disjoint(&chosen));
+    let warnings: Vec<_> = sharing
+        .map(|folder| {
+            let message = format!(
+                "{} is compiled from the same policy, so it gets the exception too",
+                folder.path.display()
+            );
+            Finding::warning(Code::PolicyWarning, message)
+                .help("to keep clusters apart, give each a policy of its own")
+        })
+        .collect();
+    emergency.findings.extend(warnings);
+    Ok(chosen.into_iter().collect())
+}
+
+fn flag_for(folder: &Path, emergency: &Emergency<'_>) -> String {
+    let mut targets = emergency.files.targets.iter();
+    match targets.find(|(_, output)| files::identity(output) == files::identity(folder)) {
+        Some((name, _)) => format!("`--target {}`", shell_word(name)),
+        None => format!("`-o {}`", shell_path(folder)),
+    }
 }
 
 impl Exception {
@@ -135,22 +214,28 @@ impl Exception {
         }
     }
 
-    fn check(&self, policy: &Policy, standing: &Standing<'_>) -> Result<()> {
-        let exact = self.image.to_string().parse::<Reference>().ok();
-        let exact = exact.filter(|_| !matches!(self.image, policy::Excepted::Repositories(_)));
-        let revocation = exact.and_then(|image| {
-            let written = preclear_model::approval::Approvals::new(policy, []);
-            let mut accounts = standing.approvals_of(policy).into_iter().chain([&written]);
-            accounts
-                .find_map(|approvals| approvals.revocation_of(&image))
-                .map(String::from)
-        });
-        if let Some(reason) = revocation {
+    /// Why the policy, or a folder that was compiled from it, revokes the very image.
+    fn revocation(&self, policy: &Policy, folders: &[CompiledFolder]) -> Option<String> {
+        let name = match &self.image {
+            policy::Excepted::Digest(_, digest) => digest.to_string(),
+            policy::Excepted::Tag(..) => self.image.to_string(),
+            policy::Excepted::Repositories(_) | policy::Excepted::Blank => return None,
+        };
+        let compiled = folders
+            .iter()
+            .filter_map(|folder| folder.revocations(&policy.name).ok());
+        let mut all = compiled.chain([Revocations::of(&policy.revocations)]);
+        all.find_map(|revocations| revocations.refused().get(&name).map(ToString::to_string))
+    }
+
+    fn check(&self, policy: &Policy, folders: &[CompiledFolder]) -> Result<()> {
+        if let Some(reason) = self.revocation(policy, folders) {
             let message = format!(
                 "policy {:?} revokes {} ({reason:?}), and no exception beats a revocation",
                 policy.name, self.image
             );
-            let help = "use another image, or delete the revocation and compile again";
+            let help =
+                "use another image, or give the revocation `lifted: WHY` and run `preclear sync`";
             return Err(Error::refused([
                 Finding::error(Code::ImagePolicy, message).help(help)
             ]));

@@ -1,21 +1,22 @@
 //! Revokes a digest, or excepts an image, whatever else is broken.
 //!
-//! Both jobs add to the policy's file, and then update the compiled folders. They take the
-//! approvals from those folders, so they need no key, no registry and no lock or record, and they
-//! admit or refuse nothing but what they were asked to.
+//! Both jobs add to the policy's file, and then change only the revocations or the exceptions in the
+//! compiled folders. So they need no key, no registry and no sound record, and they admit or refuse
+//! nothing but what they were asked to.
 
+mod emergency;
 mod except;
-mod output;
+mod folder;
+mod known;
 mod policy_file;
 mod revoke;
-mod standing;
 
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 pub use self::except::{Excepted, Exception, Until, except};
-pub use self::revoke::{Affected, Revocation, Revoked, revoke};
+pub use self::revoke::{Affected, Image, Revocation, Revoked, revoke};
 use crate::{Failure, Finding};
 
 /// The files that an emergency change is made in.
@@ -23,7 +24,7 @@ use crate::{Failure, Finding};
 pub struct Files {
     /// Policy files, or folders of them.
     pub policies: Vec<PathBuf>,
-    /// Compiled folders. With none, the output of each Target beside the policies.
+    /// Compiled folders, beside those of the Targets and the others in the checkout.
     pub outputs: Vec<PathBuf>,
 }
 

@@ -1,43 +1,67 @@
-//! Revokes digests, with the children and the tags that came from them.
+//! Revokes images, under every name that is known for them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 
-use preclear_model::approval::Approvals;
-use preclear_model::image::{Digest, Repository, Tag};
-use preclear_model::policy::Admit;
-use preclear_model::policy::Policy;
+use preclear_model::approval::Links;
+use preclear_model::image::{Digest, Reference, Repository, Tag};
+use preclear_model::policy::{self, Admit, Policy};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::output::Change;
-use super::standing::Standing;
+use super::emergency::{Change, Emergency};
+use super::known::Known;
 use super::{Files, Report};
-use crate::approvals::releases_and_stale;
-use crate::words::one_line;
-use crate::{Code, Context, Finding, Project, Result, TrustedApprovals};
+use crate::words::{count, one_line};
+use crate::{Code, Context, Finding, Result};
+
+/// An image to revoke.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Image {
+    /// With the tag that was written beside it, if any.
+    Digest(Digest, Option<(Repository, Tag)>),
+    /// The digest that this tag is approved for.
+    Tag(Repository, Tag),
+}
+
+impl FromStr for Image {
+    type Err = Finding;
+
+    fn from_str(text: &str) -> Result<Self, Finding> {
+        if let Ok(digest) = text.parse() {
+            return Ok(Self::Digest(digest, None));
+        }
+        // A digest that is cut short would read as a tag of the repository `sha256`.
+        let image = text
+            .parse::<Reference>()
+            .ok()
+            .filter(|_| !text.starts_with("sha256:"));
+        let tag = image
+            .as_ref()
+            .and_then(|image| Some((image.repository().clone(), image.tag()?.clone())));
+        match (image.as_ref().and_then(Reference::digest), tag) {
+            (Some(digest), tag) => Ok(Self::Digest(digest.clone(), tag)),
+            (None, Some((repository, tag))) => Ok(Self::Tag(repository, tag)),
+            (None, None) => Err(Finding::invalid(
+                "write `name:tag`, or `sha256:` and all 64 digits",
+            )),
+        }
+    }
+}
 
 /// What to revoke.
 #[derive(Debug, Clone)]
 pub struct Revocation {
-    /// Each is refused under every name.
-    pub digests: BTreeSet<Digest>,
+    pub images: Vec<Image>,
     /// Refusals quote this.
     pub reason: String,
-}
-
-impl Revocation {
-    /// These digests, for this reason.
-    pub fn new(digests: impl IntoIterator<Item = Digest>, reason: &str) -> Self {
-        Self {
-            digests: digests.into_iter().collect(),
-            reason: one_line(reason),
-        }
-    }
 }
 
 /// What a revocation did.
 #[derive(Debug, Serialize)]
 pub struct Revoked {
+    /// The digests that were named, or that the tags stand for.
+    pub digests: BTreeSet<Digest>,
     /// The approvals that admit nothing any more, in order.
     pub affected: Vec<Affected>,
     /// The files that changed.
@@ -46,13 +70,13 @@ pub struct Revoked {
 }
 
 /// An approval that a revocation ends.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Affected {
     /// The name of the policy that had it.
     pub policy: String,
     /// Where it was approved.
     pub repository: Repository,
-    /// A revoked digest, or a child of one.
+    /// A revoked digest, a child of one, or an index that holds one.
     pub digest: Digest,
     /// The tags that it was approved under.
     pub tags: BTreeSet<Tag>,
@@ -60,118 +84,157 @@ pub struct Affected {
     pub via: BTreeSet<Digest>,
 }
 
-/// Adds the revocation to every policy, and to the compiled folders. Doing it again changes nothing.
+/// Adds the revocation to every policy, and to every compiled folder of the project. Doing it again
+/// changes nothing.
 pub fn revoke(revocation: &Revocation, files: &Files, context: &Context<'_>) -> Result<Revoked> {
-    let with_keys = Project::load(&files.policies);
-    let mut standing = Standing::read(files, &with_keys, context)?;
-    let affected = affected(&standing, &revocation.digests);
+    let mut emergency = Emergency::read(files, context)?;
+    let wanted = resolve(revocation, &emergency.known)?;
+    let reached: BTreeSet<_> = wanted
+        .iter()
+        .flat_map(policy::Revocation::digests)
+        .collect();
+    let affected = affected(&emergency, &reached);
+    let gaps = gaps(&emergency, &wanted, &reached);
+    emergency.findings.extend(gaps);
 
-    for digest in &revocation.digests {
-        let children = affected
+    let all: Vec<_> = (0..emergency.known.len()).collect();
+    for &index in &all {
+        let (policy, links) = (
+            &emergency.files.policies[index].before,
+            emergency.known[index].links(),
+        );
+        let entries: Vec<_> = wanted
             .iter()
-            .filter(|approval| approval.via.contains(digest));
-        let children = BTreeSet::from_iter(children.map(|approval| &approval.digest));
-        for index in 0..standing.files.policies.len() {
-            let policy = &standing.files.policies[index].after;
-            let tags = approved_tags(policy, &standing.approvals_of(policy), digest, &children);
-            if let Some(entry) = entry(policy, digest, &revocation.reason, &children, &tags) {
-                standing.files.add(index, "revoked", &entry)?;
-            }
-        }
+            .filter_map(|wanted| entry(policy, wanted, &links))
+            .collect();
+        emergency.files.add(index, "revoked", &entries)?;
     }
-    let limits = limits(&standing, &revocation.digests, &affected);
-    standing.findings.extend(limits);
+    let digests = wanted.iter().map(|it| it.digest.clone()).collect();
     Ok(Revoked {
+        digests,
         affected,
-        report: standing.write(Change::Revocation)?,
+        report: emergency.write(&all, Change::Revocation)?,
     })
 }
 
-fn affected(standing: &Standing<'_>, revoked: &BTreeSet<Digest>) -> Vec<Affected> {
-    let mut known = BTreeMap::<_, (BTreeSet<Tag>, BTreeSet<Digest>)>::new();
-    for policy in standing.files.policies.iter().map(|draft| &draft.before) {
-        let accounts = standing.approvals_of(policy).into_iter();
-        for (repository, release) in accounts.flat_map(releases_and_stale) {
-            if revoked.contains(&release.digest) || !revoked.is_disjoint(&release.via) {
-                let key = (&policy.name, repository, release.digest.clone());
-                let (tags, via) = known.entry(key).or_default();
-                tags.extend(release.tags.iter().cloned());
-                via.extend(release.via.iter().cloned());
+/// One for each digest, with the children and the indexes that any policy knows for it. Its tags
+/// are only those that were named: under another policy, a tag may stand for another digest.
+fn resolve(revocation: &Revocation, known: &[Known]) -> Result<Vec<policy::Revocation>, Finding> {
+    let mut by_tag = BTreeMap::<_, Vec<_>>::new();
+    let mut links = Links::default();
+    for known in known {
+        known.add_to(&mut links);
+        for (repository, digest, tags, _) in known.each() {
+            tags.iter()
+                .for_each(|tag| by_tag.entry((repository, tag)).or_default().push(digest));
+        }
+    }
+
+    let mut named = BTreeMap::<&Digest, BTreeSet<_>>::new();
+    for image in &revocation.images {
+        match image {
+            Image::Digest(digest, tag) => {
+                // A tag that has a record is refused for as long as it stands for the digest.
+                let unrecorded = tag
+                    .iter()
+                    .filter(|(repository, tag)| !by_tag.contains_key(&(repository, tag)));
+                named.entry(digest).or_default().extend(unrecorded.cloned());
+            }
+            Image::Tag(repository, tag) => {
+                let digests = by_tag.get(&(repository, tag)).ok_or_else(|| {
+                    let error = Finding::error(Code::InvalidUsage, format!("no approval has the tag {repository}:{tag}, so its digest is unknown"));
+                    error.help(format!("write `{repository}:{tag}@sha256:…`. A Pod's status has the digest as `imageID`"))
+                })?;
+                for digest in digests {
+                    named.entry(digest).or_default();
+                }
             }
         }
     }
-    let each = known
-        .into_iter()
-        .map(|((policy, repository, digest), (tags, via))| Affected {
-            policy: policy.clone(),
-            repository: repository.clone(),
-            digest,
-            tags,
-            via,
-        });
-    each.collect()
-}
-
-/// The bare tags that this policy admits on the strength of a digest or its children. Under another
-/// policy the same tag may stand for another digest.
-fn approved_tags(
-    policy: &Policy,
-    approvals: &[&Approvals],
-    digest: &Digest,
-    children: &BTreeSet<&Digest>,
-) -> BTreeSet<(Repository, Tag)> {
-    let pins = approvals.iter().flat_map(|approvals| approvals.pins());
-    let tags = pins.filter(|(repository, _, pinned)| {
-        (*pinned == digest || children.contains(pinned))
-            && policy
-                .rules_for(repository)
-                .iter()
-                .any(|rule| rule.admit == Admit::ApprovedTag)
+    let reason = one_line(&revocation.reason);
+    let each = named.into_iter().map(|(digest, tags)| policy::Revocation {
+        tags,
+        ..links.widen(&policy::Revocation::new(digest.clone(), &reason))
     });
-    tags.map(|(repository, tag, _)| (repository.clone(), tag.clone()))
-        .collect()
+    Ok(each.collect())
 }
 
-/// What the policy lacks of a revocation, if anything.
-fn entry(
-    policy: &Policy,
-    digest: &Digest,
-    reason: &str,
-    children: &BTreeSet<&Digest>,
-    tags: &BTreeSet<(Repository, Tag)>,
-) -> Option<Value> {
-    let children: Vec<_> = children
+/// What the policy lacks of a revocation, if anything. With it written out, deleting a record
+/// brings nothing back.
+fn entry(policy: &Policy, wanted: &policy::Revocation, links: &Links<'_>) -> Option<Value> {
+    let admits_tags = |repository| {
+        policy
+            .rules_for(repository)
+            .iter()
+            .any(|rule| rule.admit == Admit::ApprovedTag)
+    };
+    let recorded = links.widen(wanted).tags;
+    let tags = recorded
         .iter()
-        .filter(|child| !policy.revoked.contains_key(**child))
-        .collect();
-    let tags = tags
+        .filter(|tag| wanted.tags.contains(tag) || admits_tags(&tag.0));
+    let tags = tags.filter(|tag| !policy.revoked_tags.contains_key(tag));
+    let unlisted = |digests: &BTreeSet<Digest>| {
+        digests
+            .iter()
+            .filter(|it| !policy.revoked.contains_key(it))
+            .map(ToString::to_string)
+            .collect()
+    };
+    let lists: [(_, Vec<_>); 3] = [
+        ("children", unlisted(&wanted.children)),
+        ("indexes", unlisted(&wanted.indexes)),
+        (
+            "tags",
+            tags.map(|(repository, tag)| format!("{repository}:{tag}"))
+                .collect(),
+        ),
+    ];
+
+    let earlier = policy
+        .revocations
         .iter()
-        .filter(|tag| !policy.revoked_tags.contains_key(*tag));
-    let tags: Vec<_> = tags
-        .map(|(repository, tag)| format!("{repository}:{tag}"))
-        .collect();
-    let earlier_reason = policy.revoked.get(digest).map(String::as_str);
-    if earlier_reason.is_some() && children.is_empty() && tags.is_empty() {
+        .find(|it| it.digest == wanted.digest && it.is_in_force());
+    if earlier.is_some() && lists.iter().all(|(_, list)| list.is_empty()) {
         return None;
     }
-    let mut entry = json!({"digest": digest, "reason": earlier_reason.unwrap_or(reason)});
-    if !children.is_empty() {
-        entry["children"] = json!(children);
-    }
-    if !tags.is_empty() {
-        entry["tags"] = json!(tags);
+    let mut entry = json!({"digest": wanted.digest, "reason": earlier.unwrap_or(wanted).reason});
+    for (field, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
+        entry[field] = list.into();
     }
     Some(entry)
 }
 
+fn affected(emergency: &Emergency<'_>, reached: &BTreeSet<&Digest>) -> Vec<Affected> {
+    let mut affected = Vec::new();
+    for (draft, known) in emergency.files.policies.iter().zip(&emergency.known) {
+        for (repository, digest, tags, via) in known
+            .each()
+            .filter(|(_, digest, ..)| reached.contains(digest))
+        {
+            affected.push(Affected {
+                policy: draft.before.name.clone(),
+                repository: repository.clone(),
+                digest: digest.clone(),
+                tags: tags.clone(),
+                via: via.clone(),
+            });
+        }
+    }
+    affected.sort();
+    affected.dedup_by(|a, b| {
+        (&a.policy, &a.repository, &a.digest) == (&b.policy, &b.repository, &b.digest)
+    });
+    affected
+}
+
 /// Where a revocation may not reach.
-fn limits(
-    standing: &Standing<'_>,
-    revoked: &BTreeSet<Digest>,
-    affected: &[Affected],
+fn gaps(
+    emergency: &Emergency<'_>,
+    wanted: &[policy::Revocation],
+    reached: &BTreeSet<&Digest>,
 ) -> Vec<Finding> {
     let incomplete = |message: String| Finding::warning(Code::RevocationIncomplete, message);
-    let policies: Vec<_> = standing
+    let policies: Vec<_> = emergency
         .files
         .policies
         .iter()
@@ -179,105 +242,94 @@ fn limits(
         .collect();
     let mut findings = Vec::new();
 
-    for policy in policies.iter().filter(|policy| policy.needs_approvals()) {
-        if standing
-            .approvals_of(policy)
-            .iter()
-            .all(|approvals| approvals.lacks_links())
+    if emergency.folders.is_empty() && emergency.damaged.is_empty() {
+        let error = Finding::error(
+            Code::RevocationIncomplete,
+            "no compiled folder was found, so nothing that a cluster gets refuses it yet",
+        );
+        findings.push(error.help("run this again with `-o DIR`, or compile the policy"));
+    }
+    for folder in &emergency.folders {
+        for name in folder
+            .stored
+            .policies()
+            .into_iter()
+            .filter(|name| policies.iter().all(|it| it.name != *name))
         {
             let message = format!(
-                "nothing that can be trusted says which children and tags policy {:?} approved \
-                 through these digests, so none was added",
-                policy.name
+                "{} also has policy {name:?}, which may cover other namespaces",
+                folder.path.display()
             );
             findings.push(
-                incomplete(message).help("revoke each child that was approved with --platform too"),
+                incomplete(message)
+                    .help("run this again with that policy's file too, after another --policy"),
             );
         }
     }
 
-    let in_records = standing
-        .trusted
-        .as_ref()
-        .map(TrustedApprovals::indexes_and_children)
-        .unwrap_or_default();
-    for (repository, index, child) in holders(standing, &in_records, revoked, affected) {
+    let untold: BTreeSet<_> = emergency
+        .known
+        .iter()
+        .flat_map(Known::without_children)
+        .filter(|it| !reached.contains(it))
+        .collect();
+    if !untold.is_empty() {
         let message = format!(
-            "{repository}@{index} is an approved index that holds {child}, so a node can still \
-             run that through it"
+            "no record lists the children of {}, so an index among those could still hold a revoked digest",
+            count(untold.len(), "approved digest")
         );
-        findings.push(incomplete(message).help(format!("revoke {index} too")));
+        findings.push(
+            incomplete(message)
+                .help("`preclear sync` with a key fills them in, and revokes any such index"),
+        );
     }
 
-    for (repository, index, child) in in_records {
-        if revoked.contains(index) && !revoked.contains(child) {
+    for (index, child) in &emergency.proved_by {
+        if wanted.iter().any(|it| it.digest == *index) && !reached.contains(child) {
             let message = format!(
-                "{repository}@{index} was approved on its children's evidence, so {child} can be \
-                 approved again, alone or in another index"
+                "{index} was approved on its children's evidence, so {child} can be approved again, alone or in another index"
             );
             findings.push(incomplete(message).help(format!("revoke {child} too")));
         }
     }
 
-    for digest in revoked {
-        let is_known = affected
-            .iter()
-            .any(|approval| approval.digest == *digest || approval.via.contains(digest));
-        if !is_known
-            && !policies
-                .iter()
-                .all(|policy| policy.revoked.contains_key(digest))
-        {
-            let message = format!(
-                "no approval has {digest}. It is refused by that digest, but an index that holds \
-                 it, or a tag that a rule admits as it is, can still lead to it"
-            );
-            findings.push(incomplete(message).help(
-                "if a node reported it, revoke the digest in the Pod's `image` too: `preclear explain IMAGE` shows it",
-            ));
-        }
-    }
-    findings
-}
-
-/// Indexes, each with its repository before it and one of its children after it.
-type Links<'a> = BTreeSet<(&'a Repository, &'a Digest, &'a Digest)>;
-
-/// The indexes that stay approved and hold a revoked child.
-fn holders<'a>(
-    standing: &Standing<'_>,
-    in_records: &Links<'a>,
-    revoked: &BTreeSet<Digest>,
-    affected: &'a [Affected],
-) -> Links<'a> {
-    let policies = standing.files.policies.iter().map(|draft| &draft.before);
-    let accounts: Vec<_> = policies
-        .flat_map(|policy| standing.approvals_of(policy))
+    let mut told: BTreeSet<_> = emergency
+        .known
+        .iter()
+        .flat_map(Known::each)
+        .map(|(_, digest, ..)| digest)
         .collect();
-    let mut holders = BTreeSet::new();
-    for Affected {
-        repository,
-        digest,
-        via,
-        ..
-    } in affected
-    {
-        let is_approved = |index: &&Digest| {
-            accounts
+    for recorded in emergency.known.iter().flat_map(Known::recorded) {
+        told.extend(
+            recorded
+                .entry
+                .children
                 .iter()
-                .any(|approvals| approvals.approves(repository, index))
-        };
-        holders.extend(
-            via.iter()
-                .filter(is_approved)
-                .map(|index| (repository, index, digest)),
+                .flatten()
+                .chain(&recorded.entry.via),
         );
     }
-    holders.extend(
-        in_records
+    let is_new = |digest: &Digest| {
+        !policies
             .iter()
-            .filter(|(.., child)| revoked.contains(*child)),
-    );
-    holders.retain(|(_, index, _)| !revoked.contains(*index));
-    holders
+            .all(|policy| policy.revoked.contains_key(digest))
+    };
+    let unknown: Vec<_> = wanted
+        .iter()
+        .map(|it| &it.digest)
+        .filter(|digest| !told.contains(digest) && is_new(digest))
+        .collect();
+    if let [first, others @ ..] = &unknown[..] {
+        let more = if others.is_empty() {
+            String::new()
+        } else {
+            format!(" or {}", count(others.len(), "other digest"))
+        };
+        let message = format!(
+            "no approval has {first}{more}. The digest is refused, but an index or a tag that needs no approval can still lead to it"
+        );
+        findings
+            .push(incomplete(message).help("revoke the Pod's `image` too, as `name:tag@digest`"));
+    }
+    findings
 }

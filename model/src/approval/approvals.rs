@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::recorded::{self, ByRepository};
 use super::release::releases;
-use super::{Entry, Recorded, Release, Snapshot};
+use super::{Entry, Links, Recorded, Release};
 use crate::image::{Digest, Reference, Repository, Tag};
-use crate::policy::{Need, Policy, RuleIndex};
+use crate::policy::{Need, Policy, Revocation, Revoked, RuleIndex};
 
 #[derive(Debug, Clone)]
 pub struct Approvals {
@@ -15,9 +15,9 @@ pub struct Approvals {
     pins: BTreeMap<Repository, BTreeMap<Tag, Digest>>,
     /// The same approvals as `approved`, each repository's newest first.
     releases: BTreeMap<Repository, Vec<Release>>,
-    revoked: BTreeMap<Digest, String>,
-    revoked_tags: BTreeMap<(Repository, Tag), String>,
-    lacks_links: bool,
+    revocations: Vec<Revocation>,
+    revoked: Revoked,
+
     stale: Vec<Entry>,
 }
 
@@ -33,7 +33,6 @@ impl Approvals {
         let rules = RuleIndex::new(policy);
         let mut needs = HashMap::new();
         for entry in &entries {
-            approvals.revoke_if_child(&entry.digest, &entry.via, policy);
             if !needs.contains_key(&entry.repository)
                 && let Need::Approval(wanted) = rules.need(&entry.repository)
             {
@@ -46,6 +45,19 @@ impl Approvals {
                 .is_some_and(|(hash, _)| *hash == entry.requirements)
         });
 
+        if !policy.revocations.is_empty() {
+            let mut links = Links::default();
+            for recorded in recorded.values().flat_map(BTreeMap::values) {
+                links.add_entry(&recorded.entry);
+            }
+            approvals.revocations = policy
+                .revocations
+                .iter()
+                .map(|it| links.widen(it))
+                .collect();
+            approvals.revoked = Revoked::by(&approvals.revocations);
+        }
+
         let mut approved = Vec::new();
         for Recorded {
             entry, is_current, ..
@@ -54,7 +66,7 @@ impl Approvals {
             let Some((_, needs_approval)) = needs.get(&entry.repository) else {
                 continue;
             };
-            if approvals.revoked.contains_key(&entry.digest) {
+            if approvals.revoked.digests.contains_key(&entry.digest) {
                 continue;
             }
             if !is_current {
@@ -73,64 +85,15 @@ impl Approvals {
         approvals
     }
 
-    /// What a snapshot holds, less what this policy revokes or has no use for.
-    ///
-    /// No evidence is looked at, so this is only as trustworthy as the snapshot. Every revocation
-    /// in the snapshot stays, even one that the policy no longer has.
-    pub fn restore(policy: &Policy, snapshot: &Snapshot) -> Self {
-        let mut approvals = Self::none(policy);
-        approvals.lacks_links = snapshot.lacks_links;
-        for (digest, reason) in &snapshot.revoked {
-            approvals
-                .revoked
-                .entry(digest.clone())
-                .or_insert_with(|| reason.clone());
-        }
-        for (tag, reason) in &snapshot.revoked_tags {
-            approvals
-                .revoked_tags
-                .entry(tag.clone())
-                .or_insert_with(|| reason.clone());
-        }
-        for release in snapshot.releases.values().flatten() {
-            approvals.revoke_if_child(&release.digest, &release.via, policy);
-        }
-
-        let rules = RuleIndex::new(policy);
-        for (repository, releases) in &snapshot.releases {
-            if !matches!(rules.need(repository), Need::Approval(wanted) if wanted.needs_approval())
-            {
-                continue;
-            }
-            for release in releases {
-                let is_revoked = approvals.revoked.contains_key(&release.digest);
-                if !is_revoked && approvals.approve(repository, &release.digest) {
-                    approvals
-                        .releases
-                        .entry(repository.clone())
-                        .or_default()
-                        .push(release.clone());
-                }
-            }
-        }
-        for ((repository, tag), digest) in &snapshot.pins {
-            let is_pinned = matches!(rules.need(repository), Need::Approval(_));
-            if is_pinned && !approvals.revoked.contains_key(digest) {
-                approvals.pin(repository, tag, digest);
-            }
-        }
-        approvals
-    }
-
     fn none(policy: &Policy) -> Self {
         Self {
             recorded: BTreeMap::new(),
             approved: BTreeMap::new(),
             pins: BTreeMap::new(),
             releases: BTreeMap::new(),
-            revoked: policy.revoked.clone(),
-            revoked_tags: policy.revoked_tags.clone(),
-            lacks_links: false,
+            revocations: policy.revocations.clone(),
+            revoked: Revoked::by(&policy.revocations),
+
             stale: Vec::new(),
         }
     }
@@ -156,15 +119,6 @@ impl Approvals {
             })
         });
         Self::new(policy, &entries.collect::<Vec<_>>())
-    }
-
-    /// A child that was approved on the evidence of a revoked index is revoked with it.
-    fn revoke_if_child(&mut self, digest: &Digest, via: &BTreeSet<Digest>, policy: &Policy) {
-        if let Some(reason) = via.iter().find_map(|index| policy.revoked.get(index)) {
-            self.revoked
-                .entry(digest.clone())
-                .or_insert_with(|| reason.clone());
-        }
     }
 
     /// Gives false for a digest that is not SHA-256, which cannot be approved.
@@ -221,12 +175,6 @@ impl Approvals {
         &self.releases
     }
 
-    /// Whether [`Release::via`] may be incomplete, because these were restored from output that
-    /// does not say. Revoking an index then misses its children.
-    pub fn lacks_links(&self) -> bool {
-        self.lacks_links
-    }
-
     /// Every tag that can be pinned, in order.
     pub fn pins(&self) -> impl Iterator<Item = (&Repository, &Tag, &Digest)> {
         self.pins.iter().flat_map(|(repository, tags)| {
@@ -235,22 +183,28 @@ impl Approvals {
         })
     }
 
-    /// The policy's revoked digests and the children approved through them, each with its reason.
+    /// The policy's revocations, lifted ones too, each under every name that the entries know.
+    pub fn revocations(&self) -> &[Revocation] {
+        &self.revocations
+    }
+
+    /// The digests that those in force reach, each with its reason.
     pub fn revoked(&self) -> &BTreeMap<Digest, String> {
-        &self.revoked
+        &self.revoked.digests
     }
 
     /// The tags that are refused when they have no digest beside them, each with its reason.
     pub fn revoked_tags(&self) -> &BTreeMap<(Repository, Tag), String> {
-        &self.revoked_tags
+        &self.revoked.tags
     }
 
     /// The reason, if an image's digest is revoked, or it has no digest and its tag is.
     pub fn revocation_of(&self, image: &Reference) -> Option<&str> {
         let reason = match image.digest() {
-            Some(digest) => self.revoked.get(digest),
+            Some(digest) => self.revoked.digests.get(digest),
             None => self
-                .revoked_tags
+                .revoked
+                .tags
                 .get(&(image.repository().clone(), image.effective_tag()?)),
         };
         reason.map(String::as_str)

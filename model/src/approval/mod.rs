@@ -1,6 +1,7 @@
 //! Approvals: which digests met which policy's requirements.
 
 mod approvals;
+mod links;
 mod recorded;
 mod release;
 
@@ -8,8 +9,9 @@ use std::collections::BTreeSet;
 
 pub use approvals::Approvals;
 use jiff::Timestamp;
+pub use links::Links;
 pub use recorded::Recorded;
-pub use release::{Release, Snapshot};
+pub use release::Release;
 use serde::{Deserialize, Serialize};
 
 use crate::image::{Digest, Reference, Repository, Tag};

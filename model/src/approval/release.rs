@@ -26,18 +26,6 @@ impl Release {
     }
 }
 
-/// What an earlier compilation held. [`Approvals::restore`] takes it.
-#[derive(Debug, Clone, Default)]
-pub struct Snapshot {
-    /// Each repository's approvals, newest first.
-    pub releases: BTreeMap<Repository, Vec<Release>>,
-    pub pins: BTreeMap<(Repository, Tag), Digest>,
-    pub revoked: BTreeMap<Digest, String>,
-    pub revoked_tags: BTreeMap<(Repository, Tag), String>,
-    /// Whether it could not tell which indexes its digests were approved through.
-    pub lacks_links: bool,
-}
-
 /// Takes one entry for each digest.
 pub(super) fn releases(mut entries: Vec<&Entry>) -> BTreeMap<Repository, Vec<Release>> {
     entries.sort_by_key(|entry| (Reverse(entry.verified), &entry.digest));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Changes, Effect, Version, list};
 use crate::approval::Approvals;
 use crate::image::{Digest, Repository, Tag};
-use crate::policy::{Need, Unmatched};
+use crate::policy::{Need, Policy, Unmatched};
 
 pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<'_>) {
     let [was, is] = [old, new]
@@ -16,6 +16,7 @@ pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<
     for path in was.difference(&is) {
         changes.add(Effect::Tightens, "lock", path, "is no longer read");
     }
+    lifts(old.policy, new.policy, changes);
     let (was, is) = (old.approvals.revoked(), new.approvals.revoked());
     for (digest, reason) in was.iter().filter(|(digest, _)| !is.contains_key(digest)) {
         changes
@@ -50,6 +51,36 @@ pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<
     }
     approvals(old.approvals, new, changes);
     tags(old.approvals, new.approvals, changes);
+}
+
+/// An entry that arrives lifted counts too: it would end the same entry in a cluster that has it.
+fn lifts(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
+    let mut known: Vec<_> = old
+        .revocations
+        .iter()
+        .filter(|it| !it.is_in_force())
+        .collect();
+    for revocation in &new.revocations {
+        let Some(why) = &revocation.lifted else {
+            continue;
+        };
+        let position = known
+            .iter()
+            .position(|it| (&it.digest, &it.reason) == (&revocation.digest, &revocation.reason));
+        if let Some(position) = position {
+            known.swap_remove(position);
+        } else {
+            changes
+                .add(
+                    Effect::Loosens,
+                    "revocation of",
+                    &revocation.digest,
+                    "is lifted",
+                )
+                .was(&revocation.reason)
+                .now(why);
+        }
+    }
 }
 
 fn approvals(old: &Approvals, new: Version<'_>, changes: &mut Changes<'_>) {

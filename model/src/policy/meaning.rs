@@ -109,8 +109,11 @@ impl Policy {
         refused.unwrap_or(Decision::Met(rules))
     }
 
-    /// What the API server does about a decision.
+    /// What the API server does about a decision. A revocation denies in every mode.
     pub fn verdict(&self, decision: &Decision<'_>) -> Verdict {
+        if matches!(decision, Decision::Revoked { .. }) {
+            return Verdict::Deny;
+        }
         let strictest = match self.mode {
             Mode::Enforce => Verdict::Deny,
             Mode::Warn => Verdict::Warn,

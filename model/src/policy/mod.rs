@@ -9,6 +9,7 @@ mod namespace_list;
 mod raw;
 mod read;
 mod requirements;
+mod revocation;
 mod rule;
 mod rule_index;
 mod scope;
@@ -24,6 +25,8 @@ pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
 pub use namespace_list::NamespaceList;
 pub use read::{ReadFile, check_namespace, json_schema, predicate_type};
 pub use requirements::*;
+pub use revocation::Revocation;
+pub(crate) use revocation::Revoked;
 pub use rule::{Admit, Rule, TagGlobs};
 pub use rule_index::RuleIndex;
 use schemars::JsonSchema;
@@ -60,9 +63,11 @@ pub struct Policy {
     pub approvers: Vec<Approver>,
     pub rules: Vec<Rule>,
     pub exceptions: Vec<Exception>,
-    /// Each revoked digest, with the reason. A revocation's `children` are among them.
+    /// As written, the lifted ones too.
+    pub revocations: Vec<Revocation>,
+    /// Each digest that those in force list, with the reason.
     pub revoked: BTreeMap<Digest, String>,
-    /// The tags that revocations list, which are refused when they have no digest beside them.
+    /// The tags that they list, which are refused when they have no digest beside them.
     pub revoked_tags: BTreeMap<(Repository, Tag), String>,
     pub image_paths: Vec<ImagePath>,
 }

@@ -11,10 +11,16 @@ pub use self::write::{Secrecy, check_writable, create, remove, write_atomic, wri
 use crate::{Code, Coded, Finding, Source, text};
 
 pub fn io_error(doing: &str, path: &Path, error: &io::Error) -> Finding {
-    Finding::error(
+    let finding = Finding::error(
         Code::FileError,
         format!("cannot {doing} {}: {error}", path.display()),
-    )
+    );
+    match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            finding.help("make room on that disk, and run the command again: it finishes the work")
+        }
+        _ => finding,
+    }
 }
 
 /// The error for a file that stands where output would go.
@@ -94,4 +100,17 @@ pub fn identity(path: &Path) -> PathBuf {
             Some(name) => identity(&folder_of(path)).join(name),
             None => path.into(),
         })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_named_with_its_remedy() {
+        let full = Path::new("/dev/full");
+        let finding = io_error("write", full, &fs::write(full, "text").unwrap_err());
+        assert!(finding.message.contains("No space left"), "{finding}");
+        assert!(finding.help.unwrap().contains("make room"));
+    }
 }

@@ -43,7 +43,9 @@ pub(super) fn time_in(
     match value.as_str().map(str::parse::<Timestamp>) {
         Some(Ok(time)) if time.duration_since(now) <= CLOCK_SKEW => Ok(time),
         // Such a date would stay the newest, and fresh, for as long as its author liked.
-        Some(Ok(time)) => Err(format!("{name} is in the future, at {time}")),
+        Some(Ok(time)) => Err(format!(
+            "{name} is in the future, at {time}, and this machine's clock says {now:.0}"
+        )),
         _ if value.is_null() => Err(format!("it has no {name}")),
         _ => Err(format!("{name} is {}, not an RFC 3339 time", shown(value))),
     }

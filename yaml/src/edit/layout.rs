@@ -167,7 +167,14 @@ impl<'a> Layout<'a> {
                 let key = Value::from(key.as_str());
                 Some(format!("{key}: {}", self.json(inner, beside, line)))
             }
-            _ => Some(self.json(&value[0], beside, line)),
+            _ => {
+                let items: Vec<_> = value
+                    .as_array()?
+                    .iter()
+                    .map(|item| self.json(item, beside, line))
+                    .collect();
+                Some(items.join(", "))
+            }
         };
         let last = match last {
             None => return Some(splice(self.text, open..open, &member(open)?)),

@@ -57,6 +57,17 @@ impl<'a> Editor<'a> {
         end: End,
         comment: Option<&str>,
     ) -> Option<Arc<Source>> {
+        self.push_all(path, std::slice::from_ref(item), end, comment)
+    }
+
+    /// The same for several items, at the cost of one.
+    pub fn push_all(
+        &self,
+        path: &[String],
+        new: &[Value],
+        end: End,
+        comment: Option<&str>,
+    ) -> Option<Arc<Source>> {
         let layout = Layout::new(self.source.text(), comment);
         let at = Reached::along(self.document?, path);
         let ends = match end {
@@ -64,11 +75,11 @@ impl<'a> Editor<'a> {
             End::Last => [End::Last, End::First],
         };
         ends.into_iter().find_map(|end| {
-            let text = layout.add(&at, &nest(at.rest, json!([item])), end)?;
+            let text = layout.add(&at, &nest(at.rest, new.into()), end)?;
             self.proved(text, path, |slot| {
                 let mut items = slot.as_array().cloned().unwrap_or_default();
                 let index = if end == End::Last { items.len() } else { 0 };
-                items.insert(index, item.clone());
+                items.splice(index..index, new.iter().cloned());
                 *slot = items.into();
             })
         })

@@ -5,30 +5,32 @@ use preclear_testkit::api::{pod, pod_spec, workload};
 use crate::approved::{Approved, NO_IMAGES, OURS, at, many};
 
 #[test]
-fn an_overflow_gives_the_smallest_count_that_fits_and_a_nearly_full_object_warns() {
-    let project = Approved::new(OURS, &many(10_000, 100));
+fn a_large_object_is_marked_for_server_side_apply_and_one_past_that_gets_a_shard_count() {
+    // Long names fill an object with few approvals, which keeps this quick.
+    let images: Vec<_> = (0..5_400)
+        .map(|n| at(&format!("r.test/{n:0200}"), n))
+        .collect();
+    let project = Approved::new(OURS, &images);
     project
         .run("compile -o out")
         .exits(2)
-        .says("set `shards: 3` (4 would leave room to grow)");
+        .says("the limit is 1400000")
+        .says("set `shards: 2`");
     assert!(!project.path("out").exists());
-    project
-        .run("compile -o out --server-side")
-        .exits(0)
-        .never_says("full");
     project.spec(&format!("shards: 2\n{OURS}"));
-    project
-        .run("compile -o out")
-        .exits(2)
-        .says("set `shards: 3`");
-    project.spec(&format!("shards: 3\n{OURS}"));
+    project.run("compile -o out").exits(0).never_says("full");
+    assert!(
+        project
+            .read("out/preclear-test.1-of-2.yaml")
+            .contains("ServerSideApply=true")
+    );
+
+    project.set(OURS, &images[..4_500]);
     project
         .run("compile -o out")
         .exits(0)
         .says("% full")
-        .says("set `shards: 4`");
-    project.spec(&format!("shards: 4\n{OURS}"));
-    project.run("compile -o out").exits(0).never_says("full");
+        .says("set `shards: 2`");
 }
 
 #[test]
@@ -102,11 +104,7 @@ fn thousands_of_rules_and_exceptions_compile_unless_every_image_would_meet_them_
         &(rules(|n| format!("r.test/app-{n}-*")) + &exceptions),
         NO_IMAGES,
     );
-    project.run("compile -o out --server-side").exits(0);
-    project
-        .run("compile -o out")
-        .exits(2)
-        .says("move some rules or exceptions");
+    project.run("compile -o out").exits(0);
     project.write(
         "pod.json",
         pod(

@@ -105,7 +105,7 @@ fn forty_releases_among_400_repositories_merge_to_what_compile_gives() {
         return;
     };
 
-    let [gate] = &files[..] else {
+    let [_, gate] = &files[..] else {
         panic!("there are {} objects", files.len())
     };
     let is_listed = |line: &&str| line.contains("@sha256:") && line.ends_with("',");

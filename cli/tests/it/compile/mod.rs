@@ -21,7 +21,14 @@ fn a_policy_that_needs_no_approvals_needs_no_record_or_signer() {
         .exits(0)
         .says("preclear apply out");
     let names: Vec<_> = project.tree("out").into_keys().collect();
-    assert_eq!(names, ["kustomization.yaml", "preclear-test.1-of-1.yaml"]);
+    assert_eq!(
+        names,
+        [
+            "kustomization.yaml",
+            "preclear-test.1-of-1.yaml",
+            "preclear-test.revoked.yaml"
+        ]
+    );
     assert!(
         project
             .read(GATE_FILE)
@@ -113,7 +120,8 @@ fn stale_files_leave_and_other_peoples_files_stay() {
             "kustomization.yaml",
             "preclear-notes.yaml",
             "preclear-test.1-of-2.yaml",
-            "preclear-test.2-of-2.yaml"
+            "preclear-test.2-of-2.yaml",
+            "preclear-test.revoked.yaml"
         ]
     );
 

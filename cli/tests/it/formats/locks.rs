@@ -15,9 +15,9 @@ fn version_1_opens_whole_and_keeps_its_names() {
     let compiled = project
         .run("compile -o out --mutate --kubernetes 1.34 --format json")
         .exits(0);
-    let parts = ["1-of-2", "2-of-2", "pin-1-of-2", "pin-2-of-2"];
+    let parts = ["revoked", "1-of-2", "2-of-2", "pin-1-of-2", "pin-2-of-2"];
     let names = parts.map(|part| format!("preclear-stored.{part}.yaml"));
-    assert_eq!(compiled.json()["changed"].as_array().unwrap()[..4], names);
+    assert_eq!(compiled.json()["changed"].as_array().unwrap()[..5], names);
 
     let tags = [
         "ghcr.io/acme/web:v1",

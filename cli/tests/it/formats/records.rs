@@ -10,7 +10,7 @@ use serde_json::json;
 use super::stored;
 use crate::project::Project;
 
-const GATE: &str = "out/preclear-production.1-of-1.yaml";
+const REVOCATIONS: &str = "out/preclear-production.revoked.yaml";
 /// What the plain file ran before its last release.
 const PREVIOUS: &str =
     "r.test/web:v1@sha256:fe01567ef726b441a93546cc10297310a6ef4c2c102dc475a2f1088aa23eec26";
@@ -87,7 +87,7 @@ fn a_stored_folder_takes_a_revocation_and_an_exception_at_once_with_or_without_i
         }
 
         project.restore("approvals", &approvals);
-        project.run("compile -o out --check").exits(0);
+        project.run("compile -o out").exits(0);
         check(&project, WORKER)
             .exits(1)
             .says("is revoked (Backdoor)");
@@ -121,7 +121,7 @@ fn sync_takes_over_a_stored_project_with_no_key_or_registry_and_forgets_nothing(
         state.contains("version 2") && state.contains(previous),
         "{state}"
     );
-    assert!(project.read(GATE).contains("CVE-2026-1"));
+    assert!(project.read(REVOCATIONS).contains("CVE-2026-1"));
 }
 
 #[test]

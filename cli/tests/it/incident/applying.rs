@@ -6,7 +6,7 @@ use preclear_testkit::process::Run;
 use serde_json::json;
 
 use super::compiled;
-use crate::approved::{OURS, digest};
+use crate::approved::OURS;
 use crate::project::{Project, documents};
 
 const RESOURCES: &str = "[ $1 = api-resources ] && echo validatingadmissionpolicies admissionregistration.k8s.io/v1 && exit";
@@ -38,7 +38,7 @@ fn apply_with(project: &Project, script: &str) -> (Run, String) {
 
 #[test]
 fn a_kubectl_that_fails_or_prints_no_list_is_exit_3_and_nothing_is_deleted() {
-    let project = compiled(OURS, "");
+    let project = compiled(&format!("mode: warn\n{OURS}"), "");
     let metadata =
         json!({"name": "preclear-test.1-of-2", "labels": {"preclear.dev/policy": "test"}});
     let leftover =
@@ -96,41 +96,54 @@ fn a_folder_that_is_not_whole_never_reaches_the_cluster() {
 }
 
 #[test]
-fn a_revocation_that_reaches_the_cluster_during_the_first_wait_is_not_overwritten() {
-    let revoke = |project: &Project, number| {
-        project
-            .run(&format!("revoke {} --reason r -o out", digest(number)))
-            .exits(0);
-    };
-    let gate = |project: &Project| {
-        json!({"items": documents(&project.read("out/preclear-test.1-of-1.yaml"))}).to_string()
-    };
-    let incident = compiled(OURS, "");
-    revoke(&incident, 3);
-    // An uncompiled edit puts this revocation in a new object, which is applied and waited for first.
-    let project = compiled(OURS, "");
-    project
-        .write("cluster", gate(&project))
-        .write("later", gate(&incident));
-    project.spec(&format!("mode: warn\n{OURS}"));
-    revoke(&project, 2);
-
-    let script = r#"case "$*" in
-      *--dry-run*) /bin/cat marker ;;
-      create*) /bin/cat > marker ;;
-      delete*) echo > marker ;;
-      apply*) /bin/cat; /bin/cat later > cluster ;;
-      get*) /bin/cat cluster ;;
-    esac"#;
-    let (run, calls) = apply_with(&project, script);
-    run.exits(1)
-        .says("revocation-lifted")
-        .says(digest(3).as_str());
-    assert_eq!(
-        calls
-            .lines()
-            .filter(|call| call.starts_with("apply"))
-            .count(),
-        1
+fn a_clock_that_is_an_hour_slow_is_named() {
+    let project = compiled(&format!("mode: warn\n{OURS}"), "");
+    let objects = project
+        .tree("out")
+        .into_values()
+        .flat_map(|text| documents(&text));
+    project.write(
+        "cluster",
+        json!({"items": objects.collect::<Vec<_>>()}).to_string(),
     );
+    for (hours, is_named) in [(1, true), (0, false)] {
+        let now = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours);
+        let script = format!(
+            "case \"$*\" in
+              *--dry-run*) /bin/cat marker ;;
+              create*) /bin/cat > marker; echo {now} ;;
+              delete*) echo > marker ;;
+              get*) /bin/cat cluster ;;
+            esac"
+        );
+        let run = apply_with(&project, &script).0.exits(0);
+        assert_eq!(
+            run.stderr.contains("60 minutes behind the cluster's"),
+            is_named,
+            "{run:?}"
+        );
+    }
+}
+
+#[test]
+fn two_targets_never_go_to_one_cluster_by_default() {
+    let project = compiled(OURS, "");
+    let targets = ["staging", "production"].map(|name| {
+        let spec = json!({"sources": ["apps"], "output": name});
+        json!({"apiVersion": "preclear.dev/v1", "kind": "Target", "metadata": {"name": name}, "spec": spec}).to_string()
+    });
+    project.write("targets.json", targets.concat());
+    let apply = |arguments: &[&str]| {
+        Run::of(
+            project
+                .command()
+                .env("PATH", "")
+                .arg("apply")
+                .args(arguments),
+        )
+    };
+    apply(&[]).exits(2).says("there is no Target");
+    apply(&["-p", "."])
+        .exits(2)
+        .says("would be applied to the same cluster");
 }

@@ -5,7 +5,7 @@ use preclear_testkit::api::pod;
 use serde_json::json;
 
 use super::{POLICY, break_the_records, compiled};
-use crate::approved::{OURS, at, digest};
+use crate::approved::{Approved, OURS, at, digest};
 use crate::project::documents;
 
 #[test]
@@ -64,13 +64,65 @@ fn broken_records_give_the_same_folder_and_both_sets_of_a_shard_change_get_the_e
 }
 
 #[test]
-fn other_edits_that_an_exception_brings_along_are_announced() {
-    let project = compiled(OURS, "");
-    project.spec(&format!("unmatched: allow\n{OURS}"));
-    project
-        .run("except busybox --until 1h --reason r -o out")
-        .exits(0)
-        .says("read `git diff`");
+fn an_exception_brings_no_uncompiled_rule_along() {
+    let [edited, sound] = [(); 2].map(|()| compiled(OURS, ""));
+    edited.spec(&format!("unmatched: allow\n{OURS}"));
+    let command = "except busybox --until 2099-01-01 --reason r -o out";
+    edited.run(command).exits(0).says("read `git diff`");
+    sound.run(command).exits(0);
+    assert_eq!(edited.tree("out"), sound.tree("out"));
+}
+
+#[test]
+fn an_exception_goes_only_to_the_policies_that_are_chosen() {
+    let project = Approved::empty();
+    for name in ["staging", "production"] {
+        project.add_policy(name, OURS, &[at("r.test/web", 1)]);
+        let spec =
+            json!({"sources": ["apps"], "output": format!("{name}-out"), "policies": [name]});
+        let target = json!({"apiVersion": "preclear.dev/v1", "kind": "Target", "metadata": {"name": name}, "spec": spec});
+        project.write(&format!("{name}-target.json"), target.to_string());
+        project.run(&format!("compile -p . -o {name}-out")).exits(0);
+    }
+    let production = || {
+        (
+            project.read("production.yaml"),
+            project.tree("production-out"),
+        )
+    };
+    let before = production();
+    let except =
+        |arguments: &str| project.run(&format!("except -p . --until 1h --reason r {arguments}"));
+
+    except("redis")
+        .exits(2)
+        .says("`--target production` or `--target staging`");
+    except("redis --target stagin")
+        .exits(2)
+        .says("did you mean");
+    except("redis --target staging").exits(0);
+    except("busybox -o staging-out").exits(0);
+    let gate = project.read("staging-out/preclear-staging.1-of-1.yaml");
+    assert!(gate.contains("library/redis") && gate.contains("library/busybox"));
+    assert_eq!(production(), before);
+}
+
+#[test]
+fn a_check_passes_whether_or_not_an_ended_exception_for_debugging_has_left_the_folder() {
+    let spec = |end: &str| {
+        format!(
+            "{OURS}exceptions: [{{images: [busybox], ephemeralOnly: true, until: {end}-01-01, reason: r}}]"
+        )
+    };
+    let project = compiled(&spec("2099"), "");
+    let gate = "out/preclear-test.1-of-1.yaml";
+    project.write(gate, project.read(gate).replace("2099-01-01", "2020-01-01"));
+    project.spec(&spec("2020"));
+    project.run("compile -o out --check").exits(0);
+
+    project.run("compile -o out").exits(0);
+    assert!(!project.read(gate).contains("busybox"));
+    project.run("compile -o out --check").exits(0);
 }
 
 #[test]

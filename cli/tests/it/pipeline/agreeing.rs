@@ -38,7 +38,9 @@ fn compile_into_a_targets_folder_writes_the_bytes_that_sync_does() {
         [
             "kustomization.yaml",
             "preclear-other.1-of-1.yaml",
-            "preclear-test.1-of-1.yaml"
+            "preclear-other.revoked.yaml",
+            "preclear-test.1-of-1.yaml",
+            "preclear-test.revoked.yaml"
         ]
     );
 }

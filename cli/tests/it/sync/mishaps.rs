@@ -38,7 +38,10 @@ fn a_revocation_that_is_made_during_a_sync_is_not_overwritten() {
     repo.sync()
         .exits(2)
         .says("preclear.yaml changed during this run");
-    assert!(repo.read("out/preclear-test.1-of-1.yaml").contains("CVE-1"));
+    assert!(
+        repo.read("out/preclear-test.revoked.yaml")
+            .contains("CVE-1")
+    );
     assert_eq!(repo.records().len(), 1);
     repo.sync().exits(0);
     repo.check(&old).exits(1).says("CVE-1");

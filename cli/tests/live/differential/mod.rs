@@ -201,13 +201,15 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
                 .map(|(policy, approvals)| write.verdict(policy, approvals, &places));
             let meant = meant.max().unwrap();
 
-            let response = offline.admit(Request {
+            let request = Request {
                 namespace,
                 namespace_labels: Some(&site.labels),
                 object: new.clone(),
                 old_object: old.clone(),
                 now: Timestamp::now(),
-            });
+            };
+            let quotable = offline.admit_verbatim(request.clone()).objections;
+            let response = offline.admit(request);
             let messages: Vec<_> = response
                 .objections
                 .iter()
@@ -224,9 +226,9 @@ fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> St
 
             let agreed = [response.verdict(), served] == [meant; 2]
                 && said.iter().all(|said| {
-                    messages
+                    quotable
                         .iter()
-                        .any(|ours| said.ends_with(&format!(": {ours}")))
+                        .any(|ours| said.ends_with(&format!(": {}", ours.message)))
                 })
                 && offline::images(&response.object) == places
                 && (served == Verdict::Deny || offline::images(&answer.body) == places)

@@ -112,6 +112,15 @@ fn record_paths(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
         .filter_entry(|entry| entry.file_name() != SIGN_OFFS)
     {
         let entry = entry.map_err(|error| files::io_error("list", folder, &error.into()))?;
+        // Passing it over would drop its approvals in silence, and following it could lead anywhere.
+        if entry.depth() > 0 && entry.path_is_symlink() {
+            let message = format!(
+                "{} is a symbolic link, and records are read only from files and folders",
+                entry.path().display()
+            );
+            return Err(Finding::error(Code::FileError, message)
+                .help("put what it points to in its place, or delete it"));
+        }
         if entry.file_type().is_file()
             && entry
                 .path()
@@ -219,6 +228,10 @@ impl Reader<'_> {
             })));
         }
         Ok(Some(match self.objection(&path, &record, &content) {
+            // It would decide its tag against every record until then.
+            None if record.entry.verified.duration_since(self.now) > CLOCK_SKEW => {
+                self.reject_as_early(&source, path, record)
+            }
             None => Verdict::Trusted(StoredRecord {
                 path,
                 record,
@@ -231,6 +244,22 @@ impl Reader<'_> {
                 &why,
             ),
         }))
+    }
+
+    /// An approver did sign it, so the likelier fault is this machine's clock.
+    fn reject_as_early(&self, source: &Arc<Source>, path: PathBuf, record: Record) -> Verdict {
+        let (dated, now) = (record.entry.verified, self.now);
+        let why = format!(
+            "it is dated {dated:.0}, which is in the future: this machine's clock says {now:.0}"
+        );
+        let mut verdict = reject(source, path, Some(record), &why);
+        if let Verdict::Rejected(rejected) = &mut verdict {
+            rejected.error.help = Some(
+                "if this clock is slow, set it. If it is right, the record is wrong: delete it"
+                    .into(),
+            );
+        }
+        verdict
     }
 
     fn objection(&self, path: &Path, record: &Record, content: &Digest) -> Option<String> {
@@ -266,9 +295,7 @@ impl Reader<'_> {
                 entry.repository
             ));
         }
-        // Otherwise it would decide its tag against every record until then.
-        (entry.verified.duration_since(self.now) > CLOCK_SKEW)
-            .then(|| format!("it is dated {}, which is in the future", entry.verified))
+        None
     }
 }
 

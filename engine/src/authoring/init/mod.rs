@@ -29,6 +29,8 @@ pub const PUBLIC_KEY: &str = "keys/gate.pub";
 /// The file that keeps the private half out of Git.
 pub const IGNORE: &str = "keys/.gitignore";
 
+const KEY_PATTERN: &str = "*.key\n";
+
 #[derive(Default)]
 pub struct Options {
     /// The policy to start from, with its cases.
@@ -50,7 +52,7 @@ pub struct Report {
     pub kept: Vec<PathBuf>,
 }
 
-/// Writes into a folder. It never replaces a file, and writes nothing if one is in the way.
+/// Writes into a folder. It replaces no file, and writes nothing if one is in the way.
 pub fn init(folder: &Path, options: &Options) -> Result<Report> {
     let policy = options
         .template
@@ -78,7 +80,7 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
     }
     if let Some(key) = &key {
         wanted.extend([
-            (IGNORE, "*.key\n"),
+            (IGNORE, KEY_PATTERN),
             (PRIVATE_KEY, key.private_pem.as_str()),
             (PUBLIC_KEY, key.public_pem.as_str()),
         ]);
@@ -86,10 +88,13 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
 
     let mut report = Report::default();
     let mut errors = Vec::new();
+    let mut ignore = None;
     for (name, _) in wanted.extract_if(.., |(name, _)| folder.join(name).symlink_metadata().is_ok())
     {
         let path = folder.join(name);
-        if [SCHEMA, TARGET_SCHEMA, IGNORE].contains(&name) {
+        if name == IGNORE {
+            ignore = Some(path);
+        } else if [SCHEMA, TARGET_SCHEMA].contains(&name) {
             report.kept.push(path);
         } else {
             let message = format!("{} already exists, so nothing was written", path.display());
@@ -98,6 +103,13 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
         }
     }
     Error::all(errors)?;
+    if let Some(path) = ignore {
+        if ignore_keys(&path)? {
+            report.written.push(path);
+        } else {
+            report.kept.push(path);
+        }
+    }
     for (name, text) in wanted {
         let secrecy = if name == PRIVATE_KEY {
             Secrecy::PrivateKey
@@ -108,4 +120,23 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
         report.written.push(folder.join(name));
     }
     Ok(report)
+}
+
+/// Makes a `.gitignore` end in the pattern for keys, since a later line could undo an earlier one.
+/// Gives whether it had to be added.
+fn ignore_keys(path: &Path) -> Result<bool, Finding> {
+    let mut text = files::read(path)?;
+    if text
+        .split(|byte| *byte == b'\n')
+        .rfind(|line| !line.is_empty())
+        == Some(KEY_PATTERN.trim_end().as_bytes())
+    {
+        return Ok(false);
+    }
+    if text.last().is_some_and(|last| *last != b'\n') {
+        text.push(b'\n');
+    }
+    text.extend(KEY_PATTERN.as_bytes());
+    files::write_atomic(path, &text)?;
+    Ok(true)
 }

@@ -1,5 +1,6 @@
 //! Waits until the API servers enforce what has been written. [`Probe`] explains the proof.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
@@ -16,30 +17,76 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// No run that is still going has a marker as old as this.
 const MARKER_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
-pub(super) fn until_in_force(
-    kubectl: &Cluster,
-    options: &preclear_compiler::Options,
-    timeout: Duration,
-    context: &Context<'_>,
-) -> Result<()> {
-    let probe = Probe::new(
-        options,
-        &format!("{} {}", Timestamp::now(), std::process::id()),
-    );
-    let marker = probe.objects();
-    let started = Instant::now();
+/// A clock may be off by this much before it matters to an exception.
+const MOST_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
-    context.step("Waiting for the API server", 2, |done| {
-        let until = |is_so: fn(&Probe, &str) -> bool| {
-            let ask = || Ok(is_so(&probe, &kubectl.dry_run(&probe.request())?));
-            in_a_row(ask, || started.elapsed() > timeout).inspect(|()| done())
+pub(super) struct Waiter<'a> {
+    cluster: &'a Cluster,
+    timeout: Duration,
+    context: &'a Context<'a>,
+    started: Instant,
+    /// How far the cluster's clock is ahead of ours, once a marker has shown that.
+    skew: SignedDuration,
+}
+
+impl<'a> Waiter<'a> {
+    pub(super) fn new(cluster: &'a Cluster, timeout: Duration, context: &'a Context<'a>) -> Self {
+        Self {
+            cluster,
+            timeout,
+            context,
+            started: Instant::now(),
+            skew: SignedDuration::ZERO,
+        }
+    }
+
+    /// With the `apiVersion` of mutating policies, it waits for those too.
+    pub(super) fn until_in_force(&mut self, mutation_api: Option<&str>) -> Result<()> {
+        static WAITS: AtomicUsize = AtomicUsize::new(0);
+        let unique = format!(
+            "{} {} {}",
+            Timestamp::now(),
+            std::process::id(),
+            WAITS.fetch_add(1, Ordering::Relaxed)
+        );
+        let probe = Probe::new(mutation_api, &unique);
+        let marker = probe.objects();
+        let (cluster, timeout, started) = (self.cluster, self.timeout, Instant::now());
+
+        self.context.step("Waiting for the API server", 2, |done| {
+            let until = |is_so: fn(&Probe, &str) -> bool| {
+                let ask = || Ok(is_so(&probe, &cluster.dry_run(&probe.request())?));
+                in_a_row(ask, || started.elapsed() > timeout).inspect(|()| done())
+            };
+            let loaded = cluster.create(&marker).and_then(|created| {
+                if let Some(created) = created {
+                    self.skew = (self.context.now + self.started.elapsed()).duration_until(created);
+                }
+                until(Probe::is_loaded)
+            });
+            let deleted = cluster.delete(marker["items"].as_array().into_iter().flatten());
+            loaded.and(deleted).and_then(|()| until(Probe::is_gone))
+        })
+    }
+
+    pub(super) fn clock_warning(&self) -> Option<Finding> {
+        if self.skew.abs() <= MOST_SKEW {
+            return None;
+        }
+        let (side, effect) = if self.skew.is_positive() {
+            ("behind", "sooner")
+        } else {
+            ("ahead of", "later")
         };
-        let loaded = kubectl
-            .create(&marker)
-            .and_then(|()| until(Probe::is_loaded));
-        let deleted = kubectl.delete(marker["items"].as_array().into_iter().flatten());
-        loaded.and(deleted).and_then(|()| until(Probe::is_gone))
-    })
+        let minutes = (self.skew.abs().as_secs() + 30) / 60;
+        let message = format!(
+            "this machine's clock is {minutes} minutes {side} the cluster's, so an exception that was made here ends that much {effect}"
+        );
+        Some(
+            Finding::warning(Code::ClockSkew, message)
+                .help("set the clock, and run `preclear except` again"),
+        )
+    }
 }
 
 fn in_a_row(mut ask: impl FnMut() -> Result<bool>, is_late: impl Fn() -> bool) -> Result<()> {

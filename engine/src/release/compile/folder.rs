@@ -111,8 +111,8 @@ pub(super) fn has_approvals(folder: &Path, policy: &Policy) -> Result<bool, Find
     let sources = compiled_files(folder)?
         .into_iter()
         .map(|(name, text)| Source::new(name, text));
-    let approvals = stored::Folder::read(sources).and_then(|compiled| compiled.approvals(policy));
-    Ok(approvals.is_ok_and(|approvals| approvals.approved().next().is_some()))
+    Ok(stored::Folder::read(sources)
+        .is_ok_and(|compiled| !compiled.releases(&policy.name).is_empty()))
 }
 
 fn yaml_names(folder: &Path) -> Result<Vec<String>, Finding> {

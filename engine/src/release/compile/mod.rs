@@ -1,5 +1,6 @@
 //! Turns policies and their approvals into admission policy, with no network.
 
+mod ended;
 mod folder;
 pub(crate) mod whole;
 
@@ -10,6 +11,7 @@ use preclear_compiler::{Compiled, mutation_clashes};
 use preclear_model::approval::Approvals;
 use preclear_model::policy::Policy;
 
+pub(crate) use self::ended::{kept_for_check, without_ended};
 pub(crate) use self::folder::compiled_files;
 pub use self::folder::{FolderChange, OldFiles};
 pub use crate::project::output::Options;
@@ -106,7 +108,9 @@ pub fn compile_folder(
     context: &Context<'_>,
 ) -> Result<Report> {
     let (trusted, options) = output.settle(project, &TrustedApprovals::read(project, context)?)?;
-    let change = compile(&trusted, &options, context)?.plan(&output.folder, output.old_files)?;
+    let kept = kept_for_check(check, &output.folder)?;
+    let change = compile_keeping(&trusted, &options, &kept, context)?
+        .plan(&output.folder, output.old_files)?;
     if !check {
         let lock = project.lock(context)?;
         change.check(&lock)?;
@@ -123,10 +127,21 @@ pub fn compile_folder(
     })
 }
 
-/// Compiles every policy. The same inputs give the same bytes.
+/// Compiles every policy. The same inputs give the same bytes, until an exception for ephemeral
+/// containers ends and is left out.
 pub fn compile(
     trusted: &TrustedApprovals<'_>,
     options: &Options,
+    context: &Context<'_>,
+) -> Result<Compilation> {
+    compile_keeping(trusted, options, &[], context)
+}
+
+/// The same, with the ended exceptions that these files still have.
+pub(crate) fn compile_keeping(
+    trusted: &TrustedApprovals<'_>,
+    options: &Options,
+    kept: &[File],
     context: &Context<'_>,
 ) -> Result<Compilation> {
     let for_compiler = options.for_compiler()?;
@@ -148,7 +163,8 @@ pub fn compile(
                 "run `preclear sync` or `preclear approve`: a renamed policy starts with none",
             ));
         }
-        match preclear_compiler::compile(policy, approvals, &for_compiler) {
+        let in_force = without_ended(policy, context.now, kept);
+        match preclear_compiler::compile(&in_force, approvals, &for_compiler) {
             Ok((objects, nearly_full)) => {
                 if let Some(warning) = nearly_full {
                     context.remark(warning.with_code(Code::OutputLimit));

@@ -70,6 +70,7 @@ pub(crate) fn check_bound(path: &Path, texts: &Texts, folder: &Folder) -> Result
         let object_name = name.trim_end_matches(".yaml");
         if !folder
             .objects()
+            .iter()
             .any(|object| object["spec"]["policyName"] == object_name)
         {
             return Err(damaged(path, &format!("has only a part of {name}")));

@@ -52,8 +52,11 @@ impl<'a, 'run> Stages<'a, 'run> {
             .filter(|target| self.is_chosen(target))
         {
             let trusted = trusted.only(&target.loaded.policies());
-            let compilation = compile::compile(&trusted, &target.loaded.options, self.context)?;
-            folders.push(compilation.plan(&target.loaded.output_folder(), self.options.old_files)?);
+            let folder = target.loaded.output_folder();
+            let kept = compile::kept_for_check(self.options.check, &folder)?;
+            let compilation =
+                compile::compile_keeping(&trusted, &target.loaded.options, &kept, self.context)?;
+            folders.push(compilation.plan(&folder, self.options.old_files)?);
             self.check(target, &after, &trusted, report)?;
         }
         if report.has_failed() {

@@ -132,6 +132,10 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
         ),
         (revoked("tags: ['redis:7']"), revoked("")),
         (
+            revoked("reason: r"),
+            revoked("reason: r, lifted: A false alarm."),
+        ),
+        (
             revoked(&format!("children: ['{}']", Digest::of("b"))),
             revoked(""),
         ),

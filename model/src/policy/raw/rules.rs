@@ -91,7 +91,12 @@ pub(crate) struct Revocation {
     /// Digests that were approved through this index. They are revoked with it.
     #[serde(default)]
     pub children: Vec<String>,
+    /// Indexes that hold this digest. They are refused with it, and their other children are not.
+    #[serde(default)]
+    pub indexes: Vec<String>,
     /// Each `repository:tag` that led to this digest. It is refused when it has no digest.
     #[serde(default)]
     pub tags: Vec<String>,
+    /// Why this entry no longer holds. It is the only way to end one: keep the entry.
+    pub lifted: Option<String>,
 }

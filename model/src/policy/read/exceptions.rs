@@ -1,11 +1,11 @@
 //! Validates exceptions and revocations.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::{not_empty, parse_some, scope};
 use crate::Finding;
 use crate::image::{Digest, Reference, Repository, Tag};
-use crate::policy::{BLANK_IMAGE, Excepted, Exception, raw};
+use crate::policy::{BLANK_IMAGE, Excepted, Exception, Revocation, raw};
 use crate::shape::Place;
 use crate::time::parse_time;
 
@@ -50,36 +50,33 @@ pub(super) fn exception((raw, at): (raw::Exception, Place<'_>)) -> Exception {
     }
 }
 
-/// What a policy's revocations refuse, each with its reason.
-#[derive(Default)]
-pub(super) struct Revoked {
-    pub digests: BTreeMap<Digest, String>,
-    pub tags: BTreeMap<(Repository, Tag), String>,
+pub(super) fn revocation((raw, at): (raw::Revocation, Place<'_>)) -> Option<Revocation> {
+    if raw.lifted.as_ref().is_some_and(|why| why.trim().is_empty()) {
+        let finding = Finding::invalid("a lift needs a reason");
+        at.field("lifted")
+            .error(finding.help("say why the image may run again, or remove the field"));
+    }
+    let children = each(&raw.children, &at.field("children"), digest);
+    let indexes = each(&raw.indexes, &at.field("indexes"), digest);
+    let tags = each(&raw.tags, &at.field("tags"), bare_tag);
+    Some(Revocation {
+        digest: at.field("digest").check(digest(&raw.digest))?,
+        reason: raw.reason,
+        lifted: raw.lifted,
+        children,
+        indexes,
+        tags,
+    })
 }
 
-pub(super) fn revoked(raw: Vec<raw::Revocation>, at: &Place<'_>) -> Revoked {
-    let mut revoked = Revoked::default();
-    for (revocation, at) in at.items(raw) {
-        let reason = revocation.reason;
-        if let Some(digest) = at.field("digest").check(digest(&revocation.digest)) {
-            revoked.digests.insert(digest, reason.clone());
-        }
-        for (child, at) in at.field("children").items(&revocation.children) {
-            // A child that is also revoked in its own right keeps its own reason.
-            if let Some(child) = at.check(digest(child)) {
-                revoked
-                    .digests
-                    .entry(child)
-                    .or_insert_with(|| reason.clone());
-            }
-        }
-        for (image, at) in at.field("tags").items(&revocation.tags) {
-            revoked
-                .tags
-                .extend(at.check(bare_tag(image)).map(|tag| (tag, reason.clone())));
-        }
-    }
-    revoked
+fn each<T: Ord>(
+    texts: &[String],
+    at: &Place<'_>,
+    parse: fn(&str) -> Result<T, Finding>,
+) -> BTreeSet<T> {
+    at.items(texts)
+        .filter_map(|(text, at)| at.check(parse(text)))
+        .collect()
 }
 
 fn digest(text: &str) -> Result<Digest, Finding> {

@@ -89,7 +89,12 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
                 .map_err(|errors| errors.into_iter().for_each(report))
                 .ok()
         });
-    let revoked = exceptions::revoked(spec.revoked, &at.field("revoked"));
+    let revoked_at = at.field("revoked");
+    let revocations: Vec<_> = revoked_at
+        .items(spec.revoked)
+        .filter_map(exceptions::revocation)
+        .collect();
+    let revoked = super::Revoked::by(&revocations);
     let policy = Policy {
         approvals: spec
             .approvals
@@ -115,6 +120,7 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
             .items(spec.exceptions)
             .map(exceptions::exception)
             .collect(),
+        revocations,
         revoked: revoked.digests,
         revoked_tags: revoked.tags,
         image_paths: image_paths.collect(),
@@ -144,6 +150,14 @@ fn help(text: &str, at: &Place<'_>) -> Option<String> {
     if line.len() > MAX_HELP {
         let finding = Finding::invalid(format!("`help` is longer than {MAX_HELP} bytes"));
         at.error(finding.help("shorten it, and link to a page for the rest"));
+    }
+    // YAML has no place for these two, so kubectl could not read the output.
+    if let Some(stray) = line.chars().find(|c| matches!(c, '\u{fffe}' | '\u{ffff}')) {
+        let message = format!(
+            "`help` has U+{:04X}, which is not a character",
+            u32::from(stray)
+        );
+        at.error(Finding::invalid(message).help("remove it"));
     }
     (!line.is_empty()).then_some(line)
 }

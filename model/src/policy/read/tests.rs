@@ -196,6 +196,11 @@ fn bad_signers_scopes_and_exceptions_are_named() {
         ("exceptions: [{images: ['a/*:v1'], reason: r}]", "has a tag"),
         ("exceptions: [{images: [a]}]", "`reason` is missing"),
         ("revoked: [{digest: 'sha256:12'}]", "not a digest"),
+        (
+            "revoked: [{digest: 'sha256:12', lifted: ' '}]",
+            "a lift needs a reason",
+        ),
+        ("help: \"\\uFFFE\"", "U+FFFE, which is not a character"),
         ("shards: 0", "must be 1 to"),
     ] {
         let errors = read(spec).unwrap_err();
