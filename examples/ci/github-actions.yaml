@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v5
         with: {fetch-depth: 0, persist-credentials: false}
       - name: Check
-        run: preclear sync --check
+        run: preclear sync --check --base origin/main
       - name: Summarise for the reviewer
         run: |
           git worktree add --detach "$RUNNER_TEMP/base" origin/main
@@ -54,18 +54,18 @@ jobs:
           ref: ${{ github.event.pull_request.head.sha }}
           fetch-depth: 0
           persist-credentials: false
-      # List here every file that the policy names.
-      - name: Sign only under the reviewed policy
+      # A branch that lacks one of main's revocations would fail.
+      - name: Catch up with main's policy
         run: |
-          if ! git diff --quiet origin/main HEAD -- preclear.yaml keys; then
-            echo "This branch's policy or keys are not main's. Merge main into it, or change the policy on its own."
-            exit 1
-          fi
+          git config user.name CI
+          git config user.email ci@example.com
+          git diff --quiet HEAD...origin/main -- preclear.yaml || git merge --no-edit origin/main
+      # With --base, nothing new is signed for a change that loosens main's policy or keys.
       - name: Sync
         env:
           SIGN_OFF_KEY: ${{ secrets.SIGN_OFF_KEY }}
           COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
-        run: preclear sync --signing-key env://SIGN_OFF_KEY --format markdown >> "$GITHUB_STEP_SUMMARY"
+        run: preclear sync --base origin/main --signing-key env://SIGN_OFF_KEY --format markdown >> "$GITHUB_STEP_SUMMARY"
       # PUSH_URL is this repository's address with an app's token. GITHUB_TOKEN's pushes start no check.
       - name: Push
         env:
@@ -73,8 +73,7 @@ jobs:
           PUSH_URL: ${{ secrets.PUSH_URL }}
         run: |
           git add --all
-          if git diff --cached --quiet; then exit 0; fi
-          git -c user.name=CI -c user.email=ci@example.com commit -m "Approve and pin"
+          git diff --cached --quiet || git commit -m "Approve and pin"
           git push "$PUSH_URL" "HEAD:refs/heads/$BRANCH"
 
   verify:

@@ -17,6 +17,8 @@ spec:
 .preclear:
   image: $[[ inputs.image ]]
   stage: $[[ inputs.stage ]]
+  variables:
+    GIT_DEPTH: "0"
 
 # Turn on merged results pipelines, so that this judges the result of the merge. It gets no secret.
 check:
@@ -24,7 +26,8 @@ check:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - preclear sync --check
+    - git fetch origin "+refs/heads/$CI_DEFAULT_BRANCH:refs/remotes/origin/$CI_DEFAULT_BRANCH"
+    - preclear sync --check --base "origin/$CI_DEFAULT_BRANCH"
 
 # Adds the approvals and pins to the bot's branches. A merge request can change its own pipeline, so
 # this runs from the default branch, and only reads theirs. Schedule it for every few minutes, with
@@ -38,19 +41,21 @@ sync:
   script:
     - git fetch --prune origin "+refs/heads/$[[ inputs.branches ]]*:refs/bumps/$[[ inputs.branches ]]*"
     - |
+      git config user.name CI
+      git config user.email ci@example.com
       failed=0
       for branch in $(git for-each-ref --format='%(refname:lstrip=2)' refs/bumps/); do
         git checkout --force --detach "refs/bumps/$branch"
         git clean -d --force
-        # Sign only under the reviewed policy. List here every file that it names.
-        if ! git diff --quiet "$CI_COMMIT_SHA" HEAD -- preclear.yaml keys; then
-          echo "The policy or keys of $branch are not the default branch's."
-          failed=1
-        elif ! env -u PUSH_URL preclear sync --signing-key "$SIGN_OFF_KEY"; then
-          failed=1
-        elif git add --all && ! git diff --cached --quiet; then
-          git -c user.name=CI -c user.email=ci@example.com commit -m "Approve and pin"
+        # A branch that lacks one of the default branch's revocations would fail, so it catches up.
+        # With --base, nothing new is signed for a change that loosens that branch's policy or keys.
+        if { git diff --quiet "HEAD...$CI_COMMIT_SHA" -- preclear.yaml || git merge --no-edit "$CI_COMMIT_SHA"; } &&
+          env -u PUSH_URL preclear sync --base "$CI_COMMIT_SHA" --signing-key "$SIGN_OFF_KEY"; then
+          git add --all
+          git diff --cached --quiet || git commit -m "Approve and pin"
           git push "$PUSH_URL" "HEAD:refs/heads/$branch" || failed=1
+        else
+          failed=1
         fi
       done
       exit "$failed"

@@ -19,7 +19,7 @@ const SHORT_DIGEST: usize = 12;
 #[command(after_help = "Examples:
   preclear sync --signing-key keys/gate.key
   preclear sync --signing-key awskms:///alias/gate --format markdown > summary.md
-  preclear sync --check")]
+  preclear sync --check --base origin/main")]
 pub(crate) struct Args {
     /// Bring only this Target up to date. Repeat it for more
     #[arg(long, value_name = "NAME")]
@@ -27,6 +27,13 @@ pub(crate) struct Args {
     /// Write nothing, and exit 1 if there is something to do. It needs no key and no image registry
     #[arg(long)]
     check: bool,
+
+    /// The branch that this is a pull request for, such as origin/main
+    ///
+    /// Nothing new is signed if the change loosens that branch's policy, what it uses is kept, and a
+    /// source that fails in the same way there only gives a warning.
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
@@ -45,6 +52,7 @@ impl Args {
         let options = Options {
             targets: self.target.clone(),
             check: self.check,
+            base: self.base.clone(),
             signing: self.key.get(),
             old_files: self.old_files.get(),
             lookup: self.lookup.get(),

@@ -77,7 +77,11 @@ impl Repo {
     /// The binary, with the real tools on PATH and this registry for `r.test`.
     pub(crate) fn mirrored(&self, arguments: &str) -> Command {
         let mut command = self.command();
-        command.env("PATH", root().join(".tools/current/bin"));
+        let tools = root().join(".tools/current/bin");
+        command.env(
+            "PATH",
+            format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()),
+        );
         command.args(arguments.split_whitespace());
         command.arg(format!("--mirror=r.test={}", self.registry.host()));
         command

@@ -14,6 +14,7 @@ mod trusted;
 
 pub(crate) use self::claims::claims;
 pub(crate) use self::record::Record;
+pub(crate) use self::records::Restored;
 pub use self::signing::Signing;
 pub(crate) use self::store::Store;
 pub(crate) use self::trusted::releases_and_stale;

@@ -1,8 +1,9 @@
 //! The approvals of all a project's policies, and what a run is making of them.
 
 use std::ops::{Index, IndexMut};
+use std::path::Path;
 
-use super::records::{Prepared, Records};
+use super::records::{Prepared, Records, Restored};
 use super::signing::{Signatory, Signing};
 use crate::project::PolicyId;
 use crate::project::write::Lock;
@@ -13,6 +14,7 @@ pub(crate) struct Store<'a> {
     pub project: &'a Project,
     /// One for each policy.
     pub records: Vec<Records<'a>>,
+    pub restored: Restored,
 }
 
 /// A store's changes, with their sign-offs.
@@ -22,19 +24,35 @@ impl<'a> Store<'a> {
     /// Fails unless every record is trusted.
     pub(crate) fn read(project: &'a Project, context: &Context<'_>) -> Result<Self> {
         let store = Self::read_damaged(project, context)?;
-        let rejected = store.records.iter().flat_map(|records| &records.rejected);
-        Error::all(rejected.map(|record| Error::refused([record.error.clone()])))?;
+        store.expect_trusted(|_| false)?;
         Ok(store)
     }
 
-    /// For a run that proves the records again which are not trusted. They admit nothing.
+    /// For a run that mends the records which are not trusted. They admit nothing.
     pub(crate) fn read_damaged(project: &'a Project, context: &Context<'_>) -> Result<Self> {
-        let records = Error::collect(
-            project
-                .policies()
-                .map(|policy| Records::read(policy, context.now)),
-        )?;
-        Ok(Self { project, records })
+        Self::read_restoring(project, Restored::new(), context)
+    }
+
+    pub(crate) fn read_restoring(
+        project: &'a Project,
+        restored: Restored,
+        context: &Context<'_>,
+    ) -> Result<Self> {
+        let each = project
+            .policies()
+            .map(|policy| Records::read(policy, &restored, context.now));
+        Ok(Self {
+            project,
+            records: Error::collect(each)?,
+            restored,
+        })
+    }
+
+    /// Fails on each record that is not trusted, unless the run will mend its file.
+    pub(crate) fn expect_trusted(&self, is_mended: impl Fn(&Path) -> bool) -> Result<()> {
+        let rejected = self.records.iter().flat_map(|records| &records.rejected);
+        let unmended = rejected.filter(|record| !is_mended(&record.path));
+        Error::all(unmended.map(|record| Error::refused([record.error.clone()])))
     }
 
     /// Everything is signed before anything is written, so a missing or wrong key changes no file.
@@ -56,6 +74,16 @@ impl<'a> Store<'a> {
 }
 
 impl Signed {
+    /// Fails if the key may not approve some record that was to be signed again.
+    pub(crate) fn expect_all(self) -> Result<Self> {
+        Error::all(
+            self.0
+                .iter()
+                .filter_map(|prepared| prepared.passed_over.clone()),
+        )?;
+        Ok(self)
+    }
+
     /// Gives the names of the folders that changed.
     pub(crate) fn write(&self, lock: &Lock) -> Result<Vec<String>> {
         self.0

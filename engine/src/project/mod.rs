@@ -2,6 +2,8 @@
 
 mod compiled;
 pub(crate) mod documents;
+pub(crate) mod git;
+pub(crate) mod history;
 pub(crate) mod output;
 mod policy;
 mod target;
@@ -22,6 +24,8 @@ use crate::{Code, Context, Finding, Result, files};
 
 /// Valid policies with distinct names, and the Targets that stand beside them.
 pub struct Project {
+    /// The files and folders that it was loaded from.
+    pub(crate) paths: Vec<PathBuf>,
     files: Vec<ProjectFile>,
     /// In order of name.
     policies: Vec<Arc<LoadedPolicy>>,
@@ -32,13 +36,18 @@ pub struct Project {
 impl Project {
     /// Everything in these files and folders, or every error in their policies.
     pub fn load(paths: &[PathBuf]) -> Result<Self> {
-        Self::of(documents::read(paths)?, &|_| None)
+        let project = Self::of(documents::read(paths)?, &|_| None)?;
+        Ok(Self {
+            paths: paths.into(),
+            ..project
+        })
     }
 
     pub(crate) fn of(files: Vec<ProjectFile>, stand_in: StandIn<'_>) -> Result<Self> {
         let policies = policy::read_all(&files, stand_in)?;
         let targets = target::read_all(&files, &policies);
         Ok(Self {
+            paths: Vec::new(),
             files,
             policies,
             targets,

@@ -49,8 +49,10 @@ pub fn diff(old: &Path, new: &Path, context: &Context<'_>) -> Result<Report> {
         .chain(after.policies())
         .map(|policy| &policy.name)
         .collect();
+    let mut changes = compare(&versions(&before), &versions(&after));
+    changes.splice(..0, lost_targets(&old_policies, &new_policies)?);
     Ok(Report {
-        changes: compare(&versions(&before), &versions(&after)),
+        changes,
         has_several_policies: names.len() > 1,
     })
 }
@@ -60,4 +62,40 @@ fn versions<'a>(trusted: &'a TrustedApprovals<'_>) -> Vec<Version<'a>> {
         .iter()
         .map(|(policy, approvals)| Version { policy, approvals })
         .collect()
+}
+
+/// A cluster loses its policy with its Target, or when that no longer names it.
+fn lost_targets(old: &Project, new: &Project) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for earlier in old.targets().unwrap_or_default() {
+        let target = new
+            .targets()?
+            .iter()
+            .find(|target| target.name == earlier.name);
+        for policy in earlier.policies() {
+            let what = match target {
+                None => "is removed",
+                Some(target)
+                    if target
+                        .policies()
+                        .iter()
+                        .all(|kept| kept.name != policy.name) =>
+                {
+                    "no longer gets a policy"
+                }
+                Some(_) => continue,
+            };
+            let (policy, subject) = (policy.name.clone(), earlier.name.clone());
+            changes.push(Change {
+                effect: Effect::Loosens,
+                before: Some(policy.clone()),
+                after: None,
+                policy,
+                noun: "Target",
+                subject,
+                what,
+            });
+        }
+    }
+    Ok(changes)
 }

@@ -168,6 +168,10 @@ impl<'a> RenderedTarget<'a> {
 }
 
 impl Surveyed<'_, '_> {
+    pub(crate) fn is_of(&self, target: &RenderedTarget<'_>) -> bool {
+        self.target.loaded.name == target.loaded.name
+    }
+
     /// Whether every image that it deploys is known.
     pub(crate) fn is_whole(&self) -> bool {
         self.error.is_none() && self.unit.is_whole()

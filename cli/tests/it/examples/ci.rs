@@ -18,6 +18,16 @@ fn load(path: &str) -> Value {
     documents(&read(path)).remove(0)
 }
 
+/// The shell lines of a job of the GitHub workflow.
+pub(super) fn github_job(job: &str) -> String {
+    let workflow = load(WORKFLOW);
+    let steps = workflow["jobs"][job]["steps"].as_array().unwrap().iter();
+    let runs = steps
+        .filter(|it| it["name"] != "Install")
+        .filter_map(|it| it["run"].as_str());
+    runs.collect::<Vec<_>>().join("\n")
+}
+
 fn texts(list: &Value) -> Vec<&str> {
     list.as_array()
         .unwrap()
@@ -47,6 +57,7 @@ fn actionlint_accepts_the_workflow_and_not_a_broken_copy() {
 fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&Shell) -> String) {
     let (release, remote) = (first_sync(&shell), Project::new());
     shell.export("PUSH_URL", remote.root());
+    shell.export("CI_DEFAULT_BRANCH", "main");
     shell.export("SIGN_OFF_KEY", key(&shell));
     let publish =
         r#"git init --bare "$PUSH_URL"; git remote add origin "$PUSH_URL"; git push origin main"#;
@@ -82,7 +93,7 @@ fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&S
         "unsigned",
         r"sed -i 's/, signedBy: \[release\]//' preclear.yaml",
     );
-    sync().exits(1).says("policy or keys");
+    sync().exits(1).says("loosens the policy");
     pushed().says("Bump").never_says("Approve and pin");
 
     bump("v2", "");
@@ -110,18 +121,14 @@ fn release_through(mut shell: Shell, script: impl Fn(&str) -> String, key: fn(&S
 
 #[test]
 fn the_github_jobs_take_a_bots_release_from_refused_to_admitted() {
-    let (workflow, mut shell, runner) = (load(WORKFLOW), Shell::new(), Project::new());
+    let (mut shell, runner) = (Shell::new(), Project::new());
     shell.export("RUNNER_TEMP", runner.root());
     shell.export("GITHUB_STEP_SUMMARY", runner.path("summary.md"));
     shell.export("BRANCH", BRANCH);
-    let script = |job: &str| {
-        let steps = workflow["jobs"][job]["steps"].as_array().unwrap().iter();
-        let runs = steps
-            .filter(|it| it["name"] != "Install")
-            .filter_map(|it| it["run"].as_str());
-        runs.into_iter().collect::<Vec<_>>().join("\n")
-    };
-    release_through(shell, script, |shell| shell.project.read("keys/gate.key"));
+
+    release_through(shell, github_job, |shell| {
+        shell.project.read("keys/gate.key")
+    });
     let summary = runner.read("summary.md");
     assert!(summary.contains("Newly admitted") && summary.contains("### Releases (1)"));
 }

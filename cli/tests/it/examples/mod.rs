@@ -4,6 +4,7 @@ mod ci;
 mod gitops;
 mod guides;
 mod offline;
+mod pull_requests;
 mod readme;
 
 use preclear_testkit::keys::Key;

@@ -1,6 +1,8 @@
 //! `preclear sync`, and the records that it keeps approvals in.
 
+mod base;
 mod charts;
+mod incidents;
 mod killing;
 mod layout;
 mod merging;
@@ -11,5 +13,6 @@ mod records;
 mod releases;
 mod retention;
 mod signing;
+mod simulation;
 
 use crate::common::repo::{RULE, Repo, SIGNERS, deployment, target};

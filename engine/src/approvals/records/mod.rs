@@ -3,6 +3,7 @@
 //! A release only adds and deletes files under its own repository, so releases merge in Git.
 
 mod read;
+mod restore;
 mod write;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use preclear_model::approval::{Approvals, Entry};
 use preclear_model::image::{Digest, Repository};
 use preclear_model::policy::{Need, RuleIndex};
 
+pub(crate) use self::restore::Restored;
 pub(crate) use self::write::Prepared;
 use super::lock::{self, Lock};
 use super::record::Record;
@@ -52,6 +54,8 @@ pub(crate) struct RejectedRecord {
     /// What it says, if it can be read at all. That must be proved again.
     pub claim: Option<Record>,
     pub error: Finding,
+    /// The hash of its file.
+    content: Digest,
 }
 
 struct SignOffFile {
@@ -140,6 +144,11 @@ impl Records<'_> {
     pub(crate) fn expect_no_lock(&self) -> Result<(), Finding> {
         self.stored()
             .try_for_each(|stored| stored.own_file().map(drop))
+    }
+
+    /// For each record that this run would sign, the file that it takes the place of, if any.
+    pub(crate) fn to_sign(&self) -> impl Iterator<Item = Option<&PathBuf>> {
+        self.added.iter().map(|new| new.replaces.as_ref())
     }
 
     /// The repositories that this run has a new approval for.

@@ -12,7 +12,7 @@ use preclear_verifier::sign_off::SignOff;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::{Records, RejectedRecord, SIGN_OFFS, SignOffFile, StoredRecord};
+use super::{Records, RejectedRecord, Restored, SIGN_OFFS, SignOffFile, StoredRecord};
 use crate::approvals::lock;
 use crate::approvals::record::{Record, path_of, plain_text};
 use crate::{Code, Finding, LoadedPolicy, Result, files};
@@ -33,14 +33,23 @@ enum Verdict {
 
 impl<'a> Records<'a> {
     /// A folder that is missing holds no records.
-    pub(crate) fn read(policy: &'a LoadedPolicy, now: Timestamp) -> Result<Self> {
+    pub(crate) fn read(
+        policy: &'a LoadedPolicy,
+        restored: &Restored,
+        now: Timestamp,
+    ) -> Result<Self> {
         let folder = policy.records_folder();
         // A run writes a sign-off before its records, so they are listed in the other order.
-        let paths = record_paths(&folder)?;
-        let (sign_offs, signatures) = read_sign_offs(policy, &folder.join(SIGN_OFFS))?;
+        let mut paths = record_paths(&folder)?;
+        let is_record = |path: &&PathBuf| {
+            path.starts_with(&folder) && !path.starts_with(folder.join(SIGN_OFFS))
+        };
+        paths.extend(restored.keys().filter(is_record).cloned());
+        let (sign_offs, signatures) = read_sign_offs(policy, &folder.join(SIGN_OFFS), restored)?;
         let reader = Reader {
             policy,
             folder: &folder,
+            restored,
             signatures,
             now,
         };
@@ -97,6 +106,13 @@ impl<'a> Records<'a> {
     }
 }
 
+fn read_file(path: &Path, restored: &Restored) -> Result<Option<Vec<u8>>, Finding> {
+    match restored.get(path) {
+        Some(bytes) => Ok(Some(bytes.clone())),
+        None => files::read_if_there(path),
+    }
+}
+
 fn record_paths(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
     if !folder.exists() {
         return Ok(Vec::new());
@@ -138,14 +154,21 @@ fn record_paths(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
 fn read_sign_offs<'a>(
     policy: &'a LoadedPolicy,
     folder: &Path,
+    restored: &Restored,
 ) -> Result<(Vec<SignOffFile>, Signatures<'a>), Finding> {
-    let paths = if folder.is_dir() {
+    let mut paths = if folder.is_dir() {
         files::list(folder)?
     } else {
         Vec::new()
     };
+    paths.extend(
+        restored
+            .keys()
+            .filter(|path| path.starts_with(folder))
+            .cloned(),
+    );
     let read = |path: PathBuf| {
-        let bundle = files::read_if_there(&path)?.and_then(plain_text);
+        let bundle = read_file(&path, restored)?.and_then(plain_text);
         let sign_off = bundle.and_then(|bundle| SignOff::parse(bundle.as_bytes()).ok());
         Ok(sign_off.map(|sign_off| {
             let covers = sign_off
@@ -184,6 +207,7 @@ fn read_sign_offs<'a>(
 struct Reader<'a> {
     policy: &'a LoadedPolicy,
     folder: &'a Path,
+    restored: &'a Restored,
     signatures: Signatures<'a>,
     now: Timestamp,
 }
@@ -191,7 +215,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Nothing, if another run has just deleted it.
     fn read(&self, path: PathBuf) -> Result<Option<Verdict>, Finding> {
-        let Some(bytes) = files::read_if_there(&path)? else {
+        let Some(bytes) = read_file(&path, self.restored)? else {
             return Ok(None);
         };
         let text = Some(bytes)
@@ -305,6 +329,7 @@ fn reject(source: &Arc<Source>, path: PathBuf, claim: Option<Record>, why: &str)
     Verdict::Rejected(RejectedRecord {
         path,
         claim,
+        content: Digest::of(source.text()),
         error: error.at(source.at(0..0)),
     })
 }

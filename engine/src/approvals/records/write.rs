@@ -25,6 +25,8 @@ const GIT_ATTRIBUTES: &str = "\
 #[derive(Default)]
 pub(crate) struct Prepared {
     pub folder: PathBuf,
+    /// Why some records stay as they are, if they do.
+    pub passed_over: Option<Error>,
     /// The sign-off and the folder's attributes.
     first: Vec<(PathBuf, String)>,
     records: Vec<(PathBuf, String)>,
@@ -38,6 +40,7 @@ struct Batch<'a> {
     subjects: Vec<Subject>,
     texts: Vec<String>,
     replaced: Vec<&'a PathBuf>,
+    passed_over: Option<Error>,
 }
 
 impl Records<'_> {
@@ -64,6 +67,7 @@ impl Records<'_> {
             .iter()
             .map(|subject| self.folder.join(&subject.name));
         prepared.records = paths.zip(batch.texts).collect();
+        prepared.passed_over = batch.passed_over;
 
         // A record that is signed again by the same approver keeps its name.
         let mut removed: BTreeSet<_> = self.removed.iter().chain(batch.replaced).collect();
@@ -143,15 +147,17 @@ impl Records<'_> {
             batch.texts.push(text);
             batch.replaced.extend(replaces);
         }
-        match beyond_scope {
-            Some(repository) if batch.subjects.is_empty() => {
-                let name = approvers
-                    .first()
-                    .map_or("", |approver| &approver.signer.name);
-                Err(self.wrong_key(&format!("{name:?}, who may not approve {repository}")))
+        if let Some(repository) = beyond_scope {
+            let name = approvers
+                .first()
+                .map_or("", |approver| &approver.signer.name);
+            let error = self.wrong_key(&format!("{name:?}, who may not approve {repository}"));
+            if batch.subjects.is_empty() {
+                return Err(error);
             }
-            _ => Ok(batch),
+            batch.passed_over = Some(error);
         }
+        Ok(batch)
     }
 
     fn wrong_key(&self, who: &str) -> Error {

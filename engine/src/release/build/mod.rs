@@ -55,6 +55,7 @@ pub fn build(
     options: &Options,
     context: &Context<'_>,
 ) -> Result<Report> {
+    project.extent(context)?;
     let mut store = Store::read(project, context)?;
     let run = Verification {
         lookup: &options.lookup,

@@ -133,6 +133,14 @@ impl Report {
             .chain(&self.remarks)
     }
 
+    pub(crate) fn findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        let of_workloads = self
+            .results
+            .iter_mut()
+            .flat_map(|result| &mut result.findings);
+        of_workloads.chain(&mut self.remarks)
+    }
+
     /// One sentence that counts the verdicts.
     pub fn summary(&self) -> String {
         format!(

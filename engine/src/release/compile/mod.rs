@@ -107,6 +107,7 @@ pub fn compile_folder(
     check: bool,
     context: &Context<'_>,
 ) -> Result<Report> {
+    project.extent(context)?;
     let (trusted, options) = output.settle(project, &TrustedApprovals::read(project, context)?)?;
     let kept = kept_for_check(check, &output.folder)?;
     let change = compile_keeping(&trusted, &options, &kept, context)?

@@ -80,7 +80,13 @@ impl<'a> Planner<'a, '_> {
                 ..Request::new(policy, &image, Some(used.location.clone()))
             };
 
-            if let Some(why) = beyond_approval(policy, &decision) {
+            // A revoked image's tag may point to a sound one by now, and only the registry can tell.
+            let is_old = earlier.is_some_and(|earlier| earlier.has_now(&image));
+            let may_have_moved = matches!(decision, Decision::Revoked { .. })
+                && image.digest().is_none()
+                && is_demanding
+                && !is_old;
+            if let Some(why) = beyond_approval(policy, &decision).filter(|_| !may_have_moved) {
                 request.is_optional = verdict != Verdict::Deny;
                 if verdict != Verdict::Admit {
                     steps.push(Step::Refused(request.clone(), why));

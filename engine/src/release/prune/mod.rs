@@ -13,6 +13,7 @@ use super::state::{self, Pins};
 use super::targets::{Rendering, Surveyed, renderers};
 use crate::approvals::Store;
 use crate::approvals::retention::{ImageSet, is_within, outdated};
+use crate::project::history::Extent;
 use crate::{Code, Context, Error, Failure, Finding, LoadedPolicy, Project, Result, Signing};
 
 /// What [`prune`] keeps, beside what is in use.
@@ -95,7 +96,7 @@ pub fn prune(
             .filter(|source| !source.is_whole())
             .map(not_whole),
     )?;
-    if let Some(mut why) = out_of_sight(project)? {
+    if let Some(mut why) = partial_view(project, project.extent(context)?, &sources)? {
         why.message += ", so nothing was pruned";
         return Err(why.with_severity(Severity::Error).into());
     }
@@ -177,8 +178,22 @@ pub(super) fn in_use<'p>(
     images
 }
 
-/// A warning if the checkout has the output of a Target that this run was not given.
-pub(super) fn out_of_sight(project: &Project) -> Result<Option<Finding>> {
+/// A warning if something that is out of the run's sight may use an approval.
+pub(super) fn partial_view(
+    project: &Project,
+    extent: Extent,
+    sources: &[Surveyed<'_, '_>],
+) -> Result<Option<Finding>> {
+    let warning = |message: String| Finding::warning(Code::NotRendered, message);
+    if let Some(source) = sources.iter().find(|source| !source.is_whole()) {
+        return Ok(Some(warning(format!(
+            "{} could not be rendered wholly",
+            source.unit.name
+        ))));
+    }
+    if extent == Extent::Sparse {
+        return Ok(Some(warning("this checkout is sparse".into())));
+    }
     for folder in project.compiled_folders() {
         if folder.join(state::FILE_NAME).exists() && project.target_at(&folder)?.is_none() {
             let message = format!(
@@ -186,9 +201,7 @@ pub(super) fn out_of_sight(project: &Project) -> Result<Option<Finding>> {
                 folder.display()
             );
             let help = "pass that Target's file too, with --policy. If it no longer exists, delete the folder";
-            return Ok(Some(
-                Finding::warning(Code::NotRendered, message).help(help),
-            ));
+            return Ok(Some(warning(message).help(help)));
         }
     }
     Ok(None)

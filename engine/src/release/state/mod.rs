@@ -40,7 +40,21 @@ pub(crate) struct Arrival {
     pub previous: Option<Reference>,
 }
 
+impl Seen {
+    /// A source that keeps what it had.
+    pub(crate) fn nothing() -> Self {
+        Self {
+            is_partial: true,
+            ..Self::default()
+        }
+    }
+}
+
 impl State {
+    pub(crate) const fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
     pub(crate) fn get(&self, source: &str, repository: &Repository) -> &Pins {
         static NONE: Pins = Pins::new();
         self.0
@@ -149,6 +163,35 @@ impl State {
         }
         next.remember_departures(self, &arrivals, today);
         (next, arrivals)
+    }
+
+    /// Keeps a line for each approved image of the base branch that a revert has made this forget.
+    pub(crate) fn remember_base(&mut self, base: &Self, is_approved: impl Fn(&Reference) -> bool) {
+        let known: HashSet<_> = self
+            .iter()
+            .flat_map(|(.., pins)| pins.all())
+            .cloned()
+            .collect();
+        for (source, _, pins) in base.iter() {
+            for image in pins
+                .all()
+                .filter(|image| !known.contains(image) && is_approved(image))
+            {
+                let since = pins.gone.get(image).copied().flatten();
+                self.entry(source, image.repository())
+                    .note_gone(image.clone(), since);
+            }
+        }
+    }
+
+    /// However many releases a pull request has made, the base branch runs its images until the merge.
+    pub(crate) fn undate_images_of(&mut self, base: &Self) {
+        let running: HashSet<_> = base.iter().flat_map(|(.., pins)| pins.now()).collect();
+        for (image, since) in self.pins_mut().flat_map(|(_, pins)| &mut pins.gone) {
+            if running.contains(image) {
+                *since = None;
+            }
+        }
     }
 
     /// Keeps a line for each image of an earlier state that no source holds any more.

@@ -3,6 +3,8 @@
 //!
 //! Everything is worked out in memory first, so a run that fails changes no file.
 
+mod base;
+mod excuses;
 mod remember;
 mod retention;
 mod stages;
@@ -15,12 +17,13 @@ use std::path::PathBuf;
 use preclear_model::approval::Entry;
 use preclear_model::image::Reference;
 
+use self::base::Base;
 use self::stages::Stages;
 use super::check;
 use super::compile::OldFiles;
 use super::targets::{Rendering, renderers};
 use super::verify::{self, Lookup};
-use crate::approvals::Store;
+use crate::approvals::{Restored, Store};
 use crate::{Code, Context, Failure, Finding, Project, Result, Signing};
 
 /// How [`sync`] goes about its work.
@@ -32,6 +35,8 @@ pub struct Options {
     pub signing: Signing,
     /// Write nothing, and fail if there is something to do. It uses no key and no image registry.
     pub check: bool,
+    /// The branch that this is a pull request for, as Git names it.
+    pub base: Option<String>,
     pub old_files: OldFiles,
 }
 
@@ -104,7 +109,20 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
         project.target(name)?;
     }
 
-    let store = Store::read(project, context)?;
+    let extent = project.extent(context)?;
+    let mut base = options
+        .base
+        .as_deref()
+        .map(|name| Base::read(name, project))
+        .transpose()?;
+    let commits: Vec<_> = options
+        .base
+        .as_deref()
+        .into_iter()
+        .chain(["HEAD", "HEAD^"])
+        .collect();
+    project.expect_revocations_of(&commits, context)?;
+    let store = read_store(project, base.as_mut(), context)?;
     let tools = renderers(&options.signing, &options.lookup.access.plain_http);
     let rendering = Rendering::of(project, tools, context)?;
     let mut report = Report {
@@ -119,10 +137,44 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
     Stages {
         rendering: &rendering,
         options,
+        base: base.as_ref(),
+        extent,
         context,
     }
     .run(store, &mut report)?;
     Ok(report)
+}
+
+/// The approvals, with those that a revert has lost.
+fn read_store<'a>(
+    project: &'a Project,
+    mut base: Option<&mut Base>,
+    context: &Context<'_>,
+) -> Result<Store<'a>> {
+    let mut store = Store::read_damaged(project, context)?;
+    let mut restored = match &mut base {
+        Some(base) => base.lost_records(&store, context)?,
+        None => Restored::new(),
+    };
+    if let Some(git) = project.git() {
+        for records in &store.records {
+            // Without the history the record stays unsigned, and the error below says what to do.
+            restored.extend(records.lost_sign_offs(&git).unwrap_or_default());
+        }
+    }
+    if !restored.is_empty() {
+        store = Store::read_restoring(project, restored, context)?;
+    }
+    // A change that takes a key out of `approvers` has the records of that key signed again.
+    store.expect_trusted(|record| base.as_ref().is_some_and(|base| base.trusts(record)))?;
+    for records in store
+        .records
+        .iter_mut()
+        .filter(|records| !records.rejected.is_empty())
+    {
+        records.tidy(&[])?;
+    }
+    Ok(store)
 }
 
 fn out_of_date(message: String) -> Finding {

@@ -8,25 +8,35 @@ use super::Release;
 use crate::release::state::{Seen, State};
 use crate::release::targets::{RenderedTarget, Surveyed, state_name};
 
-/// `before` and `after` have the sources of all Targets, without and with this run's pins.
+/// What each of a Target's sources has. `before` and `after` have those of all Targets, without and
+/// with this run's pins.
+pub(super) fn seen_in(
+    target: &RenderedTarget<'_>,
+    before: &[Surveyed<'_, '_>],
+    after: &[Surveyed<'_, '_>],
+) -> BTreeMap<String, Seen> {
+    let mut sources = BTreeMap::<_, Seen>::new();
+    for (before, after) in before
+        .iter()
+        .zip(after)
+        .filter(|(_, after)| after.is_of(target))
+    {
+        add(
+            sources.entry(state_name(after.unit)).or_default(),
+            before,
+            after,
+        );
+    }
+    sources
+}
+
 pub(super) fn next_state(
     target: &RenderedTarget<'_>,
     earlier: &State,
-    before: &[Surveyed<'_, '_>],
-    after: &[Surveyed<'_, '_>],
+    sources: &BTreeMap<String, Seen>,
     today: Date,
 ) -> (State, Vec<Release>) {
-    let mut sources = BTreeMap::<_, Seen>::new();
-    for (before, after) in before.iter().zip(after) {
-        if after.target.loaded.name == target.loaded.name {
-            add(
-                sources.entry(state_name(after.unit)).or_default(),
-                before,
-                after,
-            );
-        }
-    }
-    let (state, arrivals) = earlier.followed_by(&sources, today);
+    let (state, arrivals) = earlier.followed_by(sources, today);
     let releases = arrivals.into_iter().map(|arrival| Release {
         target: target.loaded.name.clone(),
         source: arrival.source,

@@ -6,14 +6,16 @@ use jiff::tz::TimeZone;
 use preclear_model::image::{Reference, Repository};
 
 use super::Report;
-use super::remember::next_state;
+use super::excuses::SourceId;
+use super::remember::{next_state, seen_in};
 use super::stages::Stages;
 use crate::approvals::Store;
 use crate::approvals::retention::{ImageSet, outdated};
-use crate::release::prune::{in_use, out_of_sight};
-use crate::release::state::State;
+use crate::project::history::Extent;
+use crate::release::prune::{in_use, partial_view};
+use crate::release::state::{Seen, State};
 use crate::release::targets::{RenderedTarget, Surveyed};
-use crate::{Code, Finding, Result, TrustedApprovals};
+use crate::{Result, TrustedApprovals};
 
 impl<'a, 'run> Stages<'a, 'run> {
     /// Gives the state of each Target that the run is for.
@@ -24,6 +26,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         &self,
         before: &[Surveyed<'a, '_>],
         after: &[Surveyed<'a, '_>],
+        excused: &HashSet<SourceId>,
         store: &mut Store<'a>,
         report: &mut Report,
     ) -> Result<Vec<(&'run RenderedTarget<'a>, State)>> {
@@ -46,8 +49,25 @@ impl<'a, 'run> Stages<'a, 'run> {
                         .values_mut()
                         .for_each(|since| *since = since.or(Some(today)));
                 }
+                let mut sources = seen_in(target, before, after);
+                let left_alone = excused
+                    .iter()
+                    .filter(|(name, _)| *name == target.loaded.name);
+                sources.extend(left_alone.map(|(_, source)| (source.clone(), Seen::nothing())));
+                if self.extent == Extent::Sparse {
+                    for (source, ..) in state.iter() {
+                        sources.entry(source.into()).or_insert_with(Seen::nothing);
+                    }
+                }
                 let releases;
-                (state, releases) = next_state(target, &state, before, after, today);
+                (state, releases) = next_state(target, &state, &sources, today);
+                if let Some(at_fork) = self.base.and_then(|base| base.state(&target.loaded.name)) {
+                    let trusted = TrustedApprovals::of_store(store);
+                    state.remember_base(at_fork, |image| is_recorded(image, &trusted));
+                    if !self.options.check {
+                        state.undate_images_of(at_fork);
+                    }
+                }
                 report.releases.extend(releases);
             }
             states.push((target, state));
@@ -88,14 +108,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         if due.is_empty() {
             return Ok(());
         }
-        let partial = sources.iter().find(|source| !source.is_whole());
-        let partial = partial.map(|source| {
-            Finding::warning(
-                Code::NotRendered,
-                format!("{} could not be rendered wholly", source.unit.name),
-            )
-        });
-        if let Some(mut why) = partial.or(out_of_sight(project)?) {
+        if let Some(mut why) = partial_view(project, self.extent, sources)? {
             why.message += ", so no old approval was removed";
             report.remarks.push(why);
             return Ok(());
@@ -112,6 +125,10 @@ impl<'a, 'run> Stages<'a, 'run> {
         once_used.add(all_pins().flat_map(|pins| pins.gone.keys()));
         for (policy, retention, repositories) in due {
             let held = in_use(sources, all_pins(), retention, self.context.now);
+            let of_base = self
+                .base
+                .map(|base| base.keeps(policy, self.context.now))
+                .unwrap_or_default();
             let approvals = store[policy.id].approvals();
             for repository in &repositories {
                 for entry in outdated(
@@ -125,6 +142,7 @@ impl<'a, 'run> Stages<'a, 'run> {
                     // A release is not held up for the sake of an old entry in a lock.
                     if once_used.has(entry)
                         && !held.has(entry)
+                        && !of_base.has(entry)
                         && let Ok(files) = store[policy.id].remove(entry)
                     {
                         report.removed.extend(
@@ -146,17 +164,18 @@ fn forget_unapproved(
     repositories: &HashSet<&Repository>,
     trusted: &TrustedApprovals<'_>,
 ) {
-    let is_recorded = |image: &Reference| {
-        trusted.iter().any(|(_, approvals)| {
-            let digest = image
-                .digest()
-                .or_else(|| approvals.resolve(image.repository(), image.tag()?));
-            digest.is_some_and(|digest| approvals.recorded(image.repository(), digest).is_some())
-        })
-    };
     for (repository, pins) in states.iter_mut().flat_map(|(_, state)| state.pins_mut()) {
         if repositories.contains(repository) {
-            pins.gone.retain(|image, _| is_recorded(image));
+            pins.gone.retain(|image, _| is_recorded(image, trusted));
         }
     }
+}
+
+fn is_recorded(image: &Reference, trusted: &TrustedApprovals<'_>) -> bool {
+    trusted.iter().any(|(_, approvals)| {
+        let digest = image
+            .digest()
+            .or_else(|| approvals.resolve(image.repository(), image.tag()?));
+        digest.is_some_and(|digest| approvals.recorded(image.repository(), digest).is_some())
+    })
 }

@@ -5,29 +5,35 @@ use std::collections::HashSet;
 use preclear_sources::{Pinned, Unit};
 use preclear_workloads::Object;
 
+use super::base::Base;
+use super::excuses::id_of;
 use super::write::Changes;
 use super::{Options, Report, out_of_date};
 use crate::approvals::Store;
+use crate::project::history::Extent;
 use crate::release::compile;
 use crate::release::plan::{Pin, Planner, Request, Resolved, Step};
 use crate::release::survey::ImageUse;
 use crate::release::targets::{RenderedTarget, Rendering, Surveyed};
 use crate::release::verify::{Purpose, Recheck, Verification};
-use crate::{Context, Error, Finding, Result, TrustedApprovals};
+use crate::{Context, Error, Finding, Result, Signing, TrustedApprovals};
 
 pub(super) struct Stages<'a, 'run> {
     pub rendering: &'run Rendering<'a>,
     pub options: &'run Options,
+    pub base: Option<&'run Base>,
+    pub extent: Extent,
     pub context: &'run Context<'run>,
 }
 
 impl<'a, 'run> Stages<'a, 'run> {
     pub(super) fn run(&self, mut store: Store<'a>, report: &mut Report) -> Result<()> {
         let before = self.rendering.survey(self.rendering.sources.units());
-        let chosen: Vec<_> = before
-            .iter()
-            .filter(|source| self.is_chosen(source.target))
-            .collect();
+        let excused = self.excused(&before, &store, &mut report.remarks)?;
+        let is_due = |source: &&Surveyed<'_, '_>| {
+            self.is_chosen(source.target) && !excused.contains(&id_of(source))
+        };
+        let chosen: Vec<_> = before.iter().filter(is_due).collect();
         Error::all(chosen.iter().filter_map(|source| source.error.clone()))?;
         report
             .remarks
@@ -41,7 +47,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         let pinned = self.pin(&chosen, &store, &resolved)?;
         report.remarks.extend(pinned.unplaced.iter().cloned());
         let after = self.rendering.survey(&pinned.units);
-        let states = self.retain(&before, &after, &mut store, report)?;
+        let states = self.retain(&before, &after, &excused, &mut store, report)?;
 
         let trusted = TrustedApprovals::of_store(&store);
         let mut folders = Vec::new();
@@ -57,12 +63,16 @@ impl<'a, 'run> Stages<'a, 'run> {
             let compilation =
                 compile::compile_keeping(&trusted, &target.loaded.options, &kept, self.context)?;
             folders.push(compilation.plan(&folder, self.options.old_files)?);
-            self.check(target, &after, &trusted, report)?;
+            self.check(target, &after, &excused, &trusted, report)?;
         }
         if report.has_failed() {
             return Ok(());
         }
-        self.write(&store, Changes::new(pinned.edits, &states, folders), report)
+        self.write(
+            &store,
+            Changes::new(&store.restored, pinned.edits, &states, folders),
+            report,
+        )
     }
 
     pub(super) fn is_chosen(&self, target: &RenderedTarget<'_>) -> bool {
@@ -106,7 +116,23 @@ impl<'a, 'run> Stages<'a, 'run> {
             }
         }
 
+        let targets = self
+            .rendering
+            .targets
+            .iter()
+            .filter(|target| self.is_chosen(target));
+        let policies: Vec<_> = targets
+            .flat_map(|target| target.loaded.policies())
+            .collect();
+        let lapsed = Recheck::of_lapsed(store, &policies)?;
         if self.options.check {
+            for entry in lapsed.approvals() {
+                report.remarks.push(out_of_date(format!(
+                    "{} has only a stale approval under policy {:?}",
+                    entry.image(),
+                    entry.policy
+                )));
+            }
             let mut seen = HashSet::new();
             requests.retain(|request| {
                 !request.is_optional
@@ -116,7 +142,7 @@ impl<'a, 'run> Stages<'a, 'run> {
             report.remarks.extend(
                 requests
                     .iter()
-                    .map(|request| not_approved(request, &trusted)),
+                    .filter_map(|request| not_approved(request, &trusted)),
             );
             return Ok(Resolved::new());
         }
@@ -126,7 +152,11 @@ impl<'a, 'run> Stages<'a, 'run> {
             context: self.context,
         };
         let steps = requests.into_iter().map(Step::LookUp).collect();
-        run.run(store, Recheck::default(), steps, &mut report.approvals)
+        let resolved = run.run(store, lapsed, steps, &mut report.approvals)?;
+        if report.approvals.failure().is_none() && !matches!(self.options.signing, Signing::NoKey) {
+            run.list_children(store, &mut report.approvals)?;
+        }
+        Ok(resolved)
     }
 
     fn pin(
@@ -179,23 +209,24 @@ impl<'a, 'run> Stages<'a, 'run> {
     }
 }
 
-fn not_approved(request: &Request<'_>, trusted: &TrustedApprovals<'_>) -> Finding {
+/// There is none for an image whose approval is stale, which is reported as that.
+fn not_approved(request: &Request<'_>, trusted: &TrustedApprovals<'_>) -> Option<Finding> {
     let Request { image, policy, .. } = request;
-    let recorded = image
-        .digest()
-        .and_then(|digest| trusted.of(policy).recorded(image.repository(), digest));
-    let state = if recorded.is_some() {
-        "has only a stale approval"
-    } else {
-        "is not approved"
-    };
+    if image.digest().is_some_and(|digest| {
+        trusted
+            .of(policy)
+            .recorded(image.repository(), digest)
+            .is_some()
+    }) {
+        return None;
+    }
     let error = out_of_date(format!(
-        "{} {state} under policy {:?}",
+        "{} is not approved under policy {:?}",
         image.normal(),
         policy.name
     ));
-    Finding {
+    Some(Finding {
         location: request.location.clone(),
         ..error
-    }
+    })
 }

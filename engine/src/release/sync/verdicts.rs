@@ -1,14 +1,16 @@
 //! Judges the pinned sources by the policy that this `sync` compiles.
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use preclear_model::Severity;
 use preclear_sources::Unit;
 use preclear_workloads::is_placeholder;
 
+use super::excuses::{SourceId, id_of};
 use super::stages::Stages;
 use super::{Report, unpinned};
-use crate::release::check::Judge;
+use crate::release::check::{self, Judge};
 use crate::release::targets::{RenderedTarget, Surveyed};
 use crate::{Code, Finding, Result, TrustedApprovals};
 
@@ -17,52 +19,28 @@ impl<'a> Stages<'a, '_> {
         &self,
         target: &RenderedTarget<'a>,
         sources: &[Surveyed<'a, '_>],
+        excused: &HashSet<SourceId>,
         trusted: &TrustedApprovals<'a>,
         report: &mut Report,
     ) -> Result<()> {
-        let planner = self.planner(trusted);
         let mut judge = Judge::new(
             trusted,
             &target.loaded.options.for_compiler()?,
             self.context.now,
         )?;
         let judged_before = report.verdicts.results.len();
-        for (position, source) in sources.iter().enumerate() {
-            if source.target.loaded.name != target.loaded.name {
-                continue;
-            }
-            let Surveyed { unit, uses, .. } = source;
-            let mut verdicts = judge.judge(unit.inputs(), &target.surveyor(unit))?;
-            // Flux's and Argo CD's objects have been followed, and their sources say where that failed.
-            verdicts
-                .remarks
-                .retain(|remark| remark.code != Code::NotRendered);
-            let mismatches = uses
-                .iter()
-                .filter_map(|used| planner.tag_mismatch(used, Some(target.earlier(unit, used))));
-            verdicts.remarks.extend(mismatches);
-            verdicts
-                .remarks
-                .extend(uses.iter().filter_map(unpinned::outdated));
-            verdicts.remarks.extend_from_slice(unit.conflicts());
-            verdicts
-                .remarks
-                .retain(|remark| !unpinned::is_about_a_pin(remark, position, sources));
-
-            let of_workloads = verdicts
-                .results
-                .iter_mut()
-                .flat_map(|result| &mut result.findings);
-            for finding in of_workloads.chain(&mut verdicts.remarks) {
-                unpinned::advise(finding, source);
-                self.relocate(finding, unit);
-            }
+        let vanished = self.vanished(target, sources);
+        for source in sources
+            .iter()
+            .filter(|source| source.is_of(target) && !excused.contains(&id_of(source)))
+        {
+            let verdicts = self.verdicts_on(source, sources, &vanished, &mut judge, trusted)?;
             report.verdicts.results.extend(verdicts.results);
             report.verdicts.remarks.extend(verdicts.remarks);
         }
         report.verdicts.remarks.extend(judge.assumptions());
 
-        if report.verdicts.results.len() == judged_before {
+        if report.verdicts.results.len() == judged_before && excused.is_empty() {
             let message = format!(
                 "the sources of Target {:?} hold no workload, so nothing was checked",
                 target.loaded.name
@@ -72,6 +50,46 @@ impl<'a> Stages<'a, '_> {
             );
         }
         Ok(())
+    }
+
+    pub(super) fn verdicts_on(
+        &self,
+        source: &Surveyed<'a, '_>,
+        sources: &[Surveyed<'a, '_>],
+        vanished: &BTreeSet<String>,
+        judge: &mut Judge<'_>,
+        trusted: &TrustedApprovals<'a>,
+    ) -> Result<check::Report> {
+        let Surveyed {
+            unit, target, uses, ..
+        } = source;
+        let mut verdicts = judge.judge(unit.inputs(), &target.surveyor(unit))?;
+        // Flux's and Argo CD's objects have been followed, and their sources say where that failed.
+        verdicts
+            .remarks
+            .retain(|remark| remark.code != Code::NotRendered);
+        let planner = self.planner(trusted);
+        let mismatches = uses
+            .iter()
+            .filter_map(|used| planner.tag_mismatch(used, Some(target.earlier(unit, used))));
+        verdicts.remarks.extend(mismatches);
+        verdicts
+            .remarks
+            .extend(uses.iter().filter_map(unpinned::outdated));
+        verdicts.remarks.extend_from_slice(unit.conflicts());
+        let position = sources.element_offset(source).unwrap_or_default();
+        verdicts
+            .remarks
+            .retain(|remark| !unpinned::is_about_a_pin(remark, position, sources));
+        verdicts
+            .findings_mut()
+            .for_each(|finding| unpinned::advise(finding, source));
+
+        self.excuse_revoked(source, vanished, trusted, &mut verdicts);
+        verdicts
+            .findings_mut()
+            .for_each(|finding| self.relocate(finding, unit));
+        Ok(verdicts)
     }
 
     /// Moves a finding from rendered text, which nobody sees, to the repository's own file.

@@ -6,16 +6,18 @@ use preclear_sources::FileEdit;
 
 use super::stages::Stages;
 use super::{Report, out_of_date};
-use crate::approvals::Store;
+use crate::approvals::{Restored, Store};
 use crate::project::write::FileChange;
 use crate::release::compile::FolderChange;
 use crate::release::state::State;
 use crate::release::targets::RenderedTarget;
 use crate::{Failure, Result};
 
-/// The files that change beside the approvals, in the order in which they are written. So the next
+/// The files that change beside the new approvals, in the order in which they are written. So the next
 /// run finishes the work wherever this one is cut off.
 pub(super) struct Changes {
+    /// Sign-offs, and then the records that they cover.
+    restored: Vec<FileChange>,
     /// A pin that is not known to follow its chart's tag would pass for the team's own choice, so
     /// the state says so first.
     followed: Vec<FileChange>,
@@ -27,6 +29,7 @@ pub(super) struct Changes {
 
 impl Changes {
     pub(super) fn new(
+        restored: &Restored,
         edits: Vec<FileEdit>,
         states: &[(&RenderedTarget<'_>, State)],
         folders: Vec<FolderChange>,
@@ -36,7 +39,19 @@ impl Changes {
             before: Some(edit.before),
             after: edit.bytes,
         });
+        let restored = restored.iter().map(|(path, bytes)| FileChange {
+            path: path.clone(),
+            before: None,
+            after: bytes.clone(),
+        });
+        let mut restored: Vec<_> = restored.collect();
+        restored.sort_by_key(|file| {
+            file.path
+                .extension()
+                .is_some_and(|extension| extension == "yaml")
+        });
         let mut changes = Self {
+            restored,
             followed: Vec::new(),
             pins: pins.collect(),
             states: Vec::new(),
@@ -58,8 +73,9 @@ impl Changes {
 
     fn paths(&self) -> Vec<PathBuf> {
         let files = self
-            .pins
+            .restored
             .iter()
+            .chain(&self.pins)
             .chain(&self.states)
             .map(|file| file.path.clone());
         files
@@ -86,9 +102,13 @@ impl Stages<'_, '_> {
             return Ok(());
         }
 
-        let approvals = store.sign(&self.options.signing)?;
+        if let Some(base) = self.base {
+            base.expect_may_sign(store)?;
+        }
+        let approvals = store.sign(&self.options.signing)?.expect_all()?;
         let lock = store.project.lock(self.context)?;
         let Changes {
+            restored,
             followed,
             pins,
             states,
@@ -99,6 +119,7 @@ impl Stages<'_, '_> {
             .try_for_each(|file| file.check(&lock))?;
         folders.iter().try_for_each(|folder| folder.check(&lock))?;
 
+        restored.iter().try_for_each(|file| file.write(&lock))?;
         report.approvals.written = approvals.write(&lock)?;
         report
             .changed

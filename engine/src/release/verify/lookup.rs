@@ -141,6 +141,16 @@ impl<'a> Registries<'a> {
             .unless_hidden(&entry.repository, &signed.cloned().collect(), problem)
     }
 
+    /// What each of these holds, if it is an index.
+    pub(super) fn children(
+        &self,
+        images: &[(&Repository, &Digest)],
+    ) -> Vec<Result<BTreeSet<Digest>, Problem>> {
+        self.context.step("Listing", images.len(), |done| {
+            self.verifier.children(images, done)
+        })
+    }
+
     /// Completes any saved layout, and gives the warnings of the run.
     pub(super) fn close(self) -> Result<Vec<Finding>, Finding> {
         self.verifier.close()

@@ -1,6 +1,7 @@
 //! Puts the plan's requests to the registries, and adds what passes to the approvals in memory.
 
 mod approval;
+mod children;
 mod lookup;
 mod recheck;
 mod report;

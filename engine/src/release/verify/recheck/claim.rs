@@ -6,6 +6,7 @@ use preclear_model::approval::Entry;
 use preclear_model::image::{Reference, Tag};
 
 use crate::LoadedPolicy;
+use crate::approvals::Record;
 use crate::release::verify::report::Subject;
 
 pub(super) struct Claim<'a> {
@@ -22,7 +23,15 @@ pub(super) enum Origin {
     MovedTag(Tag),
 }
 
-impl Claim<'_> {
+impl<'a> Claim<'a> {
+    pub(super) fn of(policy: &'a LoadedPolicy, record: &Record, origin: Origin) -> Self {
+        Self {
+            policy,
+            entry: record.entry.clone(),
+            origin,
+        }
+    }
+
     /// The trusted file that holds it.
     pub(super) fn file(&self) -> Option<PathBuf> {
         match &self.origin {

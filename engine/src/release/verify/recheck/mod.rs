@@ -3,6 +3,8 @@
 mod claim;
 mod unproven;
 
+use std::path::PathBuf;
+
 use preclear_model::approval::Entry;
 use preclear_model::image::{Digest, Repository};
 use preclear_model::policy::Need;
@@ -13,7 +15,7 @@ use self::unproven::{confirm_indexes, lost, resolve_tags};
 use super::lookup::{Case, Registries};
 use super::report::{Report, Status, code_of};
 use crate::approvals::{Record, Store, promotion};
-use crate::{Code, Context, Finding, Result, TrustedApprovals};
+use crate::{Code, Context, Finding, LoadedPolicy, Result, TrustedApprovals};
 
 /// The approvals that a run checks again.
 #[derive(Default)]
@@ -36,11 +38,7 @@ impl<'a> Recheck<'a> {
             ..Self::default()
         };
         for records in &store.records {
-            let claim = |record: &Record, origin| Claim {
-                policy: records.policy,
-                entry: record.entry.clone(),
-                origin,
-            };
+            let claim = |record, origin| Claim::of(records.policy, record, origin);
             for stored in records.stored() {
                 recheck
                     .trusted
@@ -51,6 +49,46 @@ impl<'a> Recheck<'a> {
             }
         }
         recheck
+    }
+
+    /// The approvals of these policies that are stale, and those whose approver has left. `sync` has
+    /// made sure that one signed each of the latter off. They go if they definitely fail.
+    pub(crate) fn of_lapsed(
+        store: &Store<'a>,
+        policies: &[&LoadedPolicy],
+    ) -> Result<Self, Finding> {
+        let mut recheck = Self {
+            drops_failed: true,
+            ..Self::default()
+        };
+        for records in &store.records {
+            let mut add = |record: &Record, path: &PathBuf| {
+                recheck.trusted.push(Claim::of(
+                    records.policy,
+                    record,
+                    Origin::Trusted(path.clone()),
+                ));
+            };
+            for rejected in &records.rejected {
+                rejected
+                    .claim
+                    .iter()
+                    .for_each(|record| add(record, &rejected.path));
+            }
+            if policies.iter().any(|policy| policy.id == records.policy.id) {
+                for stale in records.approvals().stale() {
+                    for stored in records.stored_for(&stale.repository, &stale.digest) {
+                        add(&stored.record, stored.own_file()?);
+                    }
+                }
+            }
+        }
+        Ok(recheck)
+    }
+
+    /// The policy and the image of each.
+    pub(crate) fn approvals(&self) -> impl Iterator<Item = &Entry> {
+        self.trusted.iter().map(|claim| &claim.entry)
     }
 
     pub(super) fn is_empty(&self) -> bool {
