@@ -4,4 +4,5 @@ kind: Kustomization
 sortOptions:
   order: fifo
 resources:
+- preclear-production.revoked.yaml
 - preclear-production.1-of-1.yaml

@@ -12,6 +12,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
     namespaceSelector:
       matchLabels:
         env: prod
@@ -20,6 +21,7 @@ spec:
         operator: NotIn
         values:
         - kube-system
+    objectSelector: {}
     resourceRules:
     - apiGroups:
       - ""
@@ -32,6 +34,7 @@ spec:
       - pods
       - replicationcontrollers
       - pods/ephemeralcontainers
+      scope: "*"
     - apiGroups:
       - apps
       apiVersions:
@@ -44,6 +47,7 @@ spec:
       - deployments
       - replicasets
       - statefulsets
+      scope: "*"
     - apiGroups:
       - batch
       apiVersions:
@@ -54,6 +58,7 @@ spec:
       resources:
       - cronjobs
       - jobs
+      scope: "*"
   matchConditions:
   # A shortcut: a request whose images are all listed here skips the policy.
   - name: needs-judging
