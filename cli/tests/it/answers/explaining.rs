@@ -69,6 +69,7 @@ fn each_refusal_has_its_cause_and_an_approval_that_has_lapsed_is_still_shown() {
     let shop = Shop::new("exceptions: [{images: [busybox], namespaces: [lab], reason: Trials.}]");
     let approved = shop.push("web");
     shop.approve(["acme/web"]);
+    shop.run("compile -o out").exits(0);
     let explain = |arguments: &str| shop.run(&format!("explain {arguments}"));
 
     explain(&at(WEB, 1))

@@ -282,6 +282,7 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
         .says("Live in \"prod\" as Pod shop/probe, with 1 container");
     live("gone").exits(3).says("cannot use the cluster");
 
+    shop.run("compile -o out").exits(0);
     shop.shell
         .run(run.stdout.lines().last().unwrap())
         .exits(0)

@@ -91,7 +91,7 @@ impl Shop {
 }
 
 #[test]
-fn revoke_names_the_index_of_a_signed_child_and_leaves_nothing_for_sync_to_do() {
+fn revoke_takes_the_index_of_a_signed_child_and_leaves_nothing_for_sync_to_do() {
     let shop = Shop::new("approvals: approvals");
     let registry = &shop.shell.registry;
     shop.shell.edit(
@@ -115,9 +115,9 @@ fn revoke_names_the_index_of_a_signed_child_and_leaves_nothing_for_sync_to_do() 
     let run = shop
         .run(&format!("revoke {} --reason r", children[0]))
         .exits(0);
-    run.says(&format!("ghcr.io/acme/other@{index} is an approved index"))
+    run.says(&format!("ghcr.io/acme/other@{index} v1"))
         .says("preclear apply out")
-        .never_says("stay exactly");
+        .never_says("warning");
     shop.run("except busybox --until 1h --reason r")
         .exits(0)
         .never_says("warning");

@@ -269,6 +269,7 @@ fn a_revoked_child_does_not_come_back_in_a_new_index() {
     let [amd, arm] = ["v1"; 2].map(|tag| shop.signed("web", tag));
     let index = shop.index_of(&[linux(&amd, "amd64"), linux(&arm, "arm64")]);
     shop.approve("--image r.test/web:v1").exits(0);
+    shop.run("compile -o out").exits(0);
     shop.run(&format!("revoke {index} --reason CVE-1"))
         .exits(0)
         .says("approved on its children's evidence")

@@ -342,7 +342,7 @@ fn exceptions_are_written_as_narrowly_as_will_compile() {
     let project = project("", &[&pinned("web")]);
     let policy = project.read("preclear.yaml");
     let pod = |number: usize| {
-        let image = format!("other.test/app-{}:{number:0>120}", number % 7);
+        let image = format!("other.test/app-{:0>240}:{number:0>120}", number % 7);
         with(
             object("Pod", &format!("p{number}"), &[&image]),
             "metadata",
@@ -351,7 +351,7 @@ fn exceptions_are_written_as_narrowly_as_will_compile() {
         )
     };
     // Together, the tags alone are larger than an admission object may be.
-    let pods: Vec<_> = (0..2_300).map(pod).collect();
+    let pods: Vec<_> = (0..4_000).map(pod).collect();
     audit(&project, &pods, "--exceptions e.yaml")
         .exits(1)
         .says("would not fit")
