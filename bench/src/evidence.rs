@@ -7,6 +7,7 @@ use preclear_testkit::evidence::{Evidence, Format};
 use preclear_testkit::notation::{Envelope, Notation};
 use preclear_testkit::pki::{Certified, Role, in_days};
 use preclear_testkit::registry::Registry;
+use preclear_testkit::reports::{in_vuln, trivy};
 use serde_json::json;
 
 use crate::measure::{Usage, row};
@@ -20,6 +21,7 @@ pub fn run(binary: &Path) {
     site.write("root.crt", &root.pem());
     for scans in [10, 90] {
         memory(&site, scans);
+        memory_of_vulnerabilities(&site, scans);
     }
     requests(&site, &root.issue("CN=Vendor", Role::CodeSigning));
 }
@@ -72,6 +74,34 @@ fn memory(site: &Site, scans: i64) {
         }
     });
     let work = format!("`verify` 8 images with {scans} scans of 1 MB each");
+    row(
+        &work,
+        usage.to_string(),
+        String::new(),
+        Some(("under 100 MB", usage.megabytes < 100.0)),
+    );
+}
+
+/// Every finding is denied, so each scan's findings are kept until the VEX has been read.
+fn memory_of_vulnerabilities(site: &Site, scans: i64) {
+    let ids: Vec<_> = (0..4000)
+        .map(|number| format!("CVE-2026-{number}"))
+        .collect();
+    let found: Vec<_> = ids
+        .iter()
+        .map(|id| (id.as_str(), "high", "3.0.2-r0"))
+        .collect();
+    let fields = "vulnerabilities: {signedBy: [key], deny: high, vexSignedBy: [key]}";
+    let (usage, _) = verify(site, fields, 8, |registry, repository, digest| {
+        for age in 0..scans {
+            let report = trivy("amd64", in_days(-age), if age == 0 { &[] } else { &found });
+            let scan = Evidence::attestation(&site.key, digest, SCAN, in_vuln(&report));
+            registry.attach(repository, digest, &scan, Format::Bundle);
+        }
+    });
+    let work = format!(
+        "`verify` 8 images with {scans} scans of 4,000 findings each, under `vulnerabilities`"
+    );
     row(
         &work,
         usage.to_string(),

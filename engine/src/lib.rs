@@ -37,7 +37,10 @@ pub use preclear_model as model;
 pub use preclear_sources::inputs;
 pub use preclear_system::cleanup::on_signal as clean_up_on_signal;
 use preclear_system::{files, tool};
-pub use preclear_verifier::{Access, Layout, MeansAbsent, Mirror, Platform, Problem, ProblemKind};
+pub use preclear_verifier::{
+    Access, Layout, MeansAbsent, Mirror, Platform, Problem, ProblemKind, TufMirror,
+    allow_root_refresh,
+};
 
 pub use self::approvals::{Signing, StoredApproval, TrustedApprovals};
 pub use self::project::documents::DEFAULT_POLICY_FILE;

@@ -36,7 +36,11 @@ impl Demand {
         let mut rules: Vec<Vec<Evidence>> = Vec::new();
         for rule in parts.into_iter().flat_map(|part| part.0) {
             let joins = |old: &mut Vec<Evidence>| match (old.as_mut_slice(), rule.as_slice()) {
-                ([old], [new]) if new.signed_by.is_empty() && old.repository == new.repository => {
+                ([old], [new])
+                    if new.signed_by.is_empty()
+                        && old.repository == new.repository
+                        && (old.scan().is_none() || new.scan().is_none()) =>
+                {
                     old.attestations.extend(new.attestations.iter().cloned());
                     true
                 }

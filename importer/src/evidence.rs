@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use preclear_model::image::Repository;
+use preclear_model::policy::Rating;
 
 use crate::input::Field;
 use crate::note::Notes;
@@ -26,11 +27,32 @@ pub(crate) struct Attestation {
     pub max_age: Option<(String, String)>,
     /// CEL, all of which must hold.
     pub conditions: Vec<String>,
+    /// Present for a scan, some of whose findings refuse an image.
+    pub denied: Option<Denied>,
+}
+
+/// The findings that `vulnerabilities` denies.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Denied {
+    pub rating: Rating,
+    pub only_fixable: bool,
 }
 
 impl Attestation {
     /// Stands in for a condition that a person has to write, so that forgetting it refuses.
     pub(crate) const UNWRITTEN: &str = "false";
+
+    /// Whether `vulnerabilities` says all that is asked of it.
+    pub(crate) fn is_only_a_scan(&self) -> bool {
+        let is_scans_own =
+            |field: &str| field.ends_with(".scanFinishedOn") || field.ends_with(".CreatedAt");
+        self.denied.is_some()
+            && self.conditions.is_empty()
+            && self
+                .max_age
+                .as_ref()
+                .is_none_or(|(_, field)| is_scans_own(field))
+    }
 }
 
 impl Evidence {
@@ -39,6 +61,13 @@ impl Evidence {
             signed_by,
             ..Self::default()
         }
+    }
+
+    /// There is one at most, since a rule has one `vulnerabilities`.
+    pub(crate) fn scan(&self) -> Option<(&Attestation, Denied)> {
+        self.attestations
+            .iter()
+            .find_map(|it| Some((it, it.denied?)))
     }
 
     pub(crate) fn signers(&self) -> impl Iterator<Item = &Signer> {

@@ -13,5 +13,7 @@ pub mod process;
 pub mod proxy;
 pub mod records;
 pub mod registry;
+pub mod reports;
 pub mod sigstore;
 pub mod tools;
+pub mod tuf;

@@ -20,6 +20,8 @@ pub enum Role {
     Authority,
     CodeSigning,
     WebServer,
+    /// With the address of its authority's revocation list.
+    RevocableCodeSigning,
     /// Which cosign allows, and Notation does not.
     CodeSigningAndWebServer,
     Timestamping,
@@ -169,6 +171,15 @@ fn extensions_of(role: Role) -> Vec<Vec<u8>> {
             critical("2.5.29.19", &sequence(&[&der::TRUE])),
         ],
         Role::CodeSigning => vec![signs, extension(PURPOSES, &purposes(&[CODE_SIGNING]))],
+        Role::RevocableCodeSigning => {
+            let address = der::tagged(
+                0xa0,
+                der::tagged(0xa0, der::tagged(0x86, "http://ca.test/ca.crl")),
+            );
+            let mut extensions = extensions_of(Role::CodeSigning);
+            extensions.push(extension("2.5.29.31", &sequence(&[&sequence(&[&address])])));
+            extensions
+        }
         Role::WebServer => vec![signs, extension(PURPOSES, &purposes(&[SERVER]))],
         Role::CodeSigningAndWebServer => {
             vec![

@@ -64,6 +64,7 @@ pub fn entries(policy: &Policy, images: impl IntoIterator<Item = impl AsRef<str>
             tags: [].into(),
             via: [].into(),
             children: Some([].into()),
+            verified_for: [].into(),
             platform: None,
             evidence: [].into(),
             verified: jiff::Timestamp::UNIX_EPOCH,

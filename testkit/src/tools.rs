@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The two sets that scripts/install-tools installs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,25 @@ pub fn tool(set: Set, name: &str) -> Option<PathBuf> {
         name,
         "run scripts/install-tools",
     )
+}
+
+/// syft or trivy, set to contact nothing of its own accord. Skips or fails as [`tool`] does.
+pub fn scanner(name: &str, home: &Path) -> Option<Command> {
+    let mut command = Command::new(tool(Set::Current, name)?);
+    command
+        .env_clear()
+        .env("HOME", home)
+        .env("SYFT_CHECK_FOR_APP_UPDATE", "false");
+    for setting in [
+        "DISABLE_TELEMETRY",
+        "SKIP_VERSION_CHECK",
+        "OFFLINE_SCAN",
+        "SKIP_DB_UPDATE",
+        "SKIP_JAVA_DB_UPDATE",
+    ] {
+        command.env(format!("TRIVY_{setting}"), "true");
+    }
+    Some(command)
 }
 
 /// A program on PATH, from this Debian package. Skips or fails as [`tool`] does.

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use preclear_model::image::Digest;
-use preclear_model::policy::Signer;
+use preclear_model::policy::{Signer, predicate};
 
-use crate::discovery::{Attestation, Evidence, EvidenceSet, Search};
+use crate::discovery::{Attestation, Attested, EvidenceSet, Search};
 use crate::requirement::{Run, Statement};
 use crate::store::Name;
 use crate::trust::Certainty;
@@ -51,8 +51,9 @@ pub(crate) async fn stream(
     let search = Search {
         store: &run.images.store,
         memory: &run.memory,
-        predicate_types: predicate_types.iter().copied().collect(),
-        wants_notation: false,
+        predicate_types: predicate_types.to_vec(),
+        wants_notation: candidate.has_notation_signer(),
+        may_be_trusted: &|digest, envelope| candidate.may_trust(digest, envelope, run.now()),
         assess: &|subject, found| reader.read(subject, found).into_iter().collect(),
     };
     let alternatives = candidate
@@ -77,7 +78,7 @@ pub(crate) async fn stream(
     for subject in wholes.iter().chain(&children) {
         for kept_in in &repositories {
             let mut found = EvidenceSet::new((*kept_in).clone(), subject.clone());
-            problems.extend(found.search_attestations(&search).await.err());
+            problems.extend(found.search_everything(&search).await.err());
             if *kept_in != repository && search.store.lacks_credentials(kept_in) {
                 problems.push(Problem::unknown(format!(
                     "{kept_in} was asked without credentials"
@@ -125,7 +126,8 @@ impl Reader<'_> {
             Attestation::Readable(evidence) => evidence,
             Attestation::Obscure(obscure) => {
                 let stated = obscure.stated_type.as_deref();
-                let may_be_wanted = stated.is_none_or(|kind| self.predicate_types.contains(&kind));
+                let may_be_wanted =
+                    stated.is_none_or(|kind| predicate::is_any(kind, self.predicate_types));
                 return may_be_wanted
                     .then(|| Fate::Withheld(format!("{}: {}", obscure.label, obscure.why)));
             }
@@ -133,17 +135,19 @@ impl Reader<'_> {
         let mut doubt = None;
         for demand in &self.candidate.demands {
             for signer in demand.signers() {
-                match demand
-                    .trust
-                    .verify(signer, &evidence.envelope, subject, self.run.now())
-                {
-                    Ok(signature) => {
-                        return Some(self.deliver(subject, evidence, signer, signature.time));
+                for envelope in &evidence.envelopes {
+                    match demand
+                        .trust
+                        .verify(signer, envelope, evidence.signed, self.run.now())
+                    {
+                        Ok(signature) => {
+                            return Some(self.deliver(subject, evidence, signer, signature.time));
+                        }
+                        Err(rejection) if rejection.certainty >= Certainty::Unproven => {
+                            doubt = Some(format!("{}: {}", evidence.label, rejection.why));
+                        }
+                        Err(_) => {}
                     }
-                    Err(rejection) if rejection.certainty >= Certainty::Unproven => {
-                        doubt = Some(format!("{}: {}", evidence.label, rejection.why));
-                    }
-                    Err(_) => {}
                 }
             }
         }
@@ -153,16 +157,19 @@ impl Reader<'_> {
     fn deliver(
         &self,
         subject: &Digest,
-        evidence: &Evidence,
+        evidence: &Attested<'_>,
         signer: &Signer,
         time: Option<Timestamp>,
     ) -> Fate {
-        let payload = evidence.envelope.payload();
-        match Statement::parse(payload) {
-            Ok(_) if !self.delivered.borrow_mut().insert(Digest::of(payload)) => {}
+        match Statement::read(evidence.payload) {
+            Ok(_)
+                if !self
+                    .delivered
+                    .borrow_mut()
+                    .insert(evidence.payload.digest()) => {}
             Ok(statement) => (self.deliver)(TrustedAttestation {
                 subject: subject.clone(),
-                predicate_type: evidence.claim.predicate_type.clone(),
+                predicate_type: evidence.predicate_type.into(),
                 signer: signer.name.clone(),
                 time,
                 predicate: statement.into_predicate(),

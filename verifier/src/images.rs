@@ -120,6 +120,10 @@ impl Image {
         !self.children.is_empty()
     }
 
+    pub(crate) fn holds_an_index(&self) -> bool {
+        self.children.iter().any(Descriptor::is_index)
+    }
+
     /// Every child that some runtime could choose. One that states no platform fits them all.
     /// Only an image has none.
     pub(crate) fn runnable_children(&self) -> Result<Vec<Digest>, Problem> {

@@ -144,6 +144,27 @@ impl Platform {
             && wanted.os_version.as_ref().is_none_or(has_version)
     }
 
+    /// Whether they are one, in whichever way each spells its variant.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.may_be(other) && self.variant() == other.variant()
+    }
+
+    /// Whether nothing that both of them state tells them apart.
+    pub(crate) fn may_be(&self, other: &Self) -> bool {
+        let agree = |own: &Option<String>, others: &Option<String>| match (own, others) {
+            (Some(own), Some(others)) => own.is_empty() || others.is_empty() || own == others,
+            _ => true,
+        };
+        self.os == other.os
+            && self.architecture == other.architecture
+            && agree(&self.variant, &other.variant)
+            && agree(&self.os_version, &other.os_version)
+    }
+
+    pub(crate) fn is_stated(&self) -> bool {
+        !self.os.is_empty() && !self.architecture.is_empty()
+    }
+
     /// BuildKit lists its provenance in the index as `unknown/unknown`.
     pub(crate) fn runs(&self) -> bool {
         self.os != "unknown"

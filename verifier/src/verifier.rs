@@ -5,8 +5,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::{StreamExt, stream};
-use preclear_model::approval;
+
 use preclear_model::image::{Digest, Reference, Repository, Tag};
+
 use preclear_model::words::shown;
 use preclear_model::{Code, Finding};
 use tokio::runtime::Runtime;
@@ -16,7 +17,7 @@ use crate::discovery::MemoryBudget;
 use crate::images::{Image, Images};
 use crate::oci::Platform;
 use crate::requirement::{Run, examine};
-use crate::sightings::Sightings;
+use crate::sightings::{Held, Sightings};
 use crate::store::{Name, Store};
 use crate::sync::locked;
 use crate::{Access, Candidate, Problem, ProblemKind, TrustedAttestation, Verified, attestations};
@@ -152,31 +153,37 @@ impl Verifier {
         })
     }
 
-    /// Turns the refusal of a standing approval into "could not find out" if a kind of evidence that
-    /// it `held` is gone from every image that this run has asked of its registry. That is how a
-    /// proxy cache that hides evidence looks. Call it once all of them have been verified.
+    /// Turns the refusal of a standing approval into "could not find out" if every image that this
+    /// run has asked of its registry is gone, or has lost a kind of evidence that it `held`. That is
+    /// how a broken mirror or a proxy cache looks. Call it once all of them have been verified.
     pub fn unless_hidden(
         &self,
         repository: &Repository,
-        held: &BTreeSet<approval::Signed>,
+        digest: &Digest,
+        held: &[Held<'_>],
         problem: Problem,
     ) -> Problem {
-        let is_gone =
-            |evidence: &&approval::Signed| self.run.sightings.is_gone(repository, &evidence.signed);
-        let Some(gone) = held
-            .iter()
-            .find(is_gone)
-            .filter(|_| problem.kind != ProblemKind::Unknown)
-        else {
+        if problem.kind == ProblemKind::Unknown {
+            return problem;
+        }
+        let host = self.run.images.store.host_of(repository);
+        let sightings = &self.run.sightings;
+        let why = if sightings.is_empty(&host) {
+            format!(
+                "{host} has none of the images that were asked for, so it may be the wrong mirror. \
+                 If the image was deleted, revoke it"
+            )
+        } else if let Some(gone) = held.iter().find(|it| sightings.is_gone(&host, digest, it)) {
+            format!(
+                "no image on {host} shows a signature of its {} where this one had it, so a proxy \
+                 cache may be hiding them. If the evidence was withdrawn, revoke the image",
+                shown(gone.checked),
+            )
+        } else {
             return problem;
         };
         self.incomplete.store(true, Ordering::Relaxed);
-        let mut unknown = Problem::unknown(format!(
-            "no image on {} shows any signature of its {} now, so a proxy cache may be hiding them. \
-             If the evidence was withdrawn, revoke the image",
-            repository.host(),
-            shown(&gone.signed),
-        ));
+        let mut unknown = Problem::unknown(why);
         unknown.details.push(problem.summary);
         unknown
     }

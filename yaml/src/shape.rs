@@ -183,10 +183,11 @@ impl<'a> Place<'a> {
             };
         }
         if let Some(forms) = schema["anyOf"].as_array() {
-            let is_map = |form: &&Value| type_of(form) == "object";
-            let form = forms
-                .iter()
-                .find(|form| is_map(form) == node.entries().is_some());
+            let fits = |form: &&Value| {
+                (type_of(form) == "object") == node.entries().is_some()
+                    && (type_of(form) == "array") == node.items().is_some()
+            };
+            let form = forms.iter().find(fits);
             let form = form
                 .filter(|form| type_of(form) != "null")
                 .or(forms.first());

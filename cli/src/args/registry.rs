@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use preclear_engine::model::time::parse_age;
 use preclear_engine::release::verify::Lookup;
-use preclear_engine::{Access, Layout, MeansAbsent, Mirror, Platform};
+use preclear_engine::{
+    Access, Layout, MeansAbsent, Mirror, Platform, TufMirror, allow_root_refresh,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct LookupArgs {
@@ -42,6 +44,13 @@ pub(crate) struct RegistryArgs {
     /// Take this answer from this registry to mean that there is no evidence: 403, or html
     #[arg(long, value_name = "HOST=ANSWER", help_heading = REGISTRIES)]
     means_absent: Vec<MeansAbsent>,
+    /// Refresh a built-in trust root from a copy of its TUF repository, as in github=https://tuf.example
+    #[arg(long, value_name = "ROOT=URL", help_heading = REGISTRIES)]
+    tuf_mirror: Vec<TufMirror>,
+    /// Never refresh a built-in trust root
+    #[arg(long, env = "PRECLEAR_NO_TUF", help_heading = REGISTRIES)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    no_tuf: bool,
     /// How long a registry or a credential helper may stay silent
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, help_heading = REGISTRIES)]
     timeout: Duration,
@@ -71,8 +80,9 @@ impl LookupArgs {
 }
 
 impl RegistryArgs {
+    /// From here on a trust root may be refreshed, so call this before any approval is read.
     pub(crate) fn get(&self) -> Access {
-        Access {
+        let access = Access {
             mirrors: self.mirror.clone(),
             layouts: self.layout.clone(),
             plain_http: self.plain_http.clone(),
@@ -83,8 +93,13 @@ impl RegistryArgs {
             deadline: self.deadline,
             retries: self.retries,
             concurrency: self.concurrency,
+            tuf_mirrors: self.tuf_mirror.clone(),
             ..Default::default()
+        };
+        if !self.no_tuf {
+            allow_root_refresh(&access);
         }
+        access
     }
 }
 

@@ -70,7 +70,8 @@ impl Shell {
         let mut bash = Command::new("bash");
         bash.current_dir(self.project.root())
             .env_clear()
-            .env("HOME", self.home.root());
+            .env("HOME", self.home.root())
+            .env("PRECLEAR_NO_TUF", "true");
         let path = std::env::var("PATH").unwrap();
         bash.env(
             "PATH",

@@ -141,6 +141,8 @@ impl Project {
             .env_clear()
             .env("HOME", self.root());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        // No test may reach the TUF repository of a real Sigstore instance.
+        command.env("PRECLEAR_NO_TUF", "true");
         command
     }
 

@@ -59,12 +59,8 @@ impl JmesPath {
 
     /// Runs an expression on a value, or else on the variables.
     pub(crate) fn search(&self, source: &str, current: Option<&Value>) -> Read<Value> {
-        let openings = source.matches(['(', '[', '{', '!', '&', '*']).count();
-        let is_small = source.len() <= MAX_LENGTH && openings <= MAX_OPENINGS;
-        if is_small && let Ok(parsed) = jmespath::parse(source) {
-            return self.evaluate(&parsed, current);
-        }
-        Err("a variable is not plain JMESPath, or is too long".into())
+        let parsed = parse(source).ok_or("a variable is not plain JMESPath, or is too long")?;
+        self.evaluate(&parsed, current)
     }
 
     fn evaluate(&self, node: &Ast, current: Option<&Value>) -> Read<Value> {
@@ -122,6 +118,15 @@ impl JmesPath {
             (None, _) => self.variables.get(name),
         }
     }
+}
+
+/// Nothing if it is not JMESPath, or is too long or too deep to read safely.
+pub(crate) fn parse(source: &str) -> Option<Ast> {
+    let openings = source.matches(['(', '[', '{', '!', '&', '*']).count();
+    if source.len() > MAX_LENGTH || openings > MAX_OPENINGS {
+        return None;
+    }
+    jmespath::parse(source).ok()
 }
 
 /// The text before the first variable, its expression, and the text after it. Variables can nest.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use preclear_model::policy::predicate_type;
+use preclear_model::policy::predicate;
 use preclear_model::shape::not_one_of;
 use preclear_model::yaml::Node;
 use preclear_model::{Finding, Location};
@@ -181,7 +181,7 @@ impl<'a> Field<'a> {
 
     /// The URI of a predicate type that may be written as one of cosign's short names.
     pub(crate) fn predicate_type(self) -> String {
-        let uri = predicate_type(self.text()).map_err(|error| self.malformed(error));
+        let uri = predicate::uri(self.text()).map_err(|error| self.malformed(error));
         uri.unwrap_or_default()
     }
 

@@ -1,7 +1,9 @@
 //! An attestation of a `verifyImages` entry: its type, and its conditions as CEL.
 
-use super::conditions;
+use preclear_model::policy::predicate;
+
 use super::context::constant;
+use super::{conditions, scans};
 use crate::check::config::AGE_AT_APPROVAL;
 use crate::check::pod;
 use crate::evidence::Attestation;
@@ -50,7 +52,7 @@ pub(super) fn read(variables: &JmesPath, at: Field<'_>, notes: &mut Notes) -> At
         }
         add(
             &variables,
-            &Vec::from_iter(block.get("any").items()),
+            &block.get("any").items().collect::<Vec<_>>(),
             &mut attestation,
             notes,
         );
@@ -61,6 +63,14 @@ pub(super) fn read(variables: &JmesPath, at: Field<'_>, notes: &mut Notes) -> At
 /// Demands that one of these conditions holds.
 fn add(variables: &JmesPath, any: &[Field<'_>], attestation: &mut Attestation, notes: &mut Notes) {
     let Some(first) = any.first() else { return };
+    if any.len() == 1
+        && predicate::is_any(&attestation.predicate_type, predicate::SCANS)
+        && let Some(denied) = scans::read(*first, attestation.denied, notes)
+    {
+        notes.only(*first, "key operator value message");
+        attestation.denied = Some(denied);
+        return;
+    }
     let each = any.iter().map(|condition| {
         notes.only(*condition, "key operator value message");
         let holds = conditions::condition(variables, *condition)?.holds;

@@ -11,6 +11,7 @@ mod image_validating;
 mod matching;
 mod modes;
 mod patterns;
+mod scans;
 mod validate;
 mod verify_images;
 

@@ -10,7 +10,7 @@ use preclear_model::policy::{Admit, KUBE_SYSTEM, Mode, Selector, Unmatched};
 use self::lines::Lines;
 use self::signers::Signers;
 use crate::draft::{Draft, Rule};
-use crate::evidence::{Attestation, Evidence};
+use crate::evidence::{Attestation, Denied, Evidence};
 use crate::note::{NoteKind, Notes};
 use crate::scope::Scope;
 
@@ -176,9 +176,17 @@ fn evidence(evidence: &Evidence, signers: &Signers<'_>) -> Lines {
         lines.raw(format!("threshold: {threshold}"));
     }
     lines.block("annotations", mapping(&evidence.annotations));
-    let attestations = evidence.attestations.iter();
-    let attestations = attestations.map(|it| attestation(it, signers));
-    lines.items("attestations", attestations);
+    let attestations = evidence
+        .attestations
+        .iter()
+        .filter(|it| !it.is_only_a_scan());
+    lines.items(
+        "attestations",
+        attestations.map(|it| attestation(it, signers)),
+    );
+    if let Some((scan, denied)) = evidence.scan() {
+        lines.block("vulnerabilities", vulnerabilities(scan, denied, signers));
+    }
     lines.optional("signatureRepository", evidence.repository.as_ref());
     lines
 }
@@ -193,6 +201,19 @@ fn attestation(attestation: &Attestation, signers: &Signers<'_>) -> Lines {
     }
     if !attestation.conditions.is_empty() {
         lines.text("where", attestation.conditions.join(" && "));
+    }
+    lines
+}
+
+fn vulnerabilities(scan: &Attestation, denied: Denied, signers: &Signers<'_>) -> Lines {
+    let mut lines = Lines::default();
+    lines.list("signedBy", signers.names(&scan.signed_by));
+    lines.text("deny", denied.rating);
+    if denied.only_fixable {
+        lines.raw("onlyFixable: true");
+    }
+    if scan.is_only_a_scan() {
+        lines.optional("maxAge", scan.max_age.as_ref().map(|(age, _)| age));
     }
     lines
 }

@@ -9,6 +9,7 @@ mod keys;
 mod kubewarden;
 mod kyverno;
 mod kyverno_conditions;
+mod kyverno_scans;
 mod kyverno_validating;
 mod policy_controller;
 

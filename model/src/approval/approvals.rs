@@ -112,6 +112,7 @@ impl Approvals {
                 tags: image.tag().into_iter().cloned().collect(),
                 via: [].into(),
                 children: None,
+                verified_for: [].into(),
                 platform: None,
                 evidence: [].into(),
                 verified: jiff::Timestamp::UNIX_EPOCH,

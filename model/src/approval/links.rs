@@ -93,6 +93,7 @@ mod tests {
             platform: None,
             evidence: [].into(),
             verified: jiff::Timestamp::UNIX_EPOCH,
+            verified_for: [].into(),
             requirements: Digest::of(""),
         };
         vec![

@@ -41,6 +41,24 @@ pub struct Entry {
     pub verified: Timestamp,
     /// The hash of the requirements that it met.
     pub requirements: Digest,
+    /// The sources that were taking the digest when its evidence was read, where that can lapse.
+    #[serde(
+        default,
+        rename = "verifiedFor",
+        skip_serializing_if = "BTreeSet::is_empty"
+    )]
+    pub verified_for: BTreeSet<Taker>,
+}
+
+/// A source of a Target, at the moment when it took a digest.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Taker {
+    pub target: String,
+    pub source: String,
+    /// What it had of the repository until then. This tells the occasion from a later one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub replacing: BTreeSet<Digest>,
 }
 
 impl Entry {

@@ -10,7 +10,7 @@ use crate::image::{Digest, Repository, Tag};
 /// All that a policy's entries say of one digest of one repository. It may be stale or revoked.
 #[derive(Debug, Clone)]
 pub struct Recorded {
-    /// The newest entry, with every entry's indexes, and the tags that have not moved on since.
+    /// The newest entry, with every entry's indexes and takers, and the tags that have not moved on since.
     pub entry: Entry,
     /// Every tag that it has been approved under.
     pub known_as: BTreeSet<Tag>,
@@ -66,6 +66,7 @@ impl Recorded {
         self.known_as.extend(earlier.known_as);
         self.entry.tags.extend(earlier.entry.tags);
         self.entry.via.extend(earlier.entry.via);
+        self.entry.verified_for.extend(earlier.entry.verified_for);
         self.entry.children = self.entry.children.take().or(earlier.entry.children);
         self.entry.platform = self.entry.platform.take().or(earlier.entry.platform);
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::list;
 use crate::image::Digest;
-use crate::policy::{Authorities, Evidence, ImageConfig, Signer, SignerKind, TrustRoot};
+use crate::policy::{
+    Authorities, Evidence, ImageConfig, Signer, SignerKind, TrustRoot, Vulnerabilities,
+};
 
 pub(super) fn describe_evidence(alternatives: &[Evidence]) -> String {
     if alternatives.is_empty() {
@@ -15,17 +17,16 @@ pub(super) fn describe_evidence(alternatives: &[Evidence]) -> String {
 }
 
 fn alternative(evidence: &Evidence) -> String {
-    let signers = |signers: &[Arc<Signer>]| list(signers.iter().map(|signer| label(signer)));
     let mut parts = Vec::new();
     if evidence.threshold > 0 {
-        let signers = signers(&evidence.signed_by);
+        let signers = labels(&evidence.signed_by);
         parts.push(format!("signed by {} of {signers}", evidence.threshold));
     }
     for (key, value) in &evidence.annotations {
         parts.push(format!("annotated {key}={value}"));
     }
     for wanted in &evidence.attestations {
-        let (kind, signers) = (&wanted.predicate_type, signers(&wanted.signed_by));
+        let (kind, signers) = (&wanted.predicate_type, labels(&wanted.signed_by));
         let mut words = vec![format!("{kind} from {signers}")];
         words.extend(wanted.max_age.map(|age| format!("at most {age:#} old")));
         if let Some(path) = &wanted.time_from {
@@ -36,10 +37,41 @@ fn alternative(evidence: &Evidence) -> String {
         }
         parts.push(words.join(" "));
     }
+    parts.extend(evidence.vulnerabilities.iter().map(scans));
     if let Some(repository) = &evidence.signature_repository {
         parts.push(format!("kept in {repository}"));
     }
     parts.join(" and ")
+}
+
+fn scans(wanted: &Vulnerabilities) -> String {
+    let mut words = vec![format!("a scan from {}", labels(&wanted.signed_by))];
+    words.extend(wanted.max_age.map(|age| format!("at most {age:#} old")));
+    words.push(format!("with nothing {} or worse", wanted.deny));
+    if wanted.only_fixable {
+        words.push("that has a fix".into());
+    }
+    if !wanted.vex_signed_by.is_empty() {
+        words.push(format!(
+            "unless cleared by {}",
+            labels(&wanted.vex_signed_by)
+        ));
+    }
+    for ignore in &wanted.ignore {
+        let end = ignore
+            .until
+            .map_or("with no end".into(), |until| format!("until {until}"));
+        words.push(format!(
+            "ignoring {} {end} ({})",
+            ignore.id,
+            ignore.reason.trim()
+        ));
+    }
+    words.join(" ")
+}
+
+fn labels(signers: &[Arc<Signer>]) -> String {
+    list(signers.iter().map(|signer| label(signer)))
 }
 
 pub(super) fn describe_config(config: Option<&ImageConfig>) -> String {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 
 use crate::image::Digest;
-use crate::policy::{Attestation, Evidence, ImageConfig, Signer};
+use crate::policy::{Attestation, Evidence, Ignore, ImageConfig, Signer, Vulnerabilities};
 
 /// Whether whatever meets one of the `given` alternatives meets one of those `wanted`.
 pub(super) fn suffices(given: &[Evidence], wanted: &[Evidence]) -> bool {
@@ -34,6 +34,12 @@ fn implies(given: &Evidence, wanted: &Evidence) -> bool {
             .iter()
             .all(|(key, value)| given.annotations.get(key) == Some(value))
         && wanted.attestations.iter().all(is_given)
+        && wanted.vulnerabilities.iter().all(|wanted| {
+            given
+                .vulnerabilities
+                .iter()
+                .any(|given| is_as_clean(given, wanted))
+        })
         && given.signature_repository == wanted.signature_repository
 }
 
@@ -49,6 +55,28 @@ fn attests(given: &Attestation, wanted: &Attestation) -> bool {
         && given.time_from == wanted.time_from
         && is_as_fresh(given.max_age, wanted.max_age)
         && same_judges
+}
+
+fn is_as_clean(given: &Vulnerabilities, wanted: &Vulnerabilities) -> bool {
+    let was_ignored = |new: &Ignore| {
+        let lasts_as_long = |old: &Ignore| {
+            old.until
+                .is_none_or(|end| new.until.is_some_and(|until| until <= end))
+        };
+        wanted
+            .ignore
+            .iter()
+            .any(|old| old.names(&new.id) && lasts_as_long(old))
+    };
+    // The newest scan or statement decides, so dropping a signer can hide the one that refused.
+    let same_judges = fingerprints(&given.signed_by) == fingerprints(&wanted.signed_by)
+        && (given.vex_signed_by.is_empty()
+            || fingerprints(&given.vex_signed_by) == fingerprints(&wanted.vex_signed_by));
+    same_judges
+        && given.deny <= wanted.deny
+        && (wanted.only_fixable || !given.only_fixable)
+        && is_as_fresh(given.max_age, wanted.max_age)
+        && given.ignore.iter().all(was_ignored)
 }
 
 fn fingerprints(signers: &[Arc<Signer>]) -> BTreeSet<Digest> {

@@ -136,6 +136,11 @@ const DEMANDS: &[Demand] = &[
         describe: promotion,
     },
     Demand {
+        what: "changes its `minAge`",
+        implies: |a, b| a.min_age >= b.min_age,
+        describe: |rule| rule.min_age.map_or("none".into(), |age| format!("{age:#}")),
+    },
+    Demand {
         what: "changes its evidence",
         implies: |a, b| suffices(&a.evidence, &b.evidence),
         describe: |rule| describe_evidence(&rule.evidence),

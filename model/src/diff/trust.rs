@@ -2,7 +2,7 @@
 
 use super::describe::{identity, label};
 use super::{Changes, Effect, list};
-use crate::policy::{Approver, Policy};
+use crate::policy::{Approver, Policy, Signer, SignerKind};
 
 pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_>) {
     let named = |policy: &Policy, name: &str| {
@@ -14,7 +14,23 @@ pub(super) fn compare_trust(old: &Policy, new: &Policy, changes: &mut Changes<'_
     };
     for signer in &new.signers {
         match named(old, &signer.name) {
-            Some(before) if before.fingerprint() == signer.fingerprint() => continue,
+            Some(before) if before.fingerprint() == signer.fingerprint() => {
+                match (skips_revocation(&before), skips_revocation(signer)) {
+                    (false, true) => changes.add(
+                        Effect::Loosens,
+                        "signer",
+                        &signer.name,
+                        "now skips revocation",
+                    ),
+                    (true, false) => changes.add(
+                        Effect::Tightens,
+                        "signer",
+                        &signer.name,
+                        "no longer skips revocation",
+                    ),
+                    _ => continue,
+                }
+            }
             Some(before) => changes
                 .add(Effect::Loosens, "signer", &signer.name, "is someone else")
                 .was(identity(&before)),
@@ -66,4 +82,13 @@ fn power_beyond(approver: &Approver, others: &[Approver]) -> Option<String> {
         images.iter().filter(|pattern| !pattern.is_within(&had)),
     ))
     .filter(|text| !text.is_empty())
+}
+
+/// This is no part of a fingerprint, so that `crls: skip` makes no approval stale.
+fn skips_revocation(signer: &Signer) -> bool {
+    match &signer.kind {
+        SignerKind::Certificate(signer) => signer.authorities.skips_revocation,
+        SignerKind::Notation(signer) => signer.authorities.skips_revocation,
+        SignerKind::Key { .. } | SignerKind::Keyless(_) => false,
+    }
 }

@@ -1,6 +1,7 @@
 //! Who is trusted, and what they must have signed.
 
 mod authority;
+mod vulnerabilities;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,6 +12,7 @@ use jiff::SignedDuration;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use vulnerabilities::{Ignore, Rating, Vulnerabilities};
 
 use crate::Location;
 use crate::image::{Digest, Pattern, Repository};
@@ -117,15 +119,16 @@ impl Approver {
     }
 }
 
-/// One way to meet a rule. All of it must hold, and it asks for a signature or an attestation.
+/// One way to meet a rule. All of it must hold, and it asks for something signed.
 #[derive(Debug, Clone)]
 pub struct Evidence {
-    /// Empty when only attestations are asked for.
+    /// Empty when the image itself need not be signed.
     pub signed_by: Vec<Arc<Signer>>,
     /// How many distinct keys or identities must have signed: 0 when `signed_by` is empty.
     pub threshold: usize,
     pub annotations: BTreeMap<String, String>,
     pub attestations: Vec<Attestation>,
+    pub vulnerabilities: Option<Vulnerabilities>,
     pub signature_repository: Option<Repository>,
 }
 
@@ -133,7 +136,15 @@ impl Evidence {
     /// Every signer that it names, some of them more than once.
     pub fn signers(&self) -> impl Iterator<Item = &Signer> {
         let attesters = self.attestations.iter().flat_map(|it| &it.signed_by);
-        self.signed_by.iter().chain(attesters).map(AsRef::as_ref)
+        let scanners = self
+            .vulnerabilities
+            .iter()
+            .flat_map(|it| it.signed_by.iter().chain(&it.vex_signed_by));
+        self.signed_by
+            .iter()
+            .chain(attesters)
+            .chain(scanners)
+            .map(AsRef::as_ref)
     }
 }
 
@@ -182,17 +193,3 @@ pub struct ImageConfig {
     /// The limit on the age of `config.created`.
     pub max_age: Option<SignedDuration>,
 }
-
-/// The names that `cosign attest --type` takes.
-pub(super) const PREDICATE_NAMES: [(&str, &str); 10] = [
-    ("custom", "https://cosign.sigstore.dev/attestation/v1"),
-    ("cyclonedx", "https://cyclonedx.org/bom"),
-    ("link", "https://in-toto.io/Link/v1"),
-    ("openvex", "https://openvex.dev/ns"),
-    ("slsaprovenance", "https://slsa.dev/provenance/v0.2"),
-    ("slsaprovenance02", "https://slsa.dev/provenance/v0.2"),
-    ("slsaprovenance1", "https://slsa.dev/provenance/v1"),
-    ("spdx", "https://spdx.dev/Document"),
-    ("spdxjson", "https://spdx.dev/Document"),
-    ("vuln", "https://cosign.sigstore.dev/attestation/vuln/v1"),
-];

@@ -6,6 +6,7 @@ mod image_paths;
 mod lifecycle;
 mod meaning;
 mod namespace_list;
+pub mod predicate;
 mod raw;
 mod read;
 mod requirements;
@@ -23,7 +24,7 @@ pub use image_paths::*;
 pub use lifecycle::{Promotion, Retention};
 pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
 pub use namespace_list::NamespaceList;
-pub use read::{ReadFile, check_namespace, json_schema, predicate_type};
+pub use read::{ReadFile, check_namespace, json_schema};
 pub use requirements::*;
 pub use revocation::Revocation;
 pub(crate) use revocation::Revoked;
@@ -135,5 +136,6 @@ display_as_written!(
     Claim,
     EvidenceFrom,
     Operator,
+    Rating,
     Verdict
 );

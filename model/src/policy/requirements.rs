@@ -8,11 +8,12 @@ mod grounds;
 use std::collections::BTreeSet;
 
 pub use grounds::Ground;
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
     Admit, Attestation, Authorities, Evidence, EvidenceFrom, ImageConfig, Policy, Rule, Signer,
-    SignerKind, TextMatch, TrustRoot,
+    SignerKind, TextMatch, TrustRoot, Vulnerabilities,
 };
 use crate::image::{Digest, Repository};
 
@@ -77,6 +78,16 @@ impl<'a> Requirements<'a> {
             .filter_map(|rule| rule.image_config.as_ref())
     }
 
+    /// The longest of the rules' cooldowns.
+    pub fn min_age(&self) -> Option<SignedDuration> {
+        self.rules.iter().filter_map(|rule| rule.min_age).max()
+    }
+
+    /// See [`Rule::can_lapse`].
+    pub fn can_lapse(&self) -> bool {
+        self.rules.iter().any(|rule| rule.can_lapse())
+    }
+
     /// Covers key contents, and neither names nor order.
     pub fn hash(&self) -> Digest {
         let demanding = self.rules.iter().filter(|rule| !rule.evidence.is_empty());
@@ -89,6 +100,9 @@ impl<'a> Requirements<'a> {
         let mut terms = json!({"admit": admit, "evidence": evidence});
         if self.image_configs().next().is_some() {
             terms["imageConfig"] = set(self.image_configs().map(image_config));
+        }
+        if let Some(age) = self.min_age() {
+            terms["minAge"] = json!(age.as_secs());
         }
         let promotions = self.rules.iter().flat_map(|rule| &rule.promoted_from);
         let promotions: Vec<_> = promotions
@@ -134,12 +148,29 @@ fn image_config(wanted: &ImageConfig) -> Value {
 }
 
 fn evidence(evidence: &Evidence) -> Value {
-    json!({
+    let mut terms = json!({
         "signedBy": set(evidence.signed_by.iter().map(|trusted| signer(trusted))),
         "threshold": evidence.threshold,
         "annotations": evidence.annotations,
         "attestations": set(evidence.attestations.iter().map(attestation)),
         "signatureRepository": evidence.signature_repository,
+    });
+    if let Some(wanted) = &evidence.vulnerabilities {
+        let mut scans = scan_terms(wanted);
+        scans["signedBy"] = set(wanted.signed_by.iter().map(|trusted| signer(trusted)));
+        terms["vulnerabilities"] = scans;
+    }
+    terms
+}
+
+/// What a scan must be, whoever signs it. `ignore` is left out, so that waiving one finding does not
+/// make every approval stale.
+fn scan_terms(wanted: &Vulnerabilities) -> Value {
+    json!({
+        "deny": wanted.deny,
+        "onlyFixable": wanted.only_fixable,
+        "maxAge": wanted.max_age.map(|age| age.as_secs()),
+        "vexSignedBy": set(wanted.vex_signed_by.iter().map(|trusted| signer(trusted))),
     })
 }
 

@@ -1,10 +1,11 @@
 //! A rule: which repositories it matches, and what it asks of their images.
 
+use jiff::SignedDuration;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, EvidenceFrom, ImageConfig, NamespaceList, Promotion};
+use super::{Attestation, Evidence, EvidenceFrom, ImageConfig, NamespaceList, Promotion};
 use crate::image::{Pattern, Repository, Tag};
 use crate::{Finding, Location};
 
@@ -24,6 +25,8 @@ pub struct Rule {
     pub evidence: Vec<Evidence>,
     pub evidence_from: EvidenceFrom,
     pub image_config: Option<ImageConfig>,
+    /// How long ago a log or a timestamp authority must first have seen the evidence.
+    pub min_age: Option<SignedDuration>,
     pub promoted_from: Option<Promotion>,
 }
 
@@ -31,6 +34,19 @@ impl Rule {
     pub fn matches(&self, repository: &Repository) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(repository));
         any(&self.images) && !any(&self.exclude)
+    }
+
+    /// Whether an image that met it once may fail it later, as time passes or evidence is added.
+    pub fn can_lapse(&self) -> bool {
+        let can_lapse =
+            |wanted: &Attestation| wanted.max_age.is_some() || wanted.condition.is_some();
+        self.evidence
+            .iter()
+            .any(|it| it.vulnerabilities.is_some() || it.attestations.iter().any(can_lapse))
+            || self
+                .image_config
+                .as_ref()
+                .is_some_and(|it| it.max_age.is_some())
     }
 
     pub fn permits_namespace(&self, namespace: &str) -> bool {

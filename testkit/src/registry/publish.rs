@@ -119,7 +119,37 @@ impl Registry {
         self.attach_layer(repository, image, evidence.layer(format));
     }
 
-    /// The same for a layer that a test has changed.
+    /// Attaches a file to an image as `oras attach` does. Gives the digest that is then signed.
+    pub fn attach_file(
+        &self,
+        repository: &str,
+        image: &Digest,
+        artifact_type: &str,
+        file: &str,
+    ) -> Digest {
+        let mut contents = self.contents();
+        let layer = contents.put_blob("application/vnd.oci.image.layer.v1.tar", file.into());
+        let mut referrer = manifest(contents.put_blob(EMPTY, "{}".into()), [layer]);
+        referrer["artifactType"] = artifact_type.into();
+        referrer["subject"] = json!({"mediaType": MANIFEST, "digest": image, "size": 1});
+        let mut listed = contents.put_manifest(repository, None, referrer.to_string().into());
+        let digest = digest_of(&listed);
+        if contents.page.is_none() {
+            listed["artifactType"] = artifact_type.into();
+            let tag = image.as_str().replace(':', "-");
+            let empty = json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": []});
+            append(
+                &mut contents,
+                (repository, &tag),
+                empty,
+                "manifests",
+                listed,
+            );
+        }
+        digest
+    }
+
+    /// The same as [`Self::attach`], for a layer that a test has changed.
     pub fn attach_layer(&self, repository: &str, image: &Digest, layer: Layer) {
         let mut contents = self.contents();
         let base = image.as_str().replace(':', "-");
@@ -172,11 +202,16 @@ impl Registry {
                 blob,
             )
         };
-        let held = contents.manifest(repository, &tag);
-        let mut held = held.map_or(empty, |bytes| serde_json::from_slice(bytes).unwrap());
-        held[list].as_array_mut().unwrap().push(item);
-        contents.put_manifest(repository, Some(&tag), held.to_string().into());
+        append(&mut contents, (repository, &tag), empty, list, item);
     }
+}
+
+/// Adds to a list in the manifest at a repository and tag, which starts as `empty`.
+fn append(contents: &mut Contents, at: (&str, &str), empty: Value, list: &str, item: Value) {
+    let held = contents.manifest(at.0, at.1);
+    let mut held = held.map_or(empty, |bytes| serde_json::from_slice(bytes).unwrap());
+    held[list].as_array_mut().unwrap().push(item);
+    contents.put_manifest(at.0, Some(at.1), held.to_string().into());
 }
 
 fn manifest<const N: usize>(config: Value, layers: [Value; N]) -> Value {

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use preclear_model::image::{Digest, Tag};
 use preclear_model::words::shown;
 
-use super::{AT_ONCE, EvidenceLocation, EvidenceSet, Obscure, Search, label, unwanted};
+use super::{AT_ONCE, Attachment, EvidenceLocation, EvidenceSet, Obscure, Search, label, unwanted};
 use crate::evidence::{BUNDLE_PREFIX, Format, SIGNATURE_PREDICATE, notation};
 use crate::oci::{Descriptor, Manifest};
 use crate::store::{FetchError, Name};
@@ -102,6 +102,9 @@ impl<T> EvidenceSet<T> {
             let name = label("referrer", &referrer.digest);
             let artifact_type = referrer.artifact_type.as_deref().unwrap_or_default();
             if !self.is_wanted(&name, artifact_type, &referrer.annotations, search) {
+                if let Some(digest) = referrer.sha256() {
+                    self.note_attachment(place, digest, artifact_type);
+                }
                 continue;
             }
             match referrer.sha256() {
@@ -114,16 +117,17 @@ impl<T> EvidenceSet<T> {
         let repository = self.repository.clone();
         let fetch = async |digest: &Digest| {
             let fetched = search.store.manifest(&repository, Name::Digest(digest));
-            (
-                label("referrer", digest),
-                fetched.await.map(|it| it.parse()),
-            )
+            (digest.clone(), fetched.await.map(|it| it.parse()))
         };
         let mut manifests = stream::iter(&unopened).map(fetch).buffered(AT_ONCE);
         let mut layers = Vec::new();
-        while let Some((name, fetched)) = manifests.next().await {
+        while let Some((digest, fetched)) = manifests.next().await {
+            let name = label("referrer", &digest);
             match fetched {
-                Ok(Ok(manifest)) => layers.extend(self.layers_of(&name, manifest, search)),
+                Ok(Ok(manifest)) => {
+                    self.note_attachment(place, digest, manifest.kind());
+                    layers.extend(self.layers_of(&name, manifest, search));
+                }
                 Ok(Err(why)) => self.add_obscure(Obscure::new(name, why), search),
                 // Deleting a referrer leaves it listed under the fallback tag. The API lists only
                 // what exists, so there a 404 is a replica that lags.
@@ -134,6 +138,18 @@ impl<T> EvidenceSet<T> {
             }
         }
         layers
+    }
+
+    fn note_attachment(&mut self, place: EvidenceLocation, digest: Digest, artifact_type: &str) {
+        if Artifact::of(artifact_type) == Artifact::Other
+            && self.attachments.iter().all(|known| known.digest != digest)
+        {
+            self.attachments.push(Attachment {
+                digest,
+                artifact_type: artifact_type.to_lowercase(),
+                place,
+            });
+        }
     }
 
     fn layers_of(&mut self, name: &str, manifest: Manifest, search: &Search<'_, T>) -> Vec<Layer> {

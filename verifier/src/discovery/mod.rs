@@ -3,15 +3,19 @@
 //! Signatures are small, and are kept. An attestation may be a scan of many megabytes, so each is
 //! assessed as soon as it arrives and only the assessment is kept.
 
+mod attached;
 mod listing;
 mod reading;
 
 use std::collections::BTreeSet;
 
+pub(crate) use attached::Attachments;
 use preclear_model::image::{Digest, Repository};
+use preclear_model::policy::predicate;
 use preclear_model::words::shown;
 pub(crate) use reading::MemoryBudget;
 
+use self::attached::Attachment;
 use crate::Problem;
 use crate::evidence::{Claim, Envelope};
 use crate::store::{FetchError, Store};
@@ -46,6 +50,10 @@ impl EvidenceLocation {
         Self::FallbackTag,
         Self::AttestationTag,
     ];
+
+    pub(crate) fn is_legacy(self) -> bool {
+        matches!(self, Self::SignatureTag | Self::AttestationTag)
+    }
 }
 
 /// A signature or an attestation that says it is about the digest. Nobody has vouched for it yet.
@@ -77,8 +85,34 @@ impl Obscure {
     }
 }
 
+/// A statement about the digest, and what may show who made it.
+pub(crate) struct Attested<'a> {
+    pub(crate) label: &'a str,
+    pub(crate) predicate_type: &'a str,
+    pub(crate) payload: Payload<'a>,
+    pub(crate) envelopes: Vec<&'a Envelope>,
+    /// What the envelopes are about: the image, or the manifest that attaches a file to it.
+    pub(crate) signed: &'a Digest,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Payload<'a> {
+    /// An in-toto statement.
+    Statement(&'a [u8]),
+    /// An attached file, which stands for the predicate.
+    File(&'a [u8]),
+}
+
+impl Payload<'_> {
+    /// What copies of it are known by.
+    pub(crate) fn digest(self) -> Digest {
+        let (Self::Statement(bytes) | Self::File(bytes)) = self;
+        Digest::of(bytes)
+    }
+}
+
 pub(crate) enum Attestation<'a> {
-    Readable(&'a Evidence),
+    Readable(&'a Attested<'a>),
     Obscure(&'a Obscure),
 }
 
@@ -90,9 +124,11 @@ pub(crate) struct Search<'a, T> {
     pub(crate) store: &'a Store,
     pub(crate) memory: &'a MemoryBudget,
     /// The attestations that are asked for.
-    pub(crate) predicate_types: BTreeSet<&'a str>,
+    pub(crate) predicate_types: Vec<&'a str>,
     /// Notation's signatures are downloaded only for a policy that could accept one.
     pub(crate) wants_notation: bool,
+    /// Whether a signer of the rules may have made a signature of a digest.
+    pub(crate) may_be_trusted: &'a dyn Fn(&Digest, &Envelope) -> bool,
     pub(crate) assess: Assess<'a, T>,
 }
 
@@ -113,6 +149,12 @@ pub(crate) struct EvidenceSet<T> {
     pub(crate) has_unreadable: bool,
     /// What could not be fetched. Evidence may be hidden there.
     gaps: Vec<(EvidenceLocation, String)>,
+    /// How the referrers API declined, if that may or may not mean that the registry lacks it.
+    pub(crate) unlisted: Option<String>,
+    /// The referrers that are no evidence themselves, and have not been looked into.
+    attachments: Vec<Attachment>,
+    /// The predicate type of each thing about the digest, from anyone, and where it was.
+    sighted: BTreeSet<(String, EvidenceLocation)>,
 }
 
 impl<T> EvidenceSet<T> {
@@ -129,6 +171,9 @@ impl<T> EvidenceSet<T> {
             foreign: Vec::new(),
             has_unreadable: false,
             gaps: Vec::new(),
+            unlisted: None,
+            attachments: Vec::new(),
+            sighted: BTreeSet::new(),
         }
     }
 
@@ -144,6 +189,9 @@ impl<T> EvidenceSet<T> {
         match self.list(place, search).await {
             Ok(layers) => self.read(place, layers, search).await,
             Err(FetchError::Absent(_)) => {}
+            Err(FetchError::Unsupported(why)) if place == EvidenceLocation::Referrers => {
+                self.unlisted = Some(why)
+            }
             Err(error) => self.gaps.push((place, error.to_string())),
         }
     }
@@ -158,6 +206,23 @@ impl<T> EvidenceSet<T> {
         }
         let gap = self.gap_in(&EvidenceLocation::OF_ATTESTATIONS);
         gap.map_or(Ok(()), |why| Err(Problem::unknown(why)))
+    }
+
+    /// Fails if something may be there that was not listed, where the newest would decide.
+    pub(crate) fn check_listed_in_full(&self) -> Result<(), Problem> {
+        match &self.unlisted {
+            Some(why) => Err(Problem::unknown(why)),
+            None => Ok(()),
+        }
+    }
+
+    /// The places that have something of one of these predicate types, from anyone.
+    pub(crate) fn places_of(&self, predicate_types: &[&str]) -> BTreeSet<EvidenceLocation> {
+        let sighted = self
+            .sighted
+            .iter()
+            .filter(|(found, _)| predicate::is_any(found, predicate_types));
+        sighted.map(|(_, place)| *place).collect()
     }
 
     /// Why one of these places could not be searched in full, if that is so.

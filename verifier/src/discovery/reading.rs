@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
 use preclear_model::image::Digest;
-use preclear_model::policy::predicate_type;
+use preclear_model::policy::predicate;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::listing::Layer;
 use super::{
-    AT_ONCE, Attestation, Evidence, EvidenceLocation, EvidenceSet, Obscure, Search, label, unwanted,
+    AT_ONCE, Attestation, Attested, Evidence, EvidenceLocation, EvidenceSet, Obscure, Payload,
+    Search, label, unwanted,
 };
 use crate::evidence::{Claim, Envelope, SIGNATURE_PREDICATE};
 use crate::oci::MAX_BLOB;
 
-const MAX_TOTAL: u64 = 1 << 30;
+pub(super) const MAX_TOTAL: u64 = 1 << 30;
 
 /// The bytes of evidence that a whole run may hold at once. A larger blob is held alone.
 pub(crate) struct MemoryBudget(Semaphore);
@@ -26,7 +27,7 @@ impl MemoryBudget {
         Self(Semaphore::new(Self::BYTES as usize))
     }
 
-    async fn reserve(&self, bytes: u64) -> Option<SemaphorePermit<'_>> {
+    pub(super) async fn reserve(&self, bytes: u64) -> Option<SemaphorePermit<'_>> {
         self.0
             .acquire_many(bytes.min(Self::BYTES.into()) as u32)
             .await
@@ -80,14 +81,20 @@ impl<T> EvidenceSet<T> {
             match bytes {
                 Ok(bytes) => users
                     .iter()
-                    .for_each(|layer| self.add(layer, &bytes, search)),
+                    .for_each(|layer| self.add(place, layer, &bytes, search)),
                 // A registry keeps the blobs of a manifest that it has, so a 404 is a fault too.
                 Err(error) => self.gaps.push((place, error.to_string())),
             }
         }
     }
 
-    fn add(&mut self, layer: &Layer, bytes: &[u8], search: &Search<'_, T>) {
+    fn add(
+        &mut self,
+        place: EvidenceLocation,
+        layer: &Layer,
+        bytes: &[u8],
+        search: &Search<'_, T>,
+    ) {
         let envelope = match layer.format.read(bytes, &layer.descriptor.annotations) {
             Ok(envelope) => envelope,
             Err(why) => return self.add_unreadable(layer, why, None, search),
@@ -107,24 +114,32 @@ impl<T> EvidenceSet<T> {
             return;
         }
         let is_signature = predicate_type == SIGNATURE_PREDICATE;
-        let is_asked_for = search.predicate_types.contains(predicate_type);
+        let is_asked_for = predicate::is_any(predicate_type, &search.predicate_types);
         if !is_signature && !is_asked_for {
             self.discarded
                 .push(format!("{label}: {}", unwanted(predicate_type)));
             return;
         }
-        let evidence = Evidence {
-            label,
-            envelope,
-            claim,
-        };
+        self.sighted.insert((predicate_type.into(), place));
         if is_asked_for {
-            let attestation = Attestation::Readable(&evidence);
-            self.assessments
-                .extend((search.assess)(&self.digest, &attestation));
+            let attested = Attested {
+                label: &label,
+                predicate_type,
+                payload: Payload::Statement(envelope.payload()),
+                envelopes: vec![&envelope],
+                signed: &self.digest,
+            };
+            self.assessments.extend((search.assess)(
+                &self.digest,
+                &Attestation::Readable(&attested),
+            ));
         }
         if is_signature {
-            self.signatures.push(evidence);
+            self.signatures.push(Evidence {
+                label,
+                envelope,
+                claim,
+            });
         }
     }
 
@@ -149,7 +164,7 @@ impl<T> EvidenceSet<T> {
             None => layer
                 .labelled_type
                 .as_deref()
-                .and_then(|name| predicate_type(name).ok()),
+                .and_then(|name| predicate::uri(name).ok()),
         };
         let obscure = Obscure {
             label,

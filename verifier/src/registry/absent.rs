@@ -5,11 +5,23 @@ use std::str::FromStr;
 use super::mirror::normal_prefix;
 use super::transport::Response;
 
+const NOT_IMPLEMENTED: u16 = 501;
+
 pub(super) const HTML_HINT: &str =
     " but a web page. If that means that there are none, pass --means-absent HOST=html";
 
 pub(super) fn forbidden_hint(host: &str) -> String {
     format!(". If this is how it says that there is no evidence, pass --means-absent {host}=403")
+}
+
+/// Why the referrers of an image are not known.
+pub(super) fn unlisted(host: &str, answer: &Response) -> String {
+    format!(
+        "the referrers API of {host} answers {}, so evidence may be hidden. If it lacks that API, \
+         pass --means-absent {host}={}",
+        answer.complaint(),
+        answer.status.as_u16()
+    )
 }
 
 /// `HOST=ANSWER`, where the answer is `html` or a status such as `403`.
@@ -50,6 +62,7 @@ impl FromStr for MeansAbsent {
             .ok_or(FORM)?;
         let answer = match (answer, answer.parse()) {
             ("html", _) => Answer::Html,
+            (_, Ok(NOT_IMPLEMENTED)) => Answer::Status(NOT_IMPLEMENTED),
             (_, Ok(408 | 429 | 500..=599)) => {
                 return Err(format!(
                     "{answer} says that a registry has failed, and never means absent"

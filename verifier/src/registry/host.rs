@@ -87,6 +87,10 @@ impl Host {
         }
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Makes attempts until `accept` takes one. It sees failures too, so that it can let them pass.
     pub(super) async fn read<T>(
         &self,

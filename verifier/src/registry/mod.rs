@@ -9,9 +9,11 @@ mod host;
 mod login;
 mod mirror;
 mod pace;
+mod referrers;
 mod retry;
 mod tls;
 mod transport;
+mod tuf;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -22,12 +24,13 @@ pub use mirror::Mirror;
 use pace::Endpoint;
 use preclear_model::Finding;
 use preclear_model::image::{Digest, Repository, Tag};
-use reqwest::header::{self, HeaderValue};
+use reqwest::header::HeaderValue;
 use reqwest::{Method, StatusCode, Url};
 use retry::RequestError;
 use transport::{Request, Response};
+pub(crate) use tuf::TufRepository;
 
-use crate::oci::{Descriptor, MAX_MANIFEST, Manifest, OLD_SCHEMA};
+use crate::oci::{Descriptor, MAX_MANIFEST, OLD_SCHEMA};
 use crate::store::{Access, FetchError, Fetched, Name};
 use crate::sync::locked;
 
@@ -96,6 +99,11 @@ impl Registries {
         let located = mirror::locate(&self.mirrors, at);
         let host = located.split('/').next().unwrap_or_default();
         self.shared.credentials.failed_for(host)
+    }
+
+    /// The registry that is really asked.
+    pub(crate) fn host_of(&self, at: &Repository) -> String {
+        self.locate(at).0.name().into()
     }
 
     fn locate(&self, repository: &Repository) -> (Arc<Host>, String) {
@@ -197,7 +205,9 @@ impl Registries {
         let mut listed = Vec::new();
         for page in 0..MAX_PAGES {
             read.is_search = page == 0;
-            let answer = host.read(&read, |answer| referrers_page(answer?, page == 0));
+            let answer = host.read(&read, |answer| {
+                referrers::page(host.name(), answer?, page == 0)
+            });
             let (descriptors, next) = answer.await?;
             listed.extend(descriptors);
             match next {
@@ -214,52 +224,6 @@ impl Registries {
     }
 }
 
-fn referrers_page(
-    answer: Response,
-    first: bool,
-) -> Result<(Vec<Descriptor>, Option<String>), RequestError> {
-    // The specification says 404. The others are what older registries answer in practice.
-    if matches!(answer.status.as_u16(), 400 | 404 | 405 | 406 | 501) {
-        if first {
-            return Ok((Vec::new(), None));
-        }
-        let why = format!("a later page failed: {}", answer.complaint());
-        return Err(RequestError::Fatal(why));
-    }
-    let answer = answer.success()?;
-    let parsed = Manifest::parse(&answer.body).ok();
-    let Some(index) = parsed.filter(Manifest::is_index) else {
-        let mut why = String::from("the answer is not a list of referrers");
-        if answer.is_html() {
-            why.push_str(absent::HTML_HINT);
-        }
-        return Err(RequestError::transient(why));
-    };
-    let links = answer.headers.get_all(header::LINK);
-    let mut links = links.iter().filter_map(|link| link.to_str().ok());
-    let Some(link) = links.find_map(next_link) else {
-        return Ok((index.manifests, None));
-    };
-    // Only the path is followed, so the credentials stay with the host that they belong to.
-    let malformed = |_| RequestError::Fatal("its Link is malformed".into());
-    let next = answer.url.join(link).map_err(malformed)?;
-    let query = next
-        .query()
-        .map_or(String::new(), |query| format!("?{query}"));
-    Ok((index.manifests, Some(format!("{}{query}", next.path()))))
-}
-
-/// The target of `rel="next"` in a `Link` header (RFC 8288).
-fn next_link(header: &str) -> Option<&str> {
-    let is_next = |part: &str| {
-        let bare = part.replace(['"', ' '], "");
-        bare.eq_ignore_ascii_case("rel=next")
-    };
-    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
-    let (target, _) = links.find(|(_, parameters)| parameters.split([';', ',']).any(is_next))?;
-    Some(target)
-}
-
 fn stated_digest(answer: &Response) -> Option<Digest> {
     answer.header(CONTENT_DIGEST)?.parse().ok()
 }
@@ -273,17 +237,5 @@ fn hashed(body: Vec<u8>, stated: Option<&Digest>) -> Result<Fetched, RequestErro
             Err(RequestError::transient(why))
         }
         _ => Ok(fetched),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_next_page_is_found_among_other_links() {
-        assert_eq!(next_link(r#"</a?n=1,2>; rel="next""#), Some("/a?n=1,2"));
-        assert_eq!(next_link(r#"</p>; rel="prev", </n>;rel=next"#), Some("/n"));
-        assert_eq!(next_link(r#"</p>; rel="prev""#), None);
     }
 }

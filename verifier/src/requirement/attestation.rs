@@ -1,16 +1,18 @@
 //! `attestations`: which of them decide, and whether those pass.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{self, Ground, Signer};
+use preclear_model::policy::{self, Ground, predicate};
 
+use super::age::earliest;
+use super::assessment::{Assessment, Found};
 use super::condition::{Failure, Input};
-use super::reasons::{Authorship, Reasons, Signers};
-use super::{Problem, Statement};
-use crate::discovery::{Attestation, Evidence, EvidenceSet, Obscure, Search};
-use crate::trust::{Certainty, VerifiedSignature};
+use super::reasons::{Reasons, Signers};
+use super::succession::Platforms;
+use super::testimony::{self, Testimony, Trusted, UNREADABLE, Unproven, check_max_age};
+use super::{Outcome, Problem, Statement};
+use crate::discovery::{Attachments, Attestation, Attested, Search};
+use crate::report::{self, Document, Scanned};
 
 /// One attestation that a rule asks for.
 #[derive(Clone, Copy)]
@@ -21,28 +23,13 @@ pub(super) struct Check<'a> {
     pub(super) repository: &'a Repository,
 }
 
-/// All that one check needs to remember of one attestation.
-pub(super) struct Assessment<'a> {
-    wanted: &'a policy::Attestation,
-    label: String,
-    authorship: Authorship<'a>,
-    /// Absent if it is a stranger's, so that what it says does not matter.
-    contents: Option<Contents>,
-}
-
-struct Contents {
-    /// The hash of the statement, by which copies are known. Absent if it cannot be read.
-    statement: Option<Digest>,
+pub(super) struct Contents {
     /// What `timeFrom` finds, if the check has one.
     stated_time: Option<Result<Timestamp, String>>,
     condition: Result<(), Failure>,
-}
-
-/// One statement that a trusted signer made, however many copies there are.
-struct Trusted<'a> {
-    label: &'a str,
-    contents: &'a Contents,
-    signatures: Vec<&'a (&'a Signer, VerifiedSignature)>,
+    /// An image's contents never change, so a newer SBOM takes back nothing that an older one lists.
+    is_sbom: bool,
+    scanned: Scanned,
 }
 
 impl<'a> Check<'a> {
@@ -52,245 +39,218 @@ impl<'a> Check<'a> {
         digest: &Digest,
         found: &Attestation<'_>,
     ) -> Option<Assessment<'a>> {
-        match found {
-            Attestation::Readable(evidence) => self.assess_readable(digest, evidence),
-            Attestation::Obscure(obscure) => self.assess_obscure(digest, obscure),
-        }
+        let wanted_type = self.wanted.predicate_type.as_str();
+        let testimony = match found {
+            Attestation::Readable(attested)
+                if predicate::is(attested.predicate_type, wanted_type) =>
+            {
+                Testimony::of(self.signers, attested, || Some(self.read(attested, digest)))
+            }
+            // Only `where` makes an attestation a verdict. Without one, a newer could change nothing.
+            Attestation::Obscure(obscure) if self.wanted.condition.is_some() => {
+                let contents = Contents::failing(UNREADABLE.into());
+                Testimony::of_obscure(self.signers, obscure, digest, &[wanted_type], contents)?
+            }
+            _ => return None,
+        };
+        Some(Assessment::Attestation(self.wanted, testimony))
     }
 
-    fn assess_readable(&self, digest: &Digest, evidence: &Evidence) -> Option<Assessment<'a>> {
-        if evidence.claim.predicate_type != self.wanted.predicate_type {
-            return None;
-        }
-        let authorship = self
-            .signers
-            .behind(&evidence.label, &evidence.envelope, digest);
-        let matters =
-            !authorship.signatures.is_empty() || authorship.certainty >= Certainty::Unproven;
-        let contents = matters.then(|| self.read(evidence.envelope.payload(), digest));
-        Some(Assessment {
-            wanted: self.wanted,
-            label: evidence.label.clone(),
-            authorship,
-            contents,
-        })
-    }
-
-    fn read(&self, payload: &[u8], digest: &Digest) -> Contents {
+    fn read(&self, attested: &Attested<'_>, digest: &Digest) -> Contents {
+        let wanted = self.wanted;
         let mut contents = Contents {
-            statement: Some(Digest::of(payload)),
             stated_time: None,
             condition: Ok(()),
+            is_sbom: predicate::is_any(attested.predicate_type, predicate::SBOMS),
+            scanned: Scanned::default(),
         };
-        if self.wanted.time_from.is_none() && self.wanted.condition.is_none() {
+        if wanted.time_from.is_none() && wanted.condition.is_none() && wanted.max_age.is_none() {
             return contents;
         }
-        let statement = Statement::parse(payload);
-        if let Some(path) = &self.wanted.time_from {
+        let statement = Statement::read(attested.payload);
+        if let Some(path) = &wanted.time_from {
             let parsed = statement.as_ref().map_err(Clone::clone);
             contents.stated_time =
                 Some(parsed.and_then(|read| read.time_at(path, self.signers.now)));
         }
-        if let Some(condition) = &self.wanted.condition {
-            contents.condition = statement.map_err(Failure::NotMet).and_then(|statement| {
-                let input = Input::predicate(statement.into_predicate(), self.repository, digest);
-                input.check(self.signers.trust, &condition.cel)
+        let predicate = statement.map(Statement::into_predicate);
+        if let Ok(predicate) = &predicate
+            && !contents.is_sbom
+            && let Some(document) = Document::read(&report::inside(predicate))
+        {
+            contents.is_sbom = !document.is_scan();
+            contents.scanned = document.scanned;
+        }
+        if let Some(condition) = &wanted.condition {
+            contents.condition = predicate.map_err(Failure::NotMet).and_then(|predicate| {
+                Input::predicate(predicate, self.repository, digest)
+                    .check(self.signers.trust, &condition.cel)
             });
         }
         contents
     }
 
-    /// Only `where` makes an attestation a verdict. Without one, a newer could change nothing.
-    fn assess_obscure(&self, digest: &Digest, obscure: &Obscure) -> Option<Assessment<'a>> {
-        self.wanted.condition.as_ref()?;
-        if obscure
-            .stated_type
-            .as_ref()
-            .is_some_and(|kind| *kind != self.wanted.predicate_type)
-        {
-            return None;
-        }
-        if let Some(envelope) = &obscure.envelope {
-            let authorship = self.signers.behind(&obscure.label, envelope, digest);
-            if authorship.signatures.is_empty() && authorship.certainty == Certainty::Stranger {
-                return None;
-            }
-        }
-        let why = "it cannot be read. If it is no attestation, delete it from the registry";
-        let condition = Err(Failure::NotMet(why.into()));
-        Some(Assessment {
-            wanted: self.wanted,
-            label: obscure.label.clone(),
-            authorship: Authorship::nobody(Certainty::Unjudged),
-            contents: Some(Contents {
-                statement: None,
-                stated_time: None,
-                condition,
-            }),
-        })
-    }
-
     /// What this check has made of the attestations found so far.
-    pub(super) fn assessments<'s>(
-        &self,
-        found: &'s EvidenceSet<Assessment<'a>>,
-    ) -> Vec<&'s Assessment<'a>> {
-        let is_own = |assessment: &&Assessment<'_>| std::ptr::eq(assessment.wanted, self.wanted);
-        found.assessments.iter().filter(is_own).collect()
+    fn testimonies<'s>(&self, found: &'s Found<'a>) -> Vec<&'s Testimony<'a, Contents>> {
+        let own = found
+            .assessments
+            .iter()
+            .filter_map(|assessment| match assessment {
+                Assessment::Attestation(wanted, testimony)
+                    if std::ptr::eq(*wanted, self.wanted) =>
+                {
+                    Some(testimony)
+                }
+                _ => None,
+            });
+        own.collect()
     }
 
     pub(super) async fn run(
         &self,
-        found: &mut EvidenceSet<Assessment<'a>>,
+        found: &mut Found<'a>,
+        platforms: Platforms,
         search: &Search<'_, Assessment<'a>>,
-    ) -> Result<Vec<Ground>, Problem> {
+    ) -> Outcome {
         found.search_attestations(search).await?;
-        self.decide(found)
+        let is_verdict = self.wanted.condition.is_some();
+        let predicate_type = self.wanted.predicate_type.as_str();
+        if predicate::may_be_attached(predicate_type) {
+            // An image that passes pays only for attachments that look as if they could refuse it.
+            if self.decide(found, platforms).is_err() {
+                found.search_attachments(Attachments::All, search).await?;
+            } else if is_verdict {
+                found
+                    .search_attachments(Attachments::Resembling(predicate_type), search)
+                    .await?;
+            }
+        }
+        if is_verdict {
+            found.check_listed_in_full()?;
+        }
+        self.decide(found, platforms)
     }
 
-    fn decide(&self, found: &EvidenceSet<Assessment<'a>>) -> Result<Vec<Ground>, Problem> {
+    fn decide(&self, found: &Found<'a>, platforms: Platforms) -> Outcome {
         let kind = &self.wanted.predicate_type;
-        let assessments = self.assessments(found);
+        let testimonies = self.testimonies(found);
         let mut reasons = Reasons::default();
-        for assessment in &assessments {
-            reasons.note(&assessment.authorship);
+        for testimony in &testimonies {
+            reasons.note(&testimony.authorship);
         }
-        let (trusted, unproven) = sort(&assessments);
+        let (trusted, unproven) = testimony::sort(&testimonies);
         if trusted.is_empty() {
             let names = self.signers.names();
             let summary = format!("it has no attestation of type {kind} from {names}");
             return Err(reasons.refuse(summary, found));
         }
-        let newest = trusted
-            .iter()
-            .filter_map(|statement| statement.time().ok())
-            .max();
+        let times: Vec<_> = trusted.iter().map(time_of).collect();
+        let has_newer = |contents: &Contents, time: Timestamp| {
+            trusted.iter().zip(&times).any(|(other, other_time)| {
+                other_time
+                    .as_ref()
+                    .is_ok_and(|other_time| *other_time > time)
+                    && platforms.are_same(&contents.scanned, &other.contents.scanned)
+            })
+        };
+
         let mut passed = Vec::new();
         let mut failures = Vec::new();
-        for statement in &trusted {
-            let label = statement.label;
-            if let Some(time) = statement.time().ok().filter(|time| Some(*time) < newest) {
-                reasons
-                    .lines
-                    .push(format!("{label}, of {time}, is superseded by a newer one"));
-                continue;
-            }
-            match self
-                .check_age(statement)
-                .and(statement.contents.condition.clone())
-            {
+        for (statement, time) in trusted.iter().zip(&times) {
+            let Trusted {
+                label, contents, ..
+            } = statement;
+            let verdict = match time {
+                Ok(time) if has_newer(contents, *time) && !contents.is_sbom => {
+                    reasons
+                        .lines
+                        .push(format!("{label}, of {time}, is superseded by a newer one"));
+                    continue;
+                }
+                // Only the newest SBOM has to be fresh, or attesting again could never help.
+                Ok(time) if has_newer(contents, *time) => contents.condition.clone(),
+                _ => check_max_age(self.wanted.max_age, time, self.signers.now)
+                    .map_err(Failure::NotMet)
+                    .and(contents.condition.clone()),
+            };
+            match verdict {
                 Ok(()) => passed.push(statement),
-                Err(failure) => failures.push((label.to_owned(), failure)),
+                Err(failure) => failures.push((label.to_string(), failure)),
             }
         }
         // Evidence that we cannot verify approves nothing, but it may be a newer failing scan, so
         // it can still refuse. That is no proof, so alone it removes no approval.
         reasons.has_doubt |= failures.is_empty();
-        for (label, contents) in unproven {
-            let is_older = matches!(contents.stated_time, Some(Ok(time)) if Some(time) < newest);
-            if let (false, Err(failure)) = (is_older, &contents.condition) {
+        for Unproven { label, contents } in unproven {
+            let is_superseded = !contents.is_sbom
+                && matches!(contents.stated_time, Some(Ok(time)) if has_newer(contents, time));
+            if let (false, Err(failure)) = (is_superseded, &contents.condition) {
                 failures.push((format!("{label} may be genuine and newer"), failure.clone()));
             }
         }
-        if failures.is_empty() {
-            let signatures = passed.iter().flat_map(|statement| &statement.signatures);
-            return Ok(signatures
-                .map(|(signer, signature)| self.ground(signer, signature))
-                .collect());
+        if !failures.is_empty() {
+            return Err(self.refusal(&failures, &passed, reasons, found));
         }
-        let lines = failures
+        let first_seen = earliest(trusted.iter().map(Trusted::first_seen));
+        let ground = |signer: &_| Ground::attestation(self.alternative, self.wanted, signer);
+        Ok(passed
             .iter()
-            .map(|(label, failure)| format!("{label}: {failure}"));
+            .flat_map(|statement| statement.passed(first_seen, ground))
+            .collect())
+    }
+
+    fn refusal(
+        &self,
+        failures: &[(String, Failure)],
+        passed: &[&Trusted<'_, Contents>],
+        mut reasons: Reasons,
+        found: &Found<'a>,
+    ) -> Problem {
+        let mut lines: Vec<_> = failures
+            .iter()
+            .map(|(label, failure)| format!("{label}: {failure}"))
+            .collect();
         if failures
             .iter()
             .all(|(_, failure)| matches!(failure, Failure::OverBudget(_)))
         {
-            return Err(Problem::unknown(
-                lines.into_iter().collect::<Vec<_>>().join("; "),
-            ));
+            return Problem::unknown(lines.join("; "));
         }
-        let outvoted = passed.iter().map(|statement| {
-            format!(
-                "{} passes, but is not known to be newer, so all must pass",
-                statement.label
-            )
-        });
-        reasons.lines.splice(0..0, lines.chain(outvoted));
-        Err(reasons.refuse(
+        for Trusted {
+            label, contents, ..
+        } in passed
+        {
+            lines.push(if contents.is_sbom {
+                format!("{label} passes, but no SBOM replaces another, so all must pass")
+            } else {
+                format!("{label} passes, but is not known to be newer and of the same platform, so all must pass")
+            });
+        }
+        reasons.lines.splice(0..0, lines);
+        let kind = &self.wanted.predicate_type;
+        reasons.refuse(
             format!("its attestation of type {kind} does not pass"),
             found,
-        ))
-    }
-
-    fn check_age(&self, statement: &Trusted<'_>) -> Result<(), Failure> {
-        let Some(limit) = self.wanted.max_age else {
-            return Ok(());
-        };
-        let why = match statement.time() {
-            Ok(time) if self.signers.now.duration_since(time) <= limit => return Ok(()),
-            Ok(time) => format!("it dates from {time}, which is older than `maxAge` allows"),
-            Err(why) => format!("`maxAge` needs a trusted time, but {why}"),
-        };
-        Err(Failure::NotMet(why))
-    }
-
-    fn ground(&self, signer: &Signer, signature: &VerifiedSignature) -> Ground {
-        let mut ground = Ground::attestation(self.alternative, self.wanted, signer);
-        ground.subject = signature.principal.subject();
-        ground
+        )
     }
 }
 
-/// The trusted statements, and those that a trusted signer may have made. Copies are merged,
-/// because anyone can have an old signature timestamped again today.
-fn sort<'a>(
-    assessments: &[&'a Assessment<'a>],
-) -> (Vec<Trusted<'a>>, Vec<(&'a str, &'a Contents)>) {
-    let mut trusted = BTreeMap::new();
-    let mut unproven = Vec::new();
-    for Assessment {
-        label,
-        authorship,
-        contents,
-        ..
-    } in assessments
-    {
-        let Some(contents) = contents else { continue };
-        if authorship.signatures.is_empty() {
-            unproven.push((label.as_str(), contents));
-        } else {
-            let first = Trusted {
-                label,
-                contents,
-                signatures: Vec::new(),
-            };
-            let statement = trusted.entry(&contents.statement).or_insert(first);
-            statement.signatures.extend(&authorship.signatures);
+impl Contents {
+    fn failing(why: String) -> Self {
+        Self {
+            stated_time: None,
+            condition: Err(Failure::NotMet(why)),
+            is_sbom: false,
+            scanned: Scanned::default(),
         }
     }
-    unproven.retain(|(_, contents)| !trusted.contains_key(&contents.statement));
-    (trusted.into_values().collect(), unproven)
 }
 
-impl Trusted<'_> {
-    /// Its trusted time, or why it has none.
-    ///
-    /// A key's signature can be dated again by anyone, so its earliest time counts. A keyless one
-    /// cannot be dated outside its certificate's few minutes, so signing again does renew it.
-    fn time(&self) -> Result<Timestamp, String> {
-        if let Some(stated) = &self.contents.stated_time {
-            return stated.clone();
-        }
-        let mut earliest: BTreeMap<&[u8], Timestamp> = BTreeMap::new();
-        for (_, signature) in &self.signatures {
-            if let Some(time) = signature.time {
-                let known = earliest
-                    .entry(signature.signing_key.as_bytes())
-                    .or_insert(time);
-                *known = time.min(*known);
-            }
-        }
-        let undated = "no log or timestamp authority dates it, and there is no `timeFrom`";
-        earliest.into_values().max().ok_or_else(|| undated.into())
+/// Its trusted time, or why it has none.
+fn time_of(statement: &Trusted<'_, Contents>) -> Result<Timestamp, String> {
+    if let Some(stated) = &statement.contents.stated_time {
+        return stated.clone();
     }
+    let undated = "no log or timestamp authority dates it, and there is no `timeFrom`";
+    statement.signed_at().ok_or_else(|| undated.into())
 }

@@ -1,109 +1,88 @@
 //! Going through one image's rules, alternatives, indexes and children, and fetching only as much
 //! evidence as the verdict needs.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{Evidence, EvidenceFrom, Ground, Rule, SignerKind};
+use preclear_model::image::Digest;
+use preclear_model::policy::{EvidenceFrom, Ground, Rule};
 
-use super::attestation::{Assessment, Check};
-
-use super::{Candidate, Demand, Problem, ProblemKind, Run, Verified, image_config, signature};
-use crate::Trust;
-use crate::discovery::{Attestation, EvidenceSet, Search};
+use super::age::{self, Depth};
+use super::alternative::{Alternatives, Checks};
+use super::succession::Platforms;
+use super::{
+    Candidate, Demand, Outcome, Passed, Problem, ProblemKind, Run, Verified, all_of, image_config,
+};
+use crate::discovery::Search;
 use crate::images::Image;
 use crate::store::Name;
-
-type Outcome = Result<Vec<Ground>, Problem>;
 
 /// An answer to each of a candidate's demands. It fails as a whole if the image cannot be read.
 pub(crate) async fn examine(
     run: &Run,
     candidate: &Candidate<'_>,
 ) -> Result<Vec<Result<Verified, Problem>>, Problem> {
-    let (repository, digest, demands) =
-        (candidate.repository, candidate.digest, &candidate.demands);
-    let image = run.images.get(repository, Name::Digest(digest)).await?;
-    let mut checks: Vec<Check<'_>> = Vec::new();
-    for demand in demands {
-        for alternative in demand.alternatives() {
-            for wanted in &alternative.attestations {
-                if !checks.iter().any(|it| std::ptr::eq(it.wanted, wanted)) {
-                    checks.push(Check {
-                        alternative,
-                        wanted,
-                        signers: run.signers(&wanted.signed_by, demand.trust),
-                        repository,
-                    });
-                }
-            }
-        }
-    }
-    let assess = |digest: &Digest, found: &Attestation<'_>| {
-        checks
-            .iter()
-            .filter_map(|check| check.assess(digest, found))
-            .collect()
-    };
-    let mut signers = demands.iter().flat_map(|demand| demand.signers());
+    let (repository, digest) = (candidate.repository, candidate.digest);
+    let image = run.images.get(repository, Name::Digest(digest)).await;
+    run.sightings
+        .note_image(run.images.store.host_of(repository), image.is_ok());
+    let image = image?;
+    let checks = Checks::of(run, candidate);
     let search = Search {
         store: &run.images.store,
         memory: &run.memory,
-        predicate_types: checks
-            .iter()
-            .map(|check| check.wanted.predicate_type.as_str())
-            .collect(),
-        wants_notation: signers.any(|signer| matches!(signer.kind, SignerKind::Notation(_))),
-        assess: &assess,
+        predicate_types: checks.predicate_types(),
+        wants_notation: candidate.has_notation_signer(),
+        may_be_trusted: &|digest, envelope| candidate.may_trust(digest, envelope, run.now()),
+        assess: &|digest, found| checks.assess(digest, found),
     };
     let mut examination = Examination {
         run,
-        repository,
-        checks: &checks,
-        search,
-        found: BTreeMap::new(),
+        candidate,
+        alternatives: Alternatives::new(run, candidate, &image, &checks, search),
     };
     let mut answers = Vec::new();
-    for demand in demands {
-        let evidence = examination
-            .of_image_or_indexes(&image, &candidate.via, *demand)
-            .await;
-        let config = image_config::check(run, repository, &image, *demand).await;
-        answers.push(match all_of([evidence, config]) {
-            Ok(mut grounds) => {
-                if grounds.is_empty() && demand.requirements.needs_approval() {
-                    grounds.push(Ground::existence());
-                }
-                let grounds = grounds.into_iter().collect();
-                let children = run.images.descendants(repository, digest).await;
-                children.map(|children| Verified { grounds, children })
-            }
-            Err(problem) => Err(problem),
-        });
+    for demand in &candidate.demands {
+        answers.push(examination.of_demand(&image, *demand).await);
     }
     Ok(answers)
 }
 
 struct Examination<'run, 'a> {
     run: &'run Run,
-    repository: &'a Repository,
-    checks: &'run [Check<'a>],
-    search: Search<'run, Assessment<'a>>,
-    /// By the repository that was searched, and the digest that was searched for.
-    found: BTreeMap<(Repository, Digest), EvidenceSet<Assessment<'a>>>,
+    candidate: &'run Candidate<'run>,
+    alternatives: Alternatives<'run, 'a>,
 }
 
 impl Examination<'_, '_> {
+    async fn of_demand(&mut self, image: &Image, demand: Demand<'_>) -> Result<Verified, Problem> {
+        let (run, repository) = (self.run, self.candidate.repository);
+        let evidence = self.of_image_or_indexes(image, demand).await;
+        let config = image_config::check(run, repository, image, demand).await;
+        let undated = |grounds: Vec<Ground>| {
+            grounds
+                .into_iter()
+                .map(|ground| Passed { ground, time: None })
+                .collect()
+        };
+        let passed = all_of([evidence, config.map(undated)])?;
+        let mut grounds = BTreeSet::new();
+        // It comes last, so that a refusal promises a time only if nothing else stands in the way.
+        if let Some(min_age) = demand.requirements.min_age() {
+            grounds.insert(age::check(min_age, &passed, run.now())?);
+        }
+        grounds.extend(passed.into_iter().map(|it| it.ground));
+        if grounds.is_empty() && demand.requirements.needs_approval() {
+            grounds.insert(Ground::existence());
+        }
+        let children = run.images.descendants(repository, &image.digest).await?;
+        Ok(Verified { grounds, children })
+    }
+
     /// The evidence of an index counts for an image that was chosen from it.
-    async fn of_image_or_indexes(
-        &mut self,
-        image: &Image,
-        indexes: &[&Digest],
-        demand: Demand<'_>,
-    ) -> Outcome {
+    async fn of_image_or_indexes(&mut self, image: &Image, demand: Demand<'_>) -> Outcome {
         let mut problems = Vec::new();
-        for index in indexes {
+        for index in &self.candidate.via {
             let outcome = match self.index_of(image, index).await {
                 Ok(index) => self.of_all_rules(&index, demand, Role::ParentIndex).await,
                 Err(problem) => Err(problem),
@@ -124,7 +103,9 @@ impl Examination<'_, '_> {
     /// Anyone can name an index. Only the index's own bytes show that it holds the image.
     async fn index_of(&self, image: &Image, index: &Digest) -> Result<Arc<Image>, Problem> {
         let images = &self.run.images;
-        let index = images.get(self.repository, Name::Digest(index)).await?;
+        let index = images
+            .get(self.candidate.repository, Name::Digest(index))
+            .await?;
         if index.listing(&image.digest).is_some() || index.digest == image.digest {
             return Ok(index);
         }
@@ -137,13 +118,15 @@ impl Examination<'_, '_> {
             if rule.evidence.is_empty() {
                 continue;
             }
-            let mut outcome = self.of_rule(&image.digest, rule, demand.trust).await;
+            let mut outcome = self
+                .of_rule(&image.digest, Platforms::of(image), rule, demand)
+                .await;
             if let Err(problem) = &mut outcome {
                 add_hints(problem, image, rule, role);
                 if role == Role::Candidate && image.is_index() && takes_children(rule) {
                     let summary = "neither the index nor all of its platforms pass";
                     let own = problem.clone();
-                    let of_children = self.of_children(image, rule, demand.trust).await;
+                    let of_children = self.of_children(image, rule, demand).await;
                     outcome =
                         of_children.map_err(|theirs| Problem::of_all(summary, vec![own, theirs]));
                 }
@@ -155,68 +138,51 @@ impl Examination<'_, '_> {
     }
 
     /// A node may pull any of them, so one that passes says nothing of the others.
-    async fn of_children(&mut self, index: &Image, rule: &Rule, trust: &Trust) -> Outcome {
+    async fn of_children(&mut self, index: &Image, rule: &Rule, demand: Demand<'_>) -> Outcome {
         let mut outcomes = Vec::new();
         for child in index.runnable_children()? {
-            let mut outcome = self.of_rule(&child, rule, trust).await;
-            for ground in outcome.iter_mut().flatten() {
-                ground.child = Some(child.clone());
+            let is_index = index
+                .listing(&child)
+                .is_some_and(|listed| listed.is_index());
+            let platforms = if is_index {
+                Platforms::Several
+            } else {
+                Platforms::One
+            };
+            let mut outcome = self.of_rule(&child, platforms, rule, demand).await;
+            for passed in outcome.iter_mut().flatten() {
+                passed.ground.child = Some(child.clone());
             }
             outcomes.push(outcome.map_err(|problem| problem.about(&index.name_of(&child))));
         }
         all_of(outcomes)
     }
 
-    async fn of_rule(&mut self, digest: &Digest, rule: &Rule, trust: &Trust) -> Outcome {
+    async fn of_rule(
+        &mut self,
+        digest: &Digest,
+        platforms: Platforms,
+        rule: &Rule,
+        demand: Demand<'_>,
+    ) -> Outcome {
+        let mut passed = Vec::new();
         let mut problems = Vec::new();
+        let depth = Depth::of(demand);
         for alternative in &rule.evidence {
-            match self.of_alternative(digest, alternative, trust).await {
-                Ok(grounds) => return Ok(grounds),
+            match self
+                .alternatives
+                .check(digest, platforms, alternative, demand)
+                .await
+            {
+                Ok(more) if depth == Depth::Enough => return Ok(more),
+                Ok(more) => passed.extend(more),
                 Err(problem) => problems.push(problem),
             }
         }
-        Err(Problem::of_all("none of its alternatives is met", problems))
-    }
-
-    async fn of_alternative(
-        &mut self,
-        digest: &Digest,
-        wanted: &Evidence,
-        trust: &Trust,
-    ) -> Outcome {
-        let kept_in = wanted
-            .signature_repository
-            .as_ref()
-            .unwrap_or(self.repository);
-        let found = self.found.entry((kept_in.clone(), digest.clone()));
-        let found = found.or_insert_with(|| EvidenceSet::new(kept_in.clone(), digest.clone()));
-        let sightings = &self.run.sightings;
-        let mut outcomes = Vec::new();
-        if wanted.threshold > 0 {
-            let signers = self.run.signers(&wanted.signed_by, trust);
-            outcomes.push(signature::check(wanted, signers, found, &self.search).await);
-            sightings.note(self.repository, Ground::IMAGE, !found.signatures.is_empty());
+        if passed.is_empty() || problems.iter().any(|it| it.kind == ProblemKind::Unknown) {
+            return Err(Problem::of_all("none of its alternatives is met", problems));
         }
-        for check in self
-            .checks
-            .iter()
-            .filter(|check| std::ptr::eq(check.alternative, wanted))
-        {
-            outcomes.push(check.run(found, &self.search).await);
-            let is_there = !check.assessments(found).is_empty();
-            sightings.note(self.repository, &check.wanted.predicate_type, is_there);
-        }
-        let outcome = all_of(outcomes);
-        // The image's own repository has shown itself readable. Another may only look empty.
-        if outcome.is_err()
-            && kept_in != self.repository
-            && self.search.store.lacks_credentials(kept_in)
-        {
-            return Err(Problem::unknown(format!(
-                "{kept_in} was asked without credentials"
-            )));
-        }
-        outcome
+        Ok(passed)
     }
 }
 
@@ -246,17 +212,4 @@ fn add_hints(problem: &mut Problem, image: &Image, rule: &Rule, role: Role) {
                     rule `evidenceFrom: platforms`";
         problem.details.push(hint.into());
     }
-}
-
-/// The grounds of checks that must all pass.
-fn all_of(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
-    let mut grounds = Vec::new();
-    let mut problems = Vec::new();
-    for outcome in outcomes {
-        match outcome {
-            Ok(more) => grounds.extend(more),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    Problem::of_any(problems).map_or(Ok(grounds), Err)
 }

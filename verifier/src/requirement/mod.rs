@@ -1,5 +1,8 @@
 //! Whether the evidence for a digest meets a policy's rules, and why not.
 
+mod age;
+mod alternative;
+mod assessment;
 mod attestation;
 mod condition;
 mod examination;
@@ -8,6 +11,9 @@ mod problem;
 mod reasons;
 mod signature;
 mod statement;
+mod succession;
+mod testimony;
+mod vulnerabilities;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,15 +23,17 @@ pub(crate) use examination::examine;
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::approval;
 use preclear_model::image::{Digest, Repository};
-use preclear_model::policy::{Evidence, Ground, Requirements, Signer};
+use preclear_model::policy::{Evidence, Ground, Requirements, Signer, SignerKind};
 pub use problem::{Problem, ProblemKind};
 use reasons::Signers;
 pub(crate) use statement::Statement;
 
 use crate::Trust;
 use crate::discovery::MemoryBudget;
+use crate::evidence::Envelope;
 use crate::images::Images;
 use crate::sightings::Sightings;
+use crate::trust::Certainty;
 
 /// How far a signer's or a builder's clock may run ahead of ours.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
@@ -37,6 +45,48 @@ pub struct Candidate<'a> {
     /// Indexes whose evidence counts too, if they prove to list this digest.
     pub via: Vec<&'a Digest>,
     pub demands: Vec<Demand<'a>>,
+}
+
+impl Candidate<'_> {
+    pub(crate) fn has_notation_signer(&self) -> bool {
+        let mut signers = self.demands.iter().flat_map(|demand| demand.signers());
+        signers.any(|signer| matches!(signer.kind, SignerKind::Notation(_)))
+    }
+
+    /// Whether any signer of its rules made, or may have made, a signature of a digest.
+    pub(crate) fn may_trust(&self, digest: &Digest, envelope: &Envelope, now: Timestamp) -> bool {
+        self.demands.iter().any(|demand| {
+            demand.signers().any(|signer| {
+                match demand.trust.verify(signer, envelope, digest, now) {
+                    Ok(_) => true,
+                    Err(rejection) => rejection.certainty >= Certainty::Unproven,
+                }
+            })
+        })
+    }
+}
+
+/// A check that was passed.
+#[derive(Clone)]
+struct Passed {
+    ground: Ground,
+    /// The earliest time that a log or a timestamp authority gives the evidence behind it.
+    time: Option<Timestamp>,
+}
+
+type Outcome = Result<Vec<Passed>, Problem>;
+
+/// The grounds of checks that must all pass.
+fn all_of(outcomes: impl IntoIterator<Item = Outcome>) -> Outcome {
+    let mut passed = Vec::new();
+    let mut problems = Vec::new();
+    for outcome in outcomes {
+        match outcome {
+            Ok(more) => passed.extend(more),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    Problem::of_any(problems).map_or(Ok(passed), Err)
 }
 
 /// What one policy asks of an image.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use preclear_model::image::Digest;
 use preclear_model::policy::Signer;
 
-use super::{Problem, ProblemKind};
+use super::Problem;
 use crate::Trust;
 use crate::discovery::EvidenceSet;
 use crate::evidence::Envelope;
@@ -36,19 +36,21 @@ impl<'a> Signers<'a> {
     pub(super) fn behind(
         self,
         label: &str,
-        envelope: &Envelope,
+        envelopes: &[&Envelope],
         digest: &Digest,
     ) -> Authorship<'a> {
         let mut found = Authorship::nobody(Certainty::Stranger);
         for signer in self.all {
-            match self.trust.verify(signer, envelope, digest, self.now) {
-                Ok(signature) => found.signatures.push((signer, signature)),
-                Err(rejection) => {
-                    found.certainty = found.certainty.max(rejection.certainty);
-                    let name = &signer.name;
-                    found
-                        .reasons
-                        .push(format!("{label} is not from {name:?}: {}", rejection.why));
+            for envelope in envelopes {
+                match self.trust.verify(signer, envelope, digest, self.now) {
+                    Ok(signature) => found.signatures.push((signer, signature)),
+                    Err(rejection) => {
+                        found.certainty = found.certainty.max(rejection.certainty);
+                        let name = &signer.name;
+                        found
+                            .reasons
+                            .push(format!("{label} is not from {name:?}: {}", rejection.why));
+                    }
                 }
             }
         }
@@ -79,12 +81,16 @@ pub(super) struct Reasons {
     pub(super) lines: Vec<String>,
     /// Whether something might count if it could be judged.
     pub(super) has_doubt: bool,
+    /// Whether something might count under a trust root that could not be fetched.
+    lacks_root: bool,
 }
 
 impl Reasons {
     pub(super) fn note(&mut self, authorship: &Authorship<'_>) {
         self.lines.extend(authorship.reasons.iter().cloned());
-        self.has_doubt |= authorship.certainty == Certainty::Unjudged;
+        self.has_doubt |= authorship.certainty >= Certainty::Unjudged;
+        self.lacks_root |=
+            authorship.certainty == Certainty::RootUnavailable && authorship.signatures.is_empty();
     }
 
     pub(super) fn refuse<T>(self, summary: String, found: &EvidenceSet<T>) -> Problem {
@@ -92,6 +98,7 @@ impl Reasons {
         let all = self
             .lines
             .iter()
+            .chain(&found.unlisted)
             .chain(&found.discarded)
             .chain(&found.foreign);
         let mut details: Vec<_> = all.filter(|line| seen.insert(*line)).cloned().collect();
@@ -99,11 +106,16 @@ impl Reasons {
             let more = details.split_off(MAX_DETAILS).len();
             details.push(format!("and {more} more"));
         }
-        let mut problem = Problem::refused(summary);
+        let mut problem = if self.lacks_root {
+            Problem::unknown(
+                "its evidence is unknown to a trust root, which could not be refreshed",
+            )
+        } else if self.has_doubt || found.has_unreadable || found.unlisted.is_some() {
+            Problem::doubtful(summary)
+        } else {
+            Problem::refused(summary)
+        };
         problem.details = details;
-        if self.has_doubt || found.has_unreadable {
-            problem.kind = ProblemKind::Doubtful;
-        }
         problem
     }
 }

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use preclear_model::words::shown;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::CLOCK_SKEW;
+use crate::discovery::Payload;
 
 pub(crate) struct Statement(Value);
 
@@ -14,6 +15,19 @@ impl Statement {
         parsed
             .map(Self)
             .map_err(|cause| format!("its statement cannot be read: {}", shown(cause)))
+    }
+
+    pub(crate) fn read(payload: Payload<'_>) -> Result<Self, String> {
+        let file = match payload {
+            Payload::Statement(json) => return Self::parse(json),
+            Payload::File(file) => str::from_utf8(file).map_err(|_| "it is not UTF-8 text")?,
+        };
+        // SPDX also has a form that is plain text.
+        let predicate = serde_json::from_str(file.trim_start_matches('\u{feff}'))
+            .unwrap_or_else(|_| file.into());
+        let mut fields = Map::new();
+        fields.insert("predicate".into(), predicate);
+        Ok(Self(fields.into()))
     }
 
     pub(crate) fn into_predicate(mut self) -> Value {

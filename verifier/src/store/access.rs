@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use preclear_model::{Code, Finding};
 
+use crate::TufMirror;
 use crate::layout::Layout;
 use crate::registry::{MeansAbsent, Mirror};
 
@@ -31,6 +32,8 @@ pub struct Access {
     pub bundles: Vec<PathBuf>,
     /// Answers by which particular registries say that there is no evidence.
     pub means_absent: Vec<MeansAbsent>,
+    /// Where built-in trust roots are refreshed from, in place of their own TUF repositories.
+    pub tuf_mirrors: Vec<TufMirror>,
     /// The time to judge ages and expiries by. Default: the system's.
     pub now: Option<Timestamp>,
 }
@@ -49,6 +52,7 @@ impl Default for Access {
             save_evidence: None,
             bundles: Vec::new(),
             means_absent: Vec::new(),
+            tuf_mirrors: Vec::new(),
             now: None,
         }
     }

@@ -140,6 +140,14 @@ impl Store {
         }
     }
 
+    /// The registry that answers for a repository.
+    pub(crate) fn host_of(&self, at: &Repository) -> String {
+        match &self.origin {
+            Origin::Registries(registries) => registries.host_of(at),
+            Origin::Layouts(_) => at.host().into(),
+        }
+    }
+
     /// Whether a repository was asked anonymously only because its login could not be had.
     pub(crate) fn lacks_credentials(&self, at: &Repository) -> bool {
         matches!(&self.origin, Origin::Registries(all) if all.lacks_credentials(at))

@@ -10,6 +10,7 @@ use preclear_model::{Finding, policy};
 use sigstore_types::bundle::VerificationMaterialContent;
 use sigstore_verify::VerificationPolicy;
 
+use super::instance::Instance;
 use super::root::{Root, need_log_entry};
 use super::{Principal, Rejection, VerifiedSignature, unusable};
 use crate::evidence::Signed;
@@ -21,7 +22,7 @@ pub(super) struct Signer {
     pub(super) authorities: Authorities,
     subject: TextMatch,
     /// The Sigstore instance whose log may date a signature.
-    root: Arc<Root>,
+    instance: Arc<Instance>,
     require_log: bool,
 }
 
@@ -33,7 +34,7 @@ impl Signer {
         Ok(Self {
             authorities: prepare_authorities(signer, &written.authorities)?,
             subject: written.subject.clone(),
-            root: Root::for_log(signer, written.require_log)?,
+            instance: Instance::for_log(signer, written.require_log)?,
             require_log: written.require_log,
         })
     }
@@ -69,7 +70,8 @@ impl Signer {
         let Authorities { roots, crls, .. } = &self.authorities;
         let offered = offered_chain(signed);
         let path = roots.path(&leaf, &offered, CodeSigning, signed_in.earliest, crls)?;
-        all_valid_at(path, signed_in.latest).map_err(Rejection::unproven)?;
+        all_valid_at(path.iter().copied(), signed_in.latest).map_err(Rejection::unproven)?;
+        self.authorities.check_revocation_is_known(path)?;
         self.authorities.check_crls_current(now)?;
         Ok(VerifiedSignature {
             principal: Principal::certified(&leaf, name.clone()),
@@ -87,7 +89,12 @@ impl Signer {
         // The chain is checked against the signer's own roots, which are not the instance's.
         let log_only = VerificationPolicy::any_identity().skip_certificate_chain();
         let undated = signed.clone().with_timestamps(Vec::new());
-        self.root.verify(&undated, subject, &log_only)
+        let verify = |root: &Root| root.verify(&undated, subject, &log_only);
+        if self.require_log {
+            self.instance.verify(verify)
+        } else {
+            verify(self.instance.root())
+        }
     }
 
     /// A timestamp that does not verify is as good as absent.

@@ -7,6 +7,7 @@ use preclear_model::image::Digest;
 use preclear_model::{Finding, policy};
 use sigstore_verify::PublicKeyVerificationPolicy;
 
+use super::instance::Instance;
 use super::root::{Root, need_log_entry};
 use super::{Principal, Rejection, VerifiedSignature, unusable};
 use crate::evidence::Signed;
@@ -17,7 +18,7 @@ pub(super) struct Signer {
     keys: Vec<PublicKey>,
     /// Why each other block of the key's file is no key.
     pub(super) unused: Vec<KeyError>,
-    root: Arc<Root>,
+    instance: Arc<Instance>,
     require_log: bool,
 }
 
@@ -27,7 +28,7 @@ impl Signer {
         pem: &str,
         require_log: bool,
     ) -> Result<Self, Finding> {
-        let root = Root::for_log(signer, require_log)?;
+        let instance = Instance::for_log(signer, require_log)?;
         let mut keys = PublicKey::all_in_pem(pem);
         let first = keys.next().unwrap_or(Err(KeyError::NotPem));
         let help = "give a PEM public key, as `cosign public-key --key KEY` prints it";
@@ -35,7 +36,7 @@ impl Signer {
         let mut prepared = Self {
             keys: vec![first],
             unused: Vec::new(),
-            root,
+            instance,
             require_log,
         };
         for later in keys {
@@ -52,7 +53,11 @@ impl Signer {
     }
 
     pub(super) fn lapse(&self) -> Option<(Timestamp, &'static str)> {
-        self.root.lapse().filter(|_| self.require_log)
+        if self.require_log {
+            self.instance.root().lapse()
+        } else {
+            None
+        }
     }
 
     pub(super) fn verify(
@@ -64,36 +69,36 @@ impl Signer {
         let key = key.ok_or_else(|| Rejection::stranger("it was not signed with that key"))?;
         let time = if self.require_log {
             need_log_entry(signed)?;
-            self.vouched_time(key, signed, subject)?
+            self.instance
+                .verify(|root| vouched_time(root, key, signed, subject))?
         } else {
             // The key alone decides. A log entry or a timestamp that verifies adds a time, and one
             // that does not is as good as absent.
-            self.vouched_time(key, signed, subject).unwrap_or_default()
+            vouched_time(self.instance.root(), key, signed, subject).unwrap_or_default()
         };
         Ok(VerifiedSignature {
             principal: Principal::Key(key.fingerprint().clone()),
             signing_key: key.der().clone(),
             time: time
                 .into_iter()
-                .chain(self.root.envelope_time(signed))
+                .chain(self.instance.root().envelope_time(signed))
                 .min(),
         })
     }
+}
 
-    fn vouched_time(
-        &self,
-        key: &PublicKey,
-        signed: &Signed,
-        subject: &Digest,
-    ) -> Result<Option<Timestamp>, Rejection> {
-        let policy = PublicKeyVerificationPolicy::new(key.der().clone());
-        if signed.has_log_entry() {
-            self.root.verify(signed, subject, &policy)
-        } else if signed.bundled_timestamps().is_empty() {
-            Ok(None)
-        } else {
-            self.root
-                .verify(signed, subject, &policy.skip_tlog_unsafe())
-        }
+fn vouched_time(
+    root: &Root,
+    key: &PublicKey,
+    signed: &Signed,
+    subject: &Digest,
+) -> Result<Option<Timestamp>, Rejection> {
+    let policy = PublicKeyVerificationPolicy::new(key.der().clone());
+    if signed.has_log_entry() {
+        root.verify(signed, subject, &policy)
+    } else if signed.bundled_timestamps().is_empty() {
+        Ok(None)
+    } else {
+        root.verify(signed, subject, &policy.skip_tlog_unsafe())
     }
 }

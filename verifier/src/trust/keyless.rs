@@ -10,20 +10,21 @@ use sigstore_crypto::{CertificateInfo, FulcioCiClaims};
 use sigstore_types::DerCertificate;
 
 use super::certificate::{certified_key, signing_certificate};
-use super::root::{Root, need_log_entry};
+use super::instance::Instance;
+use super::root::need_log_entry;
 use super::{Principal, Rejection, VerifiedSignature};
 use crate::evidence::Signed;
 
 pub(super) struct Signer {
     identity: Identity,
-    pub(super) root: Arc<Root>,
+    pub(super) instance: Arc<Instance>,
 }
 
 impl Signer {
     pub(super) fn prepare(signer: &policy::Signer, identity: &Identity) -> Result<Self, Finding> {
         Ok(Self {
             identity: identity.clone(),
-            root: Root::for_keyless(signer)?,
+            instance: Instance::for_keyless(signer)?,
         })
     }
 
@@ -39,7 +40,7 @@ impl Signer {
         // certificate is then verified.
         let principal = principal(&self.identity, &certificate)?;
         let key = certified_key(certificate.public_key, signed)?;
-        if self.root.has_log() {
+        if self.instance.root().has_log() {
             need_log_entry(signed)?;
         } else if signed.envelope_timestamp.is_some() && !signed.has_log_entry() {
             return Err(Rejection::unjudged(
@@ -47,8 +48,8 @@ impl Signer {
             ));
         }
         let time = self
-            .root
-            .verify(signed, subject, &self.root.certificate_policy())?;
+            .instance
+            .verify(|root| root.verify(signed, subject, &root.certificate_policy()))?;
         Ok(VerifiedSignature {
             principal,
             signing_key: key.der().clone(),

@@ -5,6 +5,7 @@
 //! of the model's `SignerKind`. If it has a format of its own, that goes in [`crate::evidence`].
 
 mod certificate;
+mod instance;
 mod intoto_entry;
 mod key;
 mod keyless;
@@ -13,6 +14,7 @@ mod outcome;
 mod root;
 #[cfg(test)]
 mod tests;
+mod tuf;
 
 use std::collections::HashMap;
 
@@ -23,6 +25,7 @@ use preclear_model::Finding;
 use preclear_model::image::Digest;
 use preclear_model::policy::{self, Policy, Signer, SignerKind};
 
+pub use self::tuf::{TufMirror, allow_root_refresh};
 use crate::evidence::{Envelope, Signed};
 use crate::requirement::{Condition, Scope};
 
@@ -65,7 +68,7 @@ impl PreparedSigner {
         const RENEW: &str = "add the authority's new certificate to `roots`";
         match self {
             Self::Key(signer) => signer.lapse(),
-            Self::Keyless(signer) => signer.root.lapse(),
+            Self::Keyless(signer) => signer.instance.root().lapse(),
             Self::Certificate(signer) => Some((signer.authorities.roots.expires()?, RENEW)),
             Self::Notation(signer) => Some((signer.authorities.roots.expires()?, RENEW)),
         }

@@ -65,6 +65,7 @@ impl Signer {
         if let Scheme::SigningAuthority { signed_at } = terms.scheme {
             all_valid_at(&chain, signed_at).map_err(Rejection::invalid)?;
         }
+        self.authorities.check_revocation_is_known(&chain)?;
         self.authorities.check_crls_current(now)?;
         Ok(VerifiedSignature {
             principal: Principal::certified(leaf, leaf.subject()),

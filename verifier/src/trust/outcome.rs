@@ -71,10 +71,14 @@ pub(crate) enum Certainty {
     /// We cannot tell: our trust root is too old for it, or its format is not supported. Besides
     /// refusing as the above does, it never justifies removing an approval.
     Unjudged,
+    /// The same, where a newer trust root might tell.
+    UnknownToRoot,
+    /// The same, where a newer trust root could not be fetched. Another run may tell.
+    RootUnavailable,
 }
 
 impl Rejection {
-    fn new(certainty: Certainty, why: String) -> Self {
+    pub(super) fn new(certainty: Certainty, why: String) -> Self {
         Self { why, certainty }
     }
 

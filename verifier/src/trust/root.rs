@@ -1,92 +1,38 @@
-//! A Sigstore instance: its authorities and logs, and so what its evidence must include.
+//! One version of a Sigstore instance's trust root: its authorities and logs, and so what its evidence must include.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use preclear_model::Finding;
+
 use preclear_model::image::Digest;
-use preclear_model::policy::{Signer, TrustRoot};
+
 use preclear_model::words::shown;
-use serde::Deserialize;
+
+use sigstore_trust_root::TrustedRoot;
 use sigstore_trust_root::trusted_root::{CertChain, PublicKey};
-use sigstore_trust_root::{SigstoreInstance, TrustedRoot};
 use sigstore_types::{Artifact, Sha256Hash, TimeRange};
 use sigstore_verify::{
     CertificateError, Error, TimestampError, TransparencyLogError, VerificationPolicy, Verifier,
 };
 
 use super::intoto_entry::{StandInLog, check_promise};
-use super::{Rejection, unusable};
+use super::{Certainty, Rejection};
 use crate::evidence::Signed;
 use crate::x509::Certificate;
-
-type Made = Result<Arc<Root>, String>;
-
-static PUBLIC_GOOD: LazyLock<Made> = LazyLock::new(|| {
-    embedded(
-        SigstoreInstance::PublicGood,
-        "upgrade Preclear, or point `trustRoot` at the trusted_root.json that `cosign initialize` fetches",
-    )
-});
-static GITHUB: LazyLock<Made> = LazyLock::new(|| {
-    embedded(
-        SigstoreInstance::GitHub,
-        "upgrade Preclear, or point `trustRoot` at GitHub's line of `gh attestation trusted-root`",
-    )
-});
 
 pub(super) struct Root {
     verifier: Verifier,
     /// Made when the first `intoto/0.0.1` entry is met.
     stand_in: OnceLock<Result<StandInLog, String>>,
-    material: TrustedRoot,
+    pub(super) material: TrustedRoot,
     how_to_refresh: &'static str,
 }
 
-fn embedded(instance: SigstoreInstance, how_to_refresh: &'static str) -> Made {
-    Root::new(
-        TrustedRoot::from_embedded(instance).map_err(shown)?,
-        how_to_refresh,
-    )
-}
-
 impl Root {
-    /// The root of a signer who needs only its log, and that only if `require_log`.
-    pub(super) fn for_log(signer: &Signer, require_log: bool) -> Result<Arc<Self>, Finding> {
-        Self::of(signer, |material| {
-            let is_lacking = require_log && material.tlogs.is_empty();
-            is_lacking.then_some("`requireLog` needs a transparency log, and it has none")
-        })
-    }
-
-    pub(super) fn for_keyless(signer: &Signer) -> Result<Arc<Self>, Finding> {
-        Self::of(signer, |material| {
-            if material.certificate_authorities.is_empty() {
-                return Some("it has no certificate authority");
-            }
-            let is_lacking = material.tlogs.is_empty() && material.timestamp_authorities.is_empty();
-            is_lacking.then_some("it has neither a transparency log nor a timestamp authority")
-        })
-    }
-
-    fn of(
-        signer: &Signer,
-        lack: impl Fn(&TrustedRoot) -> Option<&'static str>,
-    ) -> Result<Arc<Self>, Finding> {
-        let root = match &signer.trust_root {
-            TrustRoot::PublicGood => PUBLIC_GOOD.clone(),
-            TrustRoot::GitHub => GITHUB.clone(),
-            TrustRoot::File(json) => TrustedRoot::deserialize(json).map_err(shown).and_then(|material| {
-                Self::new(material, "replace the `trustRoot` file with the instance's current trusted_root.json")
-            }),
-        };
-        let root =
-            root.and_then(|root| lack(&root.material).map_or(Ok(root), |why| Err(why.into())));
-        let help = "`cosign trusted-root create` writes a trusted_root.json";
-        root.map_err(|why| unusable("trust root", signer, why).help(help))
-    }
-
-    fn new(material: TrustedRoot, how_to_refresh: &'static str) -> Made {
+    pub(super) fn new(
+        material: TrustedRoot,
+        how_to_refresh: &'static str,
+    ) -> Result<Arc<Self>, String> {
         let verifier = Verifier::new(&material).map_err(shown)?;
         Ok(Arc::new(Self {
             verifier,
@@ -94,6 +40,11 @@ impl Root {
             material,
             how_to_refresh,
         }))
+    }
+
+    /// A newer root of the same instance.
+    pub(super) fn replaced_by(&self, material: TrustedRoot) -> Result<Arc<Self>, String> {
+        Self::new(material, self.how_to_refresh)
     }
 
     /// GitHub's instance has neither kind of log. Only the root may waive one: if a bundle could,
@@ -214,7 +165,7 @@ impl Root {
                 shown(error),
                 self.how_to_refresh
             );
-            return Rejection::unjudged(why);
+            return Rejection::new(Certainty::UnknownToRoot, why);
         }
         match error {
             // The key has verified the signature, so the library has only picked another hash.

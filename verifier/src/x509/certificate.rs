@@ -7,9 +7,12 @@ use sigstore_types::DerPublicKey;
 use x509_cert::TbsCertificate;
 use x509_cert::der::oid::AssociatedOid;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
+use x509_cert::der::oid::db::rfc5280::ID_AD_OCSP;
 use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::name::GeneralName;
-use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
+use x509_cert::ext::pkix::name::{DistributionPointName, GeneralName};
+use x509_cert::ext::pkix::{
+    AuthorityInfoAccessSyntax, BasicConstraints, CrlDistributionPoints, SubjectAltName,
+};
 
 use super::time_of;
 
@@ -91,6 +94,34 @@ impl Certificate {
         let bad = |cause| self.fault(format!("has a bad extension: {cause}"));
         let found = self.fields.get::<T>().map_err(bad)?;
         Ok(found.map(|(is_critical, value)| Extension { value, is_critical }))
+    }
+
+    /// Where it says that its revocation would be published: in a list, or by an OCSP responder.
+    pub(super) fn revocation_source(&self) -> Result<Option<String>, String> {
+        let address = |name: Option<&GeneralName>| match name {
+            Some(GeneralName::UniformResourceIdentifier(uri)) => shown(uri),
+            _ => "its authority".into(),
+        };
+        if let Some(points) = self.extension::<CrlDistributionPoints>()? {
+            let name = points
+                .value
+                .0
+                .iter()
+                .find_map(|point| match &point.distribution_point {
+                    Some(DistributionPointName::FullName(names)) => names.first(),
+                    _ => None,
+                });
+            return Ok(Some(address(name)));
+        }
+        let Some(access) = self.extension::<AuthorityInfoAccessSyntax>()? else {
+            return Ok(None);
+        };
+        let responder = access
+            .value
+            .0
+            .iter()
+            .find(|it| it.access_method == ID_AD_OCSP);
+        Ok(responder.map(|it| address(Some(&it.access_location))))
     }
 
     /// The values of one attribute of its subject. One that is not UTF-8 matches no name.

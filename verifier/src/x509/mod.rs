@@ -27,6 +27,7 @@ pub(crate) struct Authorities {
     pub(crate) timestamp_roots: Option<Roots>,
     /// The newest first, since the first that covers a certificate decides.
     pub(crate) crls: Vec<Crl>,
+    skips_revocation: bool,
 }
 
 /// A certificate revocation list. Its signature is checked when it is used.
@@ -59,6 +60,7 @@ impl Authorities {
                 .map(|pem| roots("timestampRoots", pem))
                 .transpose()?,
             crls,
+            skips_revocation: written.skips_revocation,
         })
     }
 }

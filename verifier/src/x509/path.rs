@@ -184,6 +184,28 @@ fn check_issuer(issuer: &Certificate, depth: usize) -> Result<(), String> {
 }
 
 impl Authorities {
+    /// A certificate that says where its revocation is published may be listed there. A root cannot
+    /// be revoked.
+    pub(crate) fn check_revocation_is_known<'a>(
+        &self,
+        chain: impl IntoIterator<Item = &'a Certificate>,
+    ) -> Result<(), Rejection> {
+        if self.skips_revocation || !self.crls.is_empty() {
+            return Ok(());
+        }
+        for certificate in chain.into_iter().filter(|it| !it.names_as_issuer(it)) {
+            if let Some(place) = certificate
+                .revocation_source()
+                .map_err(Rejection::unjudged)?
+            {
+                return Err(Rejection::unjudged(certificate.fault(format!(
+                "may have been revoked at {place}: give the signer `crls`, or write `crls: skip`"
+            ))));
+            }
+        }
+        Ok(())
+    }
+
     /// An old list says nothing of what has been revoked since.
     pub(crate) fn check_crls_current(&self, now: Timestamp) -> Result<(), Rejection> {
         for Crl {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use preclear_testkit::api::pod;
 use preclear_testkit::evidence::{Evidence, Format};
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::Response;
-use preclear_testkit::tools::{Set, tool};
+use preclear_testkit::tools;
 use serde_json::{Value, json};
 
 use super::{Shop, WEB};
@@ -38,22 +37,9 @@ fn sbom(package: &str) -> Value {
     json!({"spdxVersion": "SPDX-2.3", "packages": [{"name": package, "versionInfo": "3.1.2"}]})
 }
 
-/// Runs syft or trivy so that it contacts nothing.
+/// Runs syft or trivy in the project.
 fn scanner(project: &Project, name: &str, arguments: &str) -> Option<()> {
-    let mut command = Command::new(tool(Set::Current, name)?);
-    command
-        .env_clear()
-        .env("HOME", project.root())
-        .env("SYFT_CHECK_FOR_APP_UPDATE", "false");
-    for setting in [
-        "DISABLE_TELEMETRY",
-        "SKIP_VERSION_CHECK",
-        "OFFLINE_SCAN",
-        "SKIP_DB_UPDATE",
-        "SKIP_JAVA_DB_UPDATE",
-    ] {
-        command.env(format!("TRIVY_{setting}"), "true");
-    }
+    let mut command = tools::scanner(name, project.root())?;
     project.here(command.args(arguments.split(' '))).exits(0);
     Some(())
 }

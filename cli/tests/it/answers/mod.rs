@@ -61,7 +61,7 @@ impl Shop {
     }
 
     fn attest(&self, name: &str, digest: &Digest, kind: &str, predicate: Value) {
-        let kind = preclear_model::policy::predicate_type(kind).unwrap();
+        let kind = preclear_model::policy::predicate::uri(kind).unwrap();
         let evidence = Evidence::attestation(&self.release, digest, &kind, predicate);
         self.shell
             .registry

@@ -5,9 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use preclear_model::policy::predicate::{OPENVEX, VULN};
 use preclear_testkit::evidence::{Evidence, Format, Signer};
 use preclear_testkit::notation::{Envelope, Notation};
+use preclear_testkit::pki::in_days;
 use preclear_testkit::registry::{Registry, Request, Response};
+use preclear_testkit::reports::{in_vuln, openvex, trivy};
+use preclear_testkit::sigstore::Instance;
+use serde_json::json;
 
 use super::Shop;
 use super::attestations::scan;
@@ -196,6 +201,61 @@ fn no_fault_hides_the_child_whose_config_fails() {
         .push_index("web", "v1", &["linux/amd64", "linux/arm64"]);
     shop.require("imageConfig: {where: config.architecture == 'amd64'}");
     survives_every_fault(&shop, "--image r.test/web:v1", 1);
+}
+
+#[test]
+fn no_fault_hides_an_attached_scan_of_one_platform_or_the_vex_that_was_withdrawn() {
+    let shop = with_an_approval(Registry::with_referrers(2));
+    shop.require("vulnerabilities: {signedBy: [release], deny: high, vexSignedBy: [release]}");
+    let (index, children) = shop.registry.push_index("web", "v1", &["linux/amd64"]);
+    let attest = |predicate_type, predicate, format| {
+        let evidence = Evidence::attestation(&shop.release, &index, predicate_type, predicate);
+        shop.registry.attach("web", &index, &evidence, format);
+    };
+    let vex = |status, days| {
+        openvex(
+            "CVE-1",
+            status,
+            &json!({"@id": "pkg:oci/web"}),
+            in_days(days),
+        )
+    };
+    attest(
+        VULN,
+        in_vuln(&trivy("amd64", in_days(-9), &[])),
+        Format::Legacy,
+    );
+    attest(OPENVEX, vex("not_affected", -9), Format::Legacy);
+    attest(OPENVEX, vex("affected", -1), Format::Bundle);
+    let failing = trivy("amd64", in_days(-1), &[("CVE-1", "high", "")]).to_string();
+    let file = shop
+        .registry
+        .attach_file("web", &children[0], "example/scan", &failing);
+    shop.registry.attach(
+        "web",
+        &file,
+        &Evidence::signature(&shop.release, &file),
+        Format::Legacy,
+    );
+    survives_every_fault(&shop, "--image r.test/web:v1", 1);
+}
+
+#[test]
+fn no_fault_makes_an_image_too_new_for_min_age() {
+    let (shop, log) = (
+        with_an_approval(Registry::with_referrers(9)),
+        Instance::with_logs(),
+    );
+    shop.write("root.json", log.trusted_root());
+    let signer = "logged: {key: release.pub, requireLog: true, trustRoot: root.json}";
+    shop.require_of(&[signer], "signedBy: [logged], minAge: 3d");
+    let digest = shop.registry.push_image("web", "v1");
+    for (days, format) in [(0, Format::Bundle), (-4, Format::Legacy)] {
+        let signature = Evidence::signature(Signer::Witnessed(&shop.release, &log), &digest);
+        shop.registry
+            .attach("web", &digest, &signature.at(in_days(days)), format);
+    }
+    survives_every_fault(&shop, "--image r.test/web:v1", 0);
 }
 
 #[test]

@@ -353,7 +353,7 @@ fn roots_may_be_der_and_a_signer_that_cannot_work_is_an_error_at_its_line() {
         ),
         (
             "notation: {roots: root.crt}",
-            "signedBy: [s], attestations: [{type: vuln}]",
+            "signedBy: [s], attestations: [{type: slsaprovenance1}]",
             "never an",
         ),
         (

@@ -204,11 +204,16 @@ fn sbom_required_takes_either_format_if_it_lists_something() {
 #[test]
 fn fresh_vulnerability_scan_needs_a_recent_report_with_nothing_critical() {
     let it = Started::new("fresh-vulnerability-scan");
-    let found = |severity| json!({"Results": [{"Target": "clean"}, {"Vulnerabilities": [{"Severity": severity}]}]});
+    let found = |severity| json!({"SchemaVersion": 2, "Results": [{"Target": "clean"}, {"Vulnerabilities": [{"Severity": severity}]}]});
     for (days, result, reason) in [
         (1, found("HIGH"), PASSES),
-        (1, found("CRITICAL"), "where"),
-        (1, json!({"matches": []}), "Results"),
+        (
+            1,
+            json!({"SchemaVersion": 2, "ArtifactName": "scratch"}),
+            PASSES,
+        ),
+        (1, found("CRITICAL"), "1 finding rated critical or worse"),
+        (1, json!({"findings": []}), "in a form that Preclear knows"),
         (8, found("HIGH"), "maxAge"),
     ] {
         let finished = Timestamp::now() - SignedDuration::from_hours(24 * days);

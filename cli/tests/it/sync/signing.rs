@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use super::{RULE, Repo, SIGNERS};
 
 impl Repo {
-    /// Puts this script on PATH as `cosign`. Each call's arguments go to the file `calls`.
+    /// Puts this script on PATH as `cosign`. The arguments of each call that signs go to the file `calls`.
     fn with_cosign(&self, script: &str, arguments: &str) -> Command {
         self.write(
             "bin/cosign",
-            format!("#!/bin/bash\necho \"$@\" >>calls\n{script}\n"),
+            format!("#!/bin/bash\n[[ $1 == version ]] || echo \"$@\" >>calls\n{script}\n"),
         );
         std::fs::set_permissions(self.path("bin/cosign"), PermissionsExt::from_mode(0o755))
             .unwrap();
@@ -93,7 +93,11 @@ fn a_key_in_vault_signs_a_whole_run_with_one_call_of_either_cosign() {
             .exits(3)
             .says("cosign could not sign");
         sync("hashivault://gate").exits(0);
-        assert_eq!(repo.read("calls").lines().count(), 1);
+        let calls = repo.read("calls");
+        assert_eq!(calls.lines().count(), 1);
+        for deprecated in ["--new-bundle-format", "--tlog-upload"] {
+            assert_eq!(calls.contains(deprecated), *cosign == cosigns[0], "{calls}");
+        }
         repo.run("sync --check").exits(0);
     }
     assert!(
@@ -120,7 +124,8 @@ fn a_key_in_vault_signs_a_whole_run_with_one_call_of_either_cosign() {
 /// No Fulcio is at hand, so the test itself answers for cosign, as a Sigstore instance of its own.
 #[test]
 fn keyless_signs_as_the_job_and_only_an_approvers_identity_counts() {
-    const HAND_OVER: &str = r#"while (($#)); do [[ $1 == --statement ]] && from=$2; [[ $1 == --bundle ]] && to=$2; shift; done
+    const HAND_OVER: &str = r#"[[ $1 == version ]] && exec echo '{"gitVersion": "v3.1.0"}'
+while (($#)); do [[ $1 == --statement ]] && from=$2; [[ $1 == --bundle ]] && to=$2; shift; done
 cp "$from" asking && mv asking asked
 for _ in {1..3000}; do [[ -e answer ]] && exec mv answer "$to"; sleep 0.02; done"#;
     let instance = Instance::with_logs();
@@ -159,4 +164,5 @@ for _ in {1..3000}; do [[ -e answer ]] && exec mv answer "$to"; sleep 0.02; done
     sync_as("https://ci.test/main").exits(0);
     assert!(repo.read(&repo.records()[0]).contains("approver: ci"));
     assert!(!repo.read("calls").contains("--key"));
+    assert!(!repo.read("calls").contains("--new-bundle-format"));
 }

@@ -136,6 +136,17 @@ impl Records<'_> {
         self.added.push(NewRecord { record, replaces });
     }
 
+    /// An approval that this run has made, and not yet signed.
+    pub(crate) fn new_entry(
+        &mut self,
+        repository: &Repository,
+        digest: &Digest,
+    ) -> Option<&mut Entry> {
+        let new = self.added.iter_mut().filter(|new| new.replaces.is_none());
+        let mut entries = new.map(|new| &mut new.record.entry);
+        entries.find(|entry| entry.digest == *digest && entry.repository == *repository)
+    }
+
     pub(crate) fn remove_files(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.removed.extend(paths);
     }

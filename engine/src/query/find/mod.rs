@@ -1,7 +1,6 @@
 //! Finds the approved images that hold a package or a vulnerability, from their signed SBOMs and
 //! scans. An image is called clean only on the word of a signer of its rules.
 
-mod document;
 mod question;
 mod search;
 #[cfg(test)]
@@ -12,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
 use preclear_model::policy::{Admit, Need, Policy, Requirements, Unmatched};
+use preclear_verifier::report::Format;
 use preclear_verifier::{Access, Candidate, Demand, Verifier};
 use serde::Serialize;
 
@@ -92,8 +92,8 @@ pub struct Attestation {
     pub subject: Digest,
     /// When it was made, if that is known.
     pub time: Option<Timestamp>,
-    /// `SPDX`, `CycloneDX`, `Trivy` or `Grype`.
-    pub format: &'static str,
+    /// What kind of report it is.
+    pub format: Format,
     /// The signer's name in the policy.
     pub signer: String,
 }

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use packageurl::PackageUrl;
+use preclear_verifier::report::Item;
 
-use super::document::Item;
 use crate::{Code, Finding};
 
 /// What to look for.

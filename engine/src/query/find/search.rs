@@ -4,31 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use preclear_model::image::Digest;
+use preclear_model::policy::predicate::{self, SBOMS, SCANS, UNTYPED};
+use preclear_verifier::report::{Document, unwrapped};
 use preclear_verifier::{Candidate, Problem, TrustedAttestation, Verifier};
 
-use super::document::{Document, unwrapped};
 use super::{Attestation, Found, Match, Question, Status};
 use crate::Context;
-
-/// The types under which cosign, GitHub and the in-toto project file SBOMs.
-const SBOMS: &[&str] = &[
-    "https://spdx.dev/Document",
-    "https://spdx.dev/Document/v2.2",
-    "https://spdx.dev/Document/v2.3",
-    "https://cyclonedx.org/bom",
-    "https://cyclonedx.org/schema",
-    "https://cyclonedx.org/bom/v1.4",
-    "https://cyclonedx.org/bom/v1.5",
-    "https://cyclonedx.org/bom/v1.6",
-];
-const SCANS: &[&str] = &[
-    "https://cosign.sigstore.dev/attestation/vuln/v1",
-    "cosign.sigstore.dev/attestation/vuln/v1",
-];
-const CUSTOM: &[&str] = &[
-    "https://cosign.sigstore.dev/attestation/v1",
-    "cosign.sigstore.dev/attestation/v1",
-];
 
 /// What one image's attestations of some types have shown.
 #[derive(Default)]
@@ -58,11 +39,13 @@ impl Search<'_> {
             Question::Package { .. } => (SBOMS, "SBOM"),
             Question::Vulnerability(_) => (SCANS, "scan"),
         };
-        let all = [SBOMS, SCANS, CUSTOM]
+        let all = [SBOMS, SCANS, UNTYPED]
             .concat()
             .into_iter()
             .chain(self.other_types.iter().copied());
-        let others: Vec<_> = all.filter(|kind| !fitting.contains(kind)).collect();
+        let others: Vec<_> = all
+            .filter(|kind| !predicate::is_any(kind, fitting))
+            .collect();
         let first = self.read(candidates, fitting, results);
         let second = self.read(candidates, &others, results);
 

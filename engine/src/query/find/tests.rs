@@ -1,9 +1,9 @@
 //! The spellings of packages, and the reports that no tool at hand can write.
 
+use preclear_verifier::report::{Document, unwrapped};
 use serde_json::{Value, json};
 
 use super::Question;
-use super::document::{Document, unwrapped};
 
 fn holds(report: &Value, question: &Question) -> bool {
     let report = unwrapped(report.clone());
@@ -146,7 +146,12 @@ fn only_a_report_that_lists_everything_can_show_an_absence() {
             false,
             false,
         ),
-        (json!({"matches": []}), false, true),
+        (
+            json!({"matches": [], "descriptor": {"name": "grype"}}),
+            false,
+            true,
+        ),
+        (json!({"matches": []}), false, false),
     ] {
         let document = Document::read(&report).unwrap();
         assert_eq!(

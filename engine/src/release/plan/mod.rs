@@ -3,6 +3,7 @@
 
 mod pin;
 mod request;
+mod taking;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use preclear_model::policy::{Decision, Policy, Refusal};
 
 pub(crate) use self::pin::{Pin, Resolved};
 pub(crate) use self::request::{Request, Step, TagClaim, admits_tags};
+pub(crate) use self::taking::{History, Taking};
 use super::state::Pins;
 use super::survey::ImageUse;
 use crate::{Code, Finding, LoadedPolicy, TrustedApprovals};

@@ -75,6 +75,18 @@ impl State {
         tags
     }
 
+    /// What a source has of each repository. One that was renamed has what the vanished had.
+    pub(crate) fn of_source(&self, source: &str, vanished: &BTreeSet<String>) -> Vec<&Pins> {
+        match self.0.get(source) {
+            Some(own) => own.values().collect(),
+            None => vanished
+                .iter()
+                .filter_map(|name| self.0.get(name))
+                .flat_map(BTreeMap::values)
+                .collect(),
+        }
+    }
+
     fn entry(&mut self, source: &str, repository: &Repository) -> &mut Pins {
         self.0
             .entry(source.into())

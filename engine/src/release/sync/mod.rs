@@ -8,6 +8,7 @@ mod excuses;
 mod remember;
 mod retention;
 mod stages;
+mod takings;
 mod unpinned;
 mod verdicts;
 mod write;

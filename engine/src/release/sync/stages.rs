@@ -47,6 +47,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         let pinned = self.pin(&chosen, &store, &resolved)?;
         report.remarks.extend(pinned.unplaced.iter().cloned());
         let after = self.rendering.survey(&pinned.units);
+        self.verify_takings(&after, &excused, &mut store, report)?;
         let states = self.retain(&before, &after, &excused, &mut store, report)?;
 
         let trusted = TrustedApprovals::of_store(&store);

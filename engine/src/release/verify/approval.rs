@@ -179,6 +179,7 @@ impl<'a> Approver<'a, '_> {
             tags: found.tag.iter().cloned().collect(),
             via: case.via.clone(),
             children: None,
+            verified_for: [].into(),
             platform: found.platform.clone(),
             evidence: [].into(),
             // Finer than a second, so that retention can tell quick releases apart.

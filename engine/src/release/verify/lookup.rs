@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use preclear_model::approval::Entry;
 use preclear_model::image::{Digest, Reference, Repository, Tag};
-use preclear_model::policy::Requirements;
+use preclear_model::policy::{Ground, Requirements};
 use preclear_verifier::{
-    Access, Candidate, Demand, Platform, Problem, Query, Resolved, Verified, Verifier,
+    Access, Candidate, Demand, Held, Platform, Problem, Query, Resolved, Verified, Verifier,
 };
 
 use crate::approvals::Record;
-use crate::approvals::promotion::{self, PROMOTION};
+use crate::approvals::promotion;
 use crate::release::plan::admits_tags;
 use crate::{Context, Finding, LoadedPolicy};
 
@@ -131,14 +131,29 @@ impl<'a> Registries<'a> {
             .collect()
     }
 
-    /// A refusal of a standing approval, unless its kind of evidence is gone from the whole registry.
-    pub(super) fn unless_hidden(&self, entry: &Entry, problem: Problem) -> Problem {
-        let signed = entry
-            .evidence
+    /// A refusal of a standing approval, unless what it rests on is gone from the whole registry.
+    pub(super) fn unless_hidden(
+        &self,
+        entry: &Entry,
+        grounds: &BTreeSet<Ground>,
+        problem: Problem,
+    ) -> Problem {
+        let mut held: Vec<_> = grounds
             .iter()
-            .filter(|evidence| evidence.signed != PROMOTION);
+            .map(|it| Held {
+                checked: &it.checked,
+                is_legacy: it.legacy,
+            })
+            .collect();
+        // An approval that came from a lock has no grounds, and does not say where its evidence was.
+        if held.is_empty() {
+            held.extend(entry.evidence.iter().map(|it| Held {
+                checked: &it.signed,
+                is_legacy: false,
+            }));
+        }
         self.verifier
-            .unless_hidden(&entry.repository, &signed.cloned().collect(), problem)
+            .unless_hidden(&entry.repository, &entry.digest, &held, problem)
     }
 
     /// What each of these holds, if it is an index.

@@ -1,5 +1,6 @@
 //! Puts the plan's requests to the registries, and adds what passes to the approvals in memory.
 
+mod again;
 mod approval;
 mod children;
 mod lookup;

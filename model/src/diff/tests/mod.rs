@@ -53,6 +53,19 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
             "attestations: [{{type: vuln, signedBy: [one], {fields}}}]"
         ))
     };
+    let denying = |fields: &str| {
+        rule(&format!(
+            "signedBy: [one], vulnerabilities: {{deny: {fields}}}"
+        ))
+    };
+    let ignoring = |until: &str| {
+        denying(&format!(
+            "high, ignore: [{{id: CVE-1, reason: r, {until}}}]"
+        ))
+    };
+    let notation = |crls: &str| {
+        format!("signers: {{gate: {{key: gate}}, one: {{notation: {{roots: r, {crls}}}}}}}")
+    };
     let except = |fields: &str| format!("exceptions: [{{images: [redis], reason: r, {fields}}}]");
     let revoked = |fields: &str| format!("revoked: [{{digest: '{}', {fields}}}]", Digest::of("a"));
     let both = "rules: [{name: r, images: ['**'], admit: any}, {name: s, images: [redis]}]";
@@ -103,6 +116,17 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
         ),
         (scan("maxAge: 7d"), scan("maxAge: 30d")),
         (scan("where: 'false'"), scan("")),
+        (denying("high"), rule("signedBy: [one]")),
+        (denying("high"), denying("critical")),
+        (denying("high"), denying("high, onlyFixable: true")),
+        (denying("high, maxAge: 7d"), denying("high")),
+        (denying("high"), denying("high, vexSignedBy: [two]")),
+        (denying("high"), ignoring("until: 2030-01-01")),
+        (ignoring("until: 2030-01-01"), ignoring("until: 2031-01-01")),
+        (ignoring("until: 2030-01-01"), ignoring("")),
+        (rule("minAge: 3d"), rule("minAge: 1d")),
+        (rule("minAge: 3d"), rule("")),
+        (notation(""), notation("crls: skip")),
         (String::new(), "approvers: [gate, one]".into()),
         (
             "approvers: [{signer: gate, images: [redis]}]".into(),

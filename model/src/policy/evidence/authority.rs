@@ -15,6 +15,8 @@ pub struct Authorities {
     pub timestamp_roots: Option<String>,
     /// Certificate revocation lists. With none, revocation is not checked.
     pub crls: Vec<String>,
+    /// Whether a certificate counts unchecked, though it says where its revocation is published.
+    pub skips_revocation: bool,
 }
 
 /// cosign with a certificate from a company's own authority.

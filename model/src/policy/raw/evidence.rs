@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::policy::{Claim, EvidenceFrom};
+use crate::policy::{Claim, EvidenceFrom, Rating};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -51,8 +51,8 @@ pub(crate) struct Certificate {
     pub subject_regex: Option<String>,
     /// The roots of timestamp authorities, whose word lets a signature outlive its certificate.
     pub timestamp_roots: Option<String>,
-    /// Certificate revocation lists, one from each authority in the chain.
-    pub crls: Option<Vec<String>>,
+    /// Certificate revocation lists, one from each authority in the chain, or `skip`.
+    pub crls: Option<Crls>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,11 +64,18 @@ pub(crate) struct Notation {
     pub subject: Option<String>,
     /// The roots of timestamp authorities. With these, a signature needs a timestamp.
     pub timestamp_roots: Option<String>,
-    /// Certificate revocation lists, one from each authority in the chain.
-    pub crls: Option<Vec<String>>,
+    /// Certificate revocation lists, one from each authority in the chain, or `skip`.
+    pub crls: Option<Crls>,
     /// The roots are those of a signing authority, whose own word dates a signature.
     #[serde(default)]
     pub signing_authority: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Crls {
+    Word(String),
+    Lists(Vec<String>),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,6 +107,8 @@ pub(crate) struct Approval {
     pub evidence_from: Option<EvidenceFrom>,
     /// What the image's config file must say.
     pub image_config: Option<ImageConfig>,
+    /// A cooldown, such as 3d, from when a log or a timestamp authority first saw the evidence.
+    pub min_age: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,6 +133,8 @@ pub(crate) struct Evidence {
     pub annotations: Option<BTreeMap<String, String>>,
     /// Attestations that must all be present and pass.
     pub attestations: Option<Vec<Attestation>>,
+    /// What the image's signed Trivy or Grype reports must not find.
+    pub vulnerabilities: Option<Vulnerabilities>,
     /// Where signatures and attestations are kept, if not beside the image.
     pub signature_repository: Option<String>,
 }
@@ -143,4 +154,33 @@ pub(crate) struct Attestation {
     /// A CEL condition on it, run at build time.
     #[serde(rename = "where")]
     pub condition: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Vulnerabilities {
+    /// Signers whose scan counts. Default: the rule's `signedBy`.
+    pub signed_by: Option<Vec<String>>,
+    /// A finding of this severity, or a worse one, refuses the image.
+    pub deny: Rating,
+    /// Count only findings that have a fix.
+    #[serde(default)]
+    pub only_fixable: bool,
+    /// The oldest that a scan may be, such as 7d.
+    pub max_age: Option<String>,
+    /// Signers whose OpenVEX statements can clear a finding. Default: nobody.
+    pub vex_signed_by: Option<Vec<String>>,
+    /// Vulnerabilities that refuse no image.
+    #[serde(default)]
+    pub ignore: Vec<Ignore>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Ignore {
+    /// Such as CVE-2026-1234 or GHSA-jfh8-c2jp-5v3q.
+    pub id: String,
+    pub reason: String,
+    /// When it ends, such as 2027-03-01.
+    pub until: Option<String>,
 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::not_empty;
 use super::signers::Signers;
+use super::{not_empty, vulnerabilities};
 use crate::Finding;
-use crate::policy::evidence::PREDICATE_NAMES;
-use crate::policy::{Attestation, Condition, Evidence, ImageConfig, Rule, Signer, SignerKind, raw};
-use crate::shape::{Place, not_one_of};
+
+use crate::policy::{
+    Attestation, Condition, Evidence, ImageConfig, Rule, Signer, SignerKind, predicate, raw,
+};
+use crate::shape::Place;
 use crate::time::parse_age;
 
 /// Fills in what a rule asks of an image before it is approved.
@@ -20,6 +22,7 @@ pub(super) fn read(raw: raw::Approval, rule: &mut Rule, at: &Place<'_>, signers:
             ("anyOf", raw.any_of.is_some()),
             ("evidenceFrom", raw.evidence_from.is_some()),
             ("imageConfig", raw.image_config.is_some()),
+            ("minAge", raw.min_age.is_some()),
         ]);
         for field in own.into_iter().chain(others) {
             let message = format!("`{field}` has no effect with `admit: {}`", rule.admit);
@@ -47,6 +50,7 @@ pub(super) fn read(raw: raw::Approval, rule: &mut Rule, at: &Place<'_>, signers:
         at.field("evidenceFrom").error(Finding::invalid(message));
     }
     rule.evidence_from = raw.evidence_from.unwrap_or_default();
+    rule.min_age = age(raw.min_age, &at.field("minAge"));
     if let Some(raw) = raw.image_config {
         rule.image_config = Some(image_config(raw, &at.field("imageConfig")));
     }
@@ -85,6 +89,7 @@ fn fields_of(raw: &raw::Evidence) -> Vec<&'static str> {
         ("threshold", raw.threshold.is_some()),
         ("annotations", raw.annotations.is_some()),
         ("attestations", raw.attestations.is_some()),
+        ("vulnerabilities", raw.vulnerabilities.is_some()),
         ("signatureRepository", raw.signature_repository.is_some()),
     ])
 }
@@ -96,9 +101,9 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
             Some(field) => at
                 .field(field)
                 .error(Finding::invalid(format!("`{field}` needs `signedBy`"))),
-            None if raw.attestations.is_none() => {
+            None if raw.attestations.is_none() && raw.vulnerabilities.is_none() => {
                 at.error(Finding::invalid(
-                    "evidence needs `signedBy` or `attestations`",
+                    "evidence needs `signedBy` or `attestations`, or else `vulnerabilities`",
                 ));
             }
             None => {}
@@ -114,13 +119,16 @@ fn evidence(raw: raw::Evidence, at: &Place<'_>, signers: &Signers) -> Evidence {
         );
         at.field("threshold").error(Finding::invalid(message));
     }
-    let inherited = (!names.is_empty()).then_some(&signed_by);
+    let inherited = (!names.is_empty()).then_some(signed_by.as_slice());
     let list = at.field("attestations");
     let attestations = list.items(not_empty(raw.attestations, &list).unwrap_or_default());
     Evidence {
         attestations: attestations
             .map(|(raw, at)| attestation(raw, &at, signers, inherited))
             .collect(),
+        vulnerabilities: raw.vulnerabilities.map(|raw| {
+            vulnerabilities::read(raw, &at.field("vulnerabilities"), signers, inherited)
+        }),
         threshold: if names.is_empty() { 0 } else { threshold },
         signed_by,
         annotations: raw.annotations.unwrap_or_default(),
@@ -137,47 +145,32 @@ fn attestation(
     raw: raw::Attestation,
     at: &Place<'_>,
     signers: &Signers,
-    inherited: Option<&Vec<Arc<Signer>>>,
+    inherited: Option<&[Arc<Signer>]>,
 ) -> Attestation {
-    let signed_by = match not_empty(raw.signed_by, &at.field("signedBy")) {
-        Some(names) => Some(signers.all_named(&names, &at.field("signedBy"))),
-        None => at.check(inherited.cloned().ok_or_else(|| {
-            Finding::invalid("an attestation needs `signedBy`, here or on its rule")
-        })),
-    };
-    let signed_by = signed_by.unwrap_or_default();
+    let signed_by = signers.own_or_inherited("an attestation", raw.signed_by, inherited, at);
+    let predicate_type = at
+        .field("type")
+        .check(predicate::uri(&raw.predicate_type))
+        .unwrap_or_default();
     let is_notation = |signer: &Arc<Signer>| matches!(signer.kind, SignerKind::Notation(_));
-    if !signed_by.is_empty() && signed_by.iter().all(is_notation) {
+    let has_only_notation = !signed_by.is_empty() && signed_by.iter().all(is_notation);
+    if has_only_notation && !predicate::may_be_attached(&predicate_type) {
         at.error(
-            Finding::invalid("a `notation` signer signs images, and never an attestation")
-                .help("give the attestation a `signedBy` of its own"),
+            Finding::invalid(
+                "a `notation` signer signs images and attached files, and never an attestation",
+            )
+            .help("give the attestation a `signedBy` of its own"),
         );
     }
     Attestation {
         location: at.location(),
-        predicate_type: at
-            .field("type")
-            .check(predicate_type(&raw.predicate_type))
-            .unwrap_or_default(),
+        predicate_type,
         signed_by,
         max_age: age(raw.max_age, &at.field("maxAge")),
         time_from: raw
             .time_from
             .and_then(|path| at.field("timeFrom").check(time_from(&path))),
         condition: condition(raw.condition, at),
-    }
-}
-
-/// The URI of a predicate type that is written as one, or as one of cosign's short names.
-pub fn predicate_type(written: &str) -> Result<String, Finding> {
-    match PREDICATE_NAMES.iter().find(|(name, _)| *name == written) {
-        Some((_, uri)) => Ok((*uri).into()),
-        None if written.contains([':', '/']) => Ok(written.into()),
-        None => Err(not_one_of(
-            "predicate type",
-            written,
-            &PREDICATE_NAMES.map(|(name, _)| name),
-        )),
     }
 }
 

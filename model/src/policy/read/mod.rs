@@ -7,11 +7,11 @@ mod scope;
 mod signers;
 #[cfg(test)]
 mod tests;
+mod vulnerabilities;
 
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub use self::evidence::predicate_type;
 pub use self::scope::check_namespace;
 use self::signers::Signers;
 use super::{MAX_HELP, MAX_SHARDS, Policy, Selector, raw};

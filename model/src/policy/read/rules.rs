@@ -43,6 +43,7 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
         evidence: Vec::new(),
         evidence_from: EvidenceFrom::Index,
         image_config: None,
+        min_age: None,
         promoted_from: raw
             .promoted_from
             .map(|promotion| promotion.validate(admit, &at.field("promotedFrom"))),

@@ -58,6 +58,26 @@ impl Signers {
         each.collect()
     }
 
+    /// The `signedBy` of a part of a rule, which is by default the rule's own.
+    pub(super) fn own_or_inherited(
+        &self,
+        what: &str,
+        own: Option<Vec<String>>,
+        inherited: Option<&[Arc<Signer>]>,
+        at: &Place<'_>,
+    ) -> Vec<Arc<Signer>> {
+        match (not_empty(own, &at.field("signedBy")), inherited) {
+            (Some(names), _) => self.all_named(&names, &at.field("signedBy")),
+            (None, Some(inherited)) => inherited.to_vec(),
+            (None, None) => {
+                at.error(Finding::invalid(format!(
+                    "{what} needs `signedBy`, here or on its rule"
+                )));
+                Vec::new()
+            }
+        }
+    }
+
     /// A sign-off must stay valid for good, or the approvals would lapse with a certificate.
     fn approver(&self, name: &str, at: &Place<'_>) -> Option<Arc<Signer>> {
         let signer = self.named(name, at)?;
@@ -191,7 +211,7 @@ fn notation(raw: raw::Notation, at: &Place<'_>, read_file: ReadFile<'_>) -> Opti
 fn authorities(
     roots: String,
     timestamp_roots: Option<String>,
-    crls: Option<Vec<String>>,
+    crls: Option<raw::Crls>,
     at: &Place<'_>,
     read_file: ReadFile<'_>,
 ) -> Option<Authorities> {
@@ -207,12 +227,23 @@ fn authorities(
         .field("timestampRoots")
         .check(timestamp_roots.map(pem).transpose());
     let list = at.field("crls");
-    let crls = list.items(not_empty(crls, &list).unwrap_or_default());
+    let skips_revocation = matches!(crls, Some(raw::Crls::Word(_)));
+    let crls = match crls {
+        Some(raw::Crls::Lists(crls)) => not_empty(Some(crls), &list),
+        Some(raw::Crls::Word(word)) if word != "skip" => {
+            let finding = Finding::invalid("`crls` is a list of files, or `skip`");
+            list.error(finding.help("put the file in brackets, as in `crls: [keys/ca.crl]`"));
+            None
+        }
+        _ => None,
+    };
+    let crls = list.items(crls.unwrap_or_default());
     let crls: Vec<_> = crls.map(|(written, at)| at.check(pem(written))).collect();
     Some(Authorities {
         roots: roots?,
         timestamp_roots: timestamp_roots?,
         crls: crls.into_iter().collect::<Option<_>>()?,
+        skips_revocation,
     })
 }
 

@@ -297,4 +297,32 @@ fn the_requirements_hash_follows_what_is_trusted_and_nothing_else() {
         hash(SIGNERS, "name: r", ""),
         hash(SIGNERS, "name: r, admit: pinned", "")
     );
+
+    let with = |fields: &str| {
+        hash(
+            SIGNERS,
+            &format!("name: r, signedBy: [release], {fields}"),
+            "",
+        )
+    };
+    let denying = |fields: &str| with(&format!("vulnerabilities: {{deny: {fields}}}"));
+    assert_eq!(
+        denying("high"),
+        denying("high, ignore: [{id: CVE-1, reason: r}]")
+    );
+    let all = [
+        base,
+        with("minAge: 1d"),
+        with("minAge: 2d"),
+        denying("high"),
+        denying("low"),
+        denying("high, onlyFixable: true"),
+        denying("high, maxAge: 1d"),
+        denying("high, signedBy: [gate]"),
+        denying("high, vexSignedBy: [gate]"),
+    ];
+    assert_eq!(
+        all.iter().collect::<std::collections::BTreeSet<_>>().len(),
+        all.len()
+    );
 }

@@ -4,14 +4,18 @@
 //! that were really used, so an approval outlives an edit that does not concern it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Requirements, hash};
 use crate::approval::Signed;
 use crate::image::Digest;
-use crate::policy::{Attestation, Evidence, EvidenceFrom, ImageConfig, Rule, Signer};
+use crate::policy::{
+    Attestation, Evidence, EvidenceFrom, ImageConfig, Rule, Signer, Vulnerabilities,
+};
 
 /// One check that an image passed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,7 +24,8 @@ pub struct Ground {
     /// The signer's name at the time, for people to read. Absent where nothing was signed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signer: Option<String>,
-    /// `image` or a predicate type. Where nothing was signed, `imageConfig` or `existence`.
+    /// `image`, `vulnerabilities` or a predicate type. Where nothing was signed, `imageConfig`,
+    /// `minAge` or `existence`.
     pub checked: String,
     /// The subject of the signer's certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,11 +41,16 @@ pub struct Ground {
     pub principal: Option<Digest>,
     /// A hash of the conditions under which it counted.
     pub conditions: Digest,
+    /// Whether it was under a `.sig` or `.att` tag, which a cache that hides referrers still serves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub legacy: bool,
 }
 
 impl Ground {
     /// What [`Self::checked`] is for a signature on the image itself.
     pub const IMAGE: &str = "image";
+    /// What it is for a scan that met `vulnerabilities`.
+    pub const VULNERABILITIES: &str = "vulnerabilities";
 
     /// A signature that counted towards `evidence.signed_by`.
     pub fn signature(evidence: &Evidence, signer: &Signer, principal: Digest) -> Self {
@@ -53,6 +63,20 @@ impl Ground {
     pub fn attestation(evidence: &Evidence, wanted: &Attestation, signer: &Signer) -> Self {
         let conditions = attestation_conditions(evidence, wanted);
         Self::signed_by(signer, &wanted.predicate_type, conditions)
+    }
+
+    /// A scan that met `wanted`, which is `evidence.vulnerabilities`.
+    pub fn scan(evidence: &Evidence, wanted: &Vulnerabilities, signer: &Signer) -> Self {
+        Self::signed_by(
+            signer,
+            Self::VULNERABILITIES,
+            scan_conditions(evidence, wanted),
+        )
+    }
+
+    /// The evidence was at least this old.
+    pub fn min_age(age: SignedDuration) -> Self {
+        Self::unsigned("minAge", hash(json!({"minAge": age.as_secs()})))
     }
 
     /// The config of the image, or of every child that can run, met `wanted`.
@@ -83,6 +107,7 @@ impl Ground {
             fingerprint: None,
             principal: None,
             conditions,
+            legacy: false,
         }
     }
 
@@ -104,6 +129,12 @@ impl Requirements<'_> {
     /// Whether the very keys and conditions that these grounds name still meet every rule.
     pub fn is_met_by(&self, grounds: &BTreeSet<Ground>) -> bool {
         if self.needs_approval() && grounds.is_empty() {
+            return false;
+        }
+        if self
+            .min_age()
+            .is_some_and(|age| !grounds.contains(&Ground::min_age(age)))
+        {
             return false;
         }
         self.rules().iter().all(|rule| {
@@ -138,13 +169,17 @@ fn evidence_is_met(rule: &Rule, grounds: &BTreeSet<Ground>) -> bool {
 
 impl Evidence {
     fn is_met_by(&self, grounds: &[&Ground]) -> bool {
-        let is_attested = |wanted: &Attestation| {
-            let conditions = attestation_conditions(self, wanted);
-            let mut trusted = wanted.signed_by.iter().map(|signer| signer.fingerprint());
+        let has = |signers: &[Arc<Signer>], conditions: Digest| {
+            let mut trusted = signers.iter().map(|signer| signer.fingerprint());
             trusted.any(|signer| grounds.iter().any(|it| it.is_from(&signer, &conditions)))
         };
+        let is_attested =
+            |wanted: &Attestation| has(&wanted.signed_by, attestation_conditions(self, wanted));
+        let is_scanned =
+            |wanted: &Vulnerabilities| has(&wanted.signed_by, scan_conditions(self, wanted));
         self.distinct_signers(grounds) >= self.threshold
             && self.attestations.iter().all(is_attested)
+            && self.vulnerabilities.iter().all(is_scanned)
     }
 
     /// How many of `signed_by` can each be paired with a key or identity of their own. So one key
@@ -173,6 +208,12 @@ fn signature_conditions(evidence: &Evidence) -> Digest {
 
 fn attestation_conditions(evidence: &Evidence, wanted: &Attestation) -> Digest {
     let mut conditions = super::attestation_terms(wanted);
+    conditions["signatureRepository"] = json!(evidence.signature_repository);
+    hash(conditions)
+}
+
+fn scan_conditions(evidence: &Evidence, wanted: &Vulnerabilities) -> Digest {
+    let mut conditions = super::scan_terms(wanted);
     conditions["signatureRepository"] = json!(evidence.signature_repository);
     hash(conditions)
 }

@@ -1,9 +1,11 @@
 //! An approval that is being checked again.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use preclear_model::approval::Entry;
 use preclear_model::image::{Reference, Tag};
+use preclear_model::policy::Ground;
 
 use crate::LoadedPolicy;
 use crate::approvals::Record;
@@ -12,6 +14,8 @@ use crate::release::verify::report::Subject;
 pub(super) struct Claim<'a> {
     pub policy: &'a LoadedPolicy,
     pub entry: Entry,
+    /// What its record says that it rests on.
+    pub grounds: BTreeSet<Ground>,
     pub origin: Origin,
 }
 
@@ -28,6 +32,7 @@ impl<'a> Claim<'a> {
         Self {
             policy,
             entry: record.entry.clone(),
+            grounds: record.grounds.clone(),
             origin,
         }
     }

@@ -120,7 +120,7 @@ impl<'a> Recheck<'a> {
         let mut waiting: Vec<Checked<'a>> = cases.into_iter().zip(answers).collect();
         for ((_, claim), answer) in &mut waiting {
             if let (Origin::Trusted(_), Err(problem)) = (&claim.origin, answer) {
-                *problem = registries.unless_hidden(&claim.entry, problem.clone());
+                *problem = registries.unless_hidden(&claim.entry, &claim.grounds, problem.clone());
             }
         }
         // A promotion can rest on an approval that this very run proves again.

@@ -94,6 +94,7 @@ pub(super) fn resolve_tags(
                     moved.push(Claim {
                         policy,
                         entry,
+                        grounds: [].into(),
                         origin: Origin::MovedTag(tag),
                     });
                 }
