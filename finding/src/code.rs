@@ -125,26 +125,29 @@ codes! {
         "The input is a kustomization or a chart, which must be built before its images are known.",
         "Name it in a Target and run `preclear sync`, or pass what it renders.";
     RenderFailed "render-failed":
-        "kustomize or helm could not render a source.",
+        "kustomize, helm, helmfile or a template could not render a source.",
         "Its own message is quoted. Mend the source.";
     NotRendered "not-rendered":
-        "Part of a source cannot be rendered here, so its images were not checked.",
-        "Add what it deploys to the Target's `sources`, or approve its images by name.";
+        "Part of a source cannot be rendered here, or has a field that Preclear does not know.",
+        "Add what it deploys to the Target's `sources`, or approve its images by name. Then `accept` the finding.";
     EncryptedValue "encrypted-value":
-        "A chart takes values that are encrypted, or that are not in the sources.",
-        "Keep the values that choose images in plain text, in the sources.";
+        "An image may depend on values that are encrypted, or that are not in the sources.",
+        "Keep the values that choose images in plain text, in the sources, or `accept` the finding.";
     VersionRange "version-range":
         "A chart's version is a range, so the cluster may install another one than was checked.",
         "Write one exact version.";
     ApplicationSet "application-set":
-        "An ApplicationSet makes its Applications in the cluster, so they were not rendered.",
-        "Add the folders or charts that it deploys to the Target's `sources`.";
+        "An ApplicationSet needs clusters, parameters or a generator that only Argo CD has.",
+        "Describe the clusters in `argoClusters`. For another generator, add what it deploys to `sources` and `accept` the finding.";
     UnsetVariable "unset-variable":
-        "A source uses a variable whose value is not in the sources.",
+        "An image depends on a variable whose value is not in the sources.",
         "Give it a value there, or keep variables out of images.";
     HiddenImage "hidden-image":
         "An object holds an image in a place that Preclear does not look at.",
         "Paste the `imagePaths` entry that is printed, or silence it.";
+    InjectedImage "injected-image":
+        "A label or an annotation asks a webhook to add a container, whose image no manifest shows.",
+        "Pin and approve the image that the injector adds, then `accept` the finding.";
     CannotPin "cannot-pin":
         "An image has no approved digest to be pinned to.",
         "Approve it, or leave it out with `--skip`.";

@@ -18,28 +18,36 @@ use crate::{Code, Finding, Options, files};
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Remote {
     pub address: String,
-    /// In a registry, it may end in a digest.
+    /// In a registry, it may end in a digest, or in a tag that is no version.
     pub name: String,
     /// Empty for the newest.
     pub version: String,
+    /// Whether the sources say that the registry has no TLS.
+    pub is_insecure: bool,
+}
+
+pub(crate) fn is_version(text: &str) -> bool {
+    regex!(r"^v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?$").is_match(text)
 }
 
 impl Remote {
     pub(super) fn is_exact(&self) -> bool {
-        self.name.contains("@sha256:")
-            || regex!(r"^v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?$").is_match(&self.version)
+        self.name.contains("@sha256:") || is_version(&self.version)
     }
 
     /// The warning for a chart that the cluster may get in another version.
     pub(super) fn range_warning(&self) -> Option<Finding> {
-        let version = if self.version.is_empty() {
-            "*"
-        } else {
-            &self.version
+        if self.is_exact() {
+            return None;
+        }
+        let (name, version) = match self.name.split_once(':') {
+            Some(tagged) => tagged,
+            None if self.version.is_empty() => (self.name.as_str(), "*"),
+            None => (self.name.as_str(), self.version.as_str()),
         };
-        let message = format!("{version:?} is not one version of the chart {}", self.name);
+        let message = format!("{version:?} is not one version of the chart {name}");
         let help = "the newest that fits was rendered: write an exact version, such as 1.2.3";
-        (!self.is_exact()).then(|| Finding::warning(Code::VersionRange, message).help(help))
+        Some(Finding::warning(Code::VersionRange, message).help(help))
     }
 }
 
@@ -75,10 +83,12 @@ fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Finding> {
         )
     };
     let cache = options.chart_cache.clone().or_else(users);
-    let key = Digest::of(format!(
-        "{:?}",
-        [&chart.address, &chart.name, &chart.version]
-    ));
+    let mut key = format!("{:?}", [&chart.address, &chart.name, &chart.version]);
+    // What came without TLS must not stand in for what is asked for with it.
+    if chart.is_insecure {
+        key += " insecure";
+    }
+    let key = Digest::of(key);
     let kept = match cache {
         Some(cache) if chart.is_exact() => Some(cache.join(key.as_str().replace(':', "-"))),
         _ => None,
@@ -109,8 +119,29 @@ fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Finding> {
     }
 }
 
+/// The chart's address in a registry, with a digest in the place of a tag that is no version.
+fn by_digest(registry: &str, chart: &Remote, options: &Options) -> Result<String, Finding> {
+    let written = format!("{registry}/{}", chart.name);
+    let Some((name, tag)) = chart.name.split_once(':').filter(|_| !chart.is_exact()) else {
+        return Ok(written);
+    };
+    let unresolved = || {
+        let message = format!("the tag {tag:?} of the chart {name} was not looked up");
+        Finding::warning(Code::NotRendered, message).help("write a version or a digest")
+    };
+    let resolver = options.tag_resolver.as_ref().ok_or_else(unresolved)?;
+    match resolver.resolve(&written.parse().map_err(|_| unresolved())?) {
+        Ok(digest) => Ok(format!("{registry}/{name}@{digest}")),
+        // The resolver may have a login, so it never goes without TLS on a source's word.
+        Err(_) if chart.is_insecure => Err(unresolved()),
+        Err(error) => Err(error),
+    }
+}
+
 fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Finding> {
     let Remote { address, name, .. } = chart;
+    let edits = Edits::new();
+    let mut scratch = Scratch::new(options, &edits)?;
     let mut arguments = vec![
         "pull".into(),
         "--untar".into(),
@@ -125,8 +156,15 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
             let host = path.split('/').next().unwrap_or_default();
             if options.plain_http.iter().any(|plain| plain == host) {
                 arguments.push("--plain-http".into());
+            } else if chart.is_insecure {
+                // A pull request can say this of any host, so no login may go there in the clear.
+                scratch.log_out();
+                arguments.push("--plain-http".into());
             }
-            arguments.extend(["--".into(), format!("{address}/{name}")]);
+            arguments.extend([
+                "--".into(),
+                format!("oci://{}", by_digest(path, chart, options)?),
+            ]);
         }
         Some(("http" | "https", _)) if !name.contains("://") => {
             arguments.extend([format!("--repo={address}"), "--".into(), name.clone()]);
@@ -137,8 +175,6 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
         }
     }
 
-    let edits = Edits::new();
-    let scratch = Scratch::new(options, &edits)?;
     let login = address
         .split_once("://")
         .and_then(|(_, rest)| rest.split_once('@'));
@@ -148,6 +184,11 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
         .map_err(|error| {
             if error.code != Code::RenderFailed {
                 return error;
+            }
+            if regex!("(?i)mediatype|number of descriptors").is_match(&error.message) {
+                let message =
+                    format!("the artifact {name} is not a chart, and no other is fetched");
+                return Finding::warning(Code::NotRendered, message);
             }
             let message = format!("cannot fetch the chart {name}: {}", error.message);
             Finding::error(Code::ToolFailed, message).help("a private chart needs helm's own login")

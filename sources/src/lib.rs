@@ -4,11 +4,17 @@
 //! or Argo CD object brings in another unit for what that object deploys. A pin is found by trying
 //! an edit in memory and rendering again, so nothing here writes to the repository.
 
+mod artifact;
 mod compare;
 mod fetch;
+mod fields;
 mod followed;
+mod gaps;
+mod git;
 mod gitops;
+mod guess;
 mod helm;
+mod helmfile;
 pub mod inputs;
 mod json;
 mod kustomize;
@@ -22,6 +28,7 @@ mod repository;
 mod resource;
 mod scratch;
 mod select;
+mod sets;
 mod sources;
 mod tag_comments;
 #[cfg(test)]
@@ -33,7 +40,8 @@ mod walk;
 use preclear_finding::{Code, Coded, Context, Error, Finding, Result};
 use preclear_system::{files, tool};
 
-pub use self::options::{Followed, Options};
+pub use self::helmfile::is_helmfile;
+pub use self::options::{Followed, Options, TagResolver};
 pub use self::pin::{FileEdit, Pinned};
 pub use self::sources::Sources;
 pub use self::unit::Unit;

@@ -8,7 +8,7 @@ use preclear_model::target::Target;
 use crate::recipe::Recipe;
 use crate::repository::Repository;
 use crate::walk::{Selection, check_output};
-use crate::{Context, Options, Result, Sources, select};
+use crate::{Context, Options, Result, Sources, files, select};
 
 /// A chart that learns of one CRD may go on to install another. Real ones settle in one round.
 const MOST_ROUNDS: usize = 4;
@@ -25,7 +25,12 @@ impl Sources {
             options.leave_out.push(folder.join(&target.output.text));
         }
         let first_folder = targets.first().map_or(Path::new("."), |(_, folder)| folder);
-        let repository = Repository::around(first_folder, &options.leave_out);
+        let mut repository = Repository::around(first_folder, &options.leave_out);
+        for (target, folder) in targets {
+            repository
+                .outputs
+                .push(files::identity(&folder.join(&target.output.text)));
+        }
         let mut sources = Self::new(repository, options);
 
         for (target, folder) in targets {
@@ -44,6 +49,7 @@ impl Sources {
             }
             sources.render_all(targets, context)?;
         }
+        sources.report_gaps();
         sources.excuse_installed_charts();
         sources.resume_following();
         sources.require_exact_versions();

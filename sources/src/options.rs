@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fmt::Debug;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use preclear_model::image::Reference;
+use preclear_model::image::{Digest, Reference};
+
+use crate::Finding;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -18,6 +22,8 @@ pub struct Options {
     pub offline: bool,
     /// Where fetched charts are kept. Default: the user's cache.
     pub chart_cache: Option<PathBuf>,
+    /// Without one, a chart under a tag that is no version is not rendered.
+    pub tag_resolver: Option<Arc<dyn TagResolver>>,
     /// Where kustomize and helm are looked for. Default: `PATH`.
     pub path: Option<OsString>,
     /// What [`Unit::followed`](crate::Unit::followed) gave in the last run.
@@ -36,4 +42,9 @@ pub struct Followed {
     pub source: String,
     /// `tag@digest`, or `name:tag@digest` where the name had to be written as a value too.
     pub pin: String,
+}
+
+/// Finds the digest of a tag in a registry. helm does that only for a tag that is a version.
+pub trait TagResolver: Debug + Send + Sync {
+    fn resolve(&self, chart: &Reference) -> Result<Digest, Finding>;
 }

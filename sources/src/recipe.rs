@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::helm::Release;
+use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::Build;
 use crate::render::{Rendered, Renderer};
 use crate::repository::{Edits, lock};
+use crate::sets::{ApplicationSet, ResourceSet};
 use crate::{Code, Finding};
 
 /// All that decides a unit's objects, beside the repository's files. Its paths are resolved.
@@ -15,7 +17,7 @@ use crate::{Code, Finding};
 pub(super) enum Recipe {
     /// What is deployed cannot be known here.
     Nothing,
-    /// A chart among loose files. Only a release says what it makes.
+    /// A chart or a helmfile among loose files. Only a release says what it makes.
     LooseChart(PathBuf),
     Files {
         source: PathBuf,
@@ -23,6 +25,9 @@ pub(super) enum Recipe {
     },
     Build(Box<Build>),
     Chart(Box<Release>),
+    ApplicationSet(Box<ApplicationSet>),
+    ResourceSet(Box<ResourceSet>),
+    Helmfile(Helmfile),
 }
 
 impl Recipe {
@@ -31,7 +36,8 @@ impl Recipe {
         match self {
             Self::Files { source, .. } => Some(source),
             Self::Build(build) => Some(&build.folder),
-            Self::Nothing | Self::LooseChart(_) | Self::Chart(_) => None,
+            Self::Helmfile(helmfile) => Some(&helmfile.path),
+            _ => None,
         }
     }
 
@@ -39,12 +45,20 @@ impl Recipe {
         let mut rendered = Rendered::default();
         let outcome = match self {
             Self::Nothing => Ok(()),
+            Self::LooseChart(path) if is_helmfile(path) => {
+                let warning =
+                    Finding::warning(Code::NotRendered, "no source renders this helmfile");
+                Err(warning.help("name it in a `helmfile` source, or in `exclude`"))
+            }
             Self::LooseChart(_) => {
                 let warning = Finding::warning(Code::NotRendered, "no source installs this chart");
                 Err(warning.help("name it in a `chart` source, or in `exclude`"))
             }
             Self::Build(build) => build.render(renderer, edits, &mut rendered),
             Self::Chart(release) => release.render(renderer, edits, &mut rendered),
+            Self::ApplicationSet(set) => set.render(renderer, edits, &mut rendered),
+            Self::ResourceSet(set) => set.render(renderer, &mut rendered),
+            Self::Helmfile(helmfile) => helmfile.render(renderer, edits, &mut rendered),
             Self::Files { files, .. } => {
                 rendered.reads.clone_from(files);
                 for path in files {

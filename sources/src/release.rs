@@ -4,10 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::fetch::Remote;
+use crate::fetch::{Remote, is_version};
+use crate::guess::is_a_guess;
 use crate::inputs::Input;
+use crate::json::strings;
 
 /// Helm's limit on a release's name.
 const LONGEST_NAME: usize = 53;
@@ -51,12 +53,33 @@ pub(super) struct Release {
     pub is_upgraded: bool,
     /// The kustomizations of a HelmRelease's `postRenderers`.
     pub post_renderers: Vec<Value>,
+    pub hooks: Hooks,
+    /// Added to every object.
+    pub labels: Map<String, Value>,
+    pub checks_schema: bool,
+    /// Whether some of its values, under keys that we do not know, are only in the cluster.
+    pub lacks_values: bool,
+    /// Whether an edit of the chart's own files, or of `value_files`, reaches the cluster.
+    pub takes_edits: bool,
+    /// Whether `Chart.lock` decides even where `Chart.yaml` asks for another version.
+    pub follows_lock: bool,
     /// Values that are taken out of every layer, to see what they override.
     pub left_out: Vec<String>,
     /// Whether a digest among those is set to null instead, so that none behind it shows.
     pub nulls_digests: bool,
     /// The values that came from a Secret, which no message may show.
     pub secrets: Vec<String>,
+}
+
+/// What becomes of a chart's hooks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Hooks {
+    PostRendered,
+    /// Flux post-renders them since it took up Helm 4, and did not before. So they are
+    /// post-rendered here, but a pin that we add there is not counted on.
+    MaybePostRendered,
+    Untouched,
+    Skipped,
 }
 
 impl Chart {
@@ -66,7 +89,23 @@ impl Chart {
             address,
             name: name.into(),
             version: version.into(),
+            is_insecure: false,
         })
+    }
+
+    /// The chart at an `oci://` address, by a digest, a version, or any other tag.
+    pub(super) fn tagged(url: &str, reference: &str) -> Self {
+        let (address, name) = url
+            .trim_end_matches('/')
+            .rsplit_once('/')
+            .unwrap_or_default();
+        if reference.starts_with("sha256:") {
+            Self::remote(address, &format!("{name}@{reference}"), "")
+        } else if is_version(reference) {
+            Self::remote(address, name, reference)
+        } else {
+            Self::remote(address, &format!("{name}:{reference}"), "")
+        }
     }
 
     /// A name for a release that was given none.
@@ -97,10 +136,26 @@ impl Release {
             runs_tests: false,
             is_upgraded: true,
             post_renderers: Vec::new(),
+            hooks: Hooks::PostRendered,
+            labels: Map::new(),
+            checks_schema: true,
+            lacks_values: false,
+            takes_edits: true,
+            follows_lock: false,
             left_out: Vec::new(),
             nulls_digests: false,
             secrets: Vec::new(),
         }
+    }
+
+    pub(super) fn holds_a_guess(&self) -> bool {
+        let mut texts: Vec<_> = self.parameters.iter().map(|it| it.value.clone()).collect();
+        for values in &self.values {
+            if let Values::Inline(json) = values {
+                texts.extend(strings(json));
+            }
+        }
+        self.lacks_values || texts.iter().any(|text| is_a_guess(text))
     }
 
     /// The repository's files among its values, weakest first.

@@ -22,6 +22,8 @@ pub(super) struct Rendered {
     /// The repository's files that went into it. One that overrides another comes first.
     pub reads: Vec<PathBuf>,
     pub findings: Vec<Finding>,
+    /// As [`Unit::guessed`](crate::Unit::guessed).
+    pub guessed: Vec<Finding>,
     pub charts: Vec<Installed>,
     resources: OnceLock<Vec<Resource>>,
 }
@@ -31,6 +33,11 @@ impl Rendered {
     pub(super) fn resources(&self) -> &[Resource] {
         self.resources
             .get_or_init(|| resource::resources(&self.inputs))
+    }
+
+    /// Gives it resources that are in none of its inputs, as a helmfile's releases are.
+    pub(super) fn declare(&mut self, resources: Vec<Resource>) {
+        self.resources = resources.into();
     }
 
     /// Whether it has a Flux or Argo CD object that deploys something.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use preclear_model::yaml::{self, Node};
@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::files::{self, identity};
 use crate::inputs::Input;
-use crate::{Code, Coded, Finding, tool};
+use crate::tree::normal;
+use crate::{Code, Coded, Finding, git};
 
 /// The new text of some files, by their resolved paths.
 pub(super) type Edits = BTreeMap<PathBuf, Input>;
@@ -24,11 +25,24 @@ pub(super) struct Repository {
     current_folder: PathBuf,
     /// Folders that Preclear writes, which hold no workload and may not exist yet.
     pub ours: Vec<PathBuf>,
+    /// Those among them that are for a compiled policy.
+    pub outputs: Vec<PathBuf>,
+    listing: OnceLock<Vec<String>>,
+    empty_submodules: OnceLock<Vec<PathBuf>>,
     /// Each file is decoded once, so that every edit of it starts from the same text.
     files: Mutex<HashMap<PathBuf, Input>>,
+    oddities: Mutex<HashMap<PathBuf, Oddity>>,
     /// By the address of the text, which is kept so that no other can take its place.
     documents: Mutex<HashMap<usize, (Arc<Source>, Documents)>>,
     remotes: OnceLock<Vec<String>>,
+}
+
+/// How a file on the disk differs from the text that it is read as.
+#[derive(Clone, Copy, PartialEq)]
+enum Oddity {
+    Absent,
+    /// kustomize takes a CR alone for a line end, which kubectl and our reader do not.
+    EndsLinesWithCr,
 }
 
 impl Repository {
@@ -42,7 +56,11 @@ impl Repository {
             root: checkout.or(stand_in).unwrap_or(&folder).into(),
             current_folder,
             ours: ours.iter().map(|folder| identity(folder)).collect(),
+            outputs: Vec::new(),
+            listing: OnceLock::new(),
+            empty_submodules: OnceLock::new(),
             files: Mutex::default(),
+            oddities: Mutex::default(),
             documents: Mutex::default(),
             remotes: OnceLock::new(),
         }
@@ -90,7 +108,11 @@ impl Repository {
         }
         let shown = self.shown(path);
         let decoded = text::decode(shown.display().to_string(), files::read(path)?);
-        let (source, encoding) = decoded.coded(Code::InvalidInput)?;
+        let (mut source, encoding) = decoded.coded(Code::InvalidInput)?;
+        if is_kustomization(path) && source.text().contains('\r') && !source.text().contains('\n') {
+            lock(&self.oddities).insert(path.into(), Oddity::EndsLinesWithCr);
+            source = Source::new(source.name(), source.text().replace('\r', "\n"));
+        }
         let file = Input {
             source,
             encoding,
@@ -98,6 +120,70 @@ impl Repository {
             relative: shown.into(),
         };
         Ok(lock(&self.files).entry(path.into()).or_insert(file).clone())
+    }
+
+    /// Resolves the path of a file that is not there, and that a pin may create. It reads as empty.
+    pub(super) fn vacancy(&self, path: &Path) -> Result<PathBuf, Finding> {
+        let path = normal(path);
+        let there = path.ancestors().find(|it| it.symlink_metadata().is_ok());
+        let there = there.unwrap_or(&self.root);
+        let resolved = self
+            .resolve(there)?
+            .join(path.strip_prefix(there).unwrap_or(&path));
+        let shown = self.shown(&resolved);
+        let file = Input {
+            path: Some(shown.into()),
+            ..Input::from_text(&shown.display().to_string(), "")
+        };
+        if !resolved.exists() {
+            lock(&self.oddities).insert(resolved.clone(), Oddity::Absent);
+            lock(&self.files).entry(resolved.clone()).or_insert(file);
+        }
+        Ok(resolved)
+    }
+
+    /// What a file held when it was read, unless it was not there.
+    pub(super) fn original_bytes(&self, path: &Path) -> Result<Option<Vec<u8>>, Finding> {
+        if lock(&self.oddities).get(path) == Some(&Oddity::Absent) {
+            return Ok(None);
+        }
+        Ok(Some(self.bytes(path, &self.read(path, &Edits::new())?)))
+    }
+
+    /// A text in the form that its file has.
+    pub(super) fn bytes(&self, path: &Path, file: &Input) -> Vec<u8> {
+        match lock(&self.oddities).get(path) {
+            Some(Oddity::EndsLinesWithCr) => file
+                .encoding
+                .encode(&file.source.text().replace('\n', "\r")),
+            _ => file.encoding.encode(file.source.text()),
+        }
+    }
+
+    /// The path from the top to each file that Git has or would add, in order of name.
+    pub(super) fn listing(&self) -> &[String] {
+        self.listing.get_or_init(|| git::files(&self.root))
+    }
+
+    /// Whether a file is there, and is not one that Git ignores.
+    pub(super) fn has_file(&self, path: &Path) -> bool {
+        let inside = self.inside(&normal(path));
+        path.is_file() && self.listing().iter().any(|name| Path::new(name) == inside)
+    }
+
+    /// A finding if a path lies in, or holds, a submodule that is not checked out.
+    pub(super) fn lacks_submodule(&self, path: &Path) -> Option<Finding> {
+        let empty = self
+            .empty_submodules
+            .get_or_init(|| git::empty_submodules(&self.root));
+        let submodule = empty
+            .iter()
+            .find(|it| it.starts_with(path) || path.starts_with(it))?;
+        let message = format!(
+            "the submodule {} is not checked out",
+            self.shown(submodule).display()
+        );
+        Some(Finding::warning(Code::NotRendered, message).help("run `git submodule update --init`"))
     }
 
     /// Parses a file once, although each of a thousand Applications may look for itself in it.
@@ -120,25 +206,36 @@ impl Repository {
         }
     }
 
+    /// Fails unless a Git address and revision may be what is checked out here.
+    pub(super) fn require_checkout(
+        &self,
+        address: &str,
+        fixed_at: Option<&str>,
+    ) -> Result<(), Finding> {
+        // An address may hold a token.
+        let shown = address.rsplit('@').next().unwrap_or_default();
+        let why = if !self.has_address(address) {
+            format!("it deploys from another repository, {shown}")
+        } else if let Some(revision) = fixed_at {
+            format!("it deploys the revision {revision:?}, and not this checkout")
+        } else {
+            return Ok(());
+        };
+        Err(not_rendered(why))
+    }
+
     /// Whether a Git address may be this repository's. Any may be, if the checkout has no remote.
-    pub(super) fn has_address(&self, address: &str) -> bool {
-        let remotes = self.remotes.get_or_init(|| {
-            let mut git = Command::new("git");
-            git.args(["config", "--get-regexp", r"^remote\..*\.url$"]);
-            let listed = tool::run(git.current_dir(&self.root), &[]);
-            let listing = listed.map(|output| output.stdout).unwrap_or_default();
-            let listing = String::from_utf8_lossy(&listing);
-            listing.lines().map(owner_and_name).collect()
-        });
-        remotes.is_empty() || remotes.contains(&owner_and_name(address))
+    fn has_address(&self, address: &str) -> bool {
+        let remotes = self.remotes.get_or_init(|| git::remotes(&self.root));
+        remotes.is_empty() || remotes.contains(&git::owner_and_name(address))
     }
 }
 
-/// The end of a Git address, which is the same over SSH and HTTPS.
-fn owner_and_name(address: &str) -> String {
-    let path = address.trim_end_matches('/').trim_end_matches(".git");
-    let parts: Vec<_> = path.rsplit(['/', ':']).take(2).collect();
-    parts.join("/").to_lowercase()
+pub(super) const KUSTOMIZATION_NAMES: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+fn is_kustomization(path: &Path) -> bool {
+    KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
 }
 
 /// The same file with other text.
@@ -152,4 +249,10 @@ pub(super) fn rewritten(file: &Input, source: Arc<Source>) -> Input {
 /// What these locks guard is whole between any two statements, so a panic cannot spoil it.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The finding for something whose objects cannot be known here.
+pub(super) fn not_rendered(why: impl Into<String>) -> Finding {
+    let help = "name what it deploys in the Target's `sources`, or approve its images by name";
+    Finding::warning(Code::NotRendered, why).help(help)
 }

@@ -8,13 +8,17 @@ use crate::inputs::{self, Input};
 use crate::json::text;
 
 /// The group and kind of each object that deploys something.
-const DEPLOYERS: [(&str, &str); 5] = [
+const DEPLOYERS: [(&str, &str); 6] = [
     ("kustomize.toolkit.fluxcd.io", "Kustomization"),
     ("helm.toolkit.fluxcd.io", "HelmRelease"),
     ("fluxcd.controlplane.io", "ResourceSet"),
     ("argoproj.io", "Application"),
     ("argoproj.io", "ApplicationSet"),
+    HELMFILE_RELEASE,
 ];
+
+/// No cluster has this type. It lets a helmfile's releases be followed as HelmReleases are.
+pub(crate) const HELMFILE_RELEASE: (&str, &str) = ("helmfile.preclear.dev", "Release");
 
 /// An object that deploys something, or that such an object may refer to.
 pub(crate) struct Resource {
@@ -51,7 +55,11 @@ pub(crate) fn resources(inputs: &[Input]) -> Vec<Resource> {
         let of_type = (object.group(), object.kind());
         let is_referred_to = matches!(
             of_type,
-            ("source.toolkit.fluxcd.io", _) | ("", "ConfigMap" | "Secret")
+            (
+                "source.toolkit.fluxcd.io" | "source.extensions.fluxcd.io",
+                _
+            ) | ("", "ConfigMap" | "Secret")
+                | (_, "ExternalSecret" | "SealedSecret")
         );
         if is_referred_to || DEPLOYERS.contains(&of_type) {
             resources.push(Resource {
@@ -71,6 +79,10 @@ pub(crate) fn is_deployer(object: &Value) -> bool {
         api_group(text(&object["apiVersion"])),
         text(&object["kind"]),
     ))
+}
+
+pub(crate) fn is_a_deployers_kind(kind: &str) -> bool {
+    DEPLOYERS.iter().any(|(_, known)| *known == kind)
 }
 
 /// Most inputs have no such object, and need not be parsed to tell.

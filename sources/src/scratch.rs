@@ -8,6 +8,7 @@ use std::process::Command;
 use preclear_system::cleanup::TempFolder;
 
 use super::repository::Edits;
+use crate::tree::normal;
 use crate::{Code, Finding, Options, files, tool};
 
 /// The variables that hold or unlock a signing key, or the job's identity.
@@ -29,6 +30,7 @@ pub(super) struct Scratch<'a> {
     folder: TempFolder,
     options: &'a Options,
     edits: &'a Edits,
+    is_logged_out: bool,
 }
 
 impl<'a> Scratch<'a> {
@@ -39,6 +41,7 @@ impl<'a> Scratch<'a> {
             folder,
             options,
             edits,
+            is_logged_out: false,
         })
     }
 
@@ -98,6 +101,11 @@ impl<'a> Scratch<'a> {
         self.run("helm", arguments, || secrets.to_vec())
     }
 
+    /// From now on, helm finds no login to a registry.
+    pub(super) fn log_out(&mut self) {
+        self.is_logged_out = true;
+    }
+
     fn run(
         &self,
         program: &str,
@@ -108,6 +116,10 @@ impl<'a> Scratch<'a> {
         command.args(arguments).current_dir(self.root());
         if let Some(path) = &self.options.path {
             command.env("PATH", path);
+        }
+        if self.is_logged_out {
+            command.env("DOCKER_CONFIG", self.root());
+            command.env("HELM_REGISTRY_CONFIG", self.path("config.json"));
         }
         for (name, _) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
@@ -136,17 +148,4 @@ impl<'a> Scratch<'a> {
             format!("{program} failed: {complaint}"),
         ))
     }
-}
-
-/// A path without `.` and `..`, worked out from its text alone.
-pub(super) fn normal(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(normal.pop()),
-            _ => normal.push(part),
-        }
-    }
-    normal
 }

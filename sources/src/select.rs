@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use preclear_model::target::{ChartSource, Setting, Target, TargetSource};
 
+use crate::guess::Guess;
 use crate::helm::{Chart, Release, Values};
+use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::{self, Build};
 use crate::recipe::Recipe;
 use crate::render::Renderer;
@@ -25,6 +27,10 @@ pub(super) fn units(
     let mut seen = HashSet::new();
     let mut add = |name: String, namespace: &str, setting: &Setting, recipe: Recipe| {
         let mut unit = Unit::new(index, name, namespace, &setting.location);
+        if let Recipe::Files { source, .. } = &recipe {
+            unit.caveats
+                .extend(renderer.repository.lacks_submodule(source));
+        }
         unit.recipe = Arc::new(recipe);
         if seen.insert(Arc::clone(&unit.recipe)) {
             units.push(unit);
@@ -48,6 +54,18 @@ pub(super) fn units(
                     &source.chart,
                     Recipe::Chart(Box::new(release)),
                 );
+            }
+            TargetSource::Helmfile { path, environment } => {
+                let resolved = renderer
+                    .repository
+                    .resolve(&selection.folder.join(&path.text));
+                let helmfile = Helmfile {
+                    path: resolved.map_err(|error| at(path, error))?,
+                    environment: environment.as_deref().unwrap_or("default").into(),
+                    guess: Guess::First,
+                };
+                let name = format!("{} for {}", path.text, helmfile.environment);
+                add(name, &selection.namespace, path, Recipe::Helmfile(helmfile));
             }
         }
         Ok(())
@@ -76,14 +94,19 @@ fn recipes(
             charts,
         } = selection.contents(&source, repository)?;
         if charts.first() == Some(&source) && !glob.contains(GLOB_CHARACTERS) {
-            let error = Finding::error(Code::InvalidTarget, format!("{glob} is a Helm chart"));
-            return Err(error.help(format!("write {{chart: {glob}}}")));
+            let (what, field) = if is_helmfile(&source) {
+                ("a helmfile", "helmfile")
+            } else {
+                ("a Helm chart", "chart")
+            };
+            let error = Finding::error(Code::InvalidTarget, format!("{glob} is {what}"));
+            return Err(error.help(format!("write {{{field}: {glob}}}")));
         }
 
         if overlays.len() + files.len() > 1 {
             kustomize::keep_outermost(&mut overlays, &mut files, renderer);
         }
-        if !files.is_empty() {
+        if !files.is_empty() || repository.lacks_submodule(&source).is_some() {
             recipes.push((source.clone(), Recipe::Files { source, files }));
         }
         for folder in overlays {

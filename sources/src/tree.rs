@@ -1,6 +1,6 @@
 //! The one way in which folders are looked through.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobBuilder};
 use walkdir::{DirEntry, WalkDir};
@@ -50,4 +50,22 @@ pub(crate) fn is_hidden(path: &Path) -> bool {
 pub(crate) fn pattern(glob: &str) -> Result<Glob, Finding> {
     let glob = GlobBuilder::new(glob).literal_separator(true).build();
     glob.map_err(|error| Finding::error(Code::InvalidUsage, error.to_string()))
+}
+
+/// A path without `.` and `..`, worked out from its text alone.
+pub(crate) fn normal(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(normal.pop()),
+            _ => normal.push(part),
+        }
+    }
+    normal
+}
+
+/// The same for a path from the top of a repository or an artifact, which may start with `/`.
+pub(crate) fn from_top(path: &str) -> PathBuf {
+    normal(Path::new(path.trim_start_matches('/')))
 }

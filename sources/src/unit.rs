@@ -1,6 +1,7 @@
 //! One thing that is rendered by itself, and the object that asks for it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use preclear_model::Location;
@@ -10,6 +11,7 @@ use crate::inputs::Input;
 use crate::recipe::Recipe;
 use crate::release::pinned_tag;
 use crate::render::Rendered;
+use crate::resource::is_a_deployers_kind;
 use crate::{Code, Finding};
 
 /// One thing that is rendered by itself: some files, an overlay or a chart's release.
@@ -28,6 +30,10 @@ pub struct Unit {
     pub(crate) recipe: Arc<Recipe>,
     /// How the recipe falls short of what the cluster will do.
     pub(crate) caveats: Vec<Finding>,
+    /// The values in the recipe that are guesses. Each message ends "an image depends on …".
+    pub(crate) guessed: Vec<Finding>,
+    /// The files that decided the recipe, or would if they were there. The strongest comes first.
+    pub(crate) planned_from: Vec<PathBuf>,
     pub(crate) rendered: Arc<Rendered>,
     /// The images that pinning found no place for.
     pub(crate) unplaced: Vec<Reference>,
@@ -62,6 +68,8 @@ impl Unit {
             declaration: None,
             recipe: Arc::new(Recipe::Nothing),
             caveats: Vec::new(),
+            guessed: Vec::new(),
+            planned_from: Vec::new(),
             rendered: Arc::default(),
             unplaced: Vec::new(),
             conflicts: Vec::new(),
@@ -80,7 +88,7 @@ impl Unit {
         let lacks_values = self
             .caveats
             .iter()
-            .any(|caveat| caveat.code == Code::EncryptedValue);
+            .any(|caveat| matches!(caveat.code, Code::EncryptedValue | Code::UnsetVariable));
         let all = self.caveats.iter().chain(&self.rendered.findings).cloned();
         all.map(|mut finding| {
             // A chart may well insist on a value that only the cluster has.
@@ -98,9 +106,33 @@ impl Unit {
 
     /// Whether no part of it is missing. If one is, it may use approvals that we cannot see.
     pub fn is_whole(&self) -> bool {
-        !self.findings().iter().any(|finding| {
+        self.omissions().is_empty()
+    }
+
+    /// The findings that say that a part of it is missing.
+    pub fn omissions(&self) -> Vec<Finding> {
+        let mut findings = self.findings();
+        findings.retain(|finding| {
             finding.is_error() || matches!(finding.code, Code::NotRendered | Code::ApplicationSet)
-        })
+        });
+        findings
+    }
+
+    /// Whether a name is that of a unit which an object declares, and no Target names itself.
+    pub fn is_declared(name: &str) -> bool {
+        name.split_once(' ')
+            .is_some_and(|(kind, _)| is_a_deployers_kind(kind))
+    }
+
+    /// What an `accept` may call it: its name, and that of its object if that is another.
+    pub fn names(&self) -> Vec<&str> {
+        let words = self.name.split_inclusive(' ').take(2).map(str::len).sum();
+        let object = self.name[..words].trim_end_matches([' ', ',']);
+        if self.declaration.is_some() && object != self.name {
+            vec![&self.name, object]
+        } else {
+            vec![&self.name]
+        }
     }
 
     /// An image with the tag that its sources ask for. A pin in a chart's values can hide that
@@ -122,6 +154,15 @@ impl Unit {
             });
         }
         followed
+    }
+
+    pub(crate) fn gaps(&self) -> impl Iterator<Item = &Finding> {
+        self.guessed.iter().chain(&self.rendered.guessed)
+    }
+
+    /// The repository's files that went into it. One that overrides another comes first.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &PathBuf> {
+        self.planned_from.iter().chain(&self.rendered.reads)
     }
 
     /// The rendered images that [`Sources::pin`](crate::Sources::pin) found no place for.

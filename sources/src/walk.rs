@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use preclear_model::compiled;
-use preclear_model::target::{Setting, Target};
+use preclear_model::target::{ArgoCluster, Setting, Target};
 
 use crate::helm::Apis;
 use crate::inputs::Exclude;
 use crate::repository::{Edits, Repository};
 use crate::tree::{is_hidden, pattern, walk};
-use crate::{Code, Error, Finding, Result, files, kustomize};
+use crate::{Code, Error, Finding, Result, files, is_helmfile, kustomize};
 
 pub(super) const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -18,6 +18,7 @@ pub(super) const GLOB_CHARACTERS: [char; 4] = ['*', '?', '[', '{'];
 pub(super) struct Contents {
     pub files: Vec<PathBuf>,
     pub overlays: Vec<PathBuf>,
+    /// With the helmfiles. Neither says by itself what is installed.
     pub charts: Vec<PathBuf>,
 }
 
@@ -29,6 +30,7 @@ pub(super) struct Selection {
     pub namespace: String,
     pub kubernetes: Option<String>,
     pub apis: Apis,
+    pub argo_clusters: Vec<ArgoCluster>,
 }
 
 impl Selection {
@@ -41,6 +43,7 @@ impl Selection {
             folder: files::identity(folder),
             exclude: Exclude::globs(&globs, folder)?,
             namespace: target.namespace.clone(),
+            argo_clusters: target.argo_clusters.clone(),
             apis: Apis::new(kubernetes.as_deref(), &target.api_versions),
             kubernetes,
         })
@@ -94,7 +97,9 @@ impl Selection {
         let leaves_out = |path: &Path| self.leaves_out(path, root, repository);
         walk(root, leaves_out, |entry| {
             let path = entry.path();
-            if entry.file_type().is_dir() {
+            if is_helmfile(path) {
+                contents.charts.push(repository.resolve(path)?);
+            } else if entry.file_type().is_dir() {
                 let folder = repository.resolve(path)?;
                 match kustomize::file_in(&folder) {
                     Some(file) if is_compiled(&file, repository) => {}

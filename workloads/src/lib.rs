@@ -2,6 +2,7 @@
 
 mod declared;
 mod image;
+mod injectors;
 mod known;
 pub mod live;
 mod object;
@@ -13,6 +14,7 @@ mod scope;
 mod splice;
 
 pub use image::{Image, Role, is_placeholder};
+pub use injectors::Injector;
 pub use known::known_places;
 pub use object::Object;
 pub use overlooked::{Overlooked, Reason};

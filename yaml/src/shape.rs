@@ -183,11 +183,13 @@ impl<'a> Place<'a> {
             };
         }
         if let Some(forms) = schema["anyOf"].as_array() {
-            let fits = |form: &&Value| {
+            let mut alike = forms.iter().filter(|form| {
                 (type_of(form) == "object") == node.entries().is_some()
                     && (type_of(form) == "array") == node.items().is_some()
-            };
-            let form = forms.iter().find(fits);
+            });
+            // Of several maps, the one whose required fields are there.
+            let is_meant = |form: &&Value| required(form).all(|name| node.get(name).is_some());
+            let form = alike.clone().find(is_meant).or(alike.next());
             let form = form
                 .filter(|form| type_of(form) != "null")
                 .or(forms.first());

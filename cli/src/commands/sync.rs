@@ -203,6 +203,7 @@ fn to_json(report: &Report) -> Value {
         "releases": releases.collect::<Value>(),
         "removed": report.removed.iter().map(|(file, entry)| json!({"file": file, "entry": entry})).collect::<Value>(),
         "changed": report.changed.iter().map(|path| path.to_string_lossy()).collect::<Value>(),
+        "accepted": report.verdicts.accepted,
         "findings": findings,
         "errors": errors,
     })

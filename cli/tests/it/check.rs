@@ -179,7 +179,7 @@ fn a_custom_resource_is_judged_by_its_pods() {
 }
 
 #[test]
-fn an_image_in_an_argument_is_a_warning_and_not_part_of_the_verdict() {
+fn an_image_in_an_argument_fails_the_check_and_is_not_part_of_the_verdict() {
     let project = project(
         "imagePaths: [{kind: Pod, path: 'spec.containers[*].args[*]', argument: --helper}]",
     );
@@ -188,8 +188,9 @@ fn an_image_in_an_argument_is_a_warning_and_not_part_of_the_verdict() {
     project.write("pod.json", operator.to_string());
     project
         .run("check pod.json")
-        .exits(0)
+        .exits(1)
         .says("r.test/web:v1 has no digest")
+        .says("later-pod-refused")
         .says("1 admitted,");
 }
 

@@ -255,8 +255,9 @@ fn build_shows_the_warnings_of_its_pin_step() {
     project.write("m/task.yaml", "apiVersion: tekton.dev/v1\nkind: Task\nmetadata: {name: t}\nspec: {steps: [{name: s, image: $(params.image)}]}\n");
     project
         .run("build m -o dist")
-        .exits(0)
-        .says("template placeholder, left as it is");
+        .exits(1)
+        .says("template placeholder, left as it is")
+        .says("image-unchecked");
 }
 
 /// With `INSTA_UPDATE=always`, it writes the table instead.

@@ -20,6 +20,7 @@ mod incident;
 mod library;
 mod main_job;
 mod mutation;
+mod rendering;
 mod revoking;
 mod sources;
 mod sync;

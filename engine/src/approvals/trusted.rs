@@ -16,6 +16,7 @@ use crate::{Code, Context, Finding, LoadedPolicy, Project, Result};
 /// nothing that is compiled, pinned or judged can rest on an edited file.
 #[derive(Clone)]
 pub struct TrustedApprovals<'a> {
+    project: &'a Project,
     each: Vec<(&'a LoadedPolicy, Arc<Approvals>)>,
     /// The files that they were read from. A job that is changing those has its own.
     store: Option<Arc<Store<'a>>>,
@@ -57,10 +58,15 @@ impl<'a> TrustedApprovals<'a> {
             .iter()
             .filter(|records| records.policy.needs_approvals() && !records.is_started());
         Self {
+            project: store.project,
             each: each.collect(),
             store: None,
             unstarted: unstarted.map(|records| records.policy).collect(),
         }
+    }
+
+    pub fn project(&self) -> &'a Project {
+        self.project
     }
 
     pub(crate) fn is_unstarted(&self, policy: &LoadedPolicy) -> bool {
@@ -150,8 +156,13 @@ impl<'a> TrustedApprovals<'a> {
     }
 
     #[cfg(test)]
-    pub(crate) fn assuming(policy: &'a LoadedPolicy, approvals: Approvals) -> Self {
+    pub(crate) fn assuming(
+        project: &'a Project,
+        policy: &'a LoadedPolicy,
+        approvals: Approvals,
+    ) -> Self {
         Self {
+            project,
             each: vec![(policy, Arc::new(approvals))],
             store: None,
             unstarted: Vec::new(),
@@ -193,6 +204,7 @@ impl<'a> TrustedApprovals<'a> {
             .cloned()
             .collect();
         Self {
+            project: self.project,
             each,
             store: self.store.clone(),
             unstarted: self.unstarted.clone(),

@@ -51,6 +51,7 @@ pub fn diff(old: &Path, new: &Path, context: &Context<'_>) -> Result<Report> {
         .collect();
     let mut changes = compare(&versions(&before), &versions(&after));
     changes.splice(..0, lost_targets(&old_policies, &new_policies)?);
+    changes.extend(wider_accepts(&old_policies, &new_policies)?);
     Ok(Report {
         changes,
         has_several_policies: names.len() > 1,
@@ -62,6 +63,34 @@ fn versions<'a>(trusted: &'a TrustedApprovals<'_>) -> Vec<Version<'a>> {
         .iter()
         .map(|(policy, approvals)| Version { policy, approvals })
         .collect()
+}
+
+/// Each entry of `accept` that no earlier one of its Target covers.
+fn wider_accepts(old: &Project, new: &Project) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for target in new.targets()? {
+        let mut earlier = old.targets().unwrap_or_default().iter();
+        let earlier = earlier.find(|it| it.name == target.name);
+        let known = earlier.map_or(&[][..], |it| &it.accept);
+        for entry in &target.accept {
+            // A glob that matches another's text, stars and all, matches all that the other does.
+            if known.iter().any(|it| it.covers(entry.code, &entry.subject)) {
+                continue;
+            }
+            for policy in target.policies() {
+                changes.push(Change {
+                    effect: Effect::Loosens,
+                    policy: policy.name.clone(),
+                    noun: "Target",
+                    subject: target.name.clone(),
+                    what: "accepts more without seeing it",
+                    before: None,
+                    after: Some(format!("{} in {}", entry.code, entry.subject)),
+                });
+            }
+        }
+    }
+    Ok(changes)
 }
 
 /// A cluster loses its policy with its Target, or when that no longer names it.

@@ -3,6 +3,7 @@
 use preclear_verifier::Problem;
 
 use super::plan::{Planner, Resolved, Step};
+use super::unseen;
 use super::verify::{Lookup, Purpose, Recheck, Report, Verification};
 use super::{Manifests, NamedImage};
 use crate::approvals::Store;
@@ -173,9 +174,10 @@ fn plan_manifests<'a>(
     let surveyor = manifests.surveyor(planner.trusted)?;
     let mut steps = Vec::new();
     let mut images_per_object = Vec::new();
+    let mut overlooked = Vec::new();
     for object in inputs::objects(&manifests.inputs) {
         images_per_object.push(object.and_then(|object| {
-            report.warnings.extend(surveyor.overlooked(&object));
+            overlooked.extend(surveyor.overlooked(&object));
             let images = surveyor.images(&object)?;
             for image in images
                 .iter()
@@ -196,6 +198,9 @@ fn plan_manifests<'a>(
     }
 
     let images_per_object = Error::collect(images_per_object)?;
+    report
+        .warnings
+        .extend(unseen::warnings(overlooked, planner.trusted.project()));
     if manifests.inputs.is_empty() {
         return Ok(steps);
     }

@@ -13,6 +13,7 @@
 
 pub mod approve;
 pub mod build;
+mod chart_tags;
 pub mod check;
 pub mod compile;
 mod manifests;
@@ -25,6 +26,7 @@ mod state;
 pub(crate) mod survey;
 pub mod sync;
 pub(crate) mod targets;
+mod unseen;
 pub mod verify;
 
 pub use self::manifests::Manifests;

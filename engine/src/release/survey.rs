@@ -6,6 +6,7 @@ use preclear_model::image::{Reference, Tag};
 use preclear_model::policy::{ImagePath, Lookup, Setting, UsedIn};
 use preclear_workloads::{Image, Object, Reason, Scope, known_places};
 
+use super::unseen::Unseen;
 use crate::{Code, Coded, Finding, LoadedPolicy};
 
 /// One image at one place.
@@ -72,16 +73,28 @@ impl<'a> Surveyor<'a> {
     }
 
     /// What [`Self::images`] passes over, and a Pod may yet run.
-    pub(crate) fn overlooked(&self, object: &Object) -> Vec<Finding> {
-        let overlooked = object.overlooked(self.places()).into_iter();
-        let findings = overlooked.map(|warning| {
-            warning.finding.with_code(match warning.reason {
-                Reason::NotRendered => Code::NotRendered,
-                Reason::DefaultImage => Code::ImageUnchecked,
-                _ => Code::HiddenImage,
-            })
-        });
-        findings.collect()
+    pub(crate) fn overlooked(&self, object: &Object) -> Vec<Unseen> {
+        let mut all = Vec::new();
+        for warning in object.overlooked(self.places()) {
+            let unseen = Unseen::in_object(object, warning.finding);
+            let missing_entry = warning.entry.to_string();
+            all.push(match warning.reason {
+                // This is only a guess from plain text.
+                Reason::ImageText => unseen.caused_by(missing_entry),
+                Reason::PodTemplate => unseen
+                    .caused_by(missing_entry)
+                    .under(&self.covering(object)),
+                Reason::DefaultImage => unseen.under(&self.covering(object)),
+                // Its own namespace says nothing of where it deploys to.
+                Reason::NotRendered => unseen.under(&self.policies),
+            });
+        }
+        if object.kind() == "Namespace" || !self.covering(object).is_empty() {
+            for (injector, warning) in object.injectors() {
+                all.push(Unseen::in_object(object, warning).caused_by(injector.name.into()));
+            }
+        }
+        all
     }
 
     pub(crate) fn covering(&self, object: &Object) -> Vec<&'a LoadedPolicy> {

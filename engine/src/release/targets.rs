@@ -1,11 +1,15 @@
 //! Renders a project's Targets, and surveys what they deploy.
 
+use std::sync::Arc;
+
 use preclear_sources::{Followed, Sources, Unit};
 use preclear_workloads::{Image, Object, Scope};
 use rayon::prelude::*;
 
+use super::chart_tags::ChartTags;
 use super::state::{Pins, StateFile};
 use super::survey::{ImageUse, Surveyor};
+use super::unseen::is_accepted;
 use crate::inputs::{self, Input};
 use crate::words::one_line;
 use crate::{Code, Context, Error, Finding, LoadedPolicy, LoadedTarget, Project, Result, Signing};
@@ -176,6 +180,14 @@ impl Surveyed<'_, '_> {
     pub(crate) fn is_whole(&self) -> bool {
         self.error.is_none() && self.unit.is_whole()
     }
+
+    /// Whether it is whole, or its Target accepts all that it lacks. It then keeps the approvals
+    /// that it had, and need not hold up retention for others.
+    pub(crate) fn is_accounted_for(&self) -> bool {
+        let accept = &self.target.loaded.accept;
+        let is_accepted = |it: &Finding| is_accepted(it.code, &self.unit.names(), accept);
+        self.error.is_none() && self.unit.omissions().iter().all(is_accepted)
+    }
 }
 
 /// A source's name as the state has it.
@@ -188,6 +200,7 @@ pub(super) fn renderers(signing: &Signing, plain_http: &[String]) -> preclear_so
     preclear_sources::Options {
         hidden_variables: signing.variable().into_iter().map(Into::into).collect(),
         plain_http: plain_http.into(),
+        tag_resolver: Some(Arc::new(ChartTags::new(plain_http))),
         ..Default::default()
     }
 }

@@ -1,5 +1,6 @@
 //! A `Target`: what one cluster, or one group of like clusters, gets.
 
+mod accept;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -7,8 +8,11 @@ mod tests;
 use std::sync::Arc;
 
 use regex::regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::policy::check_namespace;
+pub use self::accept::{Accept, UNSEEN};
+use crate::policy::{Labels, check_namespace};
 use crate::shape::{self, Place, Reader};
 use crate::yaml::Node;
 use crate::{Finding, Location, Source};
@@ -49,6 +53,27 @@ pub struct Target {
     pub api_versions: Vec<String>,
     pub server_side: bool,
     pub mutate: bool,
+    pub argo_clusters: Vec<ArgoCluster>,
+    pub accept: Vec<Accept>,
+}
+
+/// A cluster that Argo CD knows, as its Secret describes it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ArgoCluster {
+    /// Its name in Argo CD.
+    pub name: String,
+    /// The address of its API server. Default: that of the cluster that Argo CD runs in.
+    pub server: Option<String>,
+    /// The project that it is bound to, if any.
+    #[serde(default)]
+    pub project: String,
+    /// The labels of its Secret.
+    #[serde(default)]
+    pub labels: Labels,
+    /// The annotations of its Secret.
+    #[serde(default)]
+    pub annotations: Labels,
 }
 
 /// A value as written, with its place, for the errors that only a later stage can find.
@@ -64,6 +89,10 @@ pub enum TargetSource {
     /// A path or a glob.
     Path(Setting),
     Chart(Box<ChartSource>),
+    Helmfile {
+        path: Setting,
+        environment: Option<String>,
+    },
 }
 
 /// A Helm chart, and what the team installs it with.
@@ -141,6 +170,12 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
             .collect(),
         server_side: spec.server_side,
         mutate: spec.mutate,
+        argo_clusters: spec.argo_clusters,
+        accept: at
+            .field("accept")
+            .items(spec.accept)
+            .filter_map(accept::read)
+            .collect(),
     }
 }
 
@@ -148,6 +183,10 @@ fn source((raw, at): (raw::Source, Place<'_>)) -> TargetSource {
     match raw {
         raw::Source::Path(text) => TargetSource::Path(path((text, at))),
         raw::Source::Chart(chart) => TargetSource::Chart(Box::new(chart_source(chart, &at))),
+        raw::Source::Helmfile(source) => TargetSource::Helmfile {
+            path: path((source.helmfile, at.field("helmfile"))),
+            environment: source.environment,
+        },
     }
 }
 

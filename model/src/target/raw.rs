@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ArgoCluster;
 use crate::shape::ApiVersion;
 
 /// What one cluster, or one group of like clusters, gets.
@@ -58,6 +59,12 @@ pub(super) struct Spec {
     /// Also pin tags in the cluster, with a MutatingAdmissionPolicy.
     #[serde(default)]
     pub mutate: bool,
+    /// What an ApplicationSet's `clusters` generator sees, beside cluster Secrets in the sources.
+    #[serde(default)]
+    pub argo_clusters: Vec<ArgoCluster>,
+    /// What Preclear cannot render or see, and is no error.
+    #[serde(default)]
+    pub accept: Vec<Accept>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,6 +75,29 @@ pub(super) enum Source {
     Path(String),
     /// A Helm chart.
     Chart(Chart),
+    /// The releases of a helmfile.
+    Helmfile(Helmfile),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Helmfile {
+    /// The path to a helmfile or to a folder of them, relative to this file.
+    pub helmfile: String,
+    /// As helmfile's `--environment`. Default: default.
+    pub environment: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Accept {
+    /// The code of the findings, such as not-rendered.
+    pub code: String,
+    /// The source or the object, as the finding names it. `*` stands for any text.
+    #[serde(rename = "in")]
+    pub subject: String,
+    /// Why this is safe to leave.
+    pub reason: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,23 +1,26 @@
 //! Follows the Flux and Argo CD objects of a unit to what they deploy.
 
 mod argo;
+mod complete;
 mod flux;
+mod helmfile;
 mod planner;
-mod release;
+mod set_value;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::planner::Planner;
+use crate::guess::Guess;
 use crate::json::items;
 use crate::recipe::Recipe;
-use crate::repository::Edits;
+use crate::repository::{Edits, not_rendered};
 use crate::resource::{is_deployer, may_hold_a_deployer};
 use crate::unit::Declaration;
 use crate::{Code, Context, Finding, Sources, Unit};
 
-/// An object with this annotation set to `"false"` is not followed, and gives no warning.
+/// An object with this annotation set to `"false"` is not followed.
 const RENDER_ANNOTATION: &str = "preclear.dev/render";
 
 /// An app of apps is three deep. Only a chart that declares itself anew goes on for ever.
@@ -57,7 +60,9 @@ impl Sources {
             known.retain(|(_, unit)| own(unit));
             let mut planned = Vec::new();
             for declaration in waiting.drain(..) {
-                if let Some((turn, unit)) = self.plan(&declaration, &known) {
+                if let Some((turn, unit)) =
+                    self.plan(&declaration, &known, &Edits::new(), Guess::First)
+                {
                     planned.push((turn, unit, declaration));
                 }
             }
@@ -66,7 +71,7 @@ impl Sources {
             for (turn, mut unit, declaration) in planned {
                 if Some(turn) != first_turn {
                     waiting.push(declaration);
-                } else if !self.is_repeat(&unit, &mut seen) {
+                } else if self.keep(&mut unit, &mut seen, &names) {
                     if !names.insert(unit.name.clone()) {
                         unit.name += &format!(" in {}", self.units[unit.needs()[0]].name);
                     }
@@ -81,26 +86,20 @@ impl Sources {
     /// A unit as it would be after some edits. Only what reads an edited file is run again.
     pub(super) fn after(&self, unit: &Unit, edits: &Edits) -> Unit {
         let mut after = unit.clone();
-        let is_edited = |above: &&Unit| {
-            above
-                .rendered
-                .reads
-                .iter()
-                .any(|path| edits.contains_key(path))
-        };
+        let lineage = self.lineage(unit);
+        let inherited = lineage[1..].iter().flat_map(|above| above.reads());
         if let Some(declaration) = &unit.declaration
-            && self.lineage(unit)[1..].iter().any(is_edited)
+            && inherited
+                .chain(&unit.planned_from)
+                .any(|path| edits.contains_key(path))
         {
             let edited = |index: &usize| (*index, self.after(&self.units[*index], edits));
             let needed: Vec<_> = declaration.needs.iter().map(edited).collect();
             let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
-            after.recipe = match self.plan(declaration, &known) {
-                Some((_, planned)) => planned.recipe,
-                None => Arc::new(Recipe::Nothing),
-            };
+            after.recipe = self.replan(declaration, &known, edits, Guess::First);
         }
         let mut own_edits = Edits::new();
-        for path in &unit.rendered.reads {
+        for path in unit.reads() {
             if let Some(file) = edits.get(path) {
                 own_edits.insert(path.clone(), file.clone());
             }
@@ -111,21 +110,50 @@ impl Sources {
         after
     }
 
-    /// Whether a declared unit adds nothing. Objects often deploy the folder or the chart that
-    /// they are in. But a release that another overlay has too needs a pin in each.
-    fn is_repeat(&self, unit: &Unit, seen: &mut HashSet<(Arc<Recipe>, String)>) -> bool {
-        match *unit.recipe {
-            Recipe::Nothing => unit.caveats.is_empty(),
-            Recipe::Chart(_) => self
-                .lineage(unit)
-                .iter()
-                .skip(1)
-                .any(|above| above.recipe == unit.recipe),
-            _ => !seen.insert((Arc::clone(&unit.recipe), unit.namespace.clone())),
+    /// The recipe of a declared unit, if the units that it needs were these.
+    pub(super) fn replan(
+        &self,
+        declaration: &Declaration,
+        known: &[(usize, &Unit)],
+        edits: &Edits,
+        guess: Guess,
+    ) -> Arc<Recipe> {
+        match self.plan(declaration, known, edits, guess) {
+            Some((_, planned)) => planned.recipe,
+            None => Arc::new(Recipe::Nothing),
         }
     }
 
-    fn plan(&self, declaration: &Declaration, known: &[(usize, &Unit)]) -> Option<(Turn, Unit)> {
+    /// Whether a declared unit adds anything. Objects often deploy the folder or the chart that
+    /// they are in, and then only their caveats do. But a release that another overlay has too
+    /// needs a pin in each.
+    fn keep(
+        &self,
+        unit: &mut Unit,
+        seen: &mut HashSet<(Arc<Recipe>, String)>,
+        names: &HashSet<String>,
+    ) -> bool {
+        let is_unrendered = *unit.recipe == Recipe::Nothing;
+        let is_repeat = match *unit.recipe {
+            Recipe::Nothing => true,
+            Recipe::Chart(_) => self.lineage(unit)[1..]
+                .iter()
+                .any(|above| above.recipe == unit.recipe),
+            _ => !seen.insert((Arc::clone(&unit.recipe), unit.namespace.clone())),
+        };
+        if is_repeat {
+            unit.recipe = Arc::new(Recipe::Nothing);
+        }
+        !is_repeat || (!unit.caveats.is_empty() && (is_unrendered || !names.contains(&unit.name)))
+    }
+
+    fn plan(
+        &self,
+        declaration: &Declaration,
+        known: &[(usize, &Unit)],
+        edits: &Edits,
+        guess: Guess,
+    ) -> Option<(Turn, Unit)> {
         let holder = declaration.needs[0];
         let (_, parent) = known.iter().find(|(index, _)| *index == holder)?;
         let object = parent.rendered.resources().get(declaration.resource)?;
@@ -138,6 +166,8 @@ impl Sources {
         let mut planner = Planner {
             repository: &self.renderer.repository,
             selection,
+            edits,
+            guess,
             known,
             unit: Unit::new(parent.target, name, &selection.namespace, &parent.location),
             needs: vec![holder],
@@ -150,31 +180,27 @@ impl Sources {
                 );
                 Err(Finding::error(Code::RenderFailed, message))
             }
-            "Kustomization" => flux::kustomization(&object.json, namespace, &mut planner),
-            "HelmRelease" => release::helm_release(&object.json, namespace, &mut planner),
-            "Application" => argo::application(&object.json, declaration.part, &mut planner),
-            _ => {
-                let message = "what its generators make is known only in the cluster";
-                Err(Finding::warning(Code::ApplicationSet, message).help(planner::NAME_IT))
+            _ if object.json["metadata"]["annotations"][RENDER_ANNOTATION] == "false" => {
+                Err(not_rendered(format!(
+                    "its annotation `{RENDER_ANNOTATION}` says not to render it"
+                )))
             }
+            "Kustomization" => flux::kustomization(&object.json, namespace, &mut planner),
+            "HelmRelease" => flux::helm_release(&object.json, namespace, &mut planner),
+            "ResourceSet" => Ok(flux::resource_set(&object.json, namespace, &mut planner)),
+            "Application" => {
+                argo::application(&object.json, namespace, declaration.part, &mut planner)
+            }
+            "ApplicationSet" => Ok(argo::application_set(&object.json, namespace, &mut planner)),
+            _ => helmfile::release(&object.json, namespace, &mut planner),
         };
 
         let mut unit = planner.unit;
-        let mut recipe = recipe.unwrap_or_else(|why| {
+        let recipe = recipe.and_then(|recipe| self.complete(recipe, &object.kind, parent, edits));
+        let recipe = recipe.unwrap_or_else(|why| {
             unit.caveats.push(why);
             Recipe::Nothing
         });
-        if let Recipe::Chart(release) = &mut recipe
-            && let Recipe::Build(build) = &*parent.recipe
-            && let Some(variables) = &build.variables
-        {
-            release.secrets.extend_from_slice(&variables.secrets);
-        }
-        if let Recipe::Chart(release) = &mut recipe
-            && release.api_versions.is_empty()
-        {
-            release.api_versions = selection.apis.seen_by(&release.chart);
-        }
         unit.recipe = Arc::new(recipe);
         unit.declaration = Some(Declaration {
             needs: planner.needs,
@@ -182,7 +208,7 @@ impl Sources {
         });
         let turn = match object.kind.as_str() {
             _ if !planner.misses_an_object => Turn::Now,
-            "HelmRelease" => Turn::Last,
+            "HelmRelease" | "ApplicationSet" => Turn::Last,
             _ => Turn::Later,
         };
         Some((turn, unit))
@@ -196,22 +222,26 @@ impl Sources {
             .reads
             .iter()
             .flat_map(read);
-        if let Some(document) = files.find_map(|file| self.declaring(unit, &file).pop()) {
-            unit.location = document.at("metadata.name").unwrap_or(&document).location();
+        let find = |file| match self.declaring(unit, &file).pop() {
+            Some(document) => Some(document.at("metadata.name").unwrap_or(&document).location()),
+            None => helmfile::locate(unit, &self.renderer.repository.documents(&file)?),
+        };
+        if let Some(location) = files.find_map(find) {
+            unit.location = location;
         }
     }
 }
 
 /// What the objects of a unit deploy.
 fn declarations(index: usize, unit: &Unit) -> Vec<Declaration> {
-    if !unit.inputs().iter().any(may_hold_a_deployer) {
+    if !unit.inputs().is_empty() && !unit.inputs().iter().any(may_hold_a_deployer) {
         return Vec::new();
     }
     let depth = unit.declaration.as_ref().map_or(1, |above| above.depth + 1);
     let mut found = Vec::new();
     for (position, resource) in unit.rendered.resources().iter().enumerate() {
         let json = &resource.json;
-        if !is_deployer(json) || json["metadata"]["annotations"][RENDER_ANNOTATION] == "false" {
+        if !is_deployer(json) {
             continue;
         }
         for part in 0..items(&json["spec"]["sources"]).len().max(1) {

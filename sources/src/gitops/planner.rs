@@ -7,20 +7,21 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use crate::json::text;
-use crate::kustomize::Build;
-use crate::recipe::Recipe;
-use crate::repository::Repository;
+use crate::fields::Fields;
+use crate::guess::{Guess, is_encrypted};
+use crate::json::{entries, given, text};
+use crate::repository::{Edits, Repository, not_rendered};
 use crate::resource::Resource;
-use crate::walk::{Contents, Selection};
+use crate::walk::Selection;
 use crate::{Code, Finding, Unit};
 
-pub(super) const NAME_IT: &str = "name what it deploys in the Target's `sources`, or approve its \
-    images by name; then annotate it with `preclear.dev/render: \"false\"`";
+pub(super) const KEEP_PLAIN: &str = "keep what chooses an image in plain text, in the sources";
 
 pub(super) struct Planner<'a> {
     pub repository: &'a Repository,
     pub selection: &'a Selection,
+    pub edits: &'a Edits,
+    pub guess: Guess,
     /// The units in which other objects are looked for, each with its position.
     pub known: &'a [(usize, &'a Unit)],
     /// What is being planned.
@@ -31,27 +32,82 @@ pub(super) struct Planner<'a> {
     pub misses_an_object: bool,
 }
 
+/// The keys of a ConfigMap or a Secret. An encrypted value is `None`.
+pub(super) type Data = BTreeMap<String, Option<String>>;
+
 impl<'a> Planner<'a> {
     pub(super) fn warn(&mut self, caveat: Finding) {
         self.unit.caveats.push(caveat);
     }
 
-    /// The object that a `{kind, name, namespace}` refers to. One in the same unit comes first.
-    pub(super) fn find(&mut self, reference: &Value, namespace: &str) -> Option<&'a Value> {
-        let namespace = reference["namespace"].as_str().unwrap_or(namespace);
-        let holder = self.known.iter().filter(|(at, _)| *at == self.needs[0]);
-        let (index, json) = holder.chain(self.known).find_map(|(index, unit)| {
-            let is_it = |resource: &&Resource| {
-                reference["kind"] == resource.kind
-                    && reference["name"] == resource.name
-                    && resource.namespace.as_ref().unwrap_or(&unit.namespace) == namespace
-            };
-            Some((*index, &unit.rendered.resources().iter().find(is_it)?.json))
-        })?;
-        if !self.needs.contains(&index) {
-            self.needs.push(index);
+    /// Warns of the fields of an object's `spec` that we do not know.
+    pub(super) fn check(&mut self, fields: &Fields, spec: &Value, prefix: &str) {
+        self.unit.caveats.extend(fields.check(spec, prefix));
+    }
+
+    /// Notes that the recipe holds a guess for this.
+    pub(super) fn guessed(&mut self, what: impl Into<String>) {
+        let gap = Finding::warning(Code::EncryptedValue, what).help(KEEP_PLAIN);
+        self.unit.guessed.push(gap);
+    }
+
+    /// Values with a guess in the place of each that is encrypted.
+    pub(super) fn decrypted(&mut self, mut values: Value) -> Value {
+        if self.guess.decrypt(&mut values) {
+            self.guessed("a value that is encrypted");
+            if let Some(fields) = values.as_object_mut() {
+                fields.shift_remove("sops");
+            }
         }
-        Some(json)
+        values
+    }
+
+    /// The objects that fit, each with its namespace. Those in the same unit come first.
+    pub(super) fn all(
+        &mut self,
+        fits: impl Fn(&Resource, &str) -> bool,
+    ) -> Vec<(&'a Value, &'a str)> {
+        self.search(usize::MAX, fits)
+    }
+
+    fn search(
+        &mut self,
+        most: usize,
+        fits: impl Fn(&Resource, &str) -> bool,
+    ) -> Vec<(&'a Value, &'a str)> {
+        let holder = self.needs[0];
+        let own = self.known.iter().filter(|(index, _)| *index == holder);
+        let others = self.known.iter().filter(|(index, _)| *index != holder);
+        let mut found = Vec::new();
+        for (index, unit) in own.chain(others) {
+            for resource in unit.rendered.resources() {
+                let namespace = resource.namespace.as_ref().unwrap_or(&unit.namespace);
+                if !fits(resource, namespace) {
+                    continue;
+                }
+                if !self.needs.contains(index) {
+                    self.needs.push(*index);
+                }
+                found.push((&resource.json, namespace.as_str()));
+                if found.len() == most {
+                    return found;
+                }
+            }
+        }
+        found
+    }
+
+    /// The object that a `{kind, name, namespace}` refers to.
+    pub(super) fn find(&mut self, reference: &Value, namespace: &str) -> Option<&'a Value> {
+        let wanted = namespace_of(reference, namespace);
+        let is_it = |resource: &Resource, namespace: &str| {
+            reference["kind"] == resource.kind
+                && reference["name"] == resource.name
+                && namespace == wanted
+        };
+        let found = self.search(1, is_it).pop();
+        self.misses_an_object |= found.is_none();
+        found.map(|(object, _)| object)
     }
 
     /// As [`find`](Self::find), for an object without which nothing can be rendered.
@@ -60,109 +116,115 @@ impl<'a> Planner<'a> {
         reference: &Value,
         namespace: &str,
     ) -> Result<&'a Value, Finding> {
-        self.find(reference, namespace).ok_or_else(|| {
-            self.misses_an_object = true;
-            let message = format!("its {} is not in the sources", described(reference));
-            Finding::warning(Code::NotRendered, message)
-                .help("add the folder that holds it to the Target's `sources`")
-        })
+        self.find(reference, namespace)
+            .ok_or_else(|| missing(reference))
     }
 
-    /// What can be read of a ConfigMap or a Secret. The rest gives a warning.
-    pub(super) fn data(&mut self, reference: &Value, namespace: &str) -> BTreeMap<String, String> {
-        let help = "it was rendered without them, so keep what chooses an image in plain text";
-        let unknown = |why: &str| {
-            let object = described(reference);
-            let message = format!("it takes values from the {object}, which {why}");
-            Finding::warning(Code::EncryptedValue, message).help(help)
-        };
-        let Some(object) = self.find(reference, namespace) else {
-            self.misses_an_object = true;
-            if reference["optional"] != true {
-                self.warn(unknown("is not in the sources"));
-            }
-            return BTreeMap::new();
-        };
-
-        let mut data = BTreeMap::new();
-        for field in ["data", "stringData"] {
-            for (key, value) in object[field].as_object().into_iter().flatten() {
-                let is_encoded = field == "data" && object["kind"] == "Secret";
-                let packed = || text(value).split_whitespace().collect::<String>();
-                let decoded = is_encoded
-                    .then(|| BASE64_STANDARD.decode(packed()).ok())
-                    .flatten();
-                let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok());
-                data.insert(key.clone(), decoded.unwrap_or_else(|| text(value).into()));
-            }
+    /// What a ConfigMap or a Secret holds, or `None` if only the cluster knows. One that is
+    /// optional, and that nothing in the sources makes, is empty.
+    pub(super) fn data(&mut self, reference: &Value, namespace: &str) -> Option<Data> {
+        if let Some(object) = self.find(reference, namespace) {
+            return Some(data(object));
         }
-        let count = data.len();
-        data.retain(|_, value| !is_encrypted(value));
-        if data.len() < count {
-            self.warn(unknown("is encrypted"));
+        let makes_it = |resource: &Resource, its_namespace: &str| {
+            let name = given(&resource.json["spec"]["target"]["name"]).unwrap_or(&resource.name);
+            matches!(resource.kind.as_str(), "ExternalSecret" | "SealedSecret")
+                && reference["kind"] == "Secret"
+                && reference["name"] == name
+                && its_namespace == namespace
+        };
+        if reference["optional"] == true && self.search(1, makes_it).is_empty() {
+            return Some(Data::new());
         }
-        data
-    }
-
-    /// Whether the units so far cover all that a folder holds, as they do a cluster's own folder.
-    pub(super) fn has_already(&self, contents: &Contents) -> bool {
-        let recipes = || self.known.iter().map(|(_, unit)| &*unit.recipe);
-        let is_built = |folder: &PathBuf| {
-            let build = Recipe::Build(Box::new(Build::of(folder.clone())));
-            recipes().any(|recipe| *recipe == build)
-        };
-        let has_the_files = |recipe: &Recipe| matches!(recipe, Recipe::Files { files, .. } if *files == contents.files);
-        !contents.overlays.is_empty()
-            && contents.overlays.iter().all(is_built)
-            && (contents.files.is_empty() || recipes().any(has_the_files))
-    }
-
-    /// Fails unless a Git address and revision may be what is checked out here.
-    pub(super) fn require_checkout(
-        &self,
-        address: &str,
-        fixed_at: Option<&str>,
-    ) -> Result<(), Finding> {
-        // An address may hold a token.
-        let shown = address.rsplit('@').next().unwrap_or_default();
-        let why = if !self.repository.has_address(address) {
-            format!("it deploys from another repository, {shown}")
-        } else if let Some(revision) = fixed_at {
-            format!("it deploys the revision {revision:?}, and not this checkout")
-        } else {
-            return Ok(());
-        };
-        Err(not_rendered(why))
+        None
     }
 
     /// Resolves a path from the top of the repository.
     pub(super) fn path(&self, path: impl AsRef<Path>) -> Result<PathBuf, Finding> {
-        let path = path.as_ref().strip_prefix("/").unwrap_or(path.as_ref());
-        let joined = self.repository.root.join(path);
-        if !joined.exists() {
-            let message = format!("this repository has no {}", path.display());
-            return Err(not_rendered(message));
+        let path = path.as_ref();
+        let found = self.optional_path(path)?;
+        found.ok_or_else(|| not_rendered(format!("this repository has no {}", path.display())))
+    }
+
+    /// The same for a path that need not be there. A pin may have just made it.
+    pub(super) fn optional_path(&self, path: &Path) -> Result<Option<PathBuf>, Finding> {
+        let joined = self.in_checkout(path);
+        if joined.exists() {
+            return self.repository.resolve(&joined).map(Some);
         }
-        self.repository.resolve(&joined)
+        let vacancy = self.repository.vacancy(&joined)?;
+        if let Some(finding) = self.repository.lacks_submodule(&vacancy) {
+            return Err(finding);
+        }
+        Ok(Some(vacancy).filter(|path| self.edits.contains_key(path)))
     }
 
-    /// Whether a path from the top of the repository is compiled output, or is excluded.
-    pub(super) fn leaves_out(&self, path: &str) -> bool {
-        let path = self.repository.root.join(path.trim_start_matches('/'));
-        self.repository.is_ours(&path) || self.selection.excludes(&path)
+    /// Notes a file that decides the recipe, or would if it were there, so that it can take a pin.
+    /// Each is stronger than those before.
+    pub(super) fn depend_on(&mut self, path: &Path) -> Result<(), Finding> {
+        let path = match self.optional_path(path)? {
+            Some(path) => path,
+            None => self.repository.vacancy(&self.in_checkout(path))?,
+        };
+        self.unit.planned_from.insert(0, path);
+        Ok(())
+    }
+
+    /// Whether a path of the checkout is compiled output, or is excluded.
+    pub(super) fn leaves_out(&self, path: &Path) -> bool {
+        self.repository.is_ours(path) || self.selection.excludes(path)
+    }
+
+    pub(super) fn in_checkout(&self, path: &Path) -> PathBuf {
+        self.repository
+            .root
+            .join(path.strip_prefix("/").unwrap_or(path))
     }
 }
 
-pub(super) fn not_rendered(why: impl Into<String>) -> Finding {
-    Finding::warning(Code::NotRendered, why).help(NAME_IT)
+pub(super) fn data(object: &Value) -> Data {
+    let mut data = Data::new();
+    for field in ["data", "stringData"] {
+        for (key, value) in entries(&object[field]) {
+            let mut value = text(value).to_owned();
+            if field == "data"
+                && object["kind"] == "Secret"
+                && let Ok(bytes) =
+                    BASE64_STANDARD.decode(value.split_whitespace().collect::<String>())
+                && let Ok(decoded) = String::from_utf8(bytes)
+            {
+                value = decoded;
+            }
+            // A file that SOPS has encrypted value by value still shows its keys.
+            let is_opaque =
+                is_encrypted(&value) && (value.starts_with("ENC[") || !value.contains("sops"));
+            data.insert(key.clone(), Some(value).filter(|_| !is_opaque));
+        }
+    }
+    data
 }
 
-/// Whether SOPS has encrypted a value, or some of the values in a text.
-pub(super) fn is_encrypted(text: &str) -> bool {
-    text.contains("ENC[AES256_GCM,")
+/// The namespace of the object that a reference names.
+pub(super) fn namespace_of<'a>(reference: &'a Value, namespace: &'a str) -> &'a str {
+    given(&reference["namespace"]).unwrap_or(namespace)
+}
+
+pub(super) fn missing(reference: &Value) -> Finding {
+    let message = format!("its {} is not in the sources", described(reference));
+    Finding::warning(Code::NotRendered, message)
+        .help("add the folder that holds it to the Target's `sources`")
 }
 
 pub(super) fn described(reference: &Value) -> String {
-    let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
-    format!("{kind} {name:?}")
+    format!(
+        "{} {:?}",
+        text(&reference["kind"]),
+        text(&reference["name"])
+    )
+}
+
+/// The error for something of ours that a tool would try to apply, and fail on.
+pub(super) fn in_the_tools_way(tool: &str, path: &Path, help: &str) -> Finding {
+    let message = format!("{tool} reads {} too, and cannot apply it", path.display());
+    Finding::error(Code::InvalidTarget, message).help(help)
 }

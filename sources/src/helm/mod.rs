@@ -1,6 +1,7 @@
 //! Renders one release of a chart with the user's helm.
 
 mod capabilities;
+mod post_render;
 mod stage;
 mod unpinned;
 mod upgrade;
@@ -10,19 +11,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use regex::regex;
-use serde_json::{Value, json};
 
 pub(super) use self::capabilities::Apis;
+use self::post_render::documents;
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
 use self::written::is_digest;
-use crate::Finding;
 use crate::inputs::Input;
-use crate::json::items;
 use crate::release::{AllValues, Installed};
-pub(super) use crate::release::{Chart, Parameter, Release, Values};
+pub(super) use crate::release::{Chart, Hooks, Parameter, Release, Values};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
+use crate::{Code, Finding};
 
 impl Release {
     pub(super) fn render(
@@ -32,7 +32,21 @@ impl Release {
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
         let stage = Stage::new(self, renderer, edits, rendered)?;
-        let mut text = stage.post_render(stage.template(None)?)?;
+        let printed = match stage.template(None) {
+            Err(_) if self.lacks_values => {
+                stage.guess_required_values()?;
+                stage.template(None)?
+            }
+            printed => printed?,
+        };
+        if !regex!(r#"(?m)^[^#]*\bkind["']?\s*:"#).is_match(&printed) && !stage.templates().has_crds
+        {
+            let finding = Finding::warning(Code::NotRendered, "helm printed no object");
+            rendered
+                .findings
+                .push(finding.help("check its values, and that its templates are all there"));
+        }
+        let mut text = stage.post_render(printed)?;
         match stage.only_on_upgrade(&text) {
             Ok(more) => text += &more,
             Err(gap) => rendered.findings.push(gap),
@@ -112,36 +126,6 @@ impl Stage<'_> {
         arguments.extend(["--".into(), release.name.clone(), format!("./{CHART}")]);
         self.scratch.helm(&arguments, &release.secrets)
     }
-
-    /// Helm 3 hands no hook to a post-renderer, so a pin there must not be counted on for one.
-    fn post_render(&self, text: String) -> Result<String, Finding> {
-        if self.release.post_renderers.is_empty() {
-            return Ok(text);
-        }
-        let mut hooks = String::new();
-        let mut objects = String::new();
-        for (text, json) in documents(&text) {
-            match json["metadata"]["annotations"].get("helm.sh/hook") {
-                Some(_) => hooks.push_str(&text),
-                None => objects.push_str(&text),
-            }
-        }
-        let folder = Path::new("post-renderer");
-        for renderer in &self.release.post_renderers {
-            let kustomization = json!({
-                "resources": ["objects.yaml"],
-                "patches": items(&renderer["patches"]),
-                "images": items(&renderer["images"]),
-            });
-            self.scratch.write(folder.join("objects.yaml"), &objects)?;
-            self.scratch
-                .write(folder.join("kustomization.yaml"), kustomization.to_string())?;
-            objects = self
-                .scratch
-                .kustomize(folder, || self.release.secrets.clone())?;
-        }
-        Ok(objects + &hooks)
-    }
 }
 
 /// helm splits a value at each comma that is not escaped, unless the value is a list.
@@ -159,15 +143,4 @@ fn set_flag(parameter: &Parameter) -> String {
         "{flag}={name}={}",
         value.replace("\\,", ",").replace(',', "\\,")
     )
-}
-
-/// Each document of helm's output, as text that starts with its `---`, and as a value.
-fn documents(text: &str) -> impl Iterator<Item = (String, Value)> {
-    let texts = text.trim_start_matches("---\n").split("\n---\n");
-    texts.map(|text| {
-        (
-            format!("---\n{text}\n"),
-            parse_values(text).unwrap_or_default(),
-        )
-    })
 }

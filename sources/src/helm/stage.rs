@@ -1,16 +1,19 @@
 //! Lays out a chart, its dependencies and its values in a scratch copy.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use regex::regex;
+use regex::{Captures, NoExpand, regex};
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use crate::guess::Guess;
 use crate::json::{items, text};
 use crate::release::{Chart, Release, Values, Written};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
-use crate::scratch::{Scratch, normal};
+use crate::scratch::Scratch;
+use crate::tree::normal;
 use crate::{Code, Finding, files};
 
 /// Where the chart is in the scratch copy.
@@ -61,6 +64,9 @@ impl<'a> Stage<'a> {
         };
         rendered.reads.extend(release.value_files().rev().cloned());
         stage.chart(&release.chart, Path::new(CHART), 0, rendered)?;
+        if !release.checks_schema {
+            stage.remove_schemas()?;
+        }
         for values in &release.values {
             stage.layer(values)?;
         }
@@ -89,6 +95,33 @@ impl<'a> Stage<'a> {
             }
         }
         templates
+    }
+
+    /// Gives a stand-in to each value that a template insists on and does not have.
+    pub(super) fn guess_required_values(&self) -> Result<(), Finding> {
+        // `required` and its message, which is a string, a variable or a call.
+        let call = regex!(
+            r#"(?x) \brequired \s+
+            (?: "(?:\\.|[^"\\])*" | `[^`]*` | \$\w+ | \( (?: "(?:\\.|[^"\\])*" | [^()"] | \([^()]*\) )* \) )"#
+        );
+        let default = format!("default {:?}", Guess::First.text("required"));
+        for (path, text) in self.templates().files {
+            let in_action =
+                |found: &Captures<'_>| call.replace_all(&found[0], NoExpand(&default)).into_owned();
+            if let Cow::Owned(text) = regex!(r"(?s)\{\{.*?\}\}").replace_all(&text, in_action) {
+                self.scratch.write(path, text)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// helm has a flag for this only since 3.16.
+    fn remove_schemas(&self) -> Result<(), Finding> {
+        let mut entries = WalkDir::new(self.scratch.path(CHART)).into_iter().flatten();
+        entries.try_for_each(|entry| match entry.file_name().to_str() {
+            Some("values.schema.json") => files::remove(entry.path()),
+            _ => Ok(()),
+        })
     }
 
     fn layer(&mut self, values: &Values) -> Result<(), Finding> {
@@ -176,7 +209,7 @@ impl<'a> Stage<'a> {
             };
             let mut archive = text(&dependency["version"]);
             if let Chart::Remote(remote) = &mut chart
-                && !remote.is_exact()
+                && (self.release.follows_lock || !remote.is_exact())
                 && let Some(lock) = items(&locked["dependencies"])
                     .iter()
                     .find(|lock| lock["name"] == name)
@@ -220,7 +253,9 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
         .sort_by_file_name()
         .into_iter();
     let mut paths = Vec::new();
-    for entry in walk.filter_entry(|entry| entry.file_name() != ".git") {
+    // Each of Argo CD's overrides belongs to its own Applications, and not to all of the chart's.
+    let is_the_charts = |name: &str| name != ".git" && !name.starts_with(".argocd-source");
+    for entry in walk.filter_entry(|entry| is_the_charts(&entry.file_name().to_string_lossy())) {
         let entry = entry.map_err(|cause| files::io_error("read", folder, &cause.into()))?;
         if entry.file_type().is_file() {
             paths.extend(entry.path().strip_prefix(folder).map(PathBuf::from));

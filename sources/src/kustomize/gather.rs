@@ -10,13 +10,15 @@ use std::path::{Path, PathBuf};
 use preclear_model::yaml;
 use serde_json::{Map, Value, json};
 
-use super::charts;
-use super::overlay::{Build, FILE_NAMES, file_in};
+use super::charts::{self, Charts};
+use super::fields::KUSTOMIZATION;
+use super::overlay::{Build, FILE_NAMES};
 use crate::helm::Release;
-use crate::json::{items, text};
+use crate::json::{given, items, text};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
-use crate::scratch::{Scratch, normal};
+use crate::scratch::Scratch;
+use crate::tree::normal;
 use crate::{Code, Finding};
 
 /// Real overlays nest about five deep.
@@ -62,6 +64,7 @@ struct Folder {
 }
 
 pub(super) struct Gathered<'a> {
+    build: &'a Build,
     renderer: &'a Renderer,
     edits: &'a Edits,
     seen: HashSet<PathBuf>,
@@ -72,13 +75,14 @@ pub(super) struct Gathered<'a> {
     /// The kustomizations that are not copied as they are.
     changed: Vec<(PathBuf, Value)>,
     /// The charts of `helmCharts`, each with the file that its objects go into.
-    charts: Vec<(PathBuf, Release)>,
+    pub charts: Vec<(PathBuf, Release)>,
     pub warnings: Vec<Finding>,
 }
 
 impl<'a> Gathered<'a> {
-    pub(super) fn new(renderer: &'a Renderer, edits: &'a Edits) -> Self {
+    pub(super) fn new(build: &'a Build, renderer: &'a Renderer, edits: &'a Edits) -> Self {
         Self {
+            build,
             renderer,
             edits,
             seen: HashSet::new(),
@@ -90,12 +94,20 @@ impl<'a> Gathered<'a> {
         }
     }
 
-    pub(super) fn overlay(&mut self, build: &Build) -> Result<(), Finding> {
+    /// The overlay's folder, as kustomize reaches it.
+    pub(super) fn start(&self) -> PathBuf {
+        match &self.build.layout {
+            Some((_, path)) => self.renderer.repository.root.join(path),
+            None => self.build.folder.clone(),
+        }
+    }
+
+    pub(super) fn overlay(&mut self) -> Result<(), Finding> {
         let folder = Folder {
-            spelled: build.folder.clone(),
-            resolved: build.folder.clone(),
+            spelled: self.start(),
+            resolved: self.build.folder.clone(),
         };
-        let outcome = self.kustomization(&folder, Some(build), 0);
+        let outcome = self.kustomization(&folder, "default", 0);
         let mut seen = HashSet::new();
         self.reads.retain(|path| seen.insert(path.clone()));
         outcome
@@ -117,8 +129,10 @@ impl<'a> Gathered<'a> {
         for (path, release) in &self.charts {
             let mut chart = Rendered::default();
             release.render(self.renderer, self.edits, &mut chart)?;
-            let objects = chart.inputs.iter().map(|input| input.source.text());
-            scratch.write(repository.inside(path), objects.collect::<String>())?;
+            scratch.write(
+                repository.inside(path),
+                charts::as_resources(&chart.inputs)?,
+            )?;
             rendered.reads.extend(chart.reads);
             rendered.findings.extend(chart.findings);
             rendered.charts.extend(chart.charts);
@@ -126,10 +140,27 @@ impl<'a> Gathered<'a> {
         Ok(())
     }
 
+    /// The checkout's file or folder at a path from a kustomization, if there is one.
+    fn locate(&self, folder: &Folder, path: &str) -> Result<Option<PathBuf>, Finding> {
+        let Some((artifact, _)) = &self.build.layout else {
+            return Ok(Some(folder.resolved.join(path)).filter(|path| path.exists()));
+        };
+        let root = &self.renderer.repository.root;
+        let spelled = normal(&folder.spelled.join(path));
+        let Ok(path) = spelled.strip_prefix(root) else {
+            return Ok(None);
+        };
+        match artifact.find(path)? {
+            None if artifact.leads_to_a_part(path) => Ok(Some(root.clone())),
+            found => Ok(found),
+        }
+    }
+
+    /// `namespace` is that of the overlays above, which charts take if they have none.
     fn kustomization(
         &mut self,
         folder: &Folder,
-        build: Option<&Build>,
+        namespace: &str,
         depth: usize,
     ) -> Result<(), Finding> {
         if depth > MAX_DEPTH {
@@ -142,30 +173,49 @@ impl<'a> Gathered<'a> {
         let repository = &self.renderer.repository;
         let path = folder.spelled.join(FILE_NAMES[0]);
         let mut written = Map::new();
-        if let Some(file) = file_in(&folder.resolved) {
-            let original = repository.resolve(&file)?;
+        let mut files = FILE_NAMES
+            .iter()
+            .filter_map(|name| self.locate(folder, name).transpose());
+        if let Some(file) = files.next() {
+            let original = repository.resolve(&file?)?;
             self.copy(&path, &original);
             if let Value::Object(fields) = repository.read_json(&original, self.edits)? {
                 written = fields;
             }
-        } else if build.is_none() {
+        } else if let Some(finding) = repository
+            .lacks_submodule(&folder.resolved)
+            .filter(|_| depth > 0)
+        {
+            return Err(finding);
+        } else if depth > 0 {
             let shown = repository.shown(&folder.resolved).display();
             let message = format!("{shown} has no kustomization");
             return Err(Finding::error(Code::RenderFailed, message));
         }
 
-        let mut fields = written.clone();
-        if let Some(build) = build {
-            build.add_to(&mut fields);
+        let mut respelled = Value::Object(written.clone());
+        KUSTOMIZATION.respell(&mut respelled);
+        if let Some(mut finding) = KUSTOMIZATION.check(&respelled, "") {
+            finding.message = format!("{}: {}", repository.shown(&path).display(), finding.message);
+            self.warnings.push(finding);
+        }
+        let mut fields = respelled.as_object().cloned().unwrap_or_default();
+        if depth == 0 {
+            self.build.add_to(&mut fields);
         }
         let bases = self.references(&mut fields, folder, true)?;
-        self.helm_charts(&mut fields, folder)?;
+        let namespace = fields
+            .get("namespace")
+            .and_then(given)
+            .unwrap_or(namespace)
+            .to_owned();
+        self.helm_charts(&mut fields, folder, &namespace)?;
         if fields != written {
             self.changed.push((path, fields.into()));
         }
         bases
             .iter()
-            .try_for_each(|base| self.kustomization(base, None, depth + 1))
+            .try_for_each(|base| self.kustomization(base, &namespace, depth + 1))
     }
 
     fn copy(&mut self, spelled: &Path, original: &Path) {
@@ -195,13 +245,23 @@ impl<'a> Gathered<'a> {
                     .filter(|_| field.ends_with("files"))
                     .map_or(0, |at| at + 1);
                 let (key, path) = written.split_at(key);
-                let joined = folder.resolved.join(path);
+                let is_a_path = !path.is_empty() && !path.contains('\n') && !is_address(path);
+                let found = if is_a_path {
+                    self.locate(folder, path)?
+                } else {
+                    None
+                };
+                let joined = found.clone().unwrap_or(folder.resolved.join(path));
                 if name == "resources" && repository.is_ours(&joined) {
                     dropped.push(slot.clone());
                     continue;
                 }
                 // An address, an inline patch or a slip: kustomize knows what to do with each.
-                if path.is_empty() || !joined.exists() {
+                if found.is_none() {
+                    if is_a_path && let Some(finding) = repository.lacks_submodule(&normal(&joined))
+                    {
+                        return Err(finding);
+                    }
                     if self.renderer.options.offline && is_address(path) {
                         let message = "it has a remote base, which was not fetched";
                         return Err(Finding::warning(Code::NotRendered, message));
@@ -271,20 +331,23 @@ impl<'a> Gathered<'a> {
         &mut self,
         fields: &mut Map<String, Value>,
         folder: &Folder,
+        namespace: &str,
     ) -> Result<(), Finding> {
-        let Some(charts) = fields.remove("helmCharts") else {
+        let Some(entries) = fields.remove("helmCharts") else {
             return Ok(());
         };
-        let globals = fields.remove("helmGlobals").unwrap_or_default();
-        let home = folder
-            .resolved
-            .join(globals["chartHome"].as_str().unwrap_or("charts"));
-        let namespace = fields.get("namespace").map_or("default", text).to_owned();
+        let charts = Charts {
+            repository: &self.renderer.repository,
+            edits: self.edits,
+            build: self.build,
+            folder: &folder.resolved,
+            globals: fields.remove("helmGlobals").unwrap_or_default(),
+            namespace,
+        };
         let mut resources = items(fields.get("resources").unwrap_or(&Value::Null)).to_vec();
-        for entry in items(&charts) {
-            let repository = &self.renderer.repository;
-            let release = charts::release(entry, &folder.resolved, &home, &namespace, repository)?;
+        for entry in items(&entries) {
             let name = format!("{ADDED}/chart-{}.yaml", self.charts.len());
+            let release = charts.release(entry, &mut self.reads)?;
             self.charts.push((folder.spelled.join(&name), release));
             resources.push(json!(name));
         }

@@ -1,7 +1,9 @@
 //! Builds an overlay with the user's kustomize, with what Flux or Argo CD would add to it.
 
 mod charts;
+mod fields;
 mod gather;
+mod images;
 mod overlay;
 mod variables;
 
@@ -11,16 +13,29 @@ use std::path::{Path, PathBuf};
 use preclear_model::yaml;
 
 use self::gather::Gathered;
+pub(super) use self::images::Images;
 pub(super) use self::overlay::{Build, FILE_NAMES, file_in};
-pub(super) use self::variables::Variables;
+pub(super) use self::variables::{Variable, Variables};
 use super::json::{self, items};
 use super::render::{Rendered, Renderer};
 use super::repository::{Edits, Repository};
 use super::scratch::Scratch;
 use crate::Finding;
+use crate::helm::Chart;
 use crate::inputs::Input;
 
 impl Build {
+    /// The charts of its `helmCharts`, at any depth. An error waits for the build.
+    pub(super) fn charts(&self, renderer: &Renderer, edits: &Edits) -> Vec<Chart> {
+        let mut gathered = Gathered::new(self, renderer, edits);
+        drop(gathered.overlay());
+        gathered
+            .charts
+            .into_iter()
+            .map(|(_, release)| release.chart)
+            .collect()
+    }
+
     pub(super) fn render(
         &self,
         renderer: &Renderer,
@@ -29,17 +44,17 @@ impl Build {
     ) -> Result<(), Finding> {
         let repository = &renderer.repository;
         let scratch = Scratch::new(&renderer.options, edits)?;
-        let mut gathered = Gathered::new(renderer, edits);
-        let outcome = gathered.overlay(self);
+        let mut gathered = Gathered::new(self, renderer, edits);
+        let outcome = gathered.overlay();
         rendered.reads.clone_from(&gathered.reads);
         rendered.findings.append(&mut gathered.warnings);
         outcome?;
         gathered.write(&scratch, rendered)?;
 
         let secrets = || secrets(&rendered.reads, repository, edits);
-        let mut text = scratch.kustomize(&repository.inside(&self.folder), secrets)?;
+        let mut text = scratch.kustomize(&repository.inside(&gathered.start()), secrets)?;
         if let Some(variables) = &self.variables {
-            text = variables.substitute(&text, &mut rendered.findings);
+            text = variables.substitute(&text, &mut rendered.guessed);
         }
         let name = format!("{} (built)", repository.shown(&self.folder).display());
         rendered.inputs.push(Input::from_text(&name, text));
@@ -56,9 +71,10 @@ pub(super) fn keep_outermost(
     let edits = Edits::new();
     let mut taken = HashSet::new();
     for folder in overlays.iter() {
-        let mut gathered = Gathered::new(renderer, &edits);
+        let build = Build::of(folder.clone());
+        let mut gathered = Gathered::new(&build, renderer, &edits);
         // Errors wait for the build.
-        drop(gathered.overlay(&Build::of(folder.clone())));
+        drop(gathered.overlay());
         taken.extend(gathered.reads.into_iter().skip(1));
     }
     files.retain(|file| !taken.contains(file));

@@ -4,17 +4,27 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::images::Images;
 use super::variables::Variables;
+use crate::artifact::Artifact;
+use crate::repository::KUSTOMIZATION_NAMES;
 
-pub(crate) const FILE_NAMES: [&str; 3] =
-    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub(crate) const FILE_NAMES: [&str; 3] = KUSTOMIZATION_NAMES;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Build {
+    /// In the checkout.
     pub folder: PathBuf,
+    /// The files that it is built among, and its path there, unless they are laid out as in the
+    /// checkout.
+    pub layout: Option<(Artifact, PathBuf)>,
     /// Fields that the deploying tool puts into the kustomization before it builds. Where the
     /// folder has none, they are the whole of it.
     pub additions: Map<String, Value>,
+    pub images: Option<Images>,
+    /// What Argo CD gives to `helmCharts` in the place of their own.
+    pub kubernetes: Option<String>,
+    pub api_versions: Vec<String>,
     /// What Flux substitutes afterwards, if it does.
     pub variables: Option<Variables>,
 }
@@ -23,27 +33,26 @@ impl Build {
     pub(crate) fn of(folder: PathBuf) -> Self {
         Self {
             folder,
-            additions: Map::new(),
-            variables: None,
+            ..Self::default()
         }
     }
 
-    /// Flux and Argo CD both replace an `images` entry of the same name, and add to other lists.
+    /// Takes a field of the deploying object, if it says anything.
+    pub(crate) fn add(&mut self, field: &str, value: &Value) {
+        if !crate::json::is_zero(value) {
+            self.additions.insert(field.into(), value.clone());
+        }
+    }
+
     pub(super) fn add_to(&self, kustomization: &mut Map<String, Value>) {
         for (field, added) in &self.additions {
-            match (kustomization.get_mut(field), added) {
-                (Some(Value::Array(list)), Value::Array(added)) => {
-                    for item in added {
-                        let is_same =
-                            |old: &&mut Value| field == "images" && old["name"] == item["name"];
-                        match list.iter_mut().find(is_same) {
-                            Some(old) => *old = item.clone(),
-                            None => list.push(item.clone()),
-                        }
-                    }
-                }
-                _ => drop(kustomization.insert(field.clone(), added.clone())),
+            match (kustomization.entry(field).or_insert(Value::Null), added) {
+                (Value::Array(list), Value::Array(added)) => list.extend_from_slice(added),
+                (old, added) => crate::json::merge(old, added),
             }
+        }
+        if let Some(images) = &self.images {
+            images.add_to(kustomization);
         }
     }
 }

@@ -33,9 +33,13 @@ impl List<'_> {
 pub(super) fn existing(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     for (list, index) in setting_the_tag(&lists(places), change) {
-        let (key, value) = match list.entries()[index].get("digest") {
-            Some(_) => ("digest", change.digest().into()),
-            None => ("newTag", change.pinned_tag()),
+        let entry = &list.entries()[index];
+        let (key, value) = match spelled(entry, "digest") {
+            Some(key) => (key, change.digest().into()),
+            None => (
+                spelled(entry, "newTag").unwrap_or("newTag"),
+                change.pinned_tag(),
+            ),
         };
         let keys = [list.keys.clone(), vec![index.to_string(), key.into()]].concat();
         candidates.push(
@@ -49,7 +53,8 @@ pub(super) fn existing(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
 pub(super) fn locate(places: &Places<'_>, change: &Change) -> Option<Location> {
     let lists = lists(places);
     let (list, index) = *setting_the_tag(&lists, change).first()?;
-    Some(list.entries()[index].get("newTag")?.location())
+    let entry = &list.entries()[index];
+    Some(entry.get(spelled(entry, "newTag")?)?.location())
 }
 
 /// Rewrites an entry that we added for a tag that the unit no longer runs. This goes by text,
@@ -191,7 +196,14 @@ fn lists<'a>(places: &'a Places<'_>) -> Vec<List<'a>> {
             })
         };
         if file.is_kustomization() {
-            add(0, "images");
+            let spelled = |name| spelled(file.documents.first()?, name);
+            let older = spelled("imageTags");
+            if let Some(name) = older {
+                add(0, name);
+            }
+            if let Some(name) = spelled("images").or(Some("images").filter(|_| older.is_none())) {
+                add(0, name);
+            }
         }
         for &at in &file.declaring {
             let object = &file.documents[at];
@@ -229,10 +241,10 @@ fn setting_the_tag<'a>(lists: &'a [List<'a>], change: &Change) -> Vec<(&'a List<
             {
                 continue;
             }
-            let result = entry
-                .get("newName")
-                .and_then(Node::text)
-                .unwrap_or(field(entry, "name"));
+            let result = match field(entry, "newName") {
+                "" => field(entry, "name"),
+                name => name,
+            };
             if result == name || result.starts_with(&format!("{name}:")) {
                 named.push((list, index));
             } else if earlier_names.contains(&result) {
@@ -244,5 +256,12 @@ fn setting_the_tag<'a>(lists: &'a [List<'a>], change: &Change) -> Vec<(&'a List<
 }
 
 pub(super) fn field<'a>(node: &'a Node, name: &str) -> &'a str {
-    node.get(name).and_then(Node::text).unwrap_or_default()
+    let value = spelled(node, name).and_then(|key| node.get(key));
+    value.and_then(Node::text).unwrap_or_default()
+}
+
+/// A key as a mapping has it. kustomize ignores case.
+fn spelled<'a>(node: &'a Node, name: &str) -> Option<&'a str> {
+    let mut keys = node.entries()?.iter().filter_map(|(key, _)| key.text());
+    keys.find(|key| key.eq_ignore_ascii_case(name))
 }

@@ -50,7 +50,7 @@ fn all_readers_agree(places: &Places<'_>, file: &File, change: &Change) -> bool 
         .tag()
         .is_some_and(|tag| tag.as_str() != change.tag());
     places.sources.units.iter().all(|unit| {
-        let reads = |above: &&Unit| above.rendered.reads.contains(&file.path);
+        let reads = |above: &&Unit| above.reads().any(|path| *path == file.path);
         let agrees = |image: Reference| {
             // Only a run for its own Target can note that a source now follows another pin.
             image.repository() != change.old.repository()

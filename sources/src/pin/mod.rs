@@ -4,6 +4,7 @@ mod automation;
 mod draft;
 mod echo;
 mod entries;
+mod generated;
 mod goal;
 mod mentions;
 mod patches;
@@ -37,8 +38,8 @@ use crate::{Code, Context, Error, Finding, Result, files};
 /// The new content of one file. It is right by itself, whichever others have been written.
 pub struct FileEdit {
     pub path: PathBuf,
-    /// What the file held when it was read. If it holds anything else, the edit is stale.
-    pub before: Vec<u8>,
+    /// What the file held when it was read, if it was there. If it holds anything else, the edit is stale.
+    pub before: Option<Vec<u8>>,
     pub bytes: Vec<u8>,
 }
 
@@ -113,11 +114,10 @@ impl Sources {
         let repository = &self.renderer.repository;
         let mut file_edits = Vec::new();
         for (path, after) in edits {
-            let before = repository.read(&path, &Edits::new())?;
             file_edits.push(FileEdit {
                 path: repository.shown(&path).into(),
-                before: before.encoding.encode(before.source.text()),
-                bytes: after.encoding.encode(after.source.text()),
+                before: repository.original_bytes(&path)?,
+                bytes: repository.bytes(&path, &after),
             });
         }
         Ok(Pinned {
@@ -236,8 +236,15 @@ impl Sources {
             .is_some_and(|by| by.kind == "HelmRelease");
         let first = match *unit.recipe {
             Recipe::Chart(_) if is_flux => {
-                "give the image a tag in the values; for a hook, which `postRenderers` do not reach, \
-                 use a chart with a value for its image"
+                "give the image a tag in the values; for a hook, use a chart with a value for its \
+                 image, or set `postRenderStrategy: combined` if your Flux has it"
+            }
+            Recipe::Chart(_)
+                if generated::set_of(self, unit)
+                    .is_some_and(|set| set.kind == "ApplicationSet") =>
+            {
+                "give the template a file of values for each Application, such as \
+                 `$values/{{name}}.yaml`, with `ignoreMissingValueFiles: true`"
             }
             Recipe::Chart(_) => {
                 "give the release a file of values of its own, and a chart whose values can carry a \

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use preclear_model::yaml::Node;
 
 use super::draft::{Candidate, Edit};
+use super::generated::set_of;
 use crate::files;
 use crate::inputs::Input;
 use crate::kustomize::{self, FILE_NAMES};
@@ -26,6 +27,8 @@ pub(super) struct File {
     pub declaring: Vec<usize>,
     /// Whether the unit itself reads it, and not only a unit that it was declared in.
     is_own: bool,
+    /// The kind of the set that has made the unit's object, if one has.
+    made_by: Option<String>,
 }
 
 impl File {
@@ -40,6 +43,7 @@ impl File {
             input,
             documents,
             is_own,
+            made_by: set_of(sources, unit).map(|set| set.kind.clone()),
         }
     }
 
@@ -53,7 +57,7 @@ impl File {
     }
 
     /// Whether the unit's images may be named at an offset. In a file of a unit's parent, other
-    /// objects name their own. That leaves its object, ConfigMaps, kustomizations and values.
+    /// objects name their own. That leaves its object or set, ConfigMaps, kustomizations and values.
     pub(super) fn concerns_the_unit(&self, at: usize) -> bool {
         let later = self.documents.partition_point(|it| it.span().start <= at);
         let Some(position) = later.checked_sub(1).filter(|_| !self.is_own) else {
@@ -63,7 +67,8 @@ impl File {
         matches!(
             kind,
             None | Some("ConfigMap" | "Kustomization" | "Component")
-        ) || self.declaring.contains(&position)
+        ) || kind == self.made_by.as_deref()
+            || self.declaring.contains(&position)
     }
 
     /// The same, and the offset is not in the name or the version of the unit's chart.
@@ -106,7 +111,7 @@ impl<'a> Places<'a> {
         let mut shared = HashSet::new();
         for other in &sources.units {
             if !lineage.iter().any(|own| is_same_source(own, other)) {
-                shared.extend(&other.rendered.reads);
+                shared.extend(other.reads());
             }
         }
         // An overlay has no other place than its kustomization, even if another builds on it.
@@ -114,9 +119,9 @@ impl<'a> Places<'a> {
         let mut places = Self::anywhere(sources, unit);
 
         if let Some(release) = places.release() {
-            places
-                .files
-                .retain(|file| !file.is_own || !is_a_dependencys(&file.path, release));
+            places.files.retain(|file| {
+                !file.is_own || (release.takes_edits && !is_a_dependencys(&file.path, release))
+            });
         }
         let is_shared =
             |file: &mut File| shared.contains(&file.path) && home.as_ref() != Some(&file.path);
@@ -129,7 +134,7 @@ impl<'a> Places<'a> {
     pub(super) fn anywhere(sources: &'a Sources, unit: &'a Unit) -> Self {
         let own: HashSet<_> = unit.rendered.reads.iter().collect();
         let above = sources.lineage(unit).into_iter().skip(1);
-        let inherited = above.flat_map(|unit| &unit.rendered.reads);
+        let inherited = unit.planned_from.iter().chain(above.flat_map(Unit::reads));
         let mut seen = HashSet::new();
         let mut places = Self {
             sources,
@@ -201,6 +206,11 @@ pub(super) fn home(unit: &Unit) -> Option<PathBuf> {
 fn is_same_source(first: &Unit, second: &Unit) -> bool {
     if let (Recipe::Chart(a), Recipe::Chart(b)) = (&*first.recipe, &*second.recipe) {
         return (&a.chart, &a.values, &a.parameters) == (&b.chart, &b.values, &b.parameters);
+    }
+    if let (Recipe::ApplicationSet(a), Recipe::ApplicationSet(b)) =
+        (&*first.recipe, &*second.recipe)
+    {
+        return a.spec == b.spec;
     }
     let (Some(a), Some(b)) = (first.recipe.source(), second.recipe.source()) else {
         return false;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::draft::{Candidate, Edit};
 use super::entries::{application_sources, field};
+use super::generated::{self, Form};
 use super::goal::{Change, last_part};
 use super::patches;
 use super::places::{File, Places};
@@ -210,7 +211,8 @@ fn set(places: &Places<'_>, keys: Vec<String>, value: Value, change: &Change) ->
         if has("valuesObject") {
             attempts.push(inside(&format!("{source}.helm.valuesObject")));
         } else if has("values") || own_file.is_none() {
-            attempts.push(Some(file.with(parameter(file, at, &source, &keys, &value))));
+            let list = path(&format!("{source}.helm.parameters"));
+            attempts.push(Some(file.with(parameter(file, at, list, &keys, &value))));
         }
     }
     if attempts.is_empty() {
@@ -219,12 +221,21 @@ fn set(places: &Places<'_>, keys: Vec<String>, value: Value, change: &Change) ->
             Chart::Remote(_) => None,
         };
         // No file overrides what the object itself says.
-        attempts.push(
-            match own_file.or_else(defaults).filter(|_| inline.is_empty()) {
-                Some(file) => set_in(file, 0, keys.clone()),
-                None => patches::with_value(places, &keys, &value, change),
-            },
-        );
+        let file = own_file.or_else(defaults).filter(|_| inline.is_empty());
+        match file.filter(|file| !generated::has_a_better_place(places, file)) {
+            Some(file) => attempts.push(set_in(file, 0, keys.clone())),
+            None => attempts.push(patches::with_value(places, &keys, &value, change)),
+        }
+        if attempts.iter().all(Option::is_none) {
+            for (file, at, form) in generated::places_for_values(places, inline.is_empty()) {
+                attempts.push(match form {
+                    Form::Values(start) => set_in(file, at, [start, keys.clone()].concat()),
+                    Form::Parameters(list) => {
+                        Some(file.with(parameter(file, at, list, &keys, &value)))
+                    }
+                });
+            }
+        }
     }
     let mut candidates: Vec<_> = attempts.into_iter().flatten().collect();
     for candidate in &mut candidates {
@@ -234,11 +245,10 @@ fn set(places: &Places<'_>, keys: Vec<String>, value: Value, change: &Change) ->
 }
 
 /// Sets one of an Application's `parameters`. One that holds a pin already is used again.
-fn parameter(file: &File, at: usize, source: &str, keys: &[String], value: &Value) -> Edit {
+fn parameter(file: &File, at: usize, list: Vec<String>, keys: &[String], value: &Value) -> Edit {
     let escaped: Vec<_> = keys.iter().map(|key| key.replace('.', "\\.")).collect();
     let name = escaped.join(".");
     let value = value.as_str().map_or(value.to_string(), String::from);
-    let list = path(&format!("{source}.helm.parameters"));
     let items = file
         .get(at, &list)
         .and_then(Node::items)

@@ -336,7 +336,7 @@ fn a_chart_that_comes_to_need_the_followed_pin_is_reported() {
     shape.0.sync();
     shape.template("demand", "# {{ required `give a tag` .Values.image.tag }}");
     assert_reports(
-        &findings(shape.0.render().units()),
+        &shape.0.render().units()[0].findings(),
         &[(Code::NotRendered, "those tags were not seen")],
     );
 }

@@ -5,7 +5,7 @@ use super::*;
 
 const OWN: &str = "sourceRef: {kind: GitRepository, name: flux-system}";
 
-fn object(api_version: &str, kind: &str, name: &str, body: &str) -> String {
+pub(super) fn object(api_version: &str, kind: &str, name: &str, body: &str) -> String {
     format!(
         "---\napiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: {name}\n  namespace: shop\n{body}\n"
     )
@@ -21,7 +21,7 @@ pub(super) fn helm_release(name: &str, chart: &str, spec: &str) -> String {
     )
 }
 
-fn kustomization(name: &str, spec: &str) -> String {
+pub(super) fn kustomization(name: &str, spec: &str) -> String {
     object(
         "kustomize.toolkit.fluxcd.io/v1",
         "Kustomization",
@@ -30,7 +30,7 @@ fn kustomization(name: &str, spec: &str) -> String {
     )
 }
 
-fn application(name: &str, source: &str) -> String {
+pub(super) fn application(name: &str, source: &str) -> String {
     let body = format!(
         "spec:\n  destination: {{namespace: store}}\n  source:\n    repoURL: https://git.example/acme/deploy.git\n{source}"
     );
@@ -281,7 +281,12 @@ fn whatever_cannot_be_rendered_as_the_cluster_will_is_a_warning_at_its_object() 
     };
     checkout.git("init -q");
     checkout.git("remote add origin git@git.example:acme/deploy");
-    let set = object("argoproj.io/v1alpha1", "ApplicationSet", "set", "spec: {}");
+    let set = object(
+        "argoproj.io/v1alpha1",
+        "ApplicationSet",
+        "set",
+        "spec: {generators: [{plugin: {}}]}",
+    );
     let objects = [
         set.clone(),
         set.replace(
@@ -333,7 +338,11 @@ fn whatever_cannot_be_rendered_as_the_cluster_will_is_a_warning_at_its_object() 
             ),
             (Code::NotRendered, "the revision \"v1.2.0\""),
             (Code::NotRendered, "a plugin"),
-            (Code::UnsetVariable, "no value for ${IMAGE}"),
+            (Code::NotRendered, "shop/quiet: its annotation"),
+            (
+                Code::UnsetVariable,
+                "the image \"${IMAGE}\" depends on a variable",
+            ),
             (Code::EncryptedValue, "Secret \"sops\", which is encrypted"),
             (
                 Code::EncryptedValue,
@@ -352,7 +361,7 @@ fn whatever_cannot_be_rendered_as_the_cluster_will_is_a_warning_at_its_object() 
             .iter()
             .filter(|unit| !unit.is_whole())
             .count(),
-        5
+        6
     );
     assert_eq!(images(sources.units()), ["${IMAGE}", "web:v1", "web:v1"]);
 }

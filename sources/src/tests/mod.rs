@@ -2,13 +2,19 @@
 //!
 //! In these tests `<web:v1>` stands for the digest of that image, in what is written and read.
 
+mod argo;
 mod automation;
 mod capabilities;
 mod chart_shapes;
 mod charts;
+mod flux;
+mod gaps;
 mod gitops;
+mod helmfile;
+mod kustomizations;
 mod overlays;
 mod pin_places;
+mod sets;
 mod untrusted;
 
 use std::cell::RefCell;
@@ -107,6 +113,26 @@ impl Checkout {
         self.try_render().unwrap()
     }
 
+    /// The images, where there is no finding.
+    fn images(&self) -> Vec<String> {
+        let sources = self.render();
+        assert_reports(&findings(sources.units()), &[]);
+        images(sources.units())
+    }
+
+    fn findings(&self) -> Vec<Finding> {
+        findings(self.render().units())
+    }
+
+    /// An overlay of one Pod, with more lines in its kustomization.
+    fn overlay(&self, folder: &str, image: &str, more: &str) -> &Self {
+        self.write(&format!("{folder}/pod.yaml"), &pod("web", image))
+            .write(
+                &format!("{folder}/kustomization.yaml"),
+                &format!("resources: [pod.yaml]\n{more}"),
+            )
+    }
+
     /// Pins every image, and writes the edits.
     fn pin(&self) -> Pinned {
         let sources = self.render();
@@ -117,7 +143,8 @@ impl Checkout {
         assert!(errors.is_empty(), "{errors:#?}");
         let pinned = sources.pin(&choose, &context()).unwrap();
         for edit in &pinned.edits {
-            assert_eq!(edit.before, fs::read(&edit.path).unwrap());
+            assert_eq!(edit.before, fs::read(&edit.path).ok());
+            fs::create_dir_all(edit.path.parent().unwrap()).unwrap();
             fs::write(&edit.path, &edit.bytes).unwrap();
         }
         let mut followed = self.followed.borrow_mut();

@@ -10,7 +10,7 @@ use std::process::{Command, Output};
 pub use self::limits::Limits;
 use self::running::Running;
 use crate::words::printable;
-use crate::{Code, Finding};
+use crate::{Code, Confinement, Finding};
 
 /// How much of a program's complaint is quoted.
 const MOST_QUOTED: usize = 2_000;
@@ -43,8 +43,32 @@ pub fn stream<T>(
     tracing::debug!("running {} {verb:?}", command.get_program().display());
 
     let limits = limits.with_environment()?;
-    let mut running =
-        Running::start(command, input, limits).map_err(|cause| cannot_run(command, &cause))?;
+    let running = Running::start(command, input, limits);
+    watch(running, limits, command, read)
+}
+
+/// As [`run`], for a program that takes orders from a repository's files. Only its start is
+/// confined on our side, since holding it to its limits means reading `/proc`.
+pub fn run_confined(
+    command: &mut Command,
+    confinement: &Confinement<'_>,
+) -> Result<Output, Finding> {
+    let limits = Limits::RENDERER.with_environment()?;
+    let running = confinement.run(|| Running::start(command, &[], limits))?;
+    let mut stdout = Vec::new();
+    let (_, output) = watch(running, limits, command, |printed| {
+        printed.read_to_end(&mut stdout)
+    })?;
+    Ok(Output { stdout, ..output })
+}
+
+fn watch<T>(
+    running: io::Result<Running>,
+    limits: Limits,
+    command: &Command,
+    read: impl FnOnce(&mut dyn Read) -> T,
+) -> Result<(T, Output), Finding> {
+    let mut running = running.map_err(|cause| cannot_run(command, &cause))?;
     let value = read(&mut running);
     match running.finish() {
         Ok(Ok(output)) => Ok((value, output)),

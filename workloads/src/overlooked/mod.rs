@@ -20,6 +20,8 @@ pub struct Overlooked {
     pub finding: Finding,
     /// The entry of `imagePaths` that ends the warning.
     pub entry: ImagePath,
+    /// The images that the entry would find.
+    pub images: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,7 @@ impl Object {
             return Vec::new();
         };
         if let ("helm.toolkit.fluxcd.io", "HelmRelease")
+        | ("fluxcd.controlplane.io", "ResourceSet")
         | ("argoproj.io", "Application" | "ApplicationSet") = (self.group(), self.kind())
         {
             return self.not_rendered(&ignored).into_iter().collect();
@@ -70,7 +73,7 @@ impl Object {
         }
         sightings.retain(|sighting| !ignored.has(&sighting.image) && seen.insert(&sighting.image));
         let by_entry = sightings.chunk_by(|one, next| one.entry == next.entry);
-        warnings.extend(by_entry.map(|alike| self.warning(&alike[0], alike.len() - 1)));
+        warnings.extend(by_entry.map(|alike| self.warning(&alike[0], &alike[1..])));
         warnings
     }
 
@@ -84,20 +87,23 @@ impl Object {
                 "spec.pgbouncer.image"
             }
             ("monitoring.coreos.com", _) if self.is_workload() => "spec.image",
+            ("fluxcd.controlplane.io", "FluxInstance") => "spec.distribution",
             _ => return None,
         };
         let silences = |entry: &&ImagePath| entry.ignores() && entry.path.to_string() == field;
-        if has(field) || declared.iter().any(silences) {
+        // The Flux Operator has no field for an image.
+        let has_no_field = self.kind() == "FluxInstance";
+        if (has(field) && !has_no_field) || declared.iter().any(silences) {
             return None;
         }
         let message = format!("{self} leaves its image to its operator, so that was not seen");
         let finding = Finding::warning(Code::ImageUnchecked, message);
-        self.unseen(
-            Reason::DefaultImage,
-            field,
-            finding,
-            &format!("set `{field}`"),
-        )
+        let remedy = if has_no_field {
+            "approve the images of Flux's controllers by name".into()
+        } else {
+            format!("set `{field}`")
+        };
+        self.unseen(Reason::DefaultImage, field, finding, &remedy)
     }
 
     fn not_rendered(&self, ignored: &Ignored) -> Option<Overlooked> {
@@ -129,6 +135,7 @@ impl Object {
             reason,
             finding,
             entry,
+            images: Vec::new(),
         })
     }
 
@@ -141,15 +148,15 @@ impl Object {
         ImagePath::try_from(&fields).ok()
     }
 
-    fn warning(&self, sighting: &Sighting, others: usize) -> Overlooked {
+    fn warning(&self, sighting: &Sighting, others: &[Sighting]) -> Overlooked {
         let (reason, image, entry) = (sighting.reason, &sighting.image, sighting.entry.clone());
         let what = match reason {
             Reason::PodTemplate => "it has a pod template with",
             _ => "it seems to name the image",
         };
-        let more = match others {
+        let more = match others.len() {
             0 => String::new(),
-            _ => format!(" and {others} more"),
+            count => format!(" and {count} more"),
         };
         let text = image.text();
         let message = format!("{self}: {what} {text:?}{more}, which nothing checks or pins");
@@ -159,10 +166,12 @@ impl Object {
         let finding = Finding::warning(Code::HiddenImage, message)
             .at(image.location())
             .help(help);
+        let all = [sighting].into_iter().chain(others);
         Overlooked {
             reason,
             finding,
             entry,
+            images: all.map(|it| it.image.text().into()).collect(),
         }
     }
 }

@@ -60,6 +60,21 @@ pub(super) fn write(
     let columns = ["Policy", "Digest", "Reason"];
     table(out, "## Revoked digests", columns, revoked)?;
 
+    let mut accepted = Vec::new();
+    for target in trusted.project().targets().unwrap_or_default() {
+        for entry in &target.accept {
+            let subject = cell(&entry.subject);
+            accepted.push([
+                cell(&target.name),
+                cell(entry.code),
+                subject,
+                cell(&entry.reason),
+            ]);
+        }
+    }
+    let columns = ["Target", "Finding", "In", "Reason"];
+    table(out, "## Accepted without being seen", columns, accepted)?;
+
     let mut images = Vec::new();
     for (image, grounds) in &report.images {
         images.push([cell(image), cells(grounds), approvals_of(image, trusted)]);

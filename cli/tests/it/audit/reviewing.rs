@@ -197,7 +197,7 @@ fn the_markdown_report_has_every_section_and_keeps_others_text_as_text() {
         .says(&format!("| `{web}` | `test: meets rule ours` | `gate` on "))
         .says("| `lasting` | `test: the exception at preclear.yaml:");
     let headings = run.stdout.lines().filter(|line| line.starts_with('#'));
-    assert_eq!(headings.count(), 9, "{}", run.stdout);
+    assert_eq!(headings.count(), 10, "{}", run.stdout);
     audit(&project, &items[..1], "--format markdown")
         .exits(0)
         .says("No covered workload would be");

@@ -41,6 +41,7 @@ fn entries(output: &str) -> Vec<String> {
 #[test]
 fn a_hidden_image_is_a_warning_until_its_entry_is_pasted_and_then_it_is_pinned_and_checked() {
     let undeclared = project("");
+    undeclared.run("pin k8s/operator.json --write").exits(0);
     let run = undeclared
         .run("check k8s")
         .exits(0)
@@ -83,7 +84,7 @@ fn an_entry_with_ignore_silences_its_warning() {
     loud.write("k8s/release.yaml", HELM_RELEASE);
     let run = loud
         .run("check k8s")
-        .exits(0)
+        .exits(1)
         .says("HelmRelease web was not rendered");
     let ignoring = entries(&run.all())
         .into_iter()
@@ -117,6 +118,20 @@ fn the_blank_image_of_an_openshift_trigger_passes_with_an_exception_for_template
     project.spec(&format!(
         "{OURS}exceptions: [{{images: [' '], templatesOnly: true, reason: r}}]"
     ));
+    project
+        .run("check web.json")
+        .exits(1)
+        .says("1 admitted,")
+        .says("is filled in at run time");
+    let accept = "accept: [{code: image-unchecked, in: Deployment shop/web, reason: r}]";
+    let target = crate::common::repo::target(
+        "prod",
+        &format!("sources: [web.json], output: out, {accept}"),
+    );
+    project.write(
+        "preclear.yaml",
+        project.read("preclear.yaml") + "\n" + &target,
+    );
     for command in ["check web.json", "pin web.json --check", "approve web.json"] {
         project.run(command).exits(0);
     }

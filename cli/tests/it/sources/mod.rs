@@ -32,7 +32,9 @@ fn kustomize_and_helm_get_no_variable_that_holds_or_unlocks_a_key() {
         .env("COSIGN_PASSWORD", "")
         .env("VAULT_TOKEN", "x")
         .env("HELM_DEBUG", "false");
-    Run::of(&mut command).exits(0);
+    Run::of(&mut command)
+        .exits(1)
+        .says("helm printed no object");
     for seen in [project.read("kustomize.log"), project.read("helm.log")] {
         assert!(seen.contains("HELM_DEBUG"), "{seen}");
         assert!(

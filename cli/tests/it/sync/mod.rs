@@ -14,5 +14,6 @@ mod releases;
 mod retention;
 mod signing;
 mod simulation;
+mod unseen;
 
 use crate::common::repo::{RULE, Repo, SIGNERS, deployment, target};

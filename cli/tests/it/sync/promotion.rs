@@ -7,6 +7,8 @@ use preclear_engine::{Context, Project, Signing};
 use super::{RULE, Repo, SIGNERS, deployment, target};
 use crate::project::policy_text;
 
+const STARTS_EMPTY: &str = "accept: [{code: nothing-checked, in: Target prod, reason: New.}]";
+
 /// Policies and Targets named `staging` and `prod`, each with a source of that name.
 fn promoting(after: &str, staging_spec: &str) -> Repo {
     let repo = Repo::new("");
@@ -16,7 +18,9 @@ fn promoting(after: &str, staging_spec: &str) -> Repo {
             &format!("approvals: approvals/{name}\n{SIGNERS}approvers: [gate]\n{rest}"),
         ) + &target(
             name,
-            &format!("policies: [{name}], sources: [apps/{name}], output: out/{name}"),
+            &format!(
+                "policies: [{name}], sources: [apps/{name}], output: out/{name}, {STARTS_EMPTY}"
+            ),
         )
     };
     let promoted = RULE.replace(

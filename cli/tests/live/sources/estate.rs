@@ -82,6 +82,13 @@ fn write_repository(site: &Site) {
             "resources: [../base]\nimages:\n- name: r.test/web\n  newTag: v1\n",
         );
     site.target("cluster");
+    let accept =
+        "accept: [{code: application-set, in: '* default/previews', reason: Elsewhere.}], sources:";
+    let policy = site
+        .project
+        .read("preclear.yaml")
+        .replace("sources:", accept);
+    site.project.write("preclear.yaml", policy);
     site.publish("valued store sidecar web cert-manager solver postgres ceph");
 }
 
@@ -155,9 +162,7 @@ pub(super) fn every_pod_is_admitted_or_was_named_in_a_warning(cluster: &Cluster)
             found["code"] == code && found["message"].as_str().unwrap().contains(words)
         })
     };
-    assert!(
-        warns("hidden-image", "r.test/ceph:v1") && warns("application-set", "previews"),
-        "{findings:#?}"
-    );
-    assert_eq!(findings.len(), 2, "{findings:#?}");
+    assert!(warns("hidden-image", "r.test/ceph:v1"), "{findings:#?}");
+    assert_eq!(findings.len(), 1, "{findings:#?}");
+    assert_eq!(report["accepted"], 1);
 }

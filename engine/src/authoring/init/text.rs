@@ -70,8 +70,14 @@ fn target(folder: &Path, options: &Options) -> Result<String, Finding> {
     for source in &options.sources {
         // A JSON string is a YAML string, whatever the path holds.
         let path = Value::from(seen_from(folder, source)?);
-        let is_chart = source.join("Chart.yaml").is_file();
-        text += &format!("    - {}{path}\n", if is_chart { "chart: " } else { "" });
+        let field = if source.join("Chart.yaml").is_file() {
+            "chart: "
+        } else if preclear_sources::is_helmfile(source) {
+            "helmfile: "
+        } else {
+            ""
+        };
+        text += &format!("    - {field}{path}\n");
     }
     Ok(text + &format!("  output: {OUTPUT}\n"))
 }

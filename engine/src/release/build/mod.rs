@@ -9,6 +9,7 @@ use preclear_model::compiled::is_compiled;
 use self::workloads::Workloads;
 use super::approve::{Images, look_up};
 use super::compile::{self, Output};
+use super::unseen::is_unseen;
 use super::verify::{self, Lookup, Purpose, Recheck, Verification};
 use super::{check, pin};
 use crate::approvals::Store;
@@ -82,6 +83,8 @@ pub fn build(
     if pinned.has_errors() {
         return Err(Error::refused(pinned.findings));
     }
+    // The check below says what was not seen, and whether that is an error.
+    approvals.warnings.retain(|warning| !is_unseen(warning));
     approvals.warnings.extend(pinned.findings.iter().cloned());
     let workloads = Workloads::new(&options.output.folder.join(WORKLOADS), &pinned.files)?;
 

@@ -1,6 +1,6 @@
 //! Sends each object to the offline cluster, and places its objections in the source.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use preclear_compiler::offline::{self, Cluster, Objection, Request, Response};
@@ -14,6 +14,7 @@ use serde_json::Value;
 use super::{Explanation, Report, WorkloadResult};
 use crate::inputs::{self, Input};
 use crate::release::survey::Surveyor;
+use crate::release::unseen::Unseen;
 use crate::{Code, Coded, Error, Finding, Result, TrustedApprovals};
 
 pub(crate) struct Judge<'a> {
@@ -22,8 +23,8 @@ pub(crate) struct Judge<'a> {
     now: Timestamp,
     pub(super) explains: bool,
     report: Report,
-    /// A namespace, and a policy that is assumed to cover it.
-    assumed: BTreeSet<(String, String)>,
+    /// The namespaces that each policy is assumed to cover.
+    assumed: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl<'a> Judge<'a> {
@@ -39,7 +40,7 @@ impl<'a> Judge<'a> {
             now,
             explains: false,
             report: Report::default(),
-            assumed: BTreeSet::new(),
+            assumed: BTreeMap::new(),
         })
     }
 
@@ -66,10 +67,15 @@ impl<'a> Judge<'a> {
         Ok(std::mem::take(&mut self.report))
     }
 
-    /// A note for each namespace that a policy was assumed to cover.
+    /// A note for each policy that was assumed to cover some namespaces.
     pub(crate) fn assumptions(self) -> impl Iterator<Item = Finding> {
-        self.assumed.into_iter().map(|(namespace, policy)| {
-            let message = format!("the labels of namespace {namespace:?} are unknown, so policy {policy:?} is assumed to cover it");
+        self.assumed.into_iter().map(|(policy, namespaces)| {
+            let first = namespaces.first().map_or("", String::as_str);
+            let (more, them) = match namespaces.len() {
+                1 => (String::new(), "it"),
+                count => (format!(" and of {} more", count - 1), "them"),
+            };
+            let message = format!("the labels of namespace {first:?}{more} are unknown, so policy {policy:?} is assumed to cover {them}");
             Finding::note(Code::NamespaceAssumed, message).help("add its Namespace object to the input, or pass --namespace-labels")
         })
     }
@@ -93,12 +99,12 @@ impl<'a> Judge<'a> {
             pod_of(object, &seen)
         };
         let response = self.send(sent, namespace, scope);
-        self.assumed.extend(
-            response
-                .assumed
-                .iter()
-                .map(|policy| (namespace.into(), policy.clone())),
-        );
+        for policy in &response.assumed {
+            self.assumed
+                .entry(policy.clone())
+                .or_default()
+                .insert(namespace.into());
+        }
         let location = object.location();
         let objections = response.objections.iter();
         let mut result = WorkloadResult {
@@ -133,25 +139,29 @@ impl<'a> Judge<'a> {
         let hidden = surveyor.overlooked(object);
         let is_explained = hidden
             .iter()
-            .any(|warning| warning.code == Code::ImageUnchecked);
-        let remarks = &mut self.report.remarks;
-        remarks.extend(hidden);
+            .any(|unseen| unseen.finding.code == Code::ImageUnchecked);
+        let unseen = &mut self.report.unseen;
+        unseen.extend(hidden);
+        let unchecked = |message: String, location| {
+            let finding = Finding::warning(Code::ImageUnchecked, message).at(location);
+            Unseen::in_object(object, finding).under(&surveyor.covering(object))
+        };
 
         if object.is_workload() && images.is_empty() && !is_explained {
             let message = format!("{object} names no image, so its Pods were not checked");
-            remarks.push(Finding::warning(Code::ImageUnchecked, message).at(object.location()));
+            unseen.push(unchecked(message, object.location()));
         }
         for parameter in images.extract_if(.., |image| object.is_parameter(image)) {
             let message = format!(
                 "{object}: {:?} is filled in at run time, so it was not checked",
                 parameter.text()
             );
-            remarks.push(Finding::warning(Code::ImageUnchecked, message).at(parameter.location()));
+            unseen.push(unchecked(message, parameter.location()));
         }
         Ok(images)
     }
 
-    /// Warns if a Pod that runs these images would be refused.
+    /// Reports a Pod that runs these images, and would be refused.
     fn later_pod(&mut self, object: &Object, images: &[Image], scope: &Scope) {
         if images.is_empty() {
             return;
@@ -159,12 +169,14 @@ impl<'a> Judge<'a> {
         let response = self.send(pod_of(object, images), scope.namespace(object), scope);
         for objection in &response.objections {
             for refusal in self.placed(object, images, objection) {
-                let severity = refusal.severity.min(Severity::Warning);
+                let severity = refusal.severity.max(Severity::Warning);
                 let remark = refusal
                     .with_code(Code::LaterPodRefused)
                     .with_severity(severity);
                 let help = "this object is admitted, but a Pod that runs this image would not be";
-                self.report.remarks.push(remark.help(help));
+                self.report
+                    .unseen
+                    .push(Unseen::in_object(object, remark.help(help)));
             }
         }
     }

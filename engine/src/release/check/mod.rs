@@ -13,8 +13,12 @@ pub(crate) use self::explain::reason;
 pub(crate) use self::judge::Judge;
 use crate::release::compile;
 use crate::release::plan::Planner;
+use crate::release::unseen::{self, Unseen};
 use crate::words::count;
-use crate::{Code, Coded, Context, Error, Failure, Finding, Manifests, Result, TrustedApprovals};
+use crate::{
+    Code, Coded, Context, Error, Failure, Finding, LoadedTarget, Manifests, Result,
+    TrustedApprovals,
+};
 
 /// What kind of cluster [`check`] stands in for.
 #[derive(Debug, Clone, Default)]
@@ -32,6 +36,10 @@ pub struct Report {
     pub results: Vec<WorkloadResult>,
     /// What was assumed, could not be judged, or is wrong whatever the verdict.
     pub remarks: Vec<Finding>,
+    /// How many findings a Target's `accept` has taken.
+    pub accepted: usize,
+    /// These go into `remarks` once all are known.
+    pub(crate) unseen: Vec<Unseen>,
 }
 
 /// The verdict on one workload.
@@ -90,6 +98,10 @@ pub fn check(
         }
         planner.tag_mismatch(&surveyor.use_of(object, image)?, None)
     })?;
+    for target in trusted.project().targets().unwrap_or_default() {
+        report.accept(&[], target);
+    }
+    report.close();
     report.remarks.extend(judge.assumptions());
     if report.is_refused() {
         report.remarks.extend(
@@ -131,6 +143,25 @@ impl Report {
             .iter()
             .flat_map(|result| &result.findings)
             .chain(&self.remarks)
+            .chain(self.unseen.iter().map(|unseen| &unseen.finding))
+    }
+
+    /// Takes out what a Target accepts. `source` has the names of the source that was judged.
+    pub(crate) fn accept(&mut self, source: &[&str], target: &LoadedTarget) {
+        self.accepted += unseen::accept(&mut self.unseen, source, target);
+    }
+
+    pub(crate) fn append(&mut self, other: Self) {
+        self.results.extend(other.results);
+        self.remarks.extend(other.remarks);
+        self.unseen.extend(other.unseen);
+        self.accepted += other.accepted;
+    }
+
+    /// Reports what was not seen, each cause once.
+    pub(crate) fn close(&mut self) {
+        self.remarks
+            .extend(unseen::report(std::mem::take(&mut self.unseen)));
     }
 
     pub(crate) fn findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
@@ -138,13 +169,19 @@ impl Report {
             .results
             .iter_mut()
             .flat_map(|result| &mut result.findings);
-        of_workloads.chain(&mut self.remarks)
+        of_workloads
+            .chain(&mut self.remarks)
+            .chain(self.unseen.iter_mut().map(|unseen| &mut unseen.finding))
     }
 
     /// One sentence that counts the verdicts.
     pub fn summary(&self) -> String {
+        let accepted = match self.accepted {
+            0 => String::new(),
+            number => format!(" {} accepted.", count(number, "finding")),
+        };
         format!(
-            "{}: {} admitted, {} admitted with a warning, {} denied.",
+            "{}: {} admitted, {} admitted with a warning, {} denied.{accepted}",
             count(self.results.len(), "workload"),
             self.count(Verdict::Admit),
             self.count(Verdict::Warn),

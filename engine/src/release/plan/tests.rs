@@ -44,7 +44,7 @@ fn plan(written: &str, earlier: Option<&[&str]>, update: bool) -> (String, Strin
     let project = Project::load(&[path]).unwrap();
     let policy = project.named("test").unwrap();
     let approvals = Approvals::assuming(policy, &[image("web:v1@1"), image("web:v2@2")]);
-    let trusted = TrustedApprovals::assuming(policy, approvals);
+    let trusted = TrustedApprovals::assuming(&project, policy, approvals);
 
     let planner = Planner {
         trusted: &trusted,

@@ -93,7 +93,7 @@ pub fn prune(
     Error::all(
         sources
             .iter()
-            .filter(|source| !source.is_whole())
+            .filter(|source| !source.is_accounted_for())
             .map(not_whole),
     )?;
     if let Some(mut why) = partial_view(project, project.extent(context)?, &sources)? {
@@ -185,7 +185,7 @@ pub(super) fn partial_view(
     sources: &[Surveyed<'_, '_>],
 ) -> Result<Option<Finding>> {
     let warning = |message: String| Finding::warning(Code::NotRendered, message);
-    if let Some(source) = sources.iter().find(|source| !source.is_whole()) {
+    if let Some(source) = sources.iter().find(|source| !source.is_accounted_for()) {
         return Ok(Some(warning(format!(
             "{} could not be rendered wholly",
             source.unit.name

@@ -5,6 +5,7 @@
 
 mod base;
 mod excuses;
+mod fold;
 mod remember;
 mod retention;
 mod stages;
@@ -57,6 +58,8 @@ pub struct Report {
     /// The files and folders that changed, or under [`Options::check`] would change.
     pub changed: Vec<PathBuf>,
     remarks: Vec<Finding>,
+    /// Why retention has removed nothing.
+    held_up: Option<Finding>,
 }
 
 /// An image that is new to a source.
@@ -74,8 +77,14 @@ pub struct Release {
 impl Report {
     /// Everything that failed or needs attention.
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        let others = self.remarks.iter().chain(self.verdicts.findings());
-        self.approvals.findings().chain(others.cloned())
+        let others = self
+            .remarks
+            .iter()
+            .chain(&self.held_up)
+            .chain(self.verdicts.findings());
+        self.approvals
+            .findings()
+            .chain(fold::once_each(others.cloned()))
     }
 
     /// Whether the run must stop here. If so, it no longer claims to have done anything.
@@ -90,6 +99,7 @@ impl Report {
             self.approvals.nothing_was_written();
             self.releases.clear();
             self.removed.clear();
+            self.held_up = None;
         }
         self.failure.is_some()
     }
@@ -134,6 +144,7 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
         verdicts: check::Report::default(),
         changed: Vec::new(),
         remarks: Vec::new(),
+        held_up: None,
     };
     Stages {
         rendering: &rendering,

@@ -7,7 +7,7 @@ use preclear_model::image::{Reference, Repository};
 
 use super::Report;
 use super::excuses::SourceId;
-use super::remember::{next_state, seen_in};
+use super::remember::{keep_hidden, next_state, seen_in};
 use super::stages::Stages;
 use crate::approvals::Store;
 use crate::approvals::retention::{ImageSet, outdated};
@@ -50,6 +50,7 @@ impl<'a, 'run> Stages<'a, 'run> {
                         .for_each(|since| *since = since.or(Some(today)));
                 }
                 let mut sources = seen_in(target, before, after);
+                keep_hidden(&mut sources, &state);
                 let left_alone = excused
                     .iter()
                     .filter(|(name, _)| *name == target.loaded.name);
@@ -110,7 +111,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         }
         if let Some(mut why) = partial_view(project, self.extent, sources)? {
             why.message += ", so no old approval was removed";
-            report.remarks.push(why);
+            report.held_up = Some(why);
             return Ok(());
         }
 

@@ -7,6 +7,8 @@ use preclear_workloads::Object;
 
 use super::base::Base;
 use super::excuses::id_of;
+use super::fold::once_each;
+use super::verdicts::unseen_in;
 use super::write::Changes;
 use super::{Options, Report, out_of_date};
 use crate::approvals::Store;
@@ -15,6 +17,7 @@ use crate::release::compile;
 use crate::release::plan::{Pin, Planner, Request, Resolved, Step};
 use crate::release::survey::ImageUse;
 use crate::release::targets::{RenderedTarget, Rendering, Surveyed};
+use crate::release::unseen::is_unseen;
 use crate::release::verify::{Purpose, Recheck, Verification};
 use crate::{Context, Error, Finding, Result, Signing, TrustedApprovals};
 
@@ -34,13 +37,16 @@ impl<'a, 'run> Stages<'a, 'run> {
             self.is_chosen(source.target) && !excused.contains(&id_of(source))
         };
         let chosen: Vec<_> = before.iter().filter(is_due).collect();
-        Error::all(chosen.iter().filter_map(|source| source.error.clone()))?;
+        Error::all(chosen.iter().filter_map(|source| source.error.clone()))
+            .map_err(|error| Error::new(error.failure, once_each(error.findings)))?;
+        let findings = chosen.iter().flat_map(|source| source.unit.findings());
         report
             .remarks
-            .extend(chosen.iter().flat_map(|source| source.unit.findings()));
+            .extend(findings.filter(|finding| !is_unseen(finding)));
 
         let resolved = self.verify(&chosen, &mut store, report)?;
         if report.has_failed() {
+            report.verdicts = unseen_in(&chosen);
             return Ok(());
         }
 
@@ -66,6 +72,7 @@ impl<'a, 'run> Stages<'a, 'run> {
             folders.push(compilation.plan(&folder, self.options.old_files)?);
             self.check(target, &after, &excused, &trusted, report)?;
         }
+        report.verdicts.close();
         if report.has_failed() {
             return Ok(());
         }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use preclear_model::Severity;
 use preclear_sources::Unit;
 use preclear_workloads::is_placeholder;
 
@@ -12,7 +11,8 @@ use super::stages::Stages;
 use super::{Report, unpinned};
 use crate::release::check::{self, Judge};
 use crate::release::targets::{RenderedTarget, Surveyed};
-use crate::{Code, Finding, Result, TrustedApprovals};
+use crate::release::unseen::Unseen;
+use crate::{Code, Finding, LoadedTarget, Result, TrustedApprovals};
 
 impl<'a> Stages<'a, '_> {
     pub(super) fn check(
@@ -35,19 +35,16 @@ impl<'a> Stages<'a, '_> {
             .filter(|source| source.is_of(target) && !excused.contains(&id_of(source)))
         {
             let verdicts = self.verdicts_on(source, sources, &vanished, &mut judge, trusted)?;
-            report.verdicts.results.extend(verdicts.results);
-            report.verdicts.remarks.extend(verdicts.remarks);
+            report.verdicts.append(verdicts);
         }
         report.verdicts.remarks.extend(judge.assumptions());
 
-        if report.verdicts.results.len() == judged_before && excused.is_empty() {
-            let message = format!(
-                "the sources of Target {:?} hold no workload, so nothing was checked",
-                target.loaded.name
-            );
-            report.remarks.push(
-                Finding::warning(Code::NothingChecked, message).at(target.loaded.location.clone()),
-            );
+        // Otherwise the reason has been given, or accepted.
+        let mut own = sources.iter().filter(|source| source.is_of(target));
+        let is_unexplained =
+            excused.is_empty() && own.all(|source| source.unit.findings().is_empty());
+        if report.verdicts.results.len() == judged_before && is_unexplained {
+            report.verdicts.append(nothing_checked(target.loaded));
         }
         Ok(())
     }
@@ -64,10 +61,12 @@ impl<'a> Stages<'a, '_> {
             unit, target, uses, ..
         } = source;
         let mut verdicts = judge.judge(unit.inputs(), &target.surveyor(unit))?;
-        // Flux's and Argo CD's objects have been followed, and their sources say where that failed.
+        let position = sources.element_offset(source).unwrap_or_default();
         verdicts
-            .remarks
-            .retain(|remark| remark.code != Code::NotRendered);
+            .unseen
+            .retain(|it| !unpinned::is_about_a_pin(&it.finding, position, sources));
+        add_unseen(&mut verdicts, unit, target.loaded);
+
         let planner = self.planner(trusted);
         let mismatches = uses
             .iter()
@@ -77,10 +76,7 @@ impl<'a> Stages<'a, '_> {
             .remarks
             .extend(uses.iter().filter_map(unpinned::outdated));
         verdicts.remarks.extend_from_slice(unit.conflicts());
-        let position = sources.element_offset(source).unwrap_or_default();
-        verdicts
-            .remarks
-            .retain(|remark| !unpinned::is_about_a_pin(remark, position, sources));
+
         verdicts
             .findings_mut()
             .for_each(|finding| unpinned::advise(finding, source));
@@ -105,17 +101,68 @@ impl<'a> Stages<'a, '_> {
             return;
         };
         let text = &location.source().text()[location.span()];
-        // The deploying tool fills it in, and the source's own warning says that it was not seen.
-        if is_placeholder(text)
-            && unit
-                .findings()
-                .iter()
-                .any(|warning| warning.code == Code::UnsetVariable)
-        {
-            finding.severity = finding.severity.min(Severity::Warning);
-        }
+
         if input.path.is_none() {
             finding.location = Some(self.rendering.sources.locate(unit, text));
         }
     }
+}
+
+/// Adds what a source itself lacks to the verdicts on its objects, and applies the `accept`.
+fn add_unseen(verdicts: &mut check::Report, unit: &Unit, target: &LoadedTarget) {
+    // Flux's and Argo CD's objects have been followed, and their sources say where that failed.
+    verdicts
+        .unseen
+        .retain(|unseen| unseen.finding.code != Code::NotRendered);
+    let own = Unseen::in_source(unit, target);
+
+    // The deploying tool fills such an image in, so the cluster never sees it as it is here.
+    let lacks_a_value =
+        |it: &Unseen| matches!(it.finding.code, Code::UnsetVariable | Code::EncryptedValue);
+    if own.iter().any(lacks_a_value) {
+        let is_filled_in = |finding: &Finding| {
+            let location = finding.location.as_ref();
+            location.is_some_and(|at| is_placeholder(&at.source().text()[at.span()]))
+        };
+        verdicts
+            .unseen
+            .retain(|unseen| !is_filled_in(&unseen.finding));
+        verdicts.results.retain_mut(|result| {
+            let dropped = result
+                .findings
+                .extract_if(.., |it| is_filled_in(it))
+                .count();
+            dropped == 0 || !result.findings.is_empty()
+        });
+    }
+    verdicts.unseen.extend(own);
+    verdicts.accept(&unit.names(), target);
+}
+
+fn nothing_checked(target: &LoadedTarget) -> check::Report {
+    let message = format!(
+        "the sources of Target {:?} hold no workload, so nothing was checked",
+        target.name
+    );
+    let finding = Finding::warning(Code::NothingChecked, message)
+        .at(target.location.clone())
+        .help("name what the cluster runs in its `sources`");
+    let mut report = check::Report::default();
+    report
+        .unseen
+        .push(Unseen::new(format!("Target {}", target.name), finding).under(&target.policies()));
+    report.accept(&[], target);
+    report
+}
+
+/// What the sources lack, for a run that stops before it judges them.
+pub(super) fn unseen_in(sources: &[&Surveyed<'_, '_>]) -> check::Report {
+    let mut all = check::Report::default();
+    for source in sources {
+        let mut verdicts = check::Report::default();
+        add_unseen(&mut verdicts, source.unit, source.target.loaded);
+        all.append(verdicts);
+    }
+    all.close();
+    all
 }

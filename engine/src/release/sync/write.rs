@@ -36,7 +36,7 @@ impl Changes {
     ) -> Self {
         let pins = edits.into_iter().map(|edit| FileChange {
             path: edit.path,
-            before: Some(edit.before),
+            before: edit.before,
             after: edit.bytes,
         });
         let restored = restored.iter().map(|(path, bytes)| FileChange {

@@ -1,0 +1,186 @@
+//! What one release of a helmfile installs.
+
+use std::path::Path;
+
+use preclear_model::Location;
+use preclear_model::yaml::Node;
+use serde_json::{Value, json};
+
+use super::planner::Planner;
+use crate::fields::Fields;
+use crate::helm::{Chart, Parameter, Release, Values};
+use crate::json::{given, is_zero, items, strings, text};
+use crate::recipe::Recipe;
+use crate::repository::not_rendered;
+use crate::resource::HELMFILE_RELEASE;
+use crate::{Finding, Unit, files};
+
+/// The settings of a release, which `helmDefaults` has too, as of helmfile 1.7. Among those that
+/// are left out are `postRenderer`, `transformers`, `dependencies`, `args` and `reuseValues`.
+const FIELDS: Fields = Fields(&[
+    (
+        "",
+        "chart chartPath directory version verify keyring enableDNS devel wait waitRetries \
+         waitForJobs timeout recreatePods force installed updateStrategy atomic rollbackOnFailure \
+         cleanupOnFail forceConflicts historyMax condition createNamespace \
+         disableOpenAPIValidation disableValidation disableValidationOnInstall missingFileHandler \
+         missingFileHandlerConfig needs hooks unitTests name description namespace labels values \
+         secrets set setString valuesTemplate setTemplate apiVersions kubeVersion \
+         valuesPathPrefix kubeContext insecureSkipTLSVerify plainHttp verifyTemplate waitTemplate \
+         installedTemplate conditionTemplate jsonPatches strategicMergePatches adopt skipDeps \
+         skipRefresh skipSchemaValidation cascade suppressOutputLineRegex skipCRDs diffArgs \
+         disableAutoDetectedKubeVersionForDiff inherit suppressDiff deleteWait deleteTimeout \
+         syncReleaseLabels takeOwnership serverSide trackMode trackTimeout trackLogs \
+         trackFailedLogs helmStuckGrace trackKinds skipKinds trackResources kubedogQPS \
+         kubedogBurst trackFailOnError",
+    ),
+    ("set", "name value values"),
+    ("setString", "name value values"),
+]);
+
+/// `object` is what [`crate::helmfile`] has made of it.
+pub(super) fn release(
+    object: &Value,
+    namespace: &str,
+    planner: &mut Planner<'_>,
+) -> Result<Recipe, Finding> {
+    let spec = &object["release"];
+    for (settings, prefix) in [(spec, ""), (&object["defaults"], "helmDefaults.")] {
+        // helmfile prints what is not set, too.
+        let mut set = settings.as_object().cloned().unwrap_or_default();
+        set.retain(|_, value| !is_zero(value) && *value != 0);
+        planner.check(&FIELDS, &set.into(), prefix);
+    }
+    planner.unit.namespace = namespace.into();
+    let folder = files::folder_of(Path::new(text(&object["file"])));
+    let mut release = Release::new(
+        chart(object, &folder, planner)?,
+        text(&spec["name"]),
+        namespace,
+    );
+    let version = given(&spec["kubeVersion"]).or(given(&object["kubeVersion"]));
+    release.kubernetes = version
+        .map(Into::into)
+        .or(planner.selection.kubernetes.clone());
+    release.api_versions = [
+        strings(&object["apiVersions"]),
+        strings(&spec["apiVersions"]),
+    ]
+    .concat();
+    release.checks_schema = [spec, &object["defaults"]]
+        .iter()
+        .all(|it| it["skipSchemaValidation"] != true);
+
+    for layer in items(&object["layers"]) {
+        release.values.push(match given(&layer["file"]) {
+            Some(path) => Values::File(planner.path(path)?),
+            None => Values::Inline(planner.decrypted(layer["inline"].clone())),
+        });
+    }
+    for (field, is_string) in [("set", false), ("setString", true)] {
+        for entry in items(&spec[field]) {
+            let escaped = strings(&entry["values"])
+                .into_iter()
+                .map(|it| it.replace(',', "\\,"));
+            let list = format!("{{{}}}", escaped.collect::<Vec<_>>().join(","));
+            let value = match given(&entry["value"]) {
+                Some(value) => value.replace('{', "\\{").replace('}', "\\}"),
+                None if list != "{}" => list,
+                None => continue,
+            };
+            let name = text(&entry["name"]).into();
+            release.parameters.push(Parameter {
+                name,
+                value,
+                is_string,
+            });
+        }
+    }
+    let patches = patches(spec, planner);
+    if !patches.is_empty() {
+        release.post_renderers.push(json!({"patches": patches}));
+    }
+    Ok(Recipe::Chart(Box::new(release)))
+}
+
+/// The name of a unit's release, if these are the documents of its helmfile.
+pub(super) fn locate(unit: &Unit, documents: &[Node]) -> Option<Location> {
+    let declaration = unit
+        .declaration
+        .as_ref()
+        .filter(|by| by.kind == HELMFILE_RELEASE.1)?;
+    let releases = documents
+        .iter()
+        .filter_map(|it| it.get("releases")?.items())
+        .flatten();
+    let mut names = releases.filter_map(|release| release.get("name"));
+    Some(
+        names
+            .find(|name| name.text() == Some(&declaration.name))?
+            .location(),
+    )
+}
+
+fn chart(object: &Value, folder: &Path, planner: &Planner<'_>) -> Result<Chart, Finding> {
+    let spec = &object["release"];
+    let written = given(&spec["chart"]).unwrap_or(text(&spec["directory"]));
+    let version = text(&spec["version"]);
+    let repository = &object["repository"];
+    let url = match (given(&repository["url"]), written.split_once('/')) {
+        (Some(url), Some((_, name))) if repository["oci"] == true => {
+            format!(
+                "oci://{}/{name}",
+                url.trim_start_matches("oci://").trim_end_matches('/')
+            )
+        }
+        (Some(url), Some((_, name))) => return Ok(Chart::remote(url, name, version)),
+        _ if written.starts_with("oci://") => written.into(),
+        _ => {
+            let path = planner.optional_path(&folder.join(written))?;
+            let path = path.filter(|path| path.is_file() || path.join("Chart.yaml").is_file());
+            // An address may hold a token.
+            let name = written
+                .split('?')
+                .next()
+                .unwrap_or_default()
+                .rsplit('@')
+                .next()
+                .unwrap_or_default();
+            return path.map(Chart::Local).ok_or_else(|| {
+                not_rendered(format!(
+                    "{name} is a chart neither here nor in one of its `repositories`"
+                ))
+            });
+        }
+    };
+    let (address, name) = url.rsplit_once('/').unwrap_or_default();
+    let mut chart = match (name.split_once('@'), name.split_once(':')) {
+        (None, Some((name, tag))) => Chart::tagged(&format!("{address}/{name}"), tag),
+        (Some(_), _) => Chart::remote(address, name, ""),
+        (None, None) => Chart::remote(address, name, version),
+    };
+    if let Chart::Remote(remote) = &mut chart {
+        remote.is_insecure = [repository, spec, &object["defaults"]]
+            .iter()
+            .any(|it| it["plainHttp"] == true);
+    }
+    Ok(chart)
+}
+
+fn patches(spec: &Value, planner: &mut Planner<'_>) -> Vec<Value> {
+    let mut patches = Vec::new();
+    for field in ["strategicMergePatches", "jsonPatches"] {
+        for patch in items(&spec[field]) {
+            if !patch.is_object() {
+                let finding = not_rendered(format!("its patch in {patch} was not applied"));
+                planner.warn(finding.help(format!("write it out in `{field}`")));
+            } else if field == "jsonPatches" {
+                patches
+                    .push(json!({"target": patch["target"], "patch": patch["patch"].to_string()}));
+            } else {
+                patches.push(json!({"patch": patch.to_string()}));
+            }
+        }
+    }
+    patches
+}

@@ -1,0 +1,104 @@
+//! Does to helm's output what a HelmRelease's `postRenderers` or a helmfile's patches would.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::stage::{Stage, parse_values};
+use crate::Finding;
+use crate::json::{items, text};
+use crate::release::Hooks;
+
+impl Stage<'_> {
+    /// Hooks go through by themselves, since one may have the name of another object.
+    pub(super) fn post_render(&self, rendered: String) -> Result<String, Finding> {
+        let release = self.release;
+        let mut renderers = release.post_renderers.clone();
+        if !release.labels.is_empty() {
+            renderers.push(json!({"labels": [{"pairs": release.labels}]}));
+        }
+        if renderers.is_empty() && release.hooks != Hooks::Skipped {
+            return Ok(rendered);
+        }
+        let mut hooks = String::new();
+        let mut objects = String::new();
+        for (text, json) in documents(&rendered) {
+            match json["metadata"]["annotations"].get("helm.sh/hook") {
+                Some(_) => hooks.push_str(&text),
+                None => objects.push_str(&text),
+            }
+        }
+        for mut renderer in renderers {
+            objects = self.kustomize(objects, &renderer)?;
+            if release.hooks == Hooks::MaybePostRendered
+                && let Some(Value::Array(images)) = renderer.get_mut("images")
+            {
+                images.retain(|entry| !is_a_pin(entry));
+            }
+            if matches!(
+                release.hooks,
+                Hooks::PostRendered | Hooks::MaybePostRendered
+            ) {
+                hooks = self.kustomize(hooks, &renderer)?;
+            }
+        }
+        match release.hooks {
+            Hooks::Skipped => Ok(objects),
+            _ => Ok(format!("{objects}\n---\n{hooks}")),
+        }
+    }
+
+    fn kustomize(&self, objects: String, renderer: &Value) -> Result<String, Finding> {
+        let [patches, images, labels] =
+            ["patches", "images", "labels"].map(|it| items(&renderer[it]));
+        if objects.is_empty() || [patches, images, labels].iter().all(|list| list.is_empty()) {
+            return Ok(objects);
+        }
+        let patches: Vec<_> = patches.iter().map(with_target).collect();
+        let kustomization = json!({
+            "resources": ["objects.yaml"],
+            "patches": patches,
+            "images": images,
+            "labels": labels,
+        });
+        let folder = Path::new("post-renderer");
+        self.scratch.write(folder.join("objects.yaml"), objects)?;
+        self.scratch
+            .write(folder.join("kustomization.yaml"), kustomization.to_string())?;
+        self.scratch
+            .kustomize(folder, || self.release.secrets.clone())
+    }
+}
+
+/// Whether an entry of `images` only gives one tag its digest.
+fn is_a_pin(entry: &Value) -> bool {
+    let mut new = text(&entry["newTag"]).split('@');
+    let tag = new.next().unwrap_or_default();
+    let has_digest = new.next().is_some() || entry.get("digest").is_some();
+    has_digest
+        && entry.get("newName").is_none()
+        && text(&entry["name"]).ends_with(&format!(":{tag}"))
+}
+
+/// A patch with no target fails where its object is absent, as it is from one of the two streams.
+fn with_target(patch: &Value) -> Value {
+    let written = text(&patch["patch"]);
+    let object = parse_values(written).unwrap_or_default();
+    let is_one_object = object["kind"].is_string() && !written.trim_start().contains("\n---");
+    if patch.get("target").is_some() || !is_one_object {
+        return patch.clone();
+    }
+    let name = regex::escape(text(&object["metadata"]["name"]));
+    json!({"patch": written, "target": {"kind": object["kind"], "name": name}})
+}
+
+/// Each document of helm's output, as text that starts with its `---`, and as a value.
+pub(super) fn documents(text: &str) -> impl Iterator<Item = (String, Value)> {
+    let texts = text.trim_start_matches("---\n").split("\n---\n");
+    texts.map(|text| {
+        (
+            format!("---\n{text}\n"),
+            parse_values(text).unwrap_or_default(),
+        )
+    })
+}

@@ -1,0 +1,139 @@
+//! Makes the Applications of an ApplicationSet.
+
+use preclear_model::target::ArgoCluster;
+use regex::regex;
+use serde_json::{Value, json};
+
+use super::generators::{self, Generators};
+use super::go_template::NO_VALUE;
+use super::language::Language;
+use crate::helm::parse_values;
+use crate::json::{entries, is_zero, items, merge_patch, strings, text};
+use crate::render::{Rendered, Renderer};
+use crate::repository::Edits;
+use crate::{Code, Finding, Options};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ApplicationSet {
+    pub name: String,
+    pub namespace: String,
+    pub spec: Value,
+    pub clusters: Vec<ArgoCluster>,
+}
+
+impl ApplicationSet {
+    /// A generator that cannot be run here leaves the others their Applications.
+    pub(crate) fn render(
+        &self,
+        renderer: &Renderer,
+        edits: &Edits,
+        rendered: &mut Rendered,
+    ) -> Result<(), Finding> {
+        let mut generators = Generators {
+            renderer,
+            edits,
+            language: self.language(),
+            clusters: &self.clusters,
+            reads: Vec::new(),
+            findings: Vec::new(),
+        };
+        let mut applications = Vec::new();
+        for generator in items(&self.spec["generators"]) {
+            let parameters = generators.parameters(generator);
+            match parameters.and_then(|it| self.applications(generator, &it, &renderer.options)) {
+                Ok(made) => applications.extend(made),
+                Err(finding) => generators.findings.push(finding),
+            }
+        }
+        rendered.reads = generators.reads;
+        rendered.findings = generators.findings;
+        applications.retain(|application| {
+            let finding = unfilled(application);
+            let is_whole = finding.is_none();
+            rendered.findings.extend(finding);
+            is_whole
+        });
+        rendered
+            .findings
+            .dedup_by(|one, other| one.message == other.message);
+        rendered
+            .inputs
+            .push(super::input(&self.name, &applications)?);
+        Ok(())
+    }
+
+    fn language(&self) -> Language {
+        if self.spec["goTemplate"] == true {
+            Language::Go
+        } else {
+            Language::Plain
+        }
+    }
+
+    fn applications(
+        &self,
+        generator: &Value,
+        parameters: &[Value],
+        options: &Options,
+    ) -> Result<Vec<Value>, Finding> {
+        let mut template = self.spec["template"].clone();
+        override_with(&mut template, &generators::kind(generator).1["template"]);
+        let both = json!({"template": template, "patch": self.spec["templatePatch"]});
+        let jobs: Vec<_> = parameters.iter().map(|it| (&both, it)).collect();
+        let mut applications = Vec::new();
+        for filled in self.language().fill(&jobs, options)? {
+            let mut application =
+                json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"});
+            let Some(patch) = parse_values(text(&filled["patch"])) else {
+                return Err(Finding::error(
+                    Code::RenderFailed,
+                    "its `templatePatch` gives no YAML",
+                ));
+            };
+            let namespace = json!({"metadata": {"namespace": self.namespace}});
+            for layer in [&filled["template"], &patch, &namespace] {
+                for field in ["metadata", "spec"] {
+                    if layer[field].is_object() {
+                        merge_patch(&mut application[field], &layer[field]);
+                    }
+                }
+            }
+            applications.push(application);
+        }
+        Ok(applications)
+    }
+}
+
+/// A generator's template wins wherever it says something.
+fn override_with(template: &mut Value, own: &Value) {
+    if template.is_object() && own.is_object() {
+        for (key, inner) in entries(own).filter(|(_, inner)| !is_zero(inner)) {
+            override_with(&mut template[key], inner);
+        }
+    } else if !is_zero(own) {
+        template.clone_from(own);
+    }
+}
+
+/// A finding if a source lacks a parameter. The real cluster may have one that the Target leaves
+/// out, and a file of values that is then not found would be passed over in silence.
+fn unfilled(application: &Value) -> Option<Finding> {
+    let spec = &application["spec"];
+    let used = [
+        &spec["source"],
+        &spec["sources"],
+        &spec["destination"]["namespace"],
+    ];
+    let mut texts = used.into_iter().flat_map(strings);
+    let message = texts.find_map(|text| {
+        match regex!(r"\{\{\s*(metadata\.(?:labels|annotations)\.[^\s}]+)").captures(&text) {
+            Some(found) => Some(format!("a cluster has no `{}`", &found[1])),
+            None if text.contains(NO_VALUE) => {
+                Some("its template uses a parameter that has no value".into())
+            }
+            None => None,
+        }
+    })?;
+    let help = "give it one; a cluster's labels and annotations go in the Target's `argoClusters`";
+    Some(Finding::warning(Code::ApplicationSet, message).help(help))
+}
