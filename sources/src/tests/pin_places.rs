@@ -1,7 +1,7 @@
 //! Pins in files that come to be shared, and in lists that another tool rewrites.
 
 use super::charts::TAG;
-use super::gitops::helm_release;
+use super::gitops::{application, helm_release};
 use super::*;
 
 /// The Target `prod` has pinned a base that was its own, and now `dev` reads that base too.
@@ -170,4 +170,33 @@ fn a_post_renderer_pins_the_teams_tag_where_the_chart_copies_it_into_a_label() {
     assert_eq!(checkout.sync(), ["web:v5@<web:v5>"]);
     assert!(checkout.read("web.yaml").contains("postRenderers"));
     assert!(checkout.pin().edits.is_empty());
+}
+
+#[test]
+fn a_pin_lands_although_argo_cd_sorts_the_overlays_images_or_sets_only_a_tag() {
+    for (argument, old) in [("other:v9", "base/web.yaml"), ("web=*:v1", "apps.yaml")] {
+        let Some(checkout) = Checkout::new("sources: [apps.yaml, dev]") else {
+            return;
+        };
+        let source = format!("    path: prod\n    kustomize: {{images: [{argument:?}]}}");
+        checkout
+            .write("apps.yaml", &application("web", &source))
+            .write("base/web.yaml", &pod("web", "web:v1"))
+            .write("base/kustomization.yaml", "resources: [web.yaml]\n")
+            .write(
+                "prod/kustomization.yaml",
+                "resources: [../base]\nimages:\n- {name: web, newName: r.example/copy/web}\n",
+            );
+        // With this overlay, the base is shared.
+        checkout.write("dev/kustomization.yaml", "resources: [../base]\n");
+        assert_eq!(checkout.sync()[0], "copy/web:v1@<web:v1>", "{argument}");
+        let lines = checkout.read("prod/kustomization.yaml").lines().count();
+
+        checkout.replace(old, ":v1", ":v2");
+        assert_eq!(checkout.sync()[0], "copy/web:v2@<web:v2>", "{argument}");
+        assert_eq!(
+            checkout.read("prod/kustomization.yaml").lines().count(),
+            lines
+        );
+    }
 }
