@@ -1,7 +1,7 @@
 //! Where a release takes a value when its object is in no file, since a template has made it.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use preclear_model::yaml::Node;
 use preclear_model::yaml::edit::path;
@@ -34,41 +34,46 @@ pub(super) fn set_of<'a>(sources: &'a Sources, unit: &Unit) -> Option<&'a Declar
     }
 }
 
-/// Whether a generated Application could have a file to itself, and shares this one with another.
+/// Whether a generated Application could have a file to itself, instead of this one. A file that a
+/// missing one would override is meant for several, even if the Target shows only one of them.
 pub(super) fn has_a_better_place(places: &Places<'_>, file: &File) -> bool {
     let unit = places.unit;
     let shares_it =
         |other: &Unit| other.name != unit.name && other.rendered.reads.contains(&file.path);
-    set_of(places.sources, unit).is_some()
-        && unit
-            .planned_from
-            .iter()
-            .any(|path| places.at(path).is_some())
-        && places.sources.units.iter().any(shares_it)
+    let is_shared = || overrides(places).is_some() && places.sources.units.iter().any(shares_it);
+    set_of(places.sources, unit).is_some() && (missing_values(places).is_some() || is_shared())
+}
+
+/// The strongest `.argocd-source` file that the release does not share. It may be missing.
+fn overrides<'a>(places: &'a Places<'_>) -> Option<&'a File> {
+    let paths = places.unit.planned_from.iter();
+    paths
+        .filter(|path| is_override(path))
+        .find_map(|path| places.at(path))
+}
+
+/// The strongest file of values that the release would read if it were there.
+fn missing_values<'a>(places: &'a Places<'_>) -> Option<&'a File> {
+    let repository = &places.sources.renderer.repository;
+    let may_create = |path: &&PathBuf| {
+        !path.exists() && !is_override(path) && files::is_yaml(path) && !repository.is_ours(path)
+    };
+    let paths = places.unit.planned_from.iter();
+    paths.filter(may_create).find_map(|path| places.at(path))
+}
+
+fn is_override(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().starts_with(".argocd-source")
 }
 
 /// A file that belongs to the one application comes first. `may_be_weak` says that nothing would
 /// override a file of values.
 pub(super) fn places_for_values<'a>(places: &'a Places<'_>, may_be_weak: bool) -> Vec<Place<'a>> {
-    let may_create = |path: &Path| {
-        !path.exists() && files::is_yaml(path) && !places.sources.renderer.repository.is_ours(path)
-    };
-    let own_files = places
-        .unit
-        .planned_from
-        .iter()
-        .filter_map(|path| places.at(path));
-    let (overrides, values): (Vec<_>, Vec<_>) = own_files.partition(|file| {
-        let name = file.path.file_name().unwrap_or_default();
-        name.to_string_lossy().starts_with(".argocd-source")
-    });
-    if let Some(file) = values
-        .into_iter()
-        .find(|file| may_be_weak && may_create(&file.path))
-    {
+    if let Some(file) = missing_values(places).filter(|_| may_be_weak) {
         return vec![(file, 0, Form::Values(Vec::new()))];
     }
-    if let Some(file) = overrides.first() {
+    if let Some(file) = overrides(places) {
         return vec![(file, 0, in_application(places, "helm"))];
     }
     if all_alike(places) {

@@ -104,8 +104,14 @@ impl Goal {
                 }
             }
             for field in splice.fields(object) {
+                // Copies of one image in two repositories have one digest, so the name comes first.
+                let names =
+                    |change: &usize| field.new.contains(&goal.changes[*change].new.to_string());
+                let names_any = held.iter().any(names);
                 for &change in &held {
-                    if field.new.contains(goal.changes[change].digest()) {
+                    if names(&change)
+                        || (!names_any && field.new.contains(goal.changes[change].digest()))
+                    {
                         let (pointer, wanted) = (field.pointer.clone(), field.new.clone());
                         goal.slots.push(Slot {
                             object: position,

@@ -100,3 +100,15 @@ fn a_chart_that_gives_no_object_is_a_finding_unless_it_is_one_of_definitions() {
     checkout.write("web/crds/a.yaml", definition);
     assert_reports(&checkout.findings(), &[]);
 }
+
+#[test]
+fn two_images_of_one_pod_may_have_the_same_digest() {
+    let Some(checkout) = Checkout::new("sources: [prod]") else {
+        return;
+    };
+    let second = "  - name: copy\n    image: r.example/copy/web:v1\n";
+    checkout
+        .overlay("prod", "", "")
+        .write("prod/pod.yaml", &(pod("web", "r.example/web:v1") + second));
+    assert_eq!(checkout.sync(), ["copy/web:v1@<web:v1>", "web:v1@<web:v1>"]);
+}

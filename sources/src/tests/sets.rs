@@ -452,3 +452,31 @@ fn a_resource_set_makes_objects_from_its_inputs_and_those_take_the_pins() {
     );
     assert_eq!(images(checkout.render().units()).len(), 3);
 }
+
+#[test]
+fn a_default_file_of_values_takes_no_pin_although_only_one_cluster_is_known() {
+    let Some(checkout) = Checkout::new("sources: [set.yaml]") else {
+        return;
+    };
+    let spec = format!(
+        "  generators: [{{clusters: {{}}}}]
+  template:
+    metadata: {{name: web}}
+    spec:
+      source:
+        {HERE}
+        path: web
+        helm: {{ignoreMissingValueFiles: true, valueFiles: [/weak.yaml, /default.yaml, '/{{{{name}}}}.yaml']}}"
+    );
+    checkout
+        .chart("web", TAG)
+        .write("default.yaml", "a: b\n")
+        .write("set.yaml", &set(&spec));
+    assert_eq!(checkout.sync(), ["web:v1@<web:v1>"]);
+    assert_eq!(checkout.read("default.yaml"), "a: b\n");
+
+    checkout.write("in-cluster.yaml", "");
+    assert_eq!(checkout.sync(), ["web:v1@<web:v1>"]);
+    assert!(checkout.read("in-cluster.yaml").contains("<web:v1>"));
+    assert!(!checkout.path("weak.yaml").exists());
+}

@@ -53,8 +53,14 @@ pub(super) fn release(
         }
     }
     let optional = helm["ignoreMissingValueFiles"] == true;
+    let overrides = planner.unit.planned_from.clone();
     for place in expand_globs(places, optional, planner)? {
         match value_file(place, optional, planner) {
+            Ok(Some(Values::File(path))) if path.exists() => {
+                // A missing file is a place for a pin only if it would override all that are there.
+                planner.unit.planned_from.clone_from(&overrides);
+                release.values.push(Values::File(path));
+            }
             Ok(values) => release.values.extend(values),
             Err(why) => planner.warn(why),
         }
