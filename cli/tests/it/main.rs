@@ -23,6 +23,7 @@ mod import;
 mod incident;
 mod library;
 mod locks;
+mod mirrors;
 mod pin;
 mod pipeline;
 mod safety;

@@ -10,6 +10,7 @@ use preclear_model::policy::Policy;
 use super::globs::GlobLists;
 use super::index::{Entry, Index};
 use super::keys::{self, Key, Shapes};
+use super::mirrors;
 use super::table::MOST_DIGESTS;
 
 /// The estimate holds for repositories up to this long.
@@ -27,10 +28,14 @@ const LOOKING_FOR_AN_APPROVAL: usize = MOST_DIGESTS * 65 / 10;
 
 /// The most that one image can cost in any one expression, and the key to blame.
 pub(crate) fn costliest_image(policy: &Policy) -> Option<(usize, String)> {
-    let indexes = [
+    let mut indexes = vec![
         Index::of_rules(policy),
         Index::of_exceptions(&policy.exceptions),
     ];
+    // The exceptions are looked for under both names of an image.
+    if mirrors::are_in_use(policy) {
+        indexes.push(Index::of_exceptions(&policy.exceptions));
+    }
     let approval = if policy.needs_approvals() {
         LOOKING_FOR_AN_APPROVAL
     } else {

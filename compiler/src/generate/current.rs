@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use preclear_model::approval::Release;
 use preclear_model::image::{Digest, Reference, Repository};
-use preclear_model::policy::{NamespaceList, Rule};
+use preclear_model::policy::{Mirrors, NamespaceList, Rule};
 
 use super::input::Input;
 use super::skip;
@@ -49,7 +49,7 @@ pub(super) struct CurrentImages<'a> {
 
 /// One way to write a repository, and the images that are listed under it.
 struct Spelling<'a> {
-    name: &'a str,
+    name: String,
     /// Which sixteenth of the repositories it is in.
     lot: u32,
     /// A regex for the namespaces in which its images may run. Empty for all.
@@ -92,18 +92,17 @@ impl<'a> CurrentImages<'a> {
                 .last()
                 .and_then(|digit| digit.to_digit(16));
 
-            spellings.extend(names(repository).map(|name| {
-                Spelling {
+            for name in names(repository, &input.policy.mirrors) {
+                let releases = releases.iter().take(MOST_RELEASES);
+                spellings.push(Spelling {
+                    releases: releases
+                        .map(|release| (&release.digest, images(&name, release, &rules)))
+                        .collect(),
                     name,
                     lot: lot.unwrap_or_default(),
                     only_in: only_in.clone(),
-                    releases: releases
-                        .iter()
-                        .take(MOST_RELEASES)
-                        .map(|release| (&release.digest, images(name, release, &rules)))
-                        .collect::<Vec<_>>(),
-                }
-            }));
+                });
+            }
         }
         spellings.sort_by_cached_key(|spelling| format!("{}:", spelling.name));
 
@@ -205,8 +204,22 @@ fn only_in(rules: &[&Rule]) -> Option<String> {
     (lists.len() <= 1 && regex.len() <= LONGEST_ONLY_IN).then_some(regex)
 }
 
+/// The names under which a repository's own rules judge its approved digests. Under a mirror's
+/// prefix the original's rules may do that instead, so such a name is listed only as a copy.
+fn names(repository: &Repository, mirrors: &Mirrors) -> Vec<String> {
+    let mut repositories = mirrors.copies_of(repository);
+    if mirrors.original_repository(repository).is_none() {
+        repositories.insert(repository.clone());
+    }
+    repositories
+        .iter()
+        .flat_map(spellings)
+        .map(String::from)
+        .collect()
+}
+
 /// The normal spelling, and the short one that people use for Docker Hub.
-fn names(repository: &Repository) -> impl Iterator<Item = &str> {
+fn spellings(repository: &Repository) -> impl Iterator<Item = &str> {
     let normal = repository.as_str();
     let short = ["docker.io/library/", "docker.io/"]
         .into_iter()

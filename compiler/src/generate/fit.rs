@@ -36,6 +36,18 @@ pub(super) fn gates(input: &Input<'_>, count: u32) -> Vec<Admission> {
     all
 }
 
+/// The object that warns about images that no rule matches.
+pub(super) fn unmatched_warning(input: &Input<'_>) -> Admission {
+    let (warning, _) = fitted(input, |layout| {
+        admission(
+            input.policy,
+            Part::Unmatched,
+            gate::unmatched_warning(input, layout),
+        )
+    });
+    warning
+}
+
 /// The objects that pin tags.
 pub(super) fn pinnings(input: &Input<'_>, count: u32, api_version: &'static str) -> Vec<Admission> {
     let mut all = Vec::new();

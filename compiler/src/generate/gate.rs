@@ -6,11 +6,11 @@ use super::body::Body;
 
 use super::input::{Input, split};
 use super::judge::Judge;
-use super::message::{MALFORMED, UNMATCHED};
+use super::message::MALFORMED;
 use super::revoked::may_end_in;
 use super::shortcut::Shortcut;
 use super::table::{Digests, Layout, Table, Tags, Title};
-use super::{pod, reference};
+use super::{mirrors, pod, reference};
 use crate::cel::{Expr, Variables, cases};
 use crate::objects::Action;
 use crate::shard::Shard;
@@ -55,13 +55,7 @@ pub(super) fn gate(input: &Input<'_>, shard: Shard, digests: &Digests<'_>, layou
     let is_approved = |reference: &Expr| {
         let (repository, digest) = (reference.field("repository"), reference.field("digest"));
         let by_digest = approved.as_ref().map_or(false.into(), |approved| {
-            let hex = digest.call("substring", ["sha256:".len()]);
-            let is_listed = approved.has_digest(&(repository.clone() + ":"), &repository, &hex);
-            // A malformed image has the empty repository, so any other has a whole digest.
-            repository
-                .is_not("")
-                .and(digest.call("startsWith", ["sha256:"]))
-                .and(is_listed)
+            approved.approves(&repository, &digest)
         });
         let Some(tags) = &tags else { return by_digest };
         // A merge in Git can bring in a tag of a revoked digest, which the revocations do not list.
@@ -75,30 +69,52 @@ pub(super) fn gate(input: &Input<'_>, shard: Shard, digests: &Digests<'_>, layou
             .bind("h", |hex| hex.is_not("").and(!may_end_in(hex, revoked)));
         digest.is("").then(by_tag, by_digest)
     };
-    let unmatched = match (policy.mode, policy.unmatched) {
-        (_, Unmatched::Allow) | (Mode::Enforce, Unmatched::Warn) => "",
-        _ => UNMATCHED,
-    };
-    Judge::new(policy, action(policy.mode)).body(variables, &pending, is_approved, |facts| {
+    let refuses_unmatched = !matches!(
+        (policy.mode, policy.unmatched),
+        (_, Unmatched::Allow) | (Mode::Enforce, Unmatched::Warn)
+    );
+    let judge = Judge::new(policy, approved.as_ref(), action(policy.mode));
+    judge.body(variables, &pending, is_approved, |facts| {
+        let unmatched = if refuses_unmatched {
+            facts.unmatched
+        } else {
+            "".into()
+        };
         let problems = [
             (reference::is_malformed(&facts.reference), MALFORMED.into()),
-            (facts.is_unmatched, unmatched.into()),
+            (facts.is_unmatched, unmatched),
         ];
         cases(problems, facts.broken_rule)
     })
 }
 
 /// The object that warns about images that no rule matches, beside one that denies the rest.
-pub(super) fn unmatched_warning(policy: &Policy) -> Body {
+pub(super) fn unmatched_warning(input: &Input<'_>, layout: Layout) -> Body {
+    let policy = input.policy;
     let mut variables = Variables::default();
+    let mut approved = None;
+    if mirrors::are_in_use(policy) {
+        let title = Title(
+            APPROVED,
+            "The approved SHA-256 digests of each repository that has a mirror.",
+        );
+        approved = Some(Table::of_digests(
+            &mut variables,
+            title,
+            &input.mirrored_approvals(),
+            layout,
+        ));
+    }
     let changed = pod::define_changed(&mut variables, pod::changed(&policy.pods).print());
-    Judge::new(policy, Action::Warn).body(
+    Judge::new(policy, approved.as_ref(), Action::Warn).body(
         variables,
         &changed,
         |_| false.into(),
         |facts| {
             let is_malformed = reference::is_malformed(&facts.reference);
-            is_malformed.or(!facts.is_unmatched).then("", UNMATCHED)
+            is_malformed
+                .or(!facts.is_unmatched)
+                .then("", facts.unmatched)
         },
     )
 }

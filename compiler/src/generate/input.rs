@@ -36,7 +36,24 @@ impl<'a> Input<'a> {
         split(approved, count)
     }
 
-    /// The same for the tags that may be pinned.
+    /// The approvals of the repositories that have a mirror, whichever shard they are in.
+    pub(super) fn mirrored_approvals(&self) -> Digests<'a> {
+        let mirrors = &self.policy.mirrors;
+        let mut mirrored = Digests::new();
+        for (repository, releases) in self.approvals.releases() {
+            if !mirrors.copies_of(repository).is_empty() {
+                let mut digests: Vec<_> = releases
+                    .iter()
+                    .filter_map(|it| it.digest.sha256_hex())
+                    .collect();
+                digests.sort_unstable();
+                mirrored.push((repository.as_str(), digests));
+            }
+        }
+        mirrored
+    }
+
+    /// Each shard's tags that may be pinned.
     pub(super) fn split_pins(&self, count: u32) -> Vec<Tags<'a>> {
         let mut pins = Vec::new();
         for (repository, tag, digest) in self.approvals.pins() {

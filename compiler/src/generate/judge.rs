@@ -5,8 +5,8 @@ use preclear_model::policy::Policy;
 use super::body::Body;
 use super::index::{Index, lists_namespace};
 
-use super::table::Title;
-use super::{exceptions, message, pod, reference};
+use super::table::{Table, Title};
+use super::{exceptions, message, mirrors, pod, reference};
 use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
 use crate::objects::Action;
 
@@ -25,6 +25,8 @@ pub(super) struct Facts {
     pub reference: Expr,
 
     pub is_unmatched: Expr,
+    /// What to say of it if it is.
+    pub unmatched: Expr,
     /// How it breaks the first rule that it breaks, or the empty string.
     pub broken_rule: Expr,
 }
@@ -41,14 +43,17 @@ struct Breach {
 pub(super) struct Judge<'a> {
     policy: &'a Policy,
     rules: Index,
+    /// The approvals by which a copy under a mirror counts as its original, if the policy has mirrors.
+    originals: Option<&'a Table>,
     action: Action,
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(policy: &'a Policy, action: Action) -> Self {
+    pub(super) fn new(policy: &'a Policy, approved: Option<&'a Table>, action: Action) -> Self {
         Self {
             policy,
             rules: Index::of_rules(policy),
+            originals: approved.filter(|_| mirrors::are_in_use(policy)),
             action,
         }
     }
@@ -65,9 +70,8 @@ impl<'a> Judge<'a> {
         let rules_for = self.rules.define(&mut variables, RULES);
         let is_in_list = self.rules.tag_lists.define(&mut variables, TAG_LISTS);
 
-        let references =
-            reference::parse(&mut variables, pending, |c| vec![("place", pod::place(c))]);
-        let matched = references.map("r", |r| {
+        let (judged, references) = self.define_references(&mut variables, pending);
+        let matched = judged.map("r", |r| {
             let mut fields = vec![("reference", r.clone()), ("rules", rules_for(r))];
             if self.policy.needs_approvals() {
                 fields.push(("approved", is_approved(r)));
@@ -85,6 +89,7 @@ impl<'a> Judge<'a> {
             let facts = Facts {
                 reference: reference.clone(),
                 is_unmatched: m.field("rules").size().is(0).or(self.rules.is_empty()),
+                unmatched: self.unmatched(&reference),
                 broken_rule: self.broken_rule(m, &is_in_list),
             };
 
@@ -113,6 +118,30 @@ impl<'a> Judge<'a> {
             variables,
             effect,
         }
+    }
+
+    /// The parsed references that the rules see, and those that the exceptions see. An exception
+    /// holds under either name of an image, and its CEL does not depend on the mirrors.
+    fn define_references(&self, variables: &mut Variables, pending: &Expr) -> (Expr, Expr) {
+        let place = |container: &Expr| vec![("place", pod::place(container))];
+        let Some(approved) = self.originals else {
+            let references = reference::parse(variables, pending, place);
+            return (references.clone(), references);
+        };
+        let written = reference::parse_as("written", variables, pending, place);
+        let judged = mirrors::define_judged(variables, &self.policy.mirrors, &written, approved);
+        let both = variables.define(
+            reference::REFERENCES,
+            "Each image under both of those names.",
+            written + &judged,
+        );
+        (judged, both)
+    }
+
+    fn unmatched(&self, reference: &Expr) -> Expr {
+        Expr::from(self.originals.is_some())
+            .and(reference.field("original").is_not(""))
+            .then(message::UNMATCHED_COPY, message::UNMATCHED)
     }
 
     /// How a matched image breaks the first rule that it breaks, or the empty string.

@@ -11,6 +11,9 @@ pub(super) const MALFORMED: &str =
 pub(super) const UNMATCHED: &str =
     "matches no rule. Use another image, or add a rule or an exception.";
 
+pub(super) const UNMATCHED_COPY: &str =
+    "matches no rule. Under a mirror's name, use a digest that is approved for the original.";
+
 pub(crate) const HAS_EXPIRED: &str = " Its exception has expired.";
 
 /// A message may have 5 KiB. That holds so many refusals up to this long, or so many of any length.

@@ -12,6 +12,7 @@ mod input;
 mod judge;
 mod keys;
 mod message;
+mod mirrors;
 mod mutate;
 mod pod;
 mod reference;
@@ -25,6 +26,7 @@ pub(crate) use exceptions::{EXCEPTION_TABLE, EXCEPTION_VARIABLES};
 pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING};
 pub(crate) use input::Fit;
 pub(crate) use message::{HAS_EXPIRED, REFUSALS, quotable};
+pub(crate) use mirrors::JUDGED;
 pub(crate) use mutate::ENDING_VARIABLES;
 pub(crate) use pod::CHANGED;
 use preclear_model::approval::Approvals;
@@ -32,9 +34,8 @@ use preclear_model::policy::{Mode, Policy, RuleIndex, Unmatched};
 pub(crate) use revoked::{ENTRIES, REVOKED, revocations};
 pub(crate) use skip::NEEDS_JUDGING;
 
-use self::body::admission;
 use self::input::Input;
-use crate::names::Part;
+
 use crate::objects::Admission;
 use crate::{Options, Revocations};
 
@@ -59,11 +60,7 @@ pub(crate) fn admissions(
     all.extend(fit::gates(&input, shards));
     // A binding has one action for all of its validations, so a warning needs its own.
     if (policy.mode, policy.unmatched) == (Mode::Enforce, Unmatched::Warn) {
-        all.push(admission(
-            policy,
-            Part::Unmatched,
-            gate::unmatched_warning(policy),
-        ));
+        all.push(fit::unmatched_warning(&input));
     }
     if let Some(api_version) = options.mutation {
         all.extend(fit::pinnings(&input, shards, api_version));

@@ -6,6 +6,8 @@ use preclear_model::image::grammar::{
 
 use crate::cel::{Expr, Variables, all, cases, list, texts};
 
+pub(super) const REFERENCES: &str = "references";
+
 /// Everything before the tag or digest.
 pub(super) const NAME: &str = "^([^@]*/)?[^:@]*";
 /// The first segment and its slash, if that names a registry.
@@ -17,6 +19,16 @@ const PRINTABLE: &str = r"^[^\x00-\x1f\x7f-\x9f]{0,100}";
 /// Parses the `image` of each item in a list. Each result has these strings, and the `extra` ones:
 /// `image` as written, `repository`, `tag` (`latest` if implied) and `digest`.
 pub(super) fn parse(
+    variables: &mut Variables,
+    items: &Expr,
+    extra: impl Fn(&Expr) -> Vec<(&'static str, Expr)>,
+) -> Expr {
+    parse_as(REFERENCES, variables, items, extra)
+}
+
+/// The same, into a variable of this name.
+pub(super) fn parse_as(
+    name: &str,
     variables: &mut Variables,
     items: &Expr,
     extra: impl Fn(&Expr) -> Vec<(&'static str, Expr)>,
@@ -53,7 +65,7 @@ pub(super) fn parse(
             ]))
         });
     variables.define(
-        "references",
+        name,
         "Each image in its normal spelling. A malformed one has no repository.",
         references,
     )

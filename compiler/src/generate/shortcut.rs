@@ -12,6 +12,7 @@ use preclear_model::image::grammar::{MAX_TAG, TAG_OF_ANY_LENGTH};
 use preclear_model::policy::{Policy, TagGlobs};
 
 use super::index::union;
+use super::mirrors;
 use super::reference::NAME;
 use super::table::Table;
 use crate::cel::{Expr, all};
@@ -66,7 +67,7 @@ enum Limit {
     Allow,
 }
 
-/// Whether an image plainly meets every rule's `tags`, and no rule's `onlyIn` concerns it.
+/// Whether an image plainly meets every rule's `tags`, and no mirror or `onlyIn` concerns it.
 fn meets_limits(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
     let mut limits = BTreeMap::<(Limit, &str), (&TagGlobs, Vec<&Pattern>)>::new();
     for rule in &policy.rules {
@@ -83,7 +84,13 @@ fn meets_limits(policy: &Policy, image: &Expr, repository: &Expr) -> Expr {
         }
     }
     let confining = policy.rules.iter().filter(|rule| rule.only_in.is_some());
-    let placed = union(confining.flat_map(|rule| &rule.images));
+    // A digest that is approved under a mirror's name may have to meet its original's rules.
+    let mut placed = vec![
+        union(confining.flat_map(|rule| &rule.images)),
+        mirrors::to_regex(&policy.mirrors),
+    ];
+    placed.retain(|regex| !regex.is_empty());
+    let placed = placed.join("|");
     let tag_regexes = limits.values().map(|(globs, _)| tag_regex(globs).len());
     let size = placed.len() + tag_regexes.sum::<usize>();
     if limits.len() > MOST_TAG_LIMITS || size > REGEX_BUDGET {

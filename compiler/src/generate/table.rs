@@ -146,6 +146,17 @@ impl Table {
         self.test(order, [repository, hex], |digests| digests.includes(hex))
     }
 
+    /// Whether a table of digests has that of a parsed reference, which may have none.
+    pub(super) fn approves(&self, repository: &Expr, digest: &Expr) -> Expr {
+        let hex = digest.call("substring", ["sha256:".len()]);
+        let is_listed = self.has_digest(&(repository.clone() + END), repository, &hex);
+        // A malformed image has the empty repository, so any other has a whole digest.
+        repository
+            .is_not("")
+            .and(digest.call("startsWith", ["sha256:"]))
+            .and(is_listed)
+    }
+
     /// The hex that a table of tags has for this one, or the empty string.
     pub(super) fn hex_of(&self, repository: &Expr, tag: &Expr) -> Expr {
         let leaf = self.leaf(&(repository.clone() + END), [repository, tag]);

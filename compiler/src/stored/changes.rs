@@ -9,11 +9,18 @@ use super::set::{Set, is_gate};
 use super::tables::{rows, table_of};
 use crate::drift;
 use crate::generate::{
-    APPROVED, APPROVED_TAGS, EXCEPTION_TABLE, EXCEPTION_VARIABLES, NEEDS_JUDGING, PENDING,
+    APPROVED, APPROVED_TAGS, EXCEPTION_TABLE, EXCEPTION_VARIABLES, JUDGED, NEEDS_JUDGING, PENDING,
 };
 
 /// Besides the exceptions, what changes with the approvals: their tables, and what looks into them.
-const FOLLOW_APPROVALS: [&str; 5] = [APPROVED, APPROVED_TAGS, NEEDS_JUDGING, PENDING, "matched"];
+const FOLLOW_APPROVALS: [&str; 6] = [
+    APPROVED,
+    APPROVED_TAGS,
+    JUDGED,
+    NEEDS_JUDGING,
+    PENDING,
+    "matched",
+];
 
 impl Set<'_> {
     /// Whether it admits all that `before` does, but for what it revokes and what has expired. It

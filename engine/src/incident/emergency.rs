@@ -190,7 +190,7 @@ impl<'a> Emergency<'a> {
             .after
             .revocations
             .iter()
-            .map(|it| links.widen(it))
+            .map(|it| draft.after.mirrors.widen(links.widen(it)))
             .collect();
         folder.revoke(name, &Revocations::of(&revocations))?;
         let (what, help) = match change {

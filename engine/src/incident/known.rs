@@ -6,12 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use preclear_model::approval::{Approvals, Links, Recorded, Release};
 use preclear_model::image::{Digest, Repository, Tag};
+use preclear_model::policy::Mirrors;
 
 use super::folder::CompiledFolder;
 use super::policy_file::Draft;
 use crate::approvals::claims;
 
 pub(super) struct Known {
+    pub mirrors: Mirrors,
     approvals: Approvals,
     /// What the compiled folders say of the digests that have no record.
     unrecorded: Vec<(Repository, Release)>,
@@ -40,6 +42,7 @@ impl Known {
             }
         }
         Self {
+            mirrors: policy.mirrors.clone(),
             approvals,
             unrecorded,
         }

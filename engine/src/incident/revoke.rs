@@ -125,8 +125,11 @@ fn resolve(revocation: &Revocation, known: &[Known]) -> Result<Vec<policy::Revoc
     for known in known {
         known.add_to(&mut links);
         for (repository, digest, tags, _) in known.each() {
-            tags.iter()
-                .for_each(|tag| by_tag.entry((repository, tag)).or_default().push(digest));
+            for name in known.mirrors.all_names(repository) {
+                for tag in tags {
+                    by_tag.entry((name.clone(), tag)).or_default().push(digest);
+                }
+            }
         }
     }
 
@@ -137,11 +140,11 @@ fn resolve(revocation: &Revocation, known: &[Known]) -> Result<Vec<policy::Revoc
                 // A tag that has a record is refused for as long as it stands for the digest.
                 let unrecorded = tag
                     .iter()
-                    .filter(|(repository, tag)| !by_tag.contains_key(&(repository, tag)));
+                    .filter(|(repository, tag)| !by_tag.contains_key(&(repository.clone(), tag)));
                 named.entry(digest).or_default().extend(unrecorded.cloned());
             }
             Image::Tag(repository, tag) => {
-                let digests = by_tag.get(&(repository, tag)).ok_or_else(|| {
+                let digests = by_tag.get(&(repository.clone(), tag)).ok_or_else(|| {
                     let error = Finding::error(Code::InvalidUsage, format!("no approval has the tag {repository}:{tag}, so its digest is unknown"));
                     error.help(format!("write `{repository}:{tag}@sha256:…`. A Pod's status has the digest as `imageID`"))
                 })?;

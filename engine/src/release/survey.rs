@@ -44,6 +44,24 @@ impl<'a> ImageUse<'a> {
         policies.filter(|policy| !matches!(self.lookup(policy), Lookup::Skip))
     }
 
+    /// Its original under each policy that could admit it as a copy of that.
+    pub(crate) fn originals(&self) -> impl Iterator<Item = Reference> {
+        self.policies.iter().filter_map(|policy| {
+            self.image.digest()?;
+            let original = policy.mirrors.original(&self.image)?;
+            let rules = policy.rules_for(original.repository());
+            rules
+                .iter()
+                .any(|rule| rule.admit.needs_approval())
+                .then_some(original)
+        })
+    }
+
+    /// Whether a digest or an approval is needed for it, under its own name or its original's.
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.demanding().next().is_some() || self.originals().next().is_some()
+    }
+
     /// The image in the normal spelling, with both its tag and its digest.
     pub(crate) fn identity(&self) -> Reference {
         let image = &self.image;

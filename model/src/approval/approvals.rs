@@ -53,7 +53,7 @@ impl Approvals {
             approvals.revocations = policy
                 .revocations
                 .iter()
-                .map(|it| links.widen(it))
+                .map(|it| policy.mirrors.widen(links.widen(it)))
                 .collect();
             approvals.revoked = Revoked::by(&approvals.revocations);
         }

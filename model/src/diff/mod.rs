@@ -7,6 +7,7 @@ mod approvals;
 mod describe;
 mod exceptions;
 mod implies;
+mod mirrors;
 mod rules;
 mod scope;
 #[cfg(test)]
@@ -73,6 +74,7 @@ pub fn compare(old: &[Version<'_>], new: &[Version<'_>]) -> Vec<Change> {
             (Some(old), Some(new)) => {
                 scope::compare(old.policy, new.policy, &mut changes);
                 rules::compare(old.policy, new.policy, &mut changes);
+                mirrors::compare(old.policy, new.policy, &mut changes);
                 trust::compare_trust(old.policy, new.policy, &mut changes);
                 exceptions::compare(old.policy, new.policy, &mut changes);
                 approvals::compare(*old, *new, &mut changes);

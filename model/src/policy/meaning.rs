@@ -95,7 +95,10 @@ impl Policy {
         if let Some(reason) = approvals.revocation_of(&image) {
             return Decision::Revoked { reason };
         }
-        if let Some(exception) = in_force.find(|exception| exception.names(&image)) {
+        // An exception for the name as written must not end when the original is approved.
+        let written = image;
+        let image = self.judged_as(&written, approvals);
+        if let Some(exception) = in_force.find(|it| it.names(&image) || it.names(&written)) {
             return Decision::Excepted(exception);
         }
         let rules = self.rules_for(image.repository());
@@ -107,6 +110,23 @@ impl Policy {
                 .map(|refusal| Decision::Refused(rule, refusal))
         });
         refused.unwrap_or(Decision::Met(rules))
+    }
+
+    /// The original of an image under a mirror's prefix, if its digest is approved for that.
+    ///
+    /// Whoever can push to a mirror chooses what its tags hold, so only a digest shows a copy.
+    pub fn approved_original(&self, image: &Reference, approvals: &Approvals) -> Option<Reference> {
+        let digest = image.digest()?;
+        let original = self.mirrors.original(image)?;
+        approvals
+            .approves(original.repository(), digest)
+            .then_some(original)
+    }
+
+    /// The image that the rules see: its approved original, or else itself.
+    pub fn judged_as(&self, image: &Reference, approvals: &Approvals) -> Reference {
+        self.approved_original(image, approvals)
+            .unwrap_or_else(|| image.clone())
     }
 
     /// What the API server does about a decision. A revocation denies in every mode.

@@ -5,6 +5,7 @@ mod exception;
 mod image_paths;
 mod lifecycle;
 mod meaning;
+mod mirrors;
 mod namespace_list;
 pub mod predicate;
 mod raw;
@@ -23,6 +24,7 @@ pub use exception::{BLANK_IMAGE, Excepted, Exception};
 pub use image_paths::*;
 pub use lifecycle::{Promotion, Retention};
 pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
+pub use mirrors::{Mirrors, Prefix};
 pub use namespace_list::NamespaceList;
 pub use read::{ReadFile, check_namespace, json_schema};
 pub use requirements::*;
@@ -63,6 +65,7 @@ pub struct Policy {
     pub signers: Vec<Arc<Signer>>,
     pub approvers: Vec<Approver>,
     pub rules: Vec<Rule>,
+    pub mirrors: Mirrors,
     pub exceptions: Vec<Exception>,
     /// As written, the lifted ones too.
     pub revocations: Vec<Revocation>,

@@ -72,6 +72,24 @@ fn production_cannot_take_what_staging_approved_once_a_newer_scan_is_critical() 
 }
 
 #[test]
+fn a_source_that_newly_takes_a_mirrors_copy_has_the_original_verified_again() {
+    let repo = Repo::requiring(SCANS);
+    repo.edit(
+        "preclear.yaml",
+        "  rules:",
+        "  mirrors: {r.test: [m.test]}\n  rules:",
+    );
+    let digest = repo.release_scanned("staging", "v1");
+    repo.scan(&digest, -1, &[CRITICAL]);
+    repo.deploy("prod", &format!("m.test/web:v1@{digest}"));
+    repo.sync().exits(1).says(LISTED);
+
+    repo.scan(&digest, 0, &[]);
+    repo.sync().exits(0);
+    repo.run("sync --check").exits(0);
+}
+
+#[test]
 fn what_a_source_has_and_its_own_rollback_need_no_registry_but_an_older_image_does() {
     let repo = Repo::requiring(SCANS);
     let digests = ["v1", "v2", "v3"].map(|tag| repo.release_scanned("web", tag));

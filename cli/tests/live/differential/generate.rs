@@ -1,5 +1,7 @@
 //! Random policies, approvals and requests, drawn from small pools so that they often meet.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 use preclear_model::image::Reference;
 use preclear_testkit::api::{WORKLOAD_KINDS, template_pointer, workload};
@@ -26,6 +28,15 @@ const NAMES: &[&[&str]] = &[
     &["localhost/a", "LOCALHOST:443/a"],
     &["[::1]:5000/a"],
 ];
+/// An original and its mirror. Some of the mirrors have rules and approvals of their own.
+const MIRRORS: &[(&str, &str)] = &[
+    ("r.test", "m.test/r"),
+    ("r.test", "localhost"),
+    ("r.test/team", "docker.io/team"),
+    ("r.test/a", "r.test:5000/a"),
+    ("docker.io", "m.test/hub"),
+    ("docker.io/team", "r.test/team"),
+];
 const PATTERNS: &[&str] = &[
     "**",
     "r.test/**",
@@ -47,6 +58,7 @@ const PATTERNS: &[&str] = &[
     "Team/**",
     "localhost/**",
     "[::1]:5000/**",
+    "m.test/**",
 ];
 pub(super) const TAGS: &[&str] = &["", "", ":v1", ":v1", ":v2", ":latest", ":V1.0_x-y", ":443"];
 const GLOBS: &[&str] = &["latest", "v*", "v?", "*.0*", "*", "*1", "*est"];
@@ -108,8 +120,22 @@ impl Dice {
         images
     }
 
+    /// An image under the name of a mirror that its policy may have.
+    fn rewritten(&mut self, image: String) -> String {
+        let fitting: Vec<_> = MIRRORS
+            .iter()
+            .copied()
+            .filter(|(original, _)| image.starts_with(original))
+            .collect();
+        if fitting.is_empty() {
+            return image;
+        }
+        let (original, mirror) = self.pick(&fitting);
+        image.replacen(original, mirror, 1)
+    }
+
     fn image(&mut self, approvals: &[String]) -> String {
-        let image = match self.0.usize(..20) {
+        let mut image = match self.0.usize(..20) {
             0..=9 => approvals[self.0.usize(..approvals.len())].clone(),
             10..=13 => format!("{}{}", self.name(), self.pick(TAGS)),
             14..=18 => format!("{}{}@{}", self.name(), self.pick(TAGS), self.digest()),
@@ -120,6 +146,9 @@ impl Dice {
                 _ => "a".repeat(self.0.usize(63..=65)),
             },
         };
+        if self.one_in(5) {
+            image = self.rewritten(image);
+        }
         if !self.one_in(10) {
             return image;
         }
@@ -234,6 +263,13 @@ impl Dice {
         }
         if self.0.bool() {
             spec["help"] = "Ask 'us' at\nhttps://wiki.test/é, not dyn(variables).pod".into();
+        }
+        if !self.one_in(3) {
+            let mut mirrors = BTreeMap::<_, Vec<_>>::new();
+            for (original, mirror) in MIRRORS.iter().filter(|_| !self.one_in(5)) {
+                mirrors.entry(original).or_default().push(mirror);
+            }
+            spec["mirrors"] = json!(mirrors);
         }
         if self.one_in(5) {
             self.crowd(&mut spec, namespaces);

@@ -39,6 +39,7 @@ fn the_judges_agree_on_kubernetes_1_30() {
         (".lowerAscii()", ""),
         ("t < e.until", "true"),
         ("o.name == c.name", "true"),
+        (".startsWith(x.mirror)", ".startsWith('no ' + x.mirror)"),
     ];
     for (seed, (good, broken)) in (1_000_000..).zip(breaks) {
         let tally = round(&cluster, seed, false, |yaml| yaml.replace(good, broken));
@@ -47,7 +48,7 @@ fn the_judges_agree_on_kubernetes_1_30() {
             "nobody noticed that {good} was broken"
         );
     }
-    let tally = round(&cluster, 1_000_003, false, list_forbidden_tags);
+    let tally = round(&cluster, 1_000_004, false, list_forbidden_tags);
     assert!(
         !tally.disagreements.is_empty(),
         "nobody noticed forbidden tags in the list"

@@ -124,9 +124,12 @@ impl<'a> Judge<'a> {
             }
             // Whether the words of a refusal could differ from one namespace to another.
             let mut is_local = false;
-            if let Ok(image) = container.image.parse::<Reference>() {
+            if let Ok(written) = container.image.parse::<Reference>() {
+                let image = policy.judged_as(&written, approvals);
                 let is_confined = |rule: &&Rule| rule.only_in.is_some();
-                is_local = self.seen.note_exceptions(policy, &image, setting)
+                is_local = self
+                    .seen
+                    .note_exceptions(policy, [&written, &image], setting)
                     || policy.rules_for(image.repository()).iter().any(is_confined);
                 let needs_approval = match policy.lookup(&image, namespace, workload.used_in) {
                     Lookup::Skip => false,

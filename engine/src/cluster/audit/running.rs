@@ -19,7 +19,7 @@ pub enum State {
     Unconfirmed,
 }
 
-/// `image` is the container's, parsed.
+/// `image` is the container's, under the name that the rules see.
 pub(super) fn doubt(
     container: &Container,
     image: &Reference,
@@ -30,10 +30,10 @@ pub(super) fn doubt(
     let (state, words) = compare(image, image_id, approvals, needs_approval)?;
     Some(Running {
         place: container.place.to_string(),
-        image: image.to_string(),
+        image: container.image.clone(),
         image_id: image_id.clone(),
         state,
-        message: format!("{}: {image} {words}", container.place),
+        message: format!("{}: {} {words}", container.place, container.image),
     })
 }
 

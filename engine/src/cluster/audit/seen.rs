@@ -27,16 +27,19 @@ impl Seen {
         grounds.insert(format!("{}: {}", policy.name, in_words(decision)));
     }
 
-    /// Gives whether any exception covers the image, even one that has ended.
+    /// Gives whether any exception covers an image under one of its names, even one that has ended.
     pub(super) fn note_exceptions(
         &mut self,
         policy: &Policy,
-        image: &Reference,
+        names: [&Reference; 2],
         setting: Setting<'_>,
     ) -> bool {
         let mut is_covered = false;
         for (position, exception) in policy.exceptions.iter().enumerate() {
-            if exception.covers(image, setting.namespace, setting.used_in) {
+            if names
+                .iter()
+                .any(|image| exception.covers(image, setting.namespace, setting.used_in))
+            {
                 let key = (policy.name.clone(), position);
                 let users = self.exceptions.entry(key).or_default();
                 users.insert(setting.namespace.into());

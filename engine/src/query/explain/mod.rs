@@ -117,6 +117,10 @@ pub fn explain(
     }
 
     let digests: BTreeSet<_> = policies.iter().flat_map(|it| &it.digest).collect();
+    let mut names = BTreeSet::from([image.repository().clone()]);
+    for policy in trusted.policies() {
+        names.extend(policy.mirrors.all_names(image.repository()));
+    }
     let is_this_image = |used: &Reference| {
         let resolved = |approvals: &Approvals| {
             let tag = used.effective_tag()?;
@@ -130,7 +134,7 @@ pub fn explain(
                 .filter_map(|(_, approvals)| resolved(approvals))
                 .any(|digest| digests.contains(&digest)),
         };
-        used.repository() == image.repository() && (has_the_tag || has_the_digest)
+        names.contains(used.repository()) && (has_the_tag || has_the_digest)
     };
     let rendering = preclear_sources::Options {
         offline: true,
@@ -161,7 +165,15 @@ fn judge(
             policy.verdict(&policy.decide(&image.to_string(), setting, approvals))
         })
     };
-    let stored = |digest: &Digest| trusted.stored(&policy.name, image.repository(), digest);
+    let judged = policy.judged_as(image, approvals);
+    // An original's record that is stale or revoked says why a copy is not judged as that.
+    let stored = |digest: &Digest| {
+        let original = policy.mirrors.original_repository(image.repository());
+        let names = original.iter().chain([image.repository()]);
+        names
+            .flat_map(|name| trusted.stored(&policy.name, name, digest))
+            .collect::<Vec<_>>()
+    };
     // A stale or revoked approval pins nothing, and is the very thing that needs explaining.
     let digest_of = |tag: Tag| {
         let mut recorded = approvals.all_recorded().get(image.repository())?.values();
@@ -191,7 +203,7 @@ fn judge(
         });
     }
     found.sort_by_key(|approval| approval.time);
-    let rules = policy.rules_for(image.repository());
+    let rules = policy.rules_for(judged.repository());
     let pin = digest.clone().filter(|_| image.digest().is_none());
     Judgement {
         policy: policy.name.clone(),

@@ -55,7 +55,7 @@ fn approving_file(
     policy: &LoadedPolicy,
     trusted: &TrustedApprovals<'_>,
 ) -> Option<String> {
-    let image: Reference = image.parse().ok()?;
+    let image = policy.judged_as(&image.parse().ok()?, trusted.of(policy));
     let (repository, digest) = (image.repository(), image.digest()?);
     if !trusted.of(policy).approves(repository, digest) {
         return None;
@@ -71,11 +71,33 @@ pub(crate) fn reason(
     approvals: &Approvals,
     setting: Option<Setting<'_>>,
 ) -> String {
-    match setting.map(|setting| policy.decide(image, setting, approvals)) {
-        None => "is in a namespace or Pod that is not covered".into(),
-        Some(Decision::Malformed(why)) => format!("is malformed: {why}"),
-        Some(Decision::Revoked { reason }) => format!("is revoked ({reason:?})"),
-        Some(Decision::Excepted(exception)) => {
+    let Some(setting) = setting else {
+        return "is in a namespace or Pod that is not covered".into();
+    };
+    let decision = policy.decide(image, setting, approvals);
+    let words = in_words(policy, &decision);
+    let Ok(image) = image.parse::<Reference>() else {
+        return words;
+    };
+    match (
+        policy.mirrors.original_repository(image.repository()),
+        decision,
+    ) {
+        (None, _) | (_, Decision::Revoked { .. }) => words,
+        (Some(original), _) if policy.approved_original(&image, approvals).is_some() => {
+            format!("is judged as {original}, and {words}")
+        }
+        (Some(original), _) => {
+            format!("has no digest that is approved for {original}, and as written {words}")
+        }
+    }
+}
+
+fn in_words(policy: &Policy, decision: &Decision<'_>) -> String {
+    match decision {
+        Decision::Malformed(why) => format!("is malformed: {why}"),
+        Decision::Revoked { reason } => format!("is revoked ({reason:?})"),
+        Decision::Excepted(exception) => {
             let until = exception
                 .until
                 .map(|until| format!(" until {until}"))
@@ -85,10 +107,10 @@ pub(crate) fn reason(
                 exception.location, exception.reason
             )
         }
-        Some(Decision::Unmatched) => {
+        Decision::Unmatched => {
             format!("matches no rule, and `unmatched` is {}", policy.unmatched)
         }
-        Some(Decision::Refused(rule, refusal)) => {
+        Decision::Refused(rule, refusal) => {
             let how = match refusal {
                 Refusal::Namespace => "whose `onlyIn` leaves this namespace out",
                 Refusal::Never => "which admits nothing",
@@ -98,8 +120,8 @@ pub(crate) fn reason(
             };
             format!("breaks {}, {how}", name(rule))
         }
-        Some(Decision::Met(rules)) => {
-            let rules: Vec<_> = rules.into_iter().map(name).collect();
+        Decision::Met(rules) => {
+            let rules: Vec<_> = rules.iter().copied().map(name).collect();
             format!("meets {}", rules.join(" and "))
         }
     }

@@ -72,10 +72,12 @@ impl<'a> Planner<'a, '_> {
         let Some(digest) = used.image.digest() else {
             return Vec::new();
         };
-        let recorded = self
-            .trusted
-            .iter()
-            .filter_map(|(_, approvals)| approvals.recorded(used.image.repository(), digest));
+        let recorded = self.trusted.iter().filter_map(|(policy, approvals)| {
+            approvals.recorded(
+                policy.judged_as(&used.image, approvals).repository(),
+                digest,
+            )
+        });
         let pinned = earlier
             .into_iter()
             .flat_map(Pins::all)
@@ -108,7 +110,9 @@ impl<'a> Planner<'a, '_> {
         let (Intent::RaisedTag | Intent::EditedDigest) = self.intent(used, earlier) else {
             return None;
         };
-        used.demanding().next()?;
+        if !used.is_tracked() {
+            return None;
+        }
         let (image, tag, other) = (
             &used.image,
             used.image.tag()?,
@@ -116,9 +120,14 @@ impl<'a> Planner<'a, '_> {
         );
         let message =
             format!("{image} has the digest of the tag {other}, and the digest is what runs");
-        let help = format!(
-            "to release {tag}, remove the digest and run `preclear sync`. To run {other}, write that tag"
-        );
+        let release = match (used.demanding().next(), used.originals().next()) {
+            (None, Some(original)) => format!(
+                "approve {}:{tag}, and write its digest here",
+                original.repository()
+            ),
+            _ => "remove the digest and run `preclear sync`".into(),
+        };
+        let help = format!("to release {tag}, {release}. To run {other}, write that tag");
         Some(
             Finding::error(Code::TagMismatch, message)
                 .help(help)

@@ -71,6 +71,10 @@ impl<'a> Planner<'a, '_> {
         for &policy in &used.policies {
             let is_demanding = !matches!(used.lookup(policy), Lookup::Skip);
             let image = Self::wanted(used, if is_demanding { intent } else { Intent::Digest });
+            if let Some(step) = self.step_of_copy(policy, used, &image) {
+                steps.push(step);
+                continue;
+            }
             let decision = self.decide(policy, used, &image, self.now);
             let verdict = policy.verdict(&decision);
             let mut request = Request {
@@ -100,6 +104,39 @@ impl<'a> Planner<'a, '_> {
             }
         }
         steps
+    }
+
+    /// Under a mirror's prefix, a digest that has a record for the original stands or falls with that.
+    fn step_of_copy(
+        &self,
+        policy: &'a LoadedPolicy,
+        used: &ImageUse<'a>,
+        image: &Reference,
+    ) -> Option<Step<'a>> {
+        let (original, digest) = (policy.mirrors.original(image)?, image.digest()?);
+        let approvals = self.trusted.of(policy);
+        let decision = self.decide(policy, used, image, self.now);
+        let mut request = Request {
+            text: used.text.clone(),
+            takes_platform: false,
+            is_optional: policy.verdict(&decision) != Verdict::Deny,
+            ..Request::new(policy, &original, Some(used.location.clone()))
+        };
+        if approvals.approves(original.repository(), digest) {
+            return Some(match beyond_approval(policy, &decision) {
+                Some(why) => Step::Refused(request, why),
+                None => Step::Settled(request),
+            });
+        }
+        let is_stale = approvals
+            .stale()
+            .iter()
+            .any(|entry| entry.image() == request.image);
+        if !is_stale || used.originals().next().is_none() {
+            return None;
+        }
+        request.is_optional = matches!(decision, Decision::Excepted(_));
+        Some(Step::LookUp(request))
     }
 
     fn step(
@@ -166,7 +203,8 @@ impl<'a> Planner<'a, '_> {
         location: Option<&Location>,
     ) -> Vec<Step<'a>> {
         let (mut wanted, mut unneeded, mut refused) = (Vec::new(), Vec::new(), Vec::new());
-        for (policy, _) in self.trusted.loaded() {
+        for (policy, approvals) in self.trusted.loaded() {
+            let image = &policy.judged_as(image, approvals);
             let request = Request::new(policy, image, location.cloned());
             let objection = self.objection_everywhere(policy, image);
             if let Some(why) = objection.and_then(|decision| beyond_approval(policy, &decision)) {

@@ -67,18 +67,20 @@ impl<'a> Planner<'a, '_> {
     /// `used` is as it will run, with its pin.
     pub(crate) fn takings(&self, used: &ImageUse<'a>, history: &History<'_>) -> Vec<Taking<'a>> {
         let image = used.identity();
-        let repository = image.repository();
         let mut takings = Vec::new();
         for &policy in &used.policies {
-            let (requirements, is_optional) = match used.lookup(policy) {
-                Lookup::Skip => continue,
-                Lookup::IfPossible(requirements) => (requirements, true),
-                Lookup::Required(requirements) => (requirements, false),
-            };
+            let approvals = self.trusted.of(policy);
+            let judged = policy.judged_as(&image, approvals);
+            let repository = judged.repository();
+            let (requirements, is_optional) =
+                match policy.lookup(&judged, &used.namespace, used.used_in) {
+                    Lookup::Skip => continue,
+                    Lookup::IfPossible(requirements) => (requirements, true),
+                    Lookup::Required(requirements) => (requirements, false),
+                };
             if !requirements.can_lapse() || history.holds(&image) {
                 continue;
             }
-            let approvals = self.trusted.of(policy);
             let digest = image
                 .digest()
                 .or_else(|| approvals.resolve(repository, image.tag()?));

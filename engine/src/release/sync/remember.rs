@@ -60,11 +60,7 @@ pub(super) fn keep_hidden(sources: &mut BTreeMap<String, Seen>, earlier: &State)
 
 fn add(seen: &mut Seen, before: &Surveyed<'_, '_>, after: &Surveyed<'_, '_>) {
     seen.is_partial |= !after.is_whole();
-    for used in after
-        .uses
-        .iter()
-        .filter(|used| used.demanding().next().is_some())
-    {
+    for used in after.uses.iter().filter(|used| used.is_tracked()) {
         seen.images
             .entry(used.image.repository().clone())
             .or_default()

@@ -34,8 +34,12 @@ impl<'a, 'run> Stages<'a, 'run> {
         let approved: HashSet<_> = store
             .records
             .iter()
-            .flat_map(|records| records.newly_approved())
-            .cloned()
+            .flat_map(|records| {
+                let mirrors = &records.policy.mirrors;
+                records
+                    .newly_approved()
+                    .flat_map(|repository| mirrors.all_names(repository))
+            })
             .collect();
         let mut states = Vec::new();
         for target in &self.rendering.targets {
@@ -173,10 +177,15 @@ fn forget_unapproved(
 }
 
 fn is_recorded(image: &Reference, trusted: &TrustedApprovals<'_>) -> bool {
-    trusted.iter().any(|(_, approvals)| {
+    trusted.iter().any(|(policy, approvals)| {
         let digest = image
             .digest()
             .or_else(|| approvals.resolve(image.repository(), image.tag()?));
-        digest.is_some_and(|digest| approvals.recorded(image.repository(), digest).is_some())
+        let names = policy.mirrors.all_names(image.repository());
+        digest.is_some_and(|digest| {
+            names
+                .iter()
+                .any(|name| approvals.recorded(name, digest).is_some())
+        })
     })
 }

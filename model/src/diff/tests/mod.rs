@@ -134,6 +134,7 @@ fn a_loosening_is_reported_and_its_reverse_is_a_tightening() {
         ),
         (String::new(), "locks: [preclear.lock, more/]".into()),
         (String::new(), except("")),
+        (rule(""), rule("") + ", mirrors: {a.io: [m.io/a]}"),
         (except("until: 2030-01-01"), except("until: 2031-01-01")),
         (except("until: 2030-01-01"), except("")),
         (except("namespaces: [a]"), except("namespaces: [a, b]")),
@@ -207,6 +208,31 @@ fn trusting_something_else_loosens_in_both_directions() {
             loosens(&changes(&one, &other)) && loosens(&changes(&other, &one)),
             "{other}"
         );
+    }
+}
+
+#[test]
+fn removing_a_mirror_loosens_where_its_images_may_be_admitted_as_written() {
+    for (rest, is_loosening) in [
+        ("unmatched: allow", true),
+        ("mode: warn", true),
+        ("rules: [{name: r, images: ['m.io/**'], admit: any}]", true),
+        (
+            "rules: [{name: r, images: [m.io/a/web], admit: pinned}]",
+            true,
+        ),
+        ("exceptions: [{images: ['m.io/a/web:v1'], reason: r}]", true),
+        (
+            "rules: [{name: r, images: ['m.io/ab/**'], admit: any}]",
+            false,
+        ),
+        (
+            "rules: [{name: r, images: ['m.io/**'], admit: never}]",
+            false,
+        ),
+    ] {
+        let found = changes(&format!("{rest}, mirrors: {{a.io: [m.io/a]}}"), rest);
+        assert_eq!((found.len(), loosens(&found)), (1, is_loosening), "{rest}");
     }
 }
 

@@ -74,6 +74,10 @@ pub(super) struct Spec {
     /// Every rule that matches an image must be met, so their order does not matter.
     #[serde(default)]
     pub rules: Vec<Rule>,
+    /// For a registry or a path in one, the prefixes that the cluster rewrites it to. An image under
+    /// one of those is judged as the original if its digest is approved for the original.
+    #[serde(default)]
+    pub mirrors: BTreeMap<String, Vec<String>>,
     /// Images that are admitted whatever the rules say.
     #[serde(default)]
     pub exceptions: Vec<Exception>,

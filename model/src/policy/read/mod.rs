@@ -2,6 +2,7 @@
 
 mod evidence;
 mod exceptions;
+mod mirrors;
 mod rules;
 mod scope;
 mod signers;
@@ -108,6 +109,7 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
             scope::selector(pods.selector, &at.field("pods").field("selector"))
         }),
         unmatched: spec.unmatched,
+        mirrors: mirrors::read(spec.mirrors, &at.field("mirrors")),
         locks: locks.unwrap_or_default(),
         retention: spec
             .retention
