@@ -1,10 +1,12 @@
 //! The CEL that holds images to rules.
 
-use preclear_model::policy::Policy;
+use preclear_model::policy::{Admit, Policy};
+use preclear_model::workload::POD;
 
 use super::body::Body;
 use super::index::{Index, lists_namespace};
 
+use super::message::Remedy;
 use super::table::{Table, Title};
 use super::{exceptions, message, mirrors, pod, reference};
 use crate::cel::{Expr, Variables, cases, dynamic, list, name, texts};
@@ -36,7 +38,7 @@ struct Breach {
     word: &'static str,
     when: Expr,
     what: Expr,
-    remedy: &'static str,
+    remedy: Remedy,
 }
 
 /// What to hold images to.
@@ -84,13 +86,14 @@ impl<'a> Judge<'a> {
             matched,
         );
 
+        let is_generated = self.define_is_generated(&mut variables);
         let verdicts = matched.map("m", |m| {
             let reference = m.field("reference");
             let facts = Facts {
                 reference: reference.clone(),
                 is_unmatched: m.field("rules").size().is(0).or(self.rules.is_empty()),
                 unmatched: self.unmatched(&reference),
-                broken_rule: self.broken_rule(m, &is_in_list),
+                broken_rule: self.broken_rule(m, &is_in_list, &is_generated),
             };
 
             texts([
@@ -138,6 +141,20 @@ impl<'a> Judge<'a> {
         (judged, both)
     }
 
+    /// The API server cannot see the sources. But `sync` pins workloads that people write, and a
+    /// Pod, or a workload that has a controller, is nearly always made in the cluster.
+    fn define_is_generated(&self, variables: &mut Variables) -> Expr {
+        let mut levels = self.policy.rules.iter().map(|rule| rule.admit);
+        if !levels.any(|admit| admit == Admit::Pinned || admit.needs_approval()) {
+            return false.into();
+        }
+        variables.define(
+            "isGenerated",
+            "Whether this is a Pod or has a controller, so that `sync` is not the remedy.",
+            pod::kind_is(POD).or(pod::has_controller()),
+        )
+    }
+
     fn unmatched(&self, reference: &Expr) -> Expr {
         Expr::from(self.originals.is_some())
             .and(reference.field("original").is_not(""))
@@ -148,7 +165,12 @@ impl<'a> Judge<'a> {
     ///
     /// The API server charges for joining text. So each rule gives only a word and its name, and
     /// the sentence is made once.
-    fn broken_rule(&self, matched: &Expr, is_in_list: &dyn Fn(&Expr, &Expr) -> Expr) -> Expr {
+    fn broken_rule(
+        &self,
+        matched: &Expr,
+        is_in_list: &dyn Fn(&Expr, &Expr) -> Expr,
+        is_generated: &Expr,
+    ) -> Expr {
         let rule = name("e");
         let mut breaches = self.breaches(&rule, matched, is_in_list);
         breaches.retain(|breach| breach.when != false.into());
@@ -164,7 +186,7 @@ impl<'a> Judge<'a> {
         let sentence = |mark: &Expr| {
             let sentences = breaches.iter().map(|breach| {
                 let rule = mark.call("substring", [breach.word.len()]);
-                let remedy = format!("\"). {}", breach.remedy);
+                let remedy = breach.remedy.after_rule(is_generated);
                 let sentence = breach.what.clone() + " (rule \"" + rule + remedy;
                 (mark.call("startsWith", [breach.word]), sentence)
             });
@@ -206,7 +228,7 @@ impl<'a> Judge<'a> {
             .or(rules.when(rule, "denyList", |denied| is_in_list(denied, &tag)))
             .or(rules.when(rule, "allowTags", |allowed| !tag.matches(allowed)))
             .or(rules.when(rule, "allowList", |allowed| !is_in_list(allowed, &tag)));
-        let needs_digest = admits("approved").or(admits("pinned"));
+
         let needs_approval = admits("approved").or(admits("approved-tag"));
 
         let breach = |word, when, what: Expr, remedy| Breach {
@@ -222,23 +244,29 @@ impl<'a> Judge<'a> {
                 "never ",
                 admits("never"),
                 "is not allowed".into(),
-                "Use another image.",
+                Remedy::Always("Use another image."),
             ),
             breach(
                 "place ",
                 is_misplaced,
                 wrong_place,
-                "Use a namespace that the rule's `onlyIn` lists.",
+                Remedy::Always("Use a namespace that the rule's `onlyIn` lists."),
             ),
             breach(
                 "tag ",
                 tag.is_not("").and(is_bad_tag),
                 wrong_tag,
-                "Use another tag.",
+                Remedy::Always("Use another tag."),
+            ),
+            breach(
+                "pin ",
+                admits("pinned").and(digest.is("")),
+                "has no digest".into(),
+                message::ADD_A_DIGEST,
             ),
             breach(
                 "digest ",
-                needs_digest.and(digest.is("")),
+                admits("approved").and(digest.is("")),
                 "has no digest".into(),
                 message::PIN_IT,
             ),

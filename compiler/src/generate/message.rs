@@ -21,8 +21,42 @@ const MOST_SHOWN: usize = 5;
 const LONGEST_USUAL: usize = 700;
 const FEWEST_SHOWN: usize = 3;
 
-pub(super) const PIN_IT: &str = "Run `preclear sync`.";
-pub(super) const APPROVE_IT: &str = "Run `preclear sync`, then apply the policy.";
+/// What to do about an image, in a workload that a source can hold and in any other object.
+#[derive(Clone, Copy)]
+pub(super) enum Remedy {
+    Always(&'static str),
+    Either {
+        in_source: &'static str,
+        elsewhere: &'static str,
+    },
+}
+
+pub(super) const ADD_A_DIGEST: Remedy = Remedy::Either {
+    in_source: "Run `preclear sync`.",
+    elsewhere: "Add its digest.",
+};
+pub(super) const PIN_IT: Remedy = Remedy::Either {
+    in_source: "Run `preclear sync`.",
+    elsewhere: "Use an approved digest, or list the image in a Target's `images` source and give its rule `admit: approved-tag`.",
+};
+pub(super) const APPROVE_IT: Remedy = Remedy::Either {
+    in_source: "Run `preclear sync`, then apply the policy.",
+    elsewhere: "Use an approved image, or list this one in a Target's `images` source.",
+};
+
+impl Remedy {
+    /// The end of a refusal, from the quote that closes the rule's name.
+    pub(super) fn after_rule(self, is_generated: &Expr) -> Expr {
+        let ending = |remedy: &str| Expr::from(format!("\"). {remedy}"));
+        match self {
+            Self::Always(remedy) => ending(remedy),
+            Self::Either {
+                in_source,
+                elsewhere,
+            } => is_generated.then(ending(elsewhere), ending(in_source)),
+        }
+    }
+}
 
 pub(super) fn revocation(reason: &Expr) -> Expr {
     Expr::from("is revoked")

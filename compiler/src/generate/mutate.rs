@@ -153,19 +153,12 @@ pub(super) fn pinning(
 }
 
 fn conditions(policy: &Policy) -> Vec<Named> {
-    let (metadata, template) = (
-        pod::object().field("metadata"),
-        pod::template(&pod::object()),
-    );
-    let is_controller = |owner: &Expr| owner.has("controller").and(owner.field("controller"));
-    let is_owned = metadata
-        .has("ownerReferences")
-        .and(metadata.field("ownerReferences").exists("o", is_controller));
+    let template = pod::template(&pod::object());
     let conditions = [
         (
             "has-no-controller",
             "A controller would undo the change, or make another copy.",
-            !is_owned,
+            !pod::has_controller(),
         ),
         (
             "template-changes",

@@ -29,6 +29,14 @@ pub(super) fn is_create() -> Expr {
     name("request").field("operation").is("CREATE")
 }
 
+pub(super) fn has_controller() -> Expr {
+    let metadata = object().field("metadata");
+    let is_controller = |owner: &Expr| owner.has("controller").and(owner.field("controller"));
+    metadata
+        .has("ownerReferences")
+        .and(metadata.field("ownerReferences").exists("o", is_controller))
+}
+
 pub(super) fn template(workload: &Expr) -> Expr {
     kind_is(CRON_JOB).then(
         workload.path(template_path(CRON_JOB)),

@@ -115,6 +115,7 @@ fn refusals_are_grouped_by_top_level_owner_whatever_the_mode_and_before_any_appr
         .says("namespace shop\n  CronJob nightly (1 Pod)\n")
         .says("idle (no Pods now)");
     assert_eq!(text.stdout.matches("r.test/web:1 has no digest").count(), 1);
+    text.says("Run `preclear sync`.");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod emergency;
 mod limits;
 mod merging;
 mod near_misses;
+mod remedies;
 mod trust;
 
 use crate::approved::{Approved, NO_IMAGES, OURS, at, many};

@@ -116,7 +116,7 @@ fn add_judgement(
         if workload.is_mirror() && objection.verdict == Verdict::Deny {
             insert(&mut owner.refused_mirrors, workload.id.name.clone());
         }
-        insert(&mut owner.objections, objection);
+        add_objection(&mut owner.objections, objection);
     }
     for running in &judgement.running {
         let doubts = &mut owner.running;
@@ -126,6 +126,19 @@ fn add_judgement(
             position
         });
         insert(&mut doubts[position].1, workload.id.name.clone());
+    }
+}
+
+/// A Pod is told another remedy than its template. Where both are refused, the template's will do.
+fn add_objection(objections: &mut Vec<Arc<Objection>>, new: Arc<Objection>) {
+    let same = objections.iter_mut().find(|old| {
+        (&old.place, &old.image, &old.policy, old.remedy)
+            == (&new.place, &new.image, &new.policy, new.remedy)
+    });
+    match same {
+        Some(old) if new.is_of_template => *old = new,
+        Some(_) => {}
+        None => insert(objections, new),
     }
 }
 

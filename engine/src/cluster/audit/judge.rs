@@ -221,6 +221,7 @@ impl Enforced<'_> {
                 verdict: objection.action.verdict(),
                 message: refusal.unwrap_or(&objection.message).clone(),
                 remedy,
+                is_of_template: workload.used_in == UsedIn::Template,
             })
         });
         Ok(objections.collect())

@@ -70,6 +70,8 @@ pub struct Objection {
     pub message: String,
     #[serde(skip)]
     pub(super) remedy: Remedy,
+    #[serde(skip)]
+    pub(super) is_of_template: bool,
 }
 
 /// What would let a refused image in.

@@ -220,6 +220,12 @@ spec:
           && r.repository in dyn(variables).approved
           && string(dyn(variables).approved[r.repository]).indexOf(r.digest.substring(7)) != -1)
       })
+  # Whether this is a Pod or has a controller, so that `sync` is not the remedy.
+  - name: isGenerated
+    expression: |-
+      request.kind.kind == 'Pod'
+      || (has(dyn(object).metadata.ownerReferences)
+        && dyn(object).metadata.ownerReferences.exists(o, has(o.controller) && o.controller))
   # Each image's problem, which is empty if it has none.
   - name: verdicts
     expression: |-
@@ -243,10 +249,15 @@ spec:
                   .filter(p, p != '') + [''])[0]
             ].map(b,
               b.startsWith('digest ')
-                ? 'has no digest' + ' (rule "' + b.substring(7) + '"). Run `preclear sync`.'
+                ? 'has no digest' + ' (rule "' + b.substring(7)
+                  + (dyn(variables).isGenerated
+                      ? '"). Use an approved digest, or list the image in a Target\'s `images` source and give its rule `admit: approved-tag`.'
+                    : '"). Run `preclear sync`.')
               : b.startsWith('approval ')
                 ? 'is not approved' + ' (rule "' + b.substring(9)
-                  + '"). Run `preclear sync`, then apply the policy.'
+                  + (dyn(variables).isGenerated
+                      ? '"). Use an approved image, or list this one in a Target\'s `images` source.'
+                    : '"). Run `preclear sync`, then apply the policy.')
               : '')[0])
       })
   # A sentence for each image that is refused.
