@@ -18,6 +18,7 @@ mod helmfile;
 pub mod inputs;
 mod json;
 mod kustomize;
+mod listed;
 mod load;
 mod options;
 mod pin;

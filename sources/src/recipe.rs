@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use crate::helm::Release;
 use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::Build;
+use crate::listed::List;
 use crate::render::{Rendered, Renderer};
 use crate::repository::{Edits, lock};
 use crate::sets::{ApplicationSet, ResourceSet};
@@ -25,6 +26,7 @@ pub(super) enum Recipe {
     },
     Build(Box<Build>),
     Chart(Box<Release>),
+    List(List),
     ApplicationSet(Box<ApplicationSet>),
     ResourceSet(Box<ResourceSet>),
     Helmfile(Helmfile),
@@ -56,6 +58,7 @@ impl Recipe {
             }
             Self::Build(build) => build.render(renderer, edits, &mut rendered),
             Self::Chart(release) => release.render(renderer, edits, &mut rendered),
+            Self::List(list) => list.render(&renderer.repository, edits, &mut rendered),
             Self::ApplicationSet(set) => set.render(renderer, edits, &mut rendered),
             Self::ResourceSet(set) => set.render(renderer, &mut rendered),
             Self::Helmfile(helmfile) => helmfile.render(renderer, edits, &mut rendered),

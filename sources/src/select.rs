@@ -10,6 +10,7 @@ use crate::guess::Guess;
 use crate::helm::{Chart, Release, Values};
 use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::{self, Build};
+use crate::listed::{self, List};
 use crate::recipe::Recipe;
 use crate::render::Renderer;
 use crate::repository::Repository;
@@ -36,8 +37,28 @@ pub(super) fn units(
             units.push(unit);
         }
     };
-    let mut add_source = |source: &TargetSource| -> Result<(), Finding> {
+    let mut add_source = |(position, source): (usize, &TargetSource)| -> Result<(), Finding> {
         match source {
+            TargetSource::Images(location) => {
+                let file = crate::files::identity(Path::new(location.file()));
+                let list = List {
+                    file,
+                    target: target.name.clone(),
+                    position,
+                };
+                let setting = Setting {
+                    text: listed::NAME.into(),
+                    location: location.clone(),
+                };
+                add(
+                    setting.text.clone(),
+                    &selection.namespace,
+                    &setting,
+                    Recipe::List(list),
+                );
+            }
+            // Nothing of these is in the repository.
+            TargetSource::Registry(_) | TargetSource::Cluster(_) => {}
             TargetSource::Path(glob) => {
                 let found = recipes(&glob.text, selection, renderer);
                 for (path, recipe) in found.map_err(|error| at(glob, error))? {
@@ -74,6 +95,7 @@ pub(super) fn units(
         target
             .sources
             .iter()
+            .enumerate()
             .filter_map(|source| add_source(source).err()),
     )?;
     Ok(units)

@@ -78,6 +78,11 @@ impl Unit {
         }
     }
 
+    /// Whether it stands for an `images` source, whose images may run in any namespace.
+    pub fn is_list(&self) -> bool {
+        matches!(*self.recipe, Recipe::List(_))
+    }
+
     /// Its objects: the files themselves, or the text that was rendered.
     pub fn inputs(&self) -> &[Input] {
         &self.rendered.inputs

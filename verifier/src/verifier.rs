@@ -97,6 +97,22 @@ impl Verifier {
         answers
     }
 
+    /// The tags of each repository. A list that cannot be had is never taken for an empty one.
+    pub fn tags(
+        &self,
+        repositories: &[&Repository],
+        done: &dyn Fn(),
+    ) -> Vec<Result<Vec<Tag>, Problem>> {
+        self.each(repositories, done, async |at| {
+            self.run
+                .images
+                .store
+                .tags(at)
+                .await
+                .map_err(Problem::unknown)
+        })
+    }
+
     /// For each candidate in order, an answer to each of its demands.
     pub fn verify(
         &self,

@@ -34,6 +34,10 @@ pub(crate) struct Args {
     /// source that fails in the same way there only gives a warning.
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+
+    /// Also read the Targets' `registry` and `cluster` sources anew, and approve what they have
+    #[arg(long, conflicts_with_all = ["base", "check"])]
+    live: bool,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
@@ -53,6 +57,7 @@ impl Args {
             targets: self.target.clone(),
             check: self.check,
             base: self.base.clone(),
+            live: self.live,
             signing: self.key.get(),
             old_files: self.old_files.get(),
             lookup: self.lookup.get(),

@@ -24,6 +24,7 @@ mod incident;
 mod library;
 mod locks;
 mod mirrors;
+mod outside;
 mod pin;
 mod pipeline;
 mod safety;

@@ -55,6 +55,21 @@ impl<'a> Store<'a> {
         Error::all(unmended.map(|record| Error::refused([record.error.clone()])))
     }
 
+    /// How far the run has got in adding approvals.
+    pub(crate) fn mark(&self) -> Vec<usize> {
+        self.records
+            .iter()
+            .map(|records| records.to_sign().count())
+            .collect()
+    }
+
+    /// Takes back the approvals that were added after a mark.
+    pub(crate) fn undo(&mut self, mark: &[usize]) {
+        for (records, count) in self.records.iter_mut().zip(mark) {
+            records.keep_first_added(*count);
+        }
+    }
+
     /// Everything is signed before anything is written, so a missing or wrong key changes no file.
     pub(crate) fn sign(&self, signing: &Signing) -> Result<Signed> {
         let signatory = Signatory::new(signing);

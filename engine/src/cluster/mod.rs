@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod audit;
+mod events;
 mod kubectl;
 mod workloads;
 

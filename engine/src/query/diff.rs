@@ -5,7 +5,10 @@ use std::path::Path;
 
 pub use preclear_model::diff::{Change, Effect};
 use preclear_model::diff::{Version, compare};
+use preclear_model::image::Pattern;
+use preclear_model::target::TargetSource;
 
+use crate::LoadedTarget;
 use crate::project::documents;
 use crate::{Code, Context, Finding, Project, Result, TrustedApprovals, files};
 
@@ -101,6 +104,23 @@ fn lost_targets(old: &Project, new: &Project) -> Result<Vec<Change>> {
             .targets()?
             .iter()
             .find(|target| target.name == earlier.name);
+        let had = may_approve(earlier);
+        for pattern in target
+            .into_iter()
+            .flat_map(may_approve)
+            .filter(|pattern| !pattern.is_within(&had))
+        {
+            let (subject, after) = (earlier.name.clone(), Some(pattern.to_string()));
+            changes.push(Change {
+                effect: Effect::Loosens,
+                policy: String::new(),
+                noun: "Target",
+                subject,
+                what: "may approve unsigned images of its cluster",
+                before: None,
+                after,
+            });
+        }
         for policy in earlier.policies() {
             let what = match target {
                 None => "is removed",
@@ -127,4 +147,14 @@ fn lost_targets(old: &Project, new: &Project) -> Result<Vec<Change>> {
         }
     }
     Ok(changes)
+}
+
+fn may_approve(target: &LoadedTarget) -> Vec<Pattern> {
+    let mut patterns = Vec::new();
+    for source in &target.sources {
+        if let TargetSource::Cluster(cluster) = source {
+            patterns.extend(cluster.approve.iter().cloned());
+        }
+    }
+    patterns
 }

@@ -16,6 +16,7 @@ pub mod build;
 mod chart_tags;
 pub mod check;
 pub mod compile;
+mod live;
 mod manifests;
 mod named;
 pub mod pin;

@@ -62,6 +62,37 @@ impl<'a> ImageUse<'a> {
         self.demanding().next().is_some() || self.originals().next().is_some()
     }
 
+    /// An image that is in no object, in a namespace that may run it.
+    pub(crate) fn anywhere(
+        image: &Reference,
+        policies: Vec<&'a LoadedPolicy>,
+        location: &Location,
+    ) -> Self {
+        let rules: Vec<_> = policies
+            .iter()
+            .flat_map(|policy| policy.rules_for(image.repository()))
+            .collect();
+        let confined = rules
+            .iter()
+            .flat_map(|rule| &rule.only_in)
+            .flat_map(|list| list.entries());
+        let mut namespaces = confined.map(|glob| glob.replace(['*', '?'], "x"));
+        // With no name, it is in none of the namespaces that an exception is limited to.
+        let namespace = namespaces
+            .find(|name| rules.iter().all(|rule| rule.permits_namespace(name)))
+            .unwrap_or_default();
+        Self {
+            text: image.to_string(),
+            location: location.clone(),
+            image: image.clone(),
+            tags_elsewhere: Vec::new(),
+            policies,
+            may_pin: true,
+            namespace,
+            used_in: UsedIn::Pod,
+        }
+    }
+
     /// The image in the normal spelling, with both its tag and its digest.
     pub(crate) fn identity(&self) -> Reference {
         let image = &self.image;

@@ -145,6 +145,12 @@ impl<'a> RenderedTarget<'a> {
         let mut uses = Vec::new();
         for image in surveyor.images(object)? {
             if let Some(mut used) = surveyor.use_of(object, &image) {
+                if unit.is_list() {
+                    used = ImageUse {
+                        text: used.text,
+                        ..ImageUse::anywhere(&used.image, self.loaded.policies(), &used.location)
+                    };
+                }
                 used.image = unit.meant(&used.image);
                 used.tags_elsewhere = self
                     .state_file

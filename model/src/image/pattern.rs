@@ -28,6 +28,11 @@ impl Pattern {
         }
     }
 
+    /// The registry of every match, unless there is a wildcard in that.
+    pub fn host(&self) -> Option<&str> {
+        self.stem().split_once('/').map(|(host, _)| host)
+    }
+
     /// Whether it names one repository.
     pub fn is_exact(&self) -> bool {
         !self.text.contains('*')

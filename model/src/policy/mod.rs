@@ -26,6 +26,8 @@ pub use lifecycle::{Promotion, Retention};
 pub use meaning::{Decision, Lookup, Refusal, Setting, UsedIn, Verdict};
 pub use mirrors::{Mirrors, Prefix};
 pub use namespace_list::NamespaceList;
+pub(crate) use read::rules::tag_globs;
+pub(crate) use read::scope::namespace_list;
 pub use read::{ReadFile, check_namespace, json_schema};
 pub use requirements::*;
 pub use revocation::Revocation;

@@ -1,6 +1,7 @@
 //! A `Target`: what one cluster, or one group of like clusters, gets.
 
 mod accept;
+mod outside;
 mod raw;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::accept::{Accept, UNSEEN};
+pub use self::outside::{ClusterSource, RegistrySource};
 use crate::policy::{Labels, check_namespace};
 use crate::shape::{self, Place, Reader};
 use crate::yaml::Node;
@@ -89,6 +91,10 @@ pub enum TargetSource {
     /// A path or a glob.
     Path(Setting),
     Chart(Box<ChartSource>),
+    /// A list of images, which is written here.
+    Images(Location),
+    Registry(RegistrySource),
+    Cluster(ClusterSource),
     Helmfile {
         path: Setting,
         environment: Option<String>,
@@ -155,7 +161,7 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
         sources: at
             .field("sources")
             .items(spec.sources)
-            .map(source)
+            .filter_map(source)
             .collect(),
         exclude: at.field("exclude").items(spec.exclude).map(path).collect(),
         output: path((spec.output, at.field("output"))),
@@ -179,15 +185,18 @@ fn target(raw: raw::Target, at: &Place<'_>) -> Target {
     }
 }
 
-fn source((raw, at): (raw::Source, Place<'_>)) -> TargetSource {
-    match raw {
+fn source((raw, at): (raw::Source, Place<'_>)) -> Option<TargetSource> {
+    Some(match raw {
         raw::Source::Path(text) => TargetSource::Path(path((text, at))),
         raw::Source::Chart(chart) => TargetSource::Chart(Box::new(chart_source(chart, &at))),
         raw::Source::Helmfile(source) => TargetSource::Helmfile {
             path: path((source.helmfile, at.field("helmfile"))),
             environment: source.environment,
         },
-    }
+        raw::Source::Images(images) => images.validate(&at),
+        raw::Source::Registry(registry) => registry.validate(&at)?,
+        raw::Source::Cluster(cluster) => cluster.validate(&at),
+    })
 }
 
 fn chart_source(raw: raw::Chart, at: &Place<'_>) -> ChartSource {

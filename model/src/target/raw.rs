@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ArgoCluster;
+use super::outside::{RawCluster, RawImages, RawRegistry};
 use crate::shape::ApiVersion;
 
 /// What one cluster, or one group of like clusters, gets.
@@ -77,6 +78,12 @@ pub(super) enum Source {
     Chart(Chart),
     /// The releases of a helmfile.
     Helmfile(Helmfile),
+    /// Images that no manifest shows.
+    Images(RawImages),
+    /// The tags of a repository.
+    Registry(RawRegistry),
+    /// What the clusters run.
+    Cluster(RawCluster),
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -29,6 +29,7 @@ use self::goal::{Change, Choose, Goal};
 use self::places::Places;
 use self::proof::Proof;
 
+use crate::listed::List;
 use crate::recipe::Recipe;
 use crate::repository::{Edits, rewritten};
 use crate::sources::Sources;
@@ -146,6 +147,9 @@ impl Sources {
         if let Recipe::Files { .. } = *unit.recipe {
             return self.splice(unit, goal, choose, edits);
         }
+        if let Recipe::List(list) = &*unit.recipe {
+            return self.rewrite_list(unit, list, goal, edits);
+        }
         let draft = Draft {
             edits: edits.clone(),
             ..Draft::default()
@@ -196,6 +200,31 @@ impl Sources {
         Err(Finding::error(Code::NoPlaceToPin, message)
             .at(before.location.clone())
             .help(help))
+    }
+
+    fn rewrite_list(&self, unit: &Unit, list: &List, goal: &Goal, edits: &Edits) -> Placed {
+        let repository = &self.renderer.repository;
+        let mut placed = Placed::default();
+        let mut file = repository.read(&list.file, edits).ok();
+        for change in &goal.changes {
+            file = file.and_then(|file| list.pin(repository, file, &change.old, &change.new));
+        }
+        match file {
+            Some(file) => drop(placed.draft.edits.insert(list.file.clone(), file)),
+            None => {
+                let warning = Finding::warning(
+                    Code::NoPlaceToPin,
+                    "this list of images cannot take its digests",
+                );
+                placed.unplaced.push(
+                    warning
+                        .at(unit.location.clone())
+                        .help("write each image out plainly, with no anchor or alias"),
+                );
+                placed.left = (0..goal.slots.len()).collect();
+            }
+        }
+        placed
     }
 
     /// In plain files, each image is its own place.

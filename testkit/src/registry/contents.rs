@@ -61,6 +61,9 @@ impl Contents {
         let Some(path) = url.path().strip_prefix("/v2/") else {
             return Response::new(404, "");
         };
+        if let Some(repository) = path.strip_suffix("/tags/list") {
+            return self.tags(repository, request);
+        }
         let route = ["/manifests/", "/referrers/", "/blobs/uploads/", "/blobs/"]
             .into_iter()
             .find_map(|kind| Some((kind, path.rsplit_once(kind)?)));
@@ -89,6 +92,30 @@ impl Contents {
                 None => Response::error(404, "BLOB_UNKNOWN", "blob unknown"),
             },
         }
+    }
+
+    /// In pages of at most a hundred, as some registries send them.
+    fn tags(&self, repository: &str, request: &Request) -> Response {
+        let last = request.parameter("last").unwrap_or_default();
+        let names = self
+            .manifests
+            .keys()
+            .filter(|(at, name)| at == repository && !name.contains(':') && *name > last);
+        let tags: Vec<_> = names.map(|(_, name)| name).take(101).collect();
+        let response = Response::new(
+            200,
+            json!({"name": repository, "tags": tags[..tags.len().min(100)]}).to_string(),
+        );
+        if tags.len() <= 100 {
+            return response;
+        }
+        response.with(
+            "link",
+            format!(
+                "</v2/{repository}/tags/list?last={}>; rel=\"next\"",
+                tags[99]
+            ),
+        )
     }
 
     fn referrers(&self, repository: &str, subject: &str, request: &Request) -> Response {

@@ -11,6 +11,7 @@ mod mirror;
 mod pace;
 mod referrers;
 mod retry;
+mod tags;
 mod tls;
 mod transport;
 mod tuf;

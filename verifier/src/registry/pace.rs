@@ -20,6 +20,7 @@ pub(super) enum Endpoint {
     Manifests,
     Blobs,
     Referrers,
+    Tags,
 }
 
 /// Prints as it is in a URL.
@@ -29,6 +30,7 @@ impl fmt::Display for Endpoint {
             Self::Manifests => "manifests",
             Self::Blobs => "blobs",
             Self::Referrers => "referrers",
+            Self::Tags => "tags",
         })
     }
 }
@@ -47,7 +49,7 @@ struct State {
     gap: Duration,
     widened: Option<Instant>,
     last_answer: Option<Instant>,
-    endpoints: [Health; 3],
+    endpoints: [Health; 4],
 }
 
 #[derive(Default)]

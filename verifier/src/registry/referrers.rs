@@ -34,10 +34,15 @@ pub(super) fn page(
         }
         return Err(RequestError::transient(why));
     };
+    Ok((index.manifests, next_page(&answer)?))
+}
+
+/// The path and query of the page after this one, if there is one.
+pub(super) fn next_page(answer: &Response) -> Result<Option<String>, RequestError> {
     let links = answer.headers.get_all(header::LINK);
     let mut links = links.iter().filter_map(|link| link.to_str().ok());
     let Some(link) = links.find_map(next_link) else {
-        return Ok((index.manifests, None));
+        return Ok(None);
     };
     // Only the path is followed, so the credentials stay with the host that they belong to.
     let malformed = |_| RequestError::Fatal("its Link is malformed".into());
@@ -45,7 +50,7 @@ pub(super) fn page(
     let query = next
         .query()
         .map_or(String::new(), |query| format!("?{query}"));
-    Ok((index.manifests, Some(format!("{}{query}", next.path()))))
+    Ok(Some(format!("{}{query}", next.path())))
 }
 
 /// The target of `rel="next"` in a `Link` header (RFC 8288).

@@ -124,6 +124,15 @@ impl Store {
         }
     }
 
+    pub(crate) async fn tags(&self, at: &Repository) -> Result<Vec<Tag>, FetchError> {
+        match &self.origin {
+            Origin::Registries(registries) => registries.tags(at).await,
+            Origin::Layouts(_) => Err(FetchError::Unavailable(
+                "a layout does not have a repository's whole list of tags".into(),
+            )),
+        }
+    }
+
     /// The manifest of an image. What a layout lacks may still exist, as may what a registry
     /// hides from those who have not logged in.
     pub(crate) async fn image(

@@ -147,6 +147,10 @@ impl Records<'_> {
         entries.find(|entry| entry.digest == *digest && entry.repository == *repository)
     }
 
+    pub(super) fn keep_first_added(&mut self, count: usize) {
+        self.added.truncate(count);
+    }
+
     pub(crate) fn remove_files(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.removed.extend(paths);
     }

@@ -11,6 +11,7 @@ use super::base::Base;
 use super::stages::Stages;
 use crate::approvals::Store;
 use crate::release::check::{self, Judge};
+use crate::release::live;
 use crate::release::state::State;
 use crate::release::targets::{RenderedTarget, Rendering, Surveyed, renderers, state_name};
 use crate::{Code, Context, Finding, LoadedPolicy, Result, TrustedApprovals};
@@ -143,7 +144,10 @@ impl<'a> Stages<'a, '_> {
         sources: &[Surveyed<'a, '_>],
     ) -> BTreeSet<String> {
         let own = sources.iter().filter(|source| source.is_of(target));
-        let names: HashSet<_> = own.map(|source| state_name(source.unit)).collect();
+        let names: HashSet<_> = own
+            .map(|source| state_name(source.unit))
+            .chain(live::names(target.loaded))
+            .collect();
         let active = self
             .state_before(target)
             .iter()

@@ -6,6 +6,7 @@
 mod base;
 mod excuses;
 mod fold;
+mod outside;
 mod remember;
 mod retention;
 mod stages;
@@ -39,6 +40,8 @@ pub struct Options {
     pub check: bool,
     /// The branch that this is a pull request for, as Git names it.
     pub base: Option<String>,
+    /// Also read the `registry` and `cluster` sources anew.
+    pub live: bool,
     pub old_files: OldFiles,
 }
 

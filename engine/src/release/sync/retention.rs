@@ -1,6 +1,6 @@
 //! Brings each Target's state up to date, and removes the approvals that have left it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::tz::TimeZone;
 use preclear_model::image::{Reference, Repository};
@@ -12,6 +12,7 @@ use super::stages::Stages;
 use crate::approvals::Store;
 use crate::approvals::retention::{ImageSet, outdated};
 use crate::project::history::Extent;
+use crate::release::live::Found;
 use crate::release::prune::{in_use, partial_view};
 use crate::release::state::{Seen, State};
 use crate::release::targets::{RenderedTarget, Surveyed};
@@ -27,6 +28,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         before: &[Surveyed<'a, '_>],
         after: &[Surveyed<'a, '_>],
         excused: &HashSet<SourceId>,
+        mut live: BTreeMap<String, Found>,
         store: &mut Store<'a>,
         report: &mut Report,
     ) -> Result<Vec<(&'run RenderedTarget<'a>, State)>> {
@@ -55,6 +57,7 @@ impl<'a, 'run> Stages<'a, 'run> {
                 }
                 let mut sources = seen_in(target, before, after);
                 keep_hidden(&mut sources, &state);
+                sources.extend(live.remove(&target.loaded.name).unwrap_or_default());
                 let left_alone = excused
                     .iter()
                     .filter(|(name, _)| *name == target.loaded.name);

@@ -54,7 +54,8 @@ impl<'a, 'run> Stages<'a, 'run> {
         report.remarks.extend(pinned.unplaced.iter().cloned());
         let after = self.rendering.survey(&pinned.units);
         self.verify_takings(&after, &excused, &mut store, report)?;
-        let states = self.retain(&before, &after, &excused, &mut store, report)?;
+        let live = self.read_live(&after, &mut store, report)?;
+        let states = self.retain(&before, &after, &excused, live, &mut store, report)?;
 
         let trusted = TrustedApprovals::of_store(&store);
         let mut folders = Vec::new();

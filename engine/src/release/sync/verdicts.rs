@@ -10,6 +10,7 @@ use super::excuses::{SourceId, id_of};
 use super::stages::Stages;
 use super::{Report, unpinned};
 use crate::release::check::{self, Judge};
+use crate::release::live;
 use crate::release::targets::{RenderedTarget, Surveyed};
 use crate::release::unseen::Unseen;
 use crate::{Code, Finding, LoadedTarget, Result, TrustedApprovals};
@@ -39,10 +40,11 @@ impl<'a> Stages<'a, '_> {
         }
         report.verdicts.remarks.extend(judge.assumptions());
 
-        // Otherwise the reason has been given, or accepted.
+        // Otherwise the reason has been given or accepted, or the images are in no manifest.
         let mut own = sources.iter().filter(|source| source.is_of(target));
-        let is_unexplained =
-            excused.is_empty() && own.all(|source| source.unit.findings().is_empty());
+        let is_unexplained = excused.is_empty()
+            && live::names(target.loaded).next().is_none()
+            && own.all(|source| source.unit.findings().is_empty() && !source.unit.is_list());
         if report.verdicts.results.len() == judged_before && is_unexplained {
             report.verdicts.append(nothing_checked(target.loaded));
         }
@@ -60,7 +62,11 @@ impl<'a> Stages<'a, '_> {
         let Surveyed {
             unit, target, uses, ..
         } = source;
-        let mut verdicts = judge.judge(unit.inputs(), &target.surveyor(unit))?;
+        let mut verdicts = if unit.is_list() {
+            self.verdicts_on_list(source, trusted)
+        } else {
+            judge.judge(unit.inputs(), &target.surveyor(unit))?
+        };
         let position = sources.element_offset(source).unwrap_or_default();
         verdicts
             .unseen

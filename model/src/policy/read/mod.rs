@@ -3,8 +3,8 @@
 mod evidence;
 mod exceptions;
 mod mirrors;
-mod rules;
-mod scope;
+pub(super) mod rules;
+pub(super) mod scope;
 mod signers;
 #[cfg(test)]
 mod tests;

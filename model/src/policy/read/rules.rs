@@ -52,7 +52,7 @@ fn rule(raw: raw::Rule, at: &Place<'_>, signers: &Signers) -> Rule {
     rule
 }
 
-fn tag_globs(globs: Vec<String>, at: &Place<'_>) -> Option<TagGlobs> {
+pub(crate) fn tag_globs(globs: Vec<String>, at: &Place<'_>) -> Option<TagGlobs> {
     let valid = at
         .items(globs)
         .filter(|(glob, at)| at.check(TagGlobs::check(glob)).is_some());

@@ -31,7 +31,7 @@ pub(super) fn namespaces(raw: raw::Namespaces, at: &Place<'_>) -> Namespaces {
     }
 }
 
-pub(super) fn namespace_list(entries: Vec<String>, at: &Place<'_>) -> NamespaceList {
+pub(crate) fn namespace_list(entries: Vec<String>, at: &Place<'_>) -> NamespaceList {
     let valid = at
         .items(entries)
         .filter(|(entry, at)| at.check(name_or_glob(entry)).is_some());

@@ -22,7 +22,7 @@ fn simulate(setup: Setup, seed: u64, merges: u64) -> Result<(), String> {
         outcome
             .map_err(|broken| format!("{broken}\nSeed {seed}, after:\n{}", world.recent_steps()))?;
     }
-    writeln!(std::io::stderr(), "{}", world.summary()).unwrap();
+    let _ = writeln!(std::io::stderr(), "{}", world.summary());
     Ok(())
 }
 
