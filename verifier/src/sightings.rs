@@ -80,17 +80,14 @@ impl Sightings {
             .is_some_and(|registry| !registry.has_images)
     }
 
-    /// Whether an image shows nothing of a kind, and no other image does in that place.
+    /// Whether an image shows nothing of a kind, and no other image shows that it would be served.
     pub(crate) fn is_gone(&self, host: &str, image: &Digest, held: &Held<'_>) -> bool {
         let all = locked(&self.0);
         let Some(kind) = all.get(host).and_then(|it| it.evidence.get(held.checked)) else {
             return false;
         };
-        let is_served = if held.is_legacy {
-            kind.under_legacy_tags
-        } else {
-            kind.among_referrers
-        };
+        // A cache that passes referrers on hides nothing, since it passes every tag on.
+        let is_served = kind.among_referrers || (held.is_legacy && kind.under_legacy_tags);
         !is_served && kind.images.get(image) == Some(&false)
     }
 }
