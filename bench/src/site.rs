@@ -104,25 +104,31 @@ impl Site {
         self.command(&self.binary, arguments)
     }
 
-    /// Compiles into `out` with as few shards as fit, and gives their number.
+    /// Compiles into `out` with as few shards as fit, and gives their number. Without
+    /// `--server-side`, they fit client-side apply.
     pub fn compile(&self, flags: &str) -> usize {
-        let compile = || Run::of(&mut self.preclear(&format!("compile -o out {flags}")));
-        let first = compile();
-        if first.code == Some(0) {
-            return 1;
-        }
-        let count = first
-            .stderr
-            .split("set `shards: ")
-            .nth(1)
-            .and_then(|rest| rest.split('`').next());
-        let count = count.unwrap_or_else(|| panic!("{}", first.stderr));
         let policy = std::fs::read_to_string(self.path("preclear.yaml")).unwrap();
-        self.write(
-            "preclear.yaml",
-            &policy.replace("shards: 1\n", &format!("shards: {count}\n")),
-        );
-        compile().exits(0);
-        count.parse().unwrap()
+        let is_marked = |file: std::fs::DirEntry| {
+            std::fs::read_to_string(file.path())
+                .unwrap()
+                .contains("ServerSideApply")
+        };
+        let fits = |count: &usize| {
+            self.write(
+                "preclear.yaml",
+                &policy.replace("shards: 1\n", &format!("shards: {count}\n")),
+            );
+            let run = Run::of(&mut self.preclear(&format!("compile -o out {flags}")));
+            if run.stderr.contains("would have") {
+                return false;
+            }
+            run.exits(0);
+            flags.contains("--server-side")
+                || !std::fs::read_dir(self.path("out"))
+                    .unwrap()
+                    .flatten()
+                    .any(is_marked)
+        };
+        (1..=256).find(fits).unwrap()
     }
 }

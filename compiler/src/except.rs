@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use preclear_model::approval::Approvals;
+use preclear_model::compiled::policy_of_file;
 use preclear_model::policy::{Mode, Policy, Unmatched};
 use preclear_model::{Finding, Source, yaml};
 
 use crate::generate::{ENDING_VARIABLES, EXCEPTION_VARIABLES};
-use crate::names::{Leftover, Part};
+use crate::names::Part;
 use crate::objects::{CLIENT_SIDE_OPTIONS, SERVER_SIDE_OPTIONS, json_size};
 use crate::{Apply, Compiled, File, Options, Version, compile};
 
@@ -21,9 +22,9 @@ pub fn with_exceptions(policy: &Policy, files: &[File]) -> Result<Vec<File>, Fin
     let mut changed = Vec::new();
     for file in files
         .iter()
-        .filter(|file| Leftover::of_file(&file.name).policy == policy.name)
+        .filter(|file| policy_of_file(&file.name) == Some(&policy.name))
     {
-        let names = match Part::of_name(Leftover::of_file(&file.name).name) {
+        let names = match Part::of_file(&file.name) {
             Some(Part::Gate(_) | Part::Unmatched) => EXCEPTION_VARIABLES,
             Some(Part::Pin(_)) => ENDING_VARIABLES,
             Some(Part::Revoked) | None => continue,

@@ -18,7 +18,7 @@ mod target;
 
 pub use clashes::mutation_clashes;
 pub use except::{has_exception_until, with_exceptions};
-pub use names::Leftover;
+
 pub use objects::Action;
 pub use output::{Compiled, File, compile, compile_revocations, kustomization};
 pub use preclear_model::compiled::KUSTOMIZATION;

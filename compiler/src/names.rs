@@ -62,6 +62,10 @@ impl Part {
         }
     }
 
+    pub(crate) fn of_file(name: &str) -> Option<Self> {
+        Self::of_name(name.strip_suffix(EXTENSION)?)
+    }
+
     pub(crate) fn shards(self) -> Option<u32> {
         match self {
             Self::Gate(shard) | Self::Pin(shard) => Some(shard.count()),
@@ -74,67 +78,25 @@ pub(crate) fn file_name(object: &str) -> String {
     format!("{object}{EXTENSION}")
 }
 
-/// What a file's name says of the policy and binding that a cluster may still hold from it.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Leftover<'a> {
-    pub name: &'a str,
-    /// The ImagePolicy's name. Empty if someone renamed the file.
-    pub policy: &'a str,
-    pub shards: Option<u32>,
-    /// Both resources, as kubectl takes them.
-    pub resources: &'static str,
-}
-
-impl<'a> Leftover<'a> {
-    pub fn of_file(file: &'a str) -> Self {
-        let name = file.strip_suffix(EXTENSION).unwrap_or(file);
-        let (policy, part) = name
-            .strip_prefix(PREFIX)
-            .and_then(|it| it.split_once('.'))
-            .unwrap_or_default();
-        let resources = if part.starts_with(PIN) {
-            "mutatingadmissionpolicybinding,mutatingadmissionpolicy"
-        } else {
-            "validatingadmissionpolicybinding,validatingadmissionpolicy"
-        };
-        let shards = part
-            .rsplit_once(OF)
-            .and_then(|(_, count)| count.parse().ok());
-        Self {
-            name,
-            policy,
-            shards,
-            resources,
-        }
-    }
-
-    /// The label selector for every shard of its set.
-    pub fn set_selector(&self) -> Option<String> {
-        Some(format!(
-            "{POLICY_LABEL}={},{SHARDS_LABEL}={}",
-            self.policy, self.shards?
-        ))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_file_name_gives_back_its_policy_kind_and_shard_count() {
+    fn a_file_name_gives_back_its_policy_and_its_part() {
         let shard = Shard::all(12).nth(1).unwrap();
-        for (part, kind) in [
-            (Part::Gate(shard), "validating"),
-            (Part::Revoked, "validating"),
-            (Part::Unmatched, "validating"),
-            (Part::Pin(shard), "mutating"),
+        for part in [
+            Part::Gate(shard),
+            Part::Revoked,
+            Part::Unmatched,
+            Part::Pin(shard),
         ] {
             let file = file_name(&part.name("pin-1-of-2"));
-            let read = Leftover::of_file(&file);
-            assert_eq!(Part::of_name(read.name), Some(part));
-            assert_eq!((read.policy, read.shards), ("pin-1-of-2", part.shards()));
-            assert!(read.resources.starts_with(kind), "{file}");
+            assert_eq!(
+                preclear_model::compiled::policy_of_file(&file),
+                Some("pin-1-of-2")
+            );
+            assert_eq!(Part::of_file(&file), Some(part));
         }
     }
 }

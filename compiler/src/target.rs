@@ -17,14 +17,6 @@ impl Options {
         let mutation = mutate.then(|| kubernetes.mutation_api()).transpose()?;
         Ok(Self { mutation, apply })
     }
-
-    pub fn apply(&self) -> Apply {
-        self.apply
-    }
-
-    pub fn mutates(&self) -> bool {
-        self.mutation.is_some()
-    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

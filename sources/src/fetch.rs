@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use etcetera::{BaseStrategy, choose_base_strategy};
 use preclear_model::image::Digest;
+use preclear_system::cleanup::TempFolder;
 use regex::regex;
-use tempfile::TempDir;
 
 use crate::repository::{Edits, lock};
 use crate::scratch::Scratch;
@@ -53,7 +53,7 @@ impl Remote {
 
 /// A folder with an unpacked chart. A range may mean another chart tomorrow, so such a chart is in
 /// a temporary folder, which lasts for the run.
-type Fetched = (PathBuf, Option<TempDir>);
+type Fetched = (PathBuf, Option<TempFolder>);
 
 type Slot = OnceLock<Result<Fetched, Finding>>;
 
@@ -105,11 +105,11 @@ fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Finding> {
 
     // A cache that cannot be written costs only time.
     let download = match kept.as_deref().and_then(Path::parent) {
-        Some(cache) => fs::create_dir_all(cache).and_then(|()| TempDir::new_in(cache)),
-        None => TempDir::new(),
+        Some(cache) => fs::create_dir_all(cache).and_then(|()| TempFolder::new_in(cache)),
+        None => TempFolder::new(),
     };
     let download = download
-        .or_else(|_| TempDir::new())
+        .or_else(|_| TempFolder::new())
         .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
     let unpacked = pull(chart, download.path(), options)?;
     // One rename, so that a killed run leaves no half of a chart for the next to trust.

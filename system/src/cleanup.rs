@@ -57,11 +57,15 @@ pub struct TempFolder(TempDir);
 
 impl TempFolder {
     pub fn new() -> io::Result<Self> {
+        Self::new_in(&std::env::temp_dir())
+    }
+
+    pub fn new_in(parent: &Path) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let mut owned = owned();
-        let folder = builder.prefix("preclear-").tempdir()?;
+        let folder = builder.prefix("preclear-").tempdir_in(parent)?;
         owned.folders.insert(folder.path().into());
         Ok(Self(folder))
     }

@@ -77,9 +77,11 @@ impl Args {
     }
 
     fn apply_targets(&self, options: &Options, context: &Context<'_>) -> Result {
-        let project = self.policy.load()?;
-        let destinations =
-            apply::destinations(&project, self.target.as_deref(), self.context.as_deref())?;
+        let destinations = apply::destinations(
+            &self.policy.policies,
+            self.target.as_deref(),
+            self.context.as_deref(),
+        )?;
         let results = apply::apply_each(&destinations, options, context);
 
         let mut outcomes = Vec::new();

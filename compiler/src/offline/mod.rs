@@ -3,6 +3,7 @@
 mod engine;
 mod literals;
 mod request;
+mod response;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,10 @@ pub(crate) use engine::constant;
 use engine::{Program, Programs, Scope};
 use preclear_model::Finding;
 use preclear_model::approval::Approvals;
-use preclear_model::policy::{Coverage, Policy, Verdict};
-use preclear_model::workload::Place;
+use preclear_model::policy::{Coverage, Policy};
+
 pub use request::Request;
+pub use response::{Objection, Refusal, Response};
 use serde_json::Value;
 pub use workload::{images, pod_labels, workload};
 
@@ -34,88 +36,6 @@ const MAX_MESSAGE: usize = 5 * 1024;
 pub struct Cluster {
     /// Mutations first. The objects of a set match the same requests, and no set is empty.
     sets: Vec<Vec<Installed>>,
-}
-
-#[derive(Debug, Default)]
-pub struct Response {
-    /// The API server reports any one of those that deny, and every warning.
-    pub objections: Vec<Objection>,
-    /// The policies that were applied only because the namespace's labels are unknown.
-    pub assumed: Vec<String>,
-    /// The object after mutation.
-    pub object: Value,
-}
-
-/// A validation that failed.
-#[derive(Debug)]
-pub struct Objection {
-    /// The ImagePolicy's name.
-    pub policy: String,
-    pub action: Action,
-    /// Whether it comes from the object that holds the revocations.
-    pub is_revocation: bool,
-    /// What the API server says.
-    pub message: String,
-    /// Every refused image, of which the message names the first few.
-    pub refusals: Vec<Refusal>,
-}
-
-#[derive(Debug, serde::Deserialize)]
-pub struct Refusal {
-    /// `container "web"` or `volume "models"`.
-    pub place: String,
-    pub message: String,
-}
-
-impl Refusal {
-    /// Whether an exception covered the image, and has ended.
-    pub fn has_expired(&self) -> bool {
-        self.message.contains(generate::HAS_EXPIRED)
-    }
-
-    /// The start of its message: the place and the image.
-    fn subject(&self) -> &str {
-        let start = self.place.len() + ": ".len();
-        let image = self.message.get(start..).and_then(|rest| rest.find(' '));
-        image.map_or(&self.message, |length| &self.message[..start + length])
-    }
-
-    /// Which of some images it is about. `describe` gives the place and the text of one.
-    pub fn among<'a, T>(
-        &self,
-        images: &'a [T],
-        describe: impl Fn(&T) -> (Place, &str),
-    ) -> Option<&'a T> {
-        // A custom resource may give two containers one name.
-        let named = || {
-            images
-                .iter()
-                .filter(|it| describe(it).0.to_string() == self.place)
-        };
-        named()
-            .find(|it| self.message.contains(&format!(" {} ", describe(it).1)))
-            .or(named().next())
-    }
-}
-
-impl Response {
-    pub fn verdict(&self) -> Verdict {
-        self.objections
-            .iter()
-            .map(|it| it.action.verdict())
-            .max()
-            .unwrap_or(Verdict::Admit)
-    }
-}
-
-impl Action {
-    pub fn verdict(self) -> Verdict {
-        match self {
-            Self::Audit => Verdict::Admit,
-            Self::Warn => Verdict::Warn,
-            Self::Deny => Verdict::Deny,
-        }
-    }
 }
 
 impl Cluster {
@@ -164,26 +84,7 @@ impl Cluster {
     /// Of a revoked image it says only that. The gate refuses it too, as one that is not approved.
     pub fn admit(&self, request: Request<'_>) -> Response {
         let mut response = self.admit_verbatim(request);
-        let revoking = response.objections.iter().filter(|it| it.is_revocation);
-        let revoked: Vec<_> = revoking
-            .flat_map(|it| {
-                it.refusals
-                    .iter()
-                    .map(|refusal| (it.policy.clone(), refusal.subject().to_owned()))
-            })
-            .collect();
-        response.objections.retain_mut(|objection| {
-            if objection.is_revocation || objection.refusals.is_empty() {
-                return true;
-            }
-            let is_revoked = |refusal: &Refusal| {
-                revoked.iter().any(|(policy, subject)| {
-                    *policy == objection.policy && subject == refusal.subject()
-                })
-            };
-            objection.refusals.retain(|refusal| !is_revoked(refusal));
-            !objection.refusals.is_empty()
-        });
+        response.drop_repeats();
         response
     }
 

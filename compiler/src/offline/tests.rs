@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use preclear_model::Source;
 use preclear_model::image::{Digest, Reference};
-use preclear_model::policy::Labels;
-use preclear_model::workload::POD;
+use preclear_model::policy::{Labels, Verdict};
+use preclear_model::workload::{POD, Place};
 
 use super::*;
 use crate::shard::Shard;

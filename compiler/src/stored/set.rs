@@ -38,10 +38,6 @@ impl<'a> Set<'a> {
             .any(|object| part_of(object) == Some(Part::Revoked))
     }
 
-    pub fn has_gate(&self) -> bool {
-        self.gates().next().is_some()
-    }
-
     /// Whether its gates see some requests and not others by the labels of a Pod.
     pub fn selects_pods(&self) -> bool {
         let mut changed = self

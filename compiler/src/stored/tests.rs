@@ -179,7 +179,7 @@ fn an_object_is_marked_for_server_side_apply_only_past_the_client_side_limit() {
     let [fits, too_large] =
         [3_700, 4_100].map(|count| files_with(rules, count, &Options::default()));
     assert!(!is_marked(&fits) && is_marked(&too_large));
-    assert_eq!(read(&too_large).options().apply(), Apply::ClientSide);
+    assert_eq!(read(&too_large).options().apply, Apply::ClientSide);
 
     let many: Vec<_> = (0..200)
         .map(|n| format!("{{images: ['x.test/a@{}'], reason: r}}", digest(n)))

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use preclear_compiler::stored::Folder;
 use preclear_compiler::{
-    Compiled, File, KUSTOMIZATION, Leftover, Revocations, compile_revocations, with_exceptions,
+    Compiled, File, KUSTOMIZATION, Revocations, compile_revocations, with_exceptions,
 };
 use preclear_model::Source;
-use preclear_model::compiled::Side;
+use preclear_model::compiled::{Side, policy_of_file};
 use preclear_model::policy::Policy;
 
 use super::OutputUpdate;
@@ -121,11 +121,11 @@ impl CompiledFolder {
                 *old = file;
                 continue;
             }
-            let policy = Leftover::of_file(&file.name).policy;
+            let policy = policy_of_file(&file.name);
             let first = self
                 .files
                 .iter()
-                .position(|it| Leftover::of_file(&it.name).policy == policy);
+                .position(|it| policy_of_file(&it.name) == policy);
             self.files.insert(first.unwrap_or_default(), file);
         }
     }

@@ -7,6 +7,7 @@
 mod emergency;
 mod except;
 mod folder;
+mod gaps;
 mod known;
 mod policy_file;
 mod revoke;

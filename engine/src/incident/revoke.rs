@@ -10,9 +10,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::emergency::{Change, Emergency};
+use super::gaps::gaps;
 use super::known::Known;
 use super::{Files, Report};
-use crate::words::{count, one_line};
+use crate::words::one_line;
 use crate::{Code, Context, Finding, Result};
 
 /// An image to revoke.
@@ -228,111 +229,4 @@ fn affected(emergency: &Emergency<'_>, reached: &BTreeSet<&Digest>) -> Vec<Affec
         (&a.policy, &a.repository, &a.digest) == (&b.policy, &b.repository, &b.digest)
     });
     affected
-}
-
-/// Where a revocation may not reach.
-fn gaps(
-    emergency: &Emergency<'_>,
-    wanted: &[policy::Revocation],
-    reached: &BTreeSet<&Digest>,
-) -> Vec<Finding> {
-    let incomplete = |message: String| Finding::warning(Code::RevocationIncomplete, message);
-    let policies: Vec<_> = emergency
-        .files
-        .policies
-        .iter()
-        .map(|draft| &draft.before)
-        .collect();
-    let mut findings = Vec::new();
-
-    if emergency.folders.is_empty() && emergency.damaged.is_empty() {
-        let error = Finding::error(
-            Code::RevocationIncomplete,
-            "no compiled folder was found, so nothing that a cluster gets refuses it yet",
-        );
-        findings.push(error.help("run this again with `-o DIR`, or compile the policy"));
-    }
-    for folder in &emergency.folders {
-        for name in folder
-            .stored
-            .policies()
-            .into_iter()
-            .filter(|name| policies.iter().all(|it| it.name != *name))
-        {
-            let message = format!(
-                "{} also has policy {name:?}, which may cover other namespaces",
-                folder.path.display()
-            );
-            findings.push(
-                incomplete(message)
-                    .help("run this again with that policy's file too, after another --policy"),
-            );
-        }
-    }
-
-    let untold: BTreeSet<_> = emergency
-        .known
-        .iter()
-        .flat_map(Known::without_children)
-        .filter(|it| !reached.contains(it))
-        .collect();
-    if !untold.is_empty() {
-        let message = format!(
-            "no record lists the children of {}, so an index among those could still hold a revoked digest",
-            count(untold.len(), "approved digest")
-        );
-        findings.push(
-            incomplete(message)
-                .help("`preclear sync` with a key fills them in, and revokes any such index"),
-        );
-    }
-
-    for (index, child) in &emergency.proved_by {
-        if wanted.iter().any(|it| it.digest == *index) && !reached.contains(child) {
-            let message = format!(
-                "{index} was approved on its children's evidence, so {child} can be approved again, alone or in another index"
-            );
-            findings.push(incomplete(message).help(format!("revoke {child} too")));
-        }
-    }
-
-    let mut told: BTreeSet<_> = emergency
-        .known
-        .iter()
-        .flat_map(Known::each)
-        .map(|(_, digest, ..)| digest)
-        .collect();
-    for recorded in emergency.known.iter().flat_map(Known::recorded) {
-        told.extend(
-            recorded
-                .entry
-                .children
-                .iter()
-                .flatten()
-                .chain(&recorded.entry.via),
-        );
-    }
-    let is_new = |digest: &Digest| {
-        !policies
-            .iter()
-            .all(|policy| policy.revoked.contains_key(digest))
-    };
-    let unknown: Vec<_> = wanted
-        .iter()
-        .map(|it| &it.digest)
-        .filter(|digest| !told.contains(digest) && is_new(digest))
-        .collect();
-    if let [first, others @ ..] = &unknown[..] {
-        let more = if others.is_empty() {
-            String::new()
-        } else {
-            format!(" or {}", count(others.len(), "other digest"))
-        };
-        let message = format!(
-            "no approval has {first}{more}. The digest is refused, but an index or a tag that needs no approval can still lead to it"
-        );
-        findings
-            .push(incomplete(message).help("revoke the Pod's `image` too, as `name:tag@digest`"));
-    }
-    findings
 }

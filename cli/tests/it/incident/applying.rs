@@ -146,4 +146,7 @@ fn two_targets_never_go_to_one_cluster_by_default() {
     apply(&["-p", "."])
         .exits(2)
         .says("would be applied to the same cluster");
+    apply(&["-p", ".", "--target", "stagin"])
+        .exits(2)
+        .says("did you mean");
 }

@@ -203,10 +203,11 @@ fn a_folder_of_the_first_release_takes_an_emergency_and_is_upgraded_with_no_gap(
     let holds = || {
         send(&web(1)).refused("is revoked (CVE-1)");
         send(&web(2)).refused("is revoked (CVE-2)");
-        send("r.test/web:v2").refused("is revoked (CVE-2)");
+
         send(&web(3)).admitted();
     };
     holds();
+    send("r.test/web:v2").refused("is revoked (CVE-2)");
     send("r.test/web:fix").admitted();
     send("r.test/other:fix").refused("has no digest");
     apply(".old").exits(1).says(digest(2).as_str());

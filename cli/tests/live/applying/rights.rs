@@ -139,6 +139,7 @@ fn each_context_of_a_target_is_reported_and_one_that_is_down_stops_no_other(clus
     let spec = json!({"sources": ["apps"], "output": "out", "contexts": ["gone", "test"]});
     let target = json!({"apiVersion": "preclear.dev/v1", "kind": "Target", "metadata": {"name": "prod"}, "spec": spec});
     team.project.write("target.json", target.to_string());
+    std::fs::remove_file(team.project.path("gate.pub")).unwrap();
 
     let run = team
         .apply("-p fleet.yaml -p target.json")

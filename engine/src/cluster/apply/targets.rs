@@ -2,12 +2,16 @@
 
 use std::path::PathBuf;
 
+use preclear_model::shape::not_one_of;
+use preclear_model::target::Target;
+use preclear_model::yaml::Node;
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
 
 use super::{Options, Report, apply};
 use crate::cluster::kubectl::Cluster;
-use crate::{Code, Context, Finding, LoadedTarget, Project, Result};
+use crate::project::documents::{self, Role};
+use crate::{Code, Context, Error, Finding, Result};
 
 /// Most of an `apply` is waiting, and one cluster that is down must not hold up a revocation.
 const AT_ONCE: usize = 16;
@@ -21,33 +25,26 @@ pub struct Destination {
     pub cluster: Cluster,
 }
 
-/// Those of one Target, or of all. A `context` picks among a Target's clusters, and stands for the
-/// current one where it names none.
+/// Those of one Target in a project's files, or of all. A `context` picks among a Target's clusters,
+/// and stands for the current one where it names none.
 pub fn destinations(
-    project: &Project,
+    project: &[PathBuf],
     target: Option<&str>,
     context: Option<&str>,
 ) -> Result<Vec<Destination>> {
-    let targets = match target {
-        Some(name) => std::slice::from_ref(project.target(name)?),
-        None => project.targets()?,
-    };
-    let mut all: Vec<(&LoadedTarget, Cluster)> = Vec::new();
-    for target in targets {
+    let targets = read_targets(project, target)?;
+    let mut all: Vec<(&Target, Destination)> = Vec::new();
+    for (target, folder) in &targets {
+        let is_named =
+            |name| target.contexts.is_empty() || target.contexts.iter().any(|it| it == name);
         let contexts = match context {
             None => target.contexts.clone(),
-            Some(name)
-                if target.contexts.is_empty() || target.contexts.iter().any(|it| it == name) =>
-            {
-                vec![name.into()]
-            }
+            Some(name) if is_named(name) => vec![name.into()],
             Some(_) => continue,
         };
         for cluster in Cluster::each(&contexts) {
-            if let Some((other, _)) = all
-                .iter()
-                .find(|(other, its)| *its == cluster && may_not_share(target, other))
-            {
+            let mut same_cluster = all.iter().filter(|(_, its)| its.cluster == cluster);
+            if let Some((other, _)) = same_cluster.find(|(other, _)| !may_share(target, other)) {
                 let message = format!(
                     "Targets {:?} and {:?} would be applied to the same cluster",
                     other.name, target.name
@@ -57,7 +54,14 @@ pub fn destinations(
                     .help("give each its own `contexts`, or choose one with --target")
                     .into());
             }
-            all.push((target, cluster));
+            all.push((
+                target,
+                Destination {
+                    target: target.name.clone(),
+                    folder: folder.clone(),
+                    cluster,
+                },
+            ));
         }
     }
     if all.is_empty() {
@@ -67,27 +71,54 @@ pub fn destinations(
             }
             _ => "there is no Target, so there is nothing to apply".into(),
         };
-        return Err(Finding::error(Code::InvalidUsage, message)
+        let error = Finding::error(Code::InvalidUsage, message);
+        return Err(error
             .help("name a compiled folder: `preclear apply DIR`")
             .into());
     }
-    let each = all.into_iter().map(|(target, cluster)| Destination {
-        target: target.name.clone(),
-        folder: target.output_folder(),
-        cluster,
-    });
-    Ok(each.collect())
+    Ok(all
+        .into_iter()
+        .map(|(_, destination)| destination)
+        .collect())
+}
+
+/// Each with its compiled folder. No policy, key or other Target is read, so none can hold up a
+/// revocation.
+fn read_targets(project: &[PathBuf], wanted: Option<&str>) -> Result<Vec<(Target, PathBuf)>> {
+    let files = documents::read(project)?;
+    let (mut targets, mut names) = (Vec::new(), Vec::new());
+    for file in &files {
+        for document in file.each(Role::Target) {
+            let name = document
+                .at("metadata.name")
+                .and_then(Node::as_str)
+                .unwrap_or_default();
+            names.push(name);
+            if wanted.is_none_or(|wanted| wanted == name) {
+                let target = Target::read(&file.source, document)
+                    .map_err(|findings| Error::invalid(Code::InvalidTarget, findings))?;
+                let folder = file.path.with_file_name(&target.output.text);
+                targets.push((target, folder));
+            }
+        }
+    }
+    match wanted {
+        Some(name) if targets.is_empty() => Err(not_one_of("Target", name, &names)
+            .with_code(Code::InvalidUsage)
+            .into()),
+        _ => Ok(targets),
+    }
 }
 
 /// Two Targets share a cluster only if both say so, and neither would replace the other's objects.
-fn may_not_share(one: &LoadedTarget, other: &LoadedTarget) -> bool {
-    let theirs = other.policies();
-    one.contexts.is_empty()
-        || other.contexts.is_empty()
-        || one
-            .policies()
-            .iter()
-            .any(|ours| theirs.iter().any(|it| it.name == ours.name))
+fn may_share(one: &Target, other: &Target) -> bool {
+    let (Some(ours), Some(theirs)) = (&one.policies, &other.policies) else {
+        return false;
+    };
+    let is_theirs = |name: &str| theirs.iter().any(|it| it.text == name);
+    !one.contexts.is_empty()
+        && !other.contexts.is_empty()
+        && !ours.iter().any(|it| is_theirs(&it.text))
 }
 
 /// The result for each, in their order. One that fails stops no other.
