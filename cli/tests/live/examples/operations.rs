@@ -96,13 +96,19 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     let enforces = |policies: usize| {
         api.settle();
         let names =
-            shell.run("kubectl get validatingadmissionpolicy -l preclear.dev/policy -o name");
+            shell.run("kubectl get validatingadmissionpolicy -l preclear.dev/shards -o name");
         assert_eq!(names.exits(0).stdout.lines().count(), policies);
         api.dry_run(&in_shop(&v2)).admitted();
         api.dry_run(&in_shop(&format!("{WEB}@{v3}")))
             .refused("is not approved");
     };
     shell.edit(POLICY, "  approvals:", "  shards: 2\n  approvals:");
+    // The cluster still runs v1, which the new key has not signed.
+    shell
+        .run("preclear sync; preclear apply cluster/policy")
+        .exits(1)
+        .says("Deployment web");
+    shell.run("kubectl apply -f manifests").exits(0);
     page.step("apply").exits(0).says("Deleted");
     enforces(2);
     let sync = "kubectl apply -k cluster/policy --prune -l preclear.dev/policy \
