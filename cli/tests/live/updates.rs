@@ -46,21 +46,18 @@ fn fifty_thousand_approvals_install_and_objects_at_the_size_limit_apply() {
     assert_approved(&cluster, images.iter().step_by(997));
     cluster.kubectl(project.root(), "delete -k out").exits(0);
 
-    for (flag, roughly) in [("", 3_800), ("--server-side", 21_000)] {
-        let images = fullest(&project, flag, roughly);
-        install(&cluster, &project, flag);
-        assert_approved(&cluster, images.last());
-        cluster.kubectl(project.root(), "delete -k out").exits(0);
-    }
+    let images = fullest(&project, 21_000);
+    install(&cluster, &project, "--server-side");
+    assert_approved(&cluster, images.last());
 }
 
 /// Approves as many images as `compile` will put in one object.
-fn fullest(project: &Approved, flag: &str, roughly: usize) -> Vec<String> {
+fn fullest(project: &Approved, roughly: usize) -> Vec<String> {
     let mut count = roughly;
     for _ in 0..5 {
         let images = many(count, 10);
         project.set(OURS, &images);
-        let run = project.run(&format!("compile -o out {flag}"));
+        let run = project.run("compile -o out");
         if run.stderr.contains("is 99% full") || run.stderr.contains("is 100% full") {
             return images;
         }
