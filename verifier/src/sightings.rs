@@ -86,8 +86,13 @@ impl Sightings {
         let Some(kind) = all.get(host).and_then(|it| it.evidence.get(held.checked)) else {
             return false;
         };
-        // A cache that passes referrers on hides nothing, since it passes every tag on.
-        let is_served = kind.among_referrers || (held.is_legacy && kind.under_legacy_tags);
+        let is_served = if held.is_legacy {
+            // One missing tag, on a registry that shows every other image's evidence, was deleted.
+            let lacking = kind.images.values().filter(|has_any| !**has_any).count();
+            kind.under_legacy_tags || (kind.among_referrers && lacking == 1)
+        } else {
+            kind.among_referrers
+        };
         !is_served && kind.images.get(image) == Some(&false)
     }
 }
