@@ -58,7 +58,6 @@ const PATTERNS: &[&str] = &[
     "Team/**",
     "localhost/**",
     "[::1]:5000/**",
-    "m.test/**",
 ];
 pub(super) const TAGS: &[&str] = &["", "", ":v1", ":v1", ":v2", ":latest", ":V1.0_x-y", ":443"];
 const GLOBS: &[&str] = &["latest", "v*", "v?", "*.0*", "*", "*1", "*est"];
@@ -68,15 +67,18 @@ const ODD: &[&str] = &[
 ];
 const DIGESTS: usize = 4;
 
-pub(super) struct Dice(pub Rng);
+pub(super) struct Dice {
+    pub rng: Rng,
+    pub has_mirrors: bool,
+}
 
 impl Dice {
     fn pick<T: Copy>(&mut self, pool: &[T]) -> T {
-        pool[self.0.usize(..pool.len())]
+        pool[self.rng.usize(..pool.len())]
     }
 
     fn one_in(&mut self, times: usize) -> bool {
-        self.0.usize(..times) == 0
+        self.rng.usize(..times) == 0
     }
 
     fn some<T>(
@@ -84,16 +86,16 @@ impl Dice {
         counts: std::ops::RangeInclusive<usize>,
         mut one: impl FnMut(&mut Self) -> T,
     ) -> Vec<T> {
-        (0..self.0.usize(counts)).map(|_| one(self)).collect()
+        (0..self.rng.usize(counts)).map(|_| one(self)).collect()
     }
 
     fn digest(&mut self) -> String {
-        digest(self.0.usize(..DIGESTS)).to_string()
+        digest(self.rng.usize(..DIGESTS)).to_string()
     }
 
     fn name(&mut self) -> &'static str {
         let spellings = self.pick(NAMES);
-        if self.0.bool() {
+        if self.rng.bool() {
             spellings[0]
         } else {
             self.pick(spellings)
@@ -106,7 +108,7 @@ impl Dice {
             format!("{}{}@{}", it.name(), it.pick(TAGS), it.digest())
         });
         // Approvals with no port in them compile to a different shortcut.
-        if self.0.bool() {
+        if self.rng.bool() {
             let has_port = |image: &String| {
                 image
                     .parse::<Reference>()
@@ -135,25 +137,25 @@ impl Dice {
     }
 
     fn image(&mut self, approvals: &[String]) -> String {
-        let mut image = match self.0.usize(..20) {
-            0..=9 => approvals[self.0.usize(..approvals.len())].clone(),
+        let mut image = match self.rng.usize(..20) {
+            0..=9 => approvals[self.rng.usize(..approvals.len())].clone(),
             10..=13 => format!("{}{}", self.name(), self.pick(TAGS)),
             14..=18 => format!("{}{}@{}", self.name(), self.pick(TAGS), self.digest()),
-            _ => match self.0.usize(..4) {
+            _ => match self.rng.usize(..4) {
                 0 => format!("{}@sha512:{}", self.name(), "0".repeat(128)),
-                1 => format!("r.test/{}", "a".repeat(self.0.usize(254..=257))),
-                2 => format!("{}:{}", self.name(), "t".repeat(self.0.usize(128..=129))),
-                _ => "a".repeat(self.0.usize(63..=65)),
+                1 => format!("r.test/{}", "a".repeat(self.rng.usize(254..=257))),
+                2 => format!("{}:{}", self.name(), "t".repeat(self.rng.usize(128..=129))),
+                _ => "a".repeat(self.rng.usize(63..=65)),
             },
         };
-        if self.one_in(5) {
+        if self.has_mirrors && self.one_in(5) {
             image = self.rewritten(image);
         }
         if !self.one_in(10) {
             return image;
         }
         // Inside, because a Pod's image cannot start or end with white space.
-        let at = self.0.usize(1..image.len().min(32));
+        let at = self.rng.usize(1..image.len().min(32));
         format!("{}{}{}", &image[..at], self.pick(ODD), &image[at..])
     }
 
@@ -193,7 +195,7 @@ impl Dice {
     }
 
     fn exception(&mut self, namespaces: &[String]) -> Value {
-        let images = self.some(1..=3, |it| match it.0.usize(..3) {
+        let images = self.some(1..=3, |it| match it.rng.usize(..3) {
             0 => it.pick(PATTERNS).to_owned(),
             1 => format!("{}{}", it.name(), it.pick(&TAGS[2..])),
             _ => format!("{}@{}", it.name(), it.digest()),
@@ -202,21 +204,21 @@ impl Dice {
             json!({"images": images, "reason": "'\"\\\n", "templatesOnly": self.one_in(4)});
         if exception["templatesOnly"] == false {
             exception["ephemeralOnly"] = self.one_in(3).into();
-        } else if self.0.bool() {
+        } else if self.rng.bool() {
             exception["images"].as_array_mut().unwrap().push(" ".into());
         }
-        if self.0.bool() {
+        if self.rng.bool() {
             exception["until"] = self.pick(&["2001-01-01", "2099-01-01"]).into();
         }
         if self.one_in(3) {
-            exception["namespaces"] = json!([namespaces[self.0.usize(..namespaces.len())]]);
+            exception["namespaces"] = json!([namespaces[self.rng.usize(..namespaces.len())]]);
         }
         exception
     }
 
     fn revocation(&mut self) -> Value {
         let children = self.some(0..=1, |dice| {
-            digest(dice.0.usize(..3 * DIGESTS)).to_string()
+            digest(dice.rng.usize(..3 * DIGESTS)).to_string()
         });
         let tags = self.some(0..=3, |dice| {
             format!("{}{}", dice.name(), dice.pick(&TAGS[2..]))
@@ -246,7 +248,7 @@ impl Dice {
 
     /// A policy's spec, one field a line, for the namespaces with this `site` label.
     pub(super) fn spec(&mut self, site: &str, namespaces: &[String]) -> String {
-        let rules: Vec<_> = (0..self.0.usize(1..=3))
+        let rules: Vec<_> = (0..self.rng.usize(1..=3))
             .map(|n| self.rule(format!("rule '{n}\\"), namespaces))
             .collect();
         let mut spec = json!({
@@ -261,10 +263,10 @@ impl Dice {
         if self.one_in(8) {
             spec["namespaces"]["exclude"] = json!([self.pick(&[&namespaces[0], "*-a", "s?*-b"])]);
         }
-        if self.0.bool() {
+        if self.rng.bool() {
             spec["help"] = "Ask 'us' at\nhttps://wiki.test/é, not dyn(variables).pod".into();
         }
-        if !self.one_in(3) {
+        if self.has_mirrors && !self.one_in(3) {
             let mut mirrors = BTreeMap::<_, Vec<_>>::new();
             for (original, mirror) in MIRRORS.iter().filter(|_| !self.one_in(5)) {
                 mirrors.entry(original).or_default().push(mirror);
@@ -328,11 +330,11 @@ impl Dice {
             spec["containers"][0]["image"] = " ".into();
         }
         let mut object = workload(kind, namespace, name, spec);
-        if self.0.bool() {
+        if self.rng.bool() {
             pod_of(&mut object)["metadata"]["labels"]["tier"] = self.pick(&["web", "db"]).into();
         }
         if self.one_in(6) {
-            let owner = json!({"apiVersion": "a.test/v1", "kind": "A", "name": "a", "uid": "1", "controller": self.0.bool()});
+            let owner = json!({"apiVersion": "a.test/v1", "kind": "A", "name": "a", "uid": "1", "controller": self.rng.bool()});
             object["metadata"]["ownerReferences"] = json!([owner]);
         }
         object
@@ -341,7 +343,7 @@ impl Dice {
     /// A valid edit of a stored object, and the subresource to send it to.
     pub(super) fn edit(&mut self, old: &Value, approvals: &[String]) -> (Value, &'static str) {
         let mut new = old.clone();
-        let (is_pod, choice) = (old["kind"] == "Pod", self.0.usize(..5));
+        let (is_pod, choice) = (old["kind"] == "Pod", self.rng.usize(..5));
         if choice == 0 || old["kind"] == "Job" {
             new["metadata"]["annotations"] = json!({"edited": "yes"});
             return (new, "");
@@ -353,7 +355,7 @@ impl Dice {
             .last()
             .unwrap()["image"]
             .clone();
-        let image = match self.0.usize(..4) {
+        let image = match self.rng.usize(..4) {
             0 => last,
             1 => pod["spec"]["containers"][0]["image"]
                 .as_str()

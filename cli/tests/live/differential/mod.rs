@@ -39,19 +39,36 @@ fn the_judges_agree_on_kubernetes_1_30() {
         (".lowerAscii()", ""),
         ("t < e.until", "true"),
         ("o.name == c.name", "true"),
-        (".startsWith(x.mirror)", ".startsWith('no ' + x.mirror)"),
     ];
     for (seed, (good, broken)) in (1_000_000..).zip(breaks) {
-        let tally = round(&cluster, seed, false, |yaml| yaml.replace(good, broken));
+        let tally = round(&cluster, seed, Features::default(), |yaml| {
+            yaml.replace(good, broken)
+        });
         assert!(
             !tally.disagreements.is_empty(),
             "nobody noticed that {good} was broken"
         );
     }
-    let tally = round(&cluster, 1_000_004, false, list_forbidden_tags);
+    let tally = round(
+        &cluster,
+        1_000_003,
+        Features::default(),
+        list_forbidden_tags,
+    );
     assert!(
         !tally.disagreements.is_empty(),
         "nobody noticed forbidden tags in the list"
+    );
+    let features = Features {
+        mutate: false,
+        mirrors: true,
+    };
+    let tally = round(&cluster, 1_000_004, features, |yaml| {
+        yaml.replace(".startsWith(x.mirror)", ".startsWith('no ' + x.mirror)")
+    });
+    assert!(
+        !tally.disagreements.is_empty(),
+        "nobody noticed that no mirror matches"
     );
 }
 
@@ -90,12 +107,11 @@ fn agree(set: Set) -> Option<Cluster> {
     let rounds = setting("PRECLEAR_REQUESTS", 2_400).div_ceil((2 * SITES * REQUESTS_A_SITE) as u64);
     for n in 0..rounds {
         let seed = setting("PRECLEAR_SEED", 0) + 2 * n + u64::from(set == Set::Current);
-        let tally = round(
-            &cluster,
-            seed,
-            set == Set::Current && n % 2 == 1,
-            str::to_owned,
-        );
+        let features = Features {
+            mutate: set == Set::Current && n % 2 == 1,
+            mirrors: true,
+        };
+        let tally = round(&cluster, seed, features, str::to_owned);
         assert!(
             tally.disagreements.is_empty(),
             "seed {seed}:\n{}",
@@ -130,8 +146,24 @@ struct Tally {
     disagreements: Vec<String>,
 }
 
-fn round(cluster: &Cluster, seed: u64, mutate: bool, tamper: impl Fn(&str) -> String) -> Tally {
-    let (project, mut dice) = (Approved::empty(), Dice(Rng::with_seed(seed)));
+/// What a round has, beyond validation by rules and exceptions.
+#[derive(Clone, Copy, Default)]
+struct Features {
+    mutate: bool,
+    mirrors: bool,
+}
+
+fn round(
+    cluster: &Cluster,
+    seed: u64,
+    features: Features,
+    tamper: impl Fn(&str) -> String,
+) -> Tally {
+    let (project, mutate) = (Approved::empty(), features.mutate);
+    let mut dice = Dice {
+        rng: Rng::with_seed(seed),
+        has_mirrors: features.mirrors,
+    };
     let sites = (0..SITES).map(|n| {
         site(
             cluster,
@@ -266,7 +298,7 @@ fn site(cluster: &Cluster, project: &Approved, dice: &mut Dice, name: &str, muta
         .map(|n| at(&format!("r.test/filler-{n}:v1"), 5_000 + n))
         .collect();
     // The order of two policies' mutations is the server's to choose.
-    let count = if !mutate && dice.0.usize(..4) == 0 {
+    let count = if !mutate && dice.rng.usize(..4) == 0 {
         2
     } else {
         1
@@ -290,7 +322,7 @@ fn site(cluster: &Cluster, project: &Approved, dice: &mut Dice, name: &str, muta
             &images,
             cluster.set == Set::Current,
         );
-        if dice.0.usize(..5) >= 2 {
+        if dice.rng.usize(..5) >= 2 {
             return (object, None, "");
         }
         // Stored before the policy is, so that it may hold anything.
