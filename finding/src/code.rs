@@ -201,6 +201,9 @@ codes! {
     NotInForce "not-in-force":
         "The policy was applied, and the API server has not been seen to enforce it.",
         "Run `preclear apply` again.";
+    SwitchedToWarn "switched-to-warn":
+        "A policy was switched to warn by hand, and `apply` has left it so.",
+        "Run `preclear apply --enforce` when the incident is over.";
 
     // Testing and importing.
     InvalidCases "invalid-cases":

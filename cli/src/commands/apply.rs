@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// Go on even if a workload that is running could not replace its Pods
     #[arg(long)]
     allow_refusals: bool,
+    /// End a switch to warn that was made by hand, so that the policy has its own `mode` again
+    #[arg(long)]
+    enforce: bool,
     /// Print the ClusterRole that this command needs, and apply nothing
     #[arg(long, exclusive = true)]
     print_role: bool,
@@ -62,6 +65,7 @@ impl Args {
         }
         let options = Options {
             allow_refusals: self.allow_refusals,
+            enforce: self.enforce,
             timeout: self.timeout,
         };
         let Some(folder) = &self.folder else {

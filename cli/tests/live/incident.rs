@@ -191,7 +191,7 @@ fn follow_the_incident_page(cluster: &Cluster) {
     assert!(warned.warnings.concat().contains("matches no rule"));
     api.dry_run(&pod("shop", &[&bad]))
         .refused("is revoked (CVE-2026-1234)");
-    page.step("preclear apply").exits(0);
+    page.step("--enforce").exits(0);
     api.dry_run(&other).refused("matches no rule");
 }
 

@@ -4,6 +4,7 @@ mod interleaving;
 mod revocations;
 mod rights;
 mod stranding;
+mod switching;
 
 use std::path::Path;
 use std::process::Command;

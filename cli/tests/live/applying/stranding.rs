@@ -21,6 +21,8 @@ fn apply_strands_no_running_workload() {
             a_first_install_names_what_it_would_refuse,
             a_stale_folder_keeps_a_release_and_an_exception_in_force,
             a_folder_that_only_adds_reads_no_workload,
+            super::switching::a_switch_by_hand_lasts_until_it_is_ended,
+            super::switching::a_mode_takes_over_from_a_switch_by_hand,
         ],
     );
 }

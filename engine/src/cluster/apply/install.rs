@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::requests::{Snapshot, id, is_binding, is_mutating};
 use super::wait::{self, Waiter};
-use super::{Options, Report, revocations, stranded};
+use super::{Options, Report, revocations, stranded, switch};
 use crate::cluster::kubectl::Cluster;
 use crate::{Code, Context, Error, Finding, Result};
 
@@ -116,9 +116,20 @@ impl Installation<'_> {
             *snapshot = self.read()?;
         }
         let lifted = revocations::lifted(self.folder, snapshot)?;
-        let wanted = self.wanted()?;
+        let mut wanted = self.wanted()?;
+        let switched = if self.options.enforce {
+            BTreeSet::new()
+        } else {
+            switch::keep(&mut wanted, snapshot)
+        };
         if !self.options.allow_refusals {
-            stranded::check(self.folder, snapshot, self.cluster, self.context.now)?;
+            stranded::check(
+                &self.policies,
+                &wanted,
+                snapshot,
+                self.cluster,
+                self.context.now,
+            )?;
         }
 
         let applied: Vec<_> = wanted.iter().map(id).collect();
@@ -159,6 +170,7 @@ impl Installation<'_> {
         let after = self.read()?;
         self.confirm(&wanted, &after)?;
         self.report.applied = applied;
+        self.report.warnings = switched.iter().map(|it| switch::warning(it)).collect();
         self.report.policies = self.policies.iter().map(ToString::to_string).collect();
         let others = after
             .objects()

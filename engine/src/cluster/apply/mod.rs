@@ -5,6 +5,7 @@ mod requests;
 mod revocations;
 mod role;
 mod stranded;
+mod switch;
 mod targets;
 mod wait;
 
@@ -25,6 +26,8 @@ use crate::{Context, Finding, Result};
 pub struct Options {
     /// Go on even if a workload that is running could not replace its Pods.
     pub allow_refusals: bool,
+    /// End a switch to warn that was made by hand.
+    pub enforce: bool,
     /// How long to wait for each change to come into force.
     pub timeout: Duration,
 }
@@ -33,6 +36,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             allow_refusals: false,
+            enforce: false,
             timeout: Duration::from_secs(120),
         }
     }

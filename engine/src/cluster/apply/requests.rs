@@ -6,6 +6,7 @@ use preclear_compiler::drift;
 use preclear_compiler::stored::policy_of;
 use serde_json::{Value, json};
 
+use super::switch::WARNS_BECAUSE;
 use crate::Result;
 use crate::cluster::kubectl::{Cluster, MUTATING, VALIDATING};
 
@@ -164,7 +165,7 @@ fn conditional(wanted: &Value, live: Option<&Value>) -> (Method, Value) {
     // A GitOps tool knows its objects by these.
     for map in ["labels", "annotations"] {
         for (key, value) in fields(&live[map]) {
-            if key != LAST_APPLIED && metadata[map][key].is_null() {
+            if key != LAST_APPLIED && key != WARNS_BECAUSE && metadata[map][key].is_null() {
                 metadata[map][key] = value.clone();
             }
         }

@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use preclear_compiler::offline::{self, Request, Response};
-use preclear_compiler::stored::{Folder, Set};
+use preclear_compiler::stored::Set;
 use preclear_model::policy::UsedIn;
 use preclear_model::workload::POD;
 use preclear_workloads::Scope;
 use preclear_workloads::live::{Container, Id, Inventory, Workload};
+use serde_json::Value;
 
 use super::requests::Snapshot;
 use crate::cluster::kubectl::Cluster;
@@ -21,14 +22,18 @@ use crate::{Code, Coded, Error, Finding, Result};
 const MOST_LISTED: usize = 20;
 
 pub(super) fn check(
-    folder: &Folder,
+    policies: &BTreeSet<&str>,
+    objects: &[Value],
     snapshot: &Snapshot,
     cluster: &Cluster,
     now: Timestamp,
 ) -> Result<()> {
     let (mut after, mut before) = (Vec::new(), Vec::new());
-    for policy in folder.policies() {
-        let (wanted, live) = (folder.set(policy), Set::among(snapshot.objects(), policy));
+    for policy in policies {
+        let (wanted, live) = (
+            Set::among(objects, policy),
+            Set::among(snapshot.objects(), policy),
+        );
         if !wanted.only_adds_to(&live, now) {
             after.push(wanted);
         }
