@@ -129,7 +129,7 @@ codes! {
         "Its own message is quoted. Mend the source.";
     NotRendered "not-rendered":
         "Part of a source cannot be rendered here, or has a field that Preclear does not know.",
-        "Add what it deploys to the Target's `sources`, or approve its images by name. Then `accept` the finding.";
+        "Add what it deploys to the Target's `sources`, or list its images in an `images` source. Then `accept` the finding.";
     EncryptedValue "encrypted-value":
         "An image may depend on values that are encrypted, or that are not in the sources.",
         "Keep the values that choose images in plain text, in the sources, or `accept` the finding.";
@@ -147,7 +147,7 @@ codes! {
         "Paste the `imagePaths` entry that is printed, or silence it.";
     InjectedImage "injected-image":
         "A label or an annotation asks a webhook to add a container, whose image no manifest shows.",
-        "Pin and approve the image that the injector adds, then `accept` the finding.";
+        "List the image that the injector adds in an `images` source, then `accept` the finding.";
     CannotPin "cannot-pin":
         "An image has no approved digest to be pinned to.",
         "Approve it, or leave it out with `--skip`.";

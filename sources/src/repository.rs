@@ -253,6 +253,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The finding for something whose objects cannot be known here.
 pub(super) fn not_rendered(why: impl Into<String>) -> Finding {
-    let help = "name what it deploys in the Target's `sources`, or approve its images by name";
+    let help =
+        "name what it deploys in the Target's `sources`, or list its images in an `images` source";
     Finding::warning(Code::NotRendered, why).help(help)
 }

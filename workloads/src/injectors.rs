@@ -106,8 +106,8 @@ impl Injector {
             self.name
         );
         let help = format!(
-            "pin that image in {}, or give its rule `admit: approved-tag`; approve it with \
-             `preclear approve --image`",
+            "pin that image in {}, or give its rule `admit: approved-tag`; list it in an \
+             `images` source of the Target",
             self.setting
         );
         Finding::warning(Code::InjectedImage, message).help(help)

@@ -16,6 +16,7 @@ use crate::ui;
 #[command(after_help = "Examples:
   preclear init
   preclear init allowed-registries
+  preclear init key-signed --key --cluster
   preclear init key-signed --key --source 'apps/*/overlays/prod' --provider gke")]
 pub(crate) struct Args {
     /// A policy in the library. Leave it out to list them
@@ -23,6 +24,9 @@ pub(crate) struct Args {
     /// What you deploy: manifests, overlays or charts, by path or glob. Writes a Target for `sync`
     #[arg(long, value_name = "PATH", num_args = 1.., requires = "name")]
     source: Vec<PathBuf>,
+    /// Take what the cluster runs as a source, alone or beside --source. Writes a Target for `sync --live`
+    #[arg(long, requires = "name")]
+    cluster: bool,
     /// Leave out the system namespaces of gke, eks, aks or openshift
     #[arg(long, value_name = "NAME", requires = "name")]
     provider: Option<String>,
@@ -42,6 +46,7 @@ impl Args {
         let options = Options {
             template: self.name.as_deref().map(Template::named).transpose()?,
             sources: self.source.clone(),
+            reads_cluster: self.cluster,
             provider: self.provider.as_deref().map(Provider::named).transpose()?,
             makes_key: self.key || self.key_only,
             password: std::env::var("COSIGN_PASSWORD").ok(),
@@ -107,7 +112,7 @@ impl Args {
         steps.push("Run its cases: preclear test".into());
 
         let signing = format!(" --signing-key {PRIVATE_KEY}");
-        if self.source.is_empty() {
+        if !options.has_target() {
             if !key_files.is_empty() {
                 steps.push(format!(
                     "Approve your images: preclear approve manifests/{signing}"
@@ -122,7 +127,13 @@ impl Args {
             } else {
                 ""
             };
-            steps.push(format!("Approve, pin and compile: preclear sync{signing}"));
+            let live = if self.cluster { " --live" } else { "" };
+            steps.push(format!(
+                "Approve, pin and compile: preclear sync{live}{signing}"
+            ));
+            if self.cluster && !self.source.is_empty() {
+                steps.push("Roll out the sources that it has pinned.".into());
+            }
             steps.push(format!(
                 "Install the admission policy: preclear apply {OUTPUT}"
             ));

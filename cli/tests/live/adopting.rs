@@ -21,8 +21,8 @@ const WORKLOADS: [(&str, &str); 4] = [
     ("DaemonSet", "agent"),
     ("CronJob", "nightly"),
 ];
-/// Two of `web`, and one each of `db`, `agent` and `legacy`.
-const PODS: usize = 5;
+/// Two of `web`, and one each of `db`, `agent`, `legacy` and `operator`.
+const PODS: usize = 6;
 
 /// Runs the commands under a heading of the manual.
 fn step(shell: &Shell, heading: &str) -> Run {
@@ -75,13 +75,13 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
     cluster
         .kubectl(project.root(), "apply -f manifests")
         .exits(0);
-    api.create(&workload(
-        "Deployment",
-        "shop",
-        "legacy",
-        pod_spec(&["redis:6"]),
-    ))
-    .admitted();
+    // No manifest has these two.
+    let digest = registry.push_signed("operator", "v1", &release, Format::Bundle);
+    let operator = format!("registry.example.com/operator@{digest}");
+    for (name, image) in [("legacy", "redis:6"), ("operator", &operator)] {
+        api.create(&workload("Deployment", "shop", name, pod_spec(&[image])))
+            .admitted();
+    }
 
     std::thread::scope(|scope| {
         // Dropped on a panic too, which ends the kubelet.
@@ -93,54 +93,39 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             }
         });
         running_pods(api, &BTreeSet::new());
-        step(&shell, "Before").exits(0);
+        step(&shell, "1.").exits(0);
         project.write("keys/release.pub", release.public_pem());
 
-        step(&shell, "1.")
+        let first = step(&shell, "2.")
+            .exits(0)
+            .says("2 images of the cluster would be refused")
+            .says(SIDECAR)
+            .says("redis:6");
+        project.run(&format!("explain {operator}")).exits(0);
+        step(&shell, "4.")
             .exits(1)
-            .says("5 would be refused")
-            .says(&format!("{SIDECAR} is in no template"));
-        add_to_the_policy(&shell, &project.read("exceptions.yaml"));
-        step(&shell, "2.").exits(0);
-        for (image, digest) in digests {
-            // The CronJob has no Pod now, so its image waits for `sync`.
-            let is_idle = image.contains("nightly");
-            project
-                .run(&format!("explain {image}@{digest}"))
-                .exits(is_idle.into());
-        }
+            .says("would strand 5 running workloads");
 
-        add_to_the_policy(&shell, "  mode: warn\n");
+        let (_, exceptions) = first.stderr.split_once("`exceptions`:").unwrap();
+        let entries = exceptions
+            .lines()
+            .map(str::trim)
+            .filter(|it| it.starts_with("- {"));
+        let entries: Vec<_> = entries.map(|it| format!("    {it}\n")).collect();
+        add_to_the_policy(&shell, &format!("  exceptions:\n{}", entries.concat()));
+        step(&shell, "2.").exits(0).never_says("would be refused");
+
         step(&shell, "3.").exits(0);
-        api.settle();
-        let tagged = pod("shop", &["registry.example.com/web:v1"]);
-        assert!(
-            api.dry_run(&tagged)
-                .warnings
-                .concat()
-                .contains("has no digest")
-        );
-        step(&shell, "5.")
-            .exits(1)
-            .says("4 would be refused")
-            .says("has no digest");
-
-        step(&shell, "4.").exits(0);
-        eventually("a clean audit", || {
-            (step(&shell, "5.").code == Some(0)).then_some(())
+        // The last Pods of the old revisions may outlast `rollout status`.
+        eventually("a cluster that nothing strands", || {
+            (step(&shell, "4.").code == Some(0)).then_some(())
         });
-
-        shell.edit("preclear.yaml", "mode: warn", "mode: enforce");
-        step(&shell, "5.")
-            .exits(1)
-            .says("differs in spec.validationActions");
-        step(&shell, "6.").exits(0);
-        api.until_refused(&tagged, "has no digest");
-        step(&shell, "5.")
+        api.dry_run(&pod("shop", &["registry.example.com/web:v1"]))
+            .refused("has no digest");
+        step(&shell, "From then on")
             .exits(0)
             .says("is what `compile` would write")
             .never_says("running: ");
-
         each_context_is_read_with_its_own_rights(&shell, &cluster);
 
         let before = running_pods(api, &BTreeSet::new());
@@ -261,11 +246,11 @@ fn each_context_is_read_with_its_own_rights(shell: &Shell, cluster: &Cluster) {
     assert_eq!(both["drift"], json!([]));
     assert!(both["uncovered"].to_string().contains("kube-system"));
 
-    audit("--context test --context forbidden --image-list partial.txt")
+    audit("--context test --context forbidden")
         .exits(3)
         .says("context \"forbidden\"")
         .says("Forbidden")
         .never_says("covered workload");
-    assert!(!shell.project.path("partial.txt").exists());
+
     audit("--context unknown").exits(3).says("unknown");
 }

@@ -54,7 +54,7 @@ pub(super) fn large_policies_judge_100_containers(cluster: &Cluster) {
             format!("team-namespace-{n}").into()
         }
     });
-    // As `audit --exceptions` writes them: one for each image.
+    // As `sync --live` prints them: one for each image.
     let adopted = each(
         1_500,
         |n| json!({"images": [format!("{}:v{n}", long("r.test/"))], "namespaces": ["adopted"], "until": "2099-01-01", "reason": "r"}),

@@ -62,8 +62,7 @@ impl Generators<'_> {
             _ => {
                 let message =
                     format!("what its `{kind}` generator makes is known only in the cluster");
-                let help =
-                    "name what it deploys in the Target's `sources`, or approve its images by name";
+                let help = "name what it deploys in the Target's `sources`, or list its images in an `images` source";
                 return Err(Finding::warning(Code::ApplicationSet, message).help(help));
             }
         };

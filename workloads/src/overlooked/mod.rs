@@ -99,7 +99,7 @@ impl Object {
         let message = format!("{self} leaves its image to its operator, so that was not seen");
         let finding = Finding::warning(Code::ImageUnchecked, message);
         let remedy = if has_no_field {
-            "approve the images of Flux's controllers by name".into()
+            "list the images of Flux's controllers in an `images` source of the Target".into()
         } else {
             format!("set `{field}`")
         };

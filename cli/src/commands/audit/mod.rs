@@ -15,12 +15,12 @@ use preclear_engine::{Code, Context, Finding, TrustedApprovals};
 
 use crate::args::{ClusterArgs, ExcludeArg, PolicyArgs};
 use crate::exit::{Exit, Result};
-use crate::ui::{self, ReportFormat};
+use crate::ui::ReportFormat;
 
 /// Report what a live cluster would refuse at the next restart, if the policy were enforced
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  preclear audit --live --image-list running.txt --exceptions exceptions.yaml
+  preclear audit --live --drift
   preclear audit --live --context eu --context us --drift --format markdown > audit.md
   kubectl get ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs -A -o json | preclear audit -")]
 pub(crate) struct Args {
@@ -45,15 +45,7 @@ pub(crate) struct Args {
     policy: PolicyArgs,
     #[command(flatten)]
     exclude: ExcludeArg,
-    /// Write the running digests that need an approval, for `approve --image-list`
-    #[arg(long, value_name = "FILE")]
-    image_list: Option<PathBuf>,
-    /// Write exceptions for what would be refused. With --image-list, only where no approval helps
-    #[arg(long, value_name = "FILE")]
-    exceptions: Option<PathBuf>,
-    /// When those exceptions end. Default: in 30 days
-    #[arg(long, value_name = "TIME", value_parser = parse_time, requires = "exceptions")]
-    until: Option<Timestamp>,
+
     /// Judge as of this time, to see what an exception's end will do
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Timestamp>,
@@ -72,9 +64,6 @@ impl Args {
             compile: self.cluster.get()?,
             drift: self.drift,
             list_images: self.format == ReportFormat::Markdown,
-            image_list: self.image_list,
-            exceptions: self.exceptions,
-            until: self.until,
         };
 
         let project = self.policy.load()?;
@@ -98,14 +87,12 @@ impl Args {
             ReportFormat::Markdown => markdown::write(out, &audited, &trusted),
             ReportFormat::Json => json::write(out, &audited),
         })?;
-        for (path, contents) in &audited.written {
-            ui::status(format_args!("Wrote {contents} to {}.", path.display()));
-        }
+
         Ok(Exit::refused_if(!audited.is_clean()))
     }
 }
 
-/// As [`ui::output`], but for a report that is too large to hold in memory whole.
+/// As [`crate::ui::output`], but for a report that is too large to hold in memory whole.
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {

@@ -281,49 +281,16 @@ fn namespace_labels_come_from_the_dump() {
 }
 
 #[test]
-fn the_exceptions_let_in_just_what_runs_and_then_end() {
-    let project = project("", &[]);
-    let items = [
-        object("Deployment", "web", &["r.test/web:1"]),
-        object("Pod", "cache", &["redis"]),
-    ];
-    audit(&project, &items, "--exceptions e.yaml --image-list l.txt")
-        .exits(1)
-        .says("Wrote 1 exception");
-    assert!(
-        project
-            .read("e.yaml")
-            .contains("docker.io/library/redis:latest")
+fn a_later_time_shows_what_the_end_of_an_exception_will_refuse() {
+    let project = project(
+        "exceptions: [{images: [redis], until: 2030-01-31, reason: r}]",
+        &[],
     );
-    audit(&project, &items, "--exceptions e.yaml --at 2030-01-01")
-        .exits(1)
-        .says("Wrote 2 exceptions");
-    project.write(
-        "preclear.yaml",
-        project.read("preclear.yaml") + &project.read("e.yaml"),
-    );
+    let items = [object("Pod", "cache", &["redis"])];
     audit(&project, &items, "--at 2030-01-30").exits(0);
     audit(&project, &items, "--at 2030-01-31")
         .exits(1)
-        .says("2 would be refused")
         .says("has expired");
-    let elsewhere = with(items[1].clone(), "metadata", "namespace", json!("other"));
-    audit(
-        &project,
-        &[elsewhere, object("Pod", "newer", &["redis:8"])],
-        "--at 2030-01-30",
-    )
-    .exits(1)
-    .says("2 would be refused");
-
-    let policy = project.read("preclear.yaml");
-    audit(&project, &items, "--exceptions preclear.yaml")
-        .exits(2)
-        .says("is in the way");
-    audit(&project, &items, "--exceptions e.yaml --until 2020-01-01")
-        .exits(2)
-        .says("--until has passed");
-    assert_eq!(project.read("preclear.yaml"), policy);
 }
 
 #[test]
@@ -336,61 +303,4 @@ fn owners_that_own_each_other_end_in_an_answer() {
     audit(&project("", &[]), &items, "")
         .exits(1)
         .says("matches no rule");
-}
-
-#[test]
-fn exceptions_are_written_as_narrowly_as_will_compile() {
-    let project = project("", &[&pinned("web")]);
-    let policy = project.read("preclear.yaml");
-    let pod = |number: usize| {
-        let image = format!("other.test/app-{:0>240}:{number:0>120}", number % 7);
-        with(
-            object("Pod", &format!("p{number}"), &[&image]),
-            "metadata",
-            "namespace",
-            json!(format!("team-{}", number % 3)),
-        )
-    };
-    // Together, the tags alone are larger than an admission object may be.
-    let pods: Vec<_> = (0..4_000).map(pod).collect();
-    audit(&project, &pods, "--exceptions e.yaml")
-        .exits(1)
-        .says("would not fit")
-        .says("every tag and digest");
-    project.write("preclear.yaml", policy.clone() + &project.read("e.yaml"));
-    project.run("compile -o out").exits(0);
-    audit(&project, &pods, "").exits(0);
-    let elsewhere = with(pod(0), "metadata", "namespace", json!("other"));
-    audit(&project, &[elsewhere], "").exits(1);
-
-    project.write("preclear.yaml", policy);
-    audit(&project, &pods[..20], "--exceptions e.yaml")
-        .exits(1)
-        .says("Wrote 20 exceptions")
-        .never_says("would not fit");
-}
-
-#[test]
-fn the_exceptions_for_a_sidecar_in_hundreds_of_namespaces_compile() {
-    let project = project("", &[&pinned("web")]);
-    let pod = |n| {
-        with(
-            object("Pod", "a", &["mesh:1"]),
-            "metadata",
-            "namespace",
-            json!(format!("team-{n}")),
-        )
-    };
-    let pods: Vec<_> = (0..500).map(pod).collect();
-    audit(&project, &pods, "--exceptions e.yaml")
-        .exits(1)
-        .says("Wrote 1 exception");
-    project.write(
-        "preclear.yaml",
-        project.read("preclear.yaml") + &project.read("e.yaml"),
-    );
-    project.run("compile -o out").exits(0);
-    audit(&project, &[pod(499), pod(500)], "")
-        .exits(1)
-        .says("1 would be refused");
 }

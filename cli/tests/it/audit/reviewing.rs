@@ -99,24 +99,6 @@ fn an_image_is_judged_anew_in_each_namespace_under_only_in() {
 }
 
 #[test]
-fn under_approved_tag_the_image_list_keeps_the_tag_so_that_approving_it_admits_the_pod() {
-    let project = Approved::empty();
-    let spec = "rules: [{name: ours, images: ['r.test/**'], admit: approved-tag}]";
-    project.spec(spec);
-    let status = json!([{"name": "c0", "imageID": pinned("web")}]);
-    let pod = [with(
-        object("Pod", "a", &["r.test/web:1"]),
-        "status",
-        "containerStatuses",
-        status,
-    )];
-    audit(&project, &pod, "--image-list l.txt").exits(1);
-    let list = project.read("l.txt");
-    project.set(spec, &list.lines().skip(1).collect::<Vec<_>>());
-    audit(&project, &pod, "").exits(0);
-}
-
-#[test]
 fn an_exception_for_debug_containers_is_not_called_unused() {
     let debugging = "exceptions: [{images: [busybox], ephemeralOnly: true, reason: r}]";
     let project = project(debugging, &[&pinned("web")]);
@@ -160,15 +142,10 @@ fn a_static_pods_mirror_is_named_with_the_remedy() {
             annotations,
         )]
     };
-    audit(
-        &project,
-        &mirror("r.test/web:1"),
-        "--exceptions e.yaml --image-list l.txt",
-    )
-    .exits(1)
-    .says("static:   Pod proxy-n1 mirrors a static Pod")
-    .says("exclude the namespace")
-    .says("Wrote 1 exception");
+    audit(&project, &mirror("r.test/web:1"), "")
+        .exits(1)
+        .says("static:   Pod proxy-n1 mirrors a static Pod")
+        .says("exclude the namespace");
     audit(&project, &mirror(&pinned("web")), "")
         .exits(0)
         .never_says("static");

@@ -66,29 +66,3 @@ fn each_spelling_of_an_image_id_is_read_and_doubt_is_told_from_fault() {
         .says("(Pod a)")
         .says("1 Pod may not be running");
 }
-
-#[test]
-fn the_image_list_has_each_running_digest_that_can_be_approved() {
-    let [one, two, child, bad] = ["1", "2", "child", "bad"].map(Digest::of);
-    let project = project(&format!("revoked: [{{digest: '{bad}'}}]"), &[]);
-    let items = [
-        object("Deployment", "web", &["r.test/web:1"]),
-        pod("a", "r.test/web:1", &format!("mirror.test/web@{one}")),
-        pod(
-            "b",
-            &format!("r.test/cart:1@{two}"),
-            &format!("r.test/cart@{child}"),
-        ),
-        pod("c", "r.test/local:1", one.as_str()),
-        pod("d", "r.test/bad:1", &format!("r.test/bad@{bad}")),
-        pod("e", "nginx", &format!("nginx@{one}")),
-    ];
-    audit(&project, &items, "--image-list running.txt")
-        .exits(1)
-        .says("Wrote 2 digests");
-    let list = project.read("running.txt");
-    let expected = format!(
-        "r.test/cart@{two}\n# No Pod reports a digest for r.test/local:1\nr.test/web@{one}\n"
-    );
-    assert_eq!(list.split_once('\n').unwrap().1, expected);
-}

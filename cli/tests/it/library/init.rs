@@ -185,3 +185,21 @@ fn an_optional_sign_off_key_is_put_to_use_when_it_is_made() {
         project.run("compile -o out").exits(0);
     }
 }
+
+#[test]
+fn the_cluster_is_a_source_alone_or_beside_others() {
+    let cluster = serde_json::json!({"cluster": {}});
+    for (flags, sources) in [
+        ("", vec![cluster.clone()]),
+        ("--source apps", vec!["apps".into(), cluster]),
+    ] {
+        let project = Project::new();
+        project
+            .run(&format!("init key-signed --key --cluster {flags}"))
+            .exits(0)
+            .says("preclear sync --live --signing-key keys/gate.key")
+            .says("preclear apply");
+        let target = crate::project::documents(&project.read("preclear.yaml")).remove(1);
+        assert_eq!(target["spec"]["sources"].as_array(), Some(&sources));
+    }
+}

@@ -35,14 +35,23 @@ const KEY_PATTERN: &str = "*.key\n";
 pub struct Options {
     /// The policy to start from, with its cases.
     pub template: Option<&'static Template>,
-    /// What is deployed. With any, the policy keeps records and gets a Target for `sync`.
+    /// What is deployed from the repository.
     pub sources: Vec<PathBuf>,
+    /// Take what the cluster runs as a source too.
+    pub reads_cluster: bool,
     /// Leave this provider's namespaces out of the policy.
     pub provider: Option<&'static Provider>,
     /// Make a key that signs approvals off.
     pub makes_key: bool,
     /// Encrypts that key as a cosign.key.
     pub password: Option<String>,
+}
+
+impl Options {
+    /// With any source, the policy gets retention, and a Target for `sync`.
+    pub fn has_target(&self) -> bool {
+        self.reads_cluster || !self.sources.is_empty()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -74,7 +83,7 @@ pub fn init(folder: &Path, options: &Options) -> Result<Report> {
             (CASES, template.cases),
             (SCHEMA, &schema),
         ]);
-        if !options.sources.is_empty() {
+        if options.has_target() {
             wanted.push((TARGET_SCHEMA, &target_schema));
         }
     }

@@ -16,7 +16,7 @@ pub(super) fn policy_file(
 ) -> Result<String, Finding> {
     let text = template.policy.replace("\r\n", "\n");
     let mut documents: Vec<_> = text.split("---\n").map(|it| policy(it, options)).collect();
-    if !options.sources.is_empty() {
+    if options.has_target() {
         documents.push(target(folder, options)?);
     }
     Ok(documents.join("---\n"))
@@ -36,7 +36,7 @@ fn policy(text: &str, options: &Options) -> String {
         }
         text = insert_after(&text, "  namespaces:", &exclusions(provider));
     }
-    if !options.sources.is_empty() {
+    if options.has_target() {
         let name = text
             .lines()
             .find_map(|line| line.strip_prefix("  name: "))
@@ -78,6 +78,9 @@ fn target(folder: &Path, options: &Options) -> Result<String, Finding> {
             ""
         };
         text += &format!("    - {field}{path}\n");
+    }
+    if options.reads_cluster {
+        text += "    - {cluster: {}}\n";
     }
     Ok(text + &format!("  output: {OUTPUT}\n"))
 }

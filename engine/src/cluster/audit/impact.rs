@@ -9,7 +9,7 @@ use preclear_workloads::live::{Inventory, Workload};
 
 use super::dump::Dump;
 use super::judge::{Judge, Judgement};
-use super::report::{ClusterReport, Injected, Objection, Owner, Remedy, Uncovered};
+use super::report::{ClusterReport, Injected, Objection, Owner, Uncovered};
 use crate::Result;
 
 /// Everything but the drift.
@@ -79,7 +79,7 @@ fn owners_in(
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(judge.judge(policy, workload, &dump.scope)?),
             };
-            add_judgement(&mut owners[position], judgement, workload, &dump.inventory);
+            add_judgement(&mut owners[position], judgement, workload);
         }
     }
     owners.sort_unstable_by(|one, other| one.id.cmp(&other.id));
@@ -96,27 +96,12 @@ fn add_workload(owner: &mut Owner, workload: &Workload, inventory: &Inventory) {
     }
 }
 
-fn add_judgement(
-    owner: &mut Owner,
-    judgement: &Judgement,
-    workload: &Workload,
-    inventory: &Inventory,
-) {
+fn add_judgement(owner: &mut Owner, judgement: &Judgement, workload: &Workload) {
     for objection in &judgement.objections {
-        // Nobody can pin an image that is in no manifest.
-        let is_stuck = objection.remedy == Remedy::Pin
-            && (workload.is_mirror() || inventory.is_injected(workload, &objection.image));
-        let objection = match is_stuck {
-            true => Arc::new(Objection {
-                remedy: Remedy::Exception,
-                ..Objection::clone(objection)
-            }),
-            false => Arc::clone(objection),
-        };
         if workload.is_mirror() && objection.verdict == Verdict::Deny {
             insert(&mut owner.refused_mirrors, workload.id.name.clone());
         }
-        add_objection(&mut owner.objections, objection);
+        add_objection(&mut owner.objections, Arc::clone(objection));
     }
     for running in &judgement.running {
         let doubts = &mut owner.running;
@@ -132,8 +117,8 @@ fn add_judgement(
 /// A Pod is told another remedy than its template. Where both are refused, the template's will do.
 fn add_objection(objections: &mut Vec<Arc<Objection>>, new: Arc<Objection>) {
     let same = objections.iter_mut().find(|old| {
-        (&old.place, &old.image, &old.policy, old.remedy)
-            == (&new.place, &new.image, &new.policy, new.remedy)
+        (&old.place, &old.image, &old.policy, old.verdict)
+            == (&new.place, &new.image, &new.policy, new.verdict)
     });
     match same {
         Some(old) if new.is_of_template => *old = new,

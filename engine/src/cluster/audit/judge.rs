@@ -10,14 +10,12 @@ use jiff::Timestamp;
 use preclear_compiler::offline::{self, Cluster, Request};
 use preclear_model::approval::Approvals;
 use preclear_model::image::Reference;
-use preclear_model::policy::{
-    Coverage, Decision, Lookup, Mode, Policy, Refusal, Rule, Setting, UsedIn, Verdict,
-};
+use preclear_model::policy::{Coverage, Lookup, Mode, Policy, Rule, Setting, UsedIn, Verdict};
 use preclear_model::workload::{POD, Place};
 use preclear_workloads::Scope;
 use preclear_workloads::live::{Container, Workload};
 
-use super::report::{Objection, Remedy, Running};
+use super::report::{Objection, Running};
 use super::seen::Seen;
 use super::{Options, running};
 use crate::{Code, Coded, Result, TrustedApprovals};
@@ -139,9 +137,6 @@ impl<'a> Judge<'a> {
                 };
                 let doubt = running::doubt(container, &image, approvals, needs_approval);
                 judgement.running.extend(doubt.map(Arc::new));
-                if needs_approval {
-                    self.seen.note_in_use(policy, approvals, container, &image);
-                }
             }
 
             // The differential test holds `decide` to the generated CEL, which only adds the words.
@@ -156,7 +151,7 @@ impl<'a> Judge<'a> {
                 let objections = match self.answers.entry(question) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => {
-                        new.insert(enforced.ask(workload, container, &decision, scope, self.now)?)
+                        new.insert(enforced.ask(workload, container, scope, self.now)?)
                     }
                 };
                 judgement.objections.extend(objections.iter().cloned());
@@ -181,7 +176,6 @@ impl Enforced<'_> {
         &self,
         workload: &Workload,
         container: &Container,
-        decision: &Decision<'_>,
         scope: &Scope,
         now: Timestamp,
     ) -> Result<Vec<Arc<Objection>>> {
@@ -206,12 +200,7 @@ impl Enforced<'_> {
             old_object: None,
             now,
         });
-        let remedy = match decision {
-            Decision::Refused(_, Refusal::NoDigest) => Remedy::Pin,
-            Decision::Refused(_, Refusal::NotApproved) => Remedy::Approval,
-            Decision::Refused(..) | Decision::Unmatched => Remedy::Exception,
-            _ => Remedy::AnotherImage,
-        };
+
         let objections = response.objections.iter().map(|objection| {
             let refusal = objection.refusals.first().map(|refusal| &refusal.message);
             Arc::new(Objection {
@@ -220,7 +209,6 @@ impl Enforced<'_> {
                 policy: objection.policy.clone(),
                 verdict: objection.action.verdict(),
                 message: refusal.unwrap_or(&objection.message).clone(),
-                remedy,
                 is_of_template: workload.used_in == UsedIn::Template,
             })
         });

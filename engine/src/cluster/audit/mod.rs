@@ -1,18 +1,15 @@
 //! What a live cluster would refuse at the next restart, and how its admission policy has drifted.
 
-mod draft;
 mod dump;
 mod exceptions;
 mod impact;
 mod judge;
-mod remedies;
 mod report;
 mod running;
 mod seen;
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
 pub use preclear_compiler::drift::{Drift, State as DriftState};
 use preclear_compiler::{Compiled, drift};
 
@@ -36,7 +33,7 @@ pub enum Origin {
     Live(Cluster),
 }
 
-/// What to check beside the workloads, and which files to write.
+/// What to check beside the workloads.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// How the cluster's admission policy was compiled.
@@ -45,12 +42,6 @@ pub struct Options {
     pub drift: bool,
     /// Fill in [`Report::images`].
     pub list_images: bool,
-    /// Where to write the running digests that need an approval.
-    pub image_list: Option<PathBuf>,
-    /// Where to write exceptions for what would be refused.
-    pub exceptions: Option<PathBuf>,
-    /// When those exceptions end. Default: in 30 days.
-    pub until: Option<Timestamp>,
 }
 
 /// What one Target's cluster gets: its policies, and the options that they are compiled with.
@@ -61,8 +52,7 @@ pub fn for_target<'a>(
     (trusted.only(&target.policies()), target.options.clone())
 }
 
-/// Judges clusters as if every policy were enforced. They are read one at a time, and nothing is
-/// written unless all of them could be.
+/// Judges clusters as if every policy were enforced. They are read one at a time.
 pub fn audit(
     trusted: &TrustedApprovals<'_>,
     origins: &[Origin],
@@ -70,7 +60,6 @@ pub fn audit(
     context: &Context<'_>,
 ) -> Result<Report> {
     options.compile.validate()?;
-    let remedies = remedies::Files::new(options, context.now)?;
     let mut judge = Judge::new(trusted, options, context.now);
     let mut wanted = None;
     let mut clusters = Vec::new();
@@ -100,14 +89,12 @@ pub fn audit(
     trusted.warn_of_stale(context);
 
     let seen = judge.into_seen();
-    let written = remedies.write(&clusters, &seen, trusted, context)?;
     let exceptions = exceptions::review(trusted, &seen, context.now);
     Ok(Report {
         at: context.now,
         clusters,
         exceptions,
         images: seen.grounds,
-        written,
     })
 }
 

@@ -1,7 +1,6 @@
 //! What an audit found.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -21,8 +20,6 @@ pub struct Report {
     pub exceptions: Vec<ExceptionUse>,
     /// If they were asked for: each image of a covered workload, with why it is admitted or not.
     pub images: BTreeMap<String, BTreeSet<String>>,
-    /// Each file that was written, and what it holds, such as `3 digests`.
-    pub written: Vec<(PathBuf, String)>,
 }
 
 /// The result for one cluster.
@@ -69,21 +66,7 @@ pub struct Objection {
     /// In the API server's words.
     pub message: String,
     #[serde(skip)]
-    pub(super) remedy: Remedy,
-    #[serde(skip)]
     pub(super) is_of_template: bool,
-}
-
-/// What would let a refused image in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Remedy {
-    /// Approving it, or an exception.
-    Approval,
-    /// Approving it and writing its digest into a manifest, or an exception.
-    Pin,
-    Exception,
-    /// It is revoked or malformed, which no exception overrides.
-    AnotherImage,
 }
 
 /// An image that a webhook added to a Pod, or rewrote.

@@ -2,19 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use preclear_model::approval::Approvals;
 use preclear_model::image::Reference;
-use preclear_model::policy::{Admit, Decision, Policy, Setting};
-use preclear_workloads::live::{Container, manifest_digest};
+use preclear_model::policy::{Decision, Policy, Setting};
 
 /// What the covered workloads of all the clusters use.
 #[derive(Default)]
 pub(super) struct Seen {
     pub has_workloads: bool,
-    /// Each image that needs an approval, by the digest that runs.
-    pub digests: BTreeSet<Reference>,
-    /// The tags of the images that need an approval, and whether any Pod shows a digest for each.
-    pub tags: BTreeMap<Reference, bool>,
+
     /// By a policy's name and an exception's position, the namespaces that use that exception.
     pub exceptions: BTreeMap<(String, usize), BTreeSet<String>>,
     /// By image, why it is admitted or not.
@@ -47,34 +42,6 @@ impl Seen {
             }
         }
         is_covered
-    }
-
-    pub(super) fn note_in_use(
-        &mut self,
-        policy: &Policy,
-        approvals: &Approvals,
-        container: &Container,
-        image: &Reference,
-    ) {
-        let reported = || manifest_digest(container.image_id.as_ref()?);
-        let digest = image.digest().cloned().or_else(reported);
-        let is_revoked = |digest| approvals.revoked().contains_key(digest);
-        if digest.as_ref().is_some_and(is_revoked) {
-            return;
-        }
-        let mut tag = None;
-        if image.digest().is_none() {
-            *self.tags.entry(image.normal()).or_default() |= digest.is_some();
-            // Under `approved-tag`, the approval must have the tag that the Pod names.
-            let rules = policy.rules_for(image.repository());
-            tag = image
-                .effective_tag()
-                .filter(|_| rules.iter().any(|rule| rule.admit == Admit::ApprovedTag));
-        }
-        if digest.is_some() {
-            self.digests
-                .insert(Reference::new(image.repository().clone(), tag, digest));
-        }
     }
 }
 
