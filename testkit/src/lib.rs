@@ -17,3 +17,4 @@ pub mod reports;
 pub mod sigstore;
 pub mod tools;
 pub mod tuf;
+pub mod webhook;

@@ -3,13 +3,13 @@
 mod chart;
 mod requests;
 mod server;
-mod webhook;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
+use preclear_testkit::webhook;
 use serde_json::Value;
 
 use self::requests::{MANY, Request};
@@ -126,7 +126,7 @@ fn beside(none: f64, milliseconds: f64) -> String {
 }
 
 pub fn latency(binary: &Path) {
-    let hook = webhook::start();
+    let hook = webhook::start(|_| None);
     let ours = [
         ("one", MANY, SERVER_SIDE),
         ("sharded", MANY, ""),

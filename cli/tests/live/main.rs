@@ -20,6 +20,7 @@ mod incident;
 mod library;
 mod main_job;
 mod mutation;
+mod outside;
 mod rendering;
 mod revoking;
 mod sources;

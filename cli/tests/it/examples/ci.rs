@@ -8,6 +8,7 @@ use preclear_testkit::tools::{Set, root, tool};
 use serde_json::Value;
 
 use super::{first_release, first_sync, manifest};
+use crate::common::examples::{LOOP_WORKFLOW, Loop};
 use crate::manual::{Shell, read};
 use crate::project::{Project, documents};
 
@@ -48,6 +49,7 @@ fn actionlint_accepts_the_workflow_and_not_a_broken_copy() {
         )
     };
     lint(read(WORKFLOW)).exits(0);
+    lint(read(LOOP_WORKFLOW)).exits(0);
     lint(read(WORKFLOW).replace("github.head_ref", "github.other"))
         .exits(1)
         .says("\"other\"");
@@ -147,6 +149,64 @@ fn the_gitlab_jobs_take_a_bots_release_from_refused_to_admitted() {
             .replace("$[[ inputs.branches ]]", branches)
     };
     release_through(Shell::new(), script, |_| "keys/gate.key".into());
+}
+
+#[test]
+fn under_gitops_each_loop_pushes_what_is_newly_signed_and_nothing_else() {
+    let mut shell = Shell::new();
+    let release = first_sync(&shell);
+    shell.edit(
+        "preclear.yaml",
+        "[manifests]",
+        "[manifests, {registry: ghcr.io/acme/etl}]",
+    );
+    shell.export("GITOPS", "true");
+    let jobs = Loop::publish(&mut shell, "prod");
+    let pushed = || shell.run(r#"git -C "$PUSH_URL" log --patch main"#).exits(0);
+    shell.registry.push_image("acme/etl", "unsigned");
+
+    for (job, tag) in [(&jobs.github, "v1"), (&jobs.gitlab, "v2")] {
+        let digest = shell
+            .registry
+            .push_signed("acme/etl", tag, &release, Format::Bundle);
+        // Somebody else pushes first, once.
+        let race = r#"git config core.hooksPath .git/hooks; mkdir -p .git/hooks
+            echo '#!/bin/sh
+            rm "$0"
+            git push "$2" "$(git commit-tree -p HEAD^ -m Meanwhile "HEAD^^{tree}"):main"' > .git/hooks/pre-push
+            chmod +x .git/hooks/pre-push"#;
+        shell.run(race).exits(0);
+        shell
+            .run(job)
+            .exits(0)
+            .says("rejected")
+            .says("it is unsigned");
+        let history = pushed()
+            .says("Meanwhile")
+            .says(digest.as_str())
+            .never_says("unsigned");
+        shell.run(job).exits(0);
+        assert_eq!(pushed().stdout, history.stdout);
+    }
+
+    // What cannot be pushed is not applied. The function stands in for `apply` alone, since `env` runs `sync`.
+    shell
+        .registry
+        .push_signed("acme/etl", "v3", &release, Format::Bundle);
+    jobs.remote
+        .write("hooks/pre-receive", "#!/bin/sh\nexit 1\n");
+    shell
+        .run(r#"chmod +x "$PUSH_URL/hooks/pre-receive""#)
+        .exits(0);
+    for job in [&jobs.github, &jobs.gitlab] {
+        shell
+            .run(&format!(
+                "preclear() {{ echo applied; }}\nGITOPS=false\n{job}"
+            ))
+            .exits(1)
+            .says("declined")
+            .never_says("applied");
+    }
 }
 
 #[test]

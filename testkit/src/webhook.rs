@@ -1,17 +1,19 @@
-//! The cheapest webhook there can be: compiled, on loopback, keep-alive, and it admits everything.
+//! An admission webhook on loopback, with TLS and keep-alive.
 
 use std::io::{self, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
-use preclear_testkit::keys::base64;
-use preclear_testkit::registry::{Request, Response};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
-/// Starts it for the life of the process, and gives the `clientConfig` that reaches it.
-pub fn start() -> Value {
+use crate::keys::base64;
+use crate::registry::{Request, Response};
+
+/// Starts it for the life of the process, and gives the `clientConfig` that reaches it. It admits
+/// everything, with the JSON Patch that `patch` gives for the text of a review.
+pub fn start(patch: fn(&str) -> Option<Value>) -> Value {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
     let config =
@@ -30,13 +32,17 @@ pub fn start() -> Value {
     std::thread::spawn(move || {
         for connection in listener.incoming().flatten() {
             let config = Arc::clone(&config);
-            std::thread::spawn(move || converse(connection, config));
+            std::thread::spawn(move || converse(connection, config, patch));
         }
     });
     json!({"url": url, "caBundle": base64(identity.cert.pem())})
 }
 
-fn converse(connection: TcpStream, config: Arc<ServerConfig>) -> io::Result<()> {
+fn converse(
+    connection: TcpStream,
+    config: Arc<ServerConfig>,
+    patch: fn(&str) -> Option<Value>,
+) -> io::Result<()> {
     connection.set_nodelay(true)?;
     let mut stream = BufReader::new(StreamOwned::new(
         ServerConnection::new(config).unwrap(),
@@ -44,16 +50,20 @@ fn converse(connection: TcpStream, config: Arc<ServerConfig>) -> io::Result<()> 
     ));
     loop {
         let body = String::from_utf8(Request::read(&mut stream)?.body).unwrap();
-        // It does not even parse the review: the request's is the first `uid` in it.
+        // As a baseline it must be cheap, so it parses nothing: the request's is the first `uid`.
         let uid = body
             .split("\"uid\":\"")
             .nth(1)
             .and_then(|rest| rest.split('"').next());
-        let review = json!({
+        let mut review = json!({
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",
             "response": {"uid": uid, "allowed": true},
         });
+        if let Some(patch) = patch(&body) {
+            review["response"]["patchType"] = "JSONPatch".into();
+            review["response"]["patch"] = base64(patch.to_string()).into();
+        }
         let response =
             Response::new(200, review.to_string()).with("content-type", "application/json");
         response.write("POST", stream.get_mut())?;
