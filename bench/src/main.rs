@@ -3,6 +3,7 @@
 mod admission;
 mod audit;
 mod commands;
+mod cycle;
 mod evidence;
 mod growth;
 mod measure;
@@ -27,6 +28,7 @@ const GROUPS: &[Group] = &[
     ("locks", releases::locks),
     ("overlays", releases::overlays),
     ("month", releases::month),
+    ("loop", cycle::run),
     ("audit", audit::cluster),
     ("one-line", audit::one_line),
 ];
