@@ -82,6 +82,12 @@ fn what_runs_or_was_refused_is_approved_if_it_is_signed_and_listed_if_it_is_not(
         .filter_map(|line| line.trim().strip_prefix("- "))
         .collect();
     assert_eq!(exceptions.len(), 2);
+    for exception in &exceptions {
+        assert_eq!(
+            exception.contains("can be forged"),
+            exception.contains("r.test/refused")
+        );
+    }
     repo.edit(
         "preclear.yaml",
         "  rules:",

@@ -7,7 +7,7 @@ use preclear_model::image::{Digest, Reference};
 use preclear_model::policy::{Coverage, Need};
 use preclear_model::target::{ClusterSource, TargetSource};
 
-use super::leftovers::Leftovers;
+use super::leftovers::{Leftovers, Witness};
 use super::{CLUSTER, Found, Live, keep, report_approved};
 use crate::approvals::Store;
 use crate::cluster::Cluster;
@@ -26,6 +26,7 @@ struct Sighting<'a> {
     /// The digests that nodes report for it. With none, it is only in a template or an Event.
     running: BTreeSet<Digest>,
     has_pod: bool,
+    witness: Witness,
 }
 
 impl<'a> Live<'a, '_> {
@@ -61,7 +62,16 @@ impl<'a> Live<'a, '_> {
 
         let trusted = TrustedApprovals::of_store(store);
         let mut leftovers = Leftovers::new(&outcomes, &trusted, self.context.now);
-        for (position, Sighting { used, running, .. }) in sightings.iter().enumerate() {
+        for (
+            position,
+            Sighting {
+                used,
+                running,
+                witness,
+                ..
+            },
+        ) in sightings.iter().enumerate()
+        {
             keep(seen, used, &trusted);
             for digest in running {
                 let image =
@@ -82,7 +92,7 @@ impl<'a> Live<'a, '_> {
             }
             // A rollout brings it what its source has.
             if !self.in_git.contains(&used.identity()) {
-                leftovers.add_sighting(used, passed_over.remove(&position));
+                leftovers.add_sighting(used, *witness, passed_over.remove(&position));
             }
         }
         leftovers.add_lapsed(&lapsed);
@@ -91,14 +101,15 @@ impl<'a> Live<'a, '_> {
     }
 
     fn sightings(&self) -> Result<Vec<Sighting<'a>>> {
-        let mut images = BTreeMap::<_, (BTreeSet<_>, bool)>::new();
+        let mut images = BTreeMap::<_, (BTreeSet<_>, bool, Witness)>::new();
         for cluster in Cluster::each(&self.target.contexts) {
             for used in cluster.images_in_use()? {
-                let (running, has_pod) = images
+                let (running, has_pod, witness) = images
                     .entry((used.owner.namespace, used.image))
                     .or_default();
                 running.extend(used.running);
                 *has_pod |= used.containers > 0;
+                *witness = Witness::Workload;
             }
             for refused in cluster.refused_images()? {
                 images.entry(refused).or_default();
@@ -106,7 +117,7 @@ impl<'a> Live<'a, '_> {
         }
 
         let mut sightings = Vec::new();
-        for ((namespace, image), (running, has_pod)) in images {
+        for ((namespace, image), (running, has_pod, witness)) in images {
             let sources = self
                 .target
                 .sources
@@ -147,6 +158,7 @@ impl<'a> Live<'a, '_> {
                 sources,
                 running,
                 has_pod,
+                witness,
             });
         }
         Ok(sightings)

@@ -19,13 +19,34 @@ use crate::{Code, Finding, TrustedApprovals};
 const MOST_LISTED: usize = 200;
 const EXCEPTION_LENGTH: SignedDuration = SignedDuration::from_hours(30 * 24);
 
+/// What shows an image in a namespace. Whoever pastes an exception must be able to tell the two apart.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Witness {
+    Workload,
+    #[default]
+    Event,
+}
+
+impl Witness {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Workload => "It ran before the policy did.",
+            Self::Event => {
+                "No workload has it. An Event, which can be forged, says that it was refused."
+            }
+        }
+    }
+}
+
 pub(super) struct Leftovers<'run> {
     /// By policy, and by the image as it is written.
     problems: HashMap<(&'run str, &'run str), &'run Problem>,
     trusted: &'run TrustedApprovals<'run>,
     now: Timestamp,
-    /// Each image with its reason, and the namespaces in which an exception would admit it.
-    refused: BTreeMap<Reference, (String, BTreeSet<String>)>,
+    /// Each image with its reason.
+    refused: BTreeMap<Reference, String>,
+    /// The namespaces in which an exception would admit each.
+    exceptions: BTreeMap<(Reference, Witness), BTreeSet<String>>,
     /// The repositories that only need a rule, each with the `admit` that it would have.
     unmatched: BTreeMap<String, &'static str>,
     findings: Vec<Finding>,
@@ -48,6 +69,7 @@ impl<'run> Leftovers<'run> {
             trusted,
             now,
             refused: BTreeMap::new(),
+            exceptions: BTreeMap::new(),
             unmatched: BTreeMap::new(),
             findings: Vec::new(),
         }
@@ -80,13 +102,17 @@ impl<'run> Leftovers<'run> {
                     reason(&pinned, policy, approvals, Some(used.setting(self.now)))
                 ),
             };
-            self.refused
-                .insert(used.image.clone(), (why, BTreeSet::new()));
+            self.refused.insert(used.image.clone(), why);
         }
     }
 
     /// An image of a cluster, as its Pod has it.
-    pub(super) fn add_sighting(&mut self, used: &ImageUse<'_>, passed_over: Option<String>) {
+    pub(super) fn add_sighting(
+        &mut self,
+        used: &ImageUse<'_>,
+        witness: Witness,
+        passed_over: Option<String>,
+    ) {
         for policy in &used.policies {
             let (approvals, setting) = (self.trusted.of(policy), used.setting(self.now));
             let problem = self.problem(policy, used).or(passed_over.clone());
@@ -116,12 +142,10 @@ impl<'run> Leftovers<'run> {
             if matches!(decision, Decision::Refused(_, Refusal::NoDigest)) {
                 why += ". It runs by tag, which takes `admit: approved-tag`";
             }
-            let (_, namespaces) = self
-                .refused
-                .entry(used.image.clone())
-                .or_insert((why, BTreeSet::new()));
+            self.refused.entry(used.image.clone()).or_insert(why);
             if !matches!(decision, Decision::Revoked { .. }) {
-                namespaces.insert(used.namespace.clone());
+                let namespaces = self.exceptions.entry((used.image.clone(), witness));
+                namespaces.or_default().insert(used.namespace.clone());
             }
         }
     }
@@ -210,13 +234,8 @@ impl<'run> Leftovers<'run> {
         }
         let until = format!("{}T00:00:00Z", (self.now + EXCEPTION_LENGTH).strftime("%F"));
         let mut exceptions = Vec::new();
-        for (image, (_, namespaces)) in self
-            .refused
-            .iter()
-            .take(MOST_LISTED)
-            .filter(|(_, (_, namespaces))| !namespaces.is_empty())
-        {
-            let exception = json!({"images": [image.normal().to_string()], "namespaces": namespaces, "until": until, "reason": "It ran before the policy did."});
+        for ((image, witness), namespaces) in self.exceptions.iter().take(MOST_LISTED) {
+            let exception = json!({"images": [image.normal().to_string()], "namespaces": namespaces, "until": until, "reason": witness.reason()});
             exceptions.push(format!("  - {exception}"));
         }
         if !exceptions.is_empty() {
@@ -235,7 +254,7 @@ impl<'run> Leftovers<'run> {
                 .refused
                 .iter()
                 .take(MOST_LISTED)
-                .map(|(image, (why, _))| format!("{image}: {why}"))
+                .map(|(image, why)| format!("{image}: {why}"))
                 .collect();
             if self.refused.len() > MOST_LISTED {
                 lines.push(format!("and {} more", self.refused.len() - MOST_LISTED));
