@@ -71,19 +71,6 @@ pub fn sign(subjects: &[Subject], key: &SigningKey) -> Result<String, KeyError> 
     Ok(format!("{bundle:#}\n"))
 }
 
-/// Each of a policy's approvers whose key this is.
-pub fn approvers_with_key<'a>(
-    key: &SigningKey,
-    policy: &'a Policy,
-    trust: &Trust,
-) -> Vec<&'a Approver> {
-    let Ok(public) = key.public() else {
-        return Vec::new();
-    };
-    let has_key = |approver: &&Approver| trust.has_key(&approver.signer, public.fingerprint());
-    policy.approvers.iter().filter(has_key).collect()
-}
-
 /// A well-formed sign-off. Who made it is still to be found.
 #[derive(Debug)]
 pub struct SignOff {

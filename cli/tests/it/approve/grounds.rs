@@ -161,9 +161,6 @@ fn one_sign_off_covers_many_files_whether_we_or_cosign_sign_it() {
     for (name, approver) in [("gate", "gate"), ("release", "")] {
         let key = SigningKey::from_pem(&shop.read(&format!("{name}.key")), "").unwrap();
         check(&sign_off::sign(&subjects, &key).unwrap(), approver);
-        let (policy, trust) = shop.load_policy();
-        let holders = sign_off::approvers_with_key(&key, &policy, &trust);
-        assert_eq!(holders.len(), usize::from(name == "gate"));
     }
 
     let Some(maker) = Cosign::both().next() else {
