@@ -149,6 +149,8 @@ fn new_signature(project: &Project) {
 }
 
 fn nothing_new(project: &Project) {
+    // The last Pod is still new to the `cluster` source.
+    project.cycle();
     let before = project.files();
     project.registry.take_requests();
     let [sync, apply] = project.cycle();
