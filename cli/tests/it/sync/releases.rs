@@ -35,7 +35,7 @@ fn a_changed_tag_is_approved_pinned_and_compiled_and_a_second_run_does_nothing()
     repo.check(&format!("r.test/api@{digest}"))
         .exits(1)
         .says("is not approved")
-        .says("preclear sync");
+        .says("`images` source");
 
     let files = repo.files();
     repo.online("sync")
