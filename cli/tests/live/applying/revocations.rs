@@ -223,6 +223,9 @@ fn a_folder_of_the_first_release_takes_an_emergency_and_is_upgraded_with_no_gap(
         crate::POLICIES.to_owned(),
         crate::POLICIES.replace("policies", "policybindings"),
     ] {
-        assert_eq!(cluster.api.get(&path)["items"], json!([]));
+        // 1.30 writes an empty list as null.
+        let list = cluster.api.get(&path);
+        assert!(list["kind"].as_str().unwrap().ends_with("List"), "{list}");
+        assert!(list["items"][0].is_null(), "{list}");
     }
 }
