@@ -197,7 +197,7 @@ fn bad_signers_scopes_and_exceptions_are_named() {
         ("exceptions: [{images: [a]}]", "`reason` is missing"),
         ("revoked: [{digest: 'sha256:12'}]", "not a digest"),
         (
-            "revoked: [{digest: 'sha256:12', lifted: ' '}]",
+            &format!("revoked: [{{digest: 'sha256:{:064}', lifted: ' '}}]", 0),
             "a lift needs a reason",
         ),
         ("help: \"\\uFFFE\"", "U+FFFE, which is not a character"),
