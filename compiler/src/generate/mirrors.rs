@@ -8,6 +8,8 @@ use crate::cel::{Expr, Variables, function, list, record, texts};
 
 /// The variable that holds each reference under the name that the rules see.
 pub(crate) const JUDGED: &str = "judged";
+/// The variable that pairs each mirror with its original.
+pub(crate) const MIRRORS: &str = "mirrors";
 
 /// Only an approval makes an image count as its original, so without any the mirrors do nothing.
 pub(super) fn are_in_use(policy: &Policy) -> bool {
@@ -37,7 +39,7 @@ pub(super) fn define_judged(
         ])
     });
     let pairs = variables.define(
-        "mirrors",
+        MIRRORS,
         "Each mirror's prefix, with its original's.",
         list(pairs),
     );

@@ -26,7 +26,7 @@ pub(crate) use exceptions::{EXCEPTION_TABLE, EXCEPTION_VARIABLES};
 pub(crate) use gate::{APPROVED, APPROVED_TAGS, PENDING};
 pub(crate) use input::Fit;
 pub(crate) use message::{HAS_EXPIRED, REFUSALS, quotable};
-pub(crate) use mirrors::JUDGED;
+pub(crate) use mirrors::{JUDGED, MIRRORS};
 pub(crate) use mutate::ENDING_VARIABLES;
 pub(crate) use pod::CHANGED;
 use preclear_model::approval::Approvals;

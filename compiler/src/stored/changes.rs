@@ -9,7 +9,8 @@ use super::set::{Set, is_gate};
 use super::tables::{rows, table_of};
 use crate::drift;
 use crate::generate::{
-    APPROVED, APPROVED_TAGS, EXCEPTION_TABLE, EXCEPTION_VARIABLES, JUDGED, NEEDS_JUDGING, PENDING,
+    APPROVED, APPROVED_TAGS, EXCEPTION_TABLE, EXCEPTION_VARIABLES, JUDGED, MIRRORS, NEEDS_JUDGING,
+    PENDING,
 };
 
 /// Besides the exceptions, what changes with the approvals: their tables, and what looks into them.
@@ -39,8 +40,12 @@ impl Set<'_> {
                     approvals(earlier)
                         .zip(approvals(gate))
                         .is_some_and(|(had, has)| {
-                            had.difference(&has)
-                                .all(|(_, name)| revoked.contains_key(name))
+                            // A new approval puts its copy in a mirror under the original's rules.
+                            let may_rejudge = has_mirrors(gate) && !has.is_subset(&had);
+                            !may_rejudge
+                                && had
+                                    .difference(&has)
+                                    .all(|(_, name)| revoked.contains_key(name))
                         });
                 has_same_rules(earlier, gate)
                     && keeps_approvals
@@ -48,6 +53,11 @@ impl Set<'_> {
             })
         })
     }
+}
+
+fn has_mirrors(gate: &Value) -> bool {
+    let mut variables = gate["spec"]["variables"].as_array().into_iter().flatten();
+    variables.any(|variable| table_of(variable) == MIRRORS)
 }
 
 fn has_same_rules(earlier: &Value, gate: &Value) -> bool {

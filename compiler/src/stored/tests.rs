@@ -193,9 +193,12 @@ fn a_change_only_adds_unless_it_could_refuse_what_is_admitted() {
     let until =
         |year: u32| format!("exceptions: [{{images: [redis], until: {year}-01-01, reason: r}}]");
     let now: Timestamp = "2030-06-01T00:00:00Z".parse().unwrap();
+    let mirrors = "mirrors: {r.test: [cache.test/r]}";
     for (before, after, approved, only_adds) in [
         ("", "", 900, true),
         ("", "", 3, false),
+        (mirrors, mirrors, 4, true),
+        (mirrors, mirrors, 5, false),
         ("", "revoked: [{digest: D1}, {digest: D2}]", 4, true),
         ("", &until(2031), 4, true),
         (&until(2031), &until(2032), 4, true),

@@ -2,8 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use preclear_model::approval::Approvals;
+use preclear_model::image::Digest;
 use preclear_testkit::api::pod;
 use preclear_testkit::evidence::{Evidence, Format};
+use preclear_testkit::records;
 use serde_json::{Value, json};
 
 use super::{SIGNED, SIGNED_TAGS, repo_with};
@@ -265,4 +268,39 @@ fn a_digest_that_runs_under_a_mirror_s_name_is_approved_as_its_original() {
     repo.sync_live().exits(0).says("it is unsigned");
     repo.check(&signed).exits(0);
     repo.check(&unsigned).exits(1).says("matches no rule");
+}
+
+#[test]
+fn the_last_room_in_the_policy_is_left_for_the_sources_in_git() {
+    let repo = repo_with(SIGNED, "{cluster: {}}");
+    let policy = records::read_policy(&repo.path("preclear.yaml"));
+    let filler =
+        |number: usize| format!("r.test/{number:0>240}@{}", Digest::of(number.to_string()));
+    let mut sizes = (3_000..)
+        .step_by(500)
+        .map(|size| records::entries(&policy, (0..size).map(filler)));
+    let nearly_full = sizes.find(|entries| {
+        let approvals = Approvals::new(&policy, entries);
+        preclear_compiler::compile(&policy, &approvals, &Default::default())
+            .unwrap()
+            .1
+            .is_some()
+    });
+    records::write(
+        &repo.path("approvals"),
+        &nearly_full.unwrap(),
+        "gate",
+        &repo.gate,
+    );
+
+    let preview = repo.publish("preview", "v1");
+    repo.cluster_has(&[("shop", &format!("r.test/preview@{preview}"))], &[]);
+    repo.sync_live()
+        .exits(0)
+        .says("nothing more is approved for the cluster")
+        .says("approved r.test/app:v1");
+    assert!(
+        repo.path("approvals/r.test/app").exists()
+            && !repo.path("approvals/r.test/preview").exists()
+    );
 }
