@@ -50,7 +50,7 @@ impl Repository {
     pub(super) fn around(folder: &Path, ours: &[PathBuf]) -> Self {
         let folder = identity(folder);
         let current_folder = identity(Path::new("."));
-        let checkout = folder.ancestors().find(|top| top.join(".git").exists());
+        let checkout = files::checkout_of(&folder);
         let stand_in = folder.ancestors().find(|top| *top == current_folder);
         Self {
             root: checkout.or(stand_in).unwrap_or(&folder).into(),

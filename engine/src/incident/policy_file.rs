@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::PolicyEdit;
 use crate::project::documents::{self, ProjectFile, Role};
-use crate::project::name_clash;
 use crate::project::write::{FileChange, Lock};
+use crate::project::{name_clash, without_keys};
 use crate::{Code, Coded, Error, Finding, Result};
 
 /// The files that hold a project's policies and Targets.
@@ -138,11 +138,4 @@ impl Draft {
             changed: self.is_changed,
         }
     }
-}
-
-/// Nothing that is compiled depends on a key or a trust root, so none is opened.
-fn without_keys(source: &Arc<Source>, document: &Node) -> Result<Policy> {
-    let read = Policy::read(source, document, &|_| Ok("{}".into()), |_| Ok(()));
-    read.map(|(policy, ())| policy)
-        .map_err(|errors| Error::invalid(Code::InvalidPolicy, errors))
 }

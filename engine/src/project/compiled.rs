@@ -8,7 +8,7 @@ use preclear_model::compiled::policy_of_file;
 use walkdir::WalkDir;
 
 use super::documents::{self, DEFAULT_POLICY_FILE, ProjectFile};
-use crate::files::{folder_of, identity};
+use crate::files::{checkout_of, folder_of, identity};
 
 /// The folders that hold a compiled file of one of these policies. The search covers the checkout,
 /// but for hidden folders and those of other projects.
@@ -24,7 +24,7 @@ pub(crate) fn compiled_folders(files: &[ProjectFile], policies: &[&str]) -> Vec<
             && documents::read(&[file]).is_ok()
     };
     let (home, current) = (folder_of(first), identity(Path::new(".")));
-    let checkout = home.ancestors().find(|folder| folder.join(".git").exists());
+    let checkout = checkout_of(&home);
     let outermost = checkout.unwrap_or(if home.starts_with(&current) {
         &current
     } else {

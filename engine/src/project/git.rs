@@ -17,9 +17,7 @@ pub(crate) struct Git {
 impl Git {
     pub(crate) fn around(path: &Path) -> Option<Self> {
         let path = files::identity(path);
-        let top = path
-            .ancestors()
-            .find(|folder| folder.join(".git").exists())?;
+        let top = files::checkout_of(&path)?;
         Some(Self { top: top.into() })
     }
 

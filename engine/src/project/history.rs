@@ -7,9 +7,9 @@ use preclear_compiler::Revocations;
 use preclear_model::policy::Policy;
 use preclear_model::{Severity, text, yaml};
 
-use super::Project;
 use super::documents::{POLICY_KIND, kind};
 use super::git::Git;
+use super::{Project, without_keys};
 use crate::{Code, Context, Error, Finding, Result, files};
 
 /// How much of the repository a checkout has.
@@ -127,10 +127,9 @@ fn policies_in(bytes: Vec<u8>) -> Vec<Policy> {
     let documents = yaml::documents(&source)
         .flatten()
         .filter(|document| kind(document) == POLICY_KIND);
-    let read = documents.filter_map(|document| {
-        Policy::read(&source, &document, &|_| Ok("{}".into()), |_| Ok(())).ok()
-    });
-    read.map(|(policy, ())| policy).collect()
+    documents
+        .filter_map(|document| without_keys(&source, &document).ok())
+        .collect()
 }
 
 /// A job's image may well have a checkout and no Git.

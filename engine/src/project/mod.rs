@@ -18,7 +18,7 @@ use preclear_model::shape::not_one_of;
 pub(crate) use self::compiled::compiled_folders;
 use self::documents::ProjectFile;
 pub use self::policy::LoadedPolicy;
-pub(crate) use self::policy::{PolicyId, StandIn, name_clash};
+pub(crate) use self::policy::{PolicyId, StandIn, name_clash, without_keys};
 pub use self::target::LoadedTarget;
 use crate::{Code, Context, Finding, Result, files};
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use preclear_model::policy::Policy;
-use preclear_model::text;
+use preclear_model::yaml::Node;
+use preclear_model::{Source, text};
 use preclear_verifier::Trust;
 
 use super::documents::{ProjectFile, Role};
@@ -78,6 +79,13 @@ pub(super) fn read_all(
             })
         });
     Ok(loaded.collect())
+}
+
+/// Nothing that is compiled depends on a key or a trust root, so none is opened.
+pub(crate) fn without_keys(source: &Arc<Source>, document: &Node) -> Result<Policy> {
+    let read = Policy::read(source, document, &|_| Ok("{}".into()), |_| Ok(()));
+    read.map(|(policy, ())| policy)
+        .map_err(|errors| Error::invalid(Code::InvalidPolicy, errors))
 }
 
 /// A key, a certificate or a trust root, as text.

@@ -164,6 +164,19 @@ impl Approvals {
         self.pins.get(repository)?.get(tag)
     }
 
+    /// An image's own digest, or else the one that its tag is pinned to.
+    pub fn digest_of<'a>(&'a self, image: &'a Reference) -> Option<&'a Digest> {
+        image
+            .digest()
+            .or_else(|| self.resolve(image.repository(), image.tag()?))
+    }
+
+    /// The same, if that digest is approved.
+    pub fn approved_digest_of<'a>(&'a self, image: &'a Reference) -> Option<&'a Digest> {
+        self.digest_of(image)
+            .filter(|digest| self.approves(image.repository(), digest))
+    }
+
     /// Every approval, in order. All are SHA-256 digests.
     pub fn approved(&self) -> impl Iterator<Item = (&Repository, &Digest)> {
         self.approved

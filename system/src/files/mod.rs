@@ -93,6 +93,11 @@ pub fn folder_of(path: &Path) -> PathBuf {
     parent.unwrap_or(Path::new(".")).into()
 }
 
+/// The top of the Git checkout that holds a resolved path.
+pub fn checkout_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
+}
+
 /// The same for every spelling of a path, whether or not it exists yet.
 pub fn identity(path: &Path) -> PathBuf {
     path.canonicalize()

@@ -252,10 +252,8 @@ fn lapsable<'a>(sightings: &[Sighting<'a>], trusted: &TrustedApprovals<'a>) -> V
         let (image, repository) = (used.identity(), used.image.repository());
         for &policy in &used.policies {
             let approvals = trusted.of(policy);
-            let digest = image
-                .digest()
-                .or_else(|| approvals.resolve(repository, image.tag()?));
-            if let Some(digest) = digest.filter(|digest| approvals.approves(repository, digest))
+
+            if let Some(digest) = approvals.approved_digest_of(&image)
                 && matches!(policy.need(repository), Need::Approval(wanted) if wanted.can_lapse())
             {
                 let image = Reference::new(repository.clone(), None, Some(digest.clone()));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use preclear_model::image::Reference;
-use preclear_model::policy::{Decision, Policy, Refusal, Unmatched};
+use preclear_model::policy::{Decision, Refusal, Unmatched};
 use preclear_verifier::{Problem, ProblemKind};
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::release::plan::admits_tags;
 use crate::release::survey::ImageUse;
 use crate::release::verify::Report;
 use crate::words::{count, shell_word};
-use crate::{Code, Finding, TrustedApprovals};
+use crate::{Code, Finding, LoadedPolicy, TrustedApprovals};
 
 /// A namespace can make the list as long as it likes.
 const MOST_LISTED: usize = 200;
@@ -152,20 +152,15 @@ impl<'run> Leftovers<'run> {
 
     /// Why an image was not approved. A tag that is admitted bare, and has moved to such an image,
     /// needs more than a line in a list.
-    fn problem(&mut self, policy: &Policy, used: &ImageUse<'_>) -> Option<String> {
+    fn problem(&mut self, policy: &LoadedPolicy, used: &ImageUse<'_>) -> Option<String> {
         let problem = *self
             .problems
             .get(&(policy.name.as_str(), used.text.as_str()))?;
         let (image, repository) = (used.identity(), used.image.repository());
-        let mut approvals = self
-            .trusted
-            .iter()
-            .filter(|(known, _)| known.name == policy.name);
-        let is_admitted = approvals.any(|(_, approvals)| {
-            image
-                .tag()
-                .is_some_and(|tag| approvals.approves_tag(repository, tag))
-        });
+        let approvals = self.trusted.of(policy);
+        let is_admitted = image
+            .tag()
+            .is_some_and(|tag| approvals.approves_tag(repository, tag));
         if is_admitted
             && image.digest().is_none()
             && admits_tags(policy, repository)

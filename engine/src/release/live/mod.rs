@@ -7,7 +7,7 @@ mod registry;
 
 use std::collections::{BTreeMap, HashSet};
 
-use preclear_model::image::Reference;
+use preclear_model::image::{Reference, Repository};
 use preclear_model::target::{Target, TargetSource};
 
 use super::plan::{Planner, Request, Step};
@@ -22,10 +22,14 @@ pub(super) type Found = BTreeMap<String, Seen>;
 
 const CLUSTER: &str = "cluster";
 
+fn registry_name(repository: &Repository) -> String {
+    format!("registry {repository}")
+}
+
 /// The names that a Target's live sources have in its state.
 pub(super) fn names(target: &Target) -> impl Iterator<Item = String> {
     target.sources.iter().filter_map(|source| match source {
-        TargetSource::Registry(source) => Some(format!("registry {}", source.repository)),
+        TargetSource::Registry(source) => Some(registry_name(&source.repository)),
         TargetSource::Cluster(_) => Some(CLUSTER.into()),
         _ => None,
     })
@@ -95,10 +99,7 @@ impl<'a> Live<'a, '_> {
 fn keep(seen: &mut Seen, used: &ImageUse<'_>, trusted: &TrustedApprovals<'_>) {
     let (image, repository) = (used.identity(), used.image.repository());
     for approvals in used.policies.iter().map(|policy| trusted.of(policy)) {
-        let digest = image
-            .digest()
-            .or_else(|| approvals.resolve(repository, image.tag()?));
-        if let Some(digest) = digest.filter(|digest| approvals.approves(repository, digest)) {
+        if let Some(digest) = approvals.approved_digest_of(&image) {
             // A Pod may put any tag beside a digest, and the state must not come to believe it.
             let tag = image
                 .tag()

@@ -6,7 +6,7 @@ use preclear_verifier::Verifier;
 use regex::regex;
 
 use super::leftovers::Leftovers;
-use super::{Found, Live, keep, report_approved};
+use super::{Found, Live, keep, registry_name, report_approved};
 use crate::approvals::Store;
 use crate::release::survey::ImageUse;
 use crate::release::verify::{Purpose, Report};
@@ -67,7 +67,7 @@ impl<'a> Live<'a, '_> {
         for used in &uses {
             keep(
                 found
-                    .entry(format!("registry {}", used.image.repository()))
+                    .entry(registry_name(used.image.repository()))
                     .or_default(),
                 used,
                 &trusted,

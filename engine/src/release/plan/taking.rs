@@ -81,10 +81,8 @@ impl<'a> Planner<'a, '_> {
             if !requirements.can_lapse() || history.holds(&image) {
                 continue;
             }
-            let digest = image
-                .digest()
-                .or_else(|| approvals.resolve(repository, image.tag()?));
-            let approved = digest.filter(|digest| approvals.approves(repository, digest));
+
+            let approved = approvals.approved_digest_of(&judged);
             let Some(recorded) = approved.and_then(|digest| approvals.recorded(repository, digest))
             else {
                 continue;

@@ -181,9 +181,7 @@ fn forget_unapproved(
 
 fn is_recorded(image: &Reference, trusted: &TrustedApprovals<'_>) -> bool {
     trusted.iter().any(|(policy, approvals)| {
-        let digest = image
-            .digest()
-            .or_else(|| approvals.resolve(image.repository(), image.tag()?));
+        let digest = approvals.digest_of(image);
         let names = policy.mirrors.all_names(image.repository());
         digest.is_some_and(|digest| {
             names
