@@ -1,0 +1,19 @@
+# The check to require. Keep it alone in this file and give it no `if`: a skipped job counts as passed.
+name: Preclear check
+
+# This trigger runs the file as the base branch has it, even after `[skip ci]`. Add no step that runs
+# the pull request's files.
+on: # zizmor: ignore[dangerous-triggers]
+  pull_request_target:
+  merge_group:
+
+permissions:
+  contents: read
+
+jobs:
+  preclear-check:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: __REPOSITORY__@__COMMIT__ # v__VERSION__
+        with:
+          command: check
