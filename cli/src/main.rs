@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod exit;
+mod help;
 mod ui;
 
 use std::io::IsTerminal;
@@ -16,7 +17,7 @@ use crate::exit::Exit;
 
 /// Verifies container images at build time, and compiles native Kubernetes admission policy.
 #[derive(Parser)]
-#[command(name = "preclear", version, after_help = EXIT_CODES)]
+#[command(name = "preclear", version, after_help = AFTER_HELP)]
 struct Cli {
     /// Show requests, files and decisions on standard error
     #[arg(short, long, global = true)]
@@ -25,7 +26,9 @@ struct Cli {
     command: Command,
 }
 
-const EXIT_CODES: &str = "\
+const AFTER_HELP: &str = "\
+`preclear COMMAND --help` gives a command's flags and examples.
+
 Exit codes:
   0  fine
   1  the policy or a signature says no
@@ -38,7 +41,7 @@ fn main() -> ExitCode {
     if arguments.len() == 1 && !std::io::stdin().is_terminal() {
         arguments.push("krm".into());
     }
-    let matches = Cli::command().get_matches_from(arguments);
+    let matches = help::with_groups(Cli::command()).get_matches_from(arguments);
     let Cli { verbose, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if verbose {

@@ -8,7 +8,7 @@ use crate::exit::Result;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct ClusterArgs {
-    /// The oldest Kubernetes release that the output must work on
+    /// Make the output work on this Kubernetes release and later ones
     #[arg(long, value_name = "VERSION", default_value_t)]
     kubernetes: Version,
     /// Also pin tags in the cluster, with a MutatingAdmissionPolicy (Kubernetes 1.34 or later)

@@ -14,13 +14,13 @@ use crate::ui;
 
 #[derive(clap::Args)]
 pub(crate) struct ImageArgs {
-    /// Manifests: files, folders, or - for standard input
+    /// Read the manifests in these files or folders, or on standard input with `-`
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// An image by name, whatever exceptions cover it. Repeat it for more
+    /// Take this image, whatever exceptions cover it. Repeat it for more
     #[arg(long, value_name = "REF")]
     image: Vec<Reference>,
-    /// A file of images, one a line, or - for standard input
+    /// Take the images in this file, one a line, or on standard input with `-`
     #[arg(long, value_name = "FILE")]
     image_list: Vec<PathBuf>,
     #[command(flatten)]

@@ -18,7 +18,7 @@ use crate::exit::Result;
 
 #[derive(clap::Args)]
 pub(crate) struct PolicyArgs {
-    /// A policy file, or a folder of them. Repeat it for more
+    /// Read this policy file, or this folder of them. Repeat it for more
     #[arg(short = 'p', long = "policy", value_name = "PATH", default_value = DEFAULT_POLICY_FILE)]
     pub policies: Vec<PathBuf>,
 }
@@ -49,7 +49,7 @@ impl ExcludeArg {
 /// How manifests are read.
 #[derive(clap::Args)]
 pub(crate) struct ManifestArgs {
-    /// The namespace of objects that name none
+    /// Put objects that name no namespace in this one
     #[arg(short, long, value_name = "NS", default_value = "default", value_parser = namespace)]
     pub namespace: String,
     #[command(flatten)]
@@ -70,7 +70,7 @@ pub(crate) fn namespace(name: &str) -> std::result::Result<String, Finding> {
 
 #[derive(clap::Args)]
 pub(crate) struct KeyArgs {
-    /// An approver's private key: a file, env://VARIABLE, or a KMS URI. It is used only if needed
+    /// Sign off with this private key: a file, env://VARIABLE, or a KMS URI. It is used only if needed
     ///
     /// A cosign.key is opened with COSIGN_PASSWORD, and a PKCS#8 key needs no password. For a URI
     /// such as awskms:///alias/gate, cosign is run.

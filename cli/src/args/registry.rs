@@ -51,16 +51,16 @@ pub(crate) struct RegistryArgs {
     #[arg(long, env = "PRECLEAR_NO_TUF", help_heading = REGISTRIES)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     no_tuf: bool,
-    /// How long a registry or a credential helper may stay silent
+    /// Give up on a registry or a credential helper that stays silent for this long
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration, help_heading = REGISTRIES)]
     timeout: Duration,
-    /// How long all lookups together may take, such as 10m
+    /// Give up when all lookups together have taken this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = REGISTRIES)]
     deadline: Option<Duration>,
-    /// How often to repeat a request that fails for a passing reason
+    /// Repeat a request that fails for a passing reason up to this many times
     #[arg(long, value_name = "N", default_value_t = Access::default().retries, help_heading = REGISTRIES)]
     retries: u32,
-    /// How many requests may be in flight to one registry
+    /// Send one registry at most this many requests at a time
     #[arg(long, value_name = "N", default_value_t = Access::default().concurrency, help_heading = REGISTRIES)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=256))]
     concurrency: u16,

@@ -14,19 +14,19 @@ use crate::args::{PolicyArgs, duration};
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
-/// Install the compiled policy through kubectl, and return when it is in force
+/// Install the compiled policy, and wait until it is in force
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear apply --target production
   preclear apply clusters/prod/policy --context prod && kubectl apply -k apps/ --context prod")]
 pub(crate) struct Args {
-    /// The folder that `sync` or `compile` wrote [default: each Target's, to each of its contexts]
+    /// Apply this folder, which `sync` or `compile` wrote. Without it, each Target's folder goes to each of its contexts
     #[arg(value_name = "DIR", conflicts_with_all = ["target", "policies"])]
     folder: Option<PathBuf>,
-    /// Only this Target
+    /// Apply only this Target's folder
     #[arg(long, value_name = "NAME")]
     target: Option<String>,
-    /// Only this context of the kubeconfig [default: a Target's, or else the current one]
+    /// Apply only to this context of the kubeconfig. Without it, a Target's `contexts` are used, or else the current one
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// Go on even if a workload that is running could not replace its Pods
@@ -38,11 +38,12 @@ pub(crate) struct Args {
     /// Print the ClusterRole that this command needs, and apply nothing
     #[arg(long, exclusive = true)]
     print_role: bool,
-    /// How long to wait for a change to come into force
+    /// Wait this long for a change to come into force
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
     timeout: Duration,
     #[command(flatten)]
     policy: PolicyArgs,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -7,7 +7,7 @@ use crate::args::{ImageArgs, KeyArgs, LookupArgs, PolicyArgs};
 use crate::exit::Result;
 use crate::ui::{self, Format};
 
-/// Resolve and verify images, and sign off a record of each
+/// Verify images, and sign off a record of each
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear approve manifests/ --signing-key cosign.key
@@ -30,6 +30,7 @@ pub(crate) struct Args {
     /// Record the images that pass even if others fail. The exit code still reports the failures
     #[arg(long, conflicts_with = "reverify")]
     keep_going: bool,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

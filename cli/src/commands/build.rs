@@ -11,14 +11,14 @@ use crate::args::{ClusterArgs, ImageArgs, KeyArgs, LookupArgs, OldFilesArg, Poli
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
-/// Approve, compile, pin and check: from manifests to a folder that is ready to apply
+/// Approve, compile, pin and check manifests, into a folder to apply
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   preclear build manifests/ -o dist --signing-key keys/gate.key
   preclear apply dist/policy && kubectl apply -R -f dist/workloads")]
 #[command(mut_arg("inputs", |inputs| inputs.required(true)))]
 pub(crate) struct Args {
-    /// Gets the admission policy in DIR/policy, and the pinned manifests in DIR/workloads
+    /// Write the admission policy to DIR/policy, and the pinned manifests to DIR/workloads
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     policy: PolicyArgs,
     #[command(flatten)]
     old_files: OldFilesArg,
-    /// `json` prints the verdicts as `check` does, or what `approve` prints if that step fails
+    /// Print the result in this format. `json` gives the verdicts as `check` does, or what `approve` prints if that step fails
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

@@ -18,20 +18,20 @@ use crate::ui::{self, github, sarif};
   helm template shop ./chart | preclear check - --namespace shop --explain
   preclear check manifests/ --format sarif > preclear.sarif")]
 pub(crate) struct Args {
-    /// Manifests: files, folders, or `-` for standard input
+    /// Read the manifests in these files or folders, or on standard input with `-`
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
     #[command(flatten)]
     manifests: ManifestArgs,
-    /// The labels of each namespace that has no Namespace object in the input
+    /// Give these labels to each namespace that has no Namespace object in the input
     #[arg(long, value_name = "KEY=VALUE,…", value_delimiter = ',', value_parser = label)]
     namespace_labels: Option<Vec<Option<(String, String)>>>,
     /// Pin tags first, as a cluster does that has the output of `compile --mutate`
     #[arg(long)]
     mutate: bool,
-    /// The cluster's Kubernetes release
+    /// Judge as this Kubernetes release does
     #[arg(long, value_name = "VERSION", default_value_t = Version::OLDEST_MUTATING)]
     kubernetes: Version,
     /// Judge as of this time, to see what an exception's end will do
@@ -40,7 +40,7 @@ pub(crate) struct Args {
     /// Show which rule, exception or approval decided each image
     #[arg(long)]
     explain: bool,
-    /// `github` prints annotations for GitHub Actions
+    /// Print the result in this format. `github` gives annotations for GitHub Actions
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -11,14 +11,14 @@ use crate::args::{ClusterArgs, OldFilesArg, PolicyArgs};
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
-/// Write admission policy for `preclear apply` or GitOps to install, with no network
+/// Write the admission policy from the approvals, offline
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear compile -o cluster/policy
   preclear compile -o cluster/policy --mutate --kubernetes 1.34
   preclear compile -o cluster/policy --check")]
 pub(crate) struct Args {
-    /// The folder to write. Files in it that Preclear did not write are left alone
+    /// Write to this folder. Files in it that Preclear did not write are left alone
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     #[command(flatten)]
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     check: bool,
     #[command(flatten)]
     old_files: OldFilesArg,
-    /// `json` lists the files written and removed
+    /// Print the result in this format. `json` lists the files that were written and removed
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

@@ -9,6 +9,7 @@ use crate::{Cli, ui};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(preclear completions bash)")]
 pub(crate) struct Args {
+    /// Print the script for this shell
     shell: clap_complete::Shell,
 }
 

@@ -10,21 +10,21 @@ use serde_json::json;
 use crate::exit::{Exit, Result};
 use crate::ui::{self, ReportFormat};
 
-/// Say in words what changed between two versions of policy and approvals, loosenings first
+/// Say what changed in a policy and its approvals, loosenings first
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   git worktree add ../base origin/main
   preclear diff ../base/preclear.yaml preclear.yaml --format markdown")]
 pub(crate) struct Args {
-    /// The earlier policy file, or a folder of them, with its keys and approvals in place. It may be absent
+    /// Take this policy file, or folder of them, as the earlier version. Its keys and approvals must be in place. It may be absent
     old: PathBuf,
-    /// The later one
+    /// Take this policy file, or folder of them, as the later version
     #[arg(default_value = DEFAULT_POLICY_FILE)]
     new: PathBuf,
     /// Exit 1 if anything loosens a policy. A new approval alone does not
     #[arg(long)]
     fail_on_loosening: bool,
-    /// `markdown` is for a comment on a pull request
+    /// Print the result in this format. `markdown` is for a comment on a pull request
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
 }

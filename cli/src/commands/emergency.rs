@@ -12,11 +12,12 @@ use crate::ui::{self, Format};
 
 #[derive(clap::Args)]
 pub(super) struct EmergencyArgs {
-    /// A compiled folder. Repeat it for more [default: those of the Targets and the checkout]
+    /// Update this compiled folder. Repeat it for more. Without it, those of the Targets and of the checkout are updated
     #[arg(short, long = "output", value_name = "DIR")]
     outputs: Vec<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -8,24 +8,26 @@ use super::emergency::EmergencyArgs;
 use crate::args::namespace;
 use crate::exit::Result;
 
-/// Admit an image for a while, whatever the rules say. It needs no key, no registry and no sound records
+/// Admit an image for a while, whatever the rules say
+///
+/// It needs no key and no registry, and works even if records are damaged.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear except ghcr.io/acme/web:hotfix --namespace shop --until 4h --reason 'Signing is down'
   preclear except busybox --ephemeral-only --until 1h --reason 'Debugging INC-42'")]
 pub(crate) struct Args {
-    /// An image with its digest or tag, a whole repository, or a pattern of them
+    /// Admit this: an image with its digest or tag, a whole repository, or a pattern of repositories
     image: Excepted,
-    /// Why, for whoever reads the policy
+    /// Say why, for whoever reads the policy
     #[arg(long, value_name = "TEXT")]
     reason: String,
-    /// When it ends: a length of time such as 4h, or a time such as 2027-03-01T00:00:00Z
+    /// End the exception after a length of time such as 4h, or at a time such as 2027-03-01T00:00:00Z
     #[arg(long, value_name = "TIME")]
     until: Until,
-    /// Only in this namespace. Repeat it for more
+    /// Admit it only in this namespace. Repeat it for more
     #[arg(short, long = "namespace", value_name = "NS", value_parser = namespace)]
     namespaces: Vec<String>,
-    /// Only in the containers that `kubectl debug` adds to a Pod
+    /// Admit it only in the containers that `kubectl debug` adds to a Pod
     #[arg(long)]
     ephemeral_only: bool,
     /// Change only the policies of this Target

@@ -8,19 +8,22 @@ use crate::args::{PolicyArgs, namespace};
 use crate::exit::Result;
 use crate::ui::{self, Format, uses};
 
-/// Say why an image is admitted or refused, who approved it, and where it is used, with no network
+/// Say why an image is admitted or refused, and who approved it
+///
+/// It also says where the image is used, and needs no network.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   preclear explain ghcr.io/acme/web:v1 --namespace shop")]
 pub(crate) struct Args {
-    /// As a Pod has it: a repository with a tag, a digest or both
+    /// Explain this image, written as a Pod has it: a repository with a tag, a digest or both
     #[arg(value_parser = image)]
     image: Reference,
-    /// The namespace of the Pod
+    /// Judge it as a Pod in this namespace
     #[arg(short, long, value_name = "NS", default_value = "default", value_parser = namespace)]
     namespace: String,
     #[command(flatten)]
     policy: PolicyArgs,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

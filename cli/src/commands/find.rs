@@ -13,7 +13,9 @@ use crate::args::{PolicyArgs, RegistryArgs};
 use crate::exit::Result;
 use crate::ui::{self, Format, uses};
 
-/// Find the approved images that hold a package or a vulnerability, from their signed SBOMs and scans
+/// Find the approved images that hold a package or a vulnerability
+///
+/// The answer comes from their signed SBOMs and scans.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("question").required(true))]
 #[command(after_help = "Examples:
@@ -22,10 +24,10 @@ use crate::ui::{self, Format, uses};
 
 It exits 1 if an image holds it, and otherwise 3 if that is unknown for some image.")]
 pub(crate) struct Args {
-    /// A package, in any version or in this one
+    /// Look for this package, in any version or in the one that you give
     #[arg(long, value_name = "NAME[@VERSION]", group = "question")]
     package: Option<String>,
-    /// A CVE's or an advisory's ID
+    /// Look for the CVE or the advisory with this ID
     #[arg(long, value_name = "ID", group = "question")]
     vulnerability: Option<String>,
     #[command(flatten)]
@@ -33,9 +35,10 @@ pub(crate) struct Args {
     /// Also show which workloads of the cluster use each image, through kubectl
     #[arg(long)]
     live: bool,
-    /// A context of the kubeconfig, instead of the current one. Repeat it for more
+    /// Read this context of the kubeconfig instead of the current one. Repeat it for more
     #[arg(long = "context", value_name = "NAME", requires = "live")]
     contexts: Vec<String>,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

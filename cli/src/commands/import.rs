@@ -17,23 +17,25 @@ Example:
 
 Exits 1 if something could not be carried over. Its rule then refuses until you edit it.";
 
-/// Turn policies of policy-controller, Kyverno, Gatekeeper or Kubewarden into an ImagePolicy
+/// Turn another admission tool's policies into an ImagePolicy
+///
+/// It reads those of policy-controller, Kyverno, Gatekeeper and Kubewarden.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub(crate) struct Args {
-    /// Files, folders, or - for standard input
+    /// Read the policies in these files or folders, or on standard input with `-`
     #[arg(required = true, value_name = "FILE")]
     inputs: Vec<PathBuf>,
 
-    /// The public key that may sign approvals off, relative to where you save the policy
+    /// Let this public key sign approvals off. Its path is relative to where you save the policy
     #[arg(long, value_name = "KEY", default_value = "keys/gate.pub")]
     approver: String,
 
-    /// The public half of a key that a policy names by its URI, such as one in a KMS
+    /// Take this file as the public half of a key that a policy names by its URI, such as one in a KMS
     #[arg(long = "key", value_name = "URI=FILE", value_parser = uri_and_file)]
     keys: Vec<(String, PathBuf)>,
 
-    /// With json, print one object that holds the policy's text and the notes
+    /// Print the result in this format. `json` gives one object that holds the policy's text and the notes
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -19,12 +19,12 @@ use crate::ui;
   preclear init key-signed --key --cluster
   preclear init key-signed --key --source 'apps/*/overlays/prod' --provider gke")]
 pub(crate) struct Args {
-    /// A policy in the library. Leave it out to list them
+    /// Start from this policy of the library. Leave it out to list them
     name: Option<String>,
-    /// What you deploy: manifests, overlays or charts, by path or glob. Writes a Target for `sync`
+    /// Write a Target with these sources: manifests, overlays or charts, by path or glob
     #[arg(long, value_name = "PATH", num_args = 1.., requires = "name")]
     source: Vec<PathBuf>,
-    /// Take what the cluster runs as a source, alone or beside --source. Writes a Target for `sync --live`
+    /// Take what the cluster runs as a source, which `sync --live` reads
     #[arg(long, requires = "name")]
     cluster: bool,
     /// Leave out the system namespaces of gke, eks, aks or openshift
@@ -33,10 +33,10 @@ pub(crate) struct Args {
     /// Also make a key that signs approvals off. COSIGN_PASSWORD, if it is set, encrypts it
     #[arg(long, requires = "name")]
     key: bool,
-    /// Make that key and nothing else
+    /// Make a key that signs approvals off, and nothing else
     #[arg(long, conflicts_with_all = ["name", "key"])]
     key_only: bool,
-    /// The folder to write in. No file in it is ever replaced
+    /// Write in this folder. No file in it is ever replaced
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
 }

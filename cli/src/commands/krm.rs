@@ -7,10 +7,11 @@ use preclear_engine::release::pin::pin_resource_list;
 use crate::exit::{Exit, Result};
 use crate::ui;
 
-/// Pin the ResourceList on standard input, as a KRM function for kustomize and kpt
+/// Pin images as a KRM function, for kustomize and kpt
 ///
-/// Settings come from its functionConfig: `policy`, `namespace`, `skip` and `update`, under `spec`
-/// or, in a ConfigMap, under `data`. `preclear` with no arguments does the same.
+/// It reads a ResourceList on standard input. Settings come from its functionConfig: `policy`,
+/// `namespace`, `skip` and `update`, under `spec` or, in a ConfigMap, under `data`.
+/// `preclear` with no arguments does the same.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  preclear krm < resource-list.yaml")]
 pub(crate) struct Args;

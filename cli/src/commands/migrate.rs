@@ -9,7 +9,7 @@ use crate::args::{KeyArgs, PolicyArgs};
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
-/// Move a lock's entries into the policy's `approvals`, as one record each
+/// Move the entries of an earlier release's lock into records
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  preclear migrate --signing-key keys/gate.key")]
 pub(crate) struct Args {
@@ -17,6 +17,7 @@ pub(crate) struct Args {
     policy: PolicyArgs,
     #[command(flatten)]
     key: KeyArgs,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

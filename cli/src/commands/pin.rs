@@ -14,13 +14,13 @@ use crate::args::{ManifestArgs, PolicyArgs};
 use crate::exit::{Exit, Result};
 use crate::ui::{self, Format};
 
-/// Turn `app:v1` into `app:v1@sha256:…` from the approvals, with no network
+/// Turn `app:v1` into `app:v1@sha256:…` from the approvals, offline
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear pin manifests/ --write
   kustomize build overlays/prod | preclear pin - | kubectl apply -f -")]
 pub(crate) struct Args {
-    /// Manifests: files, folders, or `-` for standard input
+    /// Read the manifests in these files or folders, or on standard input with `-`
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -40,7 +40,7 @@ pub(crate) struct Args {
     /// Leave these images as they are: a pattern, `name:tag`, or a placeholder. Repeat it for more
     #[arg(long, value_name = "PATTERN")]
     skip: Vec<Skip>,
-    /// `json` prints a list of the changes, instead of manifests or a diff
+    /// Print the result in this format. `json` lists the changes, instead of manifests or a diff
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -16,9 +16,9 @@ use crate::ui::{self, Format};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear prune --live --context eu --context us
-  preclear prune manifests/ --keep 10 --keep-days 90 ")]
+  preclear prune manifests/ --keep 10 --keep-days 90")]
 pub(crate) struct Args {
-    /// Manifests or cluster dumps. Whatever they use is kept, as is what the Targets use
+    /// Keep whatever these manifests or cluster dumps use, as well as what the Targets use
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -28,16 +28,16 @@ pub(crate) struct Args {
     /// Also keep what a live cluster uses, which is read through kubectl
     #[arg(long)]
     live: bool,
-    /// A context of the kubeconfig, instead of the current one. Repeat it for more
+    /// Read this context of the kubeconfig instead of the current one. Repeat it for more
     #[arg(long = "context", value_name = "NAME", requires = "live")]
     contexts: Vec<String>,
-    /// Keep the last N digests of each repository. Default: the policy's `retention`
+    /// Keep the last N digests of each repository. Without it, the policy's `retention` decides
     #[arg(long, value_name = "N")]
     keep: Option<u32>,
     /// Keep whatever was approved in the last T days
     #[arg(long, value_name = "T")]
     keep_days: Option<u16>,
-    /// Remove every entry of a policy that no longer exists
+    /// Remove every approval of this policy, which no longer exists
     #[arg(long, value_name = "NAME")]
     drop_policy: Vec<String>,
 
@@ -48,6 +48,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     key: KeyArgs,
 
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -75,7 +76,7 @@ impl Args {
         let removed = report.removed.iter();
         if self.format == Format::Json {
             let removed: Value = removed
-                .map(|(lock, entry)| json!({"lock": lock, "entry": entry}))
+                .map(|(file, entry)| json!({"lock": file, "entry": entry}))
                 .collect();
             ui::json(&json!({"version": 1, "removed": removed, "written": report.written}))?;
         } else {
@@ -90,7 +91,7 @@ impl Args {
             };
             ui::status(format_args!(
                 "{did} {}.",
-                count(report.removed.len(), "entry")
+                count(report.removed.len(), "approval")
             ));
         }
         Ok(Exit::Fine)

@@ -8,16 +8,18 @@ use preclear_engine::words::count;
 use super::emergency::EmergencyArgs;
 use crate::exit::Result;
 
-/// Refuse an image everywhere, at once. It needs no key, no registry and no sound record
+/// Refuse an image everywhere, at once
+///
+/// It needs no key and no registry, and works even if records are damaged.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear revoke ghcr.io/acme/web:v1 --reason CVE-2026-1234
   preclear revoke sha256:4f2a… --reason CVE-2026-1234 -o cluster/policy")]
 pub(crate) struct Args {
-    /// A digest, an image with one, or an approved `name:tag`. It is refused under every name
+    /// Revoke this: a digest, an image with one, or an approved `name:tag`. It is refused under every name
     #[arg(value_name = "IMAGE", required = true)]
     images: Vec<Image>,
-    /// Why. Refusals quote it
+    /// Say why. Refusals quote it
     #[arg(long, value_name = "TEXT")]
     reason: String,
     #[command(flatten)]

@@ -9,7 +9,7 @@ use crate::ui;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  preclear schema > preclear.schema.json")]
 pub(crate) struct Args {
-    /// Print that of a Target instead
+    /// Print the schema of a Target instead
     #[arg(long)]
     target: bool,
 }

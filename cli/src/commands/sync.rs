@@ -14,7 +14,7 @@ use crate::ui::{self, ReportFormat};
 /// Hex digits of a digest that a summary shows.
 const SHORT_DIGEST: usize = 12;
 
-/// Release: approve the sources' new images, pin them there, and compile the policy
+/// Approve new images, pin them in your files, and compile the policy
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear sync --signing-key keys/gate.key
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long)]
     check: bool,
 
-    /// The branch that this is a pull request for, such as origin/main
+    /// Judge the change as a pull request for this branch, such as origin/main
     ///
     /// Nothing new is signed if the change loosens that branch's policy, what it uses is kept, and a
     /// source that fails in the same way there only gives a warning.
@@ -44,7 +44,7 @@ pub(crate) struct Args {
     key: KeyArgs,
     #[command(flatten)]
     old_files: OldFilesArg,
-    /// `markdown` is for a pull request
+    /// Print the result in this format. `markdown` is for a pull request
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]

@@ -17,11 +17,12 @@ use crate::ui::{self, Format};
   preclear test
   preclear test -p policies/ tests/ --format json")]
 pub(crate) struct Args {
-    /// Files of ImagePolicyTest documents, or folders of them. Default: those beside the policy
+    /// Run the ImagePolicyTest documents in these files or folders. Without any, those beside the policy are run
     #[arg(value_name = "CASES")]
     cases: Vec<PathBuf>,
     #[command(flatten)]
     policy: PolicyArgs,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }

@@ -7,7 +7,9 @@ use crate::args::{ImageArgs, LookupArgs, PolicyArgs};
 use crate::exit::Result;
 use crate::ui::{self, Format};
 
-/// Make the checks of `approve`, and write nothing. With no images, check every approval again
+/// Check images' evidence as `approve` does, and write nothing
+///
+/// With no images, it checks every approval again.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear verify --image ghcr.io/acme/web:v2
@@ -18,6 +20,7 @@ pub(crate) struct Args {
     images: ImageArgs,
     #[command(flatten)]
     policy: PolicyArgs,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]

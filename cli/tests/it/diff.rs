@@ -156,3 +156,19 @@ fn a_users_words_stay_inside_a_code_span_in_markdown() {
          ``` in every namespace with no end (`` @team <!-- ### Nothing loosens) ```\n"
     );
 }
+
+#[test]
+fn a_new_folder_of_records_is_called_that_and_loosens() {
+    let versions = Versions::new();
+    versions.write("old", BASE, &["web:v1=1"]);
+    let spec = format!("{BASE}approvals: records/");
+    let project = versions.write("new", &spec, &["web:v1=1"]);
+    std::fs::rename(
+        project.path("new/approvals/prod"),
+        project.path("new/records"),
+    )
+    .unwrap();
+    let run = project.run("diff old new --fail-on-loosening").exits(1);
+    let run = run.says("Loosens the policy (1):\n  folder of records records");
+    assert!(!run.stdout.contains("lock"), "{}", run.stdout);
+}

@@ -8,32 +8,43 @@ use preclear_testkit::process::Run;
 use crate::approved::{Approved, OURS};
 use crate::project::Project;
 
+/// The commands that the first page of help lists, in its order.
+fn listed(help: &str) -> Vec<&str> {
+    let groups = help.split("\nOptions:").next().unwrap();
+    let rows = groups.lines().filter(|line| line.starts_with("  "));
+    rows.filter_map(|row| row.split_whitespace().next())
+        .collect()
+}
+
 #[test]
-fn every_command_has_an_example_in_its_help_and_is_completed() {
+fn help_lists_every_command_once_with_the_everyday_ones_first() {
     let project = Project::new();
-    let help = project
-        .run("--help")
-        .exits(0)
-        .says("could not find out")
-        .stdout;
-    let listed = help
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap();
-    let commands = listed.lines().filter(|line| !line.starts_with("   "));
-    let commands = commands.filter_map(|line| line.split_whitespace().next());
+    let run = project.run("--help").exits(0);
+    let help = run.says("Everyday:\n  init ").says("could not find out");
+    let mut listed = listed(&help.stdout);
+    assert_eq!(listed[..3], ["init", "sync", "apply"]);
+    assert!(help.stdout.lines().all(|line| line.chars().count() <= 100));
+
+    // The completion script has all of clap's commands, whichever groups there are.
     let script = project.run("completions bash").exits(0).stdout;
-    for command in commands.filter(|command| *command != "help") {
+    let cases = script.lines().map(str::trim);
+    let cases = cases.filter_map(|line| line.strip_prefix("preclear,")?.strip_suffix(')'));
+    let mut commands: Vec<_> = cases.filter(|name| *name != "help").collect();
+    commands.sort_unstable();
+    listed.sort_unstable();
+    assert_eq!(listed, commands);
+}
+
+#[test]
+fn every_command_has_an_example_in_its_help() {
+    let project = Project::new();
+    for command in listed(&project.run("--help").exits(0).stdout) {
         let help = project.run(&format!("{command} --help")).exits(0).stdout;
         let example = help.split("\nExample").nth(1).unwrap_or_default();
         assert!(
             example.contains(&format!("preclear {command}")),
             "{command} has no example"
         );
-        assert!(script.contains(command));
     }
 }
 

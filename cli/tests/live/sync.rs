@@ -77,7 +77,7 @@ fn what_a_live_cluster_runs_is_kept_and_a_cluster_that_does_not_answer_prunes_no
     };
     prune("--context missing").exits(3);
     assert_eq!(repo.records().len(), 4);
-    prune("").exits(0).says("Removed 1 entry");
+    prune("").exits(0).says("Removed 1 approval");
     repo.check(&images[0]).exits(0);
     repo.check(&images[1]).exits(1).says("is not approved");
     cluster

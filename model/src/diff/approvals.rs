@@ -8,13 +8,12 @@ use crate::image::{Digest, Repository, Tag};
 use crate::policy::{Need, Policy, Unmatched};
 
 pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<'_>) {
-    let [was, is] = [old, new]
-        .map(|it| BTreeSet::from_iter(it.policy.locks.iter().chain([&it.policy.approvals])));
-    for path in is.difference(&was) {
-        changes.add(Effect::Loosens, "lock", path, "is now read");
+    let (was, is) = (stores(old.policy), stores(new.policy));
+    for (noun, path) in is.difference(&was) {
+        changes.add(Effect::Loosens, noun, path, "is now read");
     }
-    for path in was.difference(&is) {
-        changes.add(Effect::Tightens, "lock", path, "is no longer read");
+    for (noun, path) in was.difference(&is) {
+        changes.add(Effect::Tightens, noun, path, "is no longer read");
     }
     lifts(old.policy, new.policy, changes);
     let (was, is) = (old.approvals.revoked(), new.approvals.revoked());
@@ -51,6 +50,13 @@ pub(super) fn compare(old: Version<'_>, new: Version<'_>, changes: &mut Changes<
     }
     approvals(old.approvals, new, changes);
     tags(old.approvals, new.approvals, changes);
+}
+
+/// The paths that a policy reads approvals from, each with what it is called.
+fn stores(policy: &Policy) -> BTreeSet<(&'static str, &str)> {
+    let locks = policy.locks.iter().map(|path| ("lock", path.as_str()));
+    let records = ("folder of records", policy.approvals.as_str());
+    locks.chain([records]).collect()
 }
 
 /// An entry that arrives lifted counts too: it would end the same entry in a cluster that has it.

@@ -1,4 +1,4 @@
-//! What changed between two versions of some policies and their locks.
+//! What changed between two versions of some policies and their approvals.
 //!
 //! The comparison errs on one side only: a change that cannot be shown to admit nothing new is
 //! called a loosening.
@@ -22,7 +22,7 @@ use serde::Serialize;
 use crate::approval::Approvals;
 use crate::policy::Policy;
 
-/// One version of a policy, with what its locks give it.
+/// One version of a policy, with its approvals.
 #[derive(Debug, Clone, Copy)]
 pub struct Version<'a> {
     pub policy: &'a Policy,

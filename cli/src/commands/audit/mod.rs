@@ -17,20 +17,20 @@ use crate::args::{ClusterArgs, ExcludeArg, PolicyArgs};
 use crate::exit::{Exit, Result};
 use crate::ui::ReportFormat;
 
-/// Report what a live cluster would refuse at the next restart, if the policy were enforced
+/// Report what a cluster would refuse if the policy were enforced
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   preclear audit --live --drift
   preclear audit --live --context eu --context us --drift --format markdown > audit.md
   kubectl get ns,pods,deploy,rs,rc,sts,ds,jobs,cronjobs -A -o json | preclear audit -")]
 pub(crate) struct Args {
-    /// The output of `kubectl get … -A -o json`: files, folders, or `-` for standard input
+    /// Read the output of `kubectl get … -A -o json` from these files or folders, or on standard input with `-`
     #[arg(value_name = "INPUT", required_unless_present = "live")]
     inputs: Vec<PathBuf>,
     /// Read the workloads and the admission policy from the cluster, through kubectl
     #[arg(long, conflicts_with = "inputs")]
     live: bool,
-    /// A context of the kubeconfig, instead of the current one. Repeat it for more
+    /// Read this context of the kubeconfig instead of the current one. Repeat it for more
     #[arg(
         long = "context",
         value_name = "NAME",
@@ -52,6 +52,7 @@ pub(crate) struct Args {
     /// Check for drift even if the input has no admission policy, so that a missing one is reported
     #[arg(long)]
     drift: bool,
+    /// Print the result in this format
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]

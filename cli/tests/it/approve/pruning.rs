@@ -91,10 +91,10 @@ fn nothing_is_pruned_on_a_dry_run_without_a_limit_or_on_an_empty_dump() {
     shop.run("prune --keep 4 --dry-run")
         .exits(0)
         .says(digest(40).as_str())
-        .says("Would remove 1 entry");
+        .says("Would remove 1 approval");
     shop.run("prune --keep 9")
         .exits(0)
-        .says("Removed 0 entries");
+        .says("Removed 0 approvals");
     shop.run("prune --signing-key gate.key")
         .exits(2)
         .says("--keep");

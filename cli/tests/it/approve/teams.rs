@@ -69,6 +69,6 @@ fn signing_for_one_policy_does_not_vouch_for_anothers_records() {
 
     shop.run("prune --drop-policy prod")
         .exits(0)
-        .says("Removed 1 entry");
+        .says("Removed 1 approval");
     shop.approve(both).exits(0);
 }

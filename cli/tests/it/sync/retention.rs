@@ -39,7 +39,7 @@ fn only_the_repositories_that_a_run_approves_lose_anything() {
     repo.check(&old[0]).exits(0);
 
     repo.run("prune --keep-days 1").exits(0).says("Removed 0");
-    repo.run("prune").exits(0).says("Removed 1 entry");
+    repo.run("prune").exits(0).says("Removed 1 approval");
     repo.check(&old[0]).exits(1).says("is not approved");
     repo.check(&old[1]).exits(0);
     assert_eq!(repo.sign_offs().len(), 3);
