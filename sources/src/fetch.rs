@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use etcetera::{BaseStrategy, choose_base_strategy};
 use preclear_model::image::Digest;
 use preclear_system::cleanup::TempFolder;
 use regex::regex;
@@ -57,32 +56,30 @@ type Fetched = (PathBuf, Option<TempFolder>);
 
 type Slot = OnceLock<Result<Fetched, Finding>>;
 
-#[derive(Default)]
 pub(crate) struct Charts {
+    cache: Option<PathBuf>,
     fetched: Mutex<HashMap<Remote, Arc<Slot>>>,
 }
 
 impl Charts {
+    pub(super) fn new(cache: Option<&Path>) -> Self {
+        Self {
+            cache: cache.map(|it| it.join("charts")),
+            fetched: Mutex::default(),
+        }
+    }
+
     /// The folder of a chart. It is fetched once, however many releases ask at the same time.
     pub(super) fn folder(&self, chart: &Remote, options: &Options) -> Result<PathBuf, Finding> {
         let slot = Arc::clone(lock(&self.fetched).entry(chart.clone()).or_default());
-        match slot.get_or_init(|| fetch(chart, options)) {
+        match slot.get_or_init(|| fetch(chart, self.cache.as_deref(), options)) {
             Ok((folder, _)) => Ok(folder.clone()),
             Err(error) => Err(error.clone()),
         }
     }
 }
 
-fn fetch(chart: &Remote, options: &Options) -> Result<Fetched, Finding> {
-    let users = || {
-        Some(
-            choose_base_strategy()
-                .ok()?
-                .cache_dir()
-                .join("preclear/charts"),
-        )
-    };
-    let cache = options.chart_cache.clone().or_else(users);
+fn fetch(chart: &Remote, cache: Option<&Path>, options: &Options) -> Result<Fetched, Finding> {
     let mut key = format!("{:?}", [&chart.address, &chart.name, &chart.version]);
     // What came without TLS must not stand in for what is asked for with it.
     if chart.is_insecure {
@@ -141,7 +138,7 @@ fn by_digest(registry: &str, chart: &Remote, options: &Options) -> Result<String
 fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Finding> {
     let Remote { address, name, .. } = chart;
     let edits = Edits::new();
-    let mut scratch = Scratch::new(options, &edits)?;
+    let mut scratch = Scratch::new(options, &edits);
     let mut arguments = vec![
         "pull".into(),
         "--untar".into(),

@@ -47,15 +47,15 @@ impl Sources {
                 })),
                 (None, _) => return None,
             };
-            let rendered = self.renderings.of(&recipe, &self.renderer, &edits);
-            if Arc::ptr_eq(&rendered, &unit.rendered) {
+            let mut second = Unit {
+                recipe,
+                ..unit.clone()
+            };
+            second.rendered = self.rendering(&second, &edits, self.renderer.options.reuse);
+            if Arc::ptr_eq(&second.rendered, &unit.rendered) {
                 return None;
             }
-            Some(Unit {
-                recipe,
-                rendered,
-                ..unit.clone()
-            })
+            Some(second)
         };
         seconds[index].get_or_init(render).as_ref()
     }

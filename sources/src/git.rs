@@ -102,6 +102,11 @@ pub(crate) fn files(root: &Path) -> Vec<String> {
     files
 }
 
+pub(crate) fn tracks_any(root: &Path, folder: &Path) -> bool {
+    let path = format!(":(literal){}", folder.display());
+    ask(root, &["ls-files", "--", &path]).is_some_and(|names| !names.is_empty())
+}
+
 fn walk(root: &Path, folder: &Path) -> Vec<String> {
     let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
     let entries = walk

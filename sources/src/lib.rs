@@ -5,6 +5,7 @@
 //! an edit in memory and rendering again, so nothing here writes to the repository.
 
 mod artifact;
+mod cache;
 mod compare;
 mod fetch;
 mod fields;
@@ -20,8 +21,10 @@ mod json;
 mod kustomize;
 mod listed;
 mod load;
+mod memo;
 mod options;
 mod pin;
+mod program;
 mod recipe;
 mod release;
 mod render;
@@ -31,6 +34,7 @@ mod scratch;
 mod select;
 mod sets;
 mod sources;
+mod stream;
 mod tag_comments;
 #[cfg(test)]
 mod tests;
@@ -41,6 +45,7 @@ mod walk;
 use preclear_finding::{Code, Coded, Context, Error, Finding, Result};
 use preclear_system::{files, tool};
 
+pub use self::cache::Reuse;
 pub use self::helmfile::is_helmfile;
 pub use self::options::{Followed, Options, TagResolver};
 pub use self::pin::{FileEdit, Pinned};

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use preclear_model::target::Target;
 
-use crate::recipe::Recipe;
-use crate::repository::Repository;
+use crate::recipe::{self, Recipe};
+use crate::repository::{Edits, Repository};
+use crate::sources::Pass;
 use crate::walk::{Selection, check_output};
-use crate::{Context, Options, Result, Sources, files, select};
+use crate::{Context, Options, Result, Reuse, Sources, files, select};
 
 /// A chart that learns of one CRD may go on to install another. Real ones settle in one round.
-const MOST_ROUNDS: usize = 4;
+const MOST_ROUNDS: usize = 5;
 
 impl Sources {
     /// Renders each Target, which comes with the folder of its file. A source that fails is a unit
@@ -41,19 +42,53 @@ impl Sources {
             .map_err(|error| error.at(target.output.location.clone()))?;
             sources.selections.push(Selection::new(target, folder)?);
         }
+        sources.pass = Pass::BeforeApis;
         sources.render_all(targets, context)?;
+        sources.pass = Pass::Whole;
+        let mut is_due = sources
+            .units
+            .iter()
+            .any(|unit| sources.asks_about_apis(unit));
         for _ in 0..MOST_ROUNDS {
-            let learn = |target: &usize| sources.learn_custom_apis(*target);
-            if (0..targets.len()).filter(learn).count() == 0 {
+            for target in 0..targets.len() {
+                is_due |= sources.learn_custom_apis(target);
+            }
+            if !std::mem::take(&mut is_due) {
                 break;
             }
             sources.render_all(targets, context)?;
         }
-        sources.report_gaps();
-        sources.excuse_installed_charts();
-        sources.resume_following();
-        sources.require_exact_versions();
+        sources.finish();
         Ok(sources)
+    }
+
+    /// Renders the units at these positions again, with those that they were declared in, and takes
+    /// nothing more from the cache. `targets` are those that were given before.
+    pub fn render_afresh(
+        &mut self,
+        positions: &[usize],
+        targets: &[(&Target, &Path)],
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let lineages = positions
+            .iter()
+            .flat_map(|at| self.lineage(&self.units[*at]));
+        let recalled = lineages.filter(|unit| unit.rendered.cache.has_recalled());
+        let keys: Vec<_> = recalled
+            .map(|unit| recipe::key(&unit.recipe, &Edits::new()))
+            .collect();
+        keys.iter().for_each(|key| self.renderings.forget(key));
+        self.renderer.options.reuse = Reuse::Afresh;
+        self.render_all(targets, context)?;
+        self.finish();
+        Ok(())
+    }
+
+    fn finish(&mut self) {
+        self.report_gaps();
+        self.excuse_installed_charts();
+        self.resume_following();
+        self.require_exact_versions();
     }
 
     /// Only a recipe that is new to this run costs a rendering.

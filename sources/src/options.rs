@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use preclear_model::image::{Digest, Reference};
 
-use crate::Finding;
+use crate::{Finding, Reuse};
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -20,8 +20,9 @@ pub struct Options {
     pub plain_http: Vec<String>,
     /// Whether a source that needs the network is left unrendered, with a warning.
     pub offline: bool,
-    /// Where fetched charts are kept. Default: the user's cache.
-    pub chart_cache: Option<PathBuf>,
+    /// Where fetched charts and renderings are kept. Default: the user's cache.
+    pub cache: Option<PathBuf>,
+    pub reuse: Reuse,
     /// Without one, a chart under a tag that is no version is not rendered.
     pub tag_resolver: Option<Arc<dyn TagResolver>>,
     /// Where kustomize and helm are looked for. Default: `PATH`.

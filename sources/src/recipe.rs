@@ -1,15 +1,15 @@
-//! Turns a recipe into objects, and remembers the result so that nothing is rendered twice.
+//! Turns a recipe into objects.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
+use crate::cache::CacheUse;
 use crate::helm::Release;
 use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::Build;
 use crate::listed::List;
 use crate::render::{Rendered, Renderer};
-use crate::repository::{Edits, lock};
+use crate::repository::Edits;
 use crate::sets::{ApplicationSet, ResourceSet};
 use crate::{Code, Finding};
 
@@ -43,8 +43,8 @@ impl Recipe {
         }
     }
 
-    pub(super) fn render(&self, renderer: &Renderer, edits: &Edits) -> Rendered {
-        let mut rendered = Rendered::default();
+    pub(super) fn render(&self, renderer: &Renderer, edits: &Edits, cache: CacheUse) -> Rendered {
+        let mut rendered = Rendered::new(cache);
         let outcome = match self {
             Self::Nothing => Ok(()),
             Self::LooseChart(path) if is_helmfile(path) => {
@@ -79,23 +79,11 @@ impl Recipe {
 }
 
 /// A recipe, and the text of each edited file that it reads.
-type Key = (Arc<Recipe>, Vec<(PathBuf, String)>);
+pub(super) type Key = (Arc<Recipe>, Vec<(PathBuf, String)>);
 
-#[derive(Default)]
-pub(super) struct Renderings(Mutex<HashMap<Key, Arc<OnceLock<Arc<Rendered>>>>>);
-
-impl Renderings {
-    pub(super) fn of(
-        &self,
-        recipe: &Arc<Recipe>,
-        renderer: &Renderer,
-        edits: &Edits,
-    ) -> Arc<Rendered> {
-        let texts = edits
-            .iter()
-            .map(|(path, file)| (path.clone(), file.source.text().to_owned()));
-        let key = (Arc::clone(recipe), texts.collect());
-        let slot = Arc::clone(lock(&self.0).entry(key).or_default());
-        Arc::clone(slot.get_or_init(|| Arc::new(recipe.render(renderer, edits))))
-    }
+pub(super) fn key(recipe: &Arc<Recipe>, edits: &Edits) -> Key {
+    let texts = edits
+        .iter()
+        .map(|(path, file)| (path.clone(), file.source.text().to_owned()));
+    (Arc::clone(recipe), texts.collect())
 }

@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
+use preclear_model::image::Digest;
 use serde_json::{Map, Value};
 
+use crate::cache::CacheUse;
 use crate::fetch::{Remote, is_version};
 use crate::guess::is_a_guess;
 use crate::inputs::Input;
@@ -170,6 +172,9 @@ impl Release {
 /// A release that has been rendered.
 pub(super) struct Installed {
     pub release: Release,
+    /// Of all that decides its objects.
+    pub digest: Digest,
+    pub cache: CacheUse,
     pub objects: Vec<Input>,
     pub written: Written,
     /// Its objects without some values, so that none is rendered twice.
@@ -178,7 +183,7 @@ pub(super) struct Installed {
 }
 
 /// What a release's values say about images.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Written {
     /// The values that end in a digest, with those of the chart's `values.yaml`.
     pub pins: Vec<String>,

@@ -1,9 +1,11 @@
 //! What every rendering works with, and what it gives.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use crate::cache::{self, Cache, CacheUse};
 use crate::fetch::Charts;
+use crate::helm::{Definitions, KnownCharts};
 use crate::inputs::Input;
 use crate::release::{Installed, pinned_tag};
 use crate::repository::Repository;
@@ -14,6 +16,21 @@ pub(super) struct Renderer {
     pub repository: Repository,
     pub options: Options,
     pub charts: Charts,
+    pub cache: Arc<Cache>,
+    pub known_charts: KnownCharts,
+}
+
+impl Renderer {
+    pub(super) fn new(repository: Repository, options: Options) -> Self {
+        let location = cache::location(&options, &repository.root);
+        Self {
+            charts: Charts::new(location.as_deref()),
+            cache: Cache::new(location.as_deref(), &options),
+            known_charts: KnownCharts::default(),
+            repository,
+            options,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -25,10 +42,21 @@ pub(super) struct Rendered {
     /// As [`Unit::guessed`](crate::Unit::guessed).
     pub guessed: Vec<Finding>,
     pub charts: Vec<Installed>,
+    pub cache: CacheUse,
+    /// The same rendered by this run, if it came from the cache.
+    pub afresh: OnceLock<Arc<Rendered>>,
+    pub definitions: OnceLock<Definitions>,
     resources: OnceLock<Vec<Resource>>,
 }
 
 impl Rendered {
+    pub(super) fn new(cache: CacheUse) -> Self {
+        Self {
+            cache,
+            ..Self::default()
+        }
+    }
+
     /// Its Flux and Argo CD objects, and the kinds that those refer to.
     pub(super) fn resources(&self) -> &[Resource] {
         self.resources

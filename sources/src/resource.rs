@@ -21,6 +21,7 @@ const DEPLOYERS: [(&str, &str); 6] = [
 pub(crate) const HELMFILE_RELEASE: (&str, &str) = ("helmfile.preclear.dev", "Release");
 
 /// An object that deploys something, or that such an object may refer to.
+#[derive(Clone)]
 pub(crate) struct Resource {
     pub kind: String,
     pub name: String,

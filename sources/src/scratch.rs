@@ -1,81 +1,121 @@
-//! Runs kustomize and helm on a temporary copy of files that a pull request may have written.
+//! The files that kustomize or helm is given. They are written to a temporary folder only when a
+//! program has to run, which the cache mostly spares.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::process::Command;
+use std::sync::Arc;
 
+use preclear_model::image::Digest;
 use preclear_system::cleanup::TempFolder;
 
-use super::repository::Edits;
+use crate::program::Runner;
+use crate::repository::Edits;
 use crate::tree::normal;
-use crate::{Code, Finding, Options, files, tool};
+use crate::{Finding, Options, files};
 
-/// The variables that hold or unlock a signing key, or the job's identity.
-const HIDDEN_PREFIXES: [&str; 7] = [
-    "COSIGN_",
-    "PRECLEAR_",
-    "SIGSTORE_",
-    "VAULT_",
-    "BAO_",
-    "TRANSIT_",
-    "ACTIONS_ID_TOKEN_",
-];
+/// The bytes of one file, with their digest. A copy is cheap.
+#[derive(Clone)]
+pub(crate) struct Content(Arc<(Vec<u8>, Digest)>);
 
-/// A shorter value of a Secret would match ordinary words of a message.
-const SHORTEST_SECRET: usize = 4;
+impl Content {
+    pub(crate) fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        let digest = Digest::of(&bytes);
+        Self(Arc::new((bytes, digest)))
+    }
 
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0.0
+    }
+
+    /// It is empty for a file that is not text.
+    pub(crate) fn text(&self) -> &str {
+        str::from_utf8(self.bytes()).unwrap_or_default()
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Scratch<'a> {
-    /// It may come to hold the values of a Secret.
-    folder: TempFolder,
+    pub files: BTreeMap<PathBuf, Content>,
     options: &'a Options,
     edits: &'a Edits,
     is_logged_out: bool,
 }
 
+/// Where a path is in a scratch copy. No path leads out of one.
+fn inside(path: &Path) -> PathBuf {
+    let path = normal(path);
+    let names = path.components();
+    names
+        .filter(|it| matches!(it, Component::Normal(_)))
+        .collect()
+}
+
 impl<'a> Scratch<'a> {
-    pub(super) fn new(options: &'a Options, edits: &'a Edits) -> Result<Self, Finding> {
-        let folder = TempFolder::new()
-            .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
-        Ok(Self {
-            folder,
+    pub(super) fn new(options: &'a Options, edits: &'a Edits) -> Self {
+        Self {
+            files: BTreeMap::new(),
             options,
             edits,
             is_logged_out: false,
-        })
+        }
     }
 
-    pub(super) fn root(&self) -> &Path {
-        self.folder.path()
+    pub(super) fn get(&self, path: impl AsRef<Path>) -> Option<&Content> {
+        self.files.get(&inside(path.as_ref()))
     }
 
-    /// Where a path is in the copy. No path leads out of it.
-    pub(super) fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = normal(path.as_ref());
-        let names = path
-            .components()
-            .filter(|part| matches!(part, Component::Normal(_)));
-        self.root().join(names.collect::<PathBuf>())
+    pub(super) fn put(&mut self, path: impl AsRef<Path>, content: Content) {
+        self.files.insert(inside(path.as_ref()), content);
     }
 
-    pub(super) fn write(
-        &self,
-        path: impl AsRef<Path>,
-        bytes: impl AsRef<[u8]>,
-    ) -> Result<PathBuf, Finding> {
-        let path = self.path(path);
-        fs::create_dir_all(files::folder_of(&path))
-            .and_then(|()| fs::write(&path, bytes))
-            .map_err(|cause| files::io_error("write", &path, &cause))?;
-        Ok(path)
+    pub(super) fn write(&mut self, path: impl AsRef<Path>, bytes: impl Into<Vec<u8>>) {
+        self.put(path, Content::new(bytes));
+    }
+
+    /// A file of the repository, if the edits change it.
+    pub(super) fn edited(&self, path: &Path) -> Option<Content> {
+        let file = self.edits.get(path)?;
+        Some(Content::new(file.encoding.encode(file.source.text())))
     }
 
     /// Copies a file as it is after the edits.
-    pub(super) fn copy(&self, from: &Path, to: impl AsRef<Path>) -> Result<PathBuf, Finding> {
-        match self.edits.get(from) {
-            Some(file) => self.write(to, file.encoding.encode(file.source.text())),
+    pub(super) fn copy(&mut self, from: &Path, to: impl AsRef<Path>) -> Result<(), Finding> {
+        match self.edited(from) {
+            Some(content) => self.put(to, content),
             None => self.write(to, files::read(from)?),
         }
+        Ok(())
+    }
+
+    /// It changes with the name or the content of any file.
+    pub(super) fn digest(&self) -> Digest {
+        let mut listing = Vec::new();
+        for (path, Content(content)) in &self.files {
+            listing.extend(path.as_os_str().as_encoded_bytes());
+            listing.push(0);
+            listing.extend(content.1.as_str().as_bytes());
+        }
+        Digest::of(listing)
+    }
+
+    /// A folder with the files. It may hold the values of a Secret.
+    pub(super) fn lay_out(&self) -> Result<TempFolder, Finding> {
+        let root = TempFolder::new()
+            .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
+        let mut last_folder = Path::new("");
+        for (name, content) in &self.files {
+            let path = root.path().join(name);
+            let cannot_write = |cause| files::io_error("write", &path, &cause);
+            if let Some(folder) = name.parent().filter(|folder| *folder != last_folder) {
+                fs::create_dir_all(root.path().join(folder)).map_err(cannot_write)?;
+                last_folder = folder;
+            }
+            fs::write(&path, content.bytes()).map_err(cannot_write)?;
+        }
+        Ok(root)
     }
 
     /// Builds a folder of the copy. No flag is passed, so plugins stay off. `secrets` gives the
@@ -85,20 +125,17 @@ impl<'a> Scratch<'a> {
         folder: &Path,
         secrets: impl Fn() -> Vec<String>,
     ) -> Result<String, Finding> {
-        let folder = self.path(folder);
-        for (program, verb) in [("kustomize", "build"), ("kubectl", "kustomize")] {
-            match self.run(program, &[OsStr::new(verb), folder.as_os_str()], &secrets) {
-                Err(error) if error.code == Code::ToolMissing => {}
-                built => return built,
-            }
-        }
-        let error = Finding::error(Code::ToolMissing, "kustomize is not installed");
-        Err(error.help("put `kustomize` or `kubectl` on PATH"))
+        let root = self.lay_out()?;
+        let folder = root.path().join(inside(folder));
+        let arguments = |verb| [OsStr::new(verb), folder.as_os_str()];
+        self.runner(&root, &secrets)
+            .kustomize(&arguments("build"), &arguments("kustomize"))
     }
 
     /// The caller writes each value as `--flag=value`, so that none can be read as a flag.
     pub(super) fn helm(&self, arguments: &[String], secrets: &[String]) -> Result<String, Finding> {
-        self.run("helm", arguments, || secrets.to_vec())
+        self.runner(&self.lay_out()?, &|| secrets.to_vec())
+            .run("helm", arguments)
     }
 
     /// From now on, helm finds no login to a registry.
@@ -106,46 +143,16 @@ impl<'a> Scratch<'a> {
         self.is_logged_out = true;
     }
 
-    fn run(
-        &self,
-        program: &str,
-        arguments: &[impl AsRef<OsStr>],
-        secrets: impl Fn() -> Vec<String>,
-    ) -> Result<String, Finding> {
-        let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.root());
-        if let Some(path) = &self.options.path {
-            command.env("PATH", path);
+    fn runner<'r>(
+        &'r self,
+        root: &'r TempFolder,
+        secrets: &'r dyn Fn() -> Vec<String>,
+    ) -> Runner<'r> {
+        Runner {
+            options: self.options,
+            folder: root.path(),
+            is_logged_out: self.is_logged_out,
+            secrets,
         }
-        if self.is_logged_out {
-            command.env("DOCKER_CONFIG", self.root());
-            command.env("HELM_REGISTRY_CONFIG", self.path("config.json"));
-        }
-        for (name, _) in std::env::vars_os() {
-            let name = name.to_string_lossy().into_owned();
-            let is_a_keys = HIDDEN_PREFIXES.iter().any(|start| name.starts_with(start));
-            if is_a_keys || self.options.hidden_variables.contains(&name) {
-                command.env_remove(name);
-            }
-        }
-
-        let output = tool::run(&mut command, &[])?;
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-        }
-        let mut complaint = String::from_utf8_lossy(&output.stderr).into_owned();
-        let mut secrets = secrets();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        for line in secrets.iter().flat_map(|secret| secret.lines()) {
-            if line.trim().len() >= SHORTEST_SECRET {
-                complaint = complaint.replace(line.trim(), "(hidden)");
-            }
-        }
-        let complaint = complaint.replace(&*self.root().to_string_lossy(), "");
-        let complaint = tool::complaint(complaint.as_bytes());
-        Err(Finding::error(
-            Code::RenderFailed,
-            format!("{program} failed: {complaint}"),
-        ))
     }
 }

@@ -1,34 +1,43 @@
 //! The units of some Targets, and how they descend from each other.
 
+use std::sync::Arc;
+
 use preclear_model::yaml::Node;
 use rayon::prelude::*;
 
 use crate::inputs::Input;
-use crate::recipe::Renderings;
-use crate::render::Renderer;
+use crate::memo::Memo;
+use crate::recipe;
+use crate::render::{Rendered, Renderer};
 use crate::repository::{Edits, Repository};
 use crate::walk::Selection;
-use crate::{Context, Options, Unit};
+use crate::{Context, Options, Reuse, Unit};
 
 /// Everything that some Targets deploy.
 pub struct Sources {
     pub(crate) renderer: Renderer,
-    pub(crate) renderings: Renderings,
+    /// Nothing is rendered twice in a run.
+    pub(crate) renderings: Memo<recipe::Key, Arc<Rendered>>,
     /// One for each Target.
     pub(crate) selections: Vec<Selection>,
     /// A unit comes after those that it was declared in.
     pub(crate) units: Vec<Unit>,
+    pub(crate) pass: Pass,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pass {
+    /// A chart that asks which APIs the cluster has waits, since the others' CRDs are among them.
+    BeforeApis,
+    Whole,
 }
 
 impl Sources {
     pub(crate) fn new(repository: Repository, options: Options) -> Self {
         Self {
-            renderer: Renderer {
-                repository,
-                options,
-                charts: Default::default(),
-            },
-            renderings: Renderings::default(),
+            renderer: Renderer::new(repository, options),
+            pass: Pass::Whole,
+            renderings: Memo::default(),
             selections: Vec::new(),
             units: Vec::new(),
         }
@@ -42,13 +51,30 @@ impl Sources {
     pub(crate) fn add(&mut self, mut units: Vec<Unit>, context: &Context<'_>) {
         context.step("Rendering", units.len(), |advance| {
             units.par_iter_mut().for_each(|unit| {
-                unit.rendered = self
-                    .renderings
-                    .of(&unit.recipe, &self.renderer, &Edits::new());
+                if self.pass == Pass::Whole || !self.asks_about_apis(unit) {
+                    unit.rendered =
+                        self.rendering(unit, &Edits::new(), self.renderer.options.reuse);
+                }
                 advance();
             });
         });
         self.units.extend(units);
+    }
+
+    /// What a unit's recipe gives.
+    pub(crate) fn rendering(&self, unit: &Unit, edits: &Edits, reuse: Reuse) -> Arc<Rendered> {
+        let render = || {
+            let cache = self.renderer.cache.open(unit.reuse_at_most(reuse));
+            Arc::new(unit.recipe.render(&self.renderer, edits, cache))
+        };
+        self.renderings
+            .get(recipe::key(&unit.recipe, edits), render)
+    }
+
+    /// Whether a unit, or one that it was declared in, has anything from an earlier run.
+    pub fn rests_on_the_cache(&self, unit: &Unit) -> bool {
+        let lineage = self.lineage(unit);
+        lineage.iter().any(|it| it.rendered.cache.has_recalled())
     }
 
     /// A unit, then those that hold the objects that it is made from, and so on.

@@ -10,9 +10,10 @@ use preclear_model::image::Reference;
 use crate::inputs::Input;
 use crate::recipe::Recipe;
 use crate::release::pinned_tag;
-use crate::render::Rendered;
+use crate::render::{Rendered, Renderer};
+use crate::repository::Edits;
 use crate::resource::is_a_deployers_kind;
-use crate::{Code, Finding};
+use crate::{Code, Finding, Reuse};
 
 /// One thing that is rendered by itself: some files, an overlay or a chart's release.
 #[derive(Clone)]
@@ -34,6 +35,8 @@ pub struct Unit {
     pub(crate) guessed: Vec<Finding>,
     /// The files that decided the recipe, or would if they were there. The strongest comes first.
     pub(crate) planned_from: Vec<PathBuf>,
+    /// Whether a Secret's value may have gone into the recipe, and so into any of its objects.
+    pub(crate) takes_a_secret: bool,
     pub(crate) rendered: Arc<Rendered>,
     /// The images that pinning found no place for.
     pub(crate) unplaced: Vec<Reference>,
@@ -70,6 +73,7 @@ impl Unit {
             caveats: Vec::new(),
             guessed: Vec::new(),
             planned_from: Vec::new(),
+            takes_a_secret: false,
             rendered: Arc::default(),
             unplaced: Vec::new(),
             conflicts: Vec::new(),
@@ -159,6 +163,31 @@ impl Unit {
             });
         }
         followed
+    }
+
+    /// What is rendered from a Secret's value is never kept.
+    pub(crate) fn reuse_at_most(&self, reuse: Reuse) -> Reuse {
+        if self.takes_a_secret {
+            Reuse::ThisRun
+        } else {
+            reuse
+        }
+    }
+
+    /// Its rendering as this run's tools give it, with the values of its Secrets.
+    pub(crate) fn afresh(&self, renderer: &Renderer) -> &Arc<Rendered> {
+        if !self.rendered.cache.has_recalled() {
+            return &self.rendered;
+        }
+        self.rendered.afresh.get_or_init(|| {
+            let cache = renderer.cache.open(Reuse::Afresh);
+            Arc::new(self.recipe.render(renderer, &Edits::new(), cache))
+        })
+    }
+
+    /// Whether pinning has left it as another was.
+    pub fn is_rendered_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.rendered, &other.rendered) && Arc::ptr_eq(&self.meant, &other.meant)
     }
 
     pub(crate) fn gaps(&self) -> impl Iterator<Item = &Finding> {

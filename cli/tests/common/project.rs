@@ -16,15 +16,26 @@ use walkdir::WalkDir;
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_preclear");
 pub(crate) const MUTATE: &str = "--mutate --kubernetes 1.34";
 
-pub(crate) struct Project(TempDir);
+pub(crate) struct Project {
+    folder: TempDir,
+    cache: TempDir,
+}
 
 impl Project {
     pub(crate) fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self {
+            folder: TempDir::new().unwrap(),
+            cache: TempDir::new().unwrap(),
+        }
     }
 
     pub(crate) fn root(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
+    }
+
+    /// Where its runs keep charts, renderings and trust roots.
+    pub(crate) fn cache(&self) -> PathBuf {
+        self.cache.path().join("preclear")
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -139,7 +150,8 @@ impl Project {
         command
             .current_dir(self.root())
             .env_clear()
-            .env("HOME", self.root());
+            .env("HOME", self.root())
+            .env("XDG_CACHE_HOME", self.cache.path());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
         // No test may reach the TUF repository of a real Sigstore instance.
         command.env("PRECLEAR_NO_TUF", "true");

@@ -10,6 +10,7 @@ use super::unseen::Unseen;
 use crate::{Code, Coded, Finding, LoadedPolicy};
 
 /// One image at one place.
+#[derive(Clone)]
 pub(crate) struct ImageUse<'a> {
     /// As it is written or rendered.
     pub text: String,

@@ -1,7 +1,9 @@
 //! Renders a project's Targets, and surveys what they deploy.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use preclear_model::target::Target;
 use preclear_sources::{Followed, Sources, Unit};
 use preclear_workloads::{Image, Object, Scope};
 use rayon::prelude::*;
@@ -29,6 +31,7 @@ pub(crate) struct RenderedTarget<'a> {
 }
 
 /// A rendered source with its images.
+#[derive(Clone)]
 pub(crate) struct Surveyed<'a, 'run> {
     pub unit: &'run Unit,
     pub target: &'run RenderedTarget<'a>,
@@ -67,57 +70,92 @@ impl<'a> Rendering<'a> {
             }
         }
 
-        let with_folders: Vec<_> = loaded
-            .iter()
-            .map(|target| (&target.target, target.folder.as_path()))
-            .collect();
-        let sources = Sources::render(&with_folders, options, context)?;
+        let sources = Sources::render(&with_folders(loaded), options, context)?;
         let mut targets = Vec::new();
         for (position, (loaded, state_file)) in loaded.iter().zip(state_files).enumerate() {
-            let units = sources
-                .units()
-                .iter()
-                .filter(|unit| unit.target == position);
-            let texts = units.flat_map(Unit::inputs).map(Input::source);
-            let scope = Scope::new(
-                &loaded.namespace,
-                texts,
-                loaded.policies().into_iter().map(|it| &it.policy),
-            );
             targets.push(RenderedTarget {
                 loaded,
                 state_file,
-                scope,
+                scope: scope_of(loaded, position, &sources),
             });
         }
         Ok(Self { sources, targets })
+    }
+
+    /// Renders the units at these positions with nothing from the cache.
+    pub(crate) fn render_afresh(
+        &mut self,
+        positions: &[usize],
+        context: &Context<'_>,
+    ) -> Result<()> {
+        let loaded = self.targets.iter().map(|target| target.loaded);
+        self.sources
+            .render_afresh(positions, &with_folders(loaded), context)?;
+        for (position, target) in self.targets.iter_mut().enumerate() {
+            target.scope = scope_of(target.loaded, position, &self.sources);
+        }
+        Ok(())
     }
 
     pub(crate) fn target_of(&self, unit: &Unit) -> &RenderedTarget<'a> {
         &self.targets[unit.target]
     }
 
-    /// `units` are those that were rendered, before or after they are pinned.
-    pub(crate) fn survey<'run>(&'run self, units: &'run [Unit]) -> Vec<Surveyed<'a, 'run>> {
-        let survey = |unit| {
-            let target = self.target_of(unit);
-            match target.uses_in(unit) {
-                Ok(uses) => Surveyed {
+    pub(crate) fn survey(&self) -> Vec<Surveyed<'a, '_>> {
+        let units = self.sources.units().par_iter();
+        units.map(|unit| self.survey_one(unit)).collect()
+    }
+
+    /// The same sources with their pins. Only those that have changed are read again.
+    pub(crate) fn survey_pinned<'run>(
+        &'run self,
+        before: &[Surveyed<'a, 'run>],
+        units: &'run [Unit],
+    ) -> Vec<Surveyed<'a, 'run>> {
+        let survey = |(unit, before): (&'run Unit, &Surveyed<'a, 'run>)| {
+            if unit.is_rendered_as(before.unit) {
+                Surveyed {
                     unit,
-                    target,
-                    uses,
-                    error: None,
-                },
-                Err(error) => Surveyed {
-                    unit,
-                    target,
-                    uses: Vec::new(),
-                    error: Some(error),
-                },
+                    ..before.clone()
+                }
+            } else {
+                self.survey_one(unit)
             }
         };
-        units.par_iter().map(survey).collect()
+        units.par_iter().zip(before).map(survey).collect()
     }
+
+    fn survey_one<'run>(&'run self, unit: &'run Unit) -> Surveyed<'a, 'run> {
+        let target = self.target_of(unit);
+        let (uses, error) = match target.uses_in(unit) {
+            Ok(uses) => (uses, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
+        Surveyed {
+            unit,
+            target,
+            uses,
+            error,
+        }
+    }
+}
+
+fn with_folders<'t>(
+    targets: impl IntoIterator<Item = &'t LoadedTarget>,
+) -> Vec<(&'t Target, &'t Path)> {
+    let targets = targets.into_iter();
+    targets
+        .map(|it| (&it.target, it.folder.as_path()))
+        .collect()
+}
+
+fn scope_of(loaded: &LoadedTarget, position: usize, sources: &Sources) -> Scope {
+    let units = sources.units().iter().filter(|it| it.target == position);
+    Scope::new(
+        &loaded.namespace,
+        units.flat_map(Unit::inputs).map(Input::source),
+        loaded.policies().into_iter().map(|it| &it.policy),
+    )
 }
 
 impl<'a> RenderedTarget<'a> {

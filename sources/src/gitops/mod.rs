@@ -5,6 +5,7 @@ mod complete;
 mod flux;
 mod helmfile;
 mod planner;
+mod predict;
 mod set_value;
 
 use std::collections::HashSet;
@@ -12,13 +13,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::planner::Planner;
+pub(crate) use self::predict::Holders;
 use crate::guess::Guess;
 use crate::json::items;
 use crate::recipe::Recipe;
 use crate::repository::{Edits, not_rendered};
 use crate::resource::{is_deployer, may_hold_a_deployer};
 use crate::unit::Declaration;
-use crate::{Code, Context, Finding, Sources, Unit};
+use crate::{Code, Context, Finding, Reuse, Sources, Unit};
 
 /// An object with this annotation set to `"false"` is not followed.
 const RENDER_ANNOTATION: &str = "preclear.dev/render";
@@ -84,7 +86,7 @@ impl Sources {
     }
 
     /// A unit as it would be after some edits. Only what reads an edited file is run again.
-    pub(super) fn after(&self, unit: &Unit, edits: &Edits) -> Unit {
+    pub(super) fn after(&self, unit: &Unit, edits: &Edits, holders: Holders) -> Unit {
         let mut after = unit.clone();
         let lineage = self.lineage(unit);
         let inherited = lineage[1..].iter().flat_map(|above| above.reads());
@@ -93,7 +95,12 @@ impl Sources {
                 .chain(&unit.planned_from)
                 .any(|path| edits.contains_key(path))
         {
-            let edited = |index: &usize| (*index, self.after(&self.units[*index], edits));
+            let edited = |index: &usize| {
+                (
+                    *index,
+                    self.holder_after(&self.units[*index], edits, holders),
+                )
+            };
             let needed: Vec<_> = declaration.needs.iter().map(edited).collect();
             let known: Vec<_> = needed.iter().map(|(index, unit)| (*index, unit)).collect();
             after.recipe = self.replan(declaration, &known, edits, Guess::First);
@@ -104,9 +111,9 @@ impl Sources {
                 own_edits.insert(path.clone(), file.clone());
             }
         }
-        after.rendered = self
-            .renderings
-            .of(&after.recipe, &self.renderer, &own_edits);
+        if !own_edits.is_empty() || !Arc::ptr_eq(&after.recipe, &unit.recipe) {
+            after.rendered = self.rendering(&after, &own_edits, Reuse::Afresh);
+        }
         after
     }
 
@@ -164,6 +171,7 @@ impl Sources {
             name += &format!(", source {}", declaration.part + 1);
         }
         let mut planner = Planner {
+            renderer: &self.renderer,
             repository: &self.renderer.repository,
             selection,
             edits,
@@ -202,6 +210,10 @@ impl Sources {
             Recipe::Nothing
         });
         unit.recipe = Arc::new(recipe);
+        let mut needed = known
+            .iter()
+            .filter(|(index, _)| planner.needs.contains(index));
+        unit.takes_a_secret |= needed.any(|(_, needed)| needed.takes_a_secret);
         unit.declaration = Some(Declaration {
             needs: planner.needs,
             ..declaration.clone()

@@ -7,9 +7,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use crate::cache::WITHHELD;
 use crate::fields::Fields;
 use crate::guess::{Guess, is_encrypted};
 use crate::json::{entries, given, text};
+use crate::render::Renderer;
 use crate::repository::{Edits, Repository, not_rendered};
 use crate::resource::Resource;
 use crate::walk::Selection;
@@ -18,6 +20,7 @@ use crate::{Code, Finding, Unit};
 pub(super) const KEEP_PLAIN: &str = "keep what chooses an image in plain text, in the sources";
 
 pub(super) struct Planner<'a> {
+    pub renderer: &'a Renderer,
     pub repository: &'a Repository,
     pub selection: &'a Selection,
     pub edits: &'a Edits,
@@ -80,11 +83,16 @@ impl<'a> Planner<'a> {
         let others = self.known.iter().filter(|(index, _)| *index != holder);
         let mut found = Vec::new();
         for (index, unit) in own.chain(others) {
-            for resource in unit.rendered.resources() {
+            let fits = |it: &Resource| fits(it, it.namespace.as_ref().unwrap_or(&unit.namespace));
+            let mut resources = unit.rendered.resources();
+            if resources
+                .iter()
+                .any(|it| it.json.get(WITHHELD).is_some() && fits(it))
+            {
+                resources = unit.afresh(self.renderer).resources();
+            }
+            for resource in resources.iter().filter(|it| fits(it)) {
                 let namespace = resource.namespace.as_ref().unwrap_or(&unit.namespace);
-                if !fits(resource, namespace) {
-                    continue;
-                }
                 if !self.needs.contains(index) {
                     self.needs.push(*index);
                 }
@@ -124,7 +132,10 @@ impl<'a> Planner<'a> {
     /// optional, and that nothing in the sources makes, is empty.
     pub(super) fn data(&mut self, reference: &Value, namespace: &str) -> Option<Data> {
         if let Some(object) = self.find(reference, namespace) {
-            return Some(data(object));
+            let data = data(object);
+            self.unit.takes_a_secret |=
+                object["kind"] == "Secret" && data.values().any(Option::is_some);
+            return Some(data);
         }
         let makes_it = |resource: &Resource, its_namespace: &str| {
             let name = given(&resource.json["spec"]["target"]["name"]).unwrap_or(&resource.name);

@@ -6,10 +6,9 @@ use preclear_model::image::Reference;
 use rayon::prelude::*;
 use regex::regex;
 
-use super::stage::{CHART, Stage};
+use super::known::{Definitions, defined_in};
 use crate::compare::images;
-use crate::inputs::{self, Input};
-use crate::json::{items, text};
+
 use crate::recipe::Recipe;
 use crate::release::{Chart, Release};
 use crate::render::{Rendered, Renderer};
@@ -56,50 +55,38 @@ impl Apis {
     }
 }
 
-/// What a chart's files say about APIs.
-#[derive(Default)]
-struct Interest {
-    /// The groups that it may ask about.
-    groups: BTreeSet<String>,
-    may_ask_about_any: bool,
-    may_have_crds: bool,
-}
-
 impl Sources {
+    pub(crate) fn asks_about_apis(&self, unit: &Unit) -> bool {
+        matches!(&*unit.recipe, Recipe::Chart(release) if release.interest(&self.renderer).asks())
+    }
+
     /// Notes the CRDs of a Target's sources that its charts ask about, and says if any is new.
     pub(crate) fn learn_custom_apis(&mut self, target: usize) -> bool {
+        let renderer = &self.renderer;
         let units: Vec<_> = self.units.iter().filter(|it| it.target == target).collect();
-        let mut releases = HashMap::new();
-        for unit in &units {
-            if let Recipe::Chart(release) = &*unit.recipe {
-                releases.insert(&release.chart, release);
-            }
-        }
-        let interests: Vec<_> = releases
-            .into_par_iter()
-            .map(|(_, release)| {
-                (
-                    release,
-                    release.interest(&self.renderer).unwrap_or_default(),
-                )
-            })
-            .collect();
-        let asks = |it: &Interest| it.may_ask_about_any || !it.groups.is_empty();
-        if !interests.iter().any(|(_, interest)| asks(interest)) {
+        if !units.iter().any(|unit| self.asks_about_apis(unit)) {
             return false;
         }
 
-        let mut definitions: Vec<_> = interests
-            .par_iter()
-            .filter(|(_, interest)| interest.may_have_crds)
-            .flat_map(|(release, _)| release.crds(&self.renderer))
-            .collect();
-        definitions.extend(units.iter().flat_map(|unit| unit.inputs()).cloned());
-        definitions.retain(|input| input.source.text().contains("CustomResourceDefinition"));
-        let defined = defined_by(&definitions);
+        let defined_by = |unit: &&Unit| {
+            let in_objects = || {
+                let texts = unit.inputs().iter().map(|input| input.source.text());
+                texts.flat_map(defined_in).collect()
+            };
+            let mut defined = unit.rendered.definitions.get_or_init(in_objects).clone();
+            if let Recipe::Chart(release) = &*unit.recipe {
+                defined.extend(release.definitions(renderer).iter().cloned());
+            }
+            defined
+        };
+        let defined: Definitions = units.par_iter().flat_map(defined_by).collect();
 
         let mut is_new = false;
-        for (release, interest) in interests {
+        for unit in units {
+            let Recipe::Chart(release) = &*unit.recipe else {
+                continue;
+            };
+            let interest = release.interest(renderer);
             let custom = &mut self.selections[target].apis.custom;
             let known = custom.entry(release.chart.clone()).or_default();
             for (group, api) in &defined {
@@ -118,53 +105,6 @@ impl Sources {
             unit.caveats.extend(gaps);
         });
     }
-}
-
-impl Release {
-    fn interest(&self, renderer: &Renderer) -> Result<Interest, Finding> {
-        let edits = Edits::new();
-        let templates = Stage::new(self, renderer, &edits, &mut Rendered::default())?.templates();
-        let mut groups = BTreeSet::new();
-        if templates.may_mention("APIVersions") {
-            for (_, text) in &templates.files {
-                let quoted =
-                    regex!(r#"["`]([a-z0-9-]+\.[a-z0-9.-]+)/(?:v\d|%)"#).captures_iter(text);
-                groups.extend(quoted.map(|found| found[1].to_owned()));
-            }
-        }
-        Ok(Interest {
-            groups,
-            may_ask_about_any: templates.has_archives,
-            may_have_crds: templates.has_crds || templates.has_archives,
-        })
-    }
-
-    /// What is in the `crds` folders of the chart, which helm installs before it renders.
-    fn crds(&self, renderer: &Renderer) -> Result<Input, Finding> {
-        let edits = Edits::new();
-        let stage = Stage::new(self, renderer, &edits, &mut Rendered::default())?;
-        let arguments = ["show".into(), "crds".into(), format!("./{CHART}")];
-        Ok(Input::from_text("", stage.scratch.helm(&arguments, &[])?))
-    }
-}
-
-/// Each API that some CRDs serve, with and without its kind, beside its group.
-fn defined_by(inputs: &[Input]) -> BTreeSet<(String, String)> {
-    let mut defined = BTreeSet::new();
-    let objects = inputs::objects(inputs).flatten();
-    for definition in objects.filter(|it| it.kind() == "CustomResourceDefinition") {
-        let spec = definition.to_json()["spec"].take();
-        let (group, kind) = (text(&spec["group"]), text(&spec["names"]["kind"]));
-        for version in items(&spec["versions"])
-            .iter()
-            .filter(|it| it["served"] == true)
-        {
-            let version = format!("{group}/{}", text(&version["name"]));
-            defined.insert((group.into(), format!("{version}/{kind}")));
-            defined.insert((group.into(), version));
-        }
-    }
-    defined
 }
 
 /// A tag that looks like the version is tested, by rendering for another one that fits the Target.
@@ -195,7 +135,7 @@ fn tags_from_the_version(unit: &Unit, renderer: &Renderer) -> Vec<Finding> {
         left_out: installed.hiding(&unit.followed),
         ..installed.release.clone()
     };
-    let mut rendered = Rendered::default();
+    let mut rendered = Rendered::new(installed.cache.clone());
     drop(other.render(renderer, &Edits::new(), &mut rendered));
     let others: Vec<_> = images(&rendered.inputs)
         .iter()

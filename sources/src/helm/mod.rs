@@ -1,6 +1,7 @@
 //! Renders one release of a chart with the user's helm.
 
 mod capabilities;
+mod known;
 mod post_render;
 mod stage;
 mod unpinned;
@@ -10,18 +11,24 @@ mod written;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use preclear_model::image::Digest;
 use regex::regex;
+use serde_json::Value;
 
 pub(super) use self::capabilities::Apis;
+pub(super) use self::known::{Definitions, KnownCharts};
 use self::post_render::documents;
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
 use self::written::is_digest;
+use crate::cache::{CacheUse, Keep, Secrets};
 use crate::inputs::Input;
+use crate::program::Program;
 use crate::release::{AllValues, Installed};
 pub(super) use crate::release::{Chart, Hooks, Parameter, Release, Values};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
+use crate::stream::without_schemas;
 use crate::{Code, Finding};
 
 impl Release {
@@ -31,30 +38,55 @@ impl Release {
         edits: &Edits,
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
+        self.render_with(Schemas::LeftOut, renderer, edits, rendered)
+    }
+
+    /// The same for a chart of an overlay, which shares helm's run with [`Self::render_whole`].
+    pub(super) fn render_in_overlay(
+        &self,
+        renderer: &Renderer,
+        edits: &Edits,
+        rendered: &mut Rendered,
+    ) -> Result<(), Finding> {
+        self.render_with(Schemas::Kept, renderer, edits, rendered)
+    }
+
+    fn render_with(
+        &self,
+        schemas: Schemas,
+        renderer: &Renderer,
+        edits: &Edits,
+        rendered: &mut Rendered,
+    ) -> Result<(), Finding> {
         let stage = Stage::new(self, renderer, edits, rendered)?;
-        let printed = match stage.template(None) {
-            Err(_) if self.lacks_values => {
-                stage.guess_required_values()?;
-                stage.template(None)?
-            }
-            printed => printed?,
+        let programs: &[_] = if stage.post_renderers().is_empty() {
+            &[Program::Helm]
+        } else {
+            &[Program::Helm, Program::Kustomize]
         };
-        if !regex!(r#"(?m)^[^#]*\bkind["']?\s*:"#).is_match(&printed) && !stage.templates().has_crds
-        {
+        let digest = stage.digest();
+        let text = stage.cache.entry(programs, digest.as_str(), || {
+            let (text, gap) = stage.objects(schemas)?;
+            let keep = match gap {
+                None => Keep::Without(Secrets::StayInPlace),
+                Some(_) => Keep::Nothing,
+            };
+            rendered.findings.extend(gap);
+            Ok((without_schemas(text), keep))
+        })?;
+        if !regex!(r#"(?m)^[^#]*\bkind["']?\s*:"#).is_match(&text) && !stage.templates().has_crds {
             let finding = Finding::warning(Code::NotRendered, "helm printed no object");
             rendered
                 .findings
                 .push(finding.help("check its values, and that its templates are all there"));
         }
-        let mut text = stage.post_render(printed)?;
-        match stage.only_on_upgrade(&text) {
-            Ok(more) => text += &more,
-            Err(gap) => rendered.findings.push(gap),
-        }
+
         let name = format!("{}/{} (rendered)", self.namespace, self.name);
         rendered.inputs.push(Input::from_text(&name, text));
         rendered.charts.push(Installed {
             release: self.clone(),
+            digest,
+            cache: stage.cache,
             objects: rendered.inputs.clone(),
             written: stage.written,
             without: Default::default(),
@@ -63,18 +95,29 @@ impl Release {
         Ok(())
     }
 
+    /// Its objects with nothing left out, for an overlay that may patch any part of them.
+    pub(super) fn render_whole(
+        &self,
+        renderer: &Renderer,
+        edits: &Edits,
+        cache: &CacheUse,
+    ) -> Result<String, Finding> {
+        let stage = Stage::new(self, renderer, edits, &mut Rendered::new(cache.clone()))?;
+        Ok(stage.objects(Schemas::Kept)?.0)
+    }
+
     pub(super) fn all_values(&self, renderer: &Renderer) -> Result<AllValues, Finding> {
         const PROBE: &str = "templates/preclear-values.yaml";
         let edits = Edits::new();
-        let stage = Stage::new(self, renderer, &edits, &mut Rendered::default())?;
-        let json = if stage.scratch.path(CHART).is_file() {
+        let mut stage = Stage::new(self, renderer, &edits, &mut Rendered::default())?;
+        let json = if stage.scratch.get(CHART).is_some() {
             let arguments = ["show".into(), "values".into(), format!("./{CHART}")];
             parse_values(&stage.scratch.helm(&arguments, &[])?).unwrap_or_default()
         } else {
             // `helm show values` leaves out subcharts, so a template of ours prints them all.
             let probe = Path::new(CHART).join(PROBE);
-            stage.scratch.write(probe, "values: {{ toJson .Values }}")?;
-            let printed = stage.template(Some(&format!("--show-only={PROBE}")))?;
+            stage.scratch.write(probe, "values: {{ toJson .Values }}");
+            let printed = stage.template(Some(&format!("--show-only={PROBE}")), Schemas::Kept)?;
             parse_values(&printed).unwrap_or_default()["values"].take()
         };
         let templates = stage.templates();
@@ -90,8 +133,55 @@ impl Release {
     }
 }
 
+/// What becomes of the schemas of a chart's CRDs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Schemas {
+    Kept,
+    LeftOut,
+}
+
 impl Stage<'_> {
-    fn template(&self, flag: Option<&str>) -> Result<String, Finding> {
+    /// It changes with all that decides the objects, and not with where the files came from.
+    fn digest(&self) -> Digest {
+        let mut settings = Release {
+            chart: Chart::Local(CHART.into()),
+            values: Vec::new(),
+            ..self.release.clone()
+        };
+        settings
+            .post_renderers
+            .iter_mut()
+            .for_each(Value::sort_all_objects);
+        Digest::of(format!("{settings:?} {}", self.scratch.digest()))
+    }
+
+    /// The objects of an installation and of an upgrade, and why some of the latter may be missing.
+    fn objects(&self, mut schemas: Schemas) -> Result<(String, Option<Finding>), Finding> {
+        // A patch may be of a schema.
+        if self
+            .release
+            .post_renderers
+            .iter()
+            .any(|it| it.get("patches").is_some())
+        {
+            schemas = Schemas::Kept;
+        }
+        let mut stage = self.clone();
+        let printed = match stage.template(None, schemas) {
+            Err(_) if self.release.lacks_values => {
+                stage.guess_required_values();
+                stage.template(None, schemas)?
+            }
+            printed => printed?,
+        };
+        let text = stage.post_render(printed)?;
+        Ok(match stage.only_on_upgrade(&text, schemas) {
+            Ok(more) => (text + &more, None),
+            Err(gap) => (text, Some(gap)),
+        })
+    }
+
+    fn template(&self, flag: Option<&str>, schemas: Schemas) -> Result<String, Finding> {
         let release = self.release;
         let mut arguments = vec![
             "template".into(),
@@ -124,7 +214,13 @@ impl Stage<'_> {
         }
         arguments.extend(flag.map(String::from));
         arguments.extend(["--".into(), release.name.clone(), format!("./{CHART}")]);
-        self.scratch.helm(&arguments, &release.secrets)
+
+        let inputs = format!("helm {arguments:?} {}", self.scratch.digest());
+        let run = || self.scratch.helm(&arguments, &release.secrets);
+        match schemas {
+            Schemas::LeftOut => self.cache.once(&inputs, || run().map(without_schemas)),
+            Schemas::Kept => self.cache.once(&format!("whole {inputs}"), run),
+        }
     }
 }
 

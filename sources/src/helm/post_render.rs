@@ -10,23 +10,30 @@ use crate::json::{items, text};
 use crate::release::Hooks;
 
 impl Stage<'_> {
+    pub(super) fn post_renderers(&self) -> Vec<Value> {
+        let mut renderers = self.release.post_renderers.clone();
+        if !self.release.labels.is_empty() {
+            renderers.push(json!({"labels": [{"pairs": self.release.labels}]}));
+        }
+        renderers
+    }
+
     /// Hooks go through by themselves, since one may have the name of another object.
     pub(super) fn post_render(&self, rendered: String) -> Result<String, Finding> {
         let release = self.release;
-        let mut renderers = release.post_renderers.clone();
-        if !release.labels.is_empty() {
-            renderers.push(json!({"labels": [{"pairs": release.labels}]}));
-        }
+        let renderers = self.post_renderers();
         if renderers.is_empty() && release.hooks != Hooks::Skipped {
             return Ok(rendered);
         }
         let mut hooks = String::new();
         let mut objects = String::new();
-        for (text, json) in documents(&rendered) {
-            match json["metadata"]["annotations"].get("helm.sh/hook") {
-                Some(_) => hooks.push_str(&text),
-                None => objects.push_str(&text),
-            }
+        for text in documents(&rendered) {
+            let stream = if is_a_hook(&text) {
+                &mut hooks
+            } else {
+                &mut objects
+            };
+            stream.push_str(&text);
         }
         for mut renderer in renderers {
             objects = self.kustomize(objects, &renderer)?;
@@ -55,18 +62,21 @@ impl Stage<'_> {
             return Ok(objects);
         }
         let patches: Vec<_> = patches.iter().map(with_target).collect();
-        let kustomization = json!({
+        let mut kustomization = json!({
             "resources": ["objects.yaml"],
             "patches": patches,
             "images": images,
             "labels": labels,
         });
         let folder = Path::new("post-renderer");
-        self.scratch.write(folder.join("objects.yaml"), objects)?;
-        self.scratch
-            .write(folder.join("kustomization.yaml"), kustomization.to_string())?;
-        self.scratch
-            .kustomize(folder, || self.release.secrets.clone())
+        kustomization.sort_all_objects();
+        let mut scratch = self.scratch.clone();
+        scratch.files.clear();
+        scratch.write(folder.join("objects.yaml"), objects);
+        scratch.write(folder.join("kustomization.yaml"), kustomization.to_string());
+        self.cache.once(scratch.digest().as_str(), || {
+            scratch.kustomize(folder, || self.release.secrets.clone())
+        })
     }
 }
 
@@ -92,13 +102,14 @@ fn with_target(patch: &Value) -> Value {
     json!({"patch": written, "target": {"kind": object["kind"], "name": name}})
 }
 
-/// Each document of helm's output, as text that starts with its `---`, and as a value.
-pub(super) fn documents(text: &str) -> impl Iterator<Item = (String, Value)> {
+fn is_a_hook(document: &str) -> bool {
+    const HOOK: &str = "helm.sh/hook";
+    let is_annotated = |object: Value| object["metadata"]["annotations"].get(HOOK).is_some();
+    document.contains(HOOK) && parse_values(document).is_some_and(is_annotated)
+}
+
+/// Each document of helm's output, as text that starts with its `---`.
+pub(super) fn documents(text: &str) -> impl Iterator<Item = String> {
     let texts = text.trim_start_matches("---\n").split("\n---\n");
-    texts.map(|text| {
-        (
-            format!("---\n{text}\n"),
-            parse_values(text).unwrap_or_default(),
-        )
-    })
+    texts.map(|text| format!("---\n{text}\n"))
 }

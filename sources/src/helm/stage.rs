@@ -1,12 +1,12 @@
 //! Lays out a chart, its dependencies and its values in a scratch copy.
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use regex::{Captures, NoExpand, regex};
 use serde_json::Value;
-use walkdir::WalkDir;
 
+use crate::cache::CacheUse;
 use crate::guess::Guess;
 use crate::json::{items, text};
 use crate::release::{Chart, Release, Values, Written};
@@ -22,28 +22,33 @@ pub(super) const CHART: &str = "chart";
 /// How deep charts may depend on charts of the repository.
 const MAX_DEPTH: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Stage<'a> {
     pub release: &'a Release,
     pub scratch: Scratch<'a>,
     /// The files of values, weakest first. helm would split a longer path at a comma.
     pub layers: Vec<String>,
     pub written: Written,
+    pub cache: CacheUse,
     renderer: &'a Renderer,
     edits: &'a Edits,
 }
 
 /// The files of a staged chart that may hold template actions.
 #[derive(Default)]
-pub(super) struct Templates {
-    pub files: Vec<(PathBuf, String)>,
+pub(super) struct Templates<'s> {
+    pub files: Vec<(&'s Path, &'s str)>,
+    /// The release's values, which a chart may run as templates.
+    values: Vec<&'s str>,
     /// Whether it or a dependency is packed, and so may hold anything.
     pub has_archives: bool,
     pub has_crds: bool,
 }
 
-impl Templates {
+impl Templates<'_> {
     pub(super) fn may_mention(&self, word: &str) -> bool {
-        self.has_archives || self.files.iter().any(|(_, text)| text.contains(word))
+        let mut texts = self.files.iter().map(|(_, text)| text).chain(&self.values);
+        self.has_archives || texts.any(|text| text.contains(word))
     }
 }
 
@@ -56,40 +61,43 @@ impl<'a> Stage<'a> {
     ) -> Result<Self, Finding> {
         let mut stage = Self {
             release,
-            scratch: Scratch::new(&renderer.options, edits)?,
+            scratch: Scratch::new(&renderer.options, edits),
             layers: Vec::new(),
             written: Written::default(),
+            cache: rendered.cache.clone(),
             renderer,
             edits,
         };
         rendered.reads.extend(release.value_files().rev().cloned());
         stage.chart(&release.chart, Path::new(CHART), 0, rendered)?;
         if !release.checks_schema {
-            stage.remove_schemas()?;
+            // helm has a flag for this only since 3.16.
+            stage
+                .scratch
+                .files
+                .retain(|path, _| !path.ends_with("values.schema.json"));
         }
         for values in &release.values {
             stage.layer(values)?;
         }
         let defaults = format!("{CHART}/values.yaml");
         if release.replaces_defaults {
-            stage.scratch.write(&defaults, "")?;
+            stage.scratch.write(&defaults, "");
         }
-        stage.written = Written::take(&stage.scratch, release, &stage.layers, &defaults)?;
+        stage.written = Written::take(&mut stage.scratch, release, &stage.layers, &defaults);
         Ok(stage)
     }
 
-    pub(super) fn templates(&self) -> Templates {
+    pub(super) fn templates(&self) -> Templates<'_> {
         let mut templates = Templates::default();
-        let root = self.scratch.path(CHART);
-        for entry in WalkDir::new(&root).into_iter().flatten() {
-            let path = entry.path();
-            let inside = path.strip_prefix(self.scratch.root()).unwrap_or(path);
-            let is_in = |folder: &str| inside.iter().any(|name| name == folder);
-            if (path == root && path.is_file()) || path.extension() == Some("tgz".as_ref()) {
+        for (path, content) in &self.scratch.files {
+            let is_in = |folder: &str| path.iter().any(|name| name == folder);
+            if !path.starts_with(CHART) {
+                templates.values.push(content.text());
+            } else if path == Path::new(CHART) || path.extension() == Some("tgz".as_ref()) {
                 templates.has_archives = true;
             } else if is_in("templates") || path.ends_with("values.yaml") {
-                let text = std::fs::read_to_string(path).unwrap_or_default();
-                templates.files.push((inside.into(), text));
+                templates.files.push((path, content.text()));
             } else if is_in("crds") {
                 templates.has_crds = true;
             }
@@ -98,41 +106,37 @@ impl<'a> Stage<'a> {
     }
 
     /// Gives a stand-in to each value that a template insists on and does not have.
-    pub(super) fn guess_required_values(&self) -> Result<(), Finding> {
+    pub(super) fn guess_required_values(&mut self) {
         // `required` and its message, which is a string, a variable or a call.
         let call = regex!(
             r#"(?x) \brequired \s+
             (?: "(?:\\.|[^"\\])*" | `[^`]*` | \$\w+ | \( (?: "(?:\\.|[^"\\])*" | [^()"] | \([^()]*\) )* \) )"#
         );
         let default = format!("default {:?}", Guess::First.text("required"));
-        for (path, text) in self.templates().files {
+        let original = self.clone();
+        for (path, text) in original.templates().files {
             let in_action =
                 |found: &Captures<'_>| call.replace_all(&found[0], NoExpand(&default)).into_owned();
-            if let Cow::Owned(text) = regex!(r"(?s)\{\{.*?\}\}").replace_all(&text, in_action) {
-                self.scratch.write(path, text)?;
+            if let Cow::Owned(text) = regex!(r"(?s)\{\{.*?\}\}").replace_all(text, in_action) {
+                self.scratch.write(path, text);
             }
         }
-        Ok(())
-    }
-
-    /// helm has a flag for this only since 3.16.
-    fn remove_schemas(&self) -> Result<(), Finding> {
-        let mut entries = WalkDir::new(self.scratch.path(CHART)).into_iter().flatten();
-        entries.try_for_each(|entry| match entry.file_name().to_str() {
-            Some("values.schema.json") => files::remove(entry.path()),
-            _ => Ok(()),
-        })
     }
 
     fn layer(&mut self, values: &Values) -> Result<(), Finding> {
         let name = format!("values-{}.yaml", self.layers.len());
         match values {
             Values::File(path) => self.scratch.copy(path, &name)?,
-            Values::Inline(json) => self.scratch.write(&name, json.to_string())?,
+            Values::Inline(json) => {
+                // The order in which keys were written must not make two entries of the cache.
+                let mut json = json.clone();
+                json.sort_all_objects();
+                self.scratch.write(&name, json.to_string());
+            }
             Values::InChart { path, optional } => {
                 let from = Path::new(CHART).join(normal(path.as_ref()));
-                match files::read_if_there(&self.scratch.path(from))? {
-                    Some(bytes) => self.scratch.write(&name, bytes)?,
+                match self.scratch.get(from).cloned() {
+                    Some(content) => self.scratch.put(&name, content),
                     None if *optional => return Ok(()),
                     None => {
                         let message = format!("the chart has no file {path:?}");
@@ -146,13 +150,13 @@ impl<'a> Stage<'a> {
     }
 
     fn chart(
-        &self,
+        &mut self,
         chart: &Chart,
         to: &Path,
         depth: usize,
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
-        let repository = &self.renderer.repository;
+        let known = &self.renderer.known_charts;
         match chart {
             Chart::Remote(remote) => {
                 rendered.findings.extend(remote.range_warning());
@@ -161,20 +165,20 @@ impl<'a> Stage<'a> {
                     .charts
                     .folder(remote, &self.renderer.options)?;
                 // The archive has what was meant to be in it, and helm ignores nothing in one.
-                for path in files_in(&folder)?
-                    .iter()
-                    .filter(|path| **path != Path::new(".helmignore"))
-                {
-                    self.scratch.copy(&folder.join(path), to.join(path))?;
+                for file in known.files(&folder, None)?.iter() {
+                    if file.name != Path::new(".helmignore") {
+                        self.scratch.put(to.join(&file.name), file.content.clone());
+                    }
                 }
                 Ok(())
             }
-            Chart::Local(archive) if archive.is_file() => self.scratch.copy(archive, to).map(drop),
+            Chart::Local(archive) if archive.is_file() => self.scratch.copy(archive, to),
             Chart::Local(folder) => {
-                for path in files_in(folder)? {
-                    let resolved = repository.resolve(&folder.join(&path))?;
-                    self.scratch.copy(&resolved, to.join(path))?;
-                    rendered.reads.push(resolved);
+                for file in known.files(folder, Some(&self.renderer.repository))?.iter() {
+                    let content = self.scratch.edited(&file.path);
+                    self.scratch
+                        .put(to.join(&file.name), content.unwrap_or(file.content.clone()));
+                    rendered.reads.push(file.path.clone());
                 }
                 self.dependencies(folder, to, depth, rendered)
             }
@@ -183,7 +187,7 @@ impl<'a> Stage<'a> {
 
     /// Does what `helm dependency build` would, but through the cache and with no `helm repo add`.
     fn dependencies(
-        &self,
+        &mut self,
         folder: &Path,
         to: &Path,
         depth: usize,
@@ -194,8 +198,9 @@ impl<'a> Stage<'a> {
             return Err(Finding::error(Code::RenderFailed, message));
         }
         let repository = &self.renderer.repository;
+        let edits = self.edits;
         let read =
-            |name: &str| repository.read_json(&repository.resolve(&folder.join(name))?, self.edits);
+            |name: &str| repository.read_json(&repository.resolve(&folder.join(name))?, edits);
         let declared = read("Chart.yaml")?;
         let locked = read("Chart.lock").unwrap_or_default();
 
@@ -244,25 +249,6 @@ fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
         .iter()
         .filter_map(|path| path.file_name()?.to_str())
         .any(is_it)
-}
-
-/// The files below a folder, as paths from it, with its own `values.yaml` first.
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
-    let walk = WalkDir::new(folder)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter();
-    let mut paths = Vec::new();
-    // Each of Argo CD's overrides belongs to its own Applications, and not to all of the chart's.
-    let is_the_charts = |name: &str| name != ".git" && !name.starts_with(".argocd-source");
-    for entry in walk.filter_entry(|entry| is_the_charts(&entry.file_name().to_string_lossy())) {
-        let entry = entry.map_err(|cause| files::io_error("read", folder, &cause.into()))?;
-        if entry.file_type().is_file() {
-            paths.extend(entry.path().strip_prefix(folder).map(PathBuf::from));
-        }
-    }
-    paths.sort_by_key(|path| path != Path::new("values.yaml"));
-    Ok(paths)
 }
 
 /// The first document of a text, or null.

@@ -98,7 +98,7 @@ impl Installed {
                 nulls_digests,
                 ..self.release.clone()
             };
-            let mut rendered = Rendered::default();
+            let mut rendered = Rendered::new(self.cache.clone());
             drop(release.render(renderer, edits, &mut rendered));
             rendered.inputs
         };

@@ -8,16 +8,15 @@ use serde_json::Value;
 use crate::json::strings;
 use crate::release::{Release, Written};
 use crate::scratch::Scratch;
-use crate::{Finding, files};
 
 impl Written {
     /// `layers` and `defaults` name files of the scratch copy.
     pub(super) fn take(
-        scratch: &Scratch<'_>,
+        scratch: &mut Scratch<'_>,
         release: &Release,
         layers: &[String],
         defaults: &str,
-    ) -> Result<Self, Finding> {
+    ) -> Self {
         let mut written = Self::default();
         for parameter in &release.parameters {
             written.note(&parameter.name, &parameter.value.as_str().into());
@@ -31,7 +30,7 @@ impl Written {
                     values,
                     &release.left_out,
                     release.nulls_digests,
-                )?;
+                );
             }
         }
 
@@ -41,9 +40,9 @@ impl Written {
             written.pins.extend(pins);
             let mut left_out = release.left_out.clone();
             left_out.retain(|value| is_pin(value));
-            leave_out(scratch, defaults, values, &left_out, false)?;
+            leave_out(scratch, defaults, values, &left_out, false);
         }
-        Ok(written)
+        written
     }
 
     fn note(&mut self, key: &str, value: &Value) {
@@ -80,24 +79,23 @@ fn scalar(value: &Value) -> Option<String> {
 
 /// What cannot be read here is left for helm to report.
 fn read(scratch: &Scratch<'_>, name: &str, is_wanted: fn(&Source) -> bool) -> Option<Value> {
-    let bytes = files::read(&scratch.path(name)).ok()?;
+    let bytes = scratch.get(name)?.bytes().to_vec();
     let (source, _) = decode(name, bytes).ok().filter(|(it, _)| is_wanted(it))?;
     let document = yaml::manifests(&source).next()?.ok()?;
     Some(document.to_json())
 }
 
 fn leave_out(
-    scratch: &Scratch<'_>,
+    scratch: &mut Scratch<'_>,
     name: &str,
     mut values: Value,
     left_out: &[String],
     nulls_digests: bool,
-) -> Result<(), Finding> {
+) {
     if !left_out.is_empty() {
         remove(&mut values, left_out, nulls_digests);
-        scratch.write(name, values.to_string())?;
+        scratch.write(name, values.to_string());
     }
-    Ok(())
 }
 
 fn remove(values: &mut Value, left_out: &[String], nulls_digests: bool) {

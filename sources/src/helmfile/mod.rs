@@ -37,7 +37,7 @@ impl Helmfile {
         // One run names each release's files, which may take a pin. The other gives their content.
         let states = sandbox.build(&self.path, &self.environment, &[])?;
         let embedded = sandbox.build(&self.path, &self.environment, &["--embed-values"])?;
-        rendered.guessed = sandbox.guessed;
+        rendered.guessed = sandbox.stand_ins.guessed;
 
         let mut releases = Vec::new();
         for (state, embedded) in states.iter().zip(&embedded) {

@@ -10,6 +10,7 @@ use std::process::Command;
 
 use preclear_model::{Source, yaml};
 use preclear_system::Confinement;
+use preclear_system::cleanup::TempFolder;
 use regex::{NoExpand, regex};
 use serde_json::Value;
 
@@ -30,7 +31,12 @@ const RESERVED_PREFIXES: [&str; 5] = ["LD_", "GLIBC", "GCONV", "GO", "HELM"];
 
 pub(super) struct Sandbox<'a> {
     renderer: &'a Renderer,
-    scratch: Scratch<'a>,
+    folder: TempFolder,
+    pub stand_ins: StandIns,
+}
+
+#[derive(Default)]
+pub(super) struct StandIns {
     /// A stand-in for each variable that a template reads. helmfile gets none of the real ones.
     variables: BTreeMap<String, String>,
     pub guessed: Vec<Finding>,
@@ -43,46 +49,7 @@ pub(super) struct State {
     pub json: Value,
 }
 
-impl<'a> Sandbox<'a> {
-    pub(super) fn new(
-        renderer: &'a Renderer,
-        edits: &'a Edits,
-        guess: Guess,
-    ) -> Result<Self, Finding> {
-        let mut sandbox = Self {
-            renderer,
-            scratch: Scratch::new(&renderer.options, edits)?,
-            variables: BTreeMap::new(),
-            guessed: Vec::new(),
-        };
-        let repository = &renderer.repository;
-        for name in repository.listing() {
-            let Ok(path) = repository.resolve(&repository.root.join(name)) else {
-                continue;
-            };
-            let is_small = path
-                .metadata()
-                .is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE);
-            if !is_small || repository.is_ours(&path) {
-                continue;
-            }
-            let text = match edits.get(&path) {
-                Some(file) => file.source.text().to_owned(),
-                None => match String::from_utf8(files::read(&path)?) {
-                    Ok(text) if !text.contains('\0') => text,
-                    _ => continue,
-                },
-            };
-            let text = sandbox.guess_in(&text, guess);
-            sandbox.scratch.write(Path::new(COPY).join(name), &*text)?;
-        }
-        sandbox.scratch.write(
-            "empty/Chart.yaml",
-            "{apiVersion: v2, name: empty, version: 1.0.0}",
-        )?;
-        Ok(sandbox)
-    }
-
+impl StandIns {
     /// Notes the variables that a text reads, and replaces its references to secret stores.
     fn guess_in<'t>(&mut self, text: &'t str, guess: Guess) -> Cow<'t, str> {
         let help = "write the value in the helmfile's environment";
@@ -114,6 +81,47 @@ impl<'a> Sandbox<'a> {
                 .push(Finding::warning(Code::UnsetVariable, what).help(help));
         }
     }
+}
+
+impl<'a> Sandbox<'a> {
+    pub(super) fn new(
+        renderer: &'a Renderer,
+        edits: &'a Edits,
+        guess: Guess,
+    ) -> Result<Self, Finding> {
+        let mut scratch = Scratch::new(&renderer.options, edits);
+        let mut stand_ins = StandIns::default();
+        let repository = &renderer.repository;
+        for name in repository.listing() {
+            let Ok(path) = repository.resolve(&repository.root.join(name)) else {
+                continue;
+            };
+            let is_small = path
+                .metadata()
+                .is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE);
+            if !is_small || repository.is_ours(&path) || renderer.cache.holds(&path) {
+                continue;
+            }
+            let text = match edits.get(&path) {
+                Some(file) => file.source.text().to_owned(),
+                None => match String::from_utf8(files::read(&path)?) {
+                    Ok(text) if !text.contains('\0') => text,
+                    _ => continue,
+                },
+            };
+            let text = stand_ins.guess_in(&text, guess);
+            scratch.write(Path::new(COPY).join(name), &*text);
+        }
+        scratch.write(
+            "empty/Chart.yaml",
+            "{apiVersion: v2, name: empty, version: 1.0.0}",
+        );
+        Ok(Self {
+            renderer,
+            folder: scratch.lay_out()?,
+            stand_ins,
+        })
+    }
 
     /// The state of a helmfile and of each that it includes, in order of path.
     pub(super) fn build(
@@ -123,7 +131,7 @@ impl<'a> Sandbox<'a> {
         flags: &[&str],
     ) -> Result<Vec<State>, Finding> {
         let repository = &self.renderer.repository;
-        let copy = files::identity(&self.scratch.path(COPY));
+        let copy = files::identity(&self.folder.path().join(COPY));
         let programs = [self.program("helmfile")?, self.program("helm")?];
         let mut command = Command::new(&programs[0]);
         for (name, _) in std::env::vars_os() {
@@ -131,8 +139,8 @@ impl<'a> Sandbox<'a> {
         }
         command
             .current_dir(&copy)
-            .envs(&self.variables)
-            .envs(["HOME", "TMPDIR", "PATH"].map(|name| (name, self.scratch.root())))
+            .envs(&self.stand_ins.variables)
+            .envs(["HOME", "TMPDIR", "PATH"].map(|name| (name, self.folder.path())))
             .env("HELMFILE_UPGRADE_NOTICE_DISABLED", "true")
             .args([
                 "build",
@@ -147,11 +155,14 @@ impl<'a> Sandbox<'a> {
             .arg(format!("--environment={environment}"))
             .arg(format!("--helm-binary={}", programs[1].display()))
             // With this in the place of every chart, helmfile fetches none. We do, through the cache.
-            .arg(format!("--chart={}", self.scratch.path("empty").display()))
+            .arg(format!(
+                "--chart={}",
+                self.folder.path().join("empty").display()
+            ))
             .args(flags);
         let confinement = Confinement {
             programs: &programs,
-            folder: self.scratch.root(),
+            folder: self.folder.path(),
         };
         let output = tool::run_confined(&mut command, &confinement)?;
         if !output.status.success() {

@@ -134,9 +134,9 @@ fn without_nulls(values: &Value) -> Value {
 }
 
 /// A chart's objects, as kustomize holds those that it has had helm render.
-pub(super) fn as_resources(rendered: &[Input]) -> Result<String, Finding> {
+pub(super) fn as_resources(objects: String) -> Result<String, Finding> {
     let mut text = String::new();
-    for object in inputs::objects(rendered) {
+    for object in inputs::objects(&[Input::from_text("helm's output", objects)]) {
         let mut json = object?.to_json();
         merge(
             &mut json,

@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 use super::charts::{self, Charts};
 use super::fields::KUSTOMIZATION;
 use super::overlay::{Build, FILE_NAMES};
+use crate::cache::CacheUse;
 use crate::helm::Release;
 use crate::json::{given, items, text};
 use crate::render::{Rendered, Renderer};
@@ -77,6 +78,8 @@ pub(super) struct Gathered<'a> {
     /// The charts of `helmCharts`, each with the file that its objects go into.
     pub charts: Vec<(PathBuf, Release)>,
     pub warnings: Vec<Finding>,
+    /// Whether kustomize is left to fetch something, which may be another thing tomorrow.
+    pub fetches: bool,
 }
 
 impl<'a> Gathered<'a> {
@@ -91,6 +94,7 @@ impl<'a> Gathered<'a> {
             changed: Vec::new(),
             charts: Vec::new(),
             warnings: Vec::new(),
+            fetches: false,
         }
     }
 
@@ -113,29 +117,38 @@ impl<'a> Gathered<'a> {
         outcome
     }
 
-    /// The scratch copy starts at the repository's root, so that kustomize's messages do too.
-    pub(super) fn write(
-        &self,
-        scratch: &Scratch<'_>,
-        rendered: &mut Rendered,
-    ) -> Result<(), Finding> {
+    /// The scratch copy starts at the repository's root, so that kustomize's messages do too. It
+    /// lacks the objects of the charts, which are added to `rendered`.
+    pub(super) fn stage(&self, rendered: &mut Rendered) -> Result<Scratch<'a>, Finding> {
         let repository = &self.renderer.repository;
+        let mut scratch = Scratch::new(&self.renderer.options, self.edits);
         for (path, original) in &self.copies {
             scratch.copy(original, repository.inside(path))?;
         }
         for (path, kustomization) in &self.changed {
-            scratch.write(repository.inside(path), kustomization.to_string())?;
+            scratch.write(repository.inside(path), kustomization.to_string());
         }
-        for (path, release) in &self.charts {
-            let mut chart = Rendered::default();
-            release.render(self.renderer, self.edits, &mut chart)?;
-            scratch.write(
-                repository.inside(path),
-                charts::as_resources(&chart.inputs)?,
-            )?;
+        for (_, release) in &self.charts {
+            let mut chart = Rendered::new(rendered.cache.clone());
+            release.render_in_overlay(self.renderer, self.edits, &mut chart)?;
             rendered.reads.extend(chart.reads);
             rendered.findings.extend(chart.findings);
             rendered.charts.extend(chart.charts);
+        }
+        Ok(scratch)
+    }
+
+    pub(super) fn add_charts(
+        &self,
+        scratch: &mut Scratch<'_>,
+        cache: &CacheUse,
+    ) -> Result<(), Finding> {
+        for (path, release) in &self.charts {
+            let objects = release.render_whole(self.renderer, self.edits, cache)?;
+            scratch.write(
+                self.renderer.repository.inside(path),
+                charts::as_resources(objects)?,
+            );
         }
         Ok(())
     }
@@ -262,6 +275,7 @@ impl<'a> Gathered<'a> {
                     {
                         return Err(finding);
                     }
+                    self.fetches |= is_address(path) || (is_a_path && path.contains(['@', ':']));
                     if self.renderer.options.offline && is_address(path) {
                         let message = "it has a remote base, which was not fetched";
                         return Err(Finding::warning(Code::NotRendered, message));

@@ -11,6 +11,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use preclear_model::yaml;
+use regex::regex;
 
 use self::gather::Gathered;
 pub(super) use self::images::Images;
@@ -21,8 +22,11 @@ use super::render::{Rendered, Renderer};
 use super::repository::{Edits, Repository};
 use super::scratch::Scratch;
 use crate::Finding;
+use crate::cache::{Keep, Secrets};
 use crate::helm::Chart;
 use crate::inputs::Input;
+use crate::program::Program;
+use crate::stream::without_schemas;
 
 impl Build {
     /// The charts of its `helmCharts`, at any depth. An error waits for the build.
@@ -43,16 +47,37 @@ impl Build {
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
         let repository = &renderer.repository;
-        let scratch = Scratch::new(&renderer.options, edits)?;
+
         let mut gathered = Gathered::new(self, renderer, edits);
         let outcome = gathered.overlay();
         rendered.reads.clone_from(&gathered.reads);
         rendered.findings.append(&mut gathered.warnings);
         outcome?;
-        gathered.write(&scratch, rendered)?;
+        let mut scratch = gathered.stage(rendered)?;
+        let start = repository.inside(&gathered.start());
+        let charts: Vec<_> = rendered.charts.iter().map(|it| &it.digest).collect();
+        let programs: &[_] = match charts[..] {
+            [] => &[Program::Kustomize],
+            _ => &[Program::Kustomize, Program::Helm],
+        };
+        let inputs = format!("{start:?} {charts:?} {}", scratch.digest());
 
-        let secrets = || secrets(&rendered.reads, repository, edits);
-        let mut text = scratch.kustomize(&repository.inside(&gathered.start()), secrets)?;
+        let cache = &rendered.cache;
+        let mut text = cache.entry(programs, &inputs, || {
+            let keep = if gathered.fetches {
+                Keep::Nothing
+            } else if copies_fields(&scratch) {
+                Keep::Without(Secrets::MayBeCopied)
+            } else {
+                Keep::Without(Secrets::MayHoldVariables)
+            };
+            let built = cache.once(&inputs, || {
+                gathered.add_charts(&mut scratch, cache)?;
+                let secrets = || secrets(&rendered.reads, repository, edits);
+                scratch.kustomize(&start, secrets).map(without_schemas)
+            })?;
+            Ok((built, keep))
+        })?;
         if let Some(variables) = &self.variables {
             text = variables.substitute(&text, &mut rendered.guessed);
         }
@@ -60,6 +85,12 @@ impl Build {
         rendered.inputs.push(Input::from_text(&name, text));
         Ok(())
     }
+}
+
+/// Whether some file has `replacements` or `vars`, or configures the plugin for the former.
+fn copies_fields(scratch: &Scratch<'_>) -> bool {
+    let field = regex!(r#"(?i)\b(replacements|vars)["']?\s*:"#);
+    scratch.files.values().any(|it| field.is_match(it.text()))
 }
 
 /// Leaves out the components, and all that an overlay takes in and so deploys itself.

@@ -9,6 +9,7 @@ use preclear_model::yaml::edit::{Editor, End};
 use preclear_model::{Source, yaml};
 use serde_json::Value;
 
+use crate::gitops::Holders;
 use crate::inputs::Input;
 use crate::repository::{Edits, Repository, rewritten};
 
@@ -98,6 +99,7 @@ pub(super) struct Draft {
     pub edits: Edits,
     /// See [`Candidate::follows`].
     pub followed: BTreeSet<String>,
+    pub holders: Holders,
 }
 
 impl Draft {

@@ -8,6 +8,7 @@ mod generated;
 mod goal;
 mod mentions;
 mod patches;
+mod placeless;
 mod places;
 mod probe;
 mod proof;
@@ -29,6 +30,7 @@ use self::goal::{Change, Choose, Goal};
 use self::places::Places;
 use self::proof::Proof;
 
+use crate::gitops::Holders;
 use crate::listed::List;
 use crate::recipe::Recipe;
 use crate::repository::{Edits, rewritten};
@@ -62,24 +64,49 @@ struct Placed {
 }
 
 impl Sources {
-    /// Works out the edits that pin the chosen images. It changes no file.
-    pub fn pin(&self, choose: Choose<'_>, context: &Context<'_>) -> Result<Pinned> {
-        let goals: Vec<_> = self
-            .units
-            .par_iter()
-            .map(|unit| Goal::of(unit, choose))
-            .collect();
+    /// Works out the edits that pin the chosen images of the units that are due. It changes no file.
+    pub fn pin(
+        &self,
+        is_due: impl Fn(&Unit) -> bool + Sync,
+        choose: Choose<'_>,
+        context: &Context<'_>,
+    ) -> Result<Pinned> {
+        let goal = |unit| {
+            if is_due(unit) {
+                Goal::of(unit, choose)
+            } else {
+                Goal::default()
+            }
+        };
+        let goals: Vec<_> = self.units.par_iter().map(goal).collect();
+        // A prediction is wrong where a patch overrides the edited field with the value that it had.
+        self.reach(&goals, choose, Holders::Predicted, context)
+            .or_else(|_| self.reach(&goals, choose, Holders::Rendered, context))
+    }
+
+    fn reach(
+        &self,
+        goals: &[Goal],
+        choose: Choose<'_>,
+        holders: Holders,
+        context: &Context<'_>,
+    ) -> Result<Pinned> {
+        let draft = |edits: &Edits| Draft {
+            edits: edits.clone(),
+            holders,
+            ..Draft::default()
+        };
         let behind = goals.iter().filter(|goal| !goal.changes.is_empty());
         let mut placed: Vec<_> = context.step("Pinning", behind.count(), |advance| {
             let alone = |(unit, goal): (&Unit, &Goal)| {
                 if goal.changes.is_empty() {
                     return Placed::default();
                 }
-                let placed = self.place(unit, goal, choose, &Edits::new());
+                let placed = self.place(unit, goal, choose, draft(&Edits::new()));
                 advance();
                 placed
             };
-            self.units.par_iter().zip(&goals).map(alone).collect()
+            self.units.par_iter().zip(goals).map(alone).collect()
         });
 
         let mut edits = Edits::new();
@@ -93,7 +120,7 @@ impl Sources {
                 .any(|path| edits.contains_key(path))
             {
                 let followed = std::mem::take(&mut placed.draft.followed);
-                *placed = self.place(&self.units[index], &goals[index], choose, &edits);
+                *placed = self.place(&self.units[index], &goals[index], choose, draft(&edits));
                 placed.draft.followed.extend(followed);
             }
             edits.append(&mut placed.draft.edits);
@@ -143,18 +170,15 @@ impl Sources {
         found.unwrap_or_else(|| unit.location.clone())
     }
 
-    fn place(&self, unit: &Unit, goal: &Goal, choose: Choose<'_>, edits: &Edits) -> Placed {
+    fn place(&self, unit: &Unit, goal: &Goal, choose: Choose<'_>, draft: Draft) -> Placed {
+        let edits = &draft.edits;
         if let Recipe::Files { .. } = *unit.recipe {
             return self.splice(unit, goal, choose, edits);
         }
         if let Recipe::List(list) = &*unit.recipe {
             return self.rewrite_list(unit, list, goal, edits);
         }
-        let draft = Draft {
-            edits: edits.clone(),
-            ..Draft::default()
-        };
-        let (draft, left) = search::search(self, unit, goal, draft);
+        let (draft, left) = placeless::search_unless_known(self, unit, goal, draft);
         let open = goal.open_changes(&left).into_iter();
         let unplaced = open
             .map(|change| self.no_place(unit, &goal.changes[change]))
@@ -176,12 +200,16 @@ impl Sources {
         changes: &[Change],
     ) -> Result<Unit, Finding> {
         let before = &self.units[index];
-        let mut after = self.following(self.after(before, edits), &placed.draft.followed, edits);
+        let mut after = self.after(before, edits, Holders::Rendered);
+        let is_unchanged = Arc::ptr_eq(&before.rendered, &after.rendered);
+        if !is_unchanged || !placed.draft.followed.is_empty() {
+            after = self.following(after, &placed.draft.followed, edits);
+        }
         let open = goal.open_changes(&placed.left).into_iter();
         after.unplaced = open
             .map(|change| goal.changes[change].old.clone())
             .collect();
-        if Arc::ptr_eq(&before.rendered, &after.rendered) {
+        if is_unchanged && placed.left.len() == goal.slots.len() {
             return Ok(after);
         }
         let mut proof = Proof::new(self, before, goal, Draft::default());
@@ -231,7 +259,7 @@ impl Sources {
     fn splice(&self, unit: &Unit, goal: &Goal, choose: Choose<'_>, edits: &Edits) -> Placed {
         let mut placed = Placed::default();
         let mut refusals = Vec::new();
-        for file in self.after(unit, edits).inputs() {
+        for file in self.after(unit, edits, Holders::Rendered).inputs() {
             let mut splice = Splice::new(&file.source);
             for object in preclear_workloads::objects(&file.source).flatten() {
                 for (image, reference) in choose(unit, &object) {

@@ -51,7 +51,7 @@ pub(super) fn landing(
         let draft = proof
             .draft
             .with(candidates, &proof.sources.renderer.repository);
-        let after = proof.sources.after(proof.unit, &draft.edits);
+        let after = proof.sources.after(proof.unit, &draft.edits, draft.holders);
         if after.rendered.error().is_some() {
             queue.push(later);
             if batch.len() > 1 {

@@ -3,11 +3,14 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::draft::Draft;
 use super::echo::{Echoes, Labels};
 use super::goal::{Change, Goal};
+use crate::cache::CacheUse;
 use crate::compare::{Difference, differences, snapshot};
 use crate::inputs::Input;
 use crate::json::text;
@@ -39,11 +42,10 @@ pub(super) struct Proof<'a> {
 
 impl<'a> Proof<'a> {
     pub(super) fn new(sources: &'a Sources, unit: &'a Unit, goal: &'a Goal, draft: Draft) -> Self {
-        let before = sources.following(
-            sources.after(unit, &draft.edits),
-            &draft.followed,
-            &draft.edits,
-        );
+        let mut before = sources.after(unit, &draft.edits, draft.holders);
+        // What a pin does to a Secret must be seen too.
+        before.rendered = Arc::clone(before.afresh(&sources.renderer));
+        let before = sources.following(before, &draft.followed, &draft.edits);
         let raised = without_outdated_pins(sources, &before, goal, &draft);
         Self {
             sources,
@@ -59,6 +61,14 @@ impl<'a> Proof<'a> {
         }
     }
 
+    /// The same after more edits, which are proved.
+    pub(super) fn with(self, draft: Draft) -> Self {
+        Self {
+            noise: self.noise,
+            ..Self::new(self.sources, self.unit, self.goal, draft)
+        }
+    }
+
     /// The slots that wait for their pin before the edits.
     pub(super) fn unmet(&self) -> BTreeSet<usize> {
         self.goal.unmet(&self.before, &self.objects)
@@ -66,7 +76,7 @@ impl<'a> Proof<'a> {
 
     /// The unit after more edits.
     pub(super) fn render(&self, draft: &Draft) -> Unit {
-        let after = self.sources.after(self.unit, &draft.edits);
+        let after = self.sources.after(self.unit, &draft.edits, draft.holders);
         self.sources.following(after, &draft.followed, &draft.edits)
     }
 
@@ -131,10 +141,11 @@ impl<'a> Proof<'a> {
 
     fn is_noise(&self, difference: &Difference<'_>) -> bool {
         let noise = self.noise.get_or_init(|| {
-            let again = self
-                .before
-                .recipe
-                .render(&self.sources.renderer, &self.draft.edits);
+            let again = self.before.recipe.render(
+                &self.sources.renderer,
+                &self.draft.edits,
+                CacheUse::default(),
+            );
             let again = snapshot(&again.inputs, &self.goal.order);
             let found = differences(&self.objects, &again).into_iter();
             found.map(|each| (each.object, each.pointer)).collect()

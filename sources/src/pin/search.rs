@@ -87,27 +87,35 @@ pub(super) fn search(
                     return (draft, left);
                 }
                 places.reread(&draft.edits);
-                proof = Proof::new(sources, unit, goal, draft);
+                proof = proof.with(draft);
             }
         }
     }
     (proof.draft, left)
 }
 
-/// Where each image has one candidate, one rendering usually proves them all. Otherwise markers
-/// show which are worth proving.
+/// Each image's first candidate is the likeliest, and one rendering often proves them all. For what
+/// is left, markers show which candidates are worth proving.
 fn choose(
     proof: &Proof<'_>,
-    proposals: Vec<Proposal>,
+    mut proposals: Vec<Proposal>,
     left: &mut BTreeSet<usize>,
 ) -> Vec<Candidate> {
     let mut kept = Vec::new();
-    let has_choices = proposals.windows(2).any(|pair| pair[0].0 == pair[1].0);
-    let is_proved = !has_choices && keep_if_proved(proof, &proposals, &mut kept, left);
-    if !is_proved && proposals.len() > 1 {
-        let landing = probe::landing(proof, &proposals, left.clone());
-        keep_proved(proof, &landing, &mut kept, left);
+    let mut likeliest = proposals.clone();
+    likeliest.dedup_by_key(|(change, _)| *change);
+    let is_proved = keep_if_proved(proof, &likeliest, &mut kept, left);
+    if is_proved || likeliest.len() == 1 {
+        proposals.retain(|proposal| !likeliest.contains(proposal));
     }
+
+    let open = proof.goal.open_changes(left);
+    proposals.retain(|(change, _)| open.contains(change));
+    let landing = match proposals[..] {
+        [] | [_] => proposals,
+        _ => probe::landing(proof, &proposals, left.clone()),
+    };
+    keep_proved(proof, &landing, &mut kept, left);
     kept
 }
 

@@ -57,7 +57,11 @@ fn digest_in(
         .iter()
         .find(|(key, value)| is_digest_key(key) && *value == false);
     let mut candidates = Vec::new();
-    for digest in [change.digest(), change.hex()] {
+    let mut forms = [change.digest(), change.hex()];
+    if !ends_with_any(key, &["digest"]) {
+        forms.reverse();
+    }
+    for digest in forms {
         let alone = set(key, digest.into());
         candidates.extend(match switch {
             Some((switch, _)) => both(alone, set(switch, true.into())),

@@ -5,13 +5,13 @@ use regex::regex;
 use serde_json::{Value, json};
 
 use super::generators::{self, Generators};
-use super::go_template::NO_VALUE;
+use super::go_template::{Helm, NO_VALUE};
 use super::language::Language;
 use crate::helm::parse_values;
 use crate::json::{entries, is_zero, items, merge_patch, strings, text};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
-use crate::{Code, Finding, Options};
+use crate::{Code, Finding};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ApplicationSet {
@@ -29,8 +29,13 @@ impl ApplicationSet {
         edits: &Edits,
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
+        let helm = Helm {
+            options: &renderer.options,
+            cache: rendered.cache.clone(),
+        };
         let mut generators = Generators {
             renderer,
+            helm: &helm,
             edits,
             language: self.language(),
             clusters: &self.clusters,
@@ -40,7 +45,7 @@ impl ApplicationSet {
         let mut applications = Vec::new();
         for generator in items(&self.spec["generators"]) {
             let parameters = generators.parameters(generator);
-            match parameters.and_then(|it| self.applications(generator, &it, &renderer.options)) {
+            match parameters.and_then(|it| self.applications(generator, &it, &helm)) {
                 Ok(made) => applications.extend(made),
                 Err(finding) => generators.findings.push(finding),
             }
@@ -74,14 +79,14 @@ impl ApplicationSet {
         &self,
         generator: &Value,
         parameters: &[Value],
-        options: &Options,
+        helm: &Helm<'_>,
     ) -> Result<Vec<Value>, Finding> {
         let mut template = self.spec["template"].clone();
         override_with(&mut template, &generators::kind(generator).1["template"]);
         let both = json!({"template": template, "patch": self.spec["templatePatch"]});
         let jobs: Vec<_> = parameters.iter().map(|it| (&both, it)).collect();
         let mut applications = Vec::new();
-        for filled in self.language().fill(&jobs, options)? {
+        for filled in self.language().fill(&jobs, helm)? {
             let mut application =
                 json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"});
             let Some(patch) = parse_values(text(&filled["patch"])) else {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::clusters;
 use super::git::Git;
+use super::go_template::Helm;
 use super::language::{Language, flatten};
 use crate::fields::Fields;
 use crate::helm::parse_values;
@@ -39,6 +40,7 @@ type Batches = Vec<Vec<Value>>;
 
 pub(super) struct Generators<'a> {
     pub renderer: &'a Renderer,
+    pub helm: &'a Helm<'a>,
     pub edits: &'a Edits,
     pub language: Language,
     pub clusters: &'a [ArgoCluster],
@@ -90,7 +92,7 @@ impl Generators<'_> {
             return Ok(vec![settings.clone(); outers.len()]);
         }
         let jobs: Vec<_> = outers.iter().map(|outer| (settings, outer)).collect();
-        self.language.fill(&jobs, &self.renderer.options)
+        self.language.fill(&jobs, self.helm)
     }
 
     fn simple(
@@ -164,7 +166,7 @@ impl Generators<'_> {
             .iter()
             .map(|parameters| (values, parameters))
             .collect();
-        let filled = self.language.fill(&jobs, &self.renderer.options)?;
+        let filled = self.language.fill(&jobs, self.helm)?;
         for (parameters, values) in batches.iter_mut().flatten().zip(filled) {
             for (key, value) in entries(&self.language.shape(json!({"values": values}))) {
                 parameters[key] = value.clone();

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use regex::{Captures, regex};
 use serde_json::{Value, json};
 
+use crate::cache::{CacheUse, Keep, Secrets};
 use crate::helm::parse_values;
 use crate::json::{items, text};
+use crate::program::Program;
 use crate::repository::Edits;
 use crate::scratch::Scratch;
 use crate::{Finding, Options};
@@ -42,24 +44,30 @@ pub(super) enum Dialect {
     ResourceSet,
 }
 
+/// How helm is run for one set.
+pub(super) struct Helm<'a> {
+    pub options: &'a Options,
+    pub cache: CacheUse,
+}
+
 /// Gives the result of each job: a template, and a position in `data`. helm runs once for all.
 pub(super) fn run(
     jobs: &[(&str, usize)],
     data: &[&Value],
     dialect: Dialect,
-    options: &Options,
+    helm: &Helm<'_>,
 ) -> Result<Vec<String>, Finding> {
     if jobs.is_empty() {
         return Ok(Vec::new());
     }
     let edits = Edits::new();
-    let scratch = Scratch::new(options, &edits)?;
+    let mut scratch = Scratch::new(helm.options, &edits);
     let mut paths = HashMap::new();
     let mut work = Vec::new();
     for (template, data) in jobs {
         if !paths.contains_key(template) {
             let path = format!("set/templates/_{}.tpl", paths.len());
-            scratch.write(&path, translate(template, dialect))?;
+            scratch.write(&path, translate(template, dialect));
             paths.insert(template, path);
         }
         work.push(json!({"template": paths[template], "data": data}));
@@ -67,14 +75,18 @@ pub(super) fn run(
     scratch.write(
         "set/Chart.yaml",
         "{apiVersion: v2, name: set, version: 1.0.0}",
-    )?;
+    );
     scratch.write(
         "set/work.json",
         json!({"jobs": work, "data": data}).to_string(),
-    )?;
-    scratch.write("set/templates/_helpers.tpl", HELPERS)?;
-    scratch.write("set/templates/results.yaml", DRIVER)?;
-    let printed = scratch.helm(&["template".into(), "./set".into()], &[]);
+    );
+    scratch.write("set/templates/_helpers.tpl", HELPERS);
+    scratch.write("set/templates/results.yaml", DRIVER);
+    let inputs = format!("set {}", scratch.digest());
+    let printed = helm.cache.entry(&[Program::Helm], &inputs, || {
+        let printed = scratch.helm(&["template".into(), "./set".into()], &[])?;
+        Ok((printed, Keep::Without(Secrets::StayInPlace)))
+    });
     let printed = printed.map_err(|mut error| {
         // The start of helm's complaint is about our own files.
         let ours = regex!(r#"(?s)^.*set/templates/_\d+\.tpl["):\d]*\s*"#);

@@ -3,8 +3,8 @@
 use regex::{Captures, regex};
 use serde_json::{Map, Value};
 
-use super::go_template::{self, Dialect};
-use crate::{Finding, Options};
+use super::go_template::{self, Dialect, Helm};
+use crate::Finding;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
@@ -18,7 +18,7 @@ impl Language {
     pub(super) fn fill(
         self,
         jobs: &[(&Value, &Value)],
-        options: &Options,
+        helm: &Helm<'_>,
     ) -> Result<Vec<Value>, Finding> {
         let mut templates = Vec::new();
         for (index, (value, _)) in jobs.iter().enumerate() {
@@ -33,7 +33,7 @@ impl Language {
                 .iter()
                 .map(|(text, at)| fill_plain(text, data[*at]))
                 .collect(),
-            Self::Go => go_template::run(&templates, &data, Dialect::ApplicationSet, options)?,
+            Self::Go => go_template::run(&templates, &data, Dialect::ApplicationSet, helm)?,
         };
         let mut results = results.into_iter();
         let mut next = |_| results.next().unwrap_or_default();

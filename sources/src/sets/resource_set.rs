@@ -6,7 +6,7 @@ use preclear_model::{Source, yaml};
 use regex::{Captures, regex};
 use serde_json::{Value, json};
 
-use super::go_template::{self, Dialect, NO_VALUE};
+use super::go_template::{self, Dialect, Helm, NO_VALUE};
 use crate::json::{given, items, merge};
 use crate::render::{Rendered, Renderer};
 use crate::repository::not_rendered;
@@ -54,7 +54,11 @@ impl ResourceSet {
             jobs.extend((0..inputs.len()).map(|at| (template.as_str(), at)));
         }
         let data: Vec<_> = inputs.iter().collect();
-        let texts = go_template::run(&jobs, &data, Dialect::ResourceSet, &renderer.options)?;
+        let helm = Helm {
+            options: &renderer.options,
+            cache: rendered.cache.clone(),
+        };
+        let texts = go_template::run(&jobs, &data, Dialect::ResourceSet, &helm)?;
         if texts.iter().any(|text| text.contains(NO_VALUE)) {
             return Err(not_rendered(
                 "a template uses an input that has no value here",

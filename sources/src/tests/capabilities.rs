@@ -78,7 +78,10 @@ fn a_chart_sees_the_crds_of_its_own_target_in_a_manifest_or_in_another_chart() {
             .write("apps/web.yaml", &helm_release("web", "web", ""))
             .write(crd, CRD);
 
-        let pinned = checkout.render().pin(&choose, &context()).unwrap();
+        let pinned = checkout
+            .render()
+            .pin(|_| true, &choose, &context())
+            .unwrap();
         assert_eq!(
             images(&pinned.units),
             ["stack:v1@<stack:v1>", "web:false@<web:false>"]

@@ -53,7 +53,7 @@ impl Checkout {
         let folder = TempDir::new().unwrap();
         let options = Options {
             path: std::env::join_paths(programs.iter().flat_map(|path| path.parent())).ok(),
-            chart_cache: Some(folder.path().join("cache")),
+            cache: Some(folder.path().join("cache")),
             ..Options::default()
         };
         fs::create_dir_all(folder.path().join("repository/.git")).unwrap();
@@ -141,7 +141,7 @@ impl Checkout {
             .filter(Finding::is_error)
             .collect();
         assert!(errors.is_empty(), "{errors:#?}");
-        let pinned = sources.pin(&choose, &context()).unwrap();
+        let pinned = sources.pin(|_| true, &choose, &context()).unwrap();
         for edit in &pinned.edits {
             assert_eq!(edit.before, fs::read(&edit.path).ok());
             fs::create_dir_all(edit.path.parent().unwrap()).unwrap();

@@ -227,7 +227,11 @@ fn two_targets_that_need_different_digests_in_one_file_are_refused() {
             .pinned(digest(&unit.target.to_string()).parse().unwrap());
         vec![(image, wanted)]
     };
-    let error = checkout.render().pin(&differing, &context()).err().unwrap();
+    let error = checkout
+        .render()
+        .pin(|_| true, &differing, &context())
+        .err()
+        .unwrap();
     assert_reports(
         &error.findings,
         &[(Code::NoPlaceToPin, "needs another digest")],
@@ -259,7 +263,11 @@ fn a_run_finishes_what_a_killed_one_began() {
     let Some(checkout) = shared_base("") else {
         return;
     };
-    let whole = checkout.render().pin(&choose, &context()).unwrap().edits;
+    let whole = checkout
+        .render()
+        .pin(|_| true, &choose, &context())
+        .unwrap()
+        .edits;
     assert_eq!(
         checkout.read(PROD),
         "resources:\n- ../../base\n",
@@ -362,6 +370,6 @@ fn an_edit_carries_the_bytes_that_it_was_made_from_although_the_file_was_saved_s
     let sources = checkout.write("web.yaml", &read).render();
     checkout.replace("web.yaml", "web:v1", "web:v2");
 
-    let edits = sources.pin(&choose, &context()).unwrap().edits;
+    let edits = sources.pin(|_| true, &choose, &context()).unwrap().edits;
     assert_eq!(edits[0].before.as_deref(), Some(read.as_bytes()));
 }

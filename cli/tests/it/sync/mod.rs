@@ -1,6 +1,7 @@
 //! `preclear sync`, and the records that it keeps approvals in.
 
 mod base;
+mod cache;
 mod charts;
 mod incidents;
 mod killing;

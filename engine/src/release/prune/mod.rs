@@ -88,8 +88,12 @@ pub fn prune(
 ) -> Result<Report> {
     options.validate(project)?;
     let mut store = Store::read(project, context)?;
-    let rendering = Rendering::of(project, renderers(&options.signing, &[]), context)?;
-    let sources = rendering.survey(rendering.sources.units());
+    let tools = preclear_sources::Options {
+        reuse: preclear_sources::Reuse::Afresh,
+        ..renderers(&options.signing, &[])
+    };
+    let rendering = Rendering::of(project, tools, context)?;
+    let sources = rendering.survey();
     Error::all(
         sources
             .iter()

@@ -85,7 +85,7 @@ impl<'a> Stages<'a, '_> {
             context: &context,
         };
         stages.errors_by_source(
-            &rendering.survey(rendering.sources.units()),
+            &rendering.survey(),
             &Store::read_damaged(project, &context)?,
         )
     }

@@ -3,6 +3,7 @@
 //!
 //! Everything is worked out in memory first, so a run that fails changes no file.
 
+mod afresh;
 mod base;
 mod excuses;
 mod fold;
@@ -138,7 +139,7 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
     project.expect_revocations_of(&commits, context)?;
     let store = read_store(project, base.as_mut(), context)?;
     let tools = renderers(&options.signing, &options.lookup.access.plain_http);
-    let rendering = Rendering::of(project, tools, context)?;
+    let mut rendering = Rendering::of(project, tools, context)?;
     let mut report = Report {
         failure: None,
         approvals: verify::Report::new(project),
@@ -149,15 +150,22 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
         remarks: Vec::new(),
         held_up: None,
     };
-    Stages {
-        rendering: &rendering,
-        options,
-        base: base.as_ref(),
-        extent,
-        context,
+    loop {
+        let stages = Stages {
+            rendering: &rendering,
+            options,
+            base: base.as_ref(),
+            extent,
+            context,
+        };
+        let sources = rendering.survey();
+        let due = stages.to_render_afresh(&sources, &store);
+        if due.is_empty() {
+            stages.run(&sources, store, &mut report)?;
+            return Ok(report);
+        }
+        rendering.render_afresh(&due, context)?;
     }
-    .run(store, &mut report)?;
-    Ok(report)
 }
 
 /// The approvals, with those that a revert has lost.

@@ -30,9 +30,13 @@ pub(super) struct Stages<'a, 'run> {
 }
 
 impl<'a, 'run> Stages<'a, 'run> {
-    pub(super) fn run(&self, mut store: Store<'a>, report: &mut Report) -> Result<()> {
-        let before = self.rendering.survey(self.rendering.sources.units());
-        let excused = self.excused(&before, &store, &mut report.remarks)?;
+    pub(super) fn run(
+        &self,
+        before: &[Surveyed<'a, 'run>],
+        mut store: Store<'a>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let excused = self.excused(before, &store, &mut report.remarks)?;
         let is_due = |source: &&Surveyed<'_, '_>| {
             self.is_chosen(source.target) && !excused.contains(&id_of(source))
         };
@@ -52,10 +56,10 @@ impl<'a, 'run> Stages<'a, 'run> {
 
         let pinned = self.pin(&chosen, &store, &resolved)?;
         report.remarks.extend(pinned.unplaced.iter().cloned());
-        let after = self.rendering.survey(&pinned.units);
+        let after = self.rendering.survey_pinned(before, &pinned.units);
         self.verify_takings(&after, &excused, &mut store, report)?;
         let live = self.read_live(&after, &mut store, report)?;
-        let states = self.retain(&before, &after, &excused, live, &mut store, report)?;
+        let states = self.retain(before, &after, &excused, live, &mut store, report)?;
 
         let trusted = TrustedApprovals::of_store(&store);
         let mut folders = Vec::new();
@@ -201,20 +205,16 @@ impl<'a, 'run> Stages<'a, 'run> {
 
         let choose = |unit: &Unit, object: &Object| {
             let mut chosen = Vec::new();
-            if changing.contains(&(unit.target, &unit.name)) {
-                for (image, used) in rendering
-                    .target_of(unit)
-                    .uses_in_object(unit, object)
-                    .unwrap_or_default()
-                {
-                    if let Pin::To(pinned) = pin(unit, &used) {
-                        chosen.push((image, pinned));
-                    }
+            let uses = rendering.target_of(unit).uses_in_object(unit, object);
+            for (image, used) in uses.unwrap_or_default() {
+                if let Pin::To(pinned) = pin(unit, &used) {
+                    chosen.push((image, pinned));
                 }
             }
             chosen
         };
-        rendering.sources.pin(&choose, self.context)
+        let is_due = |unit: &Unit| changing.contains(&(unit.target, &unit.name));
+        rendering.sources.pin(is_due, &choose, self.context)
     }
 }
 
