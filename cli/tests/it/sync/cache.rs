@@ -206,7 +206,7 @@ fn a_wrong_entry_gets_nothing_removed() {
     sync(&repo).exits(0);
     let before = repo.files();
     for (from, to) in [
-        ("apps/v1\nkind: Deployment", "v1\nkind: Service"),
+        ("apiVersion: apps/v1\nkind: Deployment", ""),
         ("kind: HelmRelease", "kind: Other"),
     ] {
         forge(&repo, from, to);
