@@ -1,5 +1,8 @@
 //! The first page of `--help`, which lists the commands by job.
 
+#[cfg(test)]
+mod reference;
+
 use clap::builder::StyledStr;
 
 /// Each heading with its commands. clap can only list them all under one.

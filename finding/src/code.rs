@@ -1,4 +1,5 @@
-//! The stable code of each kind of finding. docs/findings.md is printed from this table.
+//! The stable code of each kind of finding. docs/reference/findings.md is printed from this table,
+//! and from the example that each code must have in cli/tests/findings/.
 
 use std::fmt;
 

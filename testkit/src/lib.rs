@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod cosign;
 mod der;
 pub mod evidence;
+pub mod generated;
 pub mod keys;
 pub mod lock;
 pub mod notation;

@@ -2,7 +2,7 @@
 
 use preclear_testkit::tools::root;
 
-const FILE: &str = "docs/admission-cost.svg";
+const FILE: &str = "docs/reference/admission-cost.svg";
 const TITLE: &str = "Time added to the creation of a Pod, on Kubernetes 1.34";
 const WIDTH: usize = 720;
 const LABELS: usize = 310;

@@ -111,10 +111,33 @@ pub(crate) fn blocks(markdown: &str, language: &str) -> VecDeque<String> {
         .collect()
 }
 
+/// Each `##` section of some Markdown, with its heading. The heading of what comes first is empty.
+pub(crate) fn sections(markdown: &str) -> Vec<(String, String)> {
+    let mut parts = markdown.split("\n## ");
+    let mut sections = vec![(String::new(), parts.next().unwrap().into())];
+    for part in parts {
+        let (heading, text) = part.split_once('\n').unwrap();
+        sections.push((heading.into(), text.into()));
+    }
+    sections
+}
+
+/// The text of one of a page's [`sections`].
+pub(crate) fn section(path: &str, heading: &str) -> String {
+    let found = sections(&read(path)).into_iter().find(|it| it.0 == heading);
+    found
+        .unwrap_or_else(|| panic!("{path} has no section {heading:?}"))
+        .1
+}
+
 /// A page's commands, in order. Dropping it with some left over fails the test.
+///
+/// `it/docs/commands.rs` looks for each page of the manual in a call of [`Page::new`], so write
+/// `&read("…")` or `&section("…", "…")` in the call itself.
 pub(crate) struct Page<'a> {
     shell: &'a Shell,
     folder: &'a str,
+    all: VecDeque<String>,
     left: VecDeque<String>,
 }
 
@@ -124,6 +147,7 @@ impl<'a> Page<'a> {
         Self {
             shell,
             folder,
+            all: blocks(markdown, "sh"),
             left: blocks(markdown, "sh"),
         }
     }
@@ -136,6 +160,20 @@ impl<'a> Page<'a> {
             block.contains(text),
             "expected {text:?} in the next block:\n{block}"
         );
+        self.run(&block)
+    }
+
+    /// Runs the first block that holds this text, out of turn or once more.
+    #[track_caller]
+    pub(crate) fn block(&mut self, text: &str) -> Run {
+        let block = self.all.iter().find(|it| it.contains(text)).unwrap();
+        if let Some(place) = self.left.iter().position(|it| it == block) {
+            self.left.remove(place);
+        }
+        self.run(block)
+    }
+
+    fn run(&self, block: &str) -> Run {
         self.shell.run(&format!("cd {}\n{block}", self.folder))
     }
 }

@@ -4,6 +4,7 @@
 
 pub(crate) mod approved;
 pub(crate) mod examples;
+pub(crate) mod findings;
 pub(crate) mod full;
 pub(crate) mod git;
 pub(crate) mod incident;

@@ -2,7 +2,6 @@
 
 use preclear_model::image::Digest;
 use preclear_testkit::process::Run;
-use preclear_testkit::tools;
 use serde_json::json;
 
 use crate::project::{Project, policy_text};
@@ -213,23 +212,4 @@ fn cases_are_found_beside_their_policy_or_by_name_and_none_is_an_error() {
         .run("test -p a/p.yaml")
         .exits(2)
         .says("unknown policy \"strcit\"");
-}
-
-#[test]
-fn the_manuals_example_passes() {
-    let manual = std::fs::read_to_string(tools::root().join("docs/library.md")).unwrap();
-    let example = manual
-        .split("```yaml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap();
-    let project = Project::new();
-    project.run("init key-signed").exits(0);
-    project
-        .write("preclear.test.yaml", example)
-        .run("test")
-        .exits(0)
-        .says("3 passed");
 }

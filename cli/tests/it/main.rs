@@ -15,6 +15,7 @@ mod check;
 mod common;
 mod compile;
 mod diff;
+mod docs;
 mod evidence;
 mod examples;
 mod formats;

@@ -2,13 +2,12 @@
 
 use std::os::unix::fs::{MetadataExt, chown};
 
-use preclear_engine::Code;
 use preclear_testkit::api::pod;
 use preclear_testkit::evidence::Format;
 use preclear_testkit::process::Run;
 use preclear_testkit::records;
 use preclear_testkit::registry::Registry;
-use preclear_testkit::tools::root;
+
 use serde_json::json;
 
 use crate::approved::{Approved, OURS, at};
@@ -258,20 +257,4 @@ fn build_shows_the_warnings_of_its_pin_step() {
         .exits(1)
         .says("template placeholder, left as it is")
         .says("image-unchecked");
-}
-
-/// With `INSTA_UPDATE=always`, it writes the table instead.
-#[test]
-fn the_manual_lists_every_code_with_its_remedy() {
-    let path = root().join("docs/findings.md");
-    let page = std::fs::read_to_string(&path).unwrap();
-    let (introduction, listed) = page.split_once("|---|---|---|\n").unwrap();
-    let rows: String = Code::ALL
-        .iter()
-        .map(|code| format!("| `{code}` | {} | {} |\n", code.meaning(), code.remedy()))
-        .collect();
-    if std::env::var("INSTA_UPDATE").is_ok_and(|value| value == "always") {
-        return std::fs::write(path, format!("{introduction}|---|---|---|\n{rows}")).unwrap();
-    }
-    assert_eq!(listed, rows);
 }

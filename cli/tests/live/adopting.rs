@@ -8,11 +8,11 @@ use preclear_testkit::api::{Api, pod, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::evidence::Format;
 use preclear_testkit::keys::Key;
-use preclear_testkit::process::{Run, eventually};
+use preclear_testkit::process::eventually;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
-use crate::manual::{Shell, blocks, read};
+use crate::manual::{Page, Shell, read};
 
 const SIDECAR: &str = "mesh.example.net/proxy:1.24";
 const WORKLOADS: [(&str, &str); 4] = [
@@ -23,16 +23,6 @@ const WORKLOADS: [(&str, &str); 4] = [
 ];
 /// Two of `web`, and one each of `db`, `agent`, `legacy` and `operator`.
 const PODS: usize = 6;
-
-/// Runs the commands under a heading of the manual.
-fn step(shell: &Shell, heading: &str) -> Run {
-    let manual = read("docs/adopting.md");
-    let section = manual
-        .split("\n## ")
-        .find(|it| it.starts_with(heading))
-        .unwrap();
-    shell.run(&String::from_iter(blocks(section, "sh")))
-}
 
 /// The file's first `spec` is the policy's, and its second the Target's.
 fn add_to_the_policy(shell: &Shell, fields: &str) {
@@ -93,16 +83,18 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             }
         });
         running_pods(api, &BTreeSet::new());
-        step(&shell, "1.").exits(0);
+        let mut page = Page::new(&shell, ".", &read("docs/guides/adopting.md"));
+        page.block("preclear init").exits(0);
         project.write("keys/release.pub", release.public_pem());
 
-        let first = step(&shell, "2.")
+        let first = page
+            .block("preclear sync")
             .exits(0)
             .says("2 images of the cluster would be refused")
             .says(SIDECAR)
             .says("redis:6");
         project.run(&format!("explain {operator}")).exits(0);
-        step(&shell, "4.")
+        page.block("preclear apply")
             .exits(1)
             .says("would strand 5 running workloads");
 
@@ -113,16 +105,18 @@ fn after_the_documented_path_every_deleted_pod_comes_back() {
             .filter(|it| it.starts_with("- {"));
         let entries: Vec<_> = entries.map(|it| format!("    {it}\n")).collect();
         add_to_the_policy(&shell, &format!("  exceptions:\n{}", entries.concat()));
-        step(&shell, "2.").exits(0).never_says("would be refused");
+        page.block("preclear sync")
+            .exits(0)
+            .never_says("would be refused");
 
-        step(&shell, "3.").exits(0);
+        page.block("rollout status").exits(0);
         // The last Pods of the old revisions may outlast `rollout status`.
         eventually("a cluster that nothing strands", || {
-            (step(&shell, "4.").code == Some(0)).then_some(())
+            (page.block("preclear apply").code == Some(0)).then_some(())
         });
         api.dry_run(&pod("shop", &["registry.example.com/web:v1"]))
             .refused("has no digest");
-        step(&shell, "From then on")
+        page.block("preclear audit")
             .exits(0)
             .says("is what `compile` would write")
             .never_says("running: ");

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::applying::with_kubectl;
 use crate::approved::{Approved, GATE, NO_IMAGES, OURS, at, digest};
 use crate::common::incident::{POLICY, break_the_records, compiled};
+use crate::common::repo::target;
 use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, Project, policy_text};
 
@@ -137,7 +138,8 @@ fn follow_the_incident_page(cluster: &Cluster) {
     let scope = "namespaces: {exclude: [later]}\n";
     project.write(
         POLICY,
-        policy_text("production", &format!("{GATE}{scope}{OURS}")),
+        policy_text("production", &format!("{GATE}{scope}{OURS}"))
+            + &target("prod", "sources: [manifests], output: cluster/policy"),
     );
     let entries = records::entries(&records::read_policy(&project.path(POLICY)), [&bad, &good]);
     records::write(
@@ -156,13 +158,14 @@ fn follow_the_incident_page(cluster: &Cluster) {
         "preclear compile -o cluster/policy; cp -r cluster/policy .stale; kubectl apply -k .stale
         git init -b main; git add .; git commit -m First";
     shell.run(script).exits(0);
-    let guide = read("docs/incident.md");
-    let mut page = Page::new(&shell, ".", &guide);
+    let mut page = Page::new(&shell, ".", &read("docs/guides/incident.md"));
 
     page.step("preclear revoke").exits(0).says("is in force");
     api.dry_run(&pod("shop", &[&bad]))
         .refused(digest(1).as_str());
     page.step("preclear audit").exits(1).says("revoked");
+    let mut reference = Page::new(&shell, ".", &read("docs/reference/audit.md"));
+    reference.step("kubectl get").exits(1).says("revoked");
     let stale = apply(cluster, project, ".stale")
         .exits(1)
         .says(digest(1).as_str());

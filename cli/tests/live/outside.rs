@@ -118,7 +118,7 @@ fn a_cycle_keeps_the_manuals_switch_to_warn(
     api: &Api,
     refused: &Value,
 ) {
-    let steps = blocks(&read("docs/incident.md"), "sh");
+    let steps = blocks(&read("docs/guides/incident.md"), "sh");
     let switch = steps
         .iter()
         .find(|it| it.contains("kubectl patch"))

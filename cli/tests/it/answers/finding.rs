@@ -230,8 +230,7 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
     shop.approve(["acme/web", "acme/api"]);
     shop.deploy("web", &format!("{WEB}:v1@{web}"));
 
-    let guide = read("docs/answers.md");
-    let mut page = Page::new(&shop.shell, ".", &guide);
+    let mut page = Page::new(&shop.shell, ".", &read("docs/guides/investigating.md"));
     page.step("explain")
         .exits(1)
         .says("With that digest: admit")

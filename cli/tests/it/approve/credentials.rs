@@ -273,7 +273,7 @@ fn each_config_in_the_manual_logs_in_to_its_own_registry() {
         let link = shop.path(&format!("bin/docker-credential-{name}"));
         std::os::unix::fs::symlink("docker-credential-test", link).unwrap();
     }
-    let configs = blocks(&read("docs/registries.md"), "json");
+    let configs = blocks(&read("docs/reference/registries.md"), "json");
     assert_eq!(configs.len(), 3);
     for config in configs {
         let host = config.split('"').nth(3).unwrap();

@@ -19,7 +19,7 @@ fn the_list_and_the_manual_have_every_policy_in_the_library() {
     let mut listed: Vec<_> = rows.iter().map(|(name, _)| *name).collect();
     listed.sort();
     assert_eq!(listed, names());
-    let manual = std::fs::read_to_string(tools::root().join("docs/library.md")).unwrap();
+    let manual = std::fs::read_to_string(tools::root().join("docs/reference/library.md")).unwrap();
     for (name, description) in rows {
         assert!(
             description.ends_with('.') && manual.contains(&format!("| `{name}` |")),

@@ -1,5 +1,6 @@
 //! The README and the guides that need a cluster, run as they are printed.
 
+mod findings;
 mod operations;
 
 use preclear_testkit::api::{pod, pod_spec, workload};
@@ -9,7 +10,7 @@ use preclear_testkit::keys::Key;
 use preclear_testkit::tools::Set;
 
 use crate::common::examples::clone;
-use crate::manual::{Page, Shell, blocks, read};
+use crate::manual::{Page, Shell, blocks, read, section};
 use crate::project::documents;
 
 #[test]
@@ -18,9 +19,8 @@ fn a_new_user_gets_from_an_empty_folder_to_the_printed_refusal() {
         return;
     };
     let (shell, release) = (Shell::new().with_cluster(&cluster), Key::generate());
-    let readme = read("README.md");
-    let section = readme.split("## Your own images").nth(1).unwrap();
-    let mut page = Page::new(&shell, ".", section);
+    let mut page = Page::new(&shell, ".", &section("README.md", "Your own images"));
+    let section = &section("README.md", "Your own images");
     page.step("init").exits(0);
     assert!(
         shell

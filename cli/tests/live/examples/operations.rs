@@ -1,4 +1,4 @@
-//! The guide to day-to-day work, from top to bottom, on a real API server.
+//! The guides to releasing and to maintenance, from top to bottom, on a real API server.
 
 use preclear_testkit::api::{first_image, pod};
 use preclear_testkit::cluster::Cluster;
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::applies_in_the_order_that_flux_is_given;
 use crate::common::examples::first_sync;
-use crate::manual::{Page, Shell, read};
+use crate::manual::{Page, Shell, read, section};
 
 const POLICY: &str = "preclear.yaml";
 const WEB: &str = "ghcr.io/acme/web";
@@ -21,8 +21,7 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     };
     let shell = Shell::new().with_cluster(&cluster);
     let (api, project, registry) = (&cluster.api, &shell.project, &shell.registry);
-    let guide = read("docs/operations.md");
-    let mut page = Page::new(&shell, ".", &guide);
+
     let running =
         || first_image(&api.get("/apis/apps/v1/namespaces/shop/deployments/web")).to_owned();
     let in_shop = |image: &str| pod("shop", &[image]);
@@ -39,15 +38,24 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     let digest = registry.push_signed("acme/web", "v2", &release, Format::Bundle);
     let v2 = format!("{WEB}:v2@{digest}");
     shell.edit("manifests/web.json", ":v1@", ":v2@");
+    let mut page = Page::new(&shell, ".", &section("docs/guides/releasing.md", "Release"));
     page.step("git commit").exits(0);
     api.dry_run(&in_shop(&v2)).refused("is not approved");
     page.step("apply").exits(0);
     assert_eq!(running(), v2);
+    let mut page = Page::new(
+        &shell,
+        ".",
+        &section("docs/guides/releasing.md", "Roll back"),
+    );
     page.step("git restore").exits(0);
     assert_eq!(running(), v1);
     shell
         .run("preclear sync --check; git restore --source HEAD~1 manifests; preclear sync")
         .exits(0);
+
+    let mut page = Page::new(&shell, ".", &read("docs/guides/maintenance.md"));
+    page.step("verify").exits(0);
 
     // Rotate the sign-off key.
     page.step("init").exits(0);
@@ -89,7 +97,6 @@ fn every_step_of_the_guide_has_the_effect_that_it_promises() {
     shell.run("preclear sync --check").exits(1).says("stale");
     page.step("--drop-failed").exits(0).says(&v3);
 
-    page.step("verify").exits(0);
     page.step("prune").exits(0);
 
     // Change the shard count with `apply`, and then as Argo CD or Flux would.

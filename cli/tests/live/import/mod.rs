@@ -1,4 +1,4 @@
-//! The commands of docs/migrating.md, against a real API server.
+//! The commands of the guide to migrating, against a real API server.
 
 use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
@@ -6,7 +6,7 @@ use preclear_testkit::process::eventually;
 use preclear_testkit::tools::{Set, root};
 use serde_json::{Value, json};
 
-use crate::manual::{Shell, blocks, read};
+use crate::manual::{Page, Shell, read};
 
 /// Defines another tool's kind, with no schema, and waits until it is served.
 fn define(cluster: &Cluster, group: &str, kind: &str, plural: &str, scope: &str) {
@@ -107,10 +107,18 @@ fn what_kubectl_dumps_of_each_tool_imports() {
         .project
         .write("installed.yaml", include_str!("other-tools.yaml"));
     shell.run("kubectl apply -f installed.yaml").exits(0);
-    let mut dumps = blocks(&read("docs/migrating.md"), "sh");
-    let import = dumps.pop_front().unwrap();
-    dumps.iter().for_each(|dump| drop(shell.run(dump).exits(0)));
-    shell.run(&import).exits(0);
+    let mut page = Page::new(&shell, ".", &read("docs/guides/migrating.md"));
+    for text in [
+        "mkdir",
+        "sigstore",
+        "kyverno",
+        "gatekeeper",
+        "kubewarden",
+        "admission.yaml",
+        "preclear import",
+    ] {
+        page.step(text).exits(0);
+    }
 
     let verdict = |image: &str| -> Value {
         shell
