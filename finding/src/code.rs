@@ -90,10 +90,10 @@ codes! {
         "A digest has not stood approved for long enough under the policy that `promotedFrom` names.",
         "Release it there first, and wait.";
     TagMismatch "tag-mismatch":
-        "A reference has a digest that was approved under another tag. The digest is what runs.",
+        "The digest in a reference is not the one that its tag names. The digest is what runs.",
         "Run `preclear sync`, which pins the tag that is written.";
     InvalidLock "invalid-lock":
-        "A lock is signed off, and this release cannot read it.",
+        "A lock or a record is signed off, and this release cannot read it.",
         "Upgrade Preclear.";
     LockMissing "lock-missing":
         "A policy needs approvals, and its folder of records or a lock that it names is not there.",
@@ -106,7 +106,7 @@ codes! {
         "Delete it. `preclear sync` approves the image again if a source uses it.";
     ApprovalStale "approval-stale":
         "An approval met other requirements than the policy has now, so it admits nothing.",
-        "Run `preclear approve --reverify`.";
+        "Run `preclear sync`, or `preclear approve --reverify` if you have no Target.";
 
     NoApprovals "no-approvals":
         "A policy admits only approved images, and has no approval.",
@@ -118,7 +118,7 @@ codes! {
         "A command would have to change a lock, which is only read.",
         "Run `preclear migrate`.";
     ConcurrentRun "concurrent-run":
-        "Another run changed the same files, or could not be kept out.",
+        "Something else changed the same files or the same cluster during this run, or another run could not be kept out.",
         "Run the command again, one run at a time.";
 
     // Sources.
@@ -177,7 +177,7 @@ codes! {
         "Nothing: it is what `--explain` asked for.";
     OutputLimit "output-limit":
         "An admission object is near or past a limit of the API server.",
-        "Lower `retention`, or raise `shards`.";
+        "For its size, lower `retention` or raise `shards`. For its cost, start each pattern with a registry.";
     MutationClash "mutation-clash":
         "Two policies would pin one image differently in the cluster.",
         "Approve the tag under both, or give both the same exception.";
@@ -188,11 +188,11 @@ codes! {
         "The approvals cannot be trusted, so an emergency change kept those of the compiled output.",
         "Mend the records after the incident, and compile again.";
     RevocationIncomplete "revocation-incomplete":
-        "A revocation may not reach every image that came from its digest.",
-        "Revoke the digests that are named too.";
+        "A revocation may not reach every compiled folder, or every image that came from its digest.",
+        "Name the folder with `-o`, or revoke the digests that are named too.";
     RevocationLifted "revocation-lifted":
-        "Applying this folder would lift a revocation that the cluster has.",
-        "Apply the newest output. To end a revocation, give its entry `lifted`.";
+        "A revocation would be lost: the cluster or Git's history has it, and these files do not.",
+        "Take the newest commit, or put the entry back. To end a revocation, give its entry `lifted`.";
     WorkloadStranded "workload-stranded":
         "Applying this folder would refuse the replacement Pods of a workload that is running.",
         "Apply the newest output, or approve the image. If it is meant, pass `--allow-refusals`.";
