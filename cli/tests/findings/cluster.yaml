@@ -166,8 +166,18 @@ not-in-force:
   cluster: true
   before:
     - say: The API server takes longer to load the policy than `apply` may wait.
-    - run: preclear apply --timeout 1ms
+      script: |
+        cat > .bin/kubectl <<END
+        #!/bin/bash
+        case "\$*" in *--dry-run=server*) exec cat > /dev/null ;; esac
+        exec "$(command -v kubectl)" "\$@"
+        END
+        chmod +x .bin/kubectl
+        echo 'PATH=$PWD/.bin:$PATH' > .env
+    - run: preclear apply --timeout 1s
   after:
+    - say: Apply again, and give it longer. The default is two minutes.
+      script: rm .env
     - instead: preclear apply
 
 switched-to-warn:
