@@ -63,9 +63,9 @@ impl Sources {
 
     fn cannot_follow(&self, unit: &Unit) -> bool {
         unit.rendered.charts.iter().any(|chart| {
-            let without_pins =
-                || chart.without(chart.hiding(&unit.followed), &self.renderer, &Edits::new());
-            !chart.followed_values(&unit.followed).is_empty() && without_pins().is_empty()
+            let behind =
+                || chart.counterparts(chart.hiding(&unit.followed), &self.renderer, &Edits::new());
+            !chart.followed_values(&unit.followed).is_empty() && behind().is_none()
         })
     }
 

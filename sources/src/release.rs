@@ -12,6 +12,7 @@ use crate::fetch::{Remote, is_version};
 use crate::guess::is_a_guess;
 use crate::inputs::Input;
 use crate::json::strings;
+use crate::program::Program;
 
 /// Helm's limit on a release's name.
 const LONGEST_NAME: usize = 53;
@@ -174,6 +175,7 @@ pub(super) struct Installed {
     pub release: Release,
     /// Of all that decides its objects.
     pub digest: Digest,
+    pub programs: &'static [Program],
     pub cache: CacheUse,
     pub objects: Vec<Input>,
     pub written: Written,

@@ -22,7 +22,7 @@ pub(super) struct Renderer {
 
 impl Renderer {
     pub(super) fn new(repository: Repository, options: Options) -> Self {
-        let location = cache::location(&options, &repository.root);
+        let location = cache::location(&options);
         Self {
             charts: Charts::new(location.as_deref()),
             cache: Cache::new(location.as_deref(), &options),

@@ -25,10 +25,10 @@ const FORMAT: u32 = 1;
 
 /// Where fetched charts and renderings are kept. A pull request must not supply either, so there
 /// is no such place if Git tracks files in it.
-pub(crate) fn location(options: &Options, checkout: &Path) -> Option<PathBuf> {
+pub(crate) fn location(options: &Options) -> Option<PathBuf> {
     let users = || Some(choose_base_strategy().ok()?.cache_dir().join("preclear"));
     let folder = files::identity(&options.cache.clone().or_else(users)?);
-    if folder.starts_with(checkout) && git::tracks_any(checkout, &folder) {
+    if files::checkout_of(&folder).is_some_and(|checkout| git::tracks_any(checkout, &folder)) {
         tracing::debug!("{folder:?} is not used as a cache, since Git tracks files in it");
         return None;
     }
@@ -111,6 +111,12 @@ impl CacheUse {
     pub(crate) fn has_recalled(&self) -> bool {
         let opened = self.0.as_ref();
         opened.is_some_and(|it| it.has_recalled.load(Ordering::Relaxed))
+    }
+
+    /// For a step on the way to an entry, which needs none of its own.
+    pub(crate) fn for_this_run(&self) -> Self {
+        let opened = self.0.as_ref();
+        opened.map_or_else(Self::default, |it| it.cache.open(Reuse::ThisRun))
     }
 
     /// Runs a program once in this run for the same inputs.

@@ -86,6 +86,7 @@ impl Release {
         rendered.charts.push(Installed {
             release: self.clone(),
             digest,
+            programs,
             cache: stage.cache,
             objects: rendered.inputs.clone(),
             written: stage.written,

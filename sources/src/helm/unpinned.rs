@@ -10,12 +10,14 @@ use preclear_model::image::Reference;
 use serde_json::Value;
 
 use super::written::is_digest;
+use crate::cache::{Keep, Secrets};
 use crate::compare::{differences, order, snapshot, words};
 use crate::inputs::Input;
 use crate::json::strings;
 use crate::release::{Installed, Release, pinned_tag};
 use crate::render::{Rendered, Renderer};
 use crate::repository::{Edits, lock};
+use crate::{Code, Finding};
 
 impl Installed {
     /// Each rendered image that is not quite what its sources ask for, and what they do ask for.
@@ -28,7 +30,10 @@ impl Installed {
     ) -> HashMap<Reference, Reference> {
         let mut meant = HashMap::new();
         let hiding = self.hiding(followed);
-        for (rendered, behind) in self.counterparts(hiding.clone(), renderer, edits) {
+        for (rendered, behind) in self
+            .counterparts(hiding.clone(), renderer, edits)
+            .unwrap_or_default()
+        {
             let is_same_name = rendered.repository() == behind.repository();
             let is_current =
                 is_same_name && rendered.tag().is_none_or(|it| behind.tag() == Some(it));
@@ -50,7 +55,10 @@ impl Installed {
         });
         if !overriding.is_empty() {
             let left_out = [hiding, overriding].concat();
-            for (rendered, default) in self.counterparts(left_out, renderer, edits) {
+            for (rendered, default) in self
+                .counterparts(left_out, renderer, edits)
+                .unwrap_or_default()
+            {
                 if let Some(asked) = shipped.get(&rendered)
                     && asked.tag() != default.tag()
                     && (rendered.tag().is_none() || default.digest() == rendered.digest())
@@ -98,7 +106,7 @@ impl Installed {
                 nulls_digests,
                 ..self.release.clone()
             };
-            let mut rendered = Rendered::new(self.cache.clone());
+            let mut rendered = Rendered::new(self.cache.for_this_run());
             drop(release.render(renderer, edits, &mut rendered));
             rendered.inputs
         };
@@ -115,24 +123,44 @@ impl Installed {
     }
 
     /// Each pinned image that some values change, and the tagged image that is there without them.
-    fn counterparts(
+    /// It is absent if the chart needs those values.
+    pub(crate) fn counterparts(
         &self,
         left_out: Vec<String>,
         renderer: &Renderer,
         edits: &Edits,
-    ) -> Vec<(Reference, Reference)> {
+    ) -> Option<Vec<(Reference, Reference)>> {
         if left_out.is_empty() {
-            return Vec::new();
+            return Some(Vec::new());
         }
-        let order = order(&self.objects);
-        let with = snapshot(&self.objects, &order);
-        let without = snapshot(&self.without(left_out, renderer, edits), &order);
-        let found = differences(&with, &without).into_iter();
-        found.flat_map(|it| paired(it.before, it.after)).collect()
+        let inputs = format!("without {left_out:?} {}", self.digest);
+        let listing = self.cache.entry(self.programs, &inputs, || {
+            let without = self.without(left_out, renderer, edits);
+            if without.is_empty() {
+                return Err(Finding::error(Code::RenderFailed, "it needs those values"));
+            }
+            let order = order(&self.objects);
+            let [with, without] = [&self.objects, &without].map(|it| snapshot(it, &order));
+            let mut found = differences(&with, &without);
+            found.retain(|it| {
+                with.get(it.object)
+                    .is_some_and(|object| object["kind"] != "Secret")
+            });
+            let pairs = found.iter().flat_map(|it| paired(it.before, it.after));
+            let lines = pairs.map(|(pinned, behind)| format!("{pinned} {behind}\n"));
+            Ok((lines.collect(), Keep::Without(Secrets::StayInPlace)))
+        });
+        let pair = |line: &str| {
+            let (pinned, behind) = line.split_once(' ')?;
+            Some((pinned.parse().ok()?, behind.parse().ok()?))
+        };
+        listing.ok()?.lines().map(pair).collect()
     }
 
+    /// The words of its objects that may be images with a digest.
     fn words(&self) -> impl Iterator<Item = &str> {
-        self.objects.iter().flat_map(|it| words(it.source.text()))
+        let lines = self.objects.iter().flat_map(|it| it.source.text().lines());
+        lines.filter(|line| line.contains('@')).flat_map(words)
     }
 
     /// Whether a value is a digest that some rendered image has in the place of a tag.
