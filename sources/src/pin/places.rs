@@ -111,7 +111,11 @@ impl<'a> Places<'a> {
         let mut shared = HashSet::new();
         for other in &sources.units {
             if !lineage.iter().any(|own| is_same_source(own, other)) {
-                shared.extend(other.reads());
+                shared.extend(
+                    other
+                        .reads()
+                        .filter(|path| !only_carries(other, path, unit)),
+                );
             }
         }
         // An overlay has no other place than its kustomization, even if another builds on it.
@@ -200,6 +204,21 @@ impl<'a> Places<'a> {
 /// The kustomization that a unit is built from.
 pub(super) fn home(unit: &Unit) -> Option<PathBuf> {
     Some(files::identity(&kustomize::file_in(unit.recipe.source()?)?))
+}
+
+/// Whether a file of `unit`'s values is among what `other` reads only because it lies in its chart's
+/// folder, as a values-prod.yaml does. Should a template read it, the proof shows that.
+fn only_carries(other: &Unit, path: &Path, unit: &Unit) -> bool {
+    let (Recipe::Chart(theirs), Recipe::Chart(own)) = (&*other.recipe, &*unit.recipe) else {
+        return false;
+    };
+    let takes = |release: &Release| release.value_files().any(|file| file == path);
+    let is_a_charts_own =
+        path.ends_with("values.yaml") && path.with_file_name("Chart.yaml").exists();
+    takes(own)
+        && !takes(theirs)
+        && !is_a_charts_own
+        && !other.planned_from.iter().any(|it| it == path)
 }
 
 /// Whether two units are one source of the team's, as when two clusters deploy the same folder.
