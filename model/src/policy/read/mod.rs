@@ -79,7 +79,9 @@ fn policy(raw: raw::Policy, at: &Place<'_>, read_file: ReadFile<'_>) -> Policy {
         at.field("approvals")
             .error(finding.help(format!("write `approvals/{name}/`")));
     }
-    let signers = Signers::read(spec.signers, &at.field("signers"), read_file);
+    let mut signers = spec.signers;
+    signers.retain(|name, signer| !signers::awaits_its_key(name, signer, &at, read_file));
+    let signers = Signers::read(signers, &at.field("signers"), read_file);
     let names_approvers = !spec.approvers.is_empty();
     let image_paths = at.field("imagePaths");
     let image_paths = image_paths

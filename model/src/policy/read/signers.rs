@@ -13,6 +13,7 @@ use crate::policy::{
     TextMatch, TrustRoot, raw,
 };
 use crate::shape::{Place, not_one_of};
+use crate::yaml::Node;
 
 const PEM_START: &str = "-----BEGIN";
 
@@ -108,6 +109,27 @@ impl Signers {
         });
         each.collect()
     }
+}
+
+/// Whether a signer has no key file yet, and nothing in the policy's `spec` names it. It vouches
+/// for nothing then, so a new policy can hold it ready for the day that a rule asks for it.
+pub(super) fn awaits_its_key(
+    name: &str,
+    raw: &raw::Signer,
+    spec: &Place<'_>,
+    read_file: ReadFile<'_>,
+) -> bool {
+    let is_named_in = |field| spec.node().get(field).is_some_and(|it| has_text(it, name));
+    let is_missing =
+        |key: &String| !key.contains(PEM_START) && !key.contains("://") && read_file(key).is_err();
+    !is_named_in("rules") && !is_named_in("approvers") && raw.key.as_ref().is_some_and(is_missing)
+}
+
+/// Whether a value, at any depth, is this text.
+fn has_text(node: &Node, text: &str) -> bool {
+    let values = node.entries().unwrap_or_default().iter().map(|it| &it.1);
+    let mut inner = values.chain(node.items().unwrap_or_default());
+    node.text() == Some(text) || inner.any(|node| has_text(node, text))
 }
 
 fn signer(name: &str, raw: raw::Signer, at: &Place<'_>, read_file: ReadFile<'_>) -> Option<Signer> {

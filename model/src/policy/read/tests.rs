@@ -114,7 +114,10 @@ fn bad_signers_scopes_and_exceptions_are_named() {
             "rules: [{name: r, images: [a]}]",
             "nobody may sign approvals off",
         ),
-        ("signers: {s: {key: gone.pem}}", "cannot read gone.pem"),
+        (
+            "signers: {s: {key: gone.pem}}, approvers: [s]",
+            "cannot read gone.pem",
+        ),
         ("signers: {s: {key: 'awskms://x'}}", "not a URI"),
         (
             "signers: {s: {key: '-----BEGIN PRIVATE KEY-----'}}",
