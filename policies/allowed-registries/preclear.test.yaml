@@ -1,5 +1,7 @@
 apiVersion: preclear.dev/v1
 kind: ImagePolicyTest
+# Images with this prefix stand for that rule's, whichever registry you give it.
+placeholders: {registry.example.com: allowed-registries}
 cases:
   - name: an image from a listed registry is admitted
     image: registry.example.com/shop/web:v1

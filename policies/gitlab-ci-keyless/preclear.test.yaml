@@ -1,5 +1,7 @@
 apiVersion: preclear.dev/v1
 kind: ImagePolicyTest
+# Images with this prefix stand for that rule's, whichever registry you give it.
+placeholders: {registry.example.com: gitlab-ci-keyless}
 # The cases take these as approved. `preclear approve` is what checks the evidence.
 approved:
   - registry.example.com/shop/web:v1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
@@ -21,6 +23,6 @@ cases:
     expect: deny
     message: has no digest
   - name: another registry is refused
-    image: nginx@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+    image: elsewhere.example.net/web@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
     expect: deny
     message: matches no rule

@@ -1,5 +1,7 @@
 apiVersion: preclear.dev/v1
 kind: ImagePolicyTest
+# Images with this prefix stand for that rule's, whichever registry you give it.
+placeholders: {registry.example.com: non-root-images}
 # The cases take these as approved. `preclear approve` is what checks the evidence.
 approved:
   - registry.example.com/shop/web:v1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa

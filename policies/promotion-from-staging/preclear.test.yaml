@@ -1,5 +1,7 @@
 apiVersion: preclear.dev/v1
 kind: ImagePolicyTest
+# Images with this prefix stand for that rule's, whichever registry you give it.
+placeholders: {registry.example.com: signed}
 # The cases take these as approved under both policies. `preclear sync` is what checks the day in staging.
 approved:
   - registry.example.com/shop/web:v1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa

@@ -1,5 +1,10 @@
 apiVersion: preclear.dev/v1
 kind: ImagePolicyTest
+# Images with each prefix stand for that rule's, whichever registry you give it.
+placeholders:
+  registry.example.com/shop: shop
+  registry.example.com/payments: payments
+  registry.example.com/shared: shared
 cases:
   - name: a team's image is admitted in its namespace
     image: registry.example.com/payments/api:v1
@@ -24,7 +29,7 @@ cases:
     namespace: shop
     expect: admit
   - name: an image of no team is refused
-    image: nginx:1.27
+    image: elsewhere.example.net/web:1.27
     namespace: shop
     expect: deny
     message: matches no rule

@@ -1,5 +1,6 @@
 //! Runs a policy's own cases through the CEL that it compiles to. It needs no approval, key or network.
 
+mod placeholders;
 mod run;
 mod suite;
 
@@ -44,9 +45,12 @@ pub fn run(policy_paths: &[PathBuf], cases: &[PathBuf], context: &Context<'_>) -
     })?;
     let mut run = Run::default();
     let mut errors = Vec::new();
-    for (file, suite) in suites(&project, cases)? {
+    for (file, mut suite) in suites(&project, cases)? {
         match policies_under_test(&file, &suite, &project) {
-            Ok(tested) => run.suite(suite, &tested, context.now)?,
+            Ok(tested) => {
+                placeholders::fill(&mut suite, &tested, context)?;
+                run.suite(suite, &tested, context.now)?;
+            }
             // A folder may hold the cases of a policy that this run was not given.
             Err(unknown) if cases.is_empty() && names_neighbours(&file, &suite) => {
                 let mut warning = unknown.with_code(Code::NotTested);

@@ -49,9 +49,12 @@ impl<'a> Run<'a> {
     ) -> Result<(), Finding> {
         let assume = |policy: &&'a Policy| (*policy, Approvals::assuming(policy, &suite.approved));
         let policies: Vec<_> = policies.iter().map(assume).collect();
-        let each = policies
-            .iter()
-            .map(|(policy, approvals)| (*policy, approvals));
+        let in_mode = |(policy, _): &(&Policy, _)| Policy {
+            mode: suite.mode.unwrap_or(policy.mode),
+            ..(*policy).clone()
+        };
+        let compiled: Vec<_> = policies.iter().map(in_mode).collect();
+        let each = compiled.iter().zip(policies.iter().map(|it| &it.1));
         let cluster = Cluster::new(each, &Options::default()).coded(Code::OutputLimit)?;
         for case in suite.cases {
             policies

@@ -1,11 +1,12 @@
 //! Reads an `ImagePolicyTest`: the cases, and the approvals that they take for granted.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use preclear_compiler::offline;
 use preclear_model::image::Reference;
-use preclear_model::policy::{Labels, Verdict};
+use preclear_model::policy::{Labels, Mode, Verdict};
 use preclear_model::shape::{ApiVersion, Place, Reader, not_one_of};
 use preclear_model::time::parse_time;
 use preclear_model::workload::{self, KINDS, POD};
@@ -15,9 +16,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::placeholders::Placeholder;
+
 pub(super) struct Suite {
     /// Empty when it names none.
     pub policies: Vec<(String, Location)>,
+    /// The mode to judge in, in place of each policy's own.
+    pub mode: Option<Mode>,
+    pub placeholders: Vec<Placeholder>,
     /// Each has a digest.
     pub approved: Vec<Reference>,
     pub cases: Vec<Case>,
@@ -46,6 +52,9 @@ struct RawSuite {
     _kind: Kind,
     #[serde(default)]
     policies: Vec<String>,
+    mode: Option<Mode>,
+    #[serde(default)]
+    placeholders: BTreeMap<String, String>,
     #[serde(default)]
     approved: Vec<String>,
     cases: Vec<RawCase>,
@@ -82,7 +91,14 @@ impl Suite {
             let policies = at.field("policies");
             let approved = at.field("approved");
             let cases = at.field("cases");
+            let placeholder = |(prefix, rule): (String, String)| Placeholder {
+                location: at.field("placeholders").field(&prefix).location(),
+                prefix,
+                rule,
+            };
             Self {
+                mode: raw.mode,
+                placeholders: raw.placeholders.into_iter().map(placeholder).collect(),
                 policies: policies
                     .items(raw.policies)
                     .map(|(name, at)| (name, at.location()))
