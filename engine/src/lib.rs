@@ -6,18 +6,41 @@
 //! [`Progress`] to report to. A job that cannot be done returns an [`Error`], whose
 //! [`Finding`]s each have a stable [`Code`].
 //!
-//! This asks whether a project's approvals, pins and admission policy are up to date:
+//! This makes a first release of the quickstart: it verifies its images, signs them off with a new
+//! key, pins them and compiles the policy.
 //!
 //! ```
+//! use preclear_engine::authoring::init::init_key;
 //! use preclear_engine::release::sync::{Options, sync};
-//! use preclear_engine::{Context, Project};
+//! use preclear_engine::release::verify::Outcome;
+//! use preclear_engine::{Context, Project, Signing};
 //!
-//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/quickstart"))?;
+//! # let example = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/quickstart");
+//! # let copy = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&copy)?;
+//! # for entry in walkdir::WalkDir::new(&example).min_depth(1) {
+//! #     let from = entry?.into_path();
+//! #     let to = from.strip_prefix(&example)?;
+//! #     if from.is_dir() {
+//! #         std::fs::create_dir(to)?;
+//! #     } else if !to.starts_with("approvals") && !to.ends_with("gate.pub") {
+//! #         std::fs::copy(&from, to)?;
+//! #     }
+//! # }
+//! init_key(".".as_ref(), None)?;
 //! let project = Project::load(&["preclear.yaml".into()])?;
-//! let mut options = Options { check: true, ..Options::default() };
+//! let signing = Signing::Key("keys/gate.key".into());
+//! let mut options = Options { signing, ..Options::default() };
+//! // An OCI layout stands in for the registries.
 //! options.lookup.access.layouts.push("images".parse()?);
+//!
 //! let report = sync(&project, &options, &Context::at(jiff::Timestamp::now()))?;
-//! assert_eq!(report.failure.is_some(), report.findings().any(|finding| finding.is_error()));
+//!
+//! assert_eq!(report.failure, None);
+//! let outcomes: Vec<_> = report.approvals.results.iter().map(|it| it.outcome).collect();
+//! assert_eq!(outcomes, [Outcome::Approved; 3]);
+//! let manifests = std::fs::read_to_string("manifests/shop.yaml")?;
+//! assert!(manifests.contains("ghcr.io/acme/web:v1@sha256:"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

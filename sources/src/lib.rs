@@ -7,6 +7,7 @@
 mod artifact;
 mod cache;
 mod compare;
+mod discover;
 mod fetch;
 mod fields;
 mod followed;
@@ -46,8 +47,10 @@ use preclear_finding::{Code, Coded, Context, Error, Finding, Result};
 use preclear_system::{files, tool};
 
 pub use self::cache::Reuse;
+pub use self::discover::{Discovery, FoundTarget, discover};
 pub use self::helmfile::is_helmfile;
 pub use self::options::{Followed, Options, TagResolver};
 pub use self::pin::{FileEdit, Pinned};
+pub use self::resource::GitOps;
 pub use self::sources::Sources;
 pub use self::unit::Unit;

@@ -29,7 +29,32 @@ pub(crate) struct Resource {
     pub json: Value,
 }
 
+/// A tool that applies what a repository holds, and so can apply the compiled policy too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GitOps {
+    Flux,
+    ArgoCd,
+}
+
+impl std::fmt::Display for GitOps {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Flux => "Flux",
+            Self::ArgoCd => "Argo CD",
+        })
+    }
+}
+
 impl Resource {
+    /// Its tool, if it is of a kind that a cluster can start from.
+    pub(crate) fn gitops(&self) -> Option<GitOps> {
+        match self.kind.as_str() {
+            "Kustomization" | "ResourceSet" => Some(GitOps::Flux),
+            "Application" | "ApplicationSet" => Some(GitOps::ArgoCd),
+            _ => None,
+        }
+    }
+
     /// Whether a document is this object or a patch of it, and not one of the others of its unit.
     /// An overlay may have changed the namespace, or given the name a prefix or a suffix.
     pub(crate) fn is_written_in(&self, document: &Node, others: &[Self]) -> bool {

@@ -62,7 +62,12 @@ pub(super) fn units(
             TargetSource::Path(glob) => {
                 let found = recipes(&glob.text, selection, renderer);
                 for (path, recipe) in found.map_err(|error| at(glob, error))? {
-                    add(name(&path, selection), &selection.namespace, glob, recipe);
+                    add(
+                        name(&path, &selection.folder),
+                        &selection.namespace,
+                        glob,
+                        recipe,
+                    );
                 }
             }
             TargetSource::Chart(source) => {
@@ -171,9 +176,9 @@ fn release(
     Ok(release)
 }
 
-/// A path from the Target's file, with `/` on every system.
-fn name(path: &Path, selection: &Selection) -> String {
-    match pathdiff::diff_paths(path, &selection.folder) {
+/// A path from a folder, with `/` on every system.
+pub(super) fn name(path: &Path, folder: &Path) -> String {
+    match pathdiff::diff_paths(path, folder) {
         Some(relative) if relative != Path::new("") => {
             relative.to_string_lossy().replace('\\', "/")
         }

@@ -10,6 +10,7 @@ use crate::memo::Memo;
 use crate::recipe;
 use crate::render::{Rendered, Renderer};
 use crate::repository::{Edits, Repository};
+use crate::resource::{GitOps, Resource};
 use crate::walk::Selection;
 use crate::{Context, Options, Reuse, Unit};
 
@@ -45,6 +46,12 @@ impl Sources {
 
     pub fn units(&self) -> &[Unit] {
         &self.units
+    }
+
+    /// The tool that deploys them, if they have its objects.
+    pub fn gitops(&self) -> Option<GitOps> {
+        let mut resources = self.units.iter().flat_map(|unit| unit.rendered.resources());
+        resources.find_map(Resource::gitops)
     }
 
     /// Renders these units, several at a time.

@@ -49,6 +49,18 @@ impl Selection {
         })
     }
 
+    /// That of a Target in this folder which sets nothing.
+    pub(super) fn of_all_in(folder: &Path) -> Self {
+        Self {
+            folder: files::identity(folder),
+            exclude: Exclude::default(),
+            namespace: "default".into(),
+            kubernetes: None,
+            apis: Apis::new(None, &[]),
+            argo_clusters: Vec::new(),
+        }
+    }
+
     /// The resolved paths that a glob matches, in order of name.
     pub(super) fn expand(
         &self,
@@ -168,7 +180,7 @@ pub(super) fn at(setting: &Setting, error: Finding) -> Finding {
         .at(setting.location.clone())
 }
 
-fn is_compiled(path: &Path, repository: &Repository) -> bool {
+pub(super) fn is_compiled(path: &Path, repository: &Repository) -> bool {
     let file = repository.read(&files::identity(path), &Edits::new());
     file.is_ok_and(|file| compiled::is_compiled(path, file.source.text()))
 }

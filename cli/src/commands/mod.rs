@@ -72,7 +72,7 @@ impl Command {
             Self::Check(args) => args.run(context),
             Self::Krm(args) => args.run(context),
             Self::Test(args) => args.run(context),
-            Self::Init(args) => args.run(),
+            Self::Init(args) => args.run(context),
             Self::Audit(args) => args.run(context),
             Self::Diff(args) => args.run(context),
             Self::Prune(args) => args.run(context),

@@ -13,3 +13,4 @@ pub(crate) mod manual;
 pub(crate) mod project;
 pub(crate) mod repo;
 pub(crate) mod site;
+pub(crate) mod starting;

@@ -22,6 +22,7 @@ mod formats;
 mod hidden;
 mod import;
 mod incident;
+mod init;
 mod library;
 mod locks;
 mod mirrors;

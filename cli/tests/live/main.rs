@@ -24,6 +24,7 @@ mod outside;
 mod rendering;
 mod revoking;
 mod sources;
+mod starting;
 mod sync;
 mod updates;
 

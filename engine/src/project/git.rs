@@ -39,6 +39,18 @@ impl Git {
         ])
     }
 
+    /// The branch that pull requests are for: the remote's, or else a usual one, or else this one.
+    pub(crate) fn default_branch(&self) -> Option<String> {
+        let named = |name, prefix| {
+            let full = self.line(["symbolic-ref", "--quiet", name]).ok()?;
+            full.strip_prefix(prefix).map(String::from)
+        };
+        let exists = |name: &&str| self.commit(&format!("refs/heads/{name}")).is_ok();
+        named("refs/remotes/origin/HEAD", "refs/remotes/origin/")
+            .or_else(|| ["main", "master"].into_iter().find(exists).map(Into::into))
+            .or_else(|| named("HEAD", "refs/heads/"))
+    }
+
     /// Where `HEAD` left the history of a commit.
     pub(crate) fn fork_from(&self, commit: &str) -> Result<String, Finding> {
         // While a merge is not yet committed, the files already have what it brings.

@@ -240,7 +240,7 @@ pub(super) fn state_name(unit: &Unit) -> String {
 }
 
 /// How kustomize and helm are run in a job that may have a key.
-pub(super) fn renderers(signing: &Signing, plain_http: &[String]) -> preclear_sources::Options {
+pub(crate) fn renderers(signing: &Signing, plain_http: &[String]) -> preclear_sources::Options {
     preclear_sources::Options {
         hidden_variables: signing.variable().into_iter().map(Into::into).collect(),
         plain_http: plain_http.into(),

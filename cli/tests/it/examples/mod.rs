@@ -1,6 +1,7 @@
 //! The examples and guides, run as they are printed.
 
 mod ci;
+mod demo;
 mod gitops;
 mod guides;
 mod offline;

@@ -1,32 +1,9 @@
-//! The README, and the reference of the policy.
+//! The reference of the policy.
 
 use preclear_testkit::api::pod;
 
-use super::{clone, first_release};
-use crate::manual::{Page, Shell, blocks, read, section};
-
-#[test]
-fn the_first_command_syncs_the_quickstart_with_no_network() {
-    let shell = clone();
-    let cargo =
-        r#"printf '#!/bin/sh\nshift 2\nexec preclear "$@"\n' > ~/bin/cargo; chmod +x ~/bin/cargo"#;
-    shell.run(cargo).exits(0);
-    let mut page = Page::new(&shell, ".", &section("README.md", ""));
-    page.step("cargo run --").exits(0);
-    assert!(
-        shell
-            .project
-            .path("examples/quickstart/cluster/policy/kustomization.yaml")
-            .exists()
-    );
-    assert!(
-        shell
-            .project
-            .read("examples/quickstart/manifests/shop.yaml")
-            .contains("web:v1@sha256:")
-    );
-    assert!(shell.registry.take_requests().is_empty());
-}
+use super::first_release;
+use crate::manual::{Shell, blocks, read};
 
 #[test]
 fn the_policy_in_the_reference_loads_and_judges() {
