@@ -1,4 +1,4 @@
-//! Fetches charts with the user's helm, and keeps those of an exact version.
+//! Fetches charts with the user's helm, and keeps charts and artifacts of an exact version.
 
 use std::collections::HashMap;
 use std::fs;
@@ -9,11 +9,12 @@ use preclear_model::image::Digest;
 use preclear_system::cleanup::TempFolder;
 use regex::regex;
 
+use crate::oci::{self, Layer};
 use crate::repository::{Edits, lock};
 use crate::scratch::Scratch;
 use crate::{Code, Finding, Options, files};
 
-/// A chart in an OCI registry or an HTTP chart repository.
+/// A chart or an artifact in an OCI registry, or a chart in an HTTP repository.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Remote {
     pub address: String,
@@ -23,13 +24,40 @@ pub(crate) struct Remote {
     pub version: String,
     /// Whether the sources say that the registry has no TLS.
     pub is_insecure: bool,
+    /// What is unpacked of an artifact. A chart has none.
+    pub layer: Option<Layer>,
 }
 
-pub(crate) fn is_version(text: &str) -> bool {
+fn is_version(text: &str) -> bool {
     regex!(r"^v?\d+\.\d+\.\d+([-+_][0-9A-Za-z.+_-]+)?$").is_match(text)
 }
 
 impl Remote {
+    pub(super) fn new(address: &str, name: &str, version: &str) -> Self {
+        Self {
+            address: address.trim_end_matches('/').into(),
+            name: name.into(),
+            version: version.into(),
+            is_insecure: false,
+            layer: None,
+        }
+    }
+
+    /// What is at an `oci://` address, by a digest, a version, or any other tag.
+    pub(super) fn tagged(url: &str, reference: &str) -> Self {
+        let (address, name) = url
+            .trim_end_matches('/')
+            .rsplit_once('/')
+            .unwrap_or_default();
+        if reference.starts_with("sha256:") {
+            Self::new(address, &format!("{name}@{reference}"), "")
+        } else if is_version(reference) {
+            Self::new(address, name, reference)
+        } else {
+            Self::new(address, &format!("{name}:{reference}"), "")
+        }
+    }
+
     pub(super) fn is_exact(&self) -> bool {
         self.name.contains("@sha256:") || is_version(&self.version)
     }
@@ -69,6 +97,18 @@ impl Charts {
         }
     }
 
+    /// One with the same cache.
+    pub(super) fn another(&self) -> Self {
+        Self {
+            cache: self.cache.clone(),
+            fetched: Mutex::default(),
+        }
+    }
+
+    pub(super) fn has_kept(&self, chart: &Remote) -> bool {
+        kept_at(chart, self.cache.as_deref()).is_some_and(|folder| folder.is_dir())
+    }
+
     /// The folder of a chart. It is fetched once, however many releases ask at the same time.
     pub(super) fn folder(&self, chart: &Remote, options: &Options) -> Result<PathBuf, Finding> {
         let slot = Arc::clone(lock(&self.fetched).entry(chart.clone()).or_default());
@@ -79,23 +119,28 @@ impl Charts {
     }
 }
 
-fn fetch(chart: &Remote, cache: Option<&Path>, options: &Options) -> Result<Fetched, Finding> {
+/// Where a cache has it, or would.
+fn kept_at(chart: &Remote, cache: Option<&Path>) -> Option<PathBuf> {
     let mut key = format!("{:?}", [&chart.address, &chart.name, &chart.version]);
     // What came without TLS must not stand in for what is asked for with it.
     if chart.is_insecure {
         key += " insecure";
     }
-    let key = Digest::of(key);
-    let kept = match cache {
-        Some(cache) if chart.is_exact() => Some(cache.join(key.as_str().replace(':', "-"))),
-        _ => None,
-    };
+    if let Some(layer) = &chart.layer {
+        key += &format!(" {layer:?}");
+    }
+    let name = Digest::of(key).as_str().replace(':', "-");
+    Some(cache.filter(|_| chart.is_exact())?.join(name))
+}
+
+fn fetch(chart: &Remote, cache: Option<&Path>, options: &Options) -> Result<Fetched, Finding> {
+    let kept = kept_at(chart, cache);
     if let Some(kept) = kept.as_ref().filter(|kept| kept.is_dir()) {
-        tracing::debug!("the chart {} is in {kept:?}", chart.name);
+        tracing::debug!("{} is in {kept:?}", chart.name);
         return Ok((kept.clone(), None));
     }
     if options.offline {
-        let message = format!("the chart {} is not in the cache", chart.name);
+        let message = format!("{} is not in the cache", chart.name);
         let help = "run `preclear sync --check`";
         return Err(Finding::warning(Code::NotRendered, message).help(help));
     }
@@ -108,7 +153,10 @@ fn fetch(chart: &Remote, cache: Option<&Path>, options: &Options) -> Result<Fetc
     let download = download
         .or_else(|_| TempFolder::new())
         .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
-    let unpacked = pull(chart, download.path(), options)?;
+    let unpacked = match &chart.layer {
+        Some(layer) => oci::pull(chart, layer, download.path(), options)?,
+        None => pull(chart, download.path(), options)?,
+    };
     // One rename, so that a killed run leaves no half of a chart for the next to trust.
     match kept {
         Some(kept) if fs::rename(&unpacked, &kept).is_ok() => Ok((kept, None)),
@@ -126,7 +174,7 @@ fn by_digest(registry: &str, chart: &Remote, options: &Options) -> Result<String
         let message = format!("the tag {tag:?} of the chart {name} was not looked up");
         Finding::warning(Code::NotRendered, message).help("write a version or a digest")
     };
-    let resolver = options.tag_resolver.as_ref().ok_or_else(unresolved)?;
+    let resolver = options.registries.as_ref().ok_or_else(unresolved)?;
     match resolver.resolve(&written.parse().map_err(|_| unresolved())?) {
         Ok(digest) => Ok(format!("{registry}/{name}@{digest}")),
         // The resolver may have a login, so it never goes without TLS on a source's word.
@@ -183,8 +231,7 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
                 return error;
             }
             if regex!("(?i)mediatype|number of descriptors").is_match(&error.message) {
-                let message =
-                    format!("the artifact {name} is not a chart, and no other is fetched");
+                let message = format!("the artifact {name} is not a chart");
                 return Finding::warning(Code::NotRendered, message);
             }
             let message = format!("cannot fetch the chart {name}: {}", error.message);

@@ -107,7 +107,8 @@ pub(crate) fn tracks_any(root: &Path, folder: &Path) -> bool {
     ask(root, &["ls-files", "--", &path]).is_some_and(|names| !names.is_empty())
 }
 
-fn walk(root: &Path, folder: &Path) -> Vec<String> {
+/// Every file below a folder, as a path from `root`.
+pub(crate) fn walk(root: &Path, folder: &Path) -> Vec<String> {
     let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
     let entries = walk
         .filter_entry(|entry| entry.file_name() != ".git")

@@ -23,8 +23,8 @@ pub struct Options {
     /// Where fetched charts and renderings are kept. Default: the user's cache.
     pub cache: Option<PathBuf>,
     pub reuse: Reuse,
-    /// Without one, a chart under a tag that is no version is not rendered.
-    pub tag_resolver: Option<Arc<dyn TagResolver>>,
+    /// Without them, neither an artifact nor a chart under a tag that is no version is rendered.
+    pub registries: Option<Arc<dyn Registries>>,
     /// Where kustomize and helm are looked for. Default: `PATH`.
     pub path: Option<OsString>,
     /// What [`Unit::followed`](crate::Unit::followed) gave in the last run.
@@ -45,7 +45,15 @@ pub struct Followed {
     pub pin: String,
 }
 
-/// Finds the digest of a tag in a registry. helm does that only for a tag that is a version.
-pub trait TagResolver: Debug + Send + Sync {
+/// What helm cannot do with a registry.
+pub trait Registries: Debug + Send + Sync {
+    /// The digest of a tag. helm finds that only for a tag that is a version.
     fn resolve(&self, chart: &Reference) -> Result<Digest, Finding>;
+
+    /// The layer of an artifact that `choose` picks by the media types of all, if it picks one.
+    fn layer(
+        &self,
+        artifact: &Reference,
+        choose: &dyn Fn(&[&str]) -> Option<usize>,
+    ) -> Result<Option<Vec<u8>>, Finding>;
 }

@@ -30,6 +30,27 @@ pub(super) enum Recipe {
     ApplicationSet(Box<ApplicationSet>),
     ResourceSet(Box<ResourceSet>),
     Helmfile(Helmfile),
+    Unpacked(Box<Unpacked>),
+}
+
+/// What is rendered from the files of an OCI artifact, none of which can take a pin.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Unpacked {
+    pub folder: PathBuf,
+    pub recipe: Recipe,
+}
+
+impl Unpacked {
+    fn render(&self, renderer: &Renderer, cache: CacheUse) -> Rendered {
+        let renderer = renderer.of_artifact(&self.folder);
+        let mut rendered = self.recipe.render(&renderer, &Edits::new(), cache);
+        rendered.reads.clear();
+        rendered.charts.clear();
+        for input in &mut rendered.inputs {
+            input.path = None;
+        }
+        rendered
+    }
 }
 
 impl Recipe {
@@ -43,10 +64,20 @@ impl Recipe {
         }
     }
 
+    /// The overlay that it builds, in the checkout or in an artifact.
+    pub(super) fn build(&self) -> Option<&Build> {
+        match self {
+            Self::Build(build) => Some(build),
+            Self::Unpacked(unpacked) => unpacked.recipe.build(),
+            _ => None,
+        }
+    }
+
     pub(super) fn render(&self, renderer: &Renderer, edits: &Edits, cache: CacheUse) -> Rendered {
         let mut rendered = Rendered::new(cache);
         let outcome = match self {
             Self::Nothing => Ok(()),
+            Self::Unpacked(unpacked) => return unpacked.render(renderer, rendered.cache),
             Self::LooseChart(path) if is_helmfile(path) => {
                 let warning =
                     Finding::warning(Code::NotRendered, "no source renders this helmfile");

@@ -8,7 +8,7 @@ use preclear_model::image::Digest;
 use serde_json::{Map, Value};
 
 use crate::cache::CacheUse;
-use crate::fetch::{Remote, is_version};
+use crate::fetch::Remote;
 use crate::guess::is_a_guess;
 use crate::inputs::Input;
 use crate::json::strings;
@@ -87,28 +87,11 @@ pub(super) enum Hooks {
 
 impl Chart {
     pub(super) fn remote(address: &str, name: &str, version: &str) -> Self {
-        let address = address.trim_end_matches('/').into();
-        Self::Remote(Remote {
-            address,
-            name: name.into(),
-            version: version.into(),
-            is_insecure: false,
-        })
+        Self::Remote(Remote::new(address, name, version))
     }
 
-    /// The chart at an `oci://` address, by a digest, a version, or any other tag.
     pub(super) fn tagged(url: &str, reference: &str) -> Self {
-        let (address, name) = url
-            .trim_end_matches('/')
-            .rsplit_once('/')
-            .unwrap_or_default();
-        if reference.starts_with("sha256:") {
-            Self::remote(address, &format!("{name}@{reference}"), "")
-        } else if is_version(reference) {
-            Self::remote(address, name, reference)
-        } else {
-            Self::remote(address, &format!("{name}:{reference}"), "")
-        }
+        Self::Remote(Remote::tagged(url, reference))
     }
 
     /// A name for a release that was given none.

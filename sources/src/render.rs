@@ -1,6 +1,6 @@
 //! What every rendering works with, and what it gives.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::cache::{self, Cache, CacheUse};
@@ -29,6 +29,17 @@ impl Renderer {
             known_charts: KnownCharts::default(),
             repository,
             options,
+        }
+    }
+
+    /// One that reads an unpacked artifact in the place of the checkout.
+    pub(super) fn of_artifact(&self, folder: &Path) -> Self {
+        Self {
+            repository: Repository::of_artifact(folder),
+            options: self.options.clone(),
+            charts: self.charts.another(),
+            cache: Arc::clone(&self.cache),
+            known_charts: KnownCharts::default(),
         }
     }
 }

@@ -23,6 +23,8 @@ pub(super) type Documents = Option<Arc<[Node]>>;
 pub(super) struct Repository {
     pub root: PathBuf,
     current_folder: PathBuf,
+    /// Whether it is an unpacked OCI artifact, and not the checkout.
+    pub is_artifact: bool,
     /// Folders that Preclear writes, which hold no workload and may not exist yet.
     pub ours: Vec<PathBuf>,
     /// Those among them that are for a compiled policy.
@@ -55,6 +57,7 @@ impl Repository {
         Self {
             root: checkout.or(stand_in).unwrap_or(&folder).into(),
             current_folder,
+            is_artifact: false,
             ours: ours.iter().map(|folder| identity(folder)).collect(),
             outputs: Vec::new(),
             listing: OnceLock::new(),
@@ -63,6 +66,20 @@ impl Repository {
             oddities: Mutex::default(),
             documents: Mutex::default(),
             remotes: OnceLock::new(),
+        }
+    }
+
+    /// Git is never run in an artifact, whose files could pass for its configuration.
+    pub(super) fn of_artifact(folder: &Path) -> Self {
+        let root = identity(folder);
+        Self {
+            listing: git::walk(&root, &root).into(),
+            empty_submodules: Vec::new().into(),
+            remotes: Vec::new().into(),
+            current_folder: root.clone(),
+            root,
+            is_artifact: true,
+            ..Self::around(folder, &[])
         }
     }
 

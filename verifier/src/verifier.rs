@@ -113,6 +113,35 @@ impl Verifier {
         })
     }
 
+    /// The layer of an artifact that `choose` picks by the media types of all, if it picks one.
+    pub fn layer(
+        &self,
+        artifact: &Reference,
+        choose: &dyn Fn(&[&str]) -> Option<usize>,
+    ) -> Result<Option<Vec<u8>>, Problem> {
+        let (images, at) = (&self.run.images, artifact.repository());
+        let tag = artifact.effective_tag().unwrap_or_else(Tag::latest);
+        let name = artifact.digest().map_or(Name::Tag(&tag), Name::Digest);
+
+        self.runtime.block_on(async {
+            let (_, manifest) = images.fetch(at, name).await?;
+            let layers = manifest.layers;
+            let media_types: Vec<_> = layers.iter().map(|it| it.media_type.as_str()).collect();
+            let Some(layer) = choose(&media_types).and_then(|chosen| layers.get(chosen)) else {
+                return Ok(None);
+            };
+            let Some(digest) = layer.sha256() else {
+                return Err(Problem::refused("its layer has no SHA-256 digest"));
+            };
+            Ok(Some(
+                images
+                    .store
+                    .blob(at, &digest, layer.size.unsigned_abs())
+                    .await?,
+            ))
+        })
+    }
+
     /// For each candidate in order, an answer to each of its demands.
     pub fn verify(
         &self,

@@ -13,7 +13,6 @@
 
 pub mod approve;
 pub mod build;
-mod chart_tags;
 pub mod check;
 pub mod compile;
 mod live;
@@ -23,6 +22,7 @@ pub mod pin;
 mod plan;
 pub mod prune;
 mod skip;
+mod source_registries;
 mod state;
 pub(crate) mod survey;
 pub mod sync;

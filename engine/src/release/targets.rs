@@ -8,7 +8,7 @@ use preclear_sources::{Followed, Sources, Unit};
 use preclear_workloads::{Image, Object, Scope};
 use rayon::prelude::*;
 
-use super::chart_tags::ChartTags;
+use super::source_registries::SourceRegistries;
 use super::state::{Pins, StateFile};
 use super::survey::{ImageUse, Surveyor};
 use super::unseen::is_accepted;
@@ -244,7 +244,7 @@ pub(crate) fn renderers(signing: &Signing, plain_http: &[String]) -> preclear_so
     preclear_sources::Options {
         hidden_variables: signing.variable().into_iter().map(Into::into).collect(),
         plain_http: plain_http.into(),
-        tag_resolver: Some(Arc::new(ChartTags::new(plain_http))),
+        registries: Some(Arc::new(SourceRegistries::new(plain_http))),
         ..Default::default()
     }
 }

@@ -4,6 +4,7 @@ use crate::guess::is_a_guess;
 use crate::helm::{Chart, Release};
 use crate::kustomize::Build;
 use crate::recipe::Recipe;
+use crate::render::Renderer;
 use crate::repository::{Edits, not_rendered};
 use crate::{Finding, Sources, Unit};
 
@@ -19,7 +20,13 @@ impl Sources {
         match &mut recipe {
             Recipe::Chart(release) => self.complete_release(release, holder)?,
             Recipe::Build(build) if kind == "Application" => {
-                self.show_the_cluster(build, holder, edits)
+                self.show_the_cluster(build, holder, &self.renderer, edits)
+            }
+            Recipe::Unpacked(unpacked) if kind == "Application" => {
+                if let Recipe::Build(build) = &mut unpacked.recipe {
+                    let renderer = self.renderer.of_artifact(&unpacked.folder);
+                    self.show_the_cluster(build, holder, &renderer, edits);
+                }
             }
             _ => {}
         }
@@ -35,7 +42,7 @@ impl Sources {
             let finding = not_rendered("a variable that has no value here chooses its chart");
             return Err(finding.help("write the chart and its version out"));
         }
-        if let Recipe::Build(build) = &*holder.recipe
+        if let Some(build) = holder.recipe.build()
             && let Some(variables) = &build.variables
         {
             release.secrets.extend_from_slice(&variables.secrets);
@@ -49,9 +56,15 @@ impl Sources {
     }
 
     /// Argo CD tells an overlay's `helmCharts` the cluster's version and APIs.
-    fn show_the_cluster(&self, build: &mut Build, holder: &Unit, edits: &Edits) {
+    fn show_the_cluster(
+        &self,
+        build: &mut Build,
+        holder: &Unit,
+        renderer: &Renderer,
+        edits: &Edits,
+    ) {
         let selection = &self.selections[holder.target];
-        let charts = build.charts(&self.renderer, edits);
+        let charts = build.charts(renderer, edits);
         if !charts.is_empty() && build.kubernetes.is_none() {
             build.kubernetes.clone_from(&selection.kubernetes);
         }

@@ -8,9 +8,11 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use crate::cache::WITHHELD;
+use crate::fetch::Remote;
 use crate::fields::Fields;
 use crate::guess::{Guess, is_encrypted};
 use crate::json::{entries, given, text};
+use crate::recipe::{Recipe, Unpacked};
 use crate::render::Renderer;
 use crate::repository::{Edits, Repository, not_rendered};
 use crate::resource::Resource;
@@ -21,6 +23,7 @@ pub(super) const KEEP_PLAIN: &str = "keep what chooses an image in plain text, i
 
 pub(super) struct Planner<'a> {
     pub renderer: &'a Renderer,
+    /// The checkout, or the artifact that the object deploys.
     pub repository: &'a Repository,
     pub selection: &'a Selection,
     pub edits: &'a Edits,
@@ -150,11 +153,54 @@ impl<'a> Planner<'a> {
         None
     }
 
+    /// Plans with the files of an OCI artifact in the place of the checkout's.
+    pub(super) fn in_artifact(
+        &mut self,
+        artifact: &Remote,
+        plan: impl FnOnce(&mut Planner<'_>) -> Result<Recipe, Finding>,
+    ) -> Result<Recipe, Finding> {
+        // Such an artifact is often pushed from this repository after the merge, so what the
+        // registry has now is the release before.
+        if !artifact.is_exact() {
+            let name = &artifact.name;
+            let message = format!("it deploys the artifact {name} by neither version nor digest");
+            let help = "write one; or, if the artifact is made from this repository, \
+                        name its folder in the Target's `sources`";
+            return Err(not_rendered(message).help(help));
+        }
+
+        let Renderer {
+            charts, options, ..
+        } = self.renderer;
+        let folder = charts.folder(artifact, options)?;
+        let mut inner = Planner {
+            repository: &Repository::of_artifact(&folder),
+            unit: self.unit.clone(),
+            needs: self.needs.clone(),
+            ..*self
+        };
+        let recipe = plan(&mut inner);
+        inner.unit.planned_from.clear();
+        self.unit = inner.unit;
+        self.needs = inner.needs;
+        self.misses_an_object = inner.misses_an_object;
+
+        match recipe? {
+            Recipe::Chart(_) => Err(not_rendered("its chart is a folder inside an artifact")),
+            recipe => Ok(Recipe::Unpacked(Box::new(Unpacked { folder, recipe }))),
+        }
+    }
+
     /// Resolves a path from the top of the repository.
     pub(super) fn path(&self, path: impl AsRef<Path>) -> Result<PathBuf, Finding> {
         let path = path.as_ref();
         let found = self.optional_path(path)?;
-        found.ok_or_else(|| not_rendered(format!("this repository has no {}", path.display())))
+        let holder = if self.repository.is_artifact {
+            "its artifact"
+        } else {
+            "this repository"
+        };
+        found.ok_or_else(|| not_rendered(format!("{holder} has no {}", path.display())))
     }
 
     /// The same for a path that need not be there. A pin may have just made it.
@@ -183,7 +229,8 @@ impl<'a> Planner<'a> {
 
     /// Whether a path of the checkout is compiled output, or is excluded.
     pub(super) fn leaves_out(&self, path: &Path) -> bool {
-        self.repository.is_ours(path) || self.selection.excludes(path)
+        let is_excluded = !self.repository.is_artifact && self.selection.excludes(path);
+        is_excluded || self.repository.is_ours(path)
     }
 
     pub(super) fn in_checkout(&self, path: &Path) -> PathBuf {

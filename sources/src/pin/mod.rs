@@ -307,6 +307,9 @@ impl Sources {
                 "give the release a file of values of its own, and a chart whose values can carry a \
                  digest; or install it through an overlay's `helmCharts` or a HelmRelease"
             }
+            Recipe::Unpacked(_) => {
+                "pin it before the artifact is pushed, or deploy the artifact with a kustomization"
+            }
             _ if change.old.tag().is_none() => "write its tag out",
             _ => "name the image in a patch of the overlay's own",
         };

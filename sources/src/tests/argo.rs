@@ -126,7 +126,7 @@ fn a_file_that_asks_to_be_skipped_is() {
 }
 
 #[test]
-fn an_oci_chart_may_be_named_by_digest_and_other_artifacts_are_not_rendered() {
+fn an_oci_chart_may_be_named_by_digest() {
     let Some(mut checkout) = Checkout::new("sources: [apps.yaml]") else {
         return;
     };
@@ -159,24 +159,6 @@ fn an_oci_chart_may_be_named_by_digest_and_other_artifacts_are_not_rendered() {
     };
     let digest = crane(&["digest", &format!("{}/charts/web:1.0.0", server.host())]);
     assert_eq!(with("charts/web", &digest, ".").images(), ["web:v1"]);
-
-    let layer = checkout.folder.path().join("web-1.0.0.tgz");
-    crane(&[
-        "append",
-        "--oci-empty-base",
-        "-f",
-        layer.to_str().unwrap(),
-        "-t",
-        &format!("{}/plain:1.0.0", server.host()),
-    ]);
-    assert_reports(
-        &with("plain", "1.0.0", ".").findings(),
-        &[(Code::NotRendered, "plain is not a chart")],
-    );
-    assert_reports(
-        &with("plain", "1.0.0", "prod").findings(),
-        &[(Code::NotRendered, "that is not a chart")],
-    );
 }
 
 #[test]

@@ -31,6 +31,16 @@ impl Registry {
         digest_of(&self.image(repository, Some(tag), "linux/amd64", config))
     }
 
+    /// An artifact that is no image, with these media types and bytes for layers.
+    pub fn push_artifact(&self, repository: &str, tag: &str, layers: &[(&str, &[u8])]) -> Digest {
+        let mut contents = self.contents();
+        let mut artifact = manifest(contents.put_blob(EMPTY, "{}".into()), []);
+        let put =
+            |(media_type, bytes): &(&str, &[u8])| contents.put_blob(media_type, bytes.to_vec());
+        artifact["layers"] = layers.iter().map(put).collect();
+        digest_of(&contents.put_manifest(repository, Some(tag), artifact.to_string().into()))
+    }
+
     /// Any manifest, exactly as it is given.
     pub fn push_manifest(&self, repository: &str, tag: &str, manifest: &Value) -> Digest {
         digest_of(

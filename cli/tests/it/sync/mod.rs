@@ -1,5 +1,6 @@
 //! `preclear sync`, and the records that it keeps approvals in.
 
+mod artifacts;
 mod base;
 mod cache;
 mod charts;

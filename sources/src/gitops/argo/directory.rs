@@ -34,7 +34,8 @@ pub(super) fn directory(
             .extend(repository.lacks_submodule(&folder));
     }
     let leaves_out = |path: &Path| {
-        path.ends_with(".git") || repository.is_ours(path) || selection.excludes(path)
+        let is_excluded = !repository.is_artifact && selection.excludes(path);
+        path.ends_with(".git") || repository.is_ours(path) || is_excluded
     };
     let mut files = Vec::new();
     walk(&folder, leaves_out, |entry| {

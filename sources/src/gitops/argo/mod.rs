@@ -3,6 +3,7 @@
 mod directory;
 mod fields;
 mod release;
+mod remote;
 mod set;
 mod source;
 
@@ -36,91 +37,70 @@ pub(super) fn application(
     part: usize,
     planner: &mut Planner<'_>,
 ) -> Result<Recipe, Finding> {
-    let mut source = Source::new(object, namespace, part);
+    let source = Source::new(object, namespace, part);
     if let Some(namespace) = given(&object["spec"]["destination"]["namespace"]) {
         planner.unit.namespace = namespace.into();
     }
     if part == 0 {
         planner.check(&fields::APPLICATION, &object["spec"], "spec.");
     }
-    let chart = remote_chart(&source.json)?;
-    let mut folder = PathBuf::new();
-    if chart.is_none() {
-        // A source with no path only lends its files to another.
-        if source.json.get("ref").is_some() && given(&source.json["path"]).is_none() {
-            return Ok(Recipe::Nothing);
+    if let Some(chart) = remote::chart(&source.json) {
+        if let Some(artifact) = remote::artifact(&chart, &source.json, planner) {
+            return planner.in_artifact(&artifact, |planner| in_folder(source, planner));
         }
-        let path = planner.in_checkout(Path::new(text(&source.json["path"])));
-        if planner.leaves_out(&path) {
-            if planner.repository.is_ours(&path) && is_directory(&source.json) {
-                directory::check_ours(
-                    &crate::files::identity(&path),
-                    &source.json["directory"],
-                    planner,
-                )?;
-            }
-            return Ok(Recipe::Nothing);
-        }
-        require_checkout(&source.json, planner)?;
-        folder = planner.path(text(&source.json["path"]))?;
-        source.take_overrides(&folder, planner)?;
+        check(&source, planner)?;
+        return release::release(chart, &source, planner);
     }
+
+    // A source with no path only lends its files to another.
+    if source.json.get("ref").is_some() && given(&source.json["path"]).is_none() {
+        return Ok(Recipe::Nothing);
+    }
+    let path = planner.in_checkout(Path::new(text(&source.json["path"])));
+    if planner.leaves_out(&path) {
+        if planner.repository.is_ours(&path) && is_directory(&source.json) {
+            directory::check_ours(
+                &crate::files::identity(&path),
+                &source.json["directory"],
+                planner,
+            )?;
+        }
+        return Ok(Recipe::Nothing);
+    }
+    require_checkout(&source.json, planner)?;
+    in_folder(source, planner)
+}
+
+fn in_folder(mut source: Source<'_>, planner: &mut Planner<'_>) -> Result<Recipe, Finding> {
+    let folder = planner.path(text(&source.json["path"]))?;
+    source.take_overrides(&folder, planner)?;
+    check(&source, planner)?;
+
+    // Settings choose the tool. Without any, a kustomization comes before a chart.
+    if !is_zero(&source.json["helm"]) {
+        release::release(Chart::Local(folder), &source, planner)
+    } else if is_directory(&source.json) {
+        directory::directory(folder, &source.json["directory"], planner)
+    } else if kustomize::file_in(&folder).is_some() {
+        overlay(folder, &source, planner)
+    } else if folder.join("Chart.yaml").is_file() {
+        release::release(Chart::Local(folder), &source, planner)
+    } else {
+        directory::directory(folder, &Value::Null, planner)
+    }
+}
+
+fn check(source: &Source<'_>, planner: &mut Planner<'_>) -> Result<(), Finding> {
     planner.check(&fields::SOURCE, &source.json, "source.");
     if source.json.get("plugin").is_some_and(|it| !it.is_null()) {
         return Err(not_rendered("a plugin renders it"));
     }
-
-    // Settings choose the tool. Without any, a kustomization comes before a chart.
-    let is_overlay = kustomize::file_in(&folder).is_some();
-    let has_settings = |tool| !is_zero(&source.json[tool]);
-    match chart {
-        Some(chart) => release::release(chart, &source, planner),
-        None if has_settings("helm") => release::release(Chart::Local(folder), &source, planner),
-        None if is_directory(&source.json) => {
-            directory::directory(folder, &source.json["directory"], planner)
-        }
-        None if is_overlay => overlay(folder, &source, planner),
-        None if folder.join("Chart.yaml").is_file() => {
-            release::release(Chart::Local(folder), &source, planner)
-        }
-        None => directory::directory(folder, &Value::Null, planner),
-    }
+    Ok(())
 }
 
 /// Argo CD drops settings that say nothing, such as `directory: {recurse: false}`.
 fn is_directory(source: &Value) -> bool {
     !is_zero(&source["directory"])
-}
-
-fn remote_chart(source: &Value) -> Result<Option<Chart>, Finding> {
-    let address = text(&source["repoURL"]);
-    let version = text(&source["targetRevision"]);
-    if address.starts_with("oci://") {
-        let is_all_of_it = matches!(text(&source["path"]), "" | "." | "./");
-        if !is_all_of_it || is_directory(source) || !is_zero(&source["kustomize"]) {
-            return Err(not_rendered(
-                "it deploys an OCI artifact that is not a chart",
-            ));
-        }
-        let (registry, name) = address
-            .trim_end_matches('/')
-            .rsplit_once('/')
-            .unwrap_or_default();
-        let is_range = version.contains(['*', '^', '~', '<', '>']) || version.ends_with(".x");
-        return Ok(Some(match version {
-            _ if is_range => Chart::remote(registry, name, version),
-            "" | "HEAD" => Chart::tagged(address, "latest"),
-            _ => Chart::tagged(address, version),
-        }));
-    }
-    Ok(match given(&source["chart"]) {
-        Some(chart) if address.contains("://") => Some(Chart::remote(address, chart, version)),
-        Some(chart) if version.starts_with("sha256:") => {
-            Some(Chart::tagged(&format!("oci://{address}/{chart}"), version))
-        }
-        Some(chart) => Some(Chart::remote(&format!("oci://{address}"), chart, version)),
-        None => None,
-    })
 }
 
 fn require_checkout(source: &Value, planner: &Planner<'_>) -> Result<(), Finding> {

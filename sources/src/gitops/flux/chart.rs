@@ -11,7 +11,7 @@ use crate::Finding;
 use crate::artifact::Artifact;
 use crate::gitops::planner::{Planner, namespace_of};
 use crate::helm::{Chart, Release, Values};
-use crate::json::{given, items, text};
+use crate::json::{items, text};
 use crate::repository::not_rendered;
 use crate::tree::from_top;
 
@@ -47,7 +47,7 @@ fn referred_to(
         "OCIRepository" => {
             let spec = &planner.require(reference, namespace)?["spec"];
             planner.check(&OCI_REPOSITORY, spec, "OCIRepository spec.");
-            Ok(release(oci_chart(spec), spec))
+            Ok(release(Chart::Remote(source::in_registry(spec)), spec))
         }
         kind => Err(not_rendered(format!("its chart is a {kind}"))),
     }
@@ -134,22 +134,6 @@ fn file(artifact: &Artifact, path: &str, planner: &Planner<'_>) -> Result<PathBu
     let found = artifact.find(&from_top(path))?;
     let found = found.map_or_else(|| from_top(path), |it| planner.repository.inside(&it));
     planner.path(found)
-}
-
-/// A digest comes before a range, and a range before a tag.
-fn oci_chart(spec: &Value) -> Chart {
-    let url = text(&spec["url"]);
-    let [digest, range, tag] = ["digest", "semver", "tag"].map(|it| given(&spec["ref"][it]));
-    match (digest, range) {
-        (None, Some(range)) => {
-            let (address, name) = url
-                .trim_end_matches('/')
-                .rsplit_once('/')
-                .unwrap_or_default();
-            Chart::remote(address, name, range)
-        }
-        _ => Chart::tagged(url, digest.or(tag).unwrap_or("latest")),
-    }
 }
 
 /// `repository` is the `spec` of where the chart comes from.

@@ -36,9 +36,24 @@ pub(crate) fn kustomization(
         generator::artifact(reference, namespace, planner)?
     } else if planner.leaves_out(&planner.in_checkout(&path)) {
         return Ok(Recipe::Nothing);
+    } else if reference["kind"] == "OCIRepository" {
+        let (remote, ignore) = source::oci_artifact(reference, namespace, planner)?;
+        return planner.in_artifact(&remote, |planner| {
+            in_folder(spec, namespace, source::all_files(ignore, planner), planner)
+        });
     } else {
         source::repository(reference, namespace, planner)?
     };
+    in_folder(spec, namespace, artifact, planner)
+}
+
+fn in_folder(
+    spec: &Value,
+    namespace: &str,
+    artifact: Artifact,
+    planner: &mut Planner<'_>,
+) -> Result<Recipe, Finding> {
+    let path = from_top(text(&spec["path"]));
     let mut ours = planner
         .repository
         .ours
@@ -74,7 +89,8 @@ pub(crate) fn kustomization(
     if let Some(namespace) = given(&spec["targetNamespace"]) {
         planner.unit.namespace = namespace.into();
     }
-    let is_plain = build == Build::of(build.folder.clone());
+    // Files that are taken as they are hold their own pins, which those of an artifact cannot.
+    let is_plain = build == Build::of(build.folder.clone()) && !planner.repository.is_artifact;
     if !artifact.is_checkout(&planner.repository.root) {
         build.layout = Some((artifact.clone(), path.clone()));
     }

@@ -1,11 +1,13 @@
-//! The files of a GitRepository.
+//! The files of a GitRepository or an OCIRepository.
 
 use serde_json::{Value, json};
 
-use super::fields::GIT_REPOSITORY;
+use super::fields::{GIT_REPOSITORY, OCI_REPOSITORY};
 use crate::artifact::{Artifact, Origin};
+use crate::fetch::Remote;
 use crate::gitops::planner::{Planner, described, missing, namespace_of};
 use crate::json::{given, items, text};
+use crate::oci::Layer;
 use crate::repository::not_rendered;
 use crate::tree::from_top;
 use crate::{Finding, git};
@@ -50,11 +52,7 @@ fn with_includes(
             .repository
             .require_checkout(text(&spec["url"]), fixed_at(&spec["ref"]))?;
     }
-    let mut artifact = Artifact::of(Origin::Checkout {
-        path: planner.repository.root.clone(),
-        left_out: Vec::new(),
-        ignore: text(&spec["ignore"]).into(),
-    });
+    let mut artifact = all_files(text(&spec["ignore"]), planner);
     for include in items(&spec["include"]) {
         let name = text(&include["repository"]["name"]);
         let other = json!({"kind": "GitRepository", "name": name});
@@ -69,6 +67,59 @@ fn with_includes(
         artifact.add(included.below(&from_top(text(&include["fromPath"]))), &to);
     }
     Ok(artifact)
+}
+
+/// `ignore` is the source's own.
+pub(super) fn all_files(ignore: &str, planner: &Planner<'_>) -> Artifact {
+    Artifact::of(Origin::Checkout {
+        path: planner.repository.root.clone(),
+        left_out: Vec::new(),
+        ignore: ignore.into(),
+    })
+}
+
+/// The artifact of an OCIRepository, and its `ignore`.
+pub(super) fn oci_artifact<'a>(
+    reference: &Value,
+    namespace: &str,
+    planner: &mut Planner<'a>,
+) -> Result<(Remote, &'a str), Finding> {
+    let spec = &planner.require(reference, namespace)?["spec"];
+    // It is honoured here, and not for a chart.
+    let mut others = spec.as_object().cloned().unwrap_or_default();
+    others.remove("ignore");
+    planner.check(&OCI_REPOSITORY, &others.into(), "OCIRepository spec.");
+
+    let selector = &spec["layerSelector"];
+    let artifact = Remote {
+        layer: Some(Layer::First(given(&selector["mediaType"]).map(Into::into))),
+        ..in_registry(spec)
+    };
+    let is_filtered = selector["operation"] != "copy";
+    Ok((
+        artifact,
+        if is_filtered {
+            text(&spec["ignore"])
+        } else {
+            ""
+        },
+    ))
+}
+
+/// What an OCIRepository names. A digest comes before a range, and a range before a tag.
+pub(super) fn in_registry(spec: &Value) -> Remote {
+    let url = text(&spec["url"]);
+    let [digest, range, tag] = ["digest", "semver", "tag"].map(|it| given(&spec["ref"][it]));
+    match (digest, range) {
+        (None, Some(range)) => {
+            let (address, name) = url
+                .trim_end_matches('/')
+                .rsplit_once('/')
+                .unwrap_or_default();
+            Remote::new(address, name, range)
+        }
+        _ => Remote::tagged(url, digest.or(tag).unwrap_or("latest")),
+    }
 }
 
 /// A part that cannot be read is a finding only for what reads it.

@@ -1,16 +1,16 @@
-//! Looks up a chart's tag for the renderer, where helm cannot.
+//! Reads the registries of charts and artifacts for the renderer, where helm cannot.
 
 use preclear_model::image::{Digest, Reference};
-use preclear_sources::TagResolver;
+use preclear_sources::Registries;
 use preclear_verifier::{Access, Query, Resolved, Verifier};
 
 use crate::{Code, Finding};
 
-/// It takes no mirror or layout, since helm fetches the chart from its own registry.
+/// It takes no mirror or layout, which stand in for the registries of images.
 #[derive(Debug)]
-pub(super) struct ChartTags(Access);
+pub(super) struct SourceRegistries(Access);
 
-impl ChartTags {
+impl SourceRegistries {
     pub(super) fn new(plain_http: &[String]) -> Self {
         Self(Access {
             plain_http: plain_http.into(),
@@ -19,7 +19,7 @@ impl ChartTags {
     }
 }
 
-impl TagResolver for ChartTags {
+impl Registries for SourceRegistries {
     fn resolve(&self, chart: &Reference) -> Result<Digest, Finding> {
         let verifier = Verifier::open(&self.0, &[chart.repository()])?;
         let query = Query {
@@ -36,5 +36,17 @@ impl TagResolver for ChartTags {
             Code::ToolFailed,
             format!("cannot fetch the chart {chart}: {why}"),
         ))
+    }
+
+    fn layer(
+        &self,
+        artifact: &Reference,
+        choose: &dyn Fn(&[&str]) -> Option<usize>,
+    ) -> Result<Option<Vec<u8>>, Finding> {
+        let verifier = Verifier::open(&self.0, &[artifact.repository()])?;
+        verifier.layer(artifact, choose).map_err(|problem| {
+            let message = format!("cannot fetch the artifact {artifact}: {}", problem.summary);
+            Finding::error(Code::ToolFailed, message)
+        })
     }
 }
