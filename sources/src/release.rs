@@ -31,6 +31,12 @@ pub(super) enum Values {
     Inline(Value),
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Dependency {
+    pub chart: Chart,
+    pub alias: Option<String>,
+}
+
 /// A value for helm's `--set`, which overrides every file.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Parameter {
@@ -42,6 +48,8 @@ pub(super) struct Parameter {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Release {
     pub chart: Chart,
+    /// What a helmfile adds to the chart's own.
+    pub dependencies: Vec<Dependency>,
     pub name: String,
     pub namespace: String,
     /// Weakest first.
@@ -78,6 +86,8 @@ pub(super) struct Release {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Hooks {
     PostRendered,
+    /// In one stream with the other objects, as under helmfile.
+    PostRenderedWithTheRest,
     /// Flux post-renders them since it took up Helm 4, and did not before. So they are
     /// post-rendered here, but a pin that we add there is not counted on.
     MaybePostRendered,
@@ -112,6 +122,7 @@ impl Release {
     pub(super) fn new(chart: Chart, name: &str, namespace: &str) -> Self {
         Self {
             chart,
+            dependencies: Vec::new(),
             name: name.into(),
             namespace: namespace.into(),
             values: Vec::new(),

@@ -1,5 +1,6 @@
 //! Renders one release of a chart with the user's helm.
 
+mod added;
 mod capabilities;
 mod known;
 mod post_render;
@@ -25,7 +26,7 @@ use crate::cache::{CacheUse, Keep, Secrets};
 use crate::inputs::Input;
 use crate::program::Program;
 use crate::release::{AllValues, Installed};
-pub(super) use crate::release::{Chart, Hooks, Parameter, Release, Values};
+pub(super) use crate::release::{Chart, Dependency, Hooks, Parameter, Release, Values};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
 use crate::stream::without_schemas;
@@ -145,6 +146,7 @@ impl Stage<'_> {
     /// It changes with all that decides the objects, and not with where the files came from.
     fn digest(&self) -> Digest {
         let mut settings = Release {
+            dependencies: Vec::new(),
             chart: Chart::Local(CHART.into()),
             values: Vec::new(),
             ..self.release.clone()

@@ -25,6 +25,12 @@ impl Stage<'_> {
         if renderers.is_empty() && release.hooks != Hooks::Skipped {
             return Ok(rendered);
         }
+        if release.hooks == Hooks::PostRenderedWithTheRest {
+            return renderers
+                .iter()
+                .try_fold(rendered, |all, renderer| self.kustomize(all, renderer));
+        }
+
         let mut hooks = String::new();
         let mut objects = String::new();
         for text in documents(&rendered) {
@@ -56,10 +62,20 @@ impl Stage<'_> {
     }
 
     fn kustomize(&self, objects: String, renderer: &Value) -> Result<String, Finding> {
-        let [patches, images, labels] =
-            ["patches", "images", "labels"].map(|it| items(&renderer[it]));
-        if objects.is_empty() || [patches, images, labels].iter().all(|list| list.is_empty()) {
+        let lists = ["patches", "images", "labels", "transformers"].map(|it| items(&renderer[it]));
+        if objects.is_empty() || lists.iter().all(|list| list.is_empty()) {
             return Ok(objects);
+        }
+        let [patches, images, labels, transformers] = lists;
+
+        let folder = Path::new("post-renderer");
+        let mut scratch = self.scratch.clone();
+        scratch.files.clear();
+        let mut transformer_files = Vec::new();
+        for (position, transformer) in transformers.iter().enumerate() {
+            let name = format!("transformer-{position}.yaml");
+            scratch.write(folder.join(&name), transformer.to_string());
+            transformer_files.push(name);
         }
         let patches: Vec<_> = patches.iter().map(with_target).collect();
         let mut kustomization = json!({
@@ -67,11 +83,9 @@ impl Stage<'_> {
             "patches": patches,
             "images": images,
             "labels": labels,
+            "transformers": transformer_files,
         });
-        let folder = Path::new("post-renderer");
         kustomization.sort_all_objects();
-        let mut scratch = self.scratch.clone();
-        scratch.files.clear();
         scratch.write(folder.join("objects.yaml"), objects);
         scratch.write(folder.join("kustomization.yaml"), kustomization.to_string());
         self.cache.once(scratch.digest().as_str(), || {

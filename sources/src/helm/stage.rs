@@ -70,6 +70,7 @@ impl<'a> Stage<'a> {
         };
         rendered.reads.extend(release.value_files().rev().cloned());
         stage.chart(&release.chart, Path::new(CHART), 0, rendered)?;
+        stage.add_dependencies(rendered)?;
         if !release.checks_schema {
             // helm has a flag for this only since 3.16.
             stage
@@ -149,7 +150,7 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    fn chart(
+    pub(super) fn chart(
         &mut self,
         chart: &Chart,
         to: &Path,

@@ -175,9 +175,13 @@ fn resource(
     repository: &Repository,
 ) -> Resource {
     let (group, kind) = HELMFILE_RELEASE;
-    let repositories = items(&state.json["repositories"]);
-    let alias = text(&release["chart"]).split('/').next();
-    let served_by = repositories.iter().find(|it| it["name"].as_str() == alias);
+    let repositories: Value = items(&state.json["repositories"])
+        .iter()
+        .map(|it| {
+            let address = json!({"url": it["url"], "oci": it["oci"], "plainHttp": it["plainHttp"]});
+            (text(&it["name"]), address)
+        })
+        .collect();
     let namespace = given(&state.json["namespace"]).or(given(&release["namespace"]));
     Resource {
         kind: kind.into(),
@@ -189,7 +193,7 @@ fn resource(
             "release": release,
             "layers": layers,
             "file": repository.inside(&state.file),
-            "repository": served_by.map(|it| json!({"url": it["url"], "oci": it["oci"], "plainHttp": it["plainHttp"]})),
+            "repositories": repositories,
             "defaults": state.json["helmDefaults"],
             "kubeVersion": state.json["kubeVersion"],
             "apiVersions": state.json["apiVersions"],

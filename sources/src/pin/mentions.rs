@@ -123,13 +123,15 @@ fn is_bare(change: &Change) -> bool {
 
 /// A chart's version and a kustomization's `newTag` are not values.
 fn tags<'a>(file: &'a File, change: &Change) -> impl Iterator<Item = (&'a File, Range<usize>)> {
+    let has_a_transformer = file.text().contains("ImageTagTransformer");
     let is_value = move |span: &Range<usize>| {
         let key = key_before(file.text(), span.start);
 
         let is_anchored = regex!(r#"&[\w-]+ +["']?$"#)
             .is_match(&file.text()[line_start(file.text(), span.start)..span.start]);
         (key.contains("tag") || key.ends_with("version") || key == "value" || is_anchored)
-            && !["newtag", "apiversion"].contains(&key.as_str())
+            && key != "apiversion"
+            && (key != "newtag" || (has_a_transformer && !file.is_kustomization()))
             && !key.contains("kubernetes.io/")
             && file.is_about_images(span.start)
     };

@@ -27,6 +27,8 @@ pub(super) struct File {
     pub declaring: Vec<usize>,
     /// Whether the unit itself reads it, and not only a unit that it was declared in.
     is_own: bool,
+    /// Whether all of it went into the recipe, as a patch of a helmfile's release does.
+    is_planned_from: bool,
     /// The kind of the set that has made the unit's object, if one has.
     made_by: Option<String>,
 }
@@ -43,6 +45,7 @@ impl File {
             input,
             documents,
             is_own,
+            is_planned_from: unit.planned_from.iter().any(|it| it == path),
             made_by: set_of(sources, unit).map(|set| set.kind.clone()),
         }
     }
@@ -60,7 +63,10 @@ impl File {
     /// objects name their own. That leaves its object or set, ConfigMaps, kustomizations and values.
     pub(super) fn concerns_the_unit(&self, at: usize) -> bool {
         let later = self.documents.partition_point(|it| it.span().start <= at);
-        let Some(position) = later.checked_sub(1).filter(|_| !self.is_own) else {
+        let Some(position) = later
+            .checked_sub(1)
+            .filter(|_| !self.is_own && !self.is_planned_from)
+        else {
             return true;
         };
         let kind = self.documents[position].get("kind").and_then(Node::text);

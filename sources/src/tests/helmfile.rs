@@ -5,7 +5,7 @@ use preclear_testkit::registry::Registry;
 use super::charts::{DIGEST_OR_TAG, TAG};
 use super::*;
 
-fn checkout(sources: &str) -> Option<Checkout> {
+pub(super) fn checkout(sources: &str) -> Option<Checkout> {
     tool(Set::Current, "helmfile")?;
     Checkout::new(&format!("sources: [{sources}]"))
 }

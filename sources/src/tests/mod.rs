@@ -11,6 +11,7 @@ mod flux;
 mod gaps;
 mod gitops;
 mod helmfile;
+mod helmfile_additions;
 mod kustomizations;
 mod overlays;
 mod pin_places;

@@ -204,6 +204,7 @@ impl Generator<'_> {
                 "condition": if name == "a" { "" } else { "second.enabled" },
             });
             release = self.some(release);
+            self.add_to_release(&mut release, name);
             release["name"] = name.into();
             release["chart"] = "./web".into();
             release["missingFileHandler"] = "Debug".into();
@@ -214,5 +215,49 @@ impl Generator<'_> {
             "helmfile.yaml.gotmpl",
             format!("environments: {{prod: {{values: [prod.yaml]}} }}\n---\n{releases}\n"),
         );
+    }
+
+    /// What helmfile itself does to a chart. Two patches set one key, so that their order shows.
+    fn add_to_release(&mut self, release: &mut Value, name: &str) {
+        let own = format!("{name}-marker");
+        let marker = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "{{ .Release.Name }}-marker"}});
+        self.project
+            .write("web/templates/marker.yaml", marker.to_string());
+        let transformer = json!({
+            "apiVersion": "builtin",
+            "kind": "ImageTagTransformer",
+            "metadata": {"name": "tag"},
+            "imageTag": {"name": "r.test/web", "newTag": "v9"},
+        });
+        self.project
+            .write("transformer.yaml", transformer.to_string());
+        self.project.write(
+            "extra/Chart.yaml",
+            "{apiVersion: v2, name: extra, version: 1.0.0}",
+        );
+        self.project.write(
+            "extra/templates/all.yaml",
+            "apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Chart.Name }}
+",
+        );
+
+        let addition = self.one(&[
+            json!({}),
+            json!({"transformers": ["transformer.yaml"]}),
+            json!({"dependencies": [{"chart": "./extra", "version": "1.0.0", "alias": "more"}]}),
+            json!({
+                "strategicMergePatches": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": own}, "data": {"by": "merge"}}],
+                "jsonPatches": [{
+                    "target": {"version": "v1", "kind": "ConfigMap", "name": own},
+                    "patch": [{"op": "add", "path": "/data", "value": {"by": "json"}}],
+                }],
+            }),
+        ]);
+        for (field, value) in addition.as_object().unwrap() {
+            release[field] = value.clone();
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! What one release of a helmfile installs.
 
+mod patches;
+
 use std::path::Path;
 
 use preclear_model::Location;
 use preclear_model::yaml::Node;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::planner::Planner;
 use crate::fields::Fields;
-use crate::helm::{Chart, Parameter, Release, Values};
+use crate::helm::{Chart, Dependency, Hooks, Parameter, Release, Values};
 use crate::json::{given, is_zero, items, strings, text};
 use crate::recipe::Recipe;
 use crate::repository::not_rendered;
@@ -16,7 +18,7 @@ use crate::resource::HELMFILE_RELEASE;
 use crate::{Finding, Unit, files};
 
 /// The settings of a release, which `helmDefaults` has too, as of helmfile 1.7. Among those that
-/// are left out are `postRenderer`, `transformers`, `dependencies`, `args` and `reuseValues`.
+/// are left out are `postRenderer`, `forceNamespace`, `args` and `reuseValues`.
 const FIELDS: Fields = Fields(&[
     (
         "",
@@ -32,8 +34,9 @@ const FIELDS: Fields = Fields(&[
          disableAutoDetectedKubeVersionForDiff inherit suppressDiff deleteWait deleteTimeout \
          syncReleaseLabels takeOwnership serverSide trackMode trackTimeout trackLogs \
          trackFailedLogs helmStuckGrace trackKinds skipKinds trackResources kubedogQPS \
-         kubedogBurst trackFailOnError",
+         kubedogBurst trackFailOnError transformers dependencies",
     ),
+    ("dependencies", "chart version alias"),
     ("set", "name value values"),
     ("setString", "name value values"),
 ]);
@@ -54,7 +57,7 @@ pub(super) fn release(
     planner.unit.namespace = namespace.into();
     let folder = files::folder_of(Path::new(text(&object["file"])));
     let mut release = Release::new(
-        chart(object, &folder, planner)?,
+        chart(spec, object, &folder, planner)?,
         text(&spec["name"]),
         namespace,
     );
@@ -77,30 +80,49 @@ pub(super) fn release(
             None => Values::Inline(planner.decrypted(layer["inline"].clone())),
         });
     }
-    for (field, is_string) in [("set", false), ("setString", true)] {
-        for entry in items(&spec[field]) {
-            let escaped = strings(&entry["values"])
-                .into_iter()
-                .map(|it| it.replace(',', "\\,"));
-            let list = format!("{{{}}}", escaped.collect::<Vec<_>>().join(","));
-            let value = match given(&entry["value"]) {
-                Some(value) => value.replace('{', "\\{").replace('}', "\\}"),
-                None if list != "{}" => list,
-                None => continue,
-            };
-            let name = text(&entry["name"]).into();
-            release.parameters.push(Parameter {
-                name,
-                value,
-                is_string,
-            });
-        }
+    for dependency in items(&spec["dependencies"]) {
+        release.dependencies.push(Dependency {
+            chart: chart(dependency, object, &folder, planner)?,
+            alias: given(&dependency["alias"]).map(Into::into),
+        });
     }
-    let patches = patches(spec, planner);
-    if !patches.is_empty() {
-        release.post_renderers.push(json!({"patches": patches}));
+
+    release.parameters = parameters(&spec["set"], false);
+    match patches::kustomization(spec, &folder, planner) {
+        // helmfile then runs `helm template` without `setString`, and installs what kustomize
+        // makes of that.
+        Some(kustomization) => {
+            release.post_renderers.push(kustomization);
+            release.hooks = Hooks::PostRenderedWithTheRest;
+            release.is_upgraded = false;
+        }
+        None => release
+            .parameters
+            .extend(parameters(&spec["setString"], true)),
     }
     Ok(Recipe::Chart(Box::new(release)))
+}
+
+fn parameters(entries: &Value, is_string: bool) -> Vec<Parameter> {
+    let mut parameters = Vec::new();
+    for entry in items(entries) {
+        let escaped = strings(&entry["values"])
+            .into_iter()
+            .map(|it| it.replace(',', "\\,"));
+        let list = format!("{{{}}}", escaped.collect::<Vec<_>>().join(","));
+        let value = match given(&entry["value"]) {
+            Some(value) => value.replace('{', "\\{").replace('}', "\\}"),
+            None if list != "{}" => list,
+            None => continue,
+        };
+        let name = text(&entry["name"]).into();
+        parameters.push(Parameter {
+            name,
+            value,
+            is_string,
+        });
+    }
+    parameters
 }
 
 /// The name of a unit's release, if these are the documents of its helmfile.
@@ -121,11 +143,16 @@ pub(super) fn locate(unit: &Unit, documents: &[Node]) -> Option<Location> {
     )
 }
 
-fn chart(object: &Value, folder: &Path, planner: &Planner<'_>) -> Result<Chart, Finding> {
-    let spec = &object["release"];
+/// `spec` is the release, or one of its `dependencies`.
+fn chart(
+    spec: &Value,
+    object: &Value,
+    folder: &Path,
+    planner: &Planner<'_>,
+) -> Result<Chart, Finding> {
     let written = given(&spec["chart"]).unwrap_or(text(&spec["directory"]));
     let version = text(&spec["version"]);
-    let repository = &object["repository"];
+    let repository = &object["repositories"][written.split('/').next().unwrap_or_default()];
     let url = match (given(&repository["url"]), written.split_once('/')) {
         (Some(url), Some((_, name))) if repository["oci"] == true => {
             format!(
@@ -160,27 +187,9 @@ fn chart(object: &Value, folder: &Path, planner: &Planner<'_>) -> Result<Chart, 
         (None, None) => Chart::remote(address, name, version),
     };
     if let Chart::Remote(remote) = &mut chart {
-        remote.is_insecure = [repository, spec, &object["defaults"]]
+        remote.is_insecure = [repository, &object["release"], &object["defaults"]]
             .iter()
             .any(|it| it["plainHttp"] == true);
     }
     Ok(chart)
-}
-
-fn patches(spec: &Value, planner: &mut Planner<'_>) -> Vec<Value> {
-    let mut patches = Vec::new();
-    for field in ["strategicMergePatches", "jsonPatches"] {
-        for patch in items(&spec[field]) {
-            if !patch.is_object() {
-                let finding = not_rendered(format!("its patch in {patch} was not applied"));
-                planner.warn(finding.help(format!("write it out in `{field}`")));
-            } else if field == "jsonPatches" {
-                patches
-                    .push(json!({"target": patch["target"], "patch": patch["patch"].to_string()}));
-            } else {
-                patches.push(json!({"patch": patch.to_string()}));
-            }
-        }
-    }
-    patches
 }
