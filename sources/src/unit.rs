@@ -151,6 +151,15 @@ impl Unit {
         self.meant.get(image).unwrap_or(image).clone()
     }
 
+    /// Whether a chart's values hold an image's digest without its name, which the chart may change.
+    pub fn holds_digest_apart(&self, image: &Reference) -> bool {
+        let Some(hex) = image.digest().and_then(|digest| digest.sha256_hex()) else {
+            return false;
+        };
+        let mut pins = self.rendered.charts.iter().flat_map(|it| &it.written.pins);
+        pins.any(|value| value.ends_with(hex) && !value.contains('/'))
+    }
+
     /// Each `tag@digest` in its values that follows its chart's tag. A unit that could not be
     /// rendered keeps those that it had.
     pub fn followed(&self) -> BTreeSet<String> {

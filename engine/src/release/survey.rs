@@ -19,6 +19,8 @@ pub(crate) struct ImageUse<'a> {
     pub image: Reference,
     /// The tags that its source had this digest under, before the image moved to this repository.
     pub tags_elsewhere: Vec<Tag>,
+    /// Whether a chart now gives this repository a pin that was written for the one before.
+    pub has_moved: bool,
     /// The policies that cover its object.
     pub policies: Vec<&'a LoadedPolicy>,
     pub may_pin: bool,
@@ -87,6 +89,7 @@ impl<'a> ImageUse<'a> {
             location: location.clone(),
             image: image.clone(),
             tags_elsewhere: Vec::new(),
+            has_moved: false,
             policies,
             may_pin: true,
             namespace,
@@ -164,6 +167,7 @@ impl<'a> Surveyor<'a> {
             location: image.location(),
             image: image.reference().ok()?,
             tags_elsewhere: Vec::new(),
+            has_moved: false,
             policies: self.covering(object),
             // A controller would see a difference from its own template, and replace the object.
             may_pin: image.may_pin() && object.controller().is_none(),

@@ -194,10 +194,22 @@ impl<'a> RenderedTarget<'a> {
                     .state_file
                     .state
                     .tags_elsewhere(&state_name(unit), &used.image);
+                used.has_moved = self.has_moved(unit, &used);
                 uses.push((image, used));
             }
         }
         Ok(uses)
+    }
+
+    /// Under a mirror's prefix a copy is meant, whatever its tag points to there.
+    fn has_moved(&self, unit: &Unit, used: &ImageUse<'_>) -> bool {
+        used.image
+            .tag()
+            .is_some_and(|tag| used.tags_elsewhere.contains(tag))
+            && used.may_pin
+            && unit.holds_digest_apart(&used.image)
+            && !self.earlier(unit, used).has_now(&used.identity())
+            && used.originals().next().is_none()
     }
 
     fn uses_in(&self, unit: &Unit) -> Result<Vec<ImageUse<'a>>> {

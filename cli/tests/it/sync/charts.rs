@@ -55,7 +55,7 @@ fn the_teams_tag_gets_its_own_digest_where_the_chart_ships_another() {
 fn a_pin_follows_a_chart_whose_image_moves_to_another_repository() {
     for (image, more) in [(TAG, ""), (TAG_AND_DIGEST, "digest: ''")] {
         let Some(repo) = repo() else { return };
-        for (repository, tag) in [("web", "v1"), ("moved/web", "v2")] {
+        for (repository, tag) in [("web", "v1"), ("moved/web", "v2"), ("rebuilt/web", "v2")] {
             let digest = repo.publish(repository, tag);
             package(
                 &repo,
@@ -71,6 +71,42 @@ fn a_pin_follows_a_chart_whose_image_moves_to_another_repository() {
             repo.online("sync --check").exits(0);
         }
     }
+}
+
+#[test]
+fn a_pin_that_moves_under_the_same_tag_stays_for_a_copy_and_needs_evidence_for_another_image() {
+    let Some(repo) = repo() else { return };
+    let moves_to = |repository: &str| {
+        package(
+            &repo,
+            "v1",
+            &format!("repository: r.test/{repository}, tag: ''"),
+            TAG,
+        );
+    };
+    let digest = repo.publish("web", "v1");
+    moves_to("web");
+    repo.sync().exits(0);
+
+    repo.registry.push_image("unsigned", "v1");
+    moves_to("unsigned");
+    repo.sync()
+        .exits(1)
+        .says("r.test/unsigned:v1")
+        .says("release");
+    assert!(repo.read("prod.yaml").contains(digest.as_str()));
+
+    let rules = "rules: [{name: ours, images: ['r.test/**'], admit: pinned}]";
+    repo.edit("preclear.yaml", RULE.trim(), rules);
+    repo.registry.copy(("web", "v1"), ("copy", "v1"));
+    moves_to("copy");
+    repo.sync().exits(0);
+    assert!(repo.read("prod.yaml").contains(digest.as_str()));
+
+    moves_to("unsigned");
+    repo.sync().exits(0);
+    assert!(!repo.read("prod.yaml").contains(digest.as_str()));
+    repo.online("sync --check").exits(0);
 }
 
 #[test]

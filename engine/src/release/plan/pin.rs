@@ -37,6 +37,9 @@ impl<'a> Planner<'a, '_> {
         resolved: &Resolved,
     ) -> Pin {
         let intent = self.intent(used, earlier);
+        if used.has_moved && intent == Intent::Digest {
+            return after_a_move(used, resolved);
+        }
         if !used.may_pin || intent == Intent::Digest {
             return Pin::Keep;
         }
@@ -168,5 +171,16 @@ impl<'a> Planner<'a, '_> {
             ),
         };
         Some((severity, why, help))
+    }
+}
+
+/// An image that has moved to another repository takes the digest that its tag was found to have there.
+fn after_a_move(used: &ImageUse<'_>, resolved: &Resolved) -> Pin {
+    let mut policies = used.policies.iter();
+    match policies.find_map(|policy| resolved.get(&(policy.id, used.identity()))) {
+        Some(digest) if used.image.digest() != Some(digest) => {
+            Pin::To(used.image.pinned(digest.clone()))
+        }
+        _ => Pin::Keep,
     }
 }

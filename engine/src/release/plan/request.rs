@@ -31,6 +31,8 @@ pub(crate) enum TagClaim {
     None,
     /// It is recorded if the registry says that it points there.
     Hint,
+    /// The digest was another repository's, so it gives way to the one that the tag has here.
+    Followed,
     /// Nothing else says that the two belong together, so the registry must not say otherwise.
     Required,
 }
@@ -167,11 +169,12 @@ impl<'a> Planner<'a, '_> {
             had_the_tag || is_recorded || !self.known_tags(used, earlier).is_empty();
         let claim = match used.image.tag() {
             None => TagClaim::None,
+            Some(_) if used.has_moved => TagClaim::Followed,
             Some(_) if is_vouched_for || !used.may_pin => TagClaim::Hint,
             Some(_) => TagClaim::Required,
         };
         // Under `admit: pinned` a digest needs no registry, but for once, when a source takes it.
-        let must_ask = claim == TagClaim::Required && earlier.is_some();
+        let must_ask = claim >= TagClaim::Followed && earlier.is_some();
         if self.is_settled(&request) && !must_ask {
             return Step::Settled(request);
         }

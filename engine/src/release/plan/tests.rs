@@ -53,6 +53,7 @@ fn plan(written: &str, earlier: Option<&[&str]>, update: bool) -> (String, Strin
     };
     let used = ImageUse {
         tags_elsewhere: Vec::new(),
+        has_moved: false,
         text: written.into(),
         location: Source::new("pod.yaml", written).at(0..0),
         image: image(written),

@@ -169,7 +169,9 @@ impl<'a> Resolver<'a, '_> {
         let of_tag = image
             .tag()
             .and_then(|tag| source.resolve(image.repository(), tag));
-        let Some(digest) = image.digest().or(of_tag).or(self.pin(request)) else {
+        let gives_way = request.claim == TagClaim::Followed && of_tag.is_some();
+        let written = image.digest().filter(|_| !gives_way);
+        let Some(digest) = written.or(of_tag).or(self.pin(request)) else {
             let why = format!(
                 "it cannot be promoted, since policy {:?} has not approved this tag",
                 promotion.policy
@@ -183,7 +185,7 @@ impl<'a> Resolver<'a, '_> {
 
         let mut found = Found::new(
             digest,
-            image.tag().filter(|_| image.digest().is_none()),
+            image.tag().filter(|_| written.is_none()),
             None,
             None,
         );
@@ -208,9 +210,10 @@ fn judge_claim(
     let found = match answer {
         Ok(found) if found.digest == *written => return Ok(found),
         Ok(found) if found.via.contains(written) => return Ok(without_tag),
+        Ok(found) if request.claim == TagClaim::Followed => return Ok(found),
         Ok(found) => found,
         Err(problem)
-            if problem.kind == ProblemKind::Unknown && request.claim == TagClaim::Required =>
+            if problem.kind == ProblemKind::Unknown && request.claim >= TagClaim::Followed =>
         {
             // Under `admit: pinned`, a team need not be able to reach the registry at all.
             let need = request.policy.need(request.image.repository());
