@@ -1,4 +1,4 @@
-//! The labels and annotations that ask a well-known webhook to add a container to a Pod.
+//! The labels, annotations and settings that ask a well-known webhook to add a container to a Pod.
 
 use preclear_model::yaml::{Node, glob_matches};
 use preclear_model::{Code, Finding};
@@ -15,12 +15,14 @@ pub struct Injector {
     setting: &'static str,
 }
 
+const ISTIO: Injector = Injector {
+    name: "Istio",
+    keys: &["istio-injection", "istio.io/rev", "sidecar.istio.io/inject"],
+    setting: "`global.proxy.image` and `global.proxy_init.image`",
+};
+
 const INJECTORS: [Injector; 8] = [
-    Injector {
-        name: "Istio",
-        keys: &["istio-injection", "istio.io/rev", "sidecar.istio.io/inject"],
-        setting: "`global.proxy.image` and `global.proxy_init.image`",
-    },
+    ISTIO,
     Injector {
         name: "Linkerd",
         keys: &["linkerd.io/inject"],
@@ -65,10 +67,32 @@ const INJECTORS: [Injector; 8] = [
 ];
 
 impl Object {
-    /// A warning for each injector that this Namespace, or this workload's Pods, ask for.
+    /// Whether what it asks of an injector holds for Pods outside its own namespace.
+    pub fn injects_elsewhere(&self) -> bool {
+        let of_type = (self.group(), self.kind());
+        matches!(of_type, ("", "Namespace") | ("argoproj.io", "Application"))
+            || self.configures_istio()
+    }
+
+    /// Istio's settings name the sidecar's image only in parts. They can give it to Pods that have no
+    /// label, as `enableNamespacesByDefault` and `alwaysInjectSelector` do, and to every Gateway.
+    fn configures_istio(&self) -> bool {
+        match (self.group(), self.kind()) {
+            ("", "ConfigMap") => self.name().starts_with("istio-sidecar-injector"),
+            ("install.istio.io", "IstioOperator") | ("sailoperator.io", "Istio") => true,
+            _ => false,
+        }
+    }
+
+    /// A warning for each injector that it asks for: for its Pods, for a namespace, or for all.
     pub fn injectors(&self) -> Vec<(&'static Injector, Finding)> {
+        if self.configures_istio() {
+            return vec![(&ISTIO, ISTIO.warning(self).at(self.location()))];
+        }
+
         let path = match (self.group(), self.kind()) {
             ("", "Namespace") => Some("metadata"),
+            ("argoproj.io", "Application") => Some("spec.syncPolicy.managedNamespaceMetadata"),
             (group, kind) => places::shape_of(group, kind).and_then(places::pod_metadata),
         };
         let Some(metadata) = path.and_then(|path| self.node().at(path)) else {

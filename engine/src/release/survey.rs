@@ -142,7 +142,7 @@ impl<'a> Surveyor<'a> {
                 Reason::NotRendered => unseen.under(&self.policies),
             });
         }
-        if object.kind() == "Namespace" || !self.covering(object).is_empty() {
+        if object.injects_elsewhere() || !self.covering(object).is_empty() {
             for (injector, warning) in object.injectors() {
                 all.push(Unseen::in_object(object, warning).caused_by(injector.name.into()));
             }

@@ -4,6 +4,7 @@ mod artifacts;
 mod base;
 mod cache;
 mod charts;
+mod gaps;
 mod incidents;
 mod killing;
 mod layout;

@@ -7,20 +7,20 @@ use preclear_testkit::tools::{Set, tool};
 
 use super::{Repo, deployment};
 
-fn application(name: &str, source: &str) -> String {
+pub(super) fn application(name: &str, source: &str) -> String {
     format!(
         "---\napiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: {name}, namespace: argocd}}\n\
          spec: {{source: {{repoURL: 'https://git.example/acme/deploy', {source}}}}}\n"
     )
 }
 
-fn with_web(more_spec: &str) -> Repo {
+pub(super) fn with_web(more_spec: &str) -> Repo {
     let repo = Repo::new(more_spec);
     repo.release("web", "web", "v1");
     repo
 }
 
-fn accept(repo: &Repo, entries: &str) {
+pub(super) fn accept(repo: &Repo, entries: &str) {
     repo.edit(
         "preclear.yaml",
         "output: out",
