@@ -35,3 +35,61 @@ fn a_sidecar_that_is_asked_for_in_configuration_is_a_warning() {
         repo.sync().exits(0).never_says("Istio");
     }
 }
+
+/// The Application `root` declares `db`, and `vendor` cannot be rendered. Gives the image of `db`.
+fn with_an_app_of_apps() -> (Repo, String) {
+    let repo = with_web("retention: {keep: 1, days: 0}\n");
+    let digest = repo.publish("db", "v1");
+    repo.write("apps/root/app.yaml", application("root", "path: children"));
+    repo.write(
+        "apps/vendor/app.yaml",
+        application("vendor", "path: ., plugin: {}"),
+    );
+    repo.write("children/db.yaml", application("db", "path: db"));
+    repo.write("db/app.yaml", deployment("db", "r.test/db:v1"));
+    accept(
+        &repo,
+        "{code: not-rendered, in: 'Application *', reason: Known.}",
+    );
+    repo.sync().exits(0);
+    (repo, format!("r.test/db:v1@{digest}"))
+}
+
+fn let_retention_run(repo: &Repo) {
+    for tag in ["v2", "v3", "v4"] {
+        repo.release("own", "db", tag);
+    }
+    repo.online("sync --check").exits(0);
+}
+
+#[test]
+fn a_removed_application_loses_its_approvals_although_another_is_not_rendered() {
+    let (repo, image) = with_an_app_of_apps();
+    repo.write("children/db.yaml", "");
+    let_retention_run(&repo);
+    repo.check(&image).exits(1).says("not approved");
+}
+
+#[test]
+fn an_application_keeps_its_approvals_while_what_declared_it_is_not_rendered_under_any_name() {
+    let (repo, image) = with_an_app_of_apps();
+    for (name, more) in [
+        ("root", "future: 1"),
+        ("root", "plugin: {}"),
+        ("renamed", "plugin: {}"),
+    ] {
+        repo.write(
+            "apps/root/app.yaml",
+            application(name, &format!("path: children, {more}")),
+        );
+        repo.sync().exits(0);
+    }
+    let_retention_run(&repo);
+    repo.check(&image).exits(0);
+
+    repo.write("apps/root/app.yaml", "");
+    for tag in ["v5", "v6"] {
+        repo.release("own", "db", tag);
+    }
+    repo.check(&image).exits(1).says("not approved");
+}

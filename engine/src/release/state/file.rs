@@ -61,7 +61,12 @@ impl StateFile {
     }
 }
 
-type Heading = (Repository, String);
+#[derive(Clone)]
+enum Heading {
+    /// A repository, in a source.
+    Pins(Repository, String),
+    Unrendered(String),
+}
 
 /// Also says whether the text names its version. Where a merge has left conflict markers, both
 /// sides count.
@@ -88,10 +93,21 @@ pub(super) fn parse(source: &std::sync::Arc<Source>) -> Result<(State, bool), Fi
                 );
                 return Err(error.at(location).help("upgrade Preclear"));
             }
-            (_, Some(name), _) if let Ok(repository) = word.parse() => {
-                heading = Some((repository, name.into()))
+            ("unrendered", ..) => {
+                state.unrendered.entry(rest.into()).or_default();
+                heading = Some(Heading::Unrendered(rest.into()));
             }
-            (_, _, Some((repository, name)))
+            ("declares", _, Some(Heading::Unrendered(name))) => {
+                state
+                    .unrendered
+                    .entry(name.clone())
+                    .or_default()
+                    .insert(rest.into());
+            }
+            (_, Some(name), _) if let Ok(repository) = word.parse() => {
+                heading = Some(Heading::Pins(repository, name.into()))
+            }
+            (_, _, Some(Heading::Pins(repository, name)))
                 if read_line(word, rest, repository, state.entry(name, repository)).is_some() => {}
             _ => {
                 let error = Finding::error(
@@ -149,6 +165,12 @@ pub(super) fn to_text(state: &State) -> String {
         let lines = lines(repository, pins);
         if !lines.is_empty() {
             text += &format!("\n{repository} in {source}\n  {}\n", lines.join("\n  "));
+        }
+    }
+    for (source, declared) in &state.unrendered {
+        text += &format!("\nunrendered {source}\n");
+        for name in declared {
+            text += &format!("  declares {name}\n");
         }
     }
     text + "\n# End.\n"

@@ -17,9 +17,15 @@ use preclear_model::image::{Reference, Repository, Tag};
 pub(crate) use self::file::{FILE_NAME, StateFile};
 pub(crate) use self::pins::Pins;
 
-/// By source, and then by repository.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct State(BTreeMap<String, BTreeMap<Repository, Pins>>);
+pub(crate) struct State {
+    /// By source, and then by repository.
+    sources: BTreeMap<String, BTreeMap<Repository, Pins>>,
+    pub unrendered: Unrendered,
+}
+
+/// Each source that was not rendered wholly, with the sources that it declares or may still declare.
+pub(crate) type Unrendered = BTreeMap<String, BTreeSet<String>>;
 
 /// What one source has after a run.
 #[derive(Default)]
@@ -52,12 +58,15 @@ impl Seen {
 
 impl State {
     pub(crate) const fn new() -> Self {
-        Self(BTreeMap::new())
+        Self {
+            sources: BTreeMap::new(),
+            unrendered: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn get(&self, source: &str, repository: &Repository) -> &Pins {
         static NONE: Pins = Pins::new();
-        self.0
+        self.sources
             .get(source)
             .and_then(|pins| pins.get(repository))
             .unwrap_or(&NONE)
@@ -66,7 +75,7 @@ impl State {
     /// The tags that a source has an image's digest under, in repositories other than the image's.
     pub(crate) fn tags_elsewhere(&self, source: &str, image: &Reference) -> Vec<Tag> {
         let mut tags = Vec::new();
-        for (repository, pins) in self.0.get(source).into_iter().flatten() {
+        for (repository, pins) in self.sources.get(source).into_iter().flatten() {
             if image.digest().is_some() && repository != image.repository() {
                 let same = pins.now().filter(|it| it.digest() == image.digest());
                 tags.extend(same.filter_map(Reference::tag).cloned());
@@ -77,18 +86,18 @@ impl State {
 
     /// What a source has of each repository. One that was renamed has what the vanished had.
     pub(crate) fn of_source(&self, source: &str, vanished: &BTreeSet<String>) -> Vec<&Pins> {
-        match self.0.get(source) {
+        match self.sources.get(source) {
             Some(own) => own.values().collect(),
             None => vanished
                 .iter()
-                .filter_map(|name| self.0.get(name))
+                .filter_map(|name| self.sources.get(name))
                 .flat_map(BTreeMap::values)
                 .collect(),
         }
     }
 
     fn entry(&mut self, source: &str, repository: &Repository) -> &mut Pins {
-        self.0
+        self.sources
             .entry(source.into())
             .or_default()
             .entry(repository.clone())
@@ -96,7 +105,7 @@ impl State {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Repository, &Pins)> {
-        let sources = self.0.iter();
+        let sources = self.sources.iter();
         sources.flat_map(|(source, all)| {
             all.iter()
                 .map(move |(repository, pins)| (source.as_str(), repository, pins))
@@ -104,7 +113,7 @@ impl State {
     }
 
     pub(crate) fn pins_mut(&mut self) -> impl Iterator<Item = (&Repository, &mut Pins)> {
-        self.0.values_mut().flatten()
+        self.sources.values_mut().flatten()
     }
 
     /// This state, and every pin that follows a chart's tag in another.
@@ -137,7 +146,7 @@ impl State {
         let mut arrivals = Vec::new();
         for (source, seen) in sources {
             let mut abandoned = Vec::new();
-            for (repository, pins) in self.0.get(source).into_iter().flatten() {
+            for (repository, pins) in self.sources.get(source).into_iter().flatten() {
                 if seen.is_partial {
                     next.entry(source, repository).inherit(pins);
                 } else if !seen.images.contains_key(repository) {
@@ -221,7 +230,7 @@ impl State {
             .collect();
         for (source, repository, pins) in earlier.iter() {
             let is_vanished = !self
-                .0
+                .sources
                 .get(source)
                 .is_some_and(|all| all.values().any(|pins| pins.now().next().is_some()));
             // The run that took an image out may wait long for its merge. A later release shows that

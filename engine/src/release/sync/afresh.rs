@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::remember::{keep_hidden, seen_in};
+use super::remember::seen_in;
 use super::stages::Stages;
+use super::unrendered::keep_hidden;
 use crate::TrustedApprovals;
 use crate::approvals::Store;
 use crate::project::history::Extent;
@@ -52,7 +53,7 @@ impl<'a> Stages<'a, '_> {
     fn changed(&self, target: &RenderedTarget<'a>, sources: &[Surveyed<'a, '_>]) -> Changed {
         let state = &target.state_file.state;
         let mut seen = seen_in(target, sources, sources);
-        keep_hidden(&mut seen, state);
+        keep_hidden(target, sources, &mut seen, state);
         let live: HashSet<_> = live::names(target.loaded).collect();
         let mut active = state
             .iter()

@@ -13,6 +13,7 @@ mod retention;
 mod stages;
 mod takings;
 mod unpinned;
+mod unrendered;
 mod verdicts;
 mod write;
 

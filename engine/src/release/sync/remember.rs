@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
-use preclear_sources::Unit;
 
 use super::Release;
 use crate::release::state::{Seen, State};
@@ -45,17 +44,6 @@ pub(super) fn next_state(
         previous: arrival.previous,
     });
     (state, releases.collect())
-}
-
-/// A source that was not rendered may still deploy each that an object used to declare. So while a
-/// Target has one, those keep their images, and are not taken for renamed.
-pub(super) fn keep_hidden(sources: &mut BTreeMap<String, Seen>, earlier: &State) {
-    if !sources.values().any(|seen| seen.is_partial) {
-        return;
-    }
-    for (name, ..) in earlier.iter().filter(|(name, ..)| Unit::is_declared(name)) {
-        sources.entry(name.into()).or_insert_with(Seen::nothing);
-    }
 }
 
 fn add(seen: &mut Seen, before: &Surveyed<'_, '_>, after: &Surveyed<'_, '_>) {

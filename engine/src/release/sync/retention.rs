@@ -7,8 +7,9 @@ use preclear_model::image::{Reference, Repository};
 
 use super::Report;
 use super::excuses::SourceId;
-use super::remember::{keep_hidden, next_state, seen_in};
+use super::remember::{next_state, seen_in};
 use super::stages::Stages;
+use super::unrendered::{keep_hidden, leave_alone};
 use crate::approvals::Store;
 use crate::approvals::retention::{ImageSet, outdated};
 use crate::project::history::Extent;
@@ -56,19 +57,24 @@ impl<'a, 'run> Stages<'a, 'run> {
                         .for_each(|since| *since = since.or(Some(today)));
                 }
                 let mut sources = seen_in(target, before, after);
-                keep_hidden(&mut sources, &state);
+                let mut unrendered = keep_hidden(target, after, &mut sources, &state);
                 sources.extend(live.remove(&target.loaded.name).unwrap_or_default());
                 let left_alone = excused
                     .iter()
                     .filter(|(name, _)| *name == target.loaded.name);
-                sources.extend(left_alone.map(|(_, source)| (source.clone(), Seen::nothing())));
+                for (_, source) in left_alone {
+                    sources.insert(source.clone(), Seen::nothing());
+                    leave_alone(&mut unrendered, source, &state);
+                }
                 if self.extent == Extent::Sparse {
+                    unrendered.clone_from(&state.unrendered);
                     for (source, ..) in state.iter() {
                         sources.entry(source.into()).or_insert_with(Seen::nothing);
                     }
                 }
                 let releases;
                 (state, releases) = next_state(target, &state, &sources, today);
+                state.unrendered = unrendered;
                 if let Some(at_fork) = self.base.and_then(|base| base.state(&target.loaded.name)) {
                     let trusted = TrustedApprovals::of_store(store);
                     state.remember_base(at_fork, |image| is_recorded(image, &trusted));
