@@ -84,6 +84,8 @@ impl Args {
         let mut lines: Vec<_> = approvals
             .filter_map(|result| ui::approvals::line(&report.approvals, result))
             .collect();
+        // Two sources may ask for one image, by its tag and by its digest.
+        lines.dedup();
         lines.extend(
             report
                 .releases

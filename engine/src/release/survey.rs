@@ -129,11 +129,11 @@ impl<'a> Surveyor<'a> {
     pub(crate) fn overlooked(&self, object: &Object) -> Vec<Unseen> {
         let mut all = Vec::new();
         for warning in object.overlooked(self.places()) {
-            let unseen = Unseen::in_object(object, warning.finding);
+            let unseen = Unseen::in_object(object, warning.finding.clone());
             let missing_entry = warning.entry.to_string();
             all.push(match warning.reason {
                 // This is only a guess from plain text.
-                Reason::ImageText => unseen.caused_by(missing_entry),
+                Reason::ImageText => Unseen::guessed_in(object, warning),
                 Reason::PodTemplate => unseen
                     .caused_by(missing_entry)
                     .under(&self.covering(object)),

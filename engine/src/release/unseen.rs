@@ -1,13 +1,13 @@
 //! What could not be rendered or seen. Where a policy enforces it is an error, until a Target's
 //! `accept` names it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use preclear_model::Severity;
 use preclear_model::policy::Mode;
 use preclear_model::target::{Accept, UNSEEN};
 use preclear_sources::Unit;
-use preclear_workloads::Object;
+use preclear_workloads::{Object, Overlooked};
 
 use crate::{Code, Finding, LoadedPolicy, LoadedTarget, Project};
 
@@ -21,6 +21,8 @@ pub(crate) struct Unseen {
     cause: String,
     /// The name of the Target whose `accept` could take it.
     target: Option<String>,
+    /// For a guess from plain text, the entry of `imagePaths` that settles it, and the image.
+    guess: Option<(String, String)>,
 }
 
 impl Unseen {
@@ -31,6 +33,7 @@ impl Unseen {
             finding,
             subject,
             target: None,
+            guess: None,
         }
     }
 
@@ -56,6 +59,21 @@ impl Unseen {
 
     pub(crate) fn caused_by(self, cause: String) -> Self {
         Self { cause, ..self }
+    }
+
+    /// All guesses about one object, or about one custom kind, are reported as one.
+    pub(crate) fn guessed_in(object: &Object, overlooked: Overlooked) -> Self {
+        let cause = if object.group().contains('.') {
+            format!("{} of {}", object.kind(), object.group())
+        } else {
+            format!("{} {}", object.kind(), object.name())
+        };
+        let image = overlooked.images.first().cloned().unwrap_or_default();
+        Self {
+            cause,
+            guess: Some((overlooked.entry.to_string(), image)),
+            ..Self::in_object(object, overlooked.finding)
+        }
     }
 }
 
@@ -114,8 +132,17 @@ pub(crate) fn report(all: Vec<Unseen>) -> Vec<Finding> {
 fn as_one(group: &[Unseen]) -> Finding {
     let mut finding = group[0].finding.clone();
     let subjects: BTreeSet<_> = group.iter().map(|unseen| &unseen.subject).collect();
-    if subjects.len() > 1 {
-        finding.message += &format!(" (and {} more like it)", subjects.len() - 1);
+    let guesses: BTreeMap<_, _> = group.iter().filter_map(|it| it.guess.clone()).collect();
+    let count = subjects.len().max(guesses.len());
+    if count > 1 {
+        finding.message += &format!(" (and {} more like it)", count - 1);
+    }
+    if guesses.len() > 1 {
+        let mut help = "add these to the policy's `imagePaths`, with `ignore: true` where no Pod runs the image:".to_owned();
+        for (entry, image) in guesses {
+            help += &format!("\n- {entry}  # {image}");
+        }
+        finding.help = Some(help);
     }
     let targets: BTreeSet<_> = group.iter().filter_map(|it| it.target.as_ref()).collect();
     // A guess has its own way to be silenced. So has most else, in a project with no Target.

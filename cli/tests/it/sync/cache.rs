@@ -277,7 +277,7 @@ fn a_check_does_not_search_again_for_a_place_that_is_not_there() {
     repo.write("prod.yaml", "tag: v1\n")
         .write("chart/templates/app.yaml", deployment("app", image));
     sync(&repo).exits(0).says("no place takes");
-    let again = check(&repo).exits(0).says("no place takes");
+    let again = check(&repo).exits(0);
     assert_eq!(renders(&again), [0, 0]);
 
     repo.write("chart/templates/app.yaml", deployment("app", IMAGE));

@@ -144,7 +144,8 @@ fn the_rule_that_is_offered_for_an_image_with_no_place_admits_it_and_asks_for_th
     let rule = rest.lines().next().unwrap();
     let rules = RULE.replace("}]", &format!(", exclude: [r.test/web]}}, {rule}]"));
     repo.edit("preclear.yaml", RULE.trim(), rules.trim());
-    repo.sync().exits(0);
+    repo.sync().exits(0).says("no-place-to-pin");
+    repo.sync().exits(0).never_says("no-place-to-pin");
     repo.check("r.test/web:v1").exits(0);
     repo.check("r.test/other:v1").exits(1).says("digest");
 

@@ -93,3 +93,51 @@ fn an_application_keeps_its_approvals_while_what_declared_it_is_not_rendered_und
     }
     repo.check(&image).exits(1).says("not approved");
 }
+
+#[test]
+fn guesses_about_one_object_are_one_warning_and_once_pasted_a_release_prints_three_lines() {
+    let repo = with_web("");
+    for app in 0..20 {
+        repo.deploy(&format!("app-{app}"), "r.test/web:v1");
+    }
+    repo.publish("driver", "v1");
+    repo.write(
+        "apps/driver/images.yaml",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n\
+         data: {plugin: 'r.test/driver:v1', resizer: 'r.test/resizer:v1'}",
+    );
+
+    let printed = repo
+        .sync()
+        .exits(0)
+        .says("'data.resizer'}  # r.test/resizer:v1")
+        .all();
+    assert_eq!(printed.matches("warning: ").count(), 1, "{printed}");
+    let entries = printed
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.starts_with("- {kind"));
+    let entries: String = entries.map(|line| format!("\n  {line}")).collect();
+    let entries = entries.replace("resizer'}", "resizer', ignore: true}");
+    repo.edit(
+        "preclear.yaml",
+        "approvers:",
+        &format!("imagePaths:{entries}\n  approvers:"),
+    );
+    repo.sync().exits(0).never_says("warning:");
+
+    repo.publish("web", "v2");
+    repo.deploy("web", "r.test/web:v2");
+    let printed = repo.sync().exits(0).says("release  r.test/web:v2").all();
+    assert_eq!(printed.trim().lines().count(), 3, "{printed}");
+
+    let digest = repo.publish("web", "v3");
+    repo.deploy("web", "r.test/web:v3");
+    repo.deploy("app-0", &format!("r.test/web:v3@{digest}"));
+    let printed = repo.sync().exits(0).all();
+    assert_eq!(
+        printed.matches("approved r.test/web:v3").count(),
+        1,
+        "{printed}"
+    );
+}

@@ -8,6 +8,7 @@ use preclear_workloads::Object;
 use super::base::Base;
 use super::excuses::id_of;
 use super::fold::once_each;
+use super::unpinned::is_old_news;
 use super::verdicts::unseen_in;
 use super::write::Changes;
 use super::{Options, Report, out_of_date};
@@ -55,7 +56,10 @@ impl<'a, 'run> Stages<'a, 'run> {
         }
 
         let pinned = self.pin(&chosen, &store, &resolved)?;
-        report.remarks.extend(pinned.unplaced.iter().cloned());
+        let unplaced = pinned.unplaced.iter();
+        report
+            .remarks
+            .extend(unplaced.filter(|it| !is_old_news(it, &chosen)).cloned());
         let after = self.rendering.survey_pinned(before, &pinned.units);
         self.verify_takings(&after, &excused, &mut store, report)?;
         let live = self.read_live(&after, &mut store, report)?;

@@ -28,6 +28,25 @@ pub(super) fn outdated(used: &ImageUse<'_>) -> Option<Finding> {
     Some(finding.help(help).at(used.location.clone()))
 }
 
+/// Whether a warning that no place takes a pin is about a tag that its source has had bare since an
+/// earlier run. It was said then. If the tag is refused now, that is an error of its own.
+pub(super) fn is_old_news(warning: &Finding, sources: &[&Surveyed<'_, '_>]) -> bool {
+    sources.iter().any(
+        |Surveyed {
+             unit, target, uses, ..
+         }| {
+            let Some(cause) = warning.message.strip_prefix(&format!("{}: ", unit.name)) else {
+                return false;
+            };
+            uses.iter().any(|used| {
+                cause.ends_with(&format!(" {}", used.text))
+                    && used.image.digest().is_none()
+                    && target.earlier(unit, used).has_now(&used.identity())
+            })
+        },
+    )
+}
+
 /// Gives the refusal of an image that has no place for its pin the rules that would admit it.
 /// Its message, which is the cluster's, only says to pin it.
 pub(super) fn advise(refusal: &mut Finding, source: &Surveyed<'_, '_>) {
