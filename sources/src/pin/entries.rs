@@ -127,6 +127,14 @@ pub(super) fn added(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     candidates
 }
 
+/// The same where that is all that the image needs. Otherwise one value may pin it everywhere.
+pub(super) fn added_if_enough(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
+    if places.beyond_containers.contains(&change.old) {
+        return Vec::new();
+    }
+    added(places, change)
+}
+
 /// The same in the overlay alone, which is tried before the object that deploys it.
 pub(super) fn added_to_overlay(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     let mut candidates = added(places, change);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use preclear_model::image::Reference;
 use preclear_workloads::{Image, Object, Splice};
+use regex::regex;
 use serde_json::Value;
 
 use crate::compare::{Identity, identity, words};
@@ -124,6 +125,18 @@ impl Goal {
             }
         }
         goal
+    }
+
+    /// The images with a slot that no entry of kustomize's `images` reaches.
+    pub(super) fn beyond_containers(&self) -> Vec<Reference> {
+        let in_container = regex!(r"/(containers|initContainers)/\d+/image$");
+        let slots = self
+            .slots
+            .iter()
+            .filter(|slot| !in_container.is_match(&slot.pointer));
+        slots
+            .map(|slot| self.changes[slot.change].old.clone())
+            .collect()
     }
 
     /// The changes that some of these slots wait for.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use preclear_model::image::Reference;
 use preclear_model::yaml::Node;
 
 use super::draft::{Candidate, Edit};
@@ -108,6 +109,8 @@ pub(super) struct Places<'a> {
     pub shared: Vec<File>,
     /// The file that has the unit's object itself, and the name that it has there.
     pub original: Option<(PathBuf, String)>,
+    /// The images that must be pinned somewhere other than in a container, such as in a variable.
+    pub beyond_containers: Vec<Reference>,
 }
 
 impl<'a> Places<'a> {
@@ -152,6 +155,7 @@ impl<'a> Places<'a> {
             files: Vec::new(),
             shared: Vec::new(),
             original: None,
+            beyond_containers: Vec::new(),
         };
         for path in inherited
             .filter(|path| !own.contains(path))

@@ -38,9 +38,10 @@ const FOR_CHARTS: &[Stage] = &[
     values::digests,
     values::unlisted_digests,
     entries::outdated,
-    entries::added,
+    entries::added_if_enough,
     values::tags,
     values::overrides,
+    entries::added,
 ];
 
 /// The draft with the unit's pins, and the slots that no place would fill.
@@ -67,6 +68,7 @@ pub(super) fn search(
         _ => FOR_OVERLAYS,
     };
     let mut places = Places::new(sources, unit, &draft.edits);
+    places.beyond_containers = goal.beyond_containers();
     let mut proof = Proof::new(sources, unit, goal, draft);
     let mut left = proof.unmet();
     // The second round mostly meets renderings that the first has made.

@@ -13,6 +13,7 @@ mod gitops;
 mod helmfile;
 mod helmfile_additions;
 mod kustomizations;
+mod operators;
 mod overlays;
 mod pin_places;
 mod sets;

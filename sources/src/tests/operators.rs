@@ -1,0 +1,34 @@
+//! Charts of operators, which hand their own image on to the Pods that they make.
+
+use super::charts::TAG;
+use super::gitops::helm_release;
+use super::*;
+
+#[test]
+fn an_image_in_a_container_and_a_variable_takes_one_value_and_no_post_renderer() {
+    let Some(checkout) = Checkout::new("sources: [release.yaml]") else {
+        return;
+    };
+    let deployment = format!(
+        "apiVersion: apps/v1
+kind: Deployment
+metadata: {{name: operator}}
+spec:
+  template:
+    spec:
+      containers:
+      - name: main
+        image: '{TAG}'
+        env: [{{name: OPERATOR_IMAGE_NAME, value: '{TAG}'}}]
+"
+    );
+    checkout
+        .chart("web", TAG)
+        .write("web/templates/pod.yaml", &deployment)
+        .write("release.yaml", &helm_release("web", "web", ""));
+
+    assert_eq!(checkout.sync(), ["web:v1@<web:v1>"; 2]);
+    let written = checkout.read("release.yaml");
+    assert!(written.contains("tag: v1@<web:v1>"), "{written}");
+    assert!(!written.contains("postRenderers"), "{written}");
+}
