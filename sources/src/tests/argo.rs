@@ -254,3 +254,27 @@ fn an_overlays_charts_see_the_cluster() {
         .write("apps.yaml", &application("web", "    path: prod"));
     assert_eq!(checkout.images(), ["web:v1.33.2-true"]);
 }
+
+#[test]
+fn an_azure_devops_repository_is_the_same_over_ssh_and_https() {
+    let Some(checkout) = Checkout::new("sources: [apps.yaml]") else {
+        return;
+    };
+    checkout.git("init -q");
+    checkout.git("remote add origin https://acme@dev.azure.com/acme/shop/_git/deploy");
+    checkout.write("web/pod.yaml", &pod("web", "r.example/web:v1"));
+    let from = |project: &str| {
+        let address = format!("git@ssh.dev.azure.com:v3/acme/{project}/deploy");
+        let application = application("web", "    path: web");
+        checkout.write(
+            "apps.yaml",
+            &application.replace("https://git.example/acme/deploy.git", &address),
+        )
+    };
+
+    assert_eq!(from("shop").images(), ["web:v1"]);
+    assert_reports(
+        &from("other").findings(),
+        &[(Code::NotRendered, "another repository")],
+    );
+}

@@ -141,3 +141,23 @@ fn guesses_about_one_object_are_one_warning_and_once_pasted_a_release_prints_thr
         "{printed}"
     );
 }
+
+#[test]
+fn a_label_on_a_namespace_or_an_annotation_on_a_pod_names_the_injector_that_it_asks() {
+    let repo = with_web("");
+    repo.write(
+        "apps/mesh/namespace.yaml",
+        "apiVersion: v1\nkind: Namespace\nmetadata: {name: shop, labels: {istio.io/rev: stable}}",
+    );
+    repo.edit(
+        "apps/web/app.yaml",
+        "{labels: {app: web}}",
+        "{labels: {app: web}, annotations: {admission.datadoghq.com/java-lib.version: v1}}",
+    );
+
+    repo.sync()
+        .exits(0)
+        .says("warning: Namespace shop asks Istio")
+        .says("warning: Deployment shop/web asks Datadog")
+        .says("`images` source");
+}
