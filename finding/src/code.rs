@@ -147,7 +147,7 @@ codes! {
         "An object holds an image in a place that Preclear does not look at.",
         "Paste the `imagePaths` entry that is printed, or silence it.";
     InjectedImage "injected-image":
-        "A label or an annotation asks a webhook to add a container, whose image no manifest shows.",
+        "A label, an annotation or a setting asks a webhook to add a container, whose image no manifest shows.",
         "List the image that the injector adds in an `images` source, then `accept` the finding.";
     CannotPin "cannot-pin":
         "An image has no approved digest to be pinned to.",
