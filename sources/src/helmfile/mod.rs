@@ -1,5 +1,6 @@
 //! Asks helmfile which releases an environment has. Each is then rendered as any chart is.
 
+mod dependencies;
 mod run;
 
 use std::path::{Path, PathBuf};

@@ -14,6 +14,7 @@ use preclear_system::cleanup::TempFolder;
 use regex::{NoExpand, regex};
 use serde_json::Value;
 
+use super::dependencies;
 use crate::guess::Guess;
 use crate::render::Renderer;
 use crate::repository::{Edits, not_rendered};
@@ -112,6 +113,7 @@ impl<'a> Sandbox<'a> {
             let text = stand_ins.guess_in(&text, guess);
             scratch.write(Path::new(COPY).join(name), &*text);
         }
+        dependencies::leave_unfetched(&mut scratch);
         scratch.write(
             "empty/Chart.yaml",
             "{apiVersion: v2, name: empty, version: 1.0.0}",
@@ -216,7 +218,7 @@ fn failure(complaint: &str) -> Finding {
     let without_stack = complaint.split("\ngoroutine ").next().unwrap_or_default();
     let quoted = tool::complaint(without_stack.as_bytes());
     let was_stopped = regex!(
-        r#"permission denied|executable file not found|unknown command "secrets"|dial (tcp|udp)|helmfile/pkg/remote"#
+        r#"permission denied|executable file not found|unknown command "secrets"|dial (tcp|udp)|helmfile/pkg/remote|adhoc dependencies"#
     );
     if was_stopped.is_match(complaint) {
         not_rendered(format!(

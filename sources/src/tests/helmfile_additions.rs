@@ -112,3 +112,26 @@ fn a_releases_secrets_are_a_finding_only_where_an_image_depends_on_them() {
         &[(Code::EncryptedValue, "depends on a value that is encrypted")],
     );
 }
+
+#[test]
+fn a_prepare_hook_is_a_finding_although_helmfile_passes_over_that_of_a_patched_release() {
+    let Some(checkout) = checkout(SOURCE) else {
+        return;
+    };
+    checkout.chart("web", TAG);
+    let patch = "{apiVersion: v1, kind: Pod, metadata: {name: web-web, labels: {a: b}}}";
+    let with_hook = |event: &str| {
+        let hook = format!("{{events: [{event}], command: ./generate}}");
+        release(
+            &checkout,
+            &format!("strategicMergePatches: [{patch}]\n  hooks: [{hook}]"),
+        );
+        checkout.findings()
+    };
+
+    assert_reports(&with_hook("postsync"), &[]);
+    assert_reports(
+        &with_hook("prepare"),
+        &[(Code::NotRendered, "its `prepare` hook")],
+    );
+}

@@ -54,6 +54,11 @@ pub(super) fn release(
         set.retain(|_, value| !is_zero(value) && *value != 0);
         planner.check(&FIELDS, &set.into(), prefix);
     }
+    // helmfile tries to run such a hook, and fails, only for a release that has no patches.
+    let prepares = |hook: &Value| strings(&hook["events"]).iter().any(|it| it == "prepare");
+    if items(&spec["hooks"]).iter().any(prepares) {
+        planner.warn(not_rendered("it was rendered without its `prepare` hook"));
+    }
     planner.unit.namespace = namespace.into();
     let folder = files::folder_of(Path::new(text(&object["file"])));
     let mut release = Release::new(

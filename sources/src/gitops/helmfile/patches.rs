@@ -21,7 +21,8 @@ pub(super) fn kustomization(
     let mut has_any = false;
 
     for field in ["jsonPatches", "strategicMergePatches", "transformers"] {
-        for entry in items(&spec[field]) {
+        // An empty one is ours, and only kept helmfile from fetching `dependencies`.
+        for entry in items(&spec[field]).iter().filter(|it| **it != json!({})) {
             has_any = true;
             let documents = documents(entry, folder, planner).unwrap_or_else(|why| {
                 planner.warn(why.help(format!("write it out in `{field}`")));
