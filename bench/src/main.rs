@@ -2,6 +2,7 @@
 
 mod admission;
 mod audit;
+mod charts;
 mod commands;
 mod cycle;
 mod evidence;
@@ -26,6 +27,7 @@ const GROUPS: &[Group] = &[
     ("compile", commands::compile),
     ("records", releases::records),
     ("locks", releases::locks),
+    ("charts", charts::run),
     ("overlays", releases::overlays),
     ("month", releases::month),
     ("loop", cycle::run),

@@ -54,16 +54,22 @@ pub fn interleave<T>(
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub seconds: f64,
+    /// With that of the programs that it starts.
+    pub processor_seconds: f64,
     pub megabytes: f64,
 }
 
 impl Usage {
     /// Runs a command that must exit with this code.
     pub fn of(command: &Command, code: i32) -> Self {
+        Self::with_output(command, code).0
+    }
+
+    pub fn with_output(command: &Command, code: i32) -> (Self, Run) {
         // A direct child would report our own memory as its peak.
         let mut timed = Command::new(system_tool("time", "time").expect("GNU time"));
         timed
-            .args(["--format", "\n%M"])
+            .args(["--format", "\n%M %U %S"])
             .arg(command.get_program())
             .args(command.get_args())
             .env_clear();
@@ -76,18 +82,15 @@ impl Usage {
         let start = Instant::now();
         let run = Run::of(&mut timed);
         let seconds = start.elapsed().as_secs_f64();
-        let kibibytes: f64 = run
-            .exits(code)
-            .stderr
-            .lines()
-            .last()
-            .unwrap()
-            .parse()
-            .unwrap();
-        Self {
+        let run = run.exits(code);
+        let figures = run.stderr.lines().last().unwrap().split(' ');
+        let figures: Vec<f64> = figures.map(|figure| figure.parse().unwrap()).collect();
+        let usage = Self {
             seconds,
-            megabytes: kibibytes * 1024.0 / 1e6,
-        }
+            processor_seconds: figures[1] + figures[2],
+            megabytes: figures[0] * 1024.0 / 1e6,
+        };
+        (usage, run)
     }
 
     /// The median of each of several measurements, over interleaved rounds.
@@ -97,6 +100,7 @@ impl Usage {
             let of = |part: fn(&Self) -> f64| median(samples[variant].iter().map(part).collect());
             Self {
                 seconds: of(|it| it.seconds),
+                processor_seconds: of(|it| it.processor_seconds),
                 megabytes: of(|it| it.megabytes),
             }
         })

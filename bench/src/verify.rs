@@ -58,6 +58,7 @@ pub fn run(binary: &Path) {
             std::thread::scope(|scope| (0..COSIGNS_AT_ONCE).for_each(|_| drop(scope.spawn(worker))))
         };
         Usage {
+            processor_seconds: 0.0,
             seconds: seconds(all),
             megabytes: 0.0,
         }
