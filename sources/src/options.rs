@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use preclear_model::image::{Digest, Reference};
+use preclear_model::policy::ImagePath;
 
 use crate::{Finding, Reuse};
 
@@ -25,6 +26,8 @@ pub struct Options {
     pub reuse: Reuse,
     /// Without them, neither an artifact nor a chart under a tag that is no version is rendered.
     pub registries: Option<Arc<dyn Registries>>,
+    /// Where the policies say that images are. The cache keeps all of an object that one names.
+    pub image_paths: Vec<ImagePath>,
     /// Where kustomize and helm are looked for. Default: `PATH`.
     pub path: Option<OsString>,
     /// What [`Unit::followed`](crate::Unit::followed) gave in the last run.

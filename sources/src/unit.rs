@@ -183,7 +183,7 @@ impl Unit {
         }
     }
 
-    /// Its rendering as this run's tools give it, with the values of its Secrets.
+    /// Its rendering as this run's tools give it, with every object whole.
     pub(crate) fn afresh(&self, renderer: &Renderer) -> &Arc<Rendered> {
         if !self.rendered.cache.has_recalled() {
             return &self.rendered;

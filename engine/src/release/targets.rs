@@ -55,6 +55,9 @@ impl<'a> Rendering<'a> {
         options
             .leave_out
             .extend(project.policies().map(LoadedPolicy::records_folder));
+        for policy in project.policies() {
+            options.image_paths.extend_from_slice(&policy.image_paths);
+        }
         for (target, file) in state_files.iter().enumerate() {
             if file.is_version_1 {
                 let images = file.state.iter().flat_map(|(.., pins)| pins.now().cloned());

@@ -5,6 +5,7 @@
 //! versions. So no entry is ever out of date, and none depends on where the checkout is.
 
 mod folder;
+mod outline;
 mod secrets;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,8 @@ use etcetera::{BaseStrategy, choose_base_strategy};
 use preclear_model::image::Digest;
 
 use self::folder::Folder;
-pub(crate) use self::secrets::{Secrets, WITHHELD};
+pub(crate) use self::outline::WITHHELD;
+pub(crate) use self::secrets::Secrets;
 use crate::memo::Memo;
 use crate::program::Program;
 use crate::{Finding, Options, files, git};
@@ -90,8 +92,16 @@ impl Cache {
             let ask = || program.version(&self.options);
             versions.push(self.versions.get(program, ask)?);
         }
+        let paths: Vec<_> = self
+            .options
+            .image_paths
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         let ours = env!("CARGO_PKG_VERSION");
-        Some(Digest::of(format!("{ours} {FORMAT} {versions:?} {inputs}")))
+        Some(Digest::of(format!(
+            "{ours} {FORMAT} {versions:?} {paths:?} {inputs}"
+        )))
     }
 }
 
@@ -107,7 +117,7 @@ struct Opened {
 }
 
 impl CacheUse {
-    /// Whether anything has come from an earlier run. Its Secrets then have no values.
+    /// Whether anything has come from an earlier run. Some of its objects are then only outlines.
     pub(crate) fn has_recalled(&self) -> bool {
         let opened = self.0.as_ref();
         opened.is_some_and(|it| it.has_recalled.load(Ordering::Relaxed))
@@ -155,6 +165,10 @@ impl CacheUse {
         let (text, keep) = render()?;
         let kept = match keep {
             Keep::Without(secrets) => secrets::withhold(&text, secrets),
+            Keep::Images => {
+                let text = outline::without_inert(&text, &opened.cache.options.image_paths);
+                secrets::withhold(&text, Secrets::StayInPlace)
+            }
             Keep::Nothing => None,
         };
         match kept {
@@ -175,5 +189,7 @@ impl CacheUse {
 pub(crate) enum Keep {
     /// All but the values of its Secrets.
     Without(Secrets),
+    /// Nor the content of objects that have nothing to do with images.
+    Images,
     Nothing,
 }

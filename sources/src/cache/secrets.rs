@@ -1,14 +1,13 @@
 //! Takes the values of Secrets out of a rendering, before it is kept.
 
 use regex::{Regex, regex};
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use super::outline;
 
 use crate::guess::is_encrypted;
 use crate::json::{entries, items};
-use crate::stream::{self, SEPARATOR};
-
-/// The field that a Secret has in the place of its values.
-pub(crate) const WITHHELD: &str = "preclear.dev/withheld";
+use crate::stream;
 
 /// What else the values of a rendering's Secrets may have a part in.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,21 +41,7 @@ pub(super) fn withhold(text: &str, secrets: Secrets) -> Option<String> {
         if object["kind"] != "Secret" || is_needed {
             return None;
         }
-        let metadata = &object["metadata"];
-        let outline = json!({
-            "apiVersion": object["apiVersion"],
-            "kind": "Secret",
-            "metadata": {
-                "name": metadata["name"],
-                "namespace": metadata["namespace"],
-                "labels": metadata["labels"],
-            },
-            WITHHELD: true,
-        });
-        let body = part.strip_suffix(SEPARATOR).unwrap_or(part);
-        kept += &outline.to_string();
-        kept.extend(body.matches('\n'));
-        kept += &part[body.len()..];
+        kept += &outline::in_place_of(part, &object);
     }
     Some(kept)
 }
@@ -83,6 +68,8 @@ fn has_plain_secret(value: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\n";

@@ -22,7 +22,7 @@ use self::post_render::documents;
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
 use self::written::is_digest;
-use crate::cache::{CacheUse, Keep, Secrets};
+use crate::cache::{CacheUse, Keep};
 use crate::inputs::Input;
 use crate::program::Program;
 use crate::release::{AllValues, Installed};
@@ -69,7 +69,7 @@ impl Release {
         let text = stage.cache.entry(programs, digest.as_str(), || {
             let (text, gap) = stage.objects(schemas)?;
             let keep = match gap {
-                None => Keep::Without(Secrets::StayInPlace),
+                None => Keep::Images,
                 Some(_) => Keep::Nothing,
             };
             rendered.findings.extend(gap);

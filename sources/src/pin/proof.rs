@@ -43,7 +43,7 @@ pub(super) struct Proof<'a> {
 impl<'a> Proof<'a> {
     pub(super) fn new(sources: &'a Sources, unit: &'a Unit, goal: &'a Goal, draft: Draft) -> Self {
         let mut before = sources.after(unit, &draft.edits, draft.holders);
-        // What a pin does to a Secret must be seen too.
+        // A pin may change objects of which the cache has only an outline.
         before.rendered = Arc::clone(before.afresh(&sources.renderer));
         let before = sources.following(before, &draft.followed, &draft.edits);
         let raised = without_outdated_pins(sources, &before, goal, &draft);

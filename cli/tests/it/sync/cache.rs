@@ -284,6 +284,40 @@ fn a_check_does_not_search_again_for_a_place_that_is_not_there() {
     check(&repo).exits(1).says("prod.yaml is out of date");
 }
 
+#[test]
+fn an_image_in_a_charts_config_map_is_still_seen_and_so_are_values_in_one() {
+    let Some(repo) = repo() else { return };
+    let map = |name: &str, data: &str| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{{data}}}\n")
+    };
+    repo.write(
+        "chart/templates/plain.yaml",
+        map("plain", "image: r.test/job:v1"),
+    )
+    .write("chart/templates/bare.yaml", map("bare", "runner: busybox"))
+    .write(
+        "chart/templates/values.yaml",
+        map("values", "values.yaml: 'tag: v7'"),
+    );
+    sync(&repo).exits(0).says("r.test/job:v1");
+    let again = check(&repo)
+        .exits(0)
+        .says("r.test/job:v1")
+        .never_says("busybox");
+    assert_eq!(renders(&again), [0, 0]);
+
+    repo.write(
+        "apps/api.yaml",
+        helm_release("api", "  valuesFrom: [{kind: ConfigMap, name: values}]"),
+    );
+    check(&repo).exits(1).says("r.test/api:v7");
+
+    repo.write("apps/kustomization.yaml", "resources: [web.yaml]\n");
+    let path = "imagePaths: [{kind: ConfigMap, name: bare, path: data.runner}]\n  approvers:";
+    repo.edit("preclear.yaml", "approvers:", path);
+    check(&repo).exits(1).says("busybox");
+}
+
 /// Changes one input so that the sources ask for an image with this tag, and gives that image.
 type Change = fn(&Repo, &str) -> String;
 
