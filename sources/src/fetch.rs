@@ -9,6 +9,7 @@ use preclear_model::image::Digest;
 use preclear_system::cleanup::TempFolder;
 use regex::regex;
 
+use crate::cache::unused;
 use crate::oci::{self, Layer};
 use crate::repository::{Edits, lock};
 use crate::scratch::Scratch;
@@ -91,8 +92,12 @@ pub(crate) struct Charts {
 
 impl Charts {
     pub(super) fn new(cache: Option<&Path>) -> Self {
+        let cache = cache.map(|it| it.join("charts"));
+        if let Some(charts) = &cache {
+            unused::delete_unused(charts);
+        }
         Self {
-            cache: cache.map(|it| it.join("charts")),
+            cache,
             fetched: Mutex::default(),
         }
     }
@@ -137,6 +142,7 @@ fn fetch(chart: &Remote, cache: Option<&Path>, options: &Options) -> Result<Fetc
     let kept = kept_at(chart, cache);
     if let Some(kept) = kept.as_ref().filter(|kept| kept.is_dir()) {
         tracing::debug!("{} is in {kept:?}", chart.name);
+        unused::mark_as_used(kept);
         return Ok((kept.clone(), None));
     }
     if options.offline {

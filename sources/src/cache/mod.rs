@@ -7,6 +7,7 @@
 mod folder;
 mod outline;
 mod secrets;
+pub(crate) mod unused;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
