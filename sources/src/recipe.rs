@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use preclear_model::image::Digest;
+
 use crate::cache::CacheUse;
 use crate::helm::Release;
 use crate::helmfile::{Helmfile, is_helmfile};
@@ -109,12 +111,12 @@ impl Recipe {
     }
 }
 
-/// A recipe, and the text of each edited file that it reads.
-pub(super) type Key = (Arc<Recipe>, Vec<(PathBuf, String)>);
+/// A recipe, and a hash of each edited file that it reads.
+pub(super) type Key = (Arc<Recipe>, Vec<(PathBuf, Digest)>);
 
 pub(super) fn key(recipe: &Arc<Recipe>, edits: &Edits) -> Key {
-    let texts = edits
+    let hashes = edits
         .iter()
-        .map(|(path, file)| (path.clone(), file.source.text().to_owned()));
-    (Arc::clone(recipe), texts.collect())
+        .map(|(path, file)| (path.clone(), Digest::of(file.source.text())));
+    (Arc::clone(recipe), hashes.collect())
 }

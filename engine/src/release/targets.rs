@@ -222,11 +222,13 @@ impl<'a> RenderedTarget<'a> {
             Code::ToolFailed => Error::unknown([error]),
             _ => Error::from(error),
         }))?;
-        let each = inputs::objects(unit.inputs()).map(|object| {
-            let uses = self.uses_in_object(unit, &object?)?.into_iter();
-            Ok::<Vec<_>, Finding>(uses.map(|(_, used)| used).collect())
-        });
-        Ok(Error::collect(each)?.into_iter().flatten().collect())
+        let mut uses = Vec::new();
+        Error::collect(inputs::objects(unit.inputs()).map(|object| {
+            let of_object = self.uses_in_object(unit, &object?)?;
+            uses.extend(of_object.into_iter().map(|(_, used)| used));
+            Ok::<_, Finding>(())
+        }))?;
+        Ok(uses)
     }
 }
 

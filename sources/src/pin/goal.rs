@@ -1,6 +1,7 @@
 //! What a unit's pins must come to: which string of which object must hold which image.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use preclear_model::image::Reference;
 use preclear_workloads::{Image, Object, Splice};
@@ -14,7 +15,7 @@ use crate::unit::Unit;
 pub(super) type Choose<'a> = &'a (dyn Fn(&Unit, &Object) -> Vec<(Image, Reference)> + Sync);
 
 /// An image as it is rendered, and what it must become.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Change {
     pub old: Reference,
     pub new: Reference,
@@ -82,29 +83,38 @@ pub(super) struct Goal {
 impl Goal {
     pub(super) fn of(unit: &Unit, choose: Choose<'_>) -> Self {
         let mut objects = Vec::new();
+        let mut distinct = HashSet::new();
         for input in unit.inputs() {
-            let found = preclear_workloads::objects(&input.source).flatten();
-            objects.extend(found.map(|object| (&input.source, object)));
+            for object in preclear_workloads::objects(&input.source).flatten() {
+                let mut splice = Splice::new(&input.source);
+                let mut changes = Vec::new();
+                for (image, new) in choose(unit, &object) {
+                    let Ok(old) = image.reference() else { continue };
+                    // Only a plain file can hold what cannot be spliced, and that is reported there.
+                    drop(splice.replace(&object, &image, &new));
+                    let change = Arc::new(Change { old, new });
+                    distinct.insert(Arc::clone(&change));
+                    changes.extend(distinct.get(&change).cloned());
+                }
+                // An object's tree is many times the size of its text, so it is not kept.
+                let fields = splice.fields(&object).into_boxed_slice();
+                objects.push((identity(&object), changes.into_boxed_slice(), fields));
+            }
         }
-        objects.sort_by_cached_key(|(_, object)| identity(object));
+        objects.sort_by(|(a, ..), (b, ..)| a.cmp(b));
 
         let mut goal = Self::default();
-        for (position, (source, object)) in objects.iter().enumerate() {
-            goal.order.push(identity(object));
-            let mut splice = Splice::new(source);
+        let mut positions = HashMap::new();
+        for (position, (identity, changes, fields)) in objects.into_iter().enumerate() {
+            goal.order.push(identity);
             let mut held = BTreeSet::new();
-            for (image, new) in choose(unit, object) {
-                let Ok(old) = image.reference() else { continue };
-                // Only a plain file can hold what cannot be spliced, and that is reported there.
-                drop(splice.replace(object, &image, &new));
-                let change = Change { old, new };
-                let known = goal.changes.iter().position(|known| *known == change);
-                held.insert(known.unwrap_or(goal.changes.len()));
-                if known.is_none() {
-                    goal.changes.push(change);
-                }
+            for change in changes {
+                held.insert(*positions.entry(change).or_insert_with_key(|change| {
+                    goal.changes.push(Change::clone(change));
+                    goal.changes.len() - 1
+                }));
             }
-            for field in splice.fields(object) {
+            for field in fields {
                 // Copies of one image in two repositories have one digest, so the name comes first.
                 let names =
                     |change: &usize| field.new.contains(&goal.changes[*change].new.to_string());

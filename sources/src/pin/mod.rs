@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use preclear_model::{Location, Severity};
+use preclear_model::{Location, Severity, Source};
 use preclear_workloads::Splice;
 use rayon::prelude::*;
 
@@ -61,6 +61,16 @@ struct Placed {
     unplaced: Vec<Finding>,
     /// The slots of the goal that the edits leave as they were.
     left: BTreeSet<usize>,
+    /// Each plain file as its own splice left it, which proves that only its pins have changed.
+    spliced: Vec<Arc<Source>>,
+}
+
+impl Placed {
+    /// Whether a unit's files are just as its own splices left them.
+    fn is_spliced_to(&self, after: &Unit) -> bool {
+        let texts = after.inputs().iter().map(|file| file.source.text());
+        !self.spliced.is_empty() && texts.eq(self.spliced.iter().map(|source| source.text()))
+    }
 }
 
 impl Sources {
@@ -120,8 +130,11 @@ impl Sources {
                 .any(|path| edits.contains_key(path))
             {
                 let followed = std::mem::take(&mut placed.draft.followed);
+                let spliced = std::mem::take(&mut placed.spliced);
                 *placed = self.place(&self.units[index], &goals[index], choose, draft(&edits));
                 placed.draft.followed.extend(followed);
+                // Only the first splice started from the files that the unit was rendered from.
+                placed.spliced = spliced;
             }
             edits.append(&mut placed.draft.edits);
             unplaced.append(&mut placed.unplaced);
@@ -153,6 +166,15 @@ impl Sources {
             units,
             unplaced,
         })
+    }
+
+    /// As [`Self::locate`], for an image whose place among the unit's inputs is known. A plain file
+    /// is its own rendering, and a search of it for each image would take time by the square.
+    pub fn locate_at(&self, unit: &Unit, image: &str, rendered: &Location) -> Location {
+        match *unit.recipe {
+            Recipe::Files { .. } => rendered.clone(),
+            _ => self.locate(unit, image),
+        }
     }
 
     /// Where the repository names a rendered image, or else the line that asks for its unit.
@@ -187,6 +209,7 @@ impl Sources {
             draft,
             unplaced,
             left,
+            ..Placed::default()
         }
     }
 
@@ -209,7 +232,7 @@ impl Sources {
         after.unplaced = open
             .map(|change| goal.changes[change].old.clone())
             .collect();
-        if is_unchanged && placed.left.len() == goal.slots.len() {
+        if (is_unchanged && placed.left.len() == goal.slots.len()) || placed.is_spliced_to(&after) {
             return Ok(after);
         }
         let mut proof = Proof::new(self, before, goal, Draft::default());
@@ -266,14 +289,17 @@ impl Sources {
                     refusals.extend(splice.replace(&object, &image, &reference).err());
                 }
             }
+            let mut result = Arc::clone(&file.source);
             match splice.finish() {
                 Ok(None) => {}
                 Ok(Some(source)) => {
+                    result = Arc::clone(&source);
                     let path = files::identity(file.path.as_ref().unwrap_or(&file.relative));
                     placed.draft.edits.insert(path, rewritten(file, source));
                 }
                 Err(findings) => refusals.extend(findings),
             }
+            placed.spliced.push(result);
         }
         for refusal in refusals {
             placed.unplaced.push(

@@ -85,7 +85,9 @@ fn in_unit(
             let Some(reference) = image.reference().ok().filter(wanted) else {
                 continue;
             };
-            let location = rendering.sources.locate(unit, image.text());
+            let location = rendering
+                .sources
+                .locate_at(unit, image.text(), &image.location());
             let used = SourceUse {
                 target: target.loaded.name.clone(),
                 source: unit.name.clone(),

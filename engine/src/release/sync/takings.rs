@@ -86,7 +86,11 @@ impl<'a> Stages<'a, '_> {
                     if taking.is_recorded && in_checkout.holds(&used.identity()) {
                         continue;
                     }
-                    taking.request.location = Some(self.rendering.sources.locate(unit, &used.text));
+                    taking.request.location = Some(self.rendering.sources.locate_at(
+                        unit,
+                        &used.text,
+                        &used.location,
+                    ));
                     takings.push(taking);
                 }
             }
