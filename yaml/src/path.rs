@@ -99,7 +99,7 @@ impl Search<'_> {
         match (step, node.entries(), node.items()) {
             (Step::Key(glob), Some(entries), _) => {
                 let is_glob = glob.contains('*');
-                let is_wanted = |key| glob_matches(glob, key);
+                let is_wanted = |key| key == glob || (is_glob && glob_matches(glob, key));
                 for (index, (key, value)) in entries.iter().enumerate() {
                     if key.text().is_some_and(is_wanted) {
                         self.enter(index, rest, value, strict && !is_glob)?;

@@ -307,7 +307,7 @@ impl Printer {
     }
 
     fn escape(&mut self, text: &str) {
-        // The offline evaluator replaces that word wherever it stands, so no text may spell it.
+        // A stored gate is searched for that word, so no text may spell it.
         let hides_parentheses = text.contains(VARIABLES);
         for c in text.chars() {
             // Writing to a string cannot fail.

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::Expr;
 use cel::common::types::{
-    CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, DYN_TYPE, INT_TYPE, LIST_TYPE,
+    CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString, INT_TYPE, LIST_TYPE,
     STRING_TYPE, Type,
 };
 use cel::common::value::{CowVal, FromVal, Val};
@@ -19,8 +19,9 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use super::literals;
+use super::simplify::simplify;
 use super::table::Table;
-use crate::cel::{Named, VARIABLES};
+use crate::cel::Named;
 
 type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
@@ -40,11 +41,10 @@ impl From<Expression> for Program {
 }
 
 fn parse(cel: &str) -> Result<Expression, String> {
-    // Here each variable is a name of its own, so that reading one copies no other.
-    let cel = cel.replace(VARIABLES, "variables");
-    PrattParser::new()
-        .parse(&cel)
-        .map_err(|error| error.to_string())
+    let parsed = PrattParser::new().parse(cel);
+    let mut expression = parsed.map_err(|error| error.to_string())?;
+    simplify(&mut expression);
+    Ok(expression)
 }
 
 /// The programs that have been parsed, by their text. Shards have most of theirs in common.
@@ -144,7 +144,7 @@ fn from_json(json: &Json) -> Box<dyn Val> {
         Json::Object(fields) => {
             let present = fields.iter().filter(|(_, value)| !value.is_null());
             let fields = present.map(|(key, value)| (key.clone().into(), from_json(value)));
-            Box::new(CelMap::from(fields.collect::<HashMap<_, _>>()))
+            Box::new(Table::from(CelMap::from(fields.collect::<HashMap<_, _>>())))
         }
     }
 }
@@ -172,7 +172,6 @@ fn environment() -> Result<Env, DeclarationError> {
     env.add_extension(cel::extensions::strings)?;
     env.add_type(JsonPatch(Type::new_struct("JSONPatch".to_owned())))?;
 
-    env.add_overload("dyn", "dyn", vec![DYN_TYPE], |mut args| Ok(args.remove(0)))?;
     env.add_overload("int", "int", vec![INT_TYPE], |mut args| Ok(args.remove(0)))?;
     env.add_overload("string", "string_text", vec![STRING_TYPE], |mut args| {
         Ok(args.remove(0))

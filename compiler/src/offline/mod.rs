@@ -4,6 +4,7 @@ mod engine;
 mod literals;
 mod request;
 mod response;
+mod simplify;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -219,8 +220,8 @@ impl Installed {
             // The API server's variables are lazy. Leaving a failed one undefined comes to the same:
             // it is an error only for an expression that reads it.
             let _ = scope.define(name, program);
-            // With nothing pending the validation passes already, and reads no later variable.
-            if name.strip_prefix("variables.") == Some(PENDING)
+            // With nothing pending or refused the validation passes, and reads no later variable.
+            if matches!(name.strip_prefix("variables."), Some(PENDING | REFUSALS))
                 && scope.evaluate(&self.effect[0]) == Ok(true.into())
             {
                 break;

@@ -69,6 +69,22 @@ impl Request<'_> {
             let pod = pod_path(&kind).fold(object, field);
             decode_spec(field(pod, "spec"));
         }
+        if self.old_object.is_none() {
+            keep_images(field(pod_path(&kind).fold(&mut self.object, field), "spec"));
+        }
+    }
+}
+
+/// Of a new Pod's spec, our CEL reads only the names and the images. Converting the rest for
+/// the `cel` crate would take longer than judging it.
+fn keep_images(spec: &mut Value) {
+    let Some(lists) = spec.as_object_mut() else {
+        return;
+    };
+    lists.retain(|name, _| LISTS.contains(&name.as_str()));
+    let items = lists.values_mut().filter_map(Value::as_array_mut).flatten();
+    for item in items.filter_map(Value::as_object_mut) {
+        item.retain(|field, _| field == "name" || field == "image");
     }
 }
 

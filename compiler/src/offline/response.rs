@@ -13,7 +13,7 @@ pub struct Response {
     pub objections: Vec<Objection>,
     /// The policies that were applied only because the namespace's labels are unknown.
     pub assumed: Vec<String>,
-    /// The object after mutation.
+    /// The object after mutation. Of a new one's Pod spec, only the names and images are left.
     pub object: Value,
 }
 

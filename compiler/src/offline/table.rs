@@ -1,15 +1,16 @@
-//! A constant map that CEL can pass around without copying it.
+//! A constant map, or a part of a request, that CEL can pass around without copying it.
 //!
 //! The `cel` crate copies a value to put it in a list, and again to name it in a macro. Each lookup
 //! does both to a table, so an image would cost more with every approval.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use cel::common::traits::{Container, Indexer};
 use cel::common::types::{CelMap, Type};
 use cel::common::value::Val;
 
-/// It can only be looked into, which is all that our CEL does with a table.
+/// It can only be looked into and compared with another, which is all that our CEL does with a table.
 #[derive(Debug, Clone)]
 pub(super) struct Table(Arc<CelMap<'static>>);
 
@@ -37,6 +38,15 @@ impl Val for Table {
         Self: 'v,
     {
         self.0.as_indexer()
+    }
+
+    fn equals(&self, other: &dyn Val) -> bool {
+        let other = other.as_any().and_then(<dyn Any>::downcast_ref::<Self>);
+        other.is_some_and(|other| self.0.equals(&*other.0))
+    }
+
+    fn as_any(&self) -> Option<&dyn Any> {
+        Some(self)
     }
 
     fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v>

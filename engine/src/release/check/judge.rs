@@ -9,6 +9,7 @@ use preclear_model::policy::{Setting, UsedIn};
 use preclear_model::workload::POD;
 use preclear_model::{Location, Severity};
 use preclear_workloads::{Image, Object, Scope};
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::{Explanation, Report, WorkloadResult};
@@ -17,14 +18,24 @@ use crate::release::survey::Surveyor;
 use crate::release::unseen::Unseen;
 use crate::{Code, Coded, Error, Finding, Result, TrustedApprovals};
 
+/// So many objects' results wait in memory to be put in order.
+const BATCH: usize = 1_000;
+
 pub(crate) struct Judge<'a> {
     trusted: &'a TrustedApprovals<'a>,
     cluster: Cluster,
     now: Timestamp,
     pub(super) explains: bool,
-    report: Report,
     /// The namespaces that each policy is assumed to cover.
     assumed: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// What one object has come to.
+#[derive(Default)]
+struct Judged {
+    report: Report,
+    /// Each policy that was assumed to cover its namespace, with that.
+    assumed: Vec<(String, String)>,
 }
 
 impl<'a> Judge<'a> {
@@ -39,7 +50,7 @@ impl<'a> Judge<'a> {
             cluster,
             now,
             explains: false,
-            report: Report::default(),
+
             assumed: BTreeMap::new(),
         })
     }
@@ -53,18 +64,38 @@ impl<'a> Judge<'a> {
         &mut self,
         inputs: &[Input],
         surveyor: &Surveyor<'_>,
-        remark: impl Fn(&Object, &Image) -> Option<Finding>,
+        remark: impl Fn(&Object, &Image) -> Option<Finding> + Sync,
     ) -> Result<Report> {
-        Error::collect(inputs::objects(inputs).map(|object| {
-            let object = object?;
-            let images = self.checkable_images(&object, surveyor)?;
-            self.report
-                .remarks
-                .extend(images.iter().filter_map(|image| remark(&object, image)));
-            self.object(&object, images, &surveyor.scope);
-            Ok::<_, Finding>(())
-        }))?;
-        Ok(std::mem::take(&mut self.report))
+        let judge = |object: Result<Object, Finding>| {
+            let (object, mut judged) = (object?, Judged::default());
+            let images = checkable_images(&object, surveyor, &mut judged.report.unseen)?;
+            let remarks = images.iter().filter_map(|image| remark(&object, image));
+            judged.report.remarks.extend(remarks);
+            self.object(&object, images, &surveyor.scope, &mut judged);
+            Ok::<_, Finding>(judged)
+        };
+        let mut objects = inputs::objects(inputs).enumerate().peekable();
+        let (mut report, mut errors, mut assumed) = (Report::default(), Vec::new(), Vec::new());
+        while objects.peek().is_some() {
+            // One thread reads at a time, while the others judge what they have read.
+            let batch = objects.by_ref().take(BATCH).par_bridge();
+            let mut batch: Vec<_> = batch.map(|(position, it)| (position, judge(it))).collect();
+            batch.sort_unstable_by_key(|(position, _)| *position);
+            for (_, outcome) in batch {
+                match outcome {
+                    Ok(judged) => {
+                        report.append(judged.report);
+                        assumed.extend(judged.assumed);
+                    }
+                    Err(error) => errors.push(error),
+                }
+            }
+        }
+        for (policy, namespace) in assumed {
+            self.assumed.entry(policy).or_default().insert(namespace);
+        }
+        Error::all(errors)?;
+        Ok(report)
     }
 
     /// A note for each policy that was assumed to cover some namespaces.
@@ -80,14 +111,17 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn object(&mut self, object: &Object, images: Vec<Image>, scope: &Scope) {
+    fn object(&self, object: &Object, images: Vec<Image>, scope: &Scope, judged: &mut Judged) {
         // The API server does not see an image in an argument or a ConfigMap, only a later Pod of it.
         let is_built_in = object.is_built_in_workload();
         let is_custom = !is_built_in && !object.group().is_empty();
         let (seen, unseen): (Vec<_>, Vec<_>) = images
             .into_iter()
             .partition(|image| is_custom || image.is_in_pod());
-        self.later_pod(object, &unseen, scope);
+        judged
+            .report
+            .unseen
+            .extend(self.later_pod(object, &unseen, scope));
         if !object.is_workload() && seen.is_empty() {
             return;
         }
@@ -100,10 +134,7 @@ impl<'a> Judge<'a> {
         };
         let response = self.send(sent, namespace, scope);
         for policy in &response.assumed {
-            self.assumed
-                .entry(policy.clone())
-                .or_default()
-                .insert(namespace.into());
+            judged.assumed.push((policy.clone(), namespace.into()));
         }
         let location = object.location();
         let objections = response.objections.iter();
@@ -126,45 +157,14 @@ impl<'a> Judge<'a> {
         if self.explains {
             self.explain(object, &seen, scope, &response, &mut result);
         }
-        self.report.results.push(result);
+        judged.report.results.push(result);
     }
 
-    /// An object's images, with a remark on each that cannot be judged before it runs.
-    fn checkable_images(
-        &mut self,
-        object: &Object,
-        surveyor: &Surveyor<'_>,
-    ) -> Result<Vec<Image>, Finding> {
-        let mut images = surveyor.images(object)?;
-        let hidden = surveyor.overlooked(object);
-        let is_explained = hidden
-            .iter()
-            .any(|unseen| unseen.finding.code == Code::ImageUnchecked);
-        let unseen = &mut self.report.unseen;
-        unseen.extend(hidden);
-        let unchecked = |message: String, location| {
-            let finding = Finding::warning(Code::ImageUnchecked, message).at(location);
-            Unseen::in_object(object, finding).under(&surveyor.covering(object))
-        };
-
-        if object.is_workload() && images.is_empty() && !is_explained {
-            let message = format!("{object} names no image, so its Pods were not checked");
-            unseen.push(unchecked(message, object.location()));
-        }
-        for parameter in images.extract_if(.., |image| object.is_parameter(image)) {
-            let message = format!(
-                "{object}: {:?} is filled in at run time, so it was not checked",
-                parameter.text()
-            );
-            unseen.push(unchecked(message, parameter.location()));
-        }
-        Ok(images)
-    }
-
-    /// Reports a Pod that runs these images, and would be refused.
-    fn later_pod(&mut self, object: &Object, images: &[Image], scope: &Scope) {
+    /// The refusals of a Pod that runs these images.
+    fn later_pod(&self, object: &Object, images: &[Image], scope: &Scope) -> Vec<Unseen> {
+        let mut refusals = Vec::new();
         if images.is_empty() {
-            return;
+            return refusals;
         }
         let response = self.send(pod_of(object, images), scope.namespace(object), scope);
         for objection in &response.objections {
@@ -174,11 +174,10 @@ impl<'a> Judge<'a> {
                     .with_code(Code::LaterPodRefused)
                     .with_severity(severity);
                 let help = "this object is admitted, but a Pod that runs this image would not be";
-                self.report
-                    .unseen
-                    .push(Unseen::in_object(object, remark.help(help)));
+                refusals.push(Unseen::in_object(object, remark.help(help)));
             }
         }
+        refusals
     }
 
     fn send(&self, object: Value, namespace: &str, scope: &Scope) -> Response {
@@ -254,6 +253,38 @@ impl<'a> Judge<'a> {
             }
         }
     }
+}
+
+/// An object's images, with a remark on each that cannot be judged before it runs.
+fn checkable_images(
+    object: &Object,
+    surveyor: &Surveyor<'_>,
+    unseen: &mut Vec<Unseen>,
+) -> Result<Vec<Image>, Finding> {
+    let mut images = surveyor.images(object)?;
+    let hidden = surveyor.overlooked(object);
+    let is_explained = hidden
+        .iter()
+        .any(|unseen| unseen.finding.code == Code::ImageUnchecked);
+
+    unseen.extend(hidden);
+    let unchecked = |message: String, location| {
+        let finding = Finding::warning(Code::ImageUnchecked, message).at(location);
+        Unseen::in_object(object, finding).under(&surveyor.covering(object))
+    };
+
+    if object.is_workload() && images.is_empty() && !is_explained {
+        let message = format!("{object} names no image, so its Pods were not checked");
+        unseen.push(unchecked(message, object.location()));
+    }
+    for parameter in images.extract_if(.., |image| object.is_parameter(image)) {
+        let message = format!(
+            "{object}: {:?} is filled in at run time, so it was not checked",
+            parameter.text()
+        );
+        unseen.push(unchecked(message, parameter.location()));
+    }
+    Ok(images)
 }
 
 /// A Pod that runs these images.
