@@ -171,5 +171,6 @@ pub(super) fn may_end_in<'a>(text: &Expr, digests: impl Iterator<Item = &'a str>
         .map(|digest| digest[digest.len() - ENDING..].to_owned())
         .collect();
     let ending = text.call("substring", [text.size().minus(ENDING)]);
-    Expr::from(!endings.is_empty()).and(Expr::Lines(endings).includes(ending))
+    // For so short a part `contains` is charged as `indexOf` is, and it copies neither text.
+    Expr::from(!endings.is_empty()).and(Expr::Lines(endings).call("contains", [ending]))
 }
