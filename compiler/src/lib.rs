@@ -23,4 +23,4 @@ pub use objects::Action;
 pub use output::{Compiled, File, compile, compile_revocations, kustomization};
 pub use preclear_model::compiled::KUSTOMIZATION;
 pub use revocations::Revocations;
-pub use target::{Apply, Options, Version};
+pub use target::{Apply, InUse, Options, Version};

@@ -1,21 +1,42 @@
 //! The cluster that output is for, and how it will be applied.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use preclear_model::Finding;
+use preclear_model::image::Reference;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The API version of MutatingAdmissionPolicy, if tags are to be pinned in the cluster too.
     pub(crate) mutation: Option<&'static str>,
     pub(crate) apply: Apply,
+    pub(crate) in_use: InUse,
+}
+
+/// The images of a cluster's sources. It decides which approved images are quickest to admit, and
+/// never a verdict.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct InUse {
+    pub now: BTreeSet<Reference>,
+    /// What a rollback would go to.
+    pub before: BTreeSet<Reference>,
 }
 
 impl Options {
     pub fn new(kubernetes: Version, mutate: bool, apply: Apply) -> Result<Self, Finding> {
         let mutation = mutate.then(|| kubernetes.mutation_api()).transpose()?;
-        Ok(Self { mutation, apply })
+        Ok(Self {
+            mutation,
+            apply,
+            in_use: InUse::default(),
+        })
+    }
+
+    #[must_use]
+    pub fn with(self, in_use: InUse) -> Self {
+        Self { in_use, ..self }
     }
 }
 

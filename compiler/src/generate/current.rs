@@ -1,42 +1,44 @@
 //! The list of current images, which lets most requests [skip](super::skip) a gate.
 
-use std::cmp::Reverse;
-
-use preclear_model::approval::Release;
 use preclear_model::image::{Digest, Reference, Repository};
 use preclear_model::policy::{Mirrors, NamespaceList, Rule};
 
 use super::input::Input;
+use super::ranks::{MOST_RELEASES, Rank, Ranked, Ranking};
 use super::skip;
 use crate::cel::{Expr, Line, Named, function, name};
 use crate::shard::Shard;
 
-/// The tags of one digest that are listed. The longest say most, so they are likeliest to be used.
-const MOST_TAGS: usize = 2;
 /// An image whose `onlyIn` has a longer regex is not listed.
 const LONGEST_ONLY_IN: usize = 200;
-/// How many releases of each repository are listed, where the repositories are few enough.
-const MOST_RELEASES: usize = 3;
-const ROOM_FOR_MOST_RELEASES: usize = 64_000;
+/// The characters up to which a list also has the images of [`Rank::Recent`].
+const ROOM_FOR_RECENT: usize = 64_000;
+/// The characters up to which it has more than the images that sources use now.
+const ROOM_FOR_MORE: usize = 92_000;
 /// A line of the list, but for its repository. A guess, so that no release can change the count.
 const USUAL_LINE: usize = 100;
+/// The quotes and the punctuation of a line.
+const AROUND_AN_IMAGE: usize = 4;
 /// From this many shards on, asking each whether a Pod concerns it is cheaper than running them all.
 const SHARDS_WORTH_ASKING: u32 = 3;
 
-/// How much is listed.
+/// How much is listed: every image of a better rank, and a share of those that have this one.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
-    /// For each repository, counted from the newest.
-    releases: usize,
+    rank: Rank,
     /// The share of the repositories, which are chosen by the hash of their name.
     sixteenths: u32,
 }
 
 impl Extent {
     pub(super) const NOTHING: Self = Self {
-        releases: 0,
+        rank: Rank::Now,
         sixteenths: 0,
     };
+
+    fn has(self, rank: Rank, lot: u32) -> bool {
+        (rank, lot) < (self.rank, self.sixteenths)
+    }
 }
 
 pub(super) struct CurrentImages<'a> {
@@ -54,17 +56,59 @@ struct Spelling<'a> {
     lot: u32,
     /// A regex for the namespaces in which its images may run. Empty for all.
     only_in: String,
-    /// Newest first: each release's digest, and the ways to write it.
-    releases: Vec<(&'a Digest, Vec<String>)>,
+    /// Newest first.
+    images: Vec<Image<'a>>,
+}
+
+struct Image<'a> {
+    rank: Rank,
+    digest: &'a Digest,
+    text: String,
+}
+
+impl<'a> Image<'a> {
+    /// A long host, tag and digest together can pass the limit on a reference's length.
+    fn new(name: &str, &Ranked { rank, tag, digest }: &Ranked<'a>) -> Option<Self> {
+        let text = match tag {
+            Some(tag) => format!("{name}:{tag}@{digest}"),
+            None => format!("{name}@{digest}"),
+        };
+        text.parse::<Reference>().ok()?;
+        Some(Self { rank, digest, text })
+    }
 }
 
 impl Spelling<'_> {
+    fn best_rank(&self) -> Rank {
+        let ranks = self.images.iter().map(|image| image.rank);
+        ranks.fold(Rank::Newest, Rank::min)
+    }
+
     fn images(&self, shard: Shard, extent: Extent) -> impl Iterator<Item = &String> {
-        self.releases
+        self.images
             .iter()
-            .take(extent.releases)
-            .filter(move |(digest, _)| shard.judges_digest(digest))
-            .flat_map(|(_, images)| images)
+            .filter(move |it| extent.has(it.rank, self.lot) && shard.judges_digest(it.digest))
+            .map(|image| &image.text)
+    }
+
+    /// The characters that its lines will have after some releases, when each image that a source
+    /// uses has replaced one. So a release seldom changes the extent, which would touch every line.
+    fn expected_length(&self, extent: Extent) -> usize {
+        let usual = self.name.len() + USUAL_LINE;
+        let now = self.images.iter().filter(|image| image.rank == Rank::Now);
+        let now: usize = now
+            .map(|image| usual.max(image.text.len() + AROUND_AN_IMAGE) + self.only_in.len())
+            .sum();
+        let lengths = [
+            (Rank::Now, now),
+            (Rank::Before, 2 * now),
+            (Rank::Newest, usual),
+            (Rank::Recent, MOST_RELEASES * usual),
+        ];
+        let reached = lengths
+            .iter()
+            .filter(|(rank, _)| extent.has(*rank, self.lot));
+        reached.map(|(_, length)| *length).max().unwrap_or_default()
     }
 
     /// The comment never changes, so Git can merge changes to the repositories on both sides of it.
@@ -79,6 +123,7 @@ impl Spelling<'_> {
 
 impl<'a> CurrentImages<'a> {
     pub(super) fn new(input: &Input<'a>) -> Self {
+        let ranking = Ranking::new(input);
         let mut spellings = Vec::new();
         for (repository, releases) in input.approvals.releases() {
             let rules = input.rules.rules_for(repository);
@@ -92,11 +137,12 @@ impl<'a> CurrentImages<'a> {
                 .last()
                 .and_then(|digit| digit.to_digit(16));
 
+            let ranked = ranking.of(repository, releases, &rules);
             for name in names(repository, &input.policy.mirrors) {
-                let releases = releases.iter().take(MOST_RELEASES);
                 spellings.push(Spelling {
-                    releases: releases
-                        .map(|release| (&release.digest, images(&name, release, &rules)))
+                    images: ranked
+                        .iter()
+                        .filter_map(|it| Image::new(&name, it))
                         .collect(),
                     name,
                     lot: lot.unwrap_or_default(),
@@ -114,23 +160,25 @@ impl<'a> CurrentImages<'a> {
     }
 
     /// From the most to the least. The steps are few, since Git sees each as a change to every line.
-    pub(super) fn extents(&self) -> impl Iterator<Item = Extent> {
-        let one_each: usize = self
-            .spellings
-            .iter()
-            .map(|spelling| spelling.name.len() + USUAL_LINE)
-            .sum();
-        let most = (one_each * MOST_RELEASES <= ROOM_FOR_MOST_RELEASES).then_some(Extent {
-            releases: MOST_RELEASES,
+    pub(super) fn extents(&self, shard: Shard) -> impl Iterator<Item = Extent> {
+        let everything = Extent {
+            rank: Rank::Recent,
             sixteenths: 16,
-        });
-        let newest = [16, 12, 8, 4, 2].map(|sixteenths| Extent {
-            releases: 1,
-            sixteenths,
-        });
-        most.into_iter()
-            .chain(newest)
-            .filter(|_| !self.spellings.is_empty())
+        };
+        let shares = [Rank::Newest, Rank::Before, Rank::Now]
+            .into_iter()
+            .flat_map(|rank| [16, 12, 8, 4, 2].map(|sixteenths| Extent { rank, sixteenths }));
+        let best = self.spellings.iter().map(Spelling::best_rank).min();
+        let has_room = move |extent: &Extent| {
+            let each = self.spellings.iter().map(|it| it.expected_length(*extent));
+            let expected: usize = each.sum();
+            match extent.rank {
+                Rank::Recent => expected <= ROOM_FOR_RECENT,
+                // The images with the best claim get all the room that there is.
+                rank => best == Some(rank) || expected <= ROOM_FOR_MORE * shard.count() as usize,
+            }
+        };
+        std::iter::once(everything).chain(shares).filter(has_room)
     }
 
     /// The characters of the images that an extent lists. Its condition is longer.
@@ -157,7 +205,7 @@ impl<'a> CurrentImages<'a> {
     fn listed(&self, extent: Extent) -> impl Iterator<Item = &Spelling<'a>> {
         self.spellings
             .iter()
-            .filter(move |spelling| spelling.lot < extent.sixteenths)
+            .filter(move |spelling| extent.has(spelling.best_rank(), spelling.lot))
     }
 
     /// Before 1.34 the API server builds the whole expression again for each request, even the
@@ -227,27 +275,4 @@ fn spellings(repository: &Repository) -> impl Iterator<Item = &str> {
     // Without its host, `docker.io/a.b/c` would name another registry.
     let mut short = short.filter(|name| name.parse().as_ref() == Ok(repository));
     std::iter::once(normal).chain(short.next())
-}
-
-/// A release with each tag that the rules permit, or with its digest alone if it has none.
-fn images(name: &str, release: &Release, rules: &[&Rule]) -> Vec<String> {
-    let mut tags: Vec<_> = release
-        .tags
-        .iter()
-        .filter(|tag| rules.iter().all(|rule| rule.permits_tag(tag)))
-        .collect();
-    tags.sort_by_key(|tag| Reverse(tag.as_str().len()));
-
-    let digest = &release.digest;
-    let mut images: Vec<_> = tags
-        .iter()
-        .take(MOST_TAGS)
-        .map(|tag| format!("{name}:{tag}@{digest}"))
-        .collect();
-    if images.is_empty() {
-        images.push(format!("{name}@{digest}"));
-    }
-    // A long host, tag and digest together can pass the limit on a reference's length.
-    images.retain(|image| image.parse::<Reference>().is_ok());
-    images
 }

@@ -86,7 +86,7 @@ fn add_list(gate: &mut Admission, room: usize, current: &CurrentImages<'_>, shar
     };
     let (room, longest) = (room + json_size(&empty.cel), MAX_EXPRESSION - SPARE_IN_LIST);
     let fitting = current
-        .extents()
+        .extents(shard)
         // Printing a list costs far more than counting its images.
         .filter(|extent| current.text_length(shard, *extent) <= room.min(longest))
         .filter_map(|extent| current.condition(shard, extent))

@@ -15,6 +15,7 @@ mod message;
 mod mirrors;
 mod mutate;
 mod pod;
+mod ranks;
 mod reference;
 mod revoked;
 mod shortcut;

@@ -62,7 +62,7 @@ impl Folder {
         Set::among(&self.objects, policy)
     }
 
-    /// Options that give the same output as those that it was compiled with.
+    /// The options that it was compiled with, but for the images in use.
     pub fn options(&self) -> Options {
         set::options(self.objects.iter())
     }

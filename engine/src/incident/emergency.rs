@@ -16,6 +16,7 @@ use super::{Files, Report};
 use crate::project::compiled_folders;
 use crate::project::write::Lock;
 use crate::release::compile::without_ended;
+use crate::release::state::in_use_at;
 use crate::words::shell_path;
 use crate::{Code, Context, Finding, Project, Result, TrustedApprovals, files};
 
@@ -277,8 +278,8 @@ fn compile(
     now: Timestamp,
 ) -> Option<Vec<File>> {
     let policy = without_ended(policy, now, &like.files);
-    let (compiled, _) =
-        preclear_compiler::compile(&policy, approvals, &like.stored.options()).ok()?;
+    let options = like.stored.options().with(in_use_at(&like.path));
+    let (compiled, _) = preclear_compiler::compile(&policy, approvals, &options).ok()?;
     Compiled::all_files(&[compiled]).ok()
 }
 

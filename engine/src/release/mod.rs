@@ -23,7 +23,7 @@ mod plan;
 pub mod prune;
 mod skip;
 mod source_registries;
-mod state;
+pub(crate) mod state;
 pub(crate) mod survey;
 pub mod sync;
 pub(crate) mod targets;

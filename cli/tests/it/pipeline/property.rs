@@ -120,6 +120,10 @@ impl Twins {
 
     /// Gives the run of the first step that fails, or else of the last.
     fn run_the_steps(&self) -> Run {
+        // Only `sync` remembers what the sources use, by which the list of current images is filled.
+        if let Some(state) = self.synced.tree("out").get("pins.txt") {
+            self.stepped.write("out/pins.txt", state);
+        }
         let mirror = format!("--mirror r.test={}", self.synced.registry.host());
         let mut run = self
             .stepped
@@ -148,12 +152,6 @@ fn approvals(project: &Project) -> BTreeSet<String> {
         record.to_string()
     };
     project.records().iter().map(timeless).collect()
-}
-
-fn policy(project: &Project) -> BTreeMap<String, String> {
-    let mut files = project.tree("out");
-    files.remove("pins.txt");
-    files
 }
 
 #[test]
@@ -185,7 +183,7 @@ fn sync_and_its_steps_give_the_same_approvals_pins_and_policy() {
             } = &twins;
             assert_eq!(approvals(synced), approvals(stepped), "{context}");
             assert_eq!(synced.tree("apps"), stepped.tree("apps"), "{context}");
-            assert_eq!(policy(synced), policy(stepped), "{context}");
+            assert_eq!(synced.tree("out"), stepped.tree("out"), "{context}");
         }
     }
     assert!(

@@ -215,3 +215,20 @@ fn a_marker_that_would_drop_the_pin_stops_the_release_and_names_the_digest_marke
         .says("\"flux:web:digest\"");
     assert_eq!(repo.files(), before);
 }
+
+#[test]
+fn a_digest_that_a_chart_renders_without_its_tag_is_a_current_image() {
+    let Some(repo) = repo() else { return };
+    let image = "'r.test/web{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag }}{{ end }}'";
+    let digests = ["v1", "v2"].map(|tag| {
+        let digest = repo.publish("web", tag);
+        package(&repo, tag, &format!("tag: {tag}, digest: ''"), image);
+        repo.sync().exits(0);
+        digest
+    });
+    let gate = repo.read("out/preclear-test.1-of-1.yaml");
+    for digest in digests {
+        assert!(gate.contains(&format!("'r.test/web@{digest}',")), "{gate}");
+    }
+    repo.run("compile -o out --check").exits(0);
+}

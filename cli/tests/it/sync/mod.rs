@@ -4,6 +4,7 @@ mod artifacts;
 mod base;
 mod cache;
 mod charts;
+mod current;
 mod gaps;
 mod incidents;
 mod killing;
@@ -11,6 +12,7 @@ mod layout;
 mod merging;
 
 mod mishaps;
+mod plain_files;
 mod promotion;
 mod records;
 mod releases;

@@ -122,6 +122,17 @@ impl Dice {
         images
     }
 
+    /// A `pins.txt` whose source has and had any images, approved or not.
+    pub(super) fn state(&mut self) -> String {
+        let [now, before] = [(); 2].map(|()| {
+            let approvals = self.approvals();
+            let mut images = self.some(20..=30, |it| it.image(&approvals));
+            images.retain(|image| image.parse::<Reference>().is_ok());
+            images.join(" ")
+        });
+        format!("r.test/a in apps\n  now {now} replacing {before}\n")
+    }
+
     /// An image under the name of a mirror that its policy may have.
     fn rewritten(&mut self, image: String) -> String {
         let fitting: Vec<_> = MIRRORS

@@ -60,8 +60,8 @@ fn the_judges_agree_on_kubernetes_1_30() {
         "nobody noticed forbidden tags in the list"
     );
     let features = Features {
-        mutate: false,
         mirrors: true,
+        ..Features::default()
     };
     let tally = round(&cluster, 1_000_004, features, |yaml| {
         yaml.replace(".startsWith(x.mirror)", ".startsWith('no ' + x.mirror)")
@@ -110,6 +110,7 @@ fn agree(set: Set) -> Option<Cluster> {
         let features = Features {
             mutate: set == Set::Current && n % 2 == 1,
             mirrors: true,
+            state: true,
         };
         let tally = round(&cluster, seed, features, str::to_owned);
         assert!(
@@ -151,6 +152,8 @@ struct Tally {
 struct Features {
     mutate: bool,
     mirrors: bool,
+    /// A `pins.txt`. It is not signed, so whatever it says must change no verdict.
+    state: bool,
 }
 
 fn round(
@@ -183,6 +186,9 @@ fn round(
         &[&pinned],
     );
 
+    if features.state {
+        project.write("out/pins.txt", dice.state());
+    }
     let flags = if mutate { MUTATE } else { "" };
     project
         .run(&format!("compile -p . -o out {flags}"))

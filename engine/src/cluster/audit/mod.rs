@@ -7,11 +7,11 @@ mod judge;
 mod report;
 mod running;
 mod seen;
+mod wanted;
 
 use std::path::PathBuf;
 
 pub use preclear_compiler::drift::{Drift, State as DriftState};
-use preclear_compiler::{Compiled, drift};
 
 use preclear_workloads::live::DUMP_KINDS;
 
@@ -20,6 +20,7 @@ pub use self::exceptions::{ExceptionState, ExceptionUse};
 use self::judge::Judge;
 pub use self::report::{ClusterReport, Injected, Objection, Owner, Report, Running, Uncovered};
 pub use self::running::State;
+use self::wanted::Wanted;
 use crate::cluster::Cluster;
 use crate::inputs::Exclude;
 use crate::release::compile;
@@ -73,13 +74,12 @@ pub fn audit(
             return Err(error.help(how_to_dump()).into());
         }
         if checks_drift && wanted.is_none() {
-            let compilation = compile::compile(trusted, &options.compile, context)?;
-            wanted = Some(Compiled::all_objects(&compilation.compiled));
+            wanted = Some(Wanted::new(trusted, &options.compile, context)?);
         }
 
         let mut cluster = impact::of(&dump, &mut judge)?;
         if checks_drift && let Some(wanted) = &wanted {
-            cluster.drift = Some(drift::between(wanted, &dump.admission));
+            cluster.drift = Some(wanted.drift(&dump.admission));
         }
         for caveat in caveats(&dump, &cluster) {
             context.remark(caveat);

@@ -14,6 +14,7 @@ use super::verify::{self, Lookup, Purpose, Recheck, Verification};
 use super::{check, pin};
 use crate::approvals::Store;
 use crate::inputs::{self, Exclude, Input};
+use crate::release::state::in_use_at;
 use crate::{Context, Error, Project, Result, Signing, TrustedApprovals};
 
 /// The folder of the admission policy, in the output.
@@ -77,7 +78,7 @@ pub fn build(
         ..options.output.clone()
     };
     let (trusted, for_cluster) = output.settle(project, &TrustedApprovals::of_store(&store))?;
-    let policy = compile::compile(&trusted, &for_cluster, context)?
+    let policy = compile::compile(&trusted, &for_cluster, in_use_at(&output.folder), context)?
         .plan(&output.folder, output.old_files)?;
     let pinned = pin::pin_resolved(&trusted, &images.manifests, &resolved, context)?;
     if pinned.has_errors() {

@@ -7,7 +7,7 @@ pub(crate) mod whole;
 use std::path::{Path, PathBuf};
 
 pub use preclear_compiler::File;
-use preclear_compiler::{Compiled, mutation_clashes};
+use preclear_compiler::{Compiled, InUse, mutation_clashes};
 use preclear_model::approval::Approvals;
 use preclear_model::policy::Policy;
 
@@ -15,6 +15,7 @@ pub(crate) use self::ended::{kept_for_check, without_ended};
 pub(crate) use self::folder::compiled_files;
 pub use self::folder::{FolderChange, OldFiles};
 pub use crate::project::output::Options;
+use crate::release::state::in_use_at;
 use crate::words::count;
 use crate::{Code, Coded, Context, Error, Finding, Project, Result, TrustedApprovals};
 
@@ -110,8 +111,14 @@ pub fn compile_folder(
     project.extent(context)?;
     let (trusted, options) = output.settle(project, &TrustedApprovals::read(project, context)?)?;
     let kept = kept_for_check(check, &output.folder)?;
-    let change = compile_keeping(&trusted, &options, &kept, context)?
-        .plan(&output.folder, output.old_files)?;
+    let change = compile_keeping(
+        &trusted,
+        &options,
+        in_use_at(&output.folder),
+        &kept,
+        context,
+    )?
+    .plan(&output.folder, output.old_files)?;
     if !check {
         let lock = project.lock(context)?;
         change.check(&lock)?;
@@ -130,22 +137,24 @@ pub fn compile_folder(
 
 /// Compiles every policy. The same inputs give the same bytes, until an exception for ephemeral
 /// containers ends and is left out.
-pub fn compile(
+pub(crate) fn compile(
     trusted: &TrustedApprovals<'_>,
     options: &Options,
+    in_use: InUse,
     context: &Context<'_>,
 ) -> Result<Compilation> {
-    compile_keeping(trusted, options, &[], context)
+    compile_keeping(trusted, options, in_use, &[], context)
 }
 
 /// The same, with the ended exceptions that these files still have.
 pub(crate) fn compile_keeping(
     trusted: &TrustedApprovals<'_>,
     options: &Options,
+    in_use: InUse,
     kept: &[File],
     context: &Context<'_>,
 ) -> Result<Compilation> {
-    let for_compiler = options.for_compiler()?;
+    let for_compiler = options.for_compiler()?.with(in_use);
 
     check_stale(trusted, options, context)?;
     if options.mutate {

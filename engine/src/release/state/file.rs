@@ -13,6 +13,7 @@ use crate::{Code, Coded, Finding, files};
 pub(crate) const FILE_NAME: &str = "pins.txt";
 const HEADER: &str = "# Written by `preclear sync`. Retention keeps what each source has now, and what it had before.\n";
 const VERSION: &str = "2";
+const DIGEST_ONLY: &str = "digest-only";
 
 /// It lies in the Target's output, where kustomize and kubectl pass it over.
 pub(crate) struct StateFile {
@@ -147,6 +148,7 @@ fn read_line(word: &str, rest: &str, repository: &Repository, pins: &mut Pins) -
             Some((name, date)) => pins.note_gone(image(name)?, Some(date.parse().ok()?)),
             None => pins.note_gone(image(rest)?, None),
         },
+        DIGEST_ONLY if rest.is_empty() => pins.is_digest_only = true,
         "follows" => drop(pins.followed.insert(rest.into())),
         _ => return None,
     }
@@ -207,5 +209,8 @@ fn lines(repository: &Repository, pins: &Pins) -> Vec<String> {
         });
     }
     lines.extend(pins.followed.iter().map(|pin| format!("follows {pin}")));
+    if pins.is_digest_only {
+        lines.push(DIGEST_ONLY.into());
+    }
     lines
 }

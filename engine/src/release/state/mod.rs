@@ -5,6 +5,7 @@
 //! needs. Only the state remembers it. It is not signed, since it approves nothing.
 
 mod file;
+mod in_use;
 mod pins;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use jiff::civil::Date;
 use preclear_model::image::{Reference, Repository, Tag};
 
 pub(crate) use self::file::{FILE_NAME, StateFile};
+pub(crate) use self::in_use::in_use_at;
 pub(crate) use self::pins::Pins;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,6 +37,8 @@ pub(crate) struct Seen {
     pub overwritten: BTreeSet<Reference>,
     /// The `tag@digest` of each pin that follows its chart's tag.
     pub followed: BTreeSet<(Repository, String)>,
+    /// The repositories of which it renders a digest without its tag.
+    pub digest_only: BTreeSet<Repository>,
     /// Whether it may deploy more than was seen.
     pub is_partial: bool,
 }
@@ -177,6 +181,7 @@ impl State {
                 } else {
                     *pins = earlier.followed_by(now, &abandoned);
                 }
+                pins.is_digest_only |= seen.digest_only.contains(repository);
             }
             for (repository, pin) in &seen.followed {
                 next.entry(source, repository).followed.insert(pin.clone());

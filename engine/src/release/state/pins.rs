@@ -16,6 +16,8 @@ pub(crate) struct Pins {
     pub gone: BTreeMap<Reference, Option<Date>>,
     /// The `tag@digest` of each pin that follows its chart's tag.
     pub followed: BTreeSet<String>,
+    /// Whether the source renders a digest without its tag, as many charts do.
+    pub is_digest_only: bool,
 }
 
 impl Pins {
@@ -25,6 +27,7 @@ impl Pins {
             replaced: Vec::new(),
             gone: BTreeMap::new(),
             followed: BTreeSet::new(),
+            is_digest_only: false,
         }
     }
 
@@ -104,6 +107,7 @@ impl Pins {
             self.add(images.into_iter().cloned(), replaced.iter().cloned());
         }
         self.followed.extend(other.followed.iter().cloned());
+        self.is_digest_only |= other.is_digest_only;
     }
 
     /// What it holds once the source has these images. `abandoned` have left for another repository.

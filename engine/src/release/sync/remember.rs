@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
+use preclear_model::image::Reference;
 
 use super::Release;
 use crate::release::state::{Seen, State};
@@ -53,6 +54,10 @@ fn add(seen: &mut Seen, before: &Surveyed<'_, '_>, after: &Surveyed<'_, '_>) {
             .entry(used.image.repository().clone())
             .or_default()
             .insert(used.identity());
+        let has_no_tag = |text: &str| text.parse().is_ok_and(|it: Reference| it.tag().is_none());
+        if used.image.tag().is_some() && used.image.digest().is_some() && has_no_tag(&used.text) {
+            seen.digest_only.insert(used.image.repository().clone());
+        }
     }
     for image in before.uses.iter().map(|used| &used.image) {
         let mut now = seen.images.get(image.repository()).into_iter().flatten();

@@ -67,20 +67,18 @@ impl<'a, 'run> Stages<'a, 'run> {
 
         let trusted = TrustedApprovals::of_store(&store);
         let mut folders = Vec::new();
-        for target in self
-            .rendering
-            .targets
-            .iter()
-            .filter(|target| self.is_chosen(target))
-        {
+        for (target, state) in &states {
             let trusted = trusted.only(&target.loaded.policies());
             let folder = target.loaded.output_folder();
             let kept = compile::kept_for_check(self.options.check, &folder)?;
+            let (options, in_use) = (&target.loaded.options, state.in_use());
             let compilation =
-                compile::compile_keeping(&trusted, &target.loaded.options, &kept, self.context)?;
+                compile::compile_keeping(&trusted, options, in_use.clone(), &kept, self.context)?;
             folders.push(compilation.plan(&folder, self.options.old_files)?);
-            self.check(target, &after, &excused, &trusted, report)?;
+            self.check(target, &after, &excused, &trusted, in_use, report)?;
         }
+        // What is written is read and held once more, so make room for that.
+        drop(after);
         report.verdicts.close();
         if report.has_failed() {
             return Ok(());
@@ -122,7 +120,11 @@ impl<'a, 'run> Stages<'a, 'run> {
                 // The check will say why an image is refused that no approval would help.
                 for step in planner.steps(used, Some(target.earlier(unit, used))) {
                     if let Step::LookUp(request) = step {
-                        let location = Some(self.rendering.sources.locate(unit, &used.text));
+                        let location = Some(self.rendering.sources.locate_at(
+                            unit,
+                            &used.text,
+                            &used.location,
+                        ));
                         requests.push(Request {
                             location,
                             text: used.image.to_string(),
@@ -198,9 +200,9 @@ impl<'a, 'run> Stages<'a, 'run> {
             for used in uses {
                 match pin(unit, used) {
                     Pin::To(_) => drop(changing.insert((unit.target, &unit.name))),
-                    Pin::Refused(error) => errors.push(Error::refused([
-                        error.at(rendering.sources.locate(unit, &used.text))
-                    ])),
+                    Pin::Refused(error) => errors.push(Error::refused([error.at(rendering
+                        .sources
+                        .locate_at(unit, &used.text, &used.location))])),
                     Pin::Keep | Pin::Missing(_) => {}
                 }
             }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use preclear_compiler::InUse;
 use preclear_sources::Unit;
 use preclear_workloads::is_placeholder;
 
@@ -22,11 +23,12 @@ impl<'a> Stages<'a, '_> {
         sources: &[Surveyed<'a, '_>],
         excused: &HashSet<SourceId>,
         trusted: &TrustedApprovals<'a>,
+        in_use: InUse,
         report: &mut Report,
     ) -> Result<()> {
         let mut judge = Judge::new(
             trusted,
-            &target.loaded.options.for_compiler()?,
+            &target.loaded.options.for_compiler()?.with(in_use),
             self.context.now,
         )?;
         let judged_before = report.verdicts.results.len();
