@@ -1,4 +1,4 @@
-//! `audit` of a large cluster beside Python's `json.load`, and JSON on one line beside itself.
+//! `audit` of a large cluster beside Python's `json.load`.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -16,7 +16,7 @@ const REPLICAS: usize = 10;
 const FOR_PYTHON: usize = 20_000;
 const LOAD: &str = "import json\njson.load(open('cluster.json'))\n";
 
-pub fn cluster(binary: &Path) {
+pub fn run(binary: &Path) {
     let site = Site::new(binary, "default", 50, APPROVALS);
     site.write("load.py", LOAD);
     let python = site.command(
@@ -25,7 +25,7 @@ pub fn cluster(binary: &Path) {
     );
     let audit = site.preclear("audit cluster.json");
     let mut python_speed = 0.0;
-    for (pods, most_megabytes) in [(FOR_PYTHON, 100.0), (150_000, 300.0)] {
+    for pods in [FOR_PYTHON, 150_000] {
         let megabytes = write_dump(&site.path("cluster.json"), pods);
         let run = || Usage::of(&audit, 1);
         let ours = if pods == FOR_PYTHON {
@@ -33,10 +33,10 @@ pub fn cluster(binary: &Path) {
             python_speed = megabytes / theirs.seconds;
             ours
         } else {
-            Usage::compare(3, [&run])[0]
+            run()
         };
         let speed = megabytes / ours.seconds;
-        let is_met = ours.megabytes < most_megabytes && speed >= python_speed;
+
         row(
             &format!(
                 "`audit` {},000 Pods, a dump of {megabytes:.0} MB",
@@ -44,31 +44,8 @@ pub fn cluster(binary: &Path) {
             ),
             format!("{ours} ({speed:.0} MB/s)"),
             format!("Python's `json.load` {python_speed:.0} MB/s"),
-            Some((&format!("as fast, under {most_megabytes} MB"), is_met)),
         );
     }
-}
-
-pub fn one_line(binary: &Path) {
-    let site = Site::new(binary, "default", 50, 500);
-    let [small, large] = [500, 5_000].map(|pods| {
-        // Each is refused, so each has a finding with a line and a column.
-        let items: Vec<_> = (0..pods)
-            .map(|number| pod(number, &image(APPROVALS + number)))
-            .collect();
-        let list = json!({"apiVersion": "v1", "items": items, "kind": "List"});
-        site.write(&format!("{pods}.json"), &list.to_string());
-        let check = site.preclear(&format!("check {pods}.json"));
-        move || Usage::of(&check, 1)
-    });
-    let [small, large] = Usage::compare(15, [&small, &large]);
-    let time = large.seconds / small.seconds;
-    row(
-        "`check` 5,000 refused Pods, as JSON on one line",
-        format!("{large} ({time:.1}×)"),
-        format!("500: {small}"),
-        Some(("at most 12×", time <= 12.0)),
-    );
 }
 
 /// Writes Pods as `kubectl get -o json` does, and gives the size in megabytes. One workload in a

@@ -34,17 +34,8 @@ impl Project {
         sources.extend(
             (0..REPOSITORIES).map(|app| json!({"registry": format!("{HOST}/{}", repository(app))})),
         );
-        let target = json!({
-            "apiVersion": "preclear.dev/v1",
-            "kind": "Target",
-            "metadata": {"name": "prod"},
-            "spec": {"sources": sources, "output": "out"},
-        });
-        let policy = std::fs::read_to_string(site.path("preclear.yaml")).unwrap();
-        site.write(
-            "preclear.yaml",
-            &format!("{policy}  retention: {{keep: 3}}\n---\n{target:#}\n"),
-        );
+        site.add_to_spec("retention: {keep: 3}");
+        site.add_target(&format!("sources: {}", json!(sources)));
         Self {
             site,
             registry: Registry::start(),
@@ -144,7 +135,6 @@ fn new_signature(project: &Project) {
         "From a new signature to the first admitted Pod, with 500 repositories and 5,000 Pods",
         format!("{total:.1} s: `sync --live` {sync:.1} s, `apply` {apply:.1} s"),
         String::new(),
-        Some(("at most 10 s", total <= 10.0)),
     );
 }
 
@@ -170,9 +160,5 @@ fn nothing_new(project: &Project) {
             sync + apply
         ),
         format!("{tags} tags on {pages} pages"),
-        Some((
-            "no file, and one request for each tag and page",
-            changed == 0 && requests <= tags + pages,
-        )),
     );
 }

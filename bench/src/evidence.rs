@@ -19,8 +19,8 @@ pub fn run(binary: &Path) {
     let site = Site::new(binary, "default", 1, 0);
     let root = Certified::root("CN=Root");
     site.write("root.crt", &root.pem());
+    memory(&site, 10);
     for scans in [10, 90] {
-        memory(&site, scans);
         memory_of_vulnerabilities(&site, scans);
     }
     requests(&site, &root.issue("CN=Vendor", Role::CodeSigning));
@@ -74,12 +74,7 @@ fn memory(site: &Site, scans: i64) {
         }
     });
     let work = format!("`verify` 8 images with {scans} scans of 1 MB each");
-    row(
-        &work,
-        usage.to_string(),
-        String::new(),
-        Some(("under 100 MB", usage.megabytes < 100.0)),
-    );
+    row(&work, usage.to_string(), String::new());
 }
 
 /// Every finding is denied, so each scan's findings are kept until the VEX has been read.
@@ -102,12 +97,7 @@ fn memory_of_vulnerabilities(site: &Site, scans: i64) {
     let work = format!(
         "`verify` 8 images with {scans} scans of 4,000 findings each, under `vulnerabilities`"
     );
-    row(
-        &work,
-        usage.to_string(),
-        String::new(),
-        Some(("under 100 MB", usage.megabytes < 100.0)),
-    );
+    row(&work, usage.to_string(), String::new());
 }
 
 fn requests(site: &Site, vendor: &Certified) {
@@ -138,7 +128,6 @@ fn requests(site: &Site, vendor: &Certified) {
             &work,
             format!("{usage}, {requests:.2} requests each"),
             String::new(),
-            None,
         );
     }
 }

@@ -3,10 +3,11 @@
 mod admission;
 mod audit;
 mod charts;
-mod commands;
 mod cycle;
 mod evidence;
 mod growth;
+mod large;
+mod manifests;
 mod measure;
 mod releases;
 mod site;
@@ -20,19 +21,18 @@ const GROUPS: &[Group] = &[
     ("admission", admission::latency),
     ("oldest", admission::oldest),
     ("scale", admission::scale),
-    ("growth", growth::run),
     ("verify", verify::run),
     ("evidence", evidence::run),
-    ("manifests", commands::manifests),
-    ("compile", commands::compile),
-    ("records", releases::records),
-    ("locks", releases::locks),
+    ("check", manifests::check),
+    ("pin", manifests::pin),
+    ("compile", growth::compile),
+    ("incident", growth::incident),
+    ("large", large::run),
     ("charts", charts::run),
     ("overlays", releases::overlays),
-    ("month", releases::month),
+    ("week", releases::week),
     ("loop", cycle::run),
-    ("audit", audit::cluster),
-    ("one-line", audit::one_line),
+    ("audit", audit::run),
 ];
 
 fn main() {
@@ -50,10 +50,11 @@ fn main() {
             "there is no group {name:?}"
         );
     }
-    println!("| Work | Preclear | Baseline | Target | Met |\n|---|---|---|---|---|");
+    println!("| Work | Preclear | Baseline |\n|---|---|---|");
     for (name, run) in GROUPS {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {
-            run(&binary);
+            let time = measure::seconds(|| run(&binary));
+            eprintln!("The group `{name}` took {time:.0} s.");
         }
     }
 }

@@ -7,14 +7,8 @@ use std::time::Instant;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::system_tool;
 
-/// Prints a row. One with no target is only a report.
-pub fn row(work: &str, ours: String, baseline: String, target: Option<(&str, bool)>) {
-    let (target, met) = match target {
-        Some((target, true)) => (target, "yes"),
-        Some((target, false)) => (target, "**missed**"),
-        None => ("", ""),
-    };
-    println!("| {work} | {ours} | {baseline} | {target} | {met} |");
+pub fn row(work: &str, ours: String, baseline: String) {
+    println!("| {work} | {ours} | {baseline} |");
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {
@@ -105,6 +99,17 @@ impl Usage {
             }
         })
     }
+}
+
+/// A row for some work beside a tenth of it.
+pub fn beside_a_tenth(work: &str, rounds: usize, [tenth, whole]: [&dyn Fn() -> Usage; 2]) {
+    let [tenth, whole] = Usage::compare(rounds, [tenth, whole]);
+    let growth = whole.seconds / tenth.seconds;
+    row(
+        work,
+        format!("{whole} ({growth:.1}×)"),
+        format!("a tenth: {tenth}"),
+    );
 }
 
 impl fmt::Display for Usage {

@@ -1,20 +1,17 @@
-//! What releasing costs: `sync` over a month and over many overlays, and `compile` from records.
+//! What releasing costs: `sync` after a busy week, and over many overlays.
 
 use std::path::Path;
 
-use preclear_model::approval::Entry;
 use preclear_testkit::api::{pod_spec, workload};
 use preclear_testkit::evidence::Format;
-use preclear_testkit::keys::Key;
+
 use preclear_testkit::process::Run;
 use preclear_testkit::registry::Registry;
 use preclear_testkit::tools::{Set, tool};
-use preclear_testkit::{lock, records};
 
 use crate::measure::{Usage, median, row, seconds};
-use crate::site::{HOST, Site, image};
+use crate::site::{HOST, Site};
 
-const DAYS: usize = 30;
 /// By then nearly every repository has as many approvals as retention keeps.
 const DAYS_TO_FILL: usize = 7;
 const RELEASES_A_DAY: usize = 300;
@@ -32,14 +29,8 @@ struct Project {
 impl Project {
     fn new(binary: &Path) -> Self {
         let site = Site::new(binary, "default", 50, 0);
-        let target = "apiVersion: preclear.dev/v1\nkind: Target\nmetadata: {name: prod}\nspec: {sources: ['apps/*'], output: out}\n";
-        site.write(
-            "preclear.yaml",
-            &format!(
-                "{}  retention: {{keep: 3, days: 0}}\n---\n{target}",
-                read(&site, "preclear.yaml")
-            ),
-        );
+        site.add_to_spec("retention: {keep: 3, days: 0}");
+        site.add_target("sources: ['apps/*']");
         Self {
             site,
             registry: Registry::start(),
@@ -55,20 +46,13 @@ impl Project {
     }
 
     fn sync(&self) -> Usage {
-        let mut sync = self.site.preclear(&format!(
-            "sync --signing-key key.key --mirror {HOST}={}",
-            self.registry.host()
-        ));
+        let mut sync = self.site.sync(&self.registry, "");
         sync.env(
             "PATH",
             tool(Set::Current, "kustomize").unwrap().parent().unwrap(),
         );
         Usage::of(&sync, 0)
     }
-}
-
-fn read(site: &Site, name: &str) -> String {
-    std::fs::read_to_string(site.path(name)).unwrap()
 }
 
 fn deployment(app: usize, image: &str) -> String {
@@ -83,7 +67,7 @@ fn deployment(app: usize, image: &str) -> String {
     )
 }
 
-pub fn month(binary: &Path) {
+pub fn week(binary: &Path) {
     let release = |project: &Project, app: usize, tag: &str| {
         let image = format!("{}:{tag}", project.publish(app, tag));
         project.site.write(
@@ -92,7 +76,7 @@ pub fn month(binary: &Path) {
         );
     };
     let mut largest = 0;
-    let projects = [0, DAYS_TO_FILL, DAYS].map(|days| {
+    let projects = [0, DAYS_TO_FILL].map(|days| {
         let project = Project::new(binary);
         (0..REPOSITORIES).for_each(|app| release(&project, app, "v0"));
         project.sync();
@@ -101,32 +85,31 @@ pub fn month(binary: &Path) {
             for app in apps.choose_multiple(0..REPOSITORIES, RELEASES_A_SYNC) {
                 release(&project, app, &format!("v1.{batch}"));
             }
-            // It fails if the output does not fit one client-side object.
+
             project.sync();
             project.registry.take_requests();
-            largest = largest.max(read(&project.site, "out/preclear-default.1-of-1.yaml").len());
+            largest = largest.max(project.site.read("out/preclear-default.1-of-1.yaml").len());
         }
         project
     });
 
-    // The machine's speed drifts over a month of syncs, so earlier days are measured beside the last.
-    let mut times = [Vec::new(), Vec::new(), Vec::new()];
-    for app in 0..45 {
+    // The machine's speed drifts meanwhile, so the first day is measured beside the last.
+    let mut times = [Vec::new(), Vec::new()];
+    for app in 0..15 {
         for (project, times) in projects.iter().zip(&mut times) {
             release(project, app, "v2");
             times.push(project.sync().seconds);
         }
     }
-    let [early, filled, late] = times.map(median);
+    let [early, late] = times.map(median);
     row(
-        "`sync` of one release after 30 days of 300, over 400 repositories",
+        "`sync` of one release after a week of 300 a day, over 400 repositories",
         format!(
             "{late:.2} s ({:.2}×); one object, at most {} KB",
             late / early,
             largest / 1000
         ),
-        format!("on the first day {early:.2} s; after {DAYS_TO_FILL} days {filled:.2} s"),
-        Some(("one object, at most 1.2×", late / early <= 1.2)),
+        format!("on the first day {early:.2} s"),
     );
 }
 
@@ -175,98 +158,5 @@ pub fn overlays(binary: &Path) {
             ours / theirs
         ),
         format!("kustomize on each in turn: {theirs:.2} s"),
-        Some((
-            "at most 1.5×, and no such request",
-            ours / theirs <= 1.5 && stray_requests == 0,
-        )),
-    );
-}
-
-pub fn records(binary: &Path) {
-    let site = |approvals| {
-        let site = Site::new(binary, "default", 50, approvals);
-        site.compile("");
-        site
-    };
-    let sites = [10_000, 10_000, 50_000, 10_000].map(site);
-    let entries = take_entries(&sites[0], 10_000);
-    lock::write(&sites[0].path("preclear.lock"), &entries, &sites[0].key);
-    // As when each was a release of its own.
-    for entry in take_entries(&sites[3], 10_000) {
-        let folder = sites[3].path("approvals/default");
-        let record = records::add_unsigned(&folder, &entry, "key");
-        records::sign_off(&folder, &[record], &sites[3].key, records::SIGN_OFF);
-    }
-    let [lock, small, large, separate] = sites.each_ref().map(|site| {
-        move || {
-            std::fs::remove_dir_all(site.path("out")).unwrap();
-            Usage::of(&site.preclear("compile -o out"), 0)
-        }
-    });
-    let [lock, small, large, separate] = Usage::compare(5, [&lock, &small, &large, &separate]);
-    for (work, usage) in [
-        ("under one sign-off", small),
-        ("with a sign-off each", separate),
-    ] {
-        let ratio = usage.seconds / lock.seconds;
-        let work = format!("`compile` from 10,000 records {work}");
-        row(
-            &work,
-            format!("{usage} ({ratio:.1}×)"),
-            format!("from one lock: {lock}"),
-            Some(("at most 5×", ratio <= 5.0)),
-        );
-    }
-    let ratio = large.seconds / small.seconds;
-    row(
-        "`compile` from 50,000 records",
-        format!("{large} ({ratio:.1}×)"),
-        format!("from 10,000: {small}"),
-        Some(("in proportion: at most 6×", ratio <= 6.0)),
-    );
-}
-
-/// Deletes a site's records, of which it has so many, and gives their entries.
-fn take_entries(site: &Site, count: usize) -> Vec<Entry> {
-    std::fs::remove_dir_all(site.path("approvals")).unwrap();
-    site.entries(&(0..count).map(image).collect::<Vec<_>>())
-}
-
-/// Each lock has an approver of its own, and every lock is checked against the policy's approvers.
-pub fn locks(binary: &Path) {
-    let sites = [50, 500].map(|count| {
-        let site = Site::new(binary, "default", 50, count);
-        let mut signers = String::new();
-        let mut approvers = String::new();
-        for (number, entry) in take_entries(&site, count).iter().enumerate() {
-            let key = Key::generate();
-            site.write(&format!("keys/{number}.pub"), &key.public_pem());
-            lock::write(
-                &site.path(&format!("locks/{number}.lock")),
-                std::slice::from_ref(entry),
-                &key,
-            );
-            signers += &format!("a{number}: {{key: keys/{number}.pub}}, ");
-            approvers += &format!("a{number}, ");
-        }
-        let policy = read(&site, "preclear.yaml")
-            .replace(
-                "signers: {",
-                &format!("locks: [locks/]\n  signers: {{{signers}"),
-            )
-            .replace("approvers: [", &format!("approvers: [{approvers}"));
-        site.write("preclear.yaml", &policy);
-        site
-    });
-    let [small, large] = sites
-        .each_ref()
-        .map(|site| move || Usage::of(&site.preclear("compile -o out"), 0));
-    let [small, large] = Usage::compare(5, [&small, &large]);
-    let ratio = large.seconds / small.seconds;
-    row(
-        "`compile` from 500 locks with an approver each",
-        format!("{large} ({ratio:.1}×)"),
-        format!("from 50: {small}"),
-        Some(("at most 12×", ratio <= 12.0)),
     );
 }

@@ -10,6 +10,7 @@ use preclear_model::image::Digest;
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
 use preclear_testkit::records;
+use preclear_testkit::registry::Registry;
 use tempfile::TempDir;
 
 pub const HOST: &str = "registry.example.com";
@@ -24,10 +25,22 @@ pub struct Site {
 
 /// The nth approval, as `name:tag@digest`.
 pub fn image(n: usize) -> String {
-    let (team, repository) = (n % TEAMS, n % REPOSITORIES);
+    image_among(REPOSITORIES, n)
+}
+
+/// The same where the approvals take turns among so many repositories, a multiple of the teams.
+pub fn image_among(repositories: usize, n: usize) -> String {
+    let (team, repository) = (n % TEAMS, n % repositories);
     format!(
         "{HOST}/team-{team}/service-{repository}:v1.{n}@{}",
         Digest::of(n.to_string())
+    )
+}
+
+fn start_of_policy(name: &str) -> String {
+    format!(
+        "apiVersion: preclear.dev/v1\nkind: ImagePolicy\nmetadata: {{name: {name}}}\nspec:
+  namespaces: {{selector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}}}\n"
     )
 }
 
@@ -42,20 +55,20 @@ impl Site {
         };
         site.write("key.pub", &site.key.public_pem());
         site.write("key.key", &site.key.private_pem());
-        let mut policy = format!(
-            "apiVersion: preclear.dev/v1\nkind: ImagePolicy\nmetadata: {{name: {name}}}\nspec:
-  shards: 1
-  namespaces: {{selector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}}}
-  signers: {{key: {{key: key.pub}}}}
-  approvers: [key]
-  rules:\n"
-        );
+        let mut policy = start_of_policy(name);
+        policy += "  signers: {key: {key: key.pub}}\n  approvers: [key]\n  rules:\n";
         policy.extend((0..rules).map(|n| {
             format!("  - {{name: team-{n}, images: ['{HOST}/team-{n}/**'], signedBy: [key], tags: {{deny: [latest]}}}}\n")
         }));
         site.write("preclear.yaml", &policy);
         site.approve(&(0..approvals).map(image).collect::<Vec<_>>());
         site
+    }
+
+    /// Replaces the policy with one that admits any image of our registry.
+    pub fn admit_by_name(&self, name: &str) {
+        let rule = format!("  rules: [{{name: ours, images: ['{HOST}/**'], admit: any}}]\n");
+        self.write("preclear.yaml", &(start_of_policy(name) + &rule));
     }
 
     /// Replaces the records.
@@ -104,31 +117,37 @@ impl Site {
         self.command(&self.binary, arguments)
     }
 
-    /// Compiles into `out` with as few shards as fit, and gives their number. Without
-    /// `--server-side`, they fit client-side apply.
-    pub fn compile(&self, flags: &str) -> usize {
-        let policy = std::fs::read_to_string(self.path("preclear.yaml")).unwrap();
-        let is_marked = |file: std::fs::DirEntry| {
-            std::fs::read_to_string(file.path())
-                .unwrap()
-                .contains("ServerSideApply")
-        };
-        let fits = |count: &usize| {
-            self.write(
-                "preclear.yaml",
-                &policy.replace("shards: 1\n", &format!("shards: {count}\n")),
-            );
-            let run = Run::of(&mut self.preclear(&format!("compile -o out {flags}")));
-            if run.stderr.contains("would have") {
-                return false;
-            }
-            run.exits(0);
-            flags.contains("--server-side")
-                || !std::fs::read_dir(self.path("out"))
-                    .unwrap()
-                    .flatten()
-                    .any(is_marked)
-        };
-        (1..=256).find(fits).unwrap()
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Adds a line to the policy's spec. It must come before [`Self::add_target`].
+    pub fn add_to_spec(&self, line: &str) {
+        self.write(
+            "preclear.yaml",
+            &format!("{}  {line}\n", self.read("preclear.yaml")),
+        );
+    }
+
+    /// Adds the Target `prod`, whose output is `out`, with these other fields.
+    pub fn add_target(&self, fields: &str) {
+        let target = format!(
+            "apiVersion: preclear.dev/v1\nkind: Target\nmetadata: {{name: prod}}\nspec: {{output: out, {fields}}}\n"
+        );
+        self.write(
+            "preclear.yaml",
+            &format!("{}---\n{target}", self.read("preclear.yaml")),
+        );
+    }
+
+    /// `sync` with the key, and with this registry standing in for [`HOST`].
+    pub fn sync(&self, registry: &Registry, flags: &str) -> Command {
+        let mirror = format!("--mirror {HOST}={}", registry.host());
+        self.preclear(&format!("sync --signing-key key.key {mirror} {flags}"))
+    }
+
+    /// Runs the program, which must succeed.
+    pub fn run(&self, arguments: &str) -> Run {
+        Run::of(&mut self.preclear(arguments)).exits(0)
     }
 }

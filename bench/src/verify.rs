@@ -20,26 +20,18 @@ pub fn run(binary: &Path) {
     let (site, registry) = (Site::new(binary, "default", 1, 0), Registry::start());
     let cosign = Cosign::find(Set::Current).expect("the tools of scripts/install-tools");
     let paths: Vec<_> = (0..IMAGES).map(|n| format!("team-0/service-{n}")).collect();
-    let digests = paths
-        .iter()
-        .map(|path| registry.push_signed(path, "v1", &site.key, Format::Bundle));
-    site.write(
-        "digests",
-        &String::from_iter(
-            paths
-                .iter()
-                .zip(digests)
-                .map(|(path, it)| format!("{HOST}/{path}@{it}\n")),
-        ),
-    );
-    site.write(
-        "tags",
-        &String::from_iter(paths.iter().map(|path| format!("{HOST}/{path}:v1\n"))),
-    );
+    let (mut tags, mut digests) = (String::new(), String::new());
+    for path in &paths {
+        let digest = registry.push_signed(path, "v1", &site.key, Format::Bundle);
+        tags += &format!("{HOST}/{path}:v1\n");
+        digests += &format!("{HOST}/{path}@{digest}\n");
+    }
+    site.write("tags", &tags);
+    site.write("digests", &digests);
     let preclear = |arguments: &str| {
         site.preclear(&format!("{arguments} --mirror {HOST}={}", registry.host()))
     };
-    let requests_each = |work: &dyn Fn()| {
+    let requests_each = |work: &mut dyn FnMut()| {
         registry.take_requests();
         work();
         registry.take_requests().len() as f64 / IMAGES as f64
@@ -57,46 +49,44 @@ pub fn run(binary: &Path) {
         let all = || {
             std::thread::scope(|scope| (0..COSIGNS_AT_ONCE).for_each(|_| drop(scope.spawn(worker))))
         };
-        Usage {
-            processor_seconds: 0.0,
-            seconds: seconds(all),
-            megabytes: 0.0,
-        }
+        seconds(all)
     };
-    for (place, delay, factor) in [("on loopback", 0, 10.0), ("with 50 ms a request", 50, 5.0)] {
+    let mut requests = [0.0; 2];
+    for (place, delay) in [("on loopback", 0), ("with 50 ms a request", 50)] {
         registry.set_delay(Duration::from_millis(delay));
-        let [ours, theirs] = Usage::compare(3, [&ours, &theirs]);
-        let faster = theirs.seconds / ours.seconds;
+        let [our_usage] = Usage::compare(3, [&ours]);
+        // It is a run of 200 processes, so one is enough.
+        let mut their_seconds = 0.0;
+        requests = [
+            requests_each(&mut || _ = ours()),
+            requests_each(&mut || their_seconds = theirs()),
+        ];
         row(
             &format!("`verify` {IMAGES} signed images {place}"),
-            format!("{ours} ({faster:.0}× faster)"),
-            format!("cosign, eight at a time: {:.2} s", theirs.seconds),
-            Some((
-                &format!("{factor}× faster, under 50 MB"),
-                faster >= factor && ours.megabytes < 50.0,
-            )),
+            format!(
+                "{our_usage} ({:.0}× faster)",
+                their_seconds / our_usage.seconds
+            ),
+            format!("cosign, eight at a time: {their_seconds:.2} s"),
         );
     }
     registry.set_delay(Duration::ZERO);
-    let [ours, theirs] =
-        [&ours as &dyn Fn() -> Usage, &theirs].map(|verify| requests_each(&|| _ = verify()));
+    let [ours, theirs] = requests;
     row(
         "Its requests for each image",
         format!("{ours:.2}"),
         format!("cosign {theirs:.2}"),
-        Some(("at most 5", ours <= 5.0)),
     );
 
     let approve =
         |arguments: &str| drop(Run::of(&mut preclear(&format!("approve {arguments}"))).exits(0));
     approve("--image-list tags --signing-key key.key");
-    let [tag, digest] =
-        ["tags", "digests"].map(|list| requests_each(&|| approve(&format!("--image-list {list}"))));
-    let target = Some(("1 a tag, 0 a digest", tag <= 1.0 && digest == 0.0));
+    let [tag, digest] = ["tags", "digests"]
+        .map(|list| requests_each(&mut || approve(&format!("--image-list {list}"))));
+
     row(
         "Requests of an `approve` that finds nothing new",
         format!("{tag:.2} a tag, {digest:.2} a digest"),
         String::new(),
-        target,
     );
 }

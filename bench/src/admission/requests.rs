@@ -3,16 +3,12 @@
 use preclear_testkit::api::{Api, workload};
 use serde_json::{Value, json};
 
-use crate::site::{REPOSITORIES, image};
+use super::fleet::{Fleet, USUAL};
 
-pub(super) const MANY: usize = 10_000;
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Request {
-    /// A Pod whose images are the newest of their repositories, among so many approvals.
-    Create(usize),
-    /// A Pod whose images are approved, but old.
-    RollBack,
+    /// A Pod whose images are those that this fleet's source had so many releases ago.
+    Create(Fleet, usize),
     /// A Pod whose images are approved, but spelt so that they get the full judgement.
     CreateUnusual,
     /// A new image for a Deployment.
@@ -26,17 +22,16 @@ impl Request {
     pub(super) fn send(self, api: &Api, namespace: &str, round: usize) -> f64 {
         let create = |images| api.dry_run(&workload("Pod", namespace, "new", spec(images)));
         let answer = match self {
-            Self::Create(approvals) => create(newest(approvals, round)),
-            Self::RollBack => create(newest(MANY / 2, round)),
+            Self::Create(fleet, releases_ago) => create(images(fleet, releases_ago, round)),
             Self::CreateUnusual => {
-                create(newest(MANY, round).map(|image| image.replacen('r', "R", 1)))
+                create(images(USUAL, 0, round).map(|image| image.replacen('r', "R", 1)))
             }
             Self::Release => {
                 let deployment = workload(
                     "Deployment",
                     namespace,
                     "stored",
-                    spec(newest(MANY, round + 1)),
+                    spec(images(USUAL, 0, round + 1)),
                 );
                 api.replace(&deployment, "?dryRun=All")
             }
@@ -57,14 +52,19 @@ impl Request {
 /// Creates what [`Request::Release`] and [`Request::Label`] update.
 pub(super) fn store(api: &Api, namespace: &str) {
     for kind in ["Pod", "Deployment"] {
-        api.create(&workload(kind, namespace, "stored", spec(newest(MANY, 0))))
-            .admitted();
+        api.create(&workload(
+            kind,
+            namespace,
+            "stored",
+            spec(images(USUAL, 0, 0)),
+        ))
+        .admitted();
     }
 }
 
 /// Three images of different repositories, which differ from round to round.
-fn newest(approvals: usize, round: usize) -> [String; 3] {
-    [0, 1, 2].map(|n| image(approvals - 1 - (3 * round + n) * 7919 % REPOSITORIES))
+fn images(fleet: Fleet, releases_ago: usize, round: usize) -> [String; 3] {
+    [0, 1, 2].map(|n| fleet.image((3 * round + n) * 7919 % fleet.repositories, releases_ago))
 }
 
 /// An application with an init container, a sidecar, variables and volumes.

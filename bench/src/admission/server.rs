@@ -1,56 +1,10 @@
 //! An API server with a namespace for each variant: a policy of ours, or a baseline.
 
-use std::path::Path;
-
-use preclear_testkit::api::pod;
 use preclear_testkit::cluster::Cluster;
 use preclear_testkit::tools::Set;
 use serde_json::{Value, json};
 
 use super::requests;
-use crate::site::{Site, image};
-
-pub(super) const SERVER_SIDE: &str = "--server-side";
-
-/// A compiled policy for the namespace of the same name.
-pub(super) struct Ours {
-    pub namespace: &'static str,
-    pub shards: usize,
-    flag: &'static str,
-    site: Site,
-}
-
-impl Ours {
-    /// It has 50 rules, and as few shards as fit.
-    pub(super) fn compile(
-        binary: &Path,
-        namespace: &'static str,
-        approvals: usize,
-        flag: &'static str,
-    ) -> Self {
-        let site = Site::new(binary, namespace, 50, approvals);
-        Self {
-            namespace,
-            shards: site.compile(flag),
-            flag,
-            site,
-        }
-    }
-
-    pub(super) fn apply(&self, cluster: &Cluster) {
-        cluster
-            .kubectl(self.site.root(), &format!("apply {} -k out", self.flag))
-            .exits(0);
-    }
-
-    /// Until a shard is in force, an unapproved digest in its range is admitted.
-    pub(super) fn wait_in_force(&self, cluster: &Cluster) {
-        for n in 0..200 {
-            let unapproved = pod(self.namespace, &[image(1_000_000 + n)]);
-            cluster.api.until_refused(&unapproved, "is not approved");
-        }
-    }
-}
 
 /// Each namespace gets the Pod and the Deployment that requests update.
 pub(super) fn start(set: Set, namespaces: &[&str]) -> Cluster {

@@ -51,7 +51,7 @@ pub fn run(binary: &Path) {
             "rendering each once: {:.1} s, {:.1} s of processor time",
             baseline.seconds, baseline.processor_seconds
         );
-        row(work, ours, theirs, None);
+        row(work, ours, theirs);
     };
     let sync = || repository.preclear("sync --signing-key key.key", 0);
     let check = || repository.preclear("sync --check", 0);
