@@ -86,7 +86,7 @@ impl Repository {
     /// A path with its links resolved. A pull request chooses these paths, so one that leaves the
     /// checkout is refused: it could name a key, or a file that a pin would then be written to.
     pub(super) fn resolve(&self, path: &Path) -> Result<PathBuf, Finding> {
-        let resolved = path.canonicalize();
+        let resolved = files::resolve(path);
         let resolved =
             resolved.map_err(|cause| files::io_error("read", self.shown(path), &cause))?;
         match resolved.strip_prefix(&self.root) {

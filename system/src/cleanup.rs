@@ -1,11 +1,13 @@
 //! Leaves no program running and no temporary folder behind when this process is told to stop.
 
 use std::collections::BTreeSet;
+use std::ffi::c_int;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use signal_hook::consts::{SIGINT, SIGTERM};
 use tempfile::TempDir;
 
 struct Owned {
@@ -22,12 +24,10 @@ fn owned() -> MutexGuard<'static, Owned> {
 }
 
 /// From now on SIGTERM and SIGINT clean up, and then end the process as they would have.
-#[cfg(unix)]
 pub fn on_signal() -> io::Result<()> {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT])?;
+    let mut next_signal = listen()?;
     std::thread::Builder::new().spawn(move || {
-        for signal in &mut signals {
+        while let Some(signal) = next_signal() {
             // It is held to the end, so that no other thread starts anything more.
             let owned = owned();
             owned
@@ -46,9 +46,31 @@ pub fn on_signal() -> io::Result<()> {
     Ok(())
 }
 
+/// Gives a function that waits for the next signal.
+#[cfg(unix)]
+fn listen() -> io::Result<impl FnMut() -> Option<c_int>> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT])?;
+    Ok(move || signals.forever().next())
+}
+
+/// On Windows a handler can only set a flag.
 #[cfg(not(unix))]
-pub fn on_signal() -> io::Result<()> {
-    Ok(())
+fn listen() -> io::Result<impl FnMut() -> Option<c_int>> {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    let received = Arc::new(AtomicUsize::new(0));
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::flag::register_usize(signal, Arc::clone(&received), signal as usize)?;
+    }
+    Ok(move || {
+        loop {
+            match received.swap(0, Ordering::SeqCst) {
+                0 => std::thread::sleep(std::time::Duration::from_millis(50)),
+                signal => return c_int::try_from(signal).ok(),
+            }
+        }
+    })
 }
 
 /// A temporary folder that only its owner can read. It is removed when it is dropped.

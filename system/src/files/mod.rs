@@ -98,13 +98,17 @@ pub fn checkout_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").exists())
 }
 
+/// An existing path with its links resolved. On Windows it is in the form that other programs take.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    dunce::canonicalize(path)
+}
+
 /// The same for every spelling of a path, whether or not it exists yet.
 pub fn identity(path: &Path) -> PathBuf {
-    path.canonicalize()
-        .unwrap_or_else(|_| match path.file_name() {
-            Some(name) => identity(&folder_of(path)).join(name),
-            None => path.into(),
-        })
+    resolve(path).unwrap_or_else(|_| match path.file_name() {
+        Some(name) => identity(&folder_of(path)).join(name),
+        None => path.into(),
+    })
 }
 
 #[cfg(all(test, target_os = "linux"))]

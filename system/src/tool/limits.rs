@@ -13,7 +13,7 @@ pub struct Limits {
     pub(super) time: Duration,
     /// In bytes, on both streams together.
     pub(super) output: u64,
-    /// In bytes, with the programs that it starts. Only Linux says how much that is.
+    /// In bytes, with the programs that it starts.
     pub(super) memory: Option<u64>,
 }
 

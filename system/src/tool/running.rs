@@ -90,7 +90,6 @@ impl Running {
     }
 
     fn kill(&mut self) {
-        #[cfg(unix)]
         process::kill_with_descendants(self.child.id());
         // It may have ended meanwhile.
         let _ = self.child.kill();

@@ -1,6 +1,6 @@
 //! The artifacts that an ArtifactGenerator puts together.
 
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use globset::GlobSet;
 use regex::{Regex, regex};
@@ -115,7 +115,8 @@ fn captures(
     let matcher = matcher.map_err(|cause| Finding::error(Code::RenderFailed, cause.to_string()))?;
     let mut all = Vec::new();
     for folder in expand(&artifact, &name.replace_all(&path, "*"))? {
-        if let Some(found) = matcher.captures(&folder.to_string_lossy()) {
+        let folder = folder.to_string_lossy().replace(MAIN_SEPARATOR, "/");
+        if let Some(found) = matcher.captures(&folder) {
             let pairs = name.find_iter(&path).zip(found.iter().skip(1).flatten());
             all.push(
                 pairs
