@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The two sets that scripts/install-tools installs.
+/// The two sets of components that scripts/install-tools installs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Set {
     /// Kubernetes 1.34, cosign 3, Helm 4, and the tools of which one version is enough.
@@ -24,6 +24,15 @@ pub fn tool(set: Set, name: &str) -> Option<PathBuf> {
         Set::Current => "current",
         Set::Oldest => "oldest",
     };
+    installed(folder, name)
+}
+
+/// A program that builds or lints a release. Skips or fails as [`tool`] does.
+pub fn release_tool(name: &str) -> Option<PathBuf> {
+    installed("release", name)
+}
+
+fn installed(folder: &str, name: &str) -> Option<PathBuf> {
     let path = root().join(".tools").join(folder).join("bin").join(name);
     required(
         path.exists().then_some(path),
@@ -61,8 +70,12 @@ pub fn system_tool(name: &str, package: &str) -> Option<PathBuf> {
 }
 
 /// A file or folder of the public test data, which is kept outside the project. Skips or fails as
-/// [`tool`] does.
+/// [`tool`] does, except that a CI which cannot have the data may say so.
 pub fn shared_data(path: &str) -> Option<PathBuf> {
+    if std::env::var_os("PRECLEAR_WITHOUT_DATA").is_some() {
+        skip("PRECLEAR_WITHOUT_DATA is set");
+        return None;
+    }
     let found = root().join("../shared/data").join(path);
     let name = format!("../shared/data/{path}");
     required(
