@@ -8,8 +8,8 @@ use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::root;
 
-use crate::manual::{Shell, read};
-use crate::project::{Project, documents, policy_text};
+use crate::manual::Shell;
+use crate::project::policy_text;
 
 /// The files that a clone would have.
 pub(crate) fn tracked() -> Vec<String> {
@@ -88,47 +88,4 @@ pub(crate) fn start(shell: &Shell, policy: &str, commands: &str) -> Key {
         .run(&format!("preclear init --key-only\n{commands}\n{commit}"))
         .exits(0);
     release
-}
-
-pub(crate) const LOOP_WORKFLOW: &str = "examples/ci/github-actions-loop.yaml";
-
-/// The example jobs of the loop, and the repository that they push to.
-pub(crate) struct Loop {
-    pub remote: Project,
-    /// Each job's shell lines, after the variables that its service would set.
-    pub github: String,
-    pub gitlab: String,
-}
-
-impl Loop {
-    /// Commits and pushes the shell's project.
-    pub(crate) fn publish(shell: &mut Shell, target: &str) -> Self {
-        let remote = Project::new();
-        shell.export("PUSH_URL", remote.root());
-        shell.export("TARGET", target);
-        let script = r#"git init -b main; git add --all; git commit --allow-empty -m Start
-            git init --bare -b main "$PUSH_URL"; git push "$PUSH_URL" main"#;
-        shell.run(script).exits(0);
-
-        let workflow = documents(&read(LOOP_WORKFLOW)).remove(0);
-        let steps = workflow["jobs"]["loop"]["steps"].as_array().unwrap().iter();
-        let runs = steps.filter(|it| it["name"] != "Install");
-        let mut github = vec![
-            "export SIGN_OFF_KEY=$(cat keys/gate.key)",
-            r#"CLUSTER_CONFIG=$(cat "${KUBECONFIG:-/dev/null}"); unset KUBECONFIG"#,
-        ];
-        github.extend(runs.filter_map(|it| it["run"].as_str()));
-
-        let pipeline = documents(&read("examples/ci/gitlab-ci-loop.yml")).remove(1);
-        let lines = pipeline["loop-$[[ inputs.target ]]"]["script"]
-            .as_array()
-            .unwrap();
-        let mut gitlab = vec!["SIGN_OFF_KEY=keys/gate.key CI_DEFAULT_BRANCH=main"];
-        gitlab.extend(lines.iter().map(|it| it.as_str().unwrap()));
-        Self {
-            remote,
-            github: github.join("\n"),
-            gitlab: gitlab.join("\n"),
-        }
-    }
 }

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each binary uses only some of them")]
 
 pub(crate) mod approved;
+pub(crate) mod ci;
 pub(crate) mod examples;
 pub(crate) mod findings;
 pub(crate) mod full;

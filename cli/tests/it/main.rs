@@ -11,6 +11,7 @@ mod approve;
 mod audit;
 mod cases;
 mod check;
+mod ci;
 #[path = "../common/mod.rs"]
 mod common;
 mod compile;

@@ -9,11 +9,13 @@ use preclear_testkit::tools::Set;
 use preclear_testkit::webhook;
 use serde_json::{Value, json};
 
-use crate::common::examples::Loop;
+use crate::common::ci::{Event, Hosted, Service};
 use crate::manual::{Shell, blocks, read};
 
 const HOST: &str = "registry.example.com";
 const NOT_APPROVED: &str = "is not approved";
+
+const LOOP: Event<'_> = Event::Schedule("preclear live");
 
 #[test]
 fn one_cycle_admits_what_is_signed_and_has_no_manifest() {
@@ -22,8 +24,8 @@ fn one_cycle_admits_what_is_signed_and_has_no_manifest() {
     };
     cluster.start_controllers();
     let (api, release) = (&cluster.api, Key::generate());
-    let mut shell = Shell::new().with_cluster(&cluster);
-    let jobs = start_project(&mut shell, &release);
+    let shell = Shell::new().with_cluster(&cluster);
+    let jobs = start_project(&shell, &release);
     let sign = |name, tag| {
         shell
             .registry
@@ -39,7 +41,9 @@ fn one_cycle_admits_what_is_signed_and_has_no_manifest() {
     sign("tagged/add-on", "v1");
     let add_on = deployment("add-on", "add-on", &tagged("add-on:v1"));
     api.create(&add_on).admitted();
-    shell.run(&jobs.gitlab).exits(0).says("is in force");
+    jobs.run(Service::GitLab, "live", LOOP)
+        .exits(0)
+        .says("is in force");
     api.dry_run(&pod("add-on", &[tagged("add-on:v1")]))
         .admitted();
 
@@ -76,8 +80,7 @@ fn one_cycle_admits_what_is_signed_and_has_no_manifest() {
         api.dry_run(&forged).refused(NOT_APPROVED).message(),
     );
 
-    shell
-        .run(&jobs.github)
+    jobs.run(Service::GitHub, "live", LOOP)
         .exits(0)
         .says(r#"web:pr-3: rule "key-signed": it is unsigned"#)
         .says(r#"etl:unsigned: rule "tagged": it is unsigned"#)
@@ -114,7 +117,7 @@ fn one_cycle_admits_what_is_signed_and_has_no_manifest() {
 
 fn a_cycle_keeps_the_manuals_switch_to_warn(
     shell: &Shell,
-    jobs: &Loop,
+    jobs: &Hosted<'_>,
     api: &Api,
     refused: &Value,
 ) {
@@ -126,8 +129,7 @@ fn a_cycle_keeps_the_manuals_switch_to_warn(
     shell
         .run(&switch.replace("=production", "=key-signed"))
         .exits(0);
-    shell
-        .run(&jobs.gitlab)
+    jobs.run(Service::GitLab, "live", LOOP)
         .exits(0)
         .says("was switched to warn by hand");
     assert!(
@@ -137,14 +139,18 @@ fn a_cycle_keeps_the_manuals_switch_to_warn(
             .contains(NOT_APPROVED)
     );
     // The controller may have got the unsigned sidecar in meanwhile.
-    shell
-        .run("preclear apply --enforce --allow-refusals")
-        .exits(0);
+    jobs.github("apply", Event::Push("main"), |context| {
+        context["with"]["arguments"] = "--enforce --allow-refusals".into();
+    })
+    .exits(0);
     api.dry_run(refused).refused(NOT_APPROVED);
+    jobs.run(Service::GitLab, "apply", Event::Push("main"))
+        .exits(0)
+        .says("is in force");
 }
 
 /// A project with no manifest. `web` runs by digest, and what is under `tagged/` by tag.
-fn start_project(shell: &mut Shell, release: &Key) -> Loop {
+fn start_project<'a>(shell: &'a Shell, release: &Key) -> Hosted<'a> {
     shell
         .run("preclear init key-signed --key --cluster")
         .exits(0);
@@ -168,8 +174,7 @@ fn start_project(shell: &mut Shell, release: &Key) -> Loop {
         "  sources:\n",
         &format!("  sources:\n{sources}"),
     );
-    shell.export("GITOPS", "false");
-    Loop::publish(shell, "cluster")
+    Hosted::new(shell)
 }
 
 fn tagged(name: &str) -> String {

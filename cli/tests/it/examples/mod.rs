@@ -1,11 +1,10 @@
 //! The examples and guides, run as they are printed.
 
-mod ci;
 mod demo;
 mod gitops;
 mod guides;
 mod offline;
-mod pull_requests;
+mod pre_commit;
 mod readme;
 
 use preclear_testkit::keys::Key;

@@ -5,6 +5,7 @@ name: Preclear check
 # the pull request's files.
 on: # zizmor: ignore[dangerous-triggers]
   pull_request_target:
+    types: [opened, synchronize, reopened, edited] # edited: its base may have changed
   merge_group:
 
 permissions:

@@ -1,62 +1,52 @@
-//! Each kind of legitimate change has a way through the example workflow, with no key but the job's.
+//! Each kind of legitimate change has a way through the Action, with no key but the job's.
 
 use preclear_testkit::evidence::{Evidence, Format};
 use preclear_testkit::keys::Key;
 use preclear_testkit::process::Run;
 use preclear_testkit::tools::Set;
 
-use super::ci::github_job;
-use super::{first_sync, manifest};
+use super::propose;
+use crate::common::ci::{Event, Hosted, Service};
+use crate::common::examples::{first_sync, manifest};
 use crate::manual::Shell;
-use crate::project::Project;
 
-/// A repository that has released `web:v1`, with the workflow's remote and runner.
-struct Hosted {
-    shell: Shell,
+const BRANCH: &str = "change";
+
+/// A repository on GitHub that has released `web:v1`.
+struct Team<'a> {
+    shell: &'a Shell,
     release: Key,
-    runner: Project,
+    hosted: Hosted<'a>,
 }
 
-impl Hosted {
-    fn new(mut shell: Shell) -> Self {
-        let (release, runner) = (first_sync(&shell), Project::new());
-        shell.export("PUSH_URL", runner.path("remote"));
-        shell.export("RUNNER_TEMP", runner.root());
-        shell.export("GITHUB_STEP_SUMMARY", runner.path("summary.md"));
-        shell.export("BRANCH", "change");
-        shell.export("SIGN_OFF_KEY", shell.project.read("keys/gate.key"));
-        shell.run(r#"git init --bare "$PUSH_URL"; git remote add origin "$PUSH_URL"; git push origin main"#).exits(0);
+impl<'a> Team<'a> {
+    fn new(shell: &'a Shell) -> Self {
         Self {
             shell,
-            release,
-            runner,
+            release: first_sync(shell),
+            hosted: Hosted::new(shell),
         }
+    }
+
+    fn run(&self, job: &str) -> Run {
+        self.hosted
+            .run(Service::GitHub, job, Event::PullRequest(BRANCH))
     }
 
     /// Opens a pull request, and runs the job that signs.
     fn open(&self, change: impl FnOnce(&Shell)) -> Run {
-        self.shell
-            .run("git checkout --force -B change main")
-            .exits(0);
-        change(&self.shell);
-        self.shell
-            .run("git add --all; git commit -m Change; git push --force origin change")
-            .exits(0);
-        self.shell.run(&github_job("sync"))
+        propose(self.shell, BRANCH, || change(self.shell));
+        self.run("sync")
     }
 
-    /// Merges the pull request as it was pushed, if the required check passes on the result.
+    /// Merges the pull request as it was pushed, if the required check passes.
     fn merge(&self) {
-        let merge = "git fetch origin; git checkout --force --detach main; git merge --no-ff --no-edit origin/change";
-        self.shell.run(merge).exits(0);
-        self.shell
-            .run(&github_job("check"))
+        self.run("check")
             .exits(0)
             .never_says("fails in the same way");
-        self.runner.remove_folder("base");
-        self.shell
-            .run("git worktree prune; git checkout -B main; git push origin main")
-            .exits(0);
+        let merge = "git fetch origin; git checkout --force main
+            git merge --no-ff --no-edit origin/change; git push origin main";
+        self.shell.run(merge).exits(0);
     }
 
     fn land(&self, change: impl FnOnce(&Shell)) {
@@ -85,8 +75,9 @@ impl Hosted {
     }
 
     fn verdict_on(&self, version: &str) -> Run {
-        self.runner.write("pod.json", manifest(version));
-        self.shell.run(r#"preclear check "$RUNNER_TEMP/pod.json""#)
+        self.hosted.runner.write("pod.json", manifest(version));
+        let pod = self.hosted.runner.path("pod.json");
+        self.shell.run(&format!("preclear check {pod:?}"))
     }
 }
 
@@ -96,14 +87,15 @@ fn bump(shell: &Shell, tag: &str) {
 
 #[test]
 fn a_new_source() {
-    let hosted = Hosted::new(Shell::new());
-    let version = hosted.publish("v2", &hosted.release);
-    hosted.verdict_on(&version).exits(1).says("is not approved");
-    hosted.land(|shell| {
+    let shell = Shell::new();
+    let team = Team::new(&shell);
+    let version = team.publish("v2", &team.release);
+    team.verdict_on(&version).exits(1).says("is not approved");
+    team.land(|shell| {
         shell.project.write("canary/web.json", manifest("v2"));
         shell.edit("preclear.yaml", "[manifests]", "[manifests, canary]");
     });
-    hosted.verdict_on(&version).exits(0);
+    team.verdict_on(&version).exits(0);
 }
 
 #[test]
@@ -111,9 +103,9 @@ fn a_chart_s_new_version() {
     let Some(shell) = Shell::new().with(Set::Current, "helm") else {
         return;
     };
-    let hosted = Hosted::new(shell);
-    let version = hosted.publish("v2", &hosted.release);
-    hosted.land(|shell| {
+    let team = Team::new(&shell);
+    let version = team.publish("v2", &team.release);
+    team.land(|shell| {
         for (number, tag) in [("1", "v1"), ("2", "v2")] {
             let template = manifest("{{ .Values.tag }}").replace("\"web\"", "\"chart\"");
             shell.project.write(
@@ -135,17 +127,18 @@ fn a_chart_s_new_version() {
             "[manifests, {chart: charts/1, release: web, values: [prod.yaml]}]",
         );
     });
-    hosted.verdict_on(&version).exits(1).says("is not approved");
-    hosted.land(|shell| shell.edit("preclear.yaml", "charts/1", "charts/2"));
-    hosted.verdict_on(&version).exits(0);
+    team.verdict_on(&version).exits(1).says("is not approved");
+    team.land(|shell| shell.edit("preclear.yaml", "charts/1", "charts/2"));
+    team.verdict_on(&version).exits(0);
 }
 
 #[test]
 fn a_revocation_with_its_fix_and_a_release_that_was_opened_before_it() {
-    let hosted = Hosted::new(Shell::new());
-    let (revoked, fixed) = (hosted.running(), hosted.publish("v2", &hosted.release));
-    hosted.shell.run("git branch before").exits(0);
-    hosted.land(|shell| {
+    let shell = Shell::new();
+    let team = Team::new(&shell);
+    let (revoked, fixed) = (team.running(), team.publish("v2", &team.release));
+    team.shell.run("git branch before").exits(0);
+    team.land(|shell| {
         shell
             .run(&format!(
                 "preclear revoke ghcr.io/acme/web:{revoked} --reason CVE-1"
@@ -153,50 +146,50 @@ fn a_revocation_with_its_fix_and_a_release_that_was_opened_before_it() {
             .exits(0);
         shell.edit("manifests/web.json", ":v1@", ":v2@");
     });
-    assert_eq!(hosted.running(), fixed);
+    assert_eq!(team.running(), fixed);
 
-    hosted
-        .shell
+    team.shell
         .registry
-        .push_signed("acme/api", "v1", &hosted.release, Format::Bundle);
-    hosted.land(|shell| {
+        .push_signed("acme/api", "v1", &team.release, Format::Bundle);
+    team.land(|shell| {
         shell.run("git reset --hard before").exits(0);
         shell
             .project
             .write("manifests/api.json", manifest("v1").replace("web", "api"));
     });
-    hosted.verdict_on(&revoked).exits(1).says("is revoked");
-    hosted.verdict_on(&fixed).exits(0);
+    team.verdict_on(&revoked).exits(1).says("is revoked");
+    team.verdict_on(&fixed).exits(0);
 }
 
 #[test]
 fn a_stricter_rule_and_then_a_looser_one() {
-    let hosted = Hosted::new(Shell::new());
+    let shell = Shell::new();
+    let team = Team::new(&shell);
     let with =
         |condition: &str| format!("signedBy: [release], imageConfig: {{where: '{condition}'}}");
-    hosted
-        .open(|shell| shell.edit("preclear.yaml", "signedBy: [release]", &with("1 > 2")))
+    team.open(|shell| shell.edit("preclear.yaml", "signedBy: [release]", &with("1 > 2")))
         .exits(1)
         .says("web:v1");
-    hosted.land(|shell| shell.edit("preclear.yaml", "signedBy: [release]", &with("2 > 1")));
+    team.land(|shell| shell.edit("preclear.yaml", "signedBy: [release]", &with("2 > 1")));
 
     // Another condition may admit more, and makes the approvals stale as well.
-    hosted.publish("v2", &hosted.release);
+    team.publish("v2", &team.release);
     let loosen = |shell: &Shell| shell.edit("preclear.yaml", &with("2 > 1"), &with("3 > 1"));
-    let with_release = hosted.open(|shell| {
+    let with_release = team.open(|shell| {
         loosen(shell);
         bump(shell, "v2");
     });
     with_release.exits(1).says("loosens the policy");
-    hosted.land(loosen);
-    hosted.land(|shell| shell.edit("preclear.yaml", &with("3 > 1"), "signedBy: [release]"));
-    hosted.verdict_on(&hosted.running()).exits(0);
+    team.land(loosen);
+    team.land(|shell| shell.edit("preclear.yaml", &with("3 > 1"), "signedBy: [release]"));
+    team.verdict_on(&team.running()).exits(0);
 }
 
 #[test]
 fn another_key_for_images_in_two_pull_requests() {
-    let (hosted, next) = (Hosted::new(Shell::new()), Key::generate());
-    hosted.land(|shell| {
+    let (shell, next) = (Shell::new(), Key::generate());
+    let team = Team::new(&shell);
+    team.land(|shell| {
         shell.project.write("keys/next.pub", next.public_pem());
         shell.edit(
             "preclear.yaml",
@@ -210,28 +203,26 @@ fn another_key_for_images_in_two_pull_requests() {
         );
     });
     let retire = |shell: &Shell| shell.edit("preclear.yaml", "[release, next]", "[next]");
-    hosted.open(retire).exits(1).says("web:v1");
+    team.open(retire).exits(1).says("web:v1");
 
-    let digest = hosted.running().split_once('@').unwrap().1.parse().unwrap();
-    hosted.shell.registry.attach(
+    let digest = team.running().split_once('@').unwrap().1.parse().unwrap();
+    team.shell.registry.attach(
         "acme/web",
         &digest,
         &Evidence::signature(&next, &digest),
         Format::Bundle,
     );
-    hosted.land(retire);
-    hosted.verdict_on(&hosted.running()).exits(0);
-    hosted.publish("v2", &hosted.release);
-    hosted
-        .open(|shell| bump(shell, "v2"))
-        .exits(1)
-        .says("web:v2");
+    team.land(retire);
+    team.verdict_on(&team.running()).exits(0);
+    team.publish("v2", &team.release);
+    team.open(|shell| bump(shell, "v2")).exits(1).says("web:v2");
 }
 
 #[test]
 fn another_sign_off_key_in_two_pull_requests() {
-    let (mut hosted, next) = (Hosted::new(Shell::new()), Key::generate());
-    hosted.land(|shell| {
+    let (shell, next) = (Shell::new(), Key::generate());
+    let mut team = Team::new(&shell);
+    team.land(|shell| {
         shell.project.write("keys/next.pub", next.public_pem());
         shell.edit(
             "preclear.yaml",
@@ -245,12 +236,14 @@ fn another_sign_off_key_in_two_pull_requests() {
         );
     });
     let retire = |shell: &Shell| shell.edit("preclear.yaml", "[gate, next]", "[next]");
-    hosted.open(retire).exits(1).says("no approver");
+    team.open(retire).exits(1).says("no approver");
 
-    let before = hosted.shell.project.entries();
-    hosted.shell.export("SIGN_OFF_KEY", next.private_pem());
-    hosted.land(retire);
-    assert_eq!(hosted.shell.project.entries(), before);
-    assert_eq!(hosted.shell.project.sign_offs().len(), 1);
-    hosted.verdict_on(&hosted.running()).exits(0);
+    let before = team.shell.project.entries();
+    team.hosted
+        .secrets
+        .insert("PRECLEAR_SIGNING_KEY".into(), next.private_pem());
+    team.land(retire);
+    assert_eq!(team.shell.project.entries(), before);
+    assert_eq!(team.shell.project.sign_offs().len(), 1);
+    team.verdict_on(&team.running()).exits(0);
 }
