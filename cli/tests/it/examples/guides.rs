@@ -189,7 +189,7 @@ fn a_registry_source_is_read_only_by_the_command_in_the_guide() {
 fn a_pull_request_fails_its_check_until_the_job_with_the_key_has_run() {
     let mut shell = Shell::new();
     let release = first_sync(&shell);
-    shell.export("SIGN_OFF_KEY", shell.project.read("keys/gate.key"));
+    shell.export("PRECLEAR_SIGNING_KEY", shell.project.read("keys/gate.key"));
     shell
         .run("git update-ref refs/remotes/origin/main HEAD")
         .exits(0);
@@ -204,7 +204,7 @@ fn a_pull_request_fails_its_check_until_the_job_with_the_key_has_run() {
         &section("docs/guides/releasing.md", "Pull requests"),
     );
     page.block("--check").exits(1).says("web:v2");
-    page.block("SIGN_OFF_KEY").exits(0).says("web:v2");
+    page.block("PRECLEAR_SIGNING_KEY").exits(0).says("web:v2");
     page.block("--check").exits(0);
 }
 
