@@ -31,6 +31,10 @@ impl List<'_> {
 /// Gives its digest to an entry that sets the image's tag. Renovate follows only the form
 /// `newTag: tag@digest`, so `digest` is used only where the entry has one.
 pub(super) fn existing(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
+    if places.follows(change) {
+        return Vec::new();
+    }
+
     let mut candidates = Vec::new();
     for (list, index) in setting_the_tag(&lists(places), change) {
         let entry = &list.entries()[index];

@@ -27,9 +27,12 @@ pub(super) fn of_image(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     for (old, new) in spellings(change) {
         for file in &files {
             for span in find(file, &old) {
+                let key = key_before(file.text(), span.start);
+                if key == "newtag" && places.follows(change) {
+                    continue;
+                }
                 // A name with no tag is also what apps and labels are called.
-                let is_image =
-                    !is_bare(change) || key_before(file.text(), span.start).contains("image");
+                let is_image = !is_bare(change) || key.contains("image");
                 let candidate = file.with(Edit::Text(span, new.clone()));
                 if is_image && !candidates.iter().any(|it| candidate.clashes_with(it)) {
                     candidates.push(candidate);

@@ -10,11 +10,12 @@ use preclear_model::yaml::Node;
 
 use super::draft::{Candidate, Edit};
 use super::generated::set_of;
+use super::goal::Change;
 use crate::files;
 use crate::inputs::Input;
 use crate::kustomize::{self, FILE_NAMES};
 use crate::recipe::Recipe;
-use crate::release::{Chart, Release};
+use crate::release::{Chart, Release, pinned_tag};
 use crate::repository::Edits;
 use crate::sources::Sources;
 use crate::unit::Unit;
@@ -109,7 +110,7 @@ pub(super) struct Places<'a> {
     pub shared: Vec<File>,
     /// The file that has the unit's object itself, and the name that it has there.
     pub original: Option<(PathBuf, String)>,
-    /// The images that must be pinned somewhere other than in a container, such as in a variable.
+    /// The images that must also be pinned where a post-renderer may not reach.
     pub beyond_containers: Vec<Reference>,
 }
 
@@ -190,6 +191,14 @@ impl<'a> Places<'a> {
         };
         self.files = self.files.drain(..).map(reread).collect();
         self.shared = self.shared.drain(..).map(reread).collect();
+    }
+
+    /// Whether an image's old pin is a value that follows the chart's tag. The new one must take its
+    /// place. In an entry of `images` it would only cover that value, which would then stay for good.
+    pub(super) fn follows(&self, change: &Change) -> bool {
+        let old = change.old.to_string();
+        let mut pins = self.unit.followed.iter().filter_map(|pin| pinned_tag(pin));
+        pins.any(|pin| old.ends_with(pin))
     }
 
     pub(super) fn release(&self) -> Option<&'a Release> {

@@ -32,3 +32,39 @@ spec:
     assert!(written.contains("tag: v1@<web:v1>"), "{written}");
     assert!(!written.contains("postRenderers"), "{written}");
 }
+
+/// As Envoy Gateway's, which also names the image in its configuration.
+#[test]
+fn a_followed_value_is_raised_although_a_post_renderer_has_the_same_pin() {
+    let Some(checkout) = Checkout::new("sources: [release.yaml]") else {
+        return;
+    };
+    let hook = pod("hook", &format!("'{TAG}'")).replace(
+        "metadata:",
+        "metadata:\n  annotations: {helm.sh/hook: pre-install}",
+    );
+    checkout
+        .chart("web", TAG)
+        .write("web/templates/hook.yaml", &hook)
+        .write("release.yaml", &helm_release("web", "web", ""));
+    assert_eq!(checkout.sync(), ["web:v1@<web:v1>"; 2]);
+    assert!(
+        checkout
+            .read("release.yaml")
+            .contains("newTag: v1@<web:v1>")
+    );
+
+    for (old, new) in [("v1", "v2"), ("v2", "v3")] {
+        checkout.replace(
+            "web/Chart.yaml",
+            &format!("appVersion: {old}"),
+            &format!("appVersion: {new}"),
+        );
+        assert_eq!(checkout.sync(), vec![format!("web:{new}@<web:{new}>"); 2]);
+        let written = checkout.read("release.yaml");
+        assert!(
+            written.contains(&format!(" tag: {new}@<web:{new}>")),
+            "{written}"
+        );
+    }
+}
