@@ -257,6 +257,26 @@ fn a_source_that_the_change_s_own_tightening_breaks_is_not_excused() {
 }
 
 #[test]
+fn a_pull_request_cannot_have_files_written_outside_the_checkout() {
+    let repo = Repo::new("");
+    repo.release("web", "web", "v1");
+    repo.start_branch();
+    repo.check_branch().exits(0);
+    let policy = repo.read("preclear.yaml");
+    for (old, new) in [
+        ("output: out", "output: ../elsewhere"),
+        ("output: out", "output: none/../../elsewhere"),
+        ("output: out", "output: .git/elsewhere"),
+        ("approvals: approvals/", "approvals: ../elsewhere/"),
+    ] {
+        repo.write("preclear.yaml", policy.replace(old, new));
+        repo.check_branch()
+            .exits(2)
+            .says("is not among the checkout's files");
+    }
+}
+
+#[test]
 fn missing_history_is_bad_input() {
     let repo = Repo::new("");
     repo.release("web", "web", "v1");

@@ -16,7 +16,7 @@ use crate::project::documents;
 use crate::project::git::Git;
 use crate::release::prune::in_use;
 use crate::release::state::{State, StateFile};
-use crate::{Code, Context, Error, Finding, LoadedPolicy, Project, Result, files};
+use crate::{Code, Context, Error, Finding, LoadedPolicy, LoadedTarget, Project, Result, files};
 
 pub(super) struct Base {
     /// As it was given.
@@ -121,6 +121,7 @@ impl Base {
             );
             return Err(Finding::error(Code::InvalidUsage, message).into());
         }
+        expect_to_write_inside(project, &git)?;
         let tip = git.commit(name).map_err(|why| no_history(why.text()))?;
         let fork = git
             .fork_from(&tip)
@@ -244,4 +245,25 @@ impl Base {
             Finding::error(Code::CannotSign, message).help(help)
         ]))
     }
+}
+
+/// A pull request chooses these folders, and the job that syncs it may have a key.
+fn expect_to_write_inside(project: &Project, git: &Git) -> Result<()> {
+    let outputs = project.targets()?.iter().map(LoadedTarget::output_folder);
+    let records = project.policies().map(LoadedPolicy::records_folder);
+    let is_its_own = |path: PathBuf| !path.iter().any(|name| name == ".." || name == ".git");
+    for folder in outputs.chain(records) {
+        if !git.inside(&folder).is_some_and(is_its_own) {
+            let message = format!(
+                "{} is not among the checkout's files, so a pull request cannot write it",
+                folder.display()
+            );
+            let help =
+                "keep each Target's `output` and each policy's `approvals` in the repository";
+            return Err(Finding::error(Code::InvalidUsage, message)
+                .help(help)
+                .into());
+        }
+    }
+    Ok(())
 }
