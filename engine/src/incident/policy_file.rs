@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use preclear_model::Source;
+use preclear_model::image::Digest;
 use preclear_model::policy::Policy;
 use preclear_model::yaml::edit::{Editor, End};
 use preclear_model::yaml::{self, Node};
@@ -120,7 +121,7 @@ impl PolicyFiles {
                     [&file.source, edited].map(|source| file.encoding.encode(source.text()));
                 changes.push(FileChange {
                     path: file.path.clone(),
-                    before: Some(before),
+                    before: Some(Digest::of(before)),
                     after,
                 });
             }

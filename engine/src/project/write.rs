@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use preclear_model::image::Digest;
 use preclear_system::FileLock;
 
 use crate::{Code, Context, Finding, files};
@@ -50,15 +51,17 @@ impl Lock {
 /// What a run has read in one file, and what it wants there.
 pub(crate) struct FileChange {
     pub path: PathBuf,
-    /// Absent if there was no file.
-    pub before: Option<Vec<u8>>,
+    /// The hash of its bytes. Absent if there was no file.
+    pub before: Option<Digest>,
     pub after: Vec<u8>,
 }
 
 impl FileChange {
     /// Fails if the file has been changed since it was read, or cannot be written.
     pub(crate) fn check(&self, _: &Lock) -> Result<(), Finding> {
-        expect_unchanged(&self.path, self.before.as_deref())?;
+        if files::read_if_there(&self.path)?.map(Digest::of) != self.before {
+            return Err(changed_meanwhile(&self.path));
+        }
         files::check_writable(&self.path)
     }
 

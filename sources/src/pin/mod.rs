@@ -20,6 +20,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use preclear_model::image::Digest;
 use preclear_model::{Location, Severity, Source};
 use preclear_workloads::Splice;
 use rayon::prelude::*;
@@ -41,8 +42,9 @@ use crate::{Code, Context, Error, Finding, Result, files};
 /// The new content of one file. It is right by itself, whichever others have been written.
 pub struct FileEdit {
     pub path: PathBuf,
-    /// What the file held when it was read, if it was there. If it holds anything else, the edit is stale.
-    pub before: Option<Vec<u8>>,
+    /// The hash of what the file held when it was read, if it was there. If it holds anything else,
+    /// the edit is stale.
+    pub before: Option<Digest>,
     pub bytes: Vec<u8>,
 }
 
@@ -157,7 +159,7 @@ impl Sources {
         for (path, after) in edits {
             file_edits.push(FileEdit {
                 path: repository.shown(&path).into(),
-                before: repository.original_bytes(&path)?,
+                before: repository.original_bytes(&path)?.map(Digest::of),
                 bytes: repository.bytes(&path, &after),
             });
         }

@@ -24,7 +24,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use preclear_model::image::Reference;
+use preclear_model::image::{Digest, Reference};
 use preclear_model::target::Target;
 use preclear_model::{Source, yaml};
 use preclear_testkit::process::Run;
@@ -145,7 +145,7 @@ impl Checkout {
         assert!(errors.is_empty(), "{errors:#?}");
         let pinned = sources.pin(|_| true, &choose, &context()).unwrap();
         for edit in &pinned.edits {
-            assert_eq!(edit.before, fs::read(&edit.path).ok());
+            assert_eq!(edit.before, fs::read(&edit.path).ok().map(Digest::of));
             fs::create_dir_all(edit.path.parent().unwrap()).unwrap();
             fs::write(&edit.path, &edit.bytes).unwrap();
         }

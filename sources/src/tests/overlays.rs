@@ -371,5 +371,5 @@ fn an_edit_carries_the_bytes_that_it_was_made_from_although_the_file_was_saved_s
     checkout.replace("web.yaml", "web:v1", "web:v2");
 
     let edits = sources.pin(|_| true, &choose, &context()).unwrap().edits;
-    assert_eq!(edits[0].before.as_deref(), Some(read.as_bytes()));
+    assert_eq!(edits[0].before, Some(super::Digest::of(read.as_bytes())));
 }

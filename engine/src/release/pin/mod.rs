@@ -4,7 +4,7 @@ mod function;
 
 use std::sync::Arc;
 
-use preclear_model::image::Reference;
+use preclear_model::image::{Digest, Reference};
 use preclear_model::{Location, Source, yaml};
 use preclear_workloads::{Image, Object, Splice};
 
@@ -105,7 +105,7 @@ impl Pinned {
                 path,
                 ..
             } = &file.input;
-            let before = Some(encoding.encode(source.text()));
+            let before = Some(Digest::of(encoding.encode(source.text())));
             changes.extend(path.clone().map(|path| FileChange {
                 path,
                 before,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use preclear_model::image::{Reference, Repository};
+use preclear_model::image::{Digest, Reference, Repository};
 use preclear_model::{Source, text};
 
 use super::{Pins, State};
@@ -56,7 +56,7 @@ impl StateFile {
         }
         Some(FileChange {
             path: self.path.clone(),
-            before: self.bytes.clone(),
+            before: self.bytes.as_ref().map(Digest::of),
             after: text.into(),
         })
     }
