@@ -61,6 +61,7 @@ check_job() {
   merge "$2"
   refuse_new_links "$links"
   run_sync --check --base "$base" || status=$?
+  ((status != 1)) || echo "If the sync job has failed too, its log says why it could not approve the change." >&2
 
   git worktree add --quiet --detach "$scratch/base" "$base"
   # `diff` takes a policy that is absent for a new one only if its folder is there.

@@ -73,6 +73,10 @@ impl Args {
             return self.apply_targets(&options, context);
         };
         let cluster = Cluster::each(self.context.as_slice()).remove(0);
+        match cluster.context() {
+            Some(name) => ui::status(format_args!("In context {name:?}:")),
+            None => ui::status("In the current context, and no other:"),
+        }
         let report = apply::apply(folder, &cluster, &options, context)?;
         if self.format == Format::Json {
             ui::report(&report)?;
@@ -133,11 +137,13 @@ impl Args {
 
 fn describe(report: &Report) {
     report.warnings.iter().for_each(ui::finding_again);
+    if report.has_revoked {
+        ui::status("Put revocations in force that the cluster lacked.");
+    }
     for (policy, lifted) in &report.lifted {
-        ui::status(format_args!(
-            "Lifted {} of policy {policy:?}.",
-            count(lifted.len(), "revocation")
-        ));
+        for name in lifted {
+            ui::status(format_args!("Policy {policy:?} no longer revokes {name}."));
+        }
     }
     for object in &report.deleted {
         ui::status(format_args!("Deleted {object}."));

@@ -1,9 +1,10 @@
 //! The flags and the output that `revoke` and `except` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use preclear_engine::incident::{Files, Report};
-use preclear_engine::words::{printable, shell_path};
+use preclear_engine::DEFAULT_POLICY_FILE;
+use preclear_engine::incident::{Files, OutputUpdate, Report};
+use preclear_engine::words::{printable, shell_path, shell_word};
 use serde::Serialize;
 
 use crate::args::PolicyArgs;
@@ -30,6 +31,20 @@ impl EmergencyArgs {
         }
     }
 
+    /// A folder by itself would go only to the current context, and not to all of its Target's.
+    fn to_apply(&self, output: &OutputUpdate) -> String {
+        let Some(target) = &output.target else {
+            return shell_path(&output.folder);
+        };
+        let mut arguments = format!("--target {}", shell_word(target));
+        if self.policy.policies != [Path::new(DEFAULT_POLICY_FILE)] {
+            for path in &self.policy.policies {
+                arguments += &format!(" --policy {}", shell_path(path));
+            }
+        }
+        arguments
+    }
+
     /// Prints the result in the chosen format, and then what is left to do.
     pub(super) fn finish(&self, result: &impl Serialize, text: &str, report: &Report) -> Result {
         match self.format {
@@ -54,10 +69,7 @@ impl EmergencyArgs {
             );
         }
         for output in &report.outputs {
-            ui::status(format_args!(
-                "  preclear apply {}",
-                shell_path(&output.folder)
-            ));
+            ui::status(format_args!("  preclear apply {}", self.to_apply(output)));
         }
         if report.failure().is_some() {
             ui::status("Not every compiled folder has the change. Mend that, and run this again.");

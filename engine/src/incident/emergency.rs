@@ -136,7 +136,11 @@ impl<'a> Emergency<'a> {
                 .map_err(Into::into)
                 .and_then(|()| folder.write(&self.lock))
             {
-                Ok((output, created)) => {
+                Ok((mut output, created)) => {
+                    let place = files::identity(Path::new(&output.folder));
+                    let mut targets = self.files.targets.iter();
+                    let its = targets.find(|(_, folder)| files::identity(folder) == place);
+                    output.target = its.map(|(name, _)| name.clone());
                     outputs.push(output);
                     self.findings
                         .extend(created.iter().map(|path| is_new(path)));

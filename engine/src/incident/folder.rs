@@ -139,6 +139,7 @@ impl CompiledFolder {
         let changed = change.changed().map(Into::into).collect();
         Ok((
             OutputUpdate {
+                target: None,
                 folder: self.path.display().to_string(),
                 changed,
             },

@@ -66,6 +66,9 @@ pub struct PolicyEdit {
 pub struct OutputUpdate {
     /// Where it is.
     pub folder: String,
+    /// The Target whose `output` it is. That knows which clusters it goes to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// The names of the files that were written or removed.
     pub changed: Vec<String>,
 }

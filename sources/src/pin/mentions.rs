@@ -15,6 +15,7 @@ use super::goal::{Change, last_part};
 use super::places::{File, Places};
 use crate::Unit;
 use crate::compare::words;
+use crate::release::pinned_tag;
 
 /// Where the whole image is named, or its end, or its old digest.
 pub(super) fn of_image(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
@@ -81,11 +82,17 @@ pub(super) fn of_tag(places: &Places<'_>, change: &Change) -> Vec<Candidate> {
     candidates
 }
 
-/// Where the whole image is named, or else the tag that is nearest to its name.
+/// Where the whole image or its `tag@digest` is named, or else the tag that is nearest to its name.
 pub(super) fn locate(places: &Places<'_>, change: &Change) -> Option<Location> {
-    for file in &places.files {
-        if let Some(span) = find(file, &change.old.to_string()).next() {
-            return Some(file.input.source.at(span));
+    let whole = change.old.to_string();
+    for word in [Some(whole.as_str()), pinned_tag(&whole)]
+        .into_iter()
+        .flatten()
+    {
+        for file in &places.files {
+            if let Some(span) = find(file, word).next() {
+                return Some(file.input.source.at(span));
+            }
         }
     }
     let name = last_part(&change.name()).to_owned();

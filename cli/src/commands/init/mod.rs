@@ -99,7 +99,8 @@ impl Args {
         describe_files(&report);
         let key = folder.join(PRIVATE_KEY);
         if report.written.contains(&key) {
-            let protection = match options.password {
+            let protection = match options.password.as_deref() {
+                Some("") => "COSIGN_PASSWORD was empty, so it has no password",
                 Some(_) => "COSIGN_PASSWORD opens it",
                 None => "It is not encrypted: set COSIGN_PASSWORD first for a key that is",
             };

@@ -168,7 +168,7 @@ fn which_cluster(report: &Report) -> &'static str {
 /// With several Targets each names a context, so that no cluster gets another's policy.
 fn applying(report: &Report) -> Vec<String> {
     match &report.targets[..] {
-        [only] => vec![format!("preclear apply {}", only.output)],
+        [_] => vec!["preclear apply".into()],
         several => several
             .iter()
             .map(|it| format!("preclear apply {} --context {}", it.output, it.name))
@@ -180,7 +180,7 @@ pub(super) fn for_pipeline(pipeline: &PipelineReport) -> Vec<Step> {
     let mut steps = Vec::new();
     if !pipeline.blanks.is_empty() {
         steps.push(Step::by_hand(format!(
-            "This build does not know where Preclear is published. Fill in {} in the pipeline, or delete its files and pass --ci-from.",
+            "This build does not know where Preclear is published. Fill in {} in the pipeline, or run `init --ci` again with --ci-from.",
             pipeline.blanks.join(", ")
         )));
     }
@@ -190,7 +190,7 @@ pub(super) fn for_pipeline(pipeline: &PipelineReport) -> Vec<Step> {
             "Add `{entry}` to the `include` list of {path}."
         )));
     }
-    let secrets = pipeline.secrets.join(", ");
+    let secrets = pipeline.secrets.join(", ") + " and, if the key has a password, COSIGN_PASSWORD";
     steps.push(Step::by_hand(match pipeline.forge {
         Forge::GitHub => format!(
             "Make an environment `preclear` for the default branch alone, with the secrets {secrets}. Require the check `preclear-check`."

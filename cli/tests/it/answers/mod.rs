@@ -116,7 +116,7 @@ fn revoke_takes_the_index_of_a_signed_child_and_leaves_nothing_for_sync_to_do() 
         .run(&format!("revoke {} --reason r", children[0]))
         .exits(0);
     run.says(&format!("ghcr.io/acme/other@{index} v1"))
-        .says("preclear apply out")
+        .says("preclear apply --target ")
         .never_says("warning");
     shop.run("except busybox --until 1h --reason r")
         .exits(0)

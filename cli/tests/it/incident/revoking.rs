@@ -157,7 +157,10 @@ fn every_policy_and_every_targets_folder_get_it_and_a_damaged_folder_holds_up_no
         .exits(0);
     project.run("compile -p . -o both --check").exits(0);
     project.write("out/preclear-test.1-of-1.yaml", sound);
-    project.run(&command).exits(0).says("preclear apply ./out");
+    project
+        .run(&command)
+        .exits(0)
+        .says("preclear apply --target out --policy .");
     assert!(project.read(REVOCATIONS).contains(digest(2).as_str()));
 
     // The files of a policy that is not given stay as they are.

@@ -63,6 +63,16 @@ fn a_started_project_gets_only_the_jobs_that_its_sources_need() {
         true
     );
     assert_eq!(project.read("preclear.yaml"), policy);
+
+    project
+        .run(&format!("init --ci github --ci-from {FROM}"))
+        .exits(0)
+        .never_says("Fill in");
+    assert!(
+        project
+            .read(".github/workflows/preclear-live.yaml")
+            .contains(FROM)
+    );
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn the_next_steps_name_sync_and_apply_only_with_a_source() {
     let with = Project::new().run("init key-signed --key --source apps");
     with.exits(0)
         .says(SYNC)
-        .says("preclear apply cluster/policy")
+        .says("preclear apply\n")
         .never_says("preclear approve");
     let project = Project::new();
     project

@@ -124,10 +124,7 @@ fn only_what_has_changed_is_rendered_and_the_cache_can_be_deleted() {
     assert_eq!(renders(&sync(&repo).exits(0)), [0, 0]);
 
     let digest = repo.publish("web", "v2");
-    repo.write(
-        "apps/web.yaml",
-        helm_release("web", "  values:\n    tag: v2"),
-    );
+    repo.edit("apps/web.yaml", "tag: v1", "tag: v2");
     assert_eq!(renders(&sync(&repo).exits(0)), [2, 2]);
     assert!(repo.read("apps/web.yaml").contains(digest.as_str()));
     assert_eq!(renders(&check(&repo).exits(0)), [0, 0]);

@@ -232,3 +232,14 @@ fn a_digest_that_a_chart_renders_without_its_tag_is_a_current_image() {
     }
     repo.run("compile -o out --check").exits(0);
 }
+
+#[test]
+fn a_tag_that_is_raised_beside_its_digest_is_reported_at_its_own_line() {
+    let Some(repo) = repo() else { return };
+    repo.publish("web", "v1");
+    package(&repo, "v0", "repository: r.test/web", TAG);
+    repo.write("prod.yaml", "image:\n  tag: v1\n");
+    repo.sync().exits(0);
+    repo.edit("prod.yaml", "v1@", "v2@");
+    repo.online("sync --check").exits(1).says("prod.yaml:2:");
+}

@@ -73,6 +73,9 @@ fn only_a_lift_ends_a_revocation_and_it_ends_no_later_one(cluster: &Cluster) {
     };
 
     team.apply("revoked").exits(0);
+    team.apply("revoked")
+        .exits(0)
+        .never_says("Put revocations in force");
     is_refused("deleted");
     let report = team.apply("lifted").exits(0).json();
     assert_eq!(
@@ -81,7 +84,9 @@ fn only_a_lift_ends_a_revocation_and_it_ends_no_later_one(cluster: &Cluster) {
     );
     team.send(&web(1)).admitted();
 
-    team.apply("again").exits(0);
+    team.apply("again")
+        .exits(0)
+        .says("Put revocations in force");
     is_refused("revoked");
     is_refused("lifted");
 }

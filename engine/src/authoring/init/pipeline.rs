@@ -109,13 +109,27 @@ impl Pipeline {
         }
 
         for (name, template) in self.files(survey) {
-            let text = self.filled(&template, branch.as_deref().unwrap_or("main"), &below);
+            let filled = |pipeline: &Self| {
+                pipeline.filled(&template, branch.as_deref().unwrap_or("main"), &below)
+            };
+            let text = filled(self);
             for blank in ["__REPOSITORY__", "__COMMIT__", "__IMAGE__"] {
                 if text.contains(blank) && !report.blanks.contains(&blank) {
                     report.blanks.push(blank);
                 }
             }
-            changes.create(top.join(name), text, Secrecy::Public);
+            // An earlier run may have left the file with its blanks.
+            let with_blanks = filled(&Self {
+                publisher: None,
+                ..self.clone()
+            });
+            let path = top.join(name);
+            match files::read_if_there(&path)? {
+                Some(before) if before == with_blanks.as_bytes() && text != with_blanks => {
+                    changes.extend(path, before, text.into())
+                }
+                _ => changes.create(path, text, Secrecy::Public),
+            }
         }
         if self.forge == Forge::GitLab {
             let path = top.join(".gitlab-ci.yml");

@@ -34,8 +34,6 @@ struct Installation<'a> {
     context: &'a Context<'a>,
     waiter: Waiter<'a>,
     report: Report,
-    /// Whether it has put revocations in force that the cluster lacked.
-    has_revoked: bool,
 }
 
 /// Why an attempt ended early.
@@ -66,7 +64,6 @@ pub(super) fn install(
         context,
         waiter: Waiter::new(cluster, options.timeout, context),
         report: Report::default(),
-        has_revoked: false,
     };
     match installation.run() {
         Ok(()) => {
@@ -77,7 +74,7 @@ pub(super) fn install(
             Ok(installation.report)
         }
         Err(mut error) => {
-            if installation.has_revoked {
+            if installation.report.has_revoked {
                 let note = Finding::note(
                     Code::NotInForce,
                     "the folder's new revocations are in force all the same",
@@ -112,7 +109,7 @@ impl Installation<'_> {
         if !first.is_empty() {
             self.cluster.write(&first, snapshot).map_err(Stop::Write)?;
             self.waiter.until_in_force(None)?;
-            self.has_revoked = true;
+            self.report.has_revoked = true;
             *snapshot = self.read()?;
         }
         let lifted = revocations::lifted(self.folder, snapshot)?;

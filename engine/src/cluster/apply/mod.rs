@@ -51,6 +51,9 @@ pub struct Report {
     pub applied: Vec<String>,
     /// Those policies' objects that the folder no longer has, as `Kind/name`.
     pub deleted: Vec<String>,
+    /// Whether the folder revokes something that the cluster did not.
+    #[serde(skip)]
+    pub has_revoked: bool,
     /// For each policy, the digests and tags that it no longer revokes.
     pub lifted: BTreeMap<String, BTreeSet<String>>,
     /// The names of the cluster's other Preclear policies, which were left alone.
