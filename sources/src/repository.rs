@@ -164,17 +164,18 @@ impl Repository {
         if lock(&self.oddities).get(path) == Some(&Oddity::Absent) {
             return Ok(None);
         }
-        Ok(Some(self.bytes(path, &self.read(path, &Edits::new())?)))
+        Ok(Some(
+            self.as_saved(path, self.read(path, &Edits::new())?).bytes(),
+        ))
     }
 
-    /// A text in the form that its file has.
-    pub(super) fn bytes(&self, path: &Path, file: &Input) -> Vec<u8> {
-        match lock(&self.oddities).get(path) {
-            Some(Oddity::EndsLinesWithCr) => file
-                .encoding
-                .encode(&file.source.text().replace('\n', "\r")),
-            _ => file.encoding.encode(file.source.text()),
+    /// A text with the line ends that its file has.
+    pub(super) fn as_saved(&self, path: &Path, file: Input) -> Input {
+        if lock(&self.oddities).get(path) != Some(&Oddity::EndsLinesWithCr) {
+            return file;
         }
+        let text = file.source.text().replace('\n', "\r");
+        rewritten(&file, Source::new(file.source.name(), text))
     }
 
     /// The path from the top to each file that Git has or would add, in order of name.

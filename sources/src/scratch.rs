@@ -77,8 +77,7 @@ impl<'a> Scratch<'a> {
 
     /// A file of the repository, if the edits change it.
     pub(super) fn edited(&self, path: &Path) -> Option<Content> {
-        let file = self.edits.get(path)?;
-        Some(Content::new(file.encoding.encode(file.source.text())))
+        Some(Content::new(self.edits.get(path)?.bytes()))
     }
 
     /// Copies a file as it is after the edits.

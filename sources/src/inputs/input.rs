@@ -38,6 +38,11 @@ impl Input {
         &self.source
     }
 
+    /// Its text in the encoding of its file.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.encoding.encode(self.source.text())
+    }
+
     /// An error if this is a kustomization that does more than list files.
     pub fn unrendered(&self) -> Option<Finding> {
         const INERT: [&str; 5] = ["apiVersion", "kind", "metadata", "resources", "sortOptions"];

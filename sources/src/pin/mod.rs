@@ -32,6 +32,7 @@ use self::places::Places;
 use self::proof::Proof;
 
 use crate::gitops::Holders;
+use crate::inputs::Input;
 use crate::listed::List;
 use crate::recipe::Recipe;
 use crate::repository::{Edits, rewritten};
@@ -45,7 +46,7 @@ pub struct FileEdit {
     /// The hash of what the file held when it was read, if it was there. If it holds anything else,
     /// the edit is stale.
     pub before: Option<Digest>,
-    pub bytes: Vec<u8>,
+    pub after: Input,
 }
 
 pub struct Pinned {
@@ -160,7 +161,7 @@ impl Sources {
             file_edits.push(FileEdit {
                 path: repository.shown(&path).into(),
                 before: repository.original_bytes(&path)?.map(Digest::of),
-                bytes: repository.bytes(&path, &after),
+                after: repository.as_saved(&path, after),
             });
         }
         Ok(Pinned {

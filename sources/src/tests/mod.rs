@@ -147,7 +147,7 @@ impl Checkout {
         for edit in &pinned.edits {
             assert_eq!(edit.before, fs::read(&edit.path).ok().map(Digest::of));
             fs::create_dir_all(edit.path.parent().unwrap()).unwrap();
-            fs::write(&edit.path, &edit.bytes).unwrap();
+            fs::write(&edit.path, edit.after.bytes()).unwrap();
         }
         let mut followed = self.followed.borrow_mut();
         followed.clear();

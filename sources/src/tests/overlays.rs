@@ -273,11 +273,11 @@ fn a_run_finishes_what_a_killed_one_began() {
         "resources:\n- ../../base\n",
         "pinning wrote a file"
     );
-    fs::write(&whole[0].path, &whole[0].bytes).unwrap();
+    fs::write(&whole[0].path, whole[0].after.bytes()).unwrap();
 
     let rest = checkout.pin().edits;
     assert!(
-        matches!(&rest[..], [edit] if edit.path == whole[1].path && edit.bytes == whole[1].bytes)
+        matches!(&rest[..], [edit] if edit.path == whole[1].path && edit.after.bytes() == whole[1].after.bytes())
     );
 }
 

@@ -37,7 +37,7 @@ impl Changes {
         let pins = edits.into_iter().map(|edit| FileChange {
             path: edit.path,
             before: edit.before,
-            after: edit.bytes,
+            after: edit.after.bytes(),
         });
         let restored = restored.iter().map(|(path, bytes)| FileChange {
             path: path.clone(),
