@@ -105,7 +105,7 @@ pub fn week(binary: &Path) {
     row(
         "`sync` of one release after a week of 300 a day, over 400 repositories",
         format!(
-            "{late:.2} s ({:.2}×); one object, at most {} KB",
+            "{late:.2} s ({:.2}×); one object, at most {} KB of YAML",
             late / early,
             largest / 1000
         ),
