@@ -1,17 +1,17 @@
 //! Fetches charts with the user's helm, and keeps charts and artifacts of an exact version.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
 use preclear_model::image::Digest;
 use preclear_system::cleanup::TempFolder;
 use regex::regex;
 
 use crate::cache::unused;
+use crate::memo::Memo;
 use crate::oci::{self, Layer};
-use crate::repository::{Edits, lock};
+use crate::repository::Edits;
 use crate::scratch::Scratch;
 use crate::{Code, Finding, Options, files};
 
@@ -83,11 +83,9 @@ impl Remote {
 /// a temporary folder, which lasts for the run.
 type Fetched = (PathBuf, Option<TempFolder>);
 
-type Slot = OnceLock<Result<Fetched, Finding>>;
-
 pub(crate) struct Charts {
     cache: Option<PathBuf>,
-    fetched: Mutex<HashMap<Remote, Arc<Slot>>>,
+    fetched: Memo<Remote, Result<Arc<Fetched>, Finding>>,
 }
 
 impl Charts {
@@ -98,7 +96,7 @@ impl Charts {
         }
         Self {
             cache,
-            fetched: Mutex::default(),
+            fetched: Memo::default(),
         }
     }
 
@@ -106,7 +104,7 @@ impl Charts {
     pub(super) fn another(&self) -> Self {
         Self {
             cache: self.cache.clone(),
-            fetched: Mutex::default(),
+            fetched: Memo::default(),
         }
     }
 
@@ -116,11 +114,9 @@ impl Charts {
 
     /// The folder of a chart. It is fetched once, however many releases ask at the same time.
     pub(super) fn folder(&self, chart: &Remote, options: &Options) -> Result<PathBuf, Finding> {
-        let slot = Arc::clone(lock(&self.fetched).entry(chart.clone()).or_default());
-        match slot.get_or_init(|| fetch(chart, self.cache.as_deref(), options)) {
-            Ok((folder, _)) => Ok(folder.clone()),
-            Err(error) => Err(error.clone()),
-        }
+        let first_time = || fetch(chart, self.cache.as_deref(), options).map(Arc::new);
+        let (folder, _) = &*self.fetched.get(chart.clone(), first_time)?;
+        Ok(folder.clone())
     }
 }
 

@@ -99,14 +99,8 @@ impl Pinned {
     pub fn write(&self, project: &Project, context: &Context<'_>) -> Result<()> {
         let mut changes = Vec::new();
         for file in self.changed() {
-            let Input {
-                source,
-                encoding,
-                path,
-                ..
-            } = &file.input;
-            let before = Some(Digest::of(encoding.encode(source.text())));
-            changes.extend(path.clone().map(|path| FileChange {
+            let before = Some(Digest::of(file.input.bytes()));
+            changes.extend(file.input.path.clone().map(|path| FileChange {
                 path,
                 before,
                 after: file.bytes(),
