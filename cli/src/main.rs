@@ -10,6 +10,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use etcetera::BaseStrategy;
 use preclear_engine::Context;
 
 use crate::commands::Command;
@@ -50,7 +51,13 @@ fn main() -> ExitCode {
     // Without the handler a signal still ends the run, and only leaves its programs behind.
     let _ = preclear_engine::clean_up_on_signal();
     let terminal = ui::Terminal::default();
-    let context = Context::at(jiff::Timestamp::now()).reporting_to(&terminal);
+    let folders = etcetera::choose_base_strategy().ok();
+    let cache = folders.map(|folders| folders.cache_dir().join("preclear"));
+    let context = Context {
+        now: jiff::Timestamp::now(),
+        cache: cache.as_deref(),
+        progress: &terminal,
+    };
     let exit = command.run(&context).unwrap_or_else(|error| {
         error.findings.iter().for_each(ui::finding);
         ui::errors_for_machines(&error.findings, &matches);

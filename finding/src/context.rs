@@ -1,4 +1,4 @@
-//! What every job takes from its caller: the time, and somewhere to report progress.
+//! What every job takes from its caller: the time, a cache, and somewhere to report progress.
 
 use std::path::Path;
 
@@ -31,21 +31,28 @@ impl Progress for Silent {}
 pub struct Context<'a> {
     /// The time at which approvals are dated, and exceptions and ages are judged.
     pub now: Timestamp,
+    /// The folder that keeps fetched charts and renderings for later runs.
+    pub cache: Option<&'a Path>,
     pub progress: &'a dyn Progress,
 }
 
 impl<'a> Context<'a> {
-    /// A job at this time that reports nothing as it goes.
+    /// A job at this time that has no cache, and reports nothing as it goes.
     pub fn at(now: Timestamp) -> Self {
         Self {
             now,
+            cache: None,
             progress: &Silent,
         }
     }
 
+    /// For a part of the job whose steps and remarks would only repeat the whole's.
     #[must_use]
-    pub fn reporting_to(self, progress: &'a dyn Progress) -> Self {
-        Self { progress, ..self }
+    pub fn silenced(self) -> Self {
+        Self {
+            progress: &Silent,
+            ..self
+        }
     }
 
     pub fn remark(&self, finding: Finding) {

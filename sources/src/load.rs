@@ -32,7 +32,7 @@ impl Sources {
                 .outputs
                 .push(files::identity(&folder.join(&target.output.text)));
         }
-        let mut sources = Self::new(repository, options);
+        let mut sources = Self::new(repository, options, context);
 
         for (target, folder) in targets {
             check_output(

@@ -21,8 +21,6 @@ pub struct Options {
     pub plain_http: Vec<String>,
     /// Whether a source that needs the network is left unrendered, with a warning.
     pub offline: bool,
-    /// Where fetched charts and renderings are kept. Default: the user's cache.
-    pub cache: Option<PathBuf>,
     pub reuse: Reuse,
     /// Without them, neither an artifact nor a chart under a tag that is no version is rendered.
     pub registries: Option<Arc<dyn Registries>>,

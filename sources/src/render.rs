@@ -10,7 +10,7 @@ use crate::inputs::Input;
 use crate::release::{Installed, pinned_tag};
 use crate::repository::Repository;
 use crate::resource::{self, Resource, is_deployer};
-use crate::{Finding, Options};
+use crate::{Context, Finding, Options};
 
 pub(super) struct Renderer {
     pub repository: Repository,
@@ -21,8 +21,8 @@ pub(super) struct Renderer {
 }
 
 impl Renderer {
-    pub(super) fn new(repository: Repository, options: Options) -> Self {
-        let location = cache::location(&options);
+    pub(super) fn new(repository: Repository, options: Options, context: &Context<'_>) -> Self {
+        let location = cache::location(context);
         Self {
             charts: Charts::new(location.as_deref()),
             cache: Cache::new(location.as_deref(), &options),

@@ -34,9 +34,9 @@ pub(crate) enum Pass {
 }
 
 impl Sources {
-    pub(crate) fn new(repository: Repository, options: Options) -> Self {
+    pub(crate) fn new(repository: Repository, options: Options, context: &Context<'_>) -> Self {
         Self {
-            renderer: Renderer::new(repository, options),
+            renderer: Renderer::new(repository, options, context),
             pass: Pass::Whole,
             renderings: Memo::default(),
             selections: Vec::new(),

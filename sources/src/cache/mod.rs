@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use etcetera::{BaseStrategy, choose_base_strategy};
 use preclear_model::image::Digest;
 
 use self::folder::Folder;
@@ -21,16 +20,15 @@ pub(crate) use self::outline::WITHHELD;
 pub(crate) use self::secrets::Secrets;
 use crate::memo::Memo;
 use crate::program::Program;
-use crate::{Finding, Options, files, git};
+use crate::{Context, Finding, Options, files, git};
 
 /// Raise it when the same inputs come to give another entry.
 const FORMAT: u32 = 1;
 
 /// Where fetched charts and renderings are kept. A pull request must not supply either, so there
 /// is no such place if Git tracks files in it.
-pub(crate) fn location(options: &Options) -> Option<PathBuf> {
-    let users = || Some(choose_base_strategy().ok()?.cache_dir().join("preclear"));
-    let folder = files::identity(&options.cache.clone().or_else(users)?);
+pub(crate) fn location(context: &Context<'_>) -> Option<PathBuf> {
+    let folder = files::identity(context.cache?);
     if files::checkout_of(&folder).is_some_and(|checkout| git::tracks_any(checkout, &folder)) {
         tracing::debug!("{folder:?} is not used as a cache, since Git tracks files in it");
         return None;

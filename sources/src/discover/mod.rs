@@ -54,7 +54,7 @@ pub fn discover(
         offline: true,
         ..options
     };
-    let renderer = Renderer::new(Repository::around(folder, &[]), options.clone());
+    let renderer = Renderer::new(Repository::around(folder, &[]), options.clone(), context);
     let (top, folder) = (renderer.repository.resolve(top)?, files::identity(folder));
     let Inventory {
         parts,

@@ -55,7 +55,7 @@ impl Checkout {
         let folder = TempDir::new().unwrap();
         let options = Options {
             path: std::env::join_paths(programs.iter().flat_map(|path| path.parent())).ok(),
-            cache: Some(folder.path().join("cache")),
+
             ..Options::default()
         };
         fs::create_dir_all(folder.path().join("repository/.git")).unwrap();
@@ -108,7 +108,12 @@ impl Checkout {
             followed: self.followed.borrow().clone(),
             ..self.options.clone()
         };
-        Sources::render(&targets, options, &context())
+        let cache = self.folder.path().join("cache");
+        let context = Context {
+            cache: Some(&cache),
+            ..context()
+        };
+        Sources::render(&targets, options, &context)
     }
 
     fn render(&self) -> Sources {

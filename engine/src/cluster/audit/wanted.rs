@@ -20,7 +20,7 @@ impl Wanted {
     ) -> Result<Self> {
         let mut all = vec![objects(trusted, options, InUse::default(), context)?];
         // The warnings are the same each time.
-        let quiet = Context::at(context.now);
+        let quiet = context.silenced();
         let mut seen = vec![InUse::default()];
         for target in trusted.project().targets().unwrap_or_default() {
             let in_use = in_use_at(&target.output_folder());

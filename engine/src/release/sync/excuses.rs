@@ -14,7 +14,7 @@ use crate::release::check::{self, Judge};
 use crate::release::live;
 use crate::release::state::State;
 use crate::release::targets::{RenderedTarget, Rendering, Surveyed, renderers, state_name};
-use crate::{Code, Context, Finding, LoadedPolicy, Result, TrustedApprovals};
+use crate::{Code, Finding, LoadedPolicy, Result, TrustedApprovals};
 
 /// The name of a Target, and of one of its sources.
 pub(super) type SourceId = (String, String);
@@ -71,7 +71,7 @@ impl<'a> Stages<'a, '_> {
 
     fn errors_at(&self, base: &Base) -> Result<BTreeMap<SourceId, Vec<Finding>>> {
         let project = base.fork.project.as_ref().map_err(Clone::clone)?;
-        let context = Context::at(self.context.now);
+        let context = self.context.silenced();
         let tools = renderers(
             &self.options.signing,
             &self.options.lookup.access.plain_http,
