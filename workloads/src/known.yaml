@@ -7,6 +7,15 @@
 
 # prometheus-operator 0.93. Its custom resources are in places.rs.
 - {kind: Deployment, path: 'spec.template.spec.containers[*].args', argument: --prometheus-config-reloader}
+# Only a resource that names no image gets this one, and such a resource is a finding of its own.
+- {kind: Deployment, path: 'spec.template.spec.containers[*].args', argument: --thanos-default-base-image, ignore: true}
+
+# Argo Workflows 4.0. Its custom resources are in places.rs.
+- {kind: Deployment, path: 'spec.template.spec.containers[*].args', argument: --executor-image}
+
+# Envoy Gateway 1.8
+- {kind: EnvoyProxy, group: gateway.envoyproxy.io, path: spec.provider.kubernetes.*.container.image}
+- {kind: EnvoyProxy, group: gateway.envoyproxy.io, path: 'spec.provider.kubernetes.*.initContainers[*].image'}
 
 # Tekton Pipelines. Its custom resources are in places.rs.
 - {kind: Deployment, path: 'spec.template.spec.containers[*].args', argument: -entrypoint-image}

@@ -6,11 +6,15 @@ mod text;
 use std::collections::HashMap;
 
 use preclear_model::policy::ImagePath;
+use preclear_model::yaml::Node;
 use preclear_model::{Code, Finding};
 use serde_json::{Value, json};
 
 use crate::declared::Ignored;
 use crate::{Image, Object};
+
+/// Its Gateways run a proxy whose image is built into it.
+const ENVOY_GATEWAY: &str = "gateway.envoyproxy.io/gatewayclass-controller";
 
 /// A warning that an object may lead to Pods whose images were not looked at.
 #[derive(Debug, Clone)]
@@ -79,6 +83,7 @@ impl Object {
 
     fn default_image(&self, declared: &[&ImagePath]) -> Option<Overlooked> {
         let has = |field| self.node().at(field).is_some_and(|value| !value.is_null());
+        let text = |field| self.node().at(field).and_then(Node::text);
         let field = match (self.group(), self.kind()) {
             ("postgresql.cnpg.io", "Cluster") if !has("spec.imageCatalogRef") => "spec.imageName",
             ("postgresql.cnpg.io", "Pooler")
@@ -86,7 +91,26 @@ impl Object {
             {
                 "spec.pgbouncer.image"
             }
-            ("monitoring.coreos.com", _) if self.is_workload() => "spec.image",
+            ("monitoring.coreos.com", _) if self.is_workload() => {
+                if has("spec.image") && has("spec.thanos") {
+                    "spec.thanos.image"
+                } else {
+                    "spec.image"
+                }
+            }
+            ("gateway.networking.k8s.io", "GatewayClass")
+                if text("spec.controllerName") == Some(ENVOY_GATEWAY) =>
+            {
+                "spec.parametersRef"
+            }
+            ("gateway.envoyproxy.io", "EnvoyProxy")
+                if has("spec.provider.kubernetes.envoyDaemonSet") =>
+            {
+                "spec.provider.kubernetes.envoyDaemonSet.container.image"
+            }
+            ("gateway.envoyproxy.io", "EnvoyProxy") => {
+                "spec.provider.kubernetes.envoyDeployment.container.image"
+            }
             ("fluxcd.controlplane.io", "FluxInstance") => "spec.distribution",
             _ => return None,
         };
@@ -98,10 +122,14 @@ impl Object {
         }
         let message = format!("{self} leaves its image to its operator, so that was not seen");
         let finding = Finding::warning(Code::ImageUnchecked, message);
-        let remedy = if has_no_field {
-            "list the images of Flux's controllers in an `images` source of the Target".into()
-        } else {
-            format!("set `{field}`")
+        let remedy = match self.kind() {
+            "FluxInstance" => {
+                "list the images of Flux's controllers in an `images` source of the Target".into()
+            }
+            "GatewayClass" => {
+                format!("set `{field}` to an EnvoyProxy that names the proxy's image")
+            }
+            _ => format!("set `{field}`"),
         };
         self.unseen(Reason::DefaultImage, field, finding, &remedy)
     }

@@ -51,6 +51,15 @@ fn a_known_place_is_used_when_it_is_passed_and_is_a_warning_when_it_is_not() {
             deployment("env: [{name: STRIMZI_KAFKA_IMAGES, value: \"4.1=a\\n4.2=b\\n\"}]"),
             "own a b",
         ),
+        (deployment("args: [--executor-image, a]"), "own a"),
+        (
+            object(
+                "gateway.envoyproxy.io/v1alpha1",
+                "EnvoyProxy",
+                "{provider: {kubernetes: {envoyDaemonSet: {container: {image: a}, initContainers: [{image: b}]}}}}",
+            ),
+            "a b",
+        ),
         (postgres("Cluster", "{imageName: a}"), "a"),
         (
             postgres(
@@ -102,6 +111,45 @@ fn a_resource_that_leaves_its_image_to_the_operator_is_a_warning() {
         assert!(overlooked(&text, &declared(&warnings[0].entry.to_string())).is_empty());
         assert!(overlooked(&object(api_version, kind, naming_one), known_places()).is_empty());
     }
+}
+
+#[test]
+fn a_proxy_or_a_sidecar_that_is_left_to_its_operator_is_a_warning() {
+    let class = |spec| object("gateway.networking.k8s.io/v1", "GatewayClass", spec);
+    let proxy = |spec| object("gateway.envoyproxy.io/v1alpha1", "EnvoyProxy", spec);
+    let prometheus = |spec| object("monitoring.coreos.com/v1", "Prometheus", spec);
+    let envoy = "{controllerName: gateway.envoyproxy.io/gatewayclass-controller}";
+    for (leaving, naming, field) in [
+        (
+            class(envoy),
+            class("{controllerName: io.cilium/gateway-controller}"),
+            "`spec.parametersRef`",
+        ),
+        (
+            class(envoy),
+            class(envoy).replace("controllerName", "parametersRef: {name: a}, controllerName"),
+            "an EnvoyProxy",
+        ),
+        (
+            proxy("{logging: {}}"),
+            proxy("{provider: {kubernetes: {envoyDeployment: {container: {image: a}}}}}"),
+            "envoyDeployment.container.image`",
+        ),
+        (
+            prometheus("{image: a, thanos: {}}"),
+            prometheus("{image: a, thanos: {image: b}}"),
+            "`spec.thanos.image`",
+        ),
+    ] {
+        let warnings = overlooked(&leaving, known_places());
+        assert_eq!(warnings[0].reason, Reason::DefaultImage);
+        assert!(warnings[0].finding.help.as_ref().unwrap().contains(field));
+        assert!(overlooked(&naming, known_places()).is_empty());
+    }
+
+    let operator = deployment("args: [--thanos-default-base-image=quay.io/thanos/thanos:v0.42.0]");
+    assert_eq!(overlooked(&operator, &[]).len(), 1);
+    assert!(overlooked(&operator, known_places()).is_empty());
 }
 
 #[test]
