@@ -63,19 +63,16 @@ impl Remote {
         self.name.contains("@sha256:") || is_version(&self.version)
     }
 
-    /// The warning for a chart that the cluster may get in another version.
-    pub(super) fn range_warning(&self) -> Option<Finding> {
-        if self.is_exact() {
-            return None;
-        }
+    /// The warning for a chart that is not exact, so that the cluster may get another version.
+    pub(super) fn range_warning(&self, rendered: &str) -> Finding {
         let (name, version) = match self.name.split_once(':') {
             Some(tagged) => tagged,
             None if self.version.is_empty() => (self.name.as_str(), "*"),
             None => (self.name.as_str(), self.version.as_str()),
         };
         let message = format!("{version:?} is not one version of the chart {name}");
-        let help = "the newest that fits was rendered: write an exact version, such as 1.2.3";
-        Some(Finding::warning(Code::VersionRange, message).help(help))
+        let help = format!("write an exact version: {rendered:?} is the one that was rendered");
+        Finding::warning(Code::VersionRange, message).help(help)
     }
 }
 

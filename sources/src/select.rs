@@ -82,11 +82,10 @@ pub(super) fn units(
                 );
             }
             TargetSource::Helmfile { path, environment } => {
-                let resolved = renderer
-                    .repository
-                    .resolve(&selection.folder.join(&path.text));
+                let file =
+                    Helmfile::locate(&selection.folder.join(&path.text), &renderer.repository);
                 let helmfile = Helmfile {
-                    path: resolved.map_err(|error| at(path, error))?,
+                    path: file.map_err(|error| at(path, error))?,
                     environment: environment.as_deref().unwrap_or("default").into(),
                     guess: Guess::First,
                 };

@@ -43,7 +43,7 @@ impl Stage<'_> {
         Ok(())
     }
 
-    fn read_mapping(&self, path: &Path) -> Result<Value, Finding> {
+    pub(super) fn read_mapping(&self, path: &Path) -> Result<Value, Finding> {
         match self
             .scratch
             .get(path)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, parse_values};
 use crate::Finding;
-use crate::json::{items, text};
+use crate::json::{given, items, text};
 use crate::release::Hooks;
 
 impl Stage<'_> {
@@ -112,8 +112,13 @@ fn with_target(patch: &Value) -> Value {
     if patch.get("target").is_some() || !is_one_object {
         return patch.clone();
     }
-    let name = regex::escape(text(&object["metadata"]["name"]));
-    json!({"patch": written, "target": {"kind": object["kind"], "name": name}})
+    let mut target = json!({"kind": object["kind"]});
+    for field in ["name", "namespace"] {
+        if let Some(value) = given(&object["metadata"][field]) {
+            target[field] = regex::escape(value).into();
+        }
+    }
+    json!({"patch": written, "target": target})
 }
 
 fn is_a_hook(document: &str) -> bool {

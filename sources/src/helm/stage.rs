@@ -160,7 +160,6 @@ impl<'a> Stage<'a> {
         let known = &self.renderer.known_charts;
         match chart {
             Chart::Remote(remote) => {
-                rendered.findings.extend(remote.range_warning());
                 let folder = self
                     .renderer
                     .charts
@@ -170,6 +169,14 @@ impl<'a> Stage<'a> {
                     if file.name != Path::new(".helmignore") {
                         self.scratch.put(to.join(&file.name), file.content.clone());
                     }
+                }
+                if !remote.is_exact() {
+                    let about = self
+                        .read_mapping(&to.join("Chart.yaml"))
+                        .unwrap_or_default();
+                    rendered
+                        .findings
+                        .push(remote.range_warning(text(&about["version"])));
                 }
                 Ok(())
             }
@@ -202,8 +209,16 @@ impl<'a> Stage<'a> {
         let edits = self.edits;
         let read =
             |name: &str| repository.read_json(&repository.resolve(&folder.join(name))?, edits);
-        let declared = read("Chart.yaml")?;
-        let locked = read("Chart.lock").unwrap_or_default();
+        // A chart of `apiVersion: v1` lists its dependencies in a file of their own.
+        let (list, lock) = if folder.join("requirements.yaml").is_file() {
+            ("requirements.yaml", "requirements.lock")
+        } else {
+            ("Chart.yaml", "Chart.lock")
+        };
+        let declared = read(list)?;
+        // To add its own dependencies, helmfile updates them all.
+        let is_updated = depth == 0 && !self.release.dependencies.is_empty();
+        let locked = read(lock).ok().filter(|_| !is_updated).unwrap_or_default();
 
         let mut staged = Vec::new();
         for dependency in items(&declared["dependencies"]) {

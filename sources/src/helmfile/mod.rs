@@ -2,6 +2,7 @@
 
 mod dependencies;
 mod run;
+mod stand_ins;
 
 use std::path::{Path, PathBuf};
 
@@ -21,12 +22,24 @@ const LAYERED: [&str; 2] = ["values", "secrets"];
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Helmfile {
+    /// Its folder is resolved. It may itself be a link, as when environments share one file.
     pub path: PathBuf,
     pub environment: String,
     pub guess: Guess,
 }
 
 impl Helmfile {
+    /// The `path` of the one that a source names.
+    pub(crate) fn locate(written: &Path, repository: &Repository) -> Result<PathBuf, Finding> {
+        let resolved = repository.resolve(written)?;
+        match written.file_name() {
+            Some(name) if resolved.is_file() => {
+                Ok(repository.resolve(&files::folder_of(written))?.join(name))
+            }
+            _ => Ok(resolved),
+        }
+    }
+
     pub(crate) fn render(
         &self,
         renderer: &Renderer,
@@ -38,7 +51,15 @@ impl Helmfile {
         // One run names each release's files, which may take a pin. The other gives their content.
         let states = sandbox.build(&self.path, &self.environment, &[])?;
         let embedded = sandbox.build(&self.path, &self.environment, &["--embed-values"])?;
-        rendered.guessed = sandbox.stand_ins.guessed;
+        if sandbox.holds_a_guess {
+            let gap = Finding::warning(
+                Code::UnsetVariable,
+                "an environment variable or a secret store",
+            );
+            rendered
+                .guessed
+                .push(gap.help("write the value in the helmfile's environment"));
+        }
 
         let mut releases = Vec::new();
         for (state, embedded) in states.iter().zip(&embedded) {
@@ -50,7 +71,7 @@ impl Helmfile {
                     release,
                     embedded,
                     state,
-                    repository,
+                    &sandbox,
                     edits,
                     &mut rendered.reads,
                 )?;
@@ -66,9 +87,9 @@ impl Helmfile {
             for name in named {
                 rendered
                     .reads
-                    .extend(matching(&files::folder_of(&state.file), name, repository));
+                    .extend(matching(&files::folder_of(&state.file), name, &sandbox));
             }
-            rendered.reads.push(state.file.clone());
+            rendered.reads.push(repository.resolve(&state.file)?);
         }
         if releases.is_empty() {
             let message = format!(
@@ -97,7 +118,7 @@ pub fn is_helmfile(path: &Path) -> bool {
 fn is_installed(release: &Value, state: &State) -> bool {
     let is_enabled = |condition: &str| {
         let keys = condition.split('.');
-        condition == "true"
+        condition.eq_ignore_ascii_case("true")
             || keys.fold(&state.json["renderedvalues"], |value, key| &value[key]) == true
     };
     release["installed"] != false && given(&release["condition"]).is_none_or(is_enabled)
@@ -109,10 +130,11 @@ fn layers(
     release: &Value,
     embedded: &Value,
     state: &State,
-    repository: &Repository,
+    sandbox: &Sandbox<'_>,
     edits: &Edits,
     reads: &mut Vec<PathBuf>,
 ) -> Result<Vec<Value>, Finding> {
+    let repository = &sandbox.renderer.repository;
     let folder = files::folder_of(&state.file);
     let mut layers = Vec::new();
     for field in LAYERED {
@@ -122,7 +144,7 @@ fn layers(
                 given(entry).map(|name| format!("{}{name}", text(&release["valuesPathPrefix"])));
             let file = name
                 .as_ref()
-                .map(|name| matching(&folder, name, repository).pop());
+                .map(|name| matching(&folder, name, sandbox).pop());
             // helmfile has passed over a missing file, or it would have failed.
             if file == Some(None) {
                 continue;
@@ -157,12 +179,12 @@ fn layers(
 }
 
 /// The repository's files that a path or a glob names.
-fn matching(folder: &Path, name: &str, repository: &Repository) -> Vec<PathBuf> {
+fn matching(folder: &Path, name: &str, sandbox: &Sandbox<'_>) -> Vec<PathBuf> {
+    let repository = &sandbox.renderer.repository;
     let path = repository.inside(&crate::tree::normal(&folder.join(name)));
     let glob = pattern(&path.to_string_lossy()).map(|glob| glob.compile_matcher());
-    let is_it =
-        |name: &&String| path == Path::new(name) || glob.as_ref().is_ok_and(|it| it.is_match(name));
-    let names = repository.listing().iter().filter(is_it);
+    let is_it = |name: &&PathBuf| path == **name || glob.as_ref().is_ok_and(|it| it.is_match(name));
+    let names = sandbox.names.iter().filter(is_it);
     names
         .flat_map(|name| repository.resolve(&repository.root.join(name)))
         .collect()

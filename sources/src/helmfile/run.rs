@@ -3,21 +3,20 @@
 //! A helmfile names programs in hooks, in `exec`, in `helmBinary` and in `ref+exec://` values, and
 //! its templates can put any of those together. No flag turns them all off, so the kernel does.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use preclear_model::{Source, yaml};
 use preclear_system::Confinement;
 use preclear_system::cleanup::TempFolder;
-use regex::{NoExpand, regex};
+use regex::regex;
 use serde_json::Value;
 
-use super::dependencies;
+use super::{dependencies, stand_ins};
 use crate::guess::Guess;
+use crate::json::items;
 use crate::render::Renderer;
-use crate::repository::{Edits, not_rendered};
+use crate::repository::{Edits, Repository, not_rendered};
 use crate::scratch::Scratch;
 use crate::{Code, Coded, Finding, files, tool};
 
@@ -27,61 +26,20 @@ const COPY: &str = "repository";
 /// No larger file is copied, and none that is not text.
 const LARGEST_FILE: u64 = 4 << 20;
 
-/// Variables that change how a program runs, which no repository may set.
-const RESERVED_PREFIXES: [&str; 5] = ["LD_", "GLIBC", "GCONV", "GO", "HELM"];
-
 pub(super) struct Sandbox<'a> {
-    renderer: &'a Renderer,
+    pub renderer: &'a Renderer,
     folder: TempFolder,
-    pub stand_ins: StandIns,
-}
-
-#[derive(Default)]
-pub(super) struct StandIns {
-    /// A stand-in for each variable that a template reads. helmfile gets none of the real ones.
-    variables: BTreeMap<String, String>,
-    pub guessed: Vec<Finding>,
+    /// The files of the copy, each by its path from the top.
+    pub names: Vec<PathBuf>,
+    /// Whether a stand-in has taken the place of a variable or a secret.
+    pub holds_a_guess: bool,
 }
 
 /// What helmfile has made of one of its files.
 pub(super) struct State {
-    /// In the checkout.
+    /// In the checkout. It may be a link, from whose own folder its paths start.
     pub file: PathBuf,
     pub json: Value,
-}
-
-impl StandIns {
-    /// Notes the variables that a text reads, and replaces its references to secret stores.
-    fn guess_in<'t>(&mut self, text: &'t str, guess: Guess) -> Cow<'t, str> {
-        let help = "write the value in the helmfile's environment";
-        for found in regex!(r#"\{\{[^}]*?\b(env|requiredEnv)\s+"(\w+)""#).captures_iter(text) {
-            let name = &found[2];
-            if RESERVED_PREFIXES
-                .iter()
-                .any(|start| name.starts_with(start))
-            {
-                continue;
-            }
-            // Under the first guess, a variable that may be unset is, so that its default counts.
-            if guess == Guess::Second || &found[1] == "requiredEnv" {
-                self.variables.insert(name.into(), guess.text(name));
-            }
-            self.note("an environment variable or a secret store", help);
-        }
-        let reference = regex!(r#"(?:secret)?ref\+[a-z0-9]+://(?:\{\{.*?\}\}|[^\s"'+,])*\+?"#);
-        let text = reference.replace_all(text, NoExpand(&guess.text("secret")));
-        if let Cow::Owned(_) = text {
-            self.note("an environment variable or a secret store", help);
-        }
-        text
-    }
-
-    fn note(&mut self, what: &str, help: &str) {
-        if self.guessed.is_empty() {
-            self.guessed
-                .push(Finding::warning(Code::UnsetVariable, what).help(help));
-        }
-    }
 }
 
 impl<'a> Sandbox<'a> {
@@ -91,10 +49,11 @@ impl<'a> Sandbox<'a> {
         guess: Guess,
     ) -> Result<Self, Finding> {
         let mut scratch = Scratch::new(&renderer.options, edits);
-        let mut stand_ins = StandIns::default();
+        let mut names = Vec::new();
+        let mut holds_a_guess = false;
         let repository = &renderer.repository;
-        for name in repository.listing() {
-            let Ok(path) = repository.resolve(&repository.root.join(name)) else {
+        for name in with_linked_folders(repository) {
+            let Ok(path) = repository.resolve(&repository.root.join(&name)) else {
                 continue;
             };
             let is_small = path
@@ -110,8 +69,10 @@ impl<'a> Sandbox<'a> {
                     _ => continue,
                 },
             };
-            let text = stand_ins.guess_in(&text, guess);
-            scratch.write(Path::new(COPY).join(name), &*text);
+            let guessed = stand_ins::put_in(&text, guess);
+            holds_a_guess |= guessed.is_some();
+            scratch.write(Path::new(COPY).join(&name), guessed.unwrap_or(text));
+            names.push(name);
         }
         dependencies::leave_unfetched(&mut scratch);
         scratch.write(
@@ -121,7 +82,8 @@ impl<'a> Sandbox<'a> {
         Ok(Self {
             renderer,
             folder: scratch.lay_out()?,
-            stand_ins,
+            names,
+            holds_a_guess,
         })
     }
 
@@ -141,7 +103,6 @@ impl<'a> Sandbox<'a> {
         }
         command
             .current_dir(&copy)
-            .envs(&self.stand_ins.variables)
             .envs(["HOME", "TMPDIR", "PATH"].map(|name| (name, self.folder.path())))
             .env("HELMFILE_UPGRADE_NOTICE_DISABLED", "true")
             .args([
@@ -187,12 +148,18 @@ impl<'a> Sandbox<'a> {
             let document = document
                 .map_err(|it| Finding::invalid(it.message))
                 .coded(Code::RenderFailed)?;
+            repository.resolve(&file)?;
             states.push(State {
-                file: repository.resolve(&file)?,
+                file,
                 json: document.map(|it| it.to_json()).unwrap_or_default(),
             });
         }
-        states.sort_by(|one, other| one.file.cmp(&other.file));
+        // They come in any order, and one file may be included twice, with other values.
+        states.sort_by_cached_key(|state| {
+            let releases = items(&state.json["releases"]).iter();
+            let labels: Vec<_> = releases.map(|it| it["labels"].to_string()).collect();
+            (state.file.clone(), labels)
+        });
         Ok(states)
     }
 
@@ -211,6 +178,23 @@ impl<'a> Sandbox<'a> {
                 .help(format!("put `{name}` on PATH"))
         })
     }
+}
+
+/// The repository's files, and those of a linked folder once more under the link's name.
+fn with_linked_folders(repository: &Repository) -> Vec<PathBuf> {
+    let listing = || repository.listing().iter().map(Path::new);
+    let mut names = Vec::new();
+    for name in listing() {
+        match repository.resolve(&repository.root.join(name)) {
+            Ok(folder) if folder.is_dir() => {
+                let folder = repository.inside(&folder);
+                let below = listing().filter_map(|file| file.strip_prefix(&folder).ok());
+                names.extend(below.map(|rest| name.join(rest)));
+            }
+            _ => names.push(name.into()),
+        }
+    }
+    names
 }
 
 fn failure(complaint: &str) -> Finding {

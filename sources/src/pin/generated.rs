@@ -115,7 +115,9 @@ fn all_alike(places: &Places<'_>) -> bool {
         let its_holder = &sources.units[by.needs[0]];
         match (&*holder.recipe, &*other.recipe) {
             (Recipe::Helmfile(_), _) => {
-                its_holder.recipe.source() == holder.recipe.source() && by.name == own.name
+                // Two environments may each have a link to one file.
+                let file = |unit: &Unit| unit.recipe.source().map(crate::files::identity);
+                by.name == own.name && file(its_holder) == file(holder)
             }
             (Recipe::ResourceSet(_), Recipe::Chart(other)) => {
                 its_holder.name == holder.name && has_one_name(other, release)

@@ -12,6 +12,7 @@ mod gaps;
 mod gitops;
 mod helmfile;
 mod helmfile_additions;
+mod helmfile_inputs;
 mod kustomizations;
 mod operators;
 mod overlays;

@@ -66,11 +66,12 @@ pub(super) fn release(
         text(&spec["name"]),
         namespace,
     );
-    let version = given(&spec["kubeVersion"]).or(given(&object["kubeVersion"]));
-    release.kubernetes = version
-        .map(Into::into)
-        .or(planner.selection.kubernetes.clone());
+    let written = given(&spec["kubeVersion"]).or(given(&object["kubeVersion"]));
+    let written = written.map(String::from);
+    // helmfile passes these two to `helm template`. An installation asks the cluster.
+    release.kubernetes = planner.selection.kubernetes.clone().or(written.clone());
     release.api_versions = [
+        planner.selection.apis.seen_by(&release.chart),
         strings(&object["apiVersions"]),
         strings(&spec["apiVersions"]),
     ]
@@ -100,6 +101,7 @@ pub(super) fn release(
             release.post_renderers.push(kustomization);
             release.hooks = Hooks::PostRenderedWithTheRest;
             release.is_upgraded = false;
+            release.kubernetes = written.or(release.kubernetes);
         }
         None => release
             .parameters
@@ -157,6 +159,12 @@ fn chart(
 ) -> Result<Chart, Finding> {
     let written = given(&spec["chart"]).unwrap_or(text(&spec["directory"]));
     let version = text(&spec["version"]);
+    // helm looks for a folder first, even under the name of a repository.
+    let path = planner.optional_path(&folder.join(written))?;
+    if let Some(path) = path.filter(|path| path.is_file() || path.join("Chart.yaml").is_file()) {
+        return Ok(Chart::Local(path));
+    }
+
     let repository = &object["repositories"][written.split('/').next().unwrap_or_default()];
     let url = match (given(&repository["url"]), written.split_once('/')) {
         (Some(url), Some((_, name))) if repository["oci"] == true => {
@@ -168,33 +176,35 @@ fn chart(
         (Some(url), Some((_, name))) => return Ok(Chart::remote(url, name, version)),
         _ if written.starts_with("oci://") => written.into(),
         _ => {
-            let path = planner.optional_path(&folder.join(written))?;
-            let path = path.filter(|path| path.is_file() || path.join("Chart.yaml").is_file());
             // An address may hold a token.
-            let name = written
-                .split('?')
-                .next()
-                .unwrap_or_default()
-                .rsplit('@')
-                .next()
-                .unwrap_or_default();
-            return path.map(Chart::Local).ok_or_else(|| {
-                not_rendered(format!(
-                    "{name} is a chart neither here nor in one of its `repositories`"
-                ))
-            });
+            let name = written.split('?').next().unwrap_or_default();
+            let name = name.rsplit('@').next().unwrap_or_default();
+            return Err(not_rendered(format!(
+                "{name} is a chart neither here nor in one of its `repositories`"
+            )));
         }
     };
-    let (address, name) = url.rsplit_once('/').unwrap_or_default();
-    let mut chart = match (name.split_once('@'), name.split_once(':')) {
-        (None, Some((name, tag))) => Chart::tagged(&format!("{address}/{name}"), tag),
-        (Some(_), _) => Chart::remote(address, name, ""),
-        (None, None) => Chart::remote(address, name, version),
-    };
+    let mut chart = in_registry(&url, version);
     if let Chart::Remote(remote) = &mut chart {
         remote.is_insecure = [repository, &object["release"], &object["defaults"]]
             .iter()
             .any(|it| it["plainHttp"] == true);
     }
     Ok(chart)
+}
+
+/// A digest comes first, from the address or else from `version`. Then come `version`, and a tag
+/// in the address.
+fn in_registry(url: &str, version: &str) -> Chart {
+    let (address, last) = url.rsplit_once('/').unwrap_or_default();
+    let name = last.split([':', '@']).next().unwrap_or_default();
+    let url = format!("{address}/{name}");
+    match (
+        last.split_once('@').or(version.split_once('@')),
+        last.split_once(':'),
+    ) {
+        (Some((_, digest)), _) => Chart::tagged(&url, digest),
+        (None, Some((_, tag))) if version.is_empty() => Chart::tagged(&url, tag),
+        (None, _) => Chart::remote(address, name, version),
+    }
 }

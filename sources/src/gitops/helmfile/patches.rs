@@ -24,11 +24,14 @@ pub(super) fn kustomization(
         // An empty one is ours, and only kept helmfile from fetching `dependencies`.
         for entry in items(&spec[field]).iter().filter(|it| **it != json!({})) {
             has_any = true;
-            let documents = documents(entry, folder, planner).unwrap_or_else(|why| {
+            let mut documents = documents(entry, folder, planner).unwrap_or_else(|why| {
                 planner.warn(why.help(format!("write it out in `{field}`")));
                 Vec::new()
             });
-
+            if field == "jsonPatches" {
+                // helmfile reads only the first document of such a file.
+                documents.truncate(1);
+            }
             for document in documents {
                 match field {
                     "strategicMergePatches" => patches.push(json!({"patch": document.to_string()})),
