@@ -39,6 +39,19 @@ fn paste(repo: &Repo, run: &Run) {
 }
 
 #[test]
+fn a_first_release_beside_an_unrendered_source_says_nothing_of_old_approvals() {
+    let repo = Repo::new("retention: {keep: 1}");
+    repo.edit("preclear.yaml", "retention:", "mode: warn\n  retention:");
+    repo.write("apps/other/all.yaml", application("other", "path: absent"));
+    repo.publish("web", "v1");
+    repo.deploy("web", "r.test/web:v1");
+    repo.sync()
+        .exits(0)
+        .says("this repository has no absent")
+        .never_says("no old approval was removed");
+}
+
+#[test]
 fn one_cause_is_one_error_and_the_lines_that_it_prints_accept_it() {
     let repo = with_web("");
     let vendored = ["a", "b", "c"].map(|name| application(name, "path: ., targetRevision: v1.0.0"));

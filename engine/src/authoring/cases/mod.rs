@@ -92,7 +92,7 @@ fn stand_in_key(path: &Path, context: &Context<'_>) -> Option<String> {
         return None;
     }
     let message = format!(
-        "{} is missing. Only `preclear test` can do without it.",
+        "{} is missing, which the cases can do without. A rule or an approver that names its signer needs it.",
         path.display()
     );
     context.remark(Finding::note(Code::NotTested, message));

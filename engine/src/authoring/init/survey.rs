@@ -13,7 +13,7 @@ use preclear_workloads::known_places;
 use crate::project::documents;
 use crate::release::targets::renderers;
 use crate::words::{count, shown};
-use crate::{Code, Coded, Context, Error, Finding, Result, Signing, inputs};
+use crate::{Code, Coded, Context, DEFAULT_POLICY_FILE, Error, Finding, Result, Signing, inputs};
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -105,7 +105,9 @@ impl Survey {
             let help =
                 "`preclear sync` says what each needs, and names any image that no rule covers";
             let mut warning = Finding::warning(Code::NotRendered, message).help(help);
-            warning.location.clone_from(&first.location);
+            // The Targets' lines will be others once the policy stands before them.
+            let location = first.location.clone();
+            warning.location = location.filter(|it| it.source().name() != DEFAULT_POLICY_FILE);
             context.remark(warning);
         }
         Ok(())

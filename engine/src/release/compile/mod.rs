@@ -170,7 +170,7 @@ pub(crate) fn compile_keeping(
             );
             let warning = Finding::warning(Code::NoApprovals, message).at(policy.location.clone());
             context.remark(warning.help(
-                "run `preclear sync` or `preclear approve`: a renamed policy starts with none",
+                "`preclear sync` and `preclear approve` approve the images that they find. A renamed policy starts with none",
             ));
         }
         let in_force = without_ended(policy, context.now, kept);

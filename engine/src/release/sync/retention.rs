@@ -119,7 +119,13 @@ impl<'a, 'run> Stages<'a, 'run> {
                 due.push((records.policy, retention, repositories));
             }
         }
-        if due.is_empty() {
+        let all_pins = || {
+            states
+                .iter()
+                .flat_map(|(_, state)| state.iter())
+                .map(|(.., pins)| pins)
+        };
+        if due.is_empty() || all_pins().all(|pins| pins.gone.is_empty()) {
             return Ok(());
         }
         if let Some(mut why) = partial_view(project, self.extent, sources)? {
@@ -129,12 +135,6 @@ impl<'a, 'run> Stages<'a, 'run> {
         }
 
         // An approval that no source ever had was made by name, for something that we cannot see.
-        let all_pins = || {
-            states
-                .iter()
-                .flat_map(|(_, state)| state.iter())
-                .map(|(.., pins)| pins)
-        };
         let mut once_used = ImageSet::default();
         once_used.add(all_pins().flat_map(|pins| pins.gone.keys()));
         for (policy, retention, repositories) in due {
