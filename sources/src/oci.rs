@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 
 use crate::fetch::Remote;
 use crate::repository::not_rendered;
@@ -70,7 +70,8 @@ pub(crate) fn pull(
     let folder = into.join("files");
     fs::create_dir(&folder).map_err(|cause| files::io_error("write", &folder, &cause))?;
     let archive: Box<dyn Read> = if bytes.starts_with(&GZIP_MAGIC) {
-        Box::new(GzDecoder::new(&bytes[..]))
+        // Go's reader goes on to the next gzip member, and some builders write one for each file.
+        Box::new(MultiGzDecoder::new(&bytes[..]))
     } else {
         Box::new(&bytes[..])
     };

@@ -18,7 +18,7 @@ use crate::guess::Guess;
 use crate::json::items;
 use crate::recipe::Recipe;
 use crate::repository::{Edits, not_rendered};
-use crate::resource::{is_deployer, may_hold_a_deployer};
+use crate::resource::{GitOps, is_deployer, may_hold_a_deployer};
 use crate::unit::Declaration;
 use crate::{Code, Context, Finding, Reuse, Sources, Unit};
 
@@ -165,7 +165,12 @@ impl Sources {
         let (_, parent) = known.iter().find(|(index, _)| *index == holder)?;
         let object = parent.rendered.resources().get(declaration.resource)?;
         let selection = &self.selections[parent.target];
-        let namespace = object.namespace.as_ref().unwrap_or(&parent.namespace);
+        let namespace = match (&object.namespace, object.gitops()) {
+            (Some(namespace), _) => namespace,
+            // Argo CD would not see it in `default`, so whoever applies it must name a namespace.
+            (None, Some(GitOps::ArgoCd)) if parent.namespace == "default" => argo::USUAL_NAMESPACE,
+            (None, _) => &parent.namespace,
+        };
         let mut name = format!("{} {namespace}/{}", object.kind, object.name);
         if declaration.part > 0 {
             name += &format!(", source {}", declaration.part + 1);

@@ -1,5 +1,7 @@
 //! Makes the Applications of an ApplicationSet.
 
+use std::collections::BTreeSet;
+
 use preclear_model::target::ArgoCluster;
 use regex::regex;
 use serde_json::{Value, json};
@@ -53,7 +55,7 @@ impl ApplicationSet {
         rendered.reads = generators.reads;
         rendered.findings = generators.findings;
         applications.retain(|application| {
-            let finding = unfilled(application);
+            let finding = self.unfilled(application);
             let is_whole = finding.is_none();
             rendered.findings.extend(finding);
             is_whole
@@ -65,6 +67,38 @@ impl ApplicationSet {
             .inputs
             .push(super::input(&self.name, &applications)?);
         Ok(())
+    }
+
+    /// A finding if a source lacks a parameter. The real cluster may have one that the Target
+    /// leaves out, and a file of values that is then not found would be passed over in silence.
+    fn unfilled(&self, application: &Value) -> Option<Finding> {
+        let reference = regex!(r"\{\{\s*\.?(metadata\.(labels|annotations)\.([^\s}]+))");
+        let filled = choosing_texts(application);
+        let has_no_value = filled.contains(NO_VALUE);
+        // The plain language leaves a key that it does not know. Go does not say which it was.
+        let written = choosing_texts(&self.spec["template"]);
+        let mut missing = BTreeSet::new();
+        for found in reference.captures_iter(if has_no_value { &written } else { &filled }) {
+            let lacks_it = |cluster: &ArgoCluster| match &found[2] {
+                "labels" => !cluster.labels.contains_key(&found[3]),
+                _ => !cluster.annotations.contains_key(&found[3]),
+            };
+            if !has_no_value || self.clusters.iter().any(lacks_it) {
+                missing.insert(format!("`{}`", &found[1]));
+            }
+        }
+
+        let missing: Vec<_> = missing.into_iter().collect();
+        let message = if !missing.is_empty() {
+            format!("a cluster has no {}", missing.join(" or "))
+        } else if has_no_value {
+            "its template uses a parameter that has no value".into()
+        } else {
+            return None;
+        };
+        let help =
+            "give it one; a cluster's labels and annotations go in the Target's `argoClusters`";
+        Some(Finding::warning(Code::ApplicationSet, message).help(help))
     }
 
     fn language(&self) -> Language {
@@ -120,25 +154,13 @@ fn override_with(template: &mut Value, own: &Value) {
     }
 }
 
-/// A finding if a source lacks a parameter. The real cluster may have one that the Target leaves
-/// out, and a file of values that is then not found would be passed over in silence.
-fn unfilled(application: &Value) -> Option<Finding> {
+/// The texts of an Application that choose its images, or the policy that judges them.
+fn choosing_texts(application: &Value) -> String {
     let spec = &application["spec"];
-    let used = [
+    let fields = [
         &spec["source"],
         &spec["sources"],
         &spec["destination"]["namespace"],
     ];
-    let mut texts = used.into_iter().flat_map(strings);
-    let message = texts.find_map(|text| {
-        match regex!(r"\{\{\s*(metadata\.(?:labels|annotations)\.[^\s}]+)").captures(&text) {
-            Some(found) => Some(format!("a cluster has no `{}`", &found[1])),
-            None if text.contains(NO_VALUE) => {
-                Some("its template uses a parameter that has no value".into())
-            }
-            None => None,
-        }
-    })?;
-    let help = "give it one; a cluster's labels and annotations go in the Target's `argoClusters`";
-    Some(Finding::warning(Code::ApplicationSet, message).help(help))
+    fields.map(strings).concat().join("\n")
 }

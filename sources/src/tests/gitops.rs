@@ -448,3 +448,43 @@ fn a_cluster_that_deploys_its_own_folder_and_a_chart_that_deploys_itself_are_ren
         ["cluster", "cluster/flux-system", "Application shop/root"]
     );
 }
+
+#[test]
+fn exclude_hides_a_folder_of_this_repository_and_not_the_same_path_in_another() {
+    let Some(checkout) = Checkout::new("sources: [all.yaml], exclude: [deploy]") else {
+        return;
+    };
+    let url = "https://git.example/acme/deploy.git";
+    checkout.git("init -q");
+    checkout.git(&format!("remote add origin {url}"));
+    let spec = format!("spec: {{url: '{url}'}}");
+    let objects = [
+        object(
+            "source.toolkit.fluxcd.io/v1",
+            "GitRepository",
+            "flux-system",
+            &spec,
+        ),
+        kustomization("web", "  path: ./deploy"),
+        application("web", "    path: deploy"),
+    ];
+    checkout
+        .write("deploy/web.yaml", &pod("web", "r.example/web:v1"))
+        .write("all.yaml", &objects.concat());
+    assert!(checkout.images().is_empty());
+
+    checkout.write("all.yaml", &objects.concat().replace("acme", "vendor"));
+    assert_reports(
+        &checkout.findings(),
+        &[
+            (
+                Code::NotRendered,
+                "Kustomization shop/web: it deploys from another",
+            ),
+            (
+                Code::NotRendered,
+                "Application shop/web: it deploys from another",
+            ),
+        ],
+    );
+}

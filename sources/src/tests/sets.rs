@@ -480,3 +480,50 @@ fn a_default_file_of_values_takes_no_pin_although_only_one_cluster_is_known() {
     assert!(checkout.read("in-cluster.yaml").contains("<web:v1>"));
     assert!(!checkout.path("weak.yaml").exists());
 }
+
+#[test]
+fn all_that_a_cluster_lacks_is_named_at_once_in_both_languages() {
+    let spec = "sources: [set.yaml], argoClusters: [{name: eu, labels: {env: prod}}]";
+    let Some(checkout) = Checkout::new(spec) else {
+        return;
+    };
+    for (is_go, dot) in [(false, ""), (true, ".")] {
+        let keys = ["labels.env", "labels.region", "annotations.folder"];
+        let path = keys
+            .map(|key| format!("{{{{{dot}metadata.{key}}}}}"))
+            .join("/");
+        let template =
+            format!("{{metadata: {{name: a}}, spec: {{source: {{{HERE}, path: '{path}'}}}}}}");
+        let spec = format!(
+            "  goTemplate: {is_go}\n  generators: [clusters: {{}}]\n  template: {template}"
+        );
+        let both = "a cluster has no `metadata.annotations.folder` or `metadata.labels.region`";
+        assert_reports(
+            &checkout.write("set.yaml", &set(&spec)).findings(),
+            &[(Code::ApplicationSet, both)],
+        );
+    }
+}
+
+#[test]
+fn a_set_without_a_namespace_is_the_one_that_its_root_deploys_to_argo_cds_own() {
+    let Some(checkout) = Checkout::new("sources: [bootstrap]") else {
+        return;
+    };
+    let spec = format!(
+        "  generators: [list: {{elements: [name: web]}}]
+  template: {{metadata: {{name: web}}, spec: {{source: {{{HERE}, path: web}}}}}}"
+    );
+    let root = super::gitops::application("root", "    path: bootstrap/sets");
+    checkout
+        .chart("web", TAG)
+        .write("bootstrap/root.yaml", &root.replace("store", "argocd"))
+        .write(
+            "bootstrap/sets/set.yaml",
+            &set(&spec).replace("  namespace: shop\n", ""),
+        );
+
+    let sources = checkout.render();
+    assert!(names(&sources).contains(&"Application argocd/web"));
+    assert_eq!(images(sources.units()), ["web:v1"]);
+}

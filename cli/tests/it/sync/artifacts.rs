@@ -207,3 +207,36 @@ fn nothing_of_an_artifact_leads_out_of_it() {
     flux(&repo, "ref: {tag: 2.0.0}", "../..");
     sync(&repo).exits(1).says("code: nothing-checked");
 }
+
+#[test]
+fn no_file_is_lost_to_a_gzip_member_to_exclude_or_to_a_sourceignore_that_flux_does_not_read() {
+    let Some(repo) = repo() else { return };
+    repo.edit(
+        "preclear.yaml",
+        "output: out",
+        "output: out, exclude: [plain]",
+    );
+    repo.publish("web", "v1");
+    repo.publish("job", "v1");
+    repo.write("vendor/.sourceignore", "tests/");
+    let files = archive(&repo, "-C vendor .sourceignore plain");
+    // The first member ends with the first file, after a block each for its header and its text.
+    let mut members = Vec::new();
+    for part in [&files[..1024], &files[1024..]] {
+        repo.write("part", part);
+        repo.here(Command::new("gzip").args(["--force", "part"]))
+            .exits(0);
+        members.extend(std::fs::read(repo.path("part.gz")).unwrap());
+    }
+    repo.registry
+        .push_artifact("vendor", "1.0.0", &[(FLUX_LAYER, &members)]);
+
+    flux(&repo, "ref: {tag: 1.0.0}", "./plain");
+    sync(&repo).exits(0).says("1 workload: 1 admitted");
+    flux(
+        &repo,
+        "ref: {tag: 1.0.0}, layerSelector: {operation: copy}",
+        "./plain",
+    );
+    sync(&repo).exits(0).says("2 workloads: 2 admitted");
+}

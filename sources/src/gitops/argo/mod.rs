@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::set::application_set;
 use self::source::Source;
+pub(super) use self::source::USUAL_NAMESPACE;
 use super::planner::Planner;
 use crate::helm::Chart;
 use crate::json::{entries, given, is_zero, items, strings, text};
@@ -57,8 +58,8 @@ pub(super) fn application(
         return Ok(Recipe::Nothing);
     }
     let path = planner.in_checkout(Path::new(text(&source.json["path"])));
-    if planner.leaves_out(&path) {
-        if planner.repository.is_ours(&path) && is_directory(&source.json) {
+    if planner.repository.is_ours(&path) {
+        if is_directory(&source.json) {
             directory::check_ours(
                 &crate::files::identity(&path),
                 &source.json["directory"],
@@ -67,7 +68,11 @@ pub(super) fn application(
         }
         return Ok(Recipe::Nothing);
     }
+    // `exclude` is about this checkout, and says nothing of the same path in another repository.
     require_checkout(&source.json, planner)?;
+    if planner.leaves_out(&path) {
+        return Ok(Recipe::Nothing);
+    }
     in_folder(source, planner)
 }
 

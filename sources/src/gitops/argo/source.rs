@@ -11,7 +11,7 @@ use crate::json::{given, items, merge_patch, text};
 use crate::{Code, Finding};
 
 /// Where Argo CD runs, unless it was installed elsewhere.
-const USUAL_NAMESPACE: &str = "argocd";
+pub(crate) const USUAL_NAMESPACE: &str = "argocd";
 
 pub(super) struct Source<'a> {
     pub name: &'a str,

@@ -32,9 +32,10 @@ pub(crate) fn kustomization(
     let spec = &object["spec"];
     let path = from_top(text(&spec["path"]));
     let reference = &spec["sourceRef"];
+    let here = planner.in_checkout(&path);
     let artifact = if reference["kind"] == "ExternalArtifact" {
         generator::artifact(reference, namespace, planner)?
-    } else if planner.leaves_out(&planner.in_checkout(&path)) {
+    } else if planner.repository.is_ours(&here) {
         return Ok(Recipe::Nothing);
     } else if reference["kind"] == "OCIRepository" {
         let (remote, ignore) = source::oci_artifact(reference, namespace, planner)?;
@@ -42,7 +43,12 @@ pub(crate) fn kustomization(
             in_folder(spec, namespace, source::all_files(ignore, planner), planner)
         });
     } else {
-        source::repository(reference, namespace, planner)?
+        // `exclude` is about this checkout, and says nothing of the same path in another source.
+        let artifact = source::repository(reference, namespace, planner)?;
+        if planner.leaves_out(&here) {
+            return Ok(Recipe::Nothing);
+        }
+        artifact
     };
     in_folder(spec, namespace, artifact, planner)
 }

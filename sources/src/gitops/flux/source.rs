@@ -95,15 +95,12 @@ pub(super) fn oci_artifact<'a>(
         layer: Some(Layer::First(given(&selector["mediaType"]).map(Into::into))),
         ..in_registry(spec)
     };
-    let is_filtered = selector["operation"] != "copy";
-    Ok((
-        artifact,
-        if is_filtered {
-            text(&spec["ignore"])
-        } else {
-            ""
-        },
-    ))
+    // A layer that is copied keeps every file, whatever `ignore` or a `.sourceignore` says.
+    let ignore = match text(&selector["operation"]) {
+        "copy" => "!*",
+        _ => text(&spec["ignore"]),
+    };
+    Ok((artifact, ignore))
 }
 
 /// What an OCIRepository names. A digest comes before a range, and a range before a tag.
