@@ -74,21 +74,3 @@ push() {
     fail 2 "there is something to push, and no token. Set the secret PRECLEAR_PUSH_TOKEN."
   git_as "$push_login" push --force-with-lease="refs/heads/$1:$2" "$remote" "HEAD:refs/heads/$1"
 }
-
-# Prints each link that leads out of the checkout's files, with where it leads.
-links_that_leave() {
-  local -r top=$(pwd -P)
-  local link target
-  while IFS= read -r -d '' link; do
-    target=$(realpath --canonicalize-missing "$link")
-    [[ $target/ == "$top"/* && ${target#"$top"}/ != */.git/* ]] || printf '%q -> %q\n' "$link" "$target"
-  done < <(find . -name .git -prune -o -type l -print0) | LC_ALL=C sort
-}
-
-# refuse_new_links KNOWN: an error quotes the line that it is about, so a link in a policy's place
-# could print a secret of the runner's.
-refuse_new_links() {
-  local new
-  new=$(LC_ALL=C comm -13 <(echo "$1") <(links_that_leave))
-  [[ -z $new ]] || fail 1 "the change has a link that leaves the repository. Remove it: $new"
-}

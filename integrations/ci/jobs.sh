@@ -53,13 +53,10 @@ connect() {
 # check_job BASE_BRANCH COMMIT: judges the result of merging the commit.
 check_job() {
   local -r base=refs/remotes/origin/$1
-  local links
   local -i status=0
   fetch_branch "$1"
   switch_to "$base"
-  links=$(links_that_leave)
   merge "$2"
-  refuse_new_links "$links"
   run_sync --check --base "$base" || status=$?
   ((status != 1)) || echo "If the sync job has failed too, its log says why it could not approve the change." >&2
 
@@ -83,15 +80,11 @@ lacks_policy_of() {
 # files, and `--base` signs nothing new if it loosens the policy. The base is fetched already.
 sync_job() {
   local -r base=refs/remotes/origin/$1
-  local links
-  switch_to "$base"
-  links=$(links_that_leave)
   switch_to "$3"
   # Otherwise it would lack a revocation, or be approved under rules that have changed.
   if lacks_policy_of "$base"; then
     merge "$base"
   fi
-  refuse_new_links "$links"
   sign --base "$base"
   commit "Approve and pin"
   push "$2" "$3"

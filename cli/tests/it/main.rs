@@ -25,6 +25,7 @@ mod import;
 mod incident;
 mod init;
 mod library;
+mod links;
 mod locks;
 mod mirrors;
 mod outside;

@@ -1,6 +1,5 @@
 //! A file of input that has been found, and can be read whole or streamed.
 
-use std::fs::File;
 use std::io::stdin;
 use std::path::{Path, PathBuf};
 
@@ -54,7 +53,7 @@ impl InputFile {
         tracing::debug!("streaming {name}");
         let streamed = match &self.path {
             Some(path) => {
-                let file = File::open(path).map_err(|cause| self.unreadable(&cause))?;
+                let file = files::open(path).map_err(|cause| self.unreadable(&cause))?;
                 read_dump(&name, file, counting)
             }
             None => read_dump(&name, stdin().lock(), counting),

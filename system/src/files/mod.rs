@@ -1,5 +1,6 @@
 //! Reading files with clear errors, and writing them whole or not at all.
 
+mod links;
 mod write;
 
 use std::fs::{self, File};
@@ -33,8 +34,14 @@ pub fn in_the_way(path: &Path) -> Finding {
         .help("move it, or choose another folder for the output")
 }
 
+/// It follows no link of a commit's out of the checkout.
+pub fn open(path: &Path) -> io::Result<File> {
+    links::refuse_escape(path)?;
+    File::open(path)
+}
+
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let file = File::open(path)?;
+    let file = open(path)?;
     tracing::debug!("read {path:?}");
     read_capped(&file, file.metadata()?.len())
 }
@@ -67,12 +74,13 @@ pub fn read_source(path: &Path) -> Result<Arc<Source>, Finding> {
 
 /// What a folder holds, in order of name.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
-    let listing = fs::read_dir(folder).and_then(|entries| {
-        entries
+    let list = || -> io::Result<Vec<PathBuf>> {
+        links::refuse_escape(folder)?;
+        fs::read_dir(folder)?
             .map(|entry| Ok(entry?.path()))
-            .collect::<io::Result<Vec<_>>>()
-    });
-    let mut paths = listing.map_err(|error| io_error("list", folder, &error))?;
+            .collect()
+    };
+    let mut paths = list().map_err(|error| io_error("list", folder, &error))?;
     paths.sort();
     Ok(paths)
 }

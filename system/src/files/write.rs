@@ -6,6 +6,7 @@ use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
 
+use super::links::refuse_escape;
 use super::{folder_of, identity, io_error};
 use crate::Finding;
 
@@ -26,6 +27,7 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<(), Finding> {
 /// The same, with the mode of `model` if that is a file.
 pub fn write_atomic_like(path: &Path, bytes: &[u8], model: &Path) -> Result<(), Finding> {
     let write = || -> io::Result<()> {
+        refuse_escape(path)?;
         let path = identity(path);
         fs::create_dir_all(folder_of(&path))?;
         let mut file = AtomicWriteFile::open(&path)?;
@@ -44,7 +46,8 @@ pub fn check_writable(path: &Path) -> Result<(), Finding> {
     let resolved = identity(path);
     // A folder that is missing will be made in the nearest one that is there.
     let nearest = resolved.ancestors().skip(1).find(|folder| folder.exists());
-    tempfile::NamedTempFile::new_in(nearest.unwrap_or(&resolved))
+    refuse_escape(path)
+        .and_then(|()| tempfile::NamedTempFile::new_in(nearest.unwrap_or(&resolved)))
         .map(drop)
         .map_err(|error| io_error("write", path, &error))
 }
@@ -52,6 +55,7 @@ pub fn check_writable(path: &Path) -> Result<(), Finding> {
 /// Makes a file whole or not at all, and fails if there is one.
 pub fn create(path: &Path, bytes: &[u8], secrecy: Secrecy) -> Result<(), Finding> {
     let create = || -> io::Result<()> {
+        refuse_escape(path)?;
         let folder = folder_of(path);
         fs::create_dir_all(&folder)?;
         let mut builder = tempfile::Builder::new();

@@ -53,7 +53,7 @@ fn read_capped(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
         let why = format!("it is over the limit of {} MiB", limit >> 20);
         return Err(std::io::Error::other(why));
     }
-    std::fs::read(path)
+    preclear_system::files::read_bytes(path)
 }
 
 fn read_index(folder: &Path) -> Result<Vec<Descriptor>, Finding> {

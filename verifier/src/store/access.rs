@@ -60,7 +60,8 @@ impl Default for Access {
 
 /// The text of a file, in whichever encoding it was saved.
 pub(crate) fn read_text(path: &Path) -> Result<String, Finding> {
-    let bytes = std::fs::read(path).map_err(|cause| file_error(path, cause))?;
+    let bytes =
+        preclear_system::files::read_bytes(path).map_err(|cause| file_error(path, cause))?;
     if let Some(pem) = crate::der_to_pem(&bytes) {
         return Ok(pem);
     }

@@ -54,27 +54,20 @@ fn only_the_command_that_signs_has_the_key_and_no_secret_is_printed_or_left_in_a
 }
 
 #[test]
-fn a_new_link_out_of_the_checkout_is_refused_before_anything_reads_it() {
+fn no_job_prints_what_a_link_out_of_the_checkout_leads_to() {
     let shell = Shell::new();
     let hosted = ready_to_release(&shell);
     hosted.runner.write("private", "not for: [the log\n");
-    let private = hosted.runner.path("private");
-    let link = |to: &str, name: &str| drop(shell.run(&format!("ln -sf {to} {name}")).exits(0));
-
-    advance_main(&shell, || link(private.to_str().unwrap(), "reviewed"));
-    propose(&shell, BRANCH, || link("manifests", "inside"));
+    let link = format!("ln -sf {:?} preclear.yaml", hosted.runner.path("private"));
+    propose(&shell, BRANCH, || drop(shell.run(&link).exits(0)));
     for service in SERVICES {
-        hosted.run(service, "check", REQUEST).exits(0);
-    }
-    for (target, service) in ["reviewed", ".git/config"].into_iter().zip(SERVICES) {
-        propose(&shell, BRANCH, || link(target, "preclear.yaml"));
-        for job in ["check", "sync"] {
-            hosted
-                .run(service, job, REQUEST)
-                .exits(1)
-                .says("a link that leaves the repository. Remove it: ./preclear.yaml")
+        for job in ["sync", "check"] {
+            let run = hosted.run(service, job, REQUEST);
+            assert_ne!(run.code, Some(0));
+            run.says("preclear.yaml leads out of the checkout")
                 .never_says("the log");
         }
+        assert!(!hosted.summary(service).contains("the log"));
     }
 }
 

@@ -300,11 +300,13 @@ fn trust_root(written: Option<&str>, read_file: ReadFile<'_>) -> Result<TrustRoo
         Some(path) => {
             let help = "write `public-good`, `github`, or the path of a trusted_root.json";
             let text = read(path, read_file).map_err(|finding| finding.help(help))?;
-            serde_json::from_str(&text)
-                .map(TrustRoot::File)
-                .map_err(|error| {
-                    Finding::invalid(format!("{path} is not JSON: {error}")).help(help)
-                })
+            let why = match serde_json::from_str::<serde_json::Value>(&text) {
+                Ok(root) if root.is_object() => return Ok(TrustRoot::File(root)),
+                // A later error would quote it, and a pull request may have named a token's file.
+                Ok(_) => format!("{path} is not a JSON object"),
+                Err(error) => format!("{path} is not JSON: {error}"),
+            };
+            Err(Finding::invalid(why).help(help))
         }
     }
 }

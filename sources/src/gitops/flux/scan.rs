@@ -155,7 +155,8 @@ impl Ignore<'_> {
                 .rules
                 .entry((folder.clone(), given.clone()))
                 .or_insert_with(|| {
-                    let read = || std::fs::read_to_string(folder.join(".sourceignore")).ok();
+                    let read =
+                        || String::from_utf8(files::read(&folder.join(".sourceignore")).ok()?).ok();
                     given
                         .or_else(read)
                         .unwrap_or_default()
