@@ -118,7 +118,8 @@ fn caveats(dump: &Dump, cluster: &ClusterReport) -> Vec<Finding> {
         caveats.push(Finding::warning(Code::IncompleteDump, message));
     }
     let has_pods = inventory.live().iter().any(|it| it.is_present_pod());
-    if !inventory.is_empty() && !has_pods {
+    // A live cluster with no Pod has left nothing out.
+    if dump.cluster.is_none() && !inventory.is_empty() && !has_pods {
         let message = "the input has no running Pod, so injected containers were not judged";
         caveats.push(Finding::warning(Code::IncompleteDump, message));
     }
