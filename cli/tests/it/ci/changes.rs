@@ -54,6 +54,19 @@ impl<'a> Team<'a> {
         self.merge();
     }
 
+    /// Lands the signer `next` with this key, and one more edit that names it.
+    fn add_signer(&self, key: &Key, from: &str, to: &str) {
+        self.land(|shell| {
+            shell.project.write("keys/next.pub", key.public_pem());
+            shell.edit(
+                "preclear.yaml",
+                "signers:\n",
+                "signers:\n    next: {key: keys/next.pub}\n",
+            );
+            shell.edit("preclear.yaml", from, to);
+        });
+    }
+
     fn publish(&self, tag: &str, key: &Key) -> String {
         let digest = self
             .shell
@@ -189,19 +202,7 @@ fn a_stricter_rule_and_then_a_looser_one() {
 fn another_key_for_images_in_two_pull_requests() {
     let (shell, next) = (Shell::new(), Key::generate());
     let team = Team::new(&shell);
-    team.land(|shell| {
-        shell.project.write("keys/next.pub", next.public_pem());
-        shell.edit(
-            "preclear.yaml",
-            "signers:\n",
-            "signers:\n    next: {key: keys/next.pub}\n",
-        );
-        shell.edit(
-            "preclear.yaml",
-            "signedBy: [release]",
-            "signedBy: [release, next]",
-        );
-    });
+    team.add_signer(&next, "[release]", "[release, next]");
     let retire = |shell: &Shell| shell.edit("preclear.yaml", "[release, next]", "[next]");
     team.open(retire).exits(1).says("web:v1");
 
@@ -222,19 +223,7 @@ fn another_key_for_images_in_two_pull_requests() {
 fn another_sign_off_key_in_two_pull_requests() {
     let (shell, next) = (Shell::new(), Key::generate());
     let mut team = Team::new(&shell);
-    team.land(|shell| {
-        shell.project.write("keys/next.pub", next.public_pem());
-        shell.edit(
-            "preclear.yaml",
-            "signers:\n",
-            "signers:\n    next: {key: keys/next.pub}\n",
-        );
-        shell.edit(
-            "preclear.yaml",
-            "approvers: [gate]",
-            "approvers: [gate, next]",
-        );
-    });
+    team.add_signer(&next, "[gate]", "[gate, next]");
     let retire = |shell: &Shell| shell.edit("preclear.yaml", "[gate, next]", "[next]");
     team.open(retire).exits(1).says("no approver");
 
