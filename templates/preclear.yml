@@ -33,8 +33,8 @@ spec:
   # A default `before_script`, `after_script` or `cache` could run a branch's files beside the key.
   inherit:
     default: [tags]
-  # Nor does it take another job's artifacts.
-  dependencies: []
+  # Nor does it take another job's artifacts. A revocation does not wait for other jobs, nor fail with them.
+  needs: []
   variables:
     GIT_DEPTH: "0"
     GIT_STRATEGY: clone
@@ -86,8 +86,7 @@ preclear-apply:
   stage: $[[ inputs.deploy-stage ]]
   rules:
     - if: '"$[[ inputs.jobs ]]" =~ /apply/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "push"'
-  # A revocation does not wait for other jobs, nor fail with them.
-  needs: []
+    - if: '"$[[ inputs.jobs ]]" =~ /apply/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "web"'
   resource_group: preclear-apply
   script:
     - /usr/local/lib/preclear/gitlab apply
@@ -98,7 +97,6 @@ preclear-live:
   rules:
     - if: '"$[[ inputs.jobs ]]" =~ /live/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SCHEDULE_DESCRIPTION == "preclear live"'
     - if: '"$[[ inputs.jobs ]]" =~ /live/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "pipeline"'
-  needs: []
   resource_group: preclear-live
   script:
     - /usr/local/lib/preclear/gitlab live

@@ -106,9 +106,10 @@ jobs:
         with:
           subject-checksums: dist/SHA256SUMS
 
+      # First, so that the job can be run again: PyPI takes the same files twice, but a release is made once.
+      - if: vars.PUBLISH_TO_PYPI == 'true'
+        run: uv publish --trusted-publishing always dist/*.whl
       - name: Publish the release
         env:
           GH_TOKEN: ${{ github.token }}
         run: scripts/release/version "$GITHUB_REF_NAME" | gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file - dist/*
-      - if: vars.PUBLISH_TO_PYPI == 'true'
-        run: uv publish --trusted-publishing always dist/*.whl

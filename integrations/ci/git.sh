@@ -13,7 +13,8 @@ configure_git() {
 # use_repository SERVER PATH READ_LOGIN PUSH_LOGIN
 use_repository() {
   server=$1 remote=$1/$2.git read_login=$3 push_login=$4
-  export GIT_TERMINAL_PROMPT=0
+  # Git LFS would fail for lack of a login, and a pull request can choose its server.
+  export GIT_LFS_SKIP_SMUDGE=1 GIT_TERMINAL_PROMPT=0
   # A pull request's files must not become Git's hooks or settings.
   configure_git core.hooksPath /dev/null
   configure_git safe.bareRepository explicit
@@ -58,6 +59,8 @@ switch_to() {
 merge() {
   git merge --quiet --no-ff --no-edit "$1" ||
     fail 1 "the change conflicts with its base branch. Merge that branch into it, and push."
+  # Git leaves the files of a submodule that the merge has removed.
+  git clean --quiet -ffdx
   update_submodules
 }
 

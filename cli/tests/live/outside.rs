@@ -139,7 +139,7 @@ fn a_cycle_keeps_the_manuals_switch_to_warn(
             .contains(NOT_APPROVED)
     );
     // The controller may have got the unsigned sidecar in meanwhile.
-    jobs.github("apply", Event::Push("main"), |context| {
+    jobs.github("apply", Event::ByHand, |context| {
         context["with"]["arguments"] = "--enforce --allow-refusals".into();
     })
     .exits(0);

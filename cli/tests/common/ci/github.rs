@@ -64,13 +64,21 @@ impl Hosted<'_> {
         let repository = json!({"default_branch": "main"});
         let (name, branch, payload) = match event {
             Event::PullRequest(branch) => {
+                return self.context(Event::PullRequestInto(branch, "main"), step);
+            }
+            Event::PullRequestInto(branch, base) => {
                 let head =
                     json!({"ref": branch, "sha": self.tip(branch), "repo": {"full_name": DEPLOY}});
-                let request = json!({"base": {"ref": "main"}, "head": head});
+                let request = json!({"base": {"ref": base}, "head": head});
                 let payload = json!({"repository": repository, "pull_request": request});
                 ("pull_request_target", "main", payload)
             }
             Event::Push(branch) => ("push", branch, json!({"repository": repository})),
+            Event::ByHand => (
+                "workflow_dispatch",
+                "main",
+                json!({"repository": repository}),
+            ),
             Event::Schedule(_) => ("schedule", "main", json!({})),
         };
         let (action, version) = step["uses"].as_str().unwrap().split_once('@').unwrap();

@@ -103,11 +103,15 @@ impl Hosted<'_> {
 
     fn predefined(&self, event: Event<'_>) -> Variables {
         let (source, branch, detail) = match event {
-            Event::PullRequest(branch) => (
+            Event::PullRequest(branch) => {
+                return self.predefined(Event::PullRequestInto(branch, "main"));
+            }
+            Event::PullRequestInto(branch, base) => (
                 "merge_request_event",
                 branch,
-                ("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main"),
+                ("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", base),
             ),
+            Event::ByHand => ("web", "main", ("CI_COMMIT_BRANCH", "main")),
             Event::Push(branch) => ("push", branch, ("CI_COMMIT_BRANCH", branch)),
             Event::Schedule(text) => (
                 "schedule",

@@ -24,7 +24,11 @@ type Variables = BTreeMap<String, String>;
 pub(crate) enum Event<'a> {
     /// From this branch into main.
     PullRequest(&'a str),
+    /// From the first branch into the second.
+    PullRequestInto(&'a str, &'a str),
     Push(&'a str),
+    /// On main.
+    ByHand,
     /// With this description, on GitLab.
     Schedule(&'a str),
 }

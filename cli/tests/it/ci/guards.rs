@@ -139,6 +139,26 @@ fn the_action_refuses_a_command_on_an_event_that_makes_it_unsafe_or_empty() {
 }
 
 #[test]
+fn on_gitlab_a_change_cannot_pass_against_a_target_that_undoes_it() {
+    let shell = Shell::new();
+    let hosted = ready_to_release(&shell);
+    propose(&shell, BRANCH, || bump(&shell, "v2"));
+    shell
+        .run("git revert --no-edit HEAD; git push origin HEAD:refs/heads/undone")
+        .exits(0);
+    let check = || {
+        hosted.run(
+            Service::GitLab,
+            "check",
+            Event::PullRequestInto(BRANCH, "undone"),
+        )
+    };
+    check().exits(1).says("web:v2");
+    hosted.run(Service::GitLab, "sync", REQUEST).exits(0);
+    check().exits(0);
+}
+
+#[test]
 fn sync_pushes_only_with_its_token_and_only_onto_the_commit_that_it_read() {
     let shell = Shell::new();
     let hosted = ready_to_release(&shell);

@@ -150,40 +150,6 @@ fn the_check_judges_the_result_of_the_merge() {
 }
 
 #[test]
-fn a_private_submodule_is_fetched_whatever_the_form_of_its_address() {
-    let shell = Shell::new();
-    first_sync(&shell);
-    let hosted = Hosted::new(&shell);
-    let shared = hosted.forge.repository("acme/shared");
-    let host = hosted.forge.url().replace("http://", "");
-    let add = |address: &str| {
-        let script = format!(
-            "git -c protocol.file.allow=always submodule add {shared:?} manifests/shared
-            git config --file .gitmodules submodule.manifests/shared.url {address}"
-        );
-        shell.run(&script).exits(0);
-    };
-    hosted.runner.write("shared/web.json", manifest("v9"));
-    let publish = format!(
-        "cd {:?}; git init -b main; git add .; git commit -m Shared; git clone --bare . {shared:?}",
-        hosted.runner.path("shared")
-    );
-    shell.run(&publish).exits(0);
-
-    for (service, address) in SERVICES
-        .into_iter()
-        .zip([&format!("git@{host}:acme/shared.git"), "../shared.git"])
-    {
-        propose(&shell, BRANCH, || add(address));
-        hosted
-            .run(service, "check", REQUEST)
-            .exits(1)
-            .says("web:v9");
-        shell.run("rm -rf manifests/shared .git/modules").exits(0);
-    }
-}
-
-#[test]
 fn only_the_default_branch_writes_the_cache_that_the_check_reads() {
     let shell = Shell::new();
     first_sync(&shell);
@@ -262,6 +228,7 @@ fn on_gitlab_each_event_starts_only_its_jobs_and_one_branch_stops_no_other() {
         (REQUEST, "check"),
         (Event::Push(BRANCH), ""),
         (Event::Push("main"), "cache apply"),
+        (Event::ByHand, "apply"),
         (Event::Schedule("preclear sync"), "sync"),
         (Event::Schedule("preclear live"), "live"),
         (Event::Schedule("preclear verify"), "cache verify"),

@@ -143,9 +143,14 @@ fn the_required_check_cannot_be_skipped_and_has_no_secret() {
         let names: Vec<_> = value.as_object().unwrap().keys().cloned().collect();
         names.join(" ")
     };
-    // `[skip ci]` stops `pull_request`, a filter stops a workflow, and `if` or `needs` skips a job.
+    // `[skip ci]` stops `pull_request`, a filter on paths stops a workflow, and `if` or `needs` skips a job.
     assert_eq!(keys(&workflow[TRIGGERS]), "pull_request_target merge_group");
-    assert_eq!(keys(&workflow[TRIGGERS]["pull_request_target"]), "types");
+    let requests = &workflow[TRIGGERS]["pull_request_target"];
+    assert_eq!(keys(requests), "branches types");
+    assert_eq!(requests["branches"], serde_json::json!(["main"]));
+    // Whatever starts the check must start the job that can make it pass.
+    let signing = documents(&template("github/preclear-sync.yaml")).remove(0);
+    assert_eq!(&signing[TRIGGERS]["pull_request_target"], requests);
     assert_eq!(keys(&workflow["jobs"]), "preclear-check");
     let job = &workflow["jobs"]["preclear-check"];
     assert_eq!(keys(job), "runs-on steps");

@@ -1,6 +1,7 @@
 //! The Action, the GitLab component and the release's scripts. Their services are stood in for.
 
 mod changes;
+mod checkouts;
 mod guards;
 mod guides;
 mod installing;

@@ -108,6 +108,21 @@ fn gitlab_includes_the_jobs_from_a_new_pipeline_or_from_the_one_that_is_there() 
 }
 
 #[test]
+fn gitlabs_jobs_go_into_stages_that_the_pipeline_has() {
+    for (stages, chosen) in [
+        ("[build, test, deploy]", json!([null, null])),
+        ("[lint, test, ship]", json!([null, "lint"])),
+        ("[.pre, 'a: b', ship]", json!(["a: b", "a: b"])),
+    ] {
+        let project = plain();
+        project.write(".gitlab-ci.yml", format!("stages: {stages}\n"));
+        project.run("init --key --ci gitlab").exits(0);
+        let inputs = &documents(&project.read(".gitlab/preclear.yml"))[0]["include"][0]["inputs"];
+        assert_eq!(json!([inputs["stage"], inputs["deploy-stage"]]), chosen);
+    }
+}
+
+#[test]
 fn a_pipeline_needs_a_target_and_a_whole_commit() {
     let project = Project::new();
     let run = project.run("init key-signed --ci github").exits(2);

@@ -108,7 +108,11 @@ impl Pipeline {
             report.secrets.push("PRECLEAR_KUBECONFIG");
         }
 
-        for (name, template) in self.files(survey) {
+        let gitlab_pipeline = top.join(".gitlab-ci.yml");
+        for (name, mut template) in self.files(survey) {
+            if self.forge == Forge::GitLab {
+                template += &stage_inputs(&gitlab_pipeline);
+            }
             let filled = |pipeline: &Self| {
                 pipeline.filled(&template, branch.as_deref().unwrap_or("main"), &below)
             };
@@ -131,11 +135,8 @@ impl Pipeline {
                 _ => changes.create(path, text, Secrecy::Public),
             }
         }
-        if self.forge == Forge::GitLab {
-            let path = top.join(".gitlab-ci.yml");
-            if !include_jobs(&path, changes)? {
-                report.not_included = Some((path, format!("- local: {GITLAB_JOBS}")));
-            }
+        if self.forge == Forge::GitLab && !include_jobs(&gitlab_pipeline, changes)? {
+            report.not_included = Some((gitlab_pipeline, format!("- local: {GITLAB_JOBS}")));
         }
         Ok(report)
     }
@@ -195,6 +196,28 @@ impl Pipeline {
         }
         text
     }
+}
+
+/// The inputs that put our jobs into a pipeline's first stage, where it lacks their usual one. GitLab
+/// refuses a whole pipeline for one job in a stage that it does not list.
+fn stage_inputs(pipeline: &Path) -> String {
+    let stages = || {
+        let source = files::read_source(pipeline).ok()?;
+        let document = yaml::manifests(&source).last()?.ok()?;
+        document.to_json()["stages"].as_array().cloned()
+    };
+    let stages = stages().unwrap_or_default();
+    // A pipeline with jobs in only `.pre` and `.post` does not start.
+    let is_ordinary = |stage: &&Value| stage.as_str().is_some_and(|name| !name.starts_with('.'));
+    let mut inputs = String::new();
+    if let Some(first) = stages.iter().find(is_ordinary) {
+        for (input, usual) in [("stage", "test"), ("deploy-stage", "deploy")] {
+            if !stages.contains(&usual.into()) {
+                inputs += &format!("      {input}: {first}\n");
+            }
+        }
+    }
+    inputs
 }
 
 /// Has the repository's pipeline include our jobs. Gives whether that could be done.

@@ -4,6 +4,8 @@ name: Preclear apply
 on:
   push:
     branches: ["__BRANCH__"]
+  # For a merge that started no workflow, such as one with `[skip ci]`.
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -13,6 +15,7 @@ concurrency: preclear-apply
 jobs:
   preclear-apply:
     runs-on: ubuntu-latest
+    timeout-minutes: 60 # later runs wait for this one
     environment: preclear
     steps:
       - uses: __REPOSITORY__@__COMMIT__ # v__VERSION__

@@ -14,6 +14,7 @@ concurrency: preclear-live
 jobs:
   preclear-live:
     runs-on: ubuntu-latest
+    timeout-minutes: 60 # later runs wait for this one
     environment: preclear
     steps:
       - uses: __REPOSITORY__@__COMMIT__ # v__VERSION__

@@ -4,6 +4,7 @@ name: Preclear sync
 on: # zizmor: ignore[dangerous-triggers]
   pull_request_target:
     branches: ["__BRANCH__"]
+    types: [opened, synchronize, reopened, edited] # edited: its base may have changed
 
 permissions:
   contents: read
@@ -14,6 +15,7 @@ jobs:
   preclear-sync:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
+    timeout-minutes: 60 # later runs wait for this one
     # Limit this environment to the default branch, so that no other branch can have its secrets.
     environment: preclear
     steps:
