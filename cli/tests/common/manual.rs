@@ -89,6 +89,17 @@ impl Shell {
         )
     }
 
+    /// Runs a command that a sentence of the manual quotes, with a value for each word in capitals.
+    ///
+    /// `it/docs/sentences.rs` looks for each such command in a call of this, so write it out there.
+    pub(crate) fn quoted(&self, command: &str, values: &[(&str, &str)]) -> Run {
+        let mut script = command.to_owned();
+        for (word, value) in values {
+            script = script.replace(word, value);
+        }
+        self.run(&script)
+    }
+
     pub(crate) fn edit(&self, name: &str, from: &str, to: &str) {
         let text = self.project.read(name);
         assert!(text.contains(from), "expected {from:?} in:\n{text}");

@@ -12,6 +12,7 @@ use crate::applying::with_kubectl;
 use crate::approved::{Approved, GATE, NO_IMAGES, OURS, at, digest};
 use crate::common::incident::{POLICY, break_the_records, compiled};
 use crate::common::repo::target;
+use crate::import::define;
 use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, Project, policy_text};
 
@@ -133,6 +134,7 @@ fn follow_the_incident_page(cluster: &Cluster) {
     let mut shell = Shell::new().with_cluster(cluster);
     shell.export("DIGEST", digest(1).as_str());
     shell.export("IMAGE", &fix);
+    shell.export("NAME", "policy");
     let project = &shell.project;
     let gate = project.new_key("gate");
     let scope = "namespaces: {exclude: [later]}\n";
@@ -151,8 +153,7 @@ fn follow_the_incident_page(cluster: &Cluster) {
     api.namespace("shop", json!({}));
     api.create(&workload("Deployment", "shop", "web", pod_spec(&[&bad])))
         .admitted();
-    let running = api
-        .create(&workload("Pod", "shop", "running", pod_spec(&[&good])))
+    api.create(&workload("Pod", "shop", "running", pod_spec(&[&good])))
         .admitted();
     let script =
         "preclear compile -o cluster/policy; cp -r cluster/policy .stale; kubectl apply -k .stale
@@ -178,12 +179,15 @@ fn follow_the_incident_page(cluster: &Cluster) {
     api.dry_run(&pod("default", &[&fix]))
         .refused("is not approved");
 
-    let debug = json!({"spec": {"ephemeralContainers": [{"name": "debug", "image": "busybox"}]}});
-    api.patch(&running, "/ephemeralcontainers", &debug)
-        .refused("matches no rule");
+    let debug = || {
+        shell.quoted(
+            "kubectl debug POD --image busybox",
+            &[("POD", "running -n shop")],
+        )
+    };
+    debug().exits(1).says("matches no rule");
     page.step("--ephemeral-only").exits(0);
-    api.patch(&running, "/ephemeralcontainers", &debug)
-        .admitted();
+    debug().exits(0);
     let other = pod("shop", &["busybox"]);
     api.dry_run(&other).refused("matches no rule");
 
@@ -196,6 +200,39 @@ fn follow_the_incident_page(cluster: &Cluster) {
         .refused("is revoked (CVE-2026-1234)");
     page.step("--enforce").exits(0);
     api.dry_run(&other).refused("matches no rule");
+
+    for (group, kind, namespace, suspended) in [
+        (
+            "argoproj.io",
+            "Application",
+            "argocd",
+            json!({"prune": true, "syncPolicy": {"automated": {"enabled": false}}}),
+        ),
+        (
+            "kustomize.toolkit.fluxcd.io",
+            "Kustomization",
+            "flux-system",
+            json!({"prune": true, "suspend": true}),
+        ),
+    ] {
+        define(
+            cluster,
+            group,
+            kind,
+            &format!("{}s", kind.to_lowercase()),
+            "Namespaced",
+        );
+        api.namespace(namespace, json!({}));
+        let metadata = json!({"name": "policy", "namespace": namespace});
+        let object = json!({"apiVersion": format!("{group}/v1beta1"), "kind": kind, "metadata": metadata, "spec": {"prune": true}});
+        project.write("tool.json", object.to_string());
+        shell.run("kubectl create -f tool.json").exits(0);
+        page.step(namespace).exits(0);
+        assert_eq!(
+            shell.run("kubectl get -f tool.json -o json").json()["spec"],
+            suspended
+        );
+    }
 }
 
 fn change_the_shards_of_a_policy_that_covers_no_namespace_yet(cluster: &Cluster) {

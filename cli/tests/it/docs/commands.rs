@@ -1,16 +1,18 @@
-//! Every command that the manual prints is run by a test.
+//! Every command in a block of the manual is run by a test.
 
 use std::collections::BTreeSet;
 
+use preclear_testkit::tools::{Set, tool};
 use regex::Regex;
 
-use super::pages;
-use crate::common::examples::tracked;
-use crate::manual::{blocks, read, sections};
-use crate::project::Project;
+use super::{pages, test_sources};
+use crate::manual::{Shell, blocks, read, sections};
+use crate::project::documents;
 
 /// Its commands are printed from the examples that `findings` runs.
 const FINDINGS: &str = "docs/reference/findings.md";
+/// The one page that has steps of a pipeline.
+const ACTION: &str = "docs/reference/action.md";
 /// The one thing that the manual prints and no test runs, because it takes half an hour.
 const BENCHMARKS: &str = "scripts/bench";
 
@@ -20,12 +22,8 @@ fn parts_that_tests_run() -> BTreeSet<(String, Option<String>)> {
     let call = r#"Page::new\([^,]+,[^,]+,\s*&(?:read|section)\(\s*"([^"]+)"(?:,\s*"([^"]*)")?,?\s*\),?\s*\)"#;
     let call = Regex::new(call).unwrap();
     let mut parts = BTreeSet::new();
-    for file in tracked() {
-        if file.starts_with("cli/tests/") && file.ends_with(".rs") {
-            for found in call.captures_iter(&read(&file)) {
-                parts.insert((found[1].into(), found.get(2).map(|it| it.as_str().into())));
-            }
-        }
+    for found in call.captures_iter(&test_sources()) {
+        parts.insert((found[1].into(), found.get(2).map(|it| it.as_str().into())));
     }
     parts
 }
@@ -59,6 +57,7 @@ fn a_test_runs_every_shell_block_as_it_is_printed() {
 #[test]
 fn no_command_hides_in_another_kind_of_block() {
     let command = Regex::new(r"(?m)^(\$ |(preclear|kubectl|cosign|helm|git|cargo) )").unwrap();
+    let step = Regex::new(r"\b(run|script|before_script|after_script):").unwrap();
     for page in pages() {
         let text = read(&page);
         assert!(
@@ -73,7 +72,11 @@ fn no_command_hides_in_another_kind_of_block() {
         for block in text.split("\n```").skip(1).step_by(2) {
             let (language, body) = block.split_once('\n').unwrap();
             match language {
-                "sh" | "yaml" | "json" | "toml" | "diff" => {}
+                "sh" | "json" | "toml" | "diff" => {}
+                "yaml" => assert!(
+                    page == ACTION || !step.is_match(body),
+                    "{page}: no test runs:\n{body}"
+                ),
                 "" | "text" => assert!(!command.is_match(body), "{page}: make this `sh`:\n{body}"),
                 _ => panic!("{page}: only `sh` blocks are run, and not `{language}`"),
             }
@@ -82,31 +85,34 @@ fn no_command_hides_in_another_kind_of_block() {
 }
 
 #[test]
-fn each_flag_that_a_sentence_gives_a_command_is_in_its_help() {
-    let heading = Regex::new(r"(?m)^### `(\w+)`$").unwrap();
-    let flag = Regex::new(r"--[a-z-]+").unwrap();
-    let manual: Vec<_> = pages()
-        .into_iter()
-        .map(|page| (read(&page), page))
-        .collect();
-    let reference = read("docs/reference/commands.md");
-    let mut checked = 0;
-    for found in heading.captures_iter(&reference) {
-        let command = &found[1];
-        let help = Project::new()
-            .run(&format!("{command} --help"))
-            .exits(0)
-            .stdout;
-        let known: BTreeSet<_> = flag.find_iter(&help).map(|it| it.as_str()).collect();
-        let quoted = Regex::new(&format!("`(?:preclear )?{command} [^`|]*`")).unwrap();
-        for (text, page) in &manual {
-            for usage in quoted.find_iter(text).map(|it| it.as_str()) {
-                for name in flag.find_iter(usage) {
-                    assert!(known.contains(name.as_str()), "{page}: {usage}");
-                    checked += 1;
-                }
-            }
-        }
+fn each_step_of_a_pipeline_leaves_a_login_where_preclear_reads_it() {
+    let (Some(crane), Some(helm)) = (tool(Set::Current, "crane"), tool(Set::Current, "helm"))
+    else {
+        return;
+    };
+    let mut shell = Shell::new();
+    let host = shell.registry.host();
+    shell.export("CI_REGISTRY", &host);
+    for name in ["PASSWORD", "CI_REGISTRY_USER", "CI_REGISTRY_PASSWORD"] {
+        shell.export(name, "made-up");
     }
-    assert!(checked > 0);
+    // crane takes Docker's flags and asks no server. The loopback registry has no TLS.
+    let programs =
+        format!(r#"docker() {{ {crane:?} auth "$@"; }}; helm() {{ {helm:?} "$@" --plain-http; }}"#);
+
+    let steps: Vec<_> = blocks(&read(ACTION), "yaml")
+        .iter()
+        .flat_map(|it| documents(it))
+        .collect();
+    let [github, gitlab] = steps.try_into().unwrap();
+    for (script, registry) in [
+        (&github["steps"][0]["run"], "registry.example.com"),
+        (&gitlab["preclear-sync"]["before_script"][0], &host),
+    ] {
+        shell
+            .run(&format!("{programs}\n{}", script.as_str().unwrap()))
+            .exits(0);
+        let logins = shell.run("cat ~/.docker/config.json").json();
+        assert!(logins["auths"][registry]["auth"].is_string(), "{logins}");
+    }
 }

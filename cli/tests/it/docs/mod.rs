@@ -2,6 +2,7 @@
 
 mod commands;
 mod findings;
+mod sentences;
 
 use preclear_testkit::tools::root;
 use regex::Regex;
@@ -20,6 +21,13 @@ fn markdown_files() -> Vec<String> {
     let mut names = tracked();
     names.retain(|name| name.ends_with(".md"));
     names
+}
+
+/// The source of all the tests of the binary.
+fn test_sources() -> String {
+    let mut names = tracked();
+    names.retain(|name| name.starts_with("cli/tests/") && name.ends_with(".rs"));
+    names.iter().map(|name| read(name)).collect()
 }
 
 /// The anchors that GitHub gives a page's headings.

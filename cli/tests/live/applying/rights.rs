@@ -1,11 +1,14 @@
 //! What `apply` needs of a cluster, and what it leaves there.
 
-use preclear_testkit::api::{first_image, pod_spec, workload};
+use preclear_testkit::api::{first_image, pod, pod_spec, workload};
 use preclear_testkit::cluster::Cluster;
+use preclear_testkit::process::{Run, eventually};
 use preclear_testkit::tools::Set;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Team, side_by_side, web};
+use crate::common::repo::target;
+use crate::manual::{Page, Shell, read};
 use crate::project::{MUTATE, documents};
 
 #[test]
@@ -16,7 +19,8 @@ fn apply_fits_the_cluster_that_it_meets() {
     side_by_side(
         &cluster,
         &[
-            the_printed_role_is_enough_whatever_kuberc_says,
+            the_manuals_account_can_apply_whatever_kuberc_says_and_do_nothing_else,
+            each_way_to_install_that_a_sentence_quotes_works,
             the_stored_objects_are_the_compiled_ones,
             a_mutation_goes_in_the_version_that_the_server_has,
             an_object_past_the_client_side_limit_needs_no_flag,
@@ -25,34 +29,54 @@ fn apply_fits_the_cluster_that_it_meets() {
     );
 }
 
-fn kubeconfig(cluster: &Cluster) -> Value {
-    serde_json::from_slice(&std::fs::read(cluster.kubeconfig()).unwrap()).unwrap()
+/// Follows the manual, and gives the kubeconfig that it makes.
+fn account_for_ci(cluster: &Cluster) -> String {
+    let mut shell = Shell::new().with_cluster(cluster);
+    shell.export("KUBECONFIG", "admin");
+    // Like a real administrator's, this one checks the server's certificate.
+    let trust = format!(
+        "cp {:?} admin; kubectl config set-cluster test --certificate-authority {:?}",
+        cluster.kubeconfig(),
+        cluster.path("certs/apiserver.crt"),
+    );
+    shell.run(&trust).exits(0);
+    let as_ci =
+        |command: &str| shell.run(&format!("kubectl --kubeconfig ~/ci.kubeconfig {command}"));
+
+    let mut page = Page::new(&shell, ".", &read("docs/reference/apply.md"));
+    page.step("--print-role").exits(0);
+    page.block("create token").exits(0);
+    as_ci("auth whoami")
+        .exits(0)
+        .says("system:serviceaccount:kube-system:preclear");
+    for command in [
+        "get secrets -A",
+        "get events -A",
+        "create deployment web --image web",
+    ] {
+        as_ci(command).exits(1).says("forbidden");
+    }
+    page.step("events").exits(0);
+    eventually("the right to list Events", || {
+        (as_ci("get events -A").code == Some(0)).then_some(())
+    });
+    shell
+        .run("kubectl delete clusterrolebinding preclear-events")
+        .exits(0);
+    shell.run("cat ~/ci.kubeconfig").exits(0).stdout
 }
 
-fn the_printed_role_is_enough_whatever_kuberc_says(cluster: &Cluster) {
+fn the_manuals_account_can_apply_whatever_kuberc_says_and_do_nothing_else(cluster: &Cluster) {
     let team = Team::new(cluster, "rights");
     let (project, root) = (&team.project, team.project.root());
-    let mut config = kubeconfig(cluster);
-    config["users"][0]["user"]["as"] = "deployer".into();
-    project.write("deployer", config.to_string());
+    project.write("deployer", account_for_ci(cluster));
     let interactive =
         json!({"command": "delete", "options": [{"name": "interactive", "default": "true"}]});
     project.write(".kube/kuberc", json!({"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference", "defaults": [interactive]}).to_string());
     let apply = || team.apply_with(&project.path("deployer"), "out");
 
     team.compile_with("out", "", &[1], MUTATE);
-    apply().exits(3).says("forbidden");
-    project.write(
-        "role.yaml",
-        project.run("apply --print-role").exits(0).stdout,
-    );
-    cluster.kubectl(root, "create -f role.yaml").exits(0);
-    cluster
-        .kubectl(
-            root,
-            "create clusterrolebinding deployer --clusterrole preclear-apply --user deployer",
-        )
-        .exits(0);
+
     apply().exits(0);
 
     // It reads workloads, replaces what somebody has edited, applies, and deletes.
@@ -70,6 +94,51 @@ fn the_printed_role_is_enough_whatever_kuberc_says(cluster: &Cluster) {
         team.parts("validatingadmissionpolicies"),
         ["1-of-2", "2-of-2", "revoked"]
     );
+
+    cluster
+        .kubectl(root, "delete clusterrolebinding preclear-apply")
+        .exits(0);
+    let refused = eventually("the end of its rights", || {
+        Some(apply()).filter(|run| run.code != Some(0))
+    });
+    refused.exits(3).says("forbidden");
+}
+
+fn each_way_to_install_that_a_sentence_quotes_works(cluster: &Cluster) {
+    let team = Team::new(cluster, "quoted");
+    let shell = Shell::new().with_cluster(cluster);
+    let targets = target("prod", "sources: [apps], output: cluster/policy");
+    let release = |number, install: &dyn Fn() -> Run| {
+        team.compile("cluster/policy", "", &[number]);
+        shell
+            .project
+            .restore("cluster/policy", &team.project.tree("cluster/policy"));
+        shell
+            .project
+            .write("preclear.yaml", team.project.read("quoted.yaml") + &targets);
+        install().exits(0);
+        cluster.api.until_admitted(&pod("quoted", &[web(number)]));
+        team.send(&web(number - 1)).refused("is not approved");
+    };
+    release(1, &|| {
+        shell.quoted("preclear apply --target NAME", &[("NAME", "prod")])
+    });
+    release(2, &|| {
+        shell.quoted("preclear apply DIR", &[("DIR", "cluster/policy")])
+    });
+    release(3, &|| {
+        shell.quoted(
+            "kubectl apply --server-side --force-conflicts -k cluster/policy",
+            &[],
+        )
+    });
+
+    let damage = "git init; git add .; echo '[' >cluster/policy/preclear-quoted.1-of-1.yaml";
+    shell.run(damage).exits(0);
+    let apply = || shell.quoted("preclear apply cluster/policy", &[]);
+    apply().exits(2).says("invalid-input");
+    shell.quoted("git restore cluster/policy", &[]).exits(0);
+    apply().exits(0);
 }
 
 fn the_stored_objects_are_the_compiled_ones(cluster: &Cluster) {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::manual::{Page, Shell, read};
 
 /// Defines another tool's kind, with no schema, and waits until it is served.
-fn define(cluster: &Cluster, group: &str, kind: &str, plural: &str, scope: &str) {
+pub(super) fn define(cluster: &Cluster, group: &str, kind: &str, plural: &str, scope: &str) {
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let version = json!({"name": "v1beta1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
     let category = group
