@@ -174,6 +174,9 @@ impl<'a> Judge<'a> {
         let rule = name("e");
         let mut breaches = self.breaches(&rule, matched, is_in_list);
         breaches.retain(|breach| breach.when != false.into());
+        if breaches.is_empty() {
+            return "".into();
+        }
 
         let marks = breaches.iter().map(|breach| {
             let mark = Expr::from(breach.word) + rule.field("rule");

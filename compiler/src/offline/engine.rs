@@ -107,11 +107,12 @@ impl Scope<'_> {
         self.0.add_variable_as_val(name, from_json(value));
     }
 
-    /// Gives a name the value of a program.
-    pub(super) fn define(&mut self, name: &str, program: &Program) -> Result<(), String> {
-        let value = self.run(program)?.into_owned();
-        self.0.add_variable_as_val(name, value);
-        Ok(())
+    /// Gives a name the value of a program. If that fails, the name stays undefined.
+    pub(super) fn define(&mut self, name: &str, program: &Program) {
+        let value = cel::Value::resolve_val(&program.0, &self.0).map(CowVal::into_owned);
+        if let Ok(value) = value {
+            self.0.add_variable_as_val(name, value);
+        }
     }
 
     pub(super) fn evaluate(&self, program: &Program) -> Result<Json, String> {

@@ -219,7 +219,7 @@ impl Installed {
         for (name, program) in &self.variables {
             // The API server's variables are lazy. Leaving a failed one undefined comes to the same:
             // it is an error only for an expression that reads it.
-            let _ = scope.define(name, program);
+            scope.define(name, program);
             // With nothing pending or refused the validation passes, and reads no later variable.
             if matches!(name.strip_prefix("variables."), Some(PENDING | REFUSALS))
                 && scope.evaluate(&self.effect[0]) == Ok(true.into())
