@@ -58,12 +58,21 @@ impl<'a> Records<'a> {
             .map(|path| reader.read(path))
             .collect();
 
-        let mut stored = Vec::new();
+        let mut trusted = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let mut trust = |stored: StoredRecord| {
+            let entry = &stored.record.entry;
+            let digests = trusted.entry(entry.repository.clone()).or_default();
+            // Nearly every digest has one record, and a new list would make room for four.
+            let of_digest = digests.entry(entry.digest.clone());
+            of_digest
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(stored);
+        };
         let mut foreign = Vec::new();
         let mut rejected = Vec::new();
         for verdict in verdicts?.into_iter().flatten() {
             match verdict {
-                Verdict::Trusted(record) => stored.push(record),
+                Verdict::Trusted(record) => trust(record),
                 Verdict::Foreign(record) => foreign.push(record),
                 Verdict::Rejected(record) => rejected.push(record),
             }
@@ -75,22 +84,14 @@ impl<'a> Records<'a> {
         };
         for lock in &locks {
             for record in lock.records.clone() {
-                stored.push(StoredRecord {
+                trust(StoredRecord {
                     path: lock.path.clone(),
                     record,
                     content: None,
                 });
             }
         }
-        let mut trusted = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for stored in stored {
-            let entry = &stored.record.entry;
-            let digests = trusted.entry(entry.repository.clone()).or_default();
-            digests
-                .entry(entry.digest.clone())
-                .or_default()
-                .push(stored);
-        }
+
         Ok(Self {
             policy,
             locks,
