@@ -100,7 +100,7 @@ fn a_renamed_policy_and_a_missing_folder_are_named_as_causes() {
         .run("compile -o out")
         .exits(0)
         .says("has no approval")
-        .says("a renamed policy");
+        .says("A renamed policy starts with none");
     project
         .run("check tagged.json")
         .exits(1)
