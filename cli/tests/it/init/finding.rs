@@ -158,6 +158,18 @@ fn an_app_of_apps_is_the_only_source_and_the_output_stays_out_of_its_folders() {
 }
 
 #[test]
+fn an_image_that_only_an_operator_runs_gets_a_rule_too() {
+    let project = plain();
+    let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: operator}, \
+                    data: {sidecar: 'quay.io/vendor/sidecar:v1', site: 'https://docs.example/a'}}";
+    project.write("k8s/operator.yaml", settings);
+    project.run("init --key").exits(0);
+    let policy = project.read("preclear.yaml");
+    assert!(policy.contains("quay.io/vendor/**"), "{policy}");
+    assert!(!policy.contains("docs.example"), "{policy}");
+}
+
+#[test]
 fn an_application_that_leads_nowhere_hides_no_other_source() {
     let project = plain();
     project.write("argocd/other.yaml", application("other", "elsewhere"));

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use preclear_model::image::Repository;
+use preclear_model::image::{Reference, Repository};
 use preclear_model::target::{self, Target, TargetSource};
 use preclear_model::{Source, yaml};
 use preclear_sources::{GitOps, Sources, Unit};
-use preclear_workloads::known_places;
+use preclear_workloads::{Image, Object, known_places};
 
 use crate::project::documents;
 use crate::release::targets::renderers;
@@ -83,14 +83,8 @@ impl Survey {
                 return Err(missing.clone());
             }
             for object in inputs::objects(unit.inputs()) {
-                let images =
-                    object.and_then(|it| it.images(known_places()).coded(Code::InvalidInput));
-                match images {
-                    Ok(images) => {
-                        let references = images.iter().filter_map(|it| it.reference().ok());
-                        self.repositories
-                            .extend(references.map(|it| it.repository().clone()));
-                    }
+                match object.and_then(|it| repositories(&it)) {
+                    Ok(found) => self.repositories.extend(found),
                     Err(error) => omissions.push(error),
                 }
             }
@@ -112,4 +106,22 @@ impl Survey {
         }
         Ok(())
     }
+}
+
+/// With those of the images that `sync` will ask to have declared in `imagePaths`.
+fn repositories(object: &Object) -> Result<Vec<Repository>, Finding> {
+    let images = object.images(known_places()).coded(Code::InvalidInput)?;
+    let mut references: Vec<_> = images.iter().flat_map(Image::reference).collect();
+    for overlooked in object.overlooked(known_places()) {
+        references.extend(
+            overlooked
+                .images
+                .iter()
+                .flat_map(|it| it.parse::<Reference>()),
+        );
+    }
+    Ok(references
+        .iter()
+        .map(|it| it.repository().clone())
+        .collect())
 }
