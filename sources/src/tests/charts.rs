@@ -7,6 +7,8 @@ use super::*;
 pub(super) const TAG: &str =
     "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}";
 pub(super) const DIGEST_OR_TAG: &str = "{{ .Values.image.repository }}{{ if .Values.image.digest }}@{{ .Values.image.digest }}{{ else }}:{{ .Values.image.tag }}{{ end }}";
+/// It takes the place of `metadata:`.
+pub(super) const AS_A_HOOK: &str = "metadata:\n  annotations: {helm.sh/hook: pre-install}";
 const WEB: &str = "sources: [{chart: web, values: [prod.yaml]}]";
 
 impl Checkout {
@@ -26,6 +28,15 @@ impl Checkout {
                     &format!("\"{image}\""),
                 ),
             )
+    }
+
+    /// Raises the `appVersion` of the chart `web` twice. Both of its images must follow each time.
+    pub(super) fn assert_follows_the_chart_to_v3(&self) {
+        for (old, new) in [("v1", "v2"), ("v2", "v3")] {
+            let [from, to] = [old, new].map(|it| format!("appVersion: {it}"));
+            self.replace("web/Chart.yaml", &from, &to);
+            assert_eq!(self.sync(), vec![format!("web:{new}@<web:{new}>"); 2]);
+        }
     }
 
     /// Moves a chart out of the repository, to a server that has it over both OCI and HTTP.

@@ -1,6 +1,6 @@
 //! Where Flux differs from a plain `kustomize build` or `helm template`.
 
-use super::charts::TAG;
+use super::charts::{AS_A_HOOK, TAG};
 use super::gitops::{helm_release, kustomization, object};
 use super::*;
 
@@ -194,10 +194,7 @@ fn hooks_are_post_rendered_unless_the_strategy_says_otherwise() {
     let Some(checkout) = Checkout::new("sources: [cluster]") else {
         return;
     };
-    let hook = pod("hook", "r.example/hook:v1").replace(
-        "metadata:",
-        "metadata:\n  annotations: {helm.sh/hook: pre-install}",
-    );
+    let hook = pod("hook", "r.example/hook:v1").replace("metadata:", AS_A_HOOK);
     checkout
         .chart("web", TAG)
         .write("web/templates/hook.yaml", &hook);

@@ -1,6 +1,6 @@
 //! What Flux and Argo CD objects deploy.
 
-use super::charts::{DIGEST_OR_TAG, TAG};
+use super::charts::{AS_A_HOOK, DIGEST_OR_TAG, TAG};
 use super::*;
 
 const OWN: &str = "sourceRef: {kind: GitRepository, name: flux-system}";
@@ -140,10 +140,7 @@ fn post_renderers_pin_what_no_value_can_but_never_a_hook() {
     let Some(checkout) = Checkout::new("sources: [apps]") else {
         return;
     };
-    let hook = pod("hook", "r.example/hook:v1").replace(
-        "metadata:",
-        "metadata:\n  annotations: {helm.sh/hook: pre-install}",
-    );
+    let hook = pod("hook", "r.example/hook:v1").replace("metadata:", AS_A_HOOK);
     let releases = helm_release("one", "web", "") + &helm_release("two", "web", "  values: {a: b}");
     checkout
         .chart("web", "r.example/web:v1")
@@ -381,10 +378,7 @@ fn a_release_in_a_shared_base_with_no_patch_gets_one_that_later_versions_use_aga
         .write("web/values.yaml", "hook: {name: hook, digest: ''}")
         .write(
             "web/templates/hook.yaml",
-            &hook.replace(
-                "metadata:",
-                "metadata:\n  annotations: {helm.sh/hook: pre-install}",
-            ),
+            &hook.replace("metadata:", AS_A_HOOK),
         )
         .write("base/web.yaml", &base)
         .write("base/kustomization.yaml", "resources: [web.yaml]")

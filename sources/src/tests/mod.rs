@@ -56,7 +56,6 @@ impl Checkout {
         let folder = TempDir::new().unwrap();
         let options = Options {
             path: std::env::join_paths(programs.iter().flat_map(|path| path.parent())).ok(),
-
             ..Options::default()
         };
         fs::create_dir_all(folder.path().join("repository/.git")).unwrap();

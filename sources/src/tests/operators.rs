@@ -1,6 +1,6 @@
 //! Charts of operators, which hand their own image on to the Pods that they make.
 
-use super::charts::TAG;
+use super::charts::{AS_A_HOOK, TAG};
 use super::gitops::helm_release;
 use super::*;
 
@@ -39,10 +39,7 @@ fn a_followed_value_is_raised_although_a_post_renderer_has_the_same_pin() {
     let Some(checkout) = Checkout::new("sources: [release.yaml]") else {
         return;
     };
-    let hook = pod("hook", &format!("'{TAG}'")).replace(
-        "metadata:",
-        "metadata:\n  annotations: {helm.sh/hook: pre-install}",
-    );
+    let hook = pod("hook", &format!("'{TAG}'")).replace("metadata:", AS_A_HOOK);
     checkout
         .chart("web", TAG)
         .write("web/templates/hook.yaml", &hook)
@@ -54,17 +51,8 @@ fn a_followed_value_is_raised_although_a_post_renderer_has_the_same_pin() {
             .contains("newTag: v1@<web:v1>")
     );
 
-    for (old, new) in [("v1", "v2"), ("v2", "v3")] {
-        checkout.replace(
-            "web/Chart.yaml",
-            &format!("appVersion: {old}"),
-            &format!("appVersion: {new}"),
-        );
-        assert_eq!(checkout.sync(), vec![format!("web:{new}@<web:{new}>"); 2]);
-        let written = checkout.read("release.yaml");
-        assert!(
-            written.contains(&format!(" tag: {new}@<web:{new}>")),
-            "{written}"
-        );
-    }
+    checkout.assert_follows_the_chart_to_v3();
+    let written = checkout.read("release.yaml");
+    assert!(written.contains(" tag: v3@<web:v3>"), "{written}");
+    assert!(!written.contains("<web:v2>"), "{written}");
 }

@@ -1,6 +1,6 @@
 //! Pins in files that come to be shared, and in lists that another tool rewrites.
 
-use super::charts::TAG;
+use super::charts::{AS_A_HOOK, TAG};
 use super::gitops::{application, helm_release};
 use super::*;
 
@@ -62,12 +62,11 @@ fn a_second_target_follows_the_chart_too_and_its_patch_is_written_as_lines() {
     let Some(mut checkout) = Checkout::new("sources: [prod]") else {
         return;
     };
-    let hook = "metadata:\n  annotations: {helm.sh/hook: pre-install}";
     checkout
         .chart("web", TAG)
         .write("base/web.yaml", &helm_release("web", "web", ""))
         .write("base/kustomization.yaml", "resources: [web.yaml]\n")
-        .replace("web/templates/pod.yaml", "metadata:", hook);
+        .replace("web/templates/pod.yaml", "metadata:", AS_A_HOOK);
     let patches = "patches: [{target: {kind: None}, path: none.yaml}] # ours\n";
     for overlay in ["dev", "prod"] {
         let text = format!("namespace: {overlay}\nresources: [../base]\n{patches}");
@@ -77,14 +76,7 @@ fn a_second_target_follows_the_chart_too_and_its_patch_is_written_as_lines() {
     checkout.sync();
     checkout.targets.push("sources: [dev]".into());
 
-    for (old, new) in [("v1", "v2"), ("v2", "v3")] {
-        checkout.replace(
-            "web/Chart.yaml",
-            &format!("appVersion: {old}"),
-            &format!("appVersion: {new}"),
-        );
-        assert_eq!(checkout.sync(), vec![format!("web:{new}@<web:{new}>"); 2]);
-    }
+    checkout.assert_follows_the_chart_to_v3();
     let written = checkout.read("dev/kustomization.yaml");
     assert!(
         written.contains("patches: # ours\n  - {target: {kind: None}, path: none.yaml}\n"),
