@@ -7,7 +7,6 @@ use super::remember::seen_in;
 use super::stages::Stages;
 use super::unrendered::keep_hidden;
 use crate::TrustedApprovals;
-use crate::approvals::Store;
 use crate::project::history::Extent;
 use crate::release::live;
 use crate::release::plan::{Pin, Planner, Resolved, Step};
@@ -19,7 +18,7 @@ impl<'a> Stages<'a, '_> {
     pub(super) fn to_render_afresh(
         &self,
         sources: &[Surveyed<'a, '_>],
-        store: &Store<'a>,
+        trusted: &TrustedApprovals<'a>,
     ) -> Vec<usize> {
         let mut due: Vec<_> = (0..sources.len()).collect();
         due.retain(|at| {
@@ -34,8 +33,7 @@ impl<'a> Stages<'a, '_> {
 
         let targets = self.rendering.targets.iter();
         let changes: Vec<_> = targets.map(|it| self.changed(it, sources)).collect();
-        let trusted = TrustedApprovals::of_store(store);
-        let planner = self.planner(&trusted);
+        let planner = self.planner(trusted);
         due.retain(|at| {
             let source = &sources[*at];
             match &changes[source.unit.target] {

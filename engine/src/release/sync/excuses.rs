@@ -28,13 +28,13 @@ impl<'a> Stages<'a, '_> {
     pub(super) fn excused(
         &self,
         sources: &[Surveyed<'a, '_>],
-        store: &Store<'a>,
+        trusted: &TrustedApprovals<'a>,
         warnings: &mut Vec<Finding>,
     ) -> Result<HashSet<SourceId>> {
         let Some(base) = self.base else {
             return Ok(HashSet::new());
         };
-        let mut errors = self.errors_by_source(sources, store)?;
+        let mut errors = self.errors_by_source(sources, trusted)?;
         if errors.is_empty() {
             return Ok(HashSet::new());
         }
@@ -84,19 +84,16 @@ impl<'a> Stages<'a, '_> {
             extent: self.extent,
             context: &context,
         };
-        stages.errors_by_source(
-            &rendering.survey(),
-            &Store::read_damaged(project, &context)?,
-        )
+        let store = Store::read_damaged(project, &context)?;
+        stages.errors_by_source(&rendering.survey(), &TrustedApprovals::of_store(&store))
     }
 
     /// What is wrong with each source as it stands, as far as can be told with no registry.
     fn errors_by_source(
         &self,
         sources: &[Surveyed<'a, '_>],
-        store: &Store<'a>,
+        all: &TrustedApprovals<'a>,
     ) -> Result<BTreeMap<SourceId, Vec<Finding>>> {
-        let all = TrustedApprovals::of_store(store);
         let mut errors = BTreeMap::<_, Vec<_>>::new();
         for target in self
             .rendering

@@ -29,7 +29,7 @@ use super::compile::OldFiles;
 use super::targets::{Rendering, renderers};
 use super::verify::{self, Lookup};
 use crate::approvals::{Restored, Store};
-use crate::{Code, Context, Failure, Finding, Project, Result, Signing};
+use crate::{Code, Context, Failure, Finding, Project, Result, Signing, TrustedApprovals};
 
 /// How [`sync`] goes about its work.
 #[derive(Clone, Default)]
@@ -151,6 +151,7 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
         remarks: Vec::new(),
         held_up: None,
     };
+    let trusted = TrustedApprovals::of_store(&store);
     loop {
         let stages = Stages {
             rendering: &rendering,
@@ -160,9 +161,9 @@ pub fn sync(project: &Project, options: &Options, context: &Context<'_>) -> Resu
             context,
         };
         let sources = rendering.survey();
-        let due = stages.to_render_afresh(&sources, &store);
+        let due = stages.to_render_afresh(&sources, &trusted);
         if due.is_empty() {
-            stages.run(&sources, store, &mut report)?;
+            stages.run(&sources, store, trusted, &mut report)?;
             return Ok(report);
         }
         rendering.render_afresh(&due, context)?;

@@ -1,5 +1,6 @@
 //! Brings each Target's state up to date, and removes the approvals that have left it.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use jiff::tz::TimeZone;
@@ -44,6 +45,7 @@ impl<'a, 'run> Stages<'a, 'run> {
                     .flat_map(|repository| mirrors.all_names(repository))
             })
             .collect();
+        let trusted = LazyCell::new(|| TrustedApprovals::of_store(store));
         let mut states = Vec::new();
         for target in &self.rendering.targets {
             let mut state = target.state_file.state.clone();
@@ -76,7 +78,6 @@ impl<'a, 'run> Stages<'a, 'run> {
                 (state, releases) = next_state(target, &state, &sources, today);
                 state.unrendered = unrendered;
                 if let Some(at_fork) = self.base.and_then(|base| base.state(&target.loaded.name)) {
-                    let trusted = TrustedApprovals::of_store(store);
                     state.remember_base(at_fork, |image| is_recorded(image, &trusted));
                     if !self.options.check {
                         state.undate_images_of(at_fork);
@@ -87,6 +88,7 @@ impl<'a, 'run> Stages<'a, 'run> {
             states.push((target, state));
         }
 
+        drop(trusted);
         self.remove_outdated(after, &states, store, report)?;
         states.retain(|(target, _)| self.is_chosen(target));
         let released = report

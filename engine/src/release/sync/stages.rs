@@ -31,13 +31,15 @@ pub(super) struct Stages<'a, 'run> {
 }
 
 impl<'a, 'run> Stages<'a, 'run> {
+    /// `trusted` is what `store` holds to begin with.
     pub(super) fn run(
         &self,
         before: &[Surveyed<'a, 'run>],
         mut store: Store<'a>,
+        trusted: TrustedApprovals<'a>,
         report: &mut Report,
     ) -> Result<()> {
-        let excused = self.excused(before, &store, &mut report.remarks)?;
+        let excused = self.excused(before, &trusted, &mut report.remarks)?;
         let is_due = |source: &&Surveyed<'_, '_>| {
             self.is_chosen(source.target) && !excused.contains(&id_of(source))
         };
@@ -49,7 +51,7 @@ impl<'a, 'run> Stages<'a, 'run> {
             .remarks
             .extend(findings.filter(|finding| !is_unseen(finding)));
 
-        let resolved = self.verify(&chosen, &mut store, report)?;
+        let resolved = self.verify(&chosen, trusted, &mut store, report)?;
         if report.has_failed() {
             report.verdicts = unseen_in(&chosen);
             return Ok(());
@@ -106,10 +108,10 @@ impl<'a, 'run> Stages<'a, 'run> {
     fn verify(
         &self,
         sources: &[&Surveyed<'a, '_>],
+        trusted: TrustedApprovals<'a>,
         store: &mut Store<'a>,
         report: &mut Report,
     ) -> Result<Resolved> {
-        let trusted = TrustedApprovals::of_store(store);
         let planner = self.planner(&trusted);
         let mut requests = Vec::new();
         for Surveyed {
