@@ -95,6 +95,12 @@ impl<'a> Scan<'a> {
     }
 
     fn string(&mut self, node: &Node, text: &str, previous: Option<&str>) {
+        // It chooses the image that an entry rewrites, as each pin in a Flux Kustomization does.
+        if let [Step::Key("spec"), Step::Key("images"), _, Step::Key("name")] = self.trail[..]
+            && self.object.group() == "kustomize.toolkit.fluxcd.io"
+        {
+            return;
+        }
         let whole = declared::trimmed(text);
         if let [above @ .., Step::Key("image")] = &self.trail[..]
             && is_container(above)
