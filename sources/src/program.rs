@@ -8,8 +8,9 @@ use preclear_system::cleanup::TempFolder;
 
 use crate::{Code, Finding, Options, tool};
 
-/// The variables that hold or unlock a signing key, or the job's identity.
-const HIDDEN_PREFIXES: [&str; 7] = [
+/// The variables that hold or unlock a signing key or the job's identity, and those that would make
+/// kustomize print something else here than in the cluster.
+const HIDDEN_PREFIXES: [&str; 8] = [
     "COSIGN_",
     "PRECLEAR_",
     "SIGSTORE_",
@@ -17,6 +18,7 @@ const HIDDEN_PREFIXES: [&str; 7] = [
     "BAO_",
     "TRANSIT_",
     "ACTIONS_ID_TOKEN_",
+    "KUSTOMIZE_ENABLE_",
 ];
 
 /// A shorter value of a Secret would match ordinary words of a message.
@@ -88,8 +90,8 @@ impl Runner<'_> {
         }
         for (name, _) in std::env::vars_os() {
             let name = name.to_string_lossy().into_owned();
-            let is_a_keys = HIDDEN_PREFIXES.iter().any(|start| name.starts_with(start));
-            if is_a_keys || self.options.hidden_variables.contains(&name) {
+            let is_hidden = HIDDEN_PREFIXES.iter().any(|start| name.starts_with(start));
+            if is_hidden || self.options.hidden_variables.contains(&name) {
                 command.env_remove(name);
             }
         }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use preclear_model::yaml::{self, Node};

@@ -113,6 +113,10 @@ impl Sources {
         }
         if !own_edits.is_empty() || !Arc::ptr_eq(&after.recipe, &unit.recipe) {
             after.rendered = self.rendering(&after, &own_edits, Reuse::Afresh);
+            // The edits may give it another unit's recipe, whose rendering came from the cache.
+            if !after.is_rendered_as(unit) {
+                after.rendered = Arc::clone(after.afresh(&self.renderer));
+            }
         }
         after
     }

@@ -52,7 +52,8 @@ impl Sources {
         }
 
         let repository = &self.renderer.repository;
-        let mut resources = overlay.rendered.resources().to_vec();
+        // The cache has only an outline of a Secret, from which the unit may take values.
+        let mut resources = overlay.afresh(&self.renderer).resources().to_vec();
         for path in overlay.rendered.reads.iter().filter(|it| is_edited(it)) {
             let old = repository.documents(&repository.read(path, &Edits::new()).ok()?)?;
             let new = repository.documents(&edits[path])?;

@@ -30,7 +30,6 @@ use self::draft::Draft;
 use self::goal::{Change, Choose, Goal};
 use self::places::Places;
 use self::proof::Proof;
-
 use crate::gitops::Holders;
 use crate::inputs::Input;
 use crate::listed::List;

@@ -30,7 +30,9 @@ pub(super) fn search_unless_known(
 
     let mut outcome = (draft.clone(), every_slot.clone());
     let inputs = inputs(sources, unit, goal);
-    let _ = unit.rendered.cache.entry(&[Program::Helm], &inputs, || {
+    // A post-renderer is among the places that are tried.
+    let programs = [Program::Helm, Program::Kustomize];
+    let _ = unit.rendered.cache.entry(&programs, &inputs, || {
         outcome = search(sources, unit, goal, draft);
         let keep = if outcome.1 == every_slot {
             Keep::Without(Secrets::StayInPlace)

@@ -1,7 +1,6 @@
 //! The files that a unit's pins may go in.
 
 use std::collections::HashSet;
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
-
 use std::sync::Arc;
 
 use serde_json::Value;
