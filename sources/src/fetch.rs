@@ -1,19 +1,14 @@
-//! Fetches charts with the user's helm, and keeps charts and artifacts of an exact version.
+//! Fetches artifacts, and charts with the user's helm.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use preclear_model::image::Digest;
 use preclear_system::cleanup::TempFolder;
 use regex::regex;
 
-use crate::cache::unused;
-use crate::memo::Memo;
 use crate::oci::{self, Layer};
 use crate::repository::Edits;
-use crate::scratch::Scratch;
-use crate::{Code, Finding, Options, files};
+use crate::scratch::{Content, Files, Scratch};
+use crate::{Code, Finding, Options, files, git};
 
 /// A chart or an artifact in an OCI registry, or a chart in an HTTP repository.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -76,91 +71,25 @@ impl Remote {
     }
 }
 
-/// A folder with an unpacked chart. A range may mean another chart tomorrow, so such a chart is in
-/// a temporary folder, which lasts for the run.
-type Fetched = (PathBuf, Option<TempFolder>);
-
-pub(crate) struct Charts {
-    cache: Option<PathBuf>,
-    fetched: Memo<Remote, Result<Arc<Fetched>, Finding>>,
-}
-
-impl Charts {
-    pub(super) fn new(cache: Option<&Path>) -> Self {
-        let cache = cache.map(|it| it.join("charts"));
-        if let Some(charts) = &cache {
-            unused::delete_unused(charts);
-        }
-        Self {
-            cache,
-            fetched: Memo::default(),
-        }
-    }
-
-    /// One with the same cache.
-    pub(super) fn another(&self) -> Self {
-        Self {
-            cache: self.cache.clone(),
-            fetched: Memo::default(),
-        }
-    }
-
-    pub(super) fn has_kept(&self, chart: &Remote) -> bool {
-        kept_at(chart, self.cache.as_deref()).is_some_and(|folder| folder.is_dir())
-    }
-
-    /// The folder of a chart. It is fetched once, however many releases ask at the same time.
-    pub(super) fn folder(&self, chart: &Remote, options: &Options) -> Result<PathBuf, Finding> {
-        let first_time = || fetch(chart, self.cache.as_deref(), options).map(Arc::new);
-        let (folder, _) = &*self.fetched.get(chart.clone(), first_time)?;
-        Ok(folder.clone())
-    }
-}
-
-/// Where a cache has it, or would.
-fn kept_at(chart: &Remote, cache: Option<&Path>) -> Option<PathBuf> {
-    let mut key = format!("{:?}", [&chart.address, &chart.name, &chart.version]);
-    // What came without TLS must not stand in for what is asked for with it.
-    if chart.is_insecure {
-        key += " insecure";
-    }
-    if let Some(layer) = &chart.layer {
-        key += &format!(" {layer:?}");
-    }
-    let name = Digest::of(key).as_str().replace(':', "-");
-    Some(cache.filter(|_| chart.is_exact())?.join(name))
-}
-
-fn fetch(chart: &Remote, cache: Option<&Path>, options: &Options) -> Result<Fetched, Finding> {
-    let kept = kept_at(chart, cache);
-    if let Some(kept) = kept.as_ref().filter(|kept| kept.is_dir()) {
-        tracing::debug!("{} is in {kept:?}", chart.name);
-        unused::mark_as_used(kept);
-        return Ok((kept.clone(), None));
-    }
+pub(crate) fn fetch(remote: &Remote, options: &Options) -> Result<Files, Finding> {
     if options.offline {
-        let message = format!("{} is not in the cache", chart.name);
+        let message = format!("{} is not in the cache", remote.name);
         let help = "run `preclear sync --check`";
         return Err(Finding::warning(Code::NotRendered, message).help(help));
     }
-
-    // A cache that cannot be written costs only time.
-    let download = match kept.as_deref().and_then(Path::parent) {
-        Some(cache) => fs::create_dir_all(cache).and_then(|()| TempFolder::new_in(cache)),
-        None => TempFolder::new(),
-    };
-    let download = download
-        .or_else(|_| TempFolder::new())
-        .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
-    let unpacked = match &chart.layer {
-        Some(layer) => oci::pull(chart, layer, download.path(), options)?,
-        None => pull(chart, download.path(), options)?,
-    };
-    // One rename, so that a killed run leaves no half of a chart for the next to trust.
-    match kept {
-        Some(kept) if fs::rename(&unpacked, &kept).is_ok() => Ok((kept, None)),
-        _ => Ok((unpacked, Some(download))),
+    if let Some(layer) = &remote.layer {
+        return oci::pull(remote, layer, options);
     }
+
+    let download = TempFolder::new()
+        .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
+    let folder = pull(remote, download.path(), options)?;
+    let mut chart = Files::new();
+    for name in git::walk(&folder, &folder) {
+        let content = Content::new(files::read(&folder.join(&name))?);
+        chart.insert(name.into(), content);
+    }
+    Ok(chart)
 }
 
 /// The chart's address in a registry, with a digest in the place of a tag that is no version.

@@ -1,12 +1,13 @@
 //! Renders some Targets: their own sources first, then all that those deploy.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use preclear_model::target::Target;
 
-use crate::recipe::{self, Recipe};
-use crate::repository::{Edits, Repository};
+use crate::recipe::Recipe;
+use crate::repository::Repository;
 use crate::sources::Pass;
 use crate::walk::{Selection, check_output};
 use crate::{Context, Options, Result, Reuse, Sources, files, select};
@@ -45,42 +46,62 @@ impl Sources {
         sources.pass = Pass::BeforeApis;
         sources.render_all(targets, context)?;
         sources.pass = Pass::Whole;
-        let mut is_due = sources
-            .units
-            .iter()
-            .any(|unit| sources.asks_about_apis(unit));
-        for _ in 0..MOST_ROUNDS {
-            for target in 0..targets.len() {
-                is_due |= sources.learn_custom_apis(target);
-            }
-            if !std::mem::take(&mut is_due) {
-                break;
-            }
+        let mut units = sources.units.iter();
+        if units.any(|unit| sources.asks_about_apis(unit)) {
+            sources.learn_custom_apis();
             sources.render_all(targets, context)?;
+            sources.settle_apis(targets, context)?;
         }
         sources.finish();
         Ok(sources)
     }
 
-    /// Renders the units at these positions again, with those that they were declared in, and takes
-    /// nothing more from the cache. `targets` are those that were given before.
+    /// Renders the units at these positions again, with those that they were declared in, from charts
+    /// and artifacts that this run has fetched. `targets` are those that were given before.
     pub fn render_afresh(
         &mut self,
         positions: &[usize],
         targets: &[(&Target, &Path)],
         context: &Context<'_>,
     ) -> Result<()> {
-        let lineages = positions
+        let (mut recalled, mut fetched) = (HashSet::new(), Vec::new());
+        for unit in positions
             .iter()
-            .flat_map(|at| self.lineage(&self.units[*at]));
-        let recalled = lineages.filter(|unit| unit.rendered.cache.has_recalled());
-        let keys: Vec<_> = recalled
-            .map(|unit| recipe::key(&unit.recipe, &Edits::new()))
-            .collect();
-        keys.iter().for_each(|key| self.renderings.forget(key));
-        self.renderer.options.reuse = Reuse::Afresh;
+            .flat_map(|at| self.lineage(&self.units[*at]))
+        {
+            fetched.extend_from_slice(&unit.rendered.fetched);
+            if unit.rendered.cache.has_recalled() {
+                recalled.insert(Arc::as_ptr(&unit.rendered));
+            }
+        }
+        let renderer = &mut self.renderer;
+        let replaced = renderer.charts.fetch_again(fetched, &renderer.options);
+        if recalled.is_empty() && replaced.is_empty() {
+            return Ok(());
+        }
+
+        renderer.options.reuse = Reuse::Afresh;
+        self.renderings.forget_if(|rendered| {
+            recalled.contains(&Arc::as_ptr(rendered))
+                || rendered.fetched.iter().any(|it| replaced.contains(it))
+        });
         self.render_all(targets, context)?;
+        if !replaced.is_empty() {
+            self.renderer.known_charts = Arc::default();
+            self.settle_apis(targets, context)?;
+        }
         self.finish();
+        Ok(())
+    }
+
+    /// Renders again for as long as the charts learn of more CRDs.
+    fn settle_apis(&mut self, targets: &[(&Target, &Path)], context: &Context<'_>) -> Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            if !self.learn_custom_apis() {
+                break;
+            }
+            self.render_all(targets, context)?;
+        }
         Ok(())
     }
 

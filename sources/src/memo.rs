@@ -20,7 +20,11 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         slot.get_or_init(make).clone()
     }
 
-    pub(crate) fn forget(&mut self, key: &K) {
-        lock(&self.0).remove(key);
+    pub(crate) fn set(&self, key: K, value: V) {
+        lock(&self.0).insert(key, Arc::new(value.into()));
+    }
+
+    pub(crate) fn forget_if(&mut self, is_stale: impl Fn(&V) -> bool) {
+        lock(&self.0).retain(|_, slot| !slot.get().is_some_and(&is_stale));
     }
 }

@@ -1,14 +1,15 @@
 //! OCI artifacts of manifests, which Flux and Argo CD read as they do a Git repository.
 
-use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::Component;
 
 use flate2::read::MultiGzDecoder;
 
 use crate::fetch::Remote;
 use crate::repository::not_rendered;
-use crate::{Code, Finding, Options, files};
+use crate::scratch::{Content, Files};
+use crate::tree::normal;
+use crate::{Code, Finding, Options};
 
 /// Unpacked. Real artifacts have a few megabytes.
 const MOST_BYTES: u64 = 512 << 20;
@@ -46,13 +47,8 @@ impl Layer {
     }
 }
 
-/// Unpacks an artifact of an exact version below a folder, and says where.
-pub(crate) fn pull(
-    artifact: &Remote,
-    layer: &Layer,
-    into: &Path,
-    options: &Options,
-) -> Result<PathBuf, Finding> {
+/// The files of an artifact of an exact version.
+pub(crate) fn pull(artifact: &Remote, layer: &Layer, options: &Options) -> Result<Files, Finding> {
     let name = &artifact.name;
     let registry = artifact.address.trim_start_matches("oci://");
     let written = match artifact.version.as_str() {
@@ -67,32 +63,28 @@ pub(crate) fn pull(
         return Err(not_rendered(message));
     };
 
-    let folder = into.join("files");
-    fs::create_dir(&folder).map_err(|cause| files::io_error("write", &folder, &cause))?;
     let archive: Box<dyn Read> = if bytes.starts_with(&GZIP_MAGIC) {
         // Go's reader goes on to the next gzip member, and some builders write one for each file.
         Box::new(MultiGzDecoder::new(&bytes[..]))
     } else {
         Box::new(&bytes[..])
     };
-    match unpack(archive, layer, &folder) {
-        Ok(()) => Ok(folder),
-        Err(cause) => {
-            let message = format!("cannot unpack the artifact {name}: {cause}");
-            Err(match cause.kind() {
-                io::ErrorKind::Unsupported => not_rendered(message),
-                _ => Finding::error(Code::RenderFailed, message),
-            })
+    unpack(archive, Some(layer)).map_err(|cause| {
+        let message = format!("cannot unpack the artifact {name}: {cause}");
+        match cause.kind() {
+            io::ErrorKind::Unsupported => not_rendered(message),
+            _ => Finding::error(Code::RenderFailed, message),
         }
-    }
+    })
 }
 
-/// Only plain files are written, so that none can lead out of the folder or be run.
-fn unpack(archive: impl Read, layer: &Layer, folder: &Path) -> io::Result<()> {
+/// Only plain files are taken, so that none can lead out of a folder or be run.
+pub(crate) fn unpack(archive: impl Read, layer: Option<&Layer>) -> io::Result<Files> {
     let unsupported = |why: String| Err(io::Error::new(io::ErrorKind::Unsupported, why));
     // The reader holds a long name in memory before it gives out the entry.
     let mut archive = tar::Archive::new(archive.take(2 * MOST_BYTES));
 
+    let mut files = Files::new();
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         let end = entry.raw_file_position().saturating_add(entry.size());
@@ -110,15 +102,15 @@ fn unpack(archive: impl Read, layer: &Layer, folder: &Path) -> io::Result<()> {
         }
 
         let kind = entry.header().entry_type();
-        // The cache may be inside a checkout, where Git would act on such a folder.
+        // Git would act on such a folder.
         if kind.is_file() && !path.iter().any(|name| name == ".git") {
-            let path = folder.join(path);
-            fs::create_dir_all(files::folder_of(&path))?;
-            io::copy(&mut entry, &mut File::create(path)?)?;
-        } else if kind.is_symlink() && *layer == Layer::OnlyArchive {
+            let mut bytes = Vec::with_capacity(entry.size() as usize);
+            entry.read_to_end(&mut bytes)?;
+            files.insert(normal(&path), Content::new(bytes));
+        } else if kind.is_symlink() && layer == Some(&Layer::OnlyArchive) {
             // Flux passes a link over, and Argo CD follows it.
             return unsupported(format!("{path:?} is a link"));
         }
     }
-    Ok(())
+    Ok(files)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use preclear_model::image::Digest;
 
 use crate::cache::CacheUse;
+use crate::fetch::Remote;
 use crate::helm::Release;
 use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::Build;
@@ -38,6 +39,7 @@ pub(super) enum Recipe {
 /// What is rendered from the files of an OCI artifact, none of which can take a pin.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Unpacked {
+    pub artifact: Remote,
     pub folder: PathBuf,
     pub recipe: Recipe,
 }
@@ -46,6 +48,7 @@ impl Unpacked {
     fn render(&self, renderer: &Renderer, cache: CacheUse) -> Rendered {
         let renderer = renderer.of_artifact(&self.folder);
         let mut rendered = self.recipe.render(&renderer, &Edits::new(), cache);
+        rendered.fetched.push(self.artifact.clone());
         rendered.reads.clear();
         rendered.charts.clear();
         for input in &mut rendered.inputs {

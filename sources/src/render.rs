@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use crate::cache::{self, Cache, CacheUse};
-use crate::fetch::Charts;
+use crate::cache::{self, Cache, CacheUse, Charts};
+use crate::fetch::Remote;
 use crate::helm::{Definitions, KnownCharts};
 use crate::inputs::Input;
 use crate::release::{Installed, pinned_tag};
@@ -15,18 +15,18 @@ use crate::{Context, Finding, Options};
 pub(super) struct Renderer {
     pub repository: Repository,
     pub options: Options,
-    pub charts: Charts,
+    pub charts: Arc<Charts>,
     pub cache: Arc<Cache>,
-    pub known_charts: KnownCharts,
+    pub known_charts: Arc<KnownCharts>,
 }
 
 impl Renderer {
     pub(super) fn new(repository: Repository, options: Options, context: &Context<'_>) -> Self {
         let location = cache::location(context);
         Self {
-            charts: Charts::new(location.as_deref()),
+            charts: Arc::new(Charts::new(location.as_deref())),
             cache: Cache::new(location.as_deref(), &options),
-            known_charts: KnownCharts::default(),
+            known_charts: Arc::default(),
             repository,
             options,
         }
@@ -37,9 +37,9 @@ impl Renderer {
         Self {
             repository: Repository::of_artifact(folder),
             options: self.options.clone(),
-            charts: self.charts.another(),
+            charts: Arc::clone(&self.charts),
             cache: Arc::clone(&self.cache),
-            known_charts: KnownCharts::default(),
+            known_charts: Arc::clone(&self.known_charts),
         }
     }
 }
@@ -49,6 +49,8 @@ pub(super) struct Rendered {
     pub inputs: Vec<Input>,
     /// The repository's files that went into it. One that overrides another comes first.
     pub reads: Vec<PathBuf>,
+    /// The charts and artifacts that went into it.
+    pub fetched: Vec<Remote>,
     pub findings: Vec<Finding>,
     /// As [`Unit::guessed`](crate::Unit::guessed).
     pub guessed: Vec<Finding>,

@@ -16,7 +16,7 @@ use crate::tree::normal;
 use crate::{Finding, Options, files};
 
 /// The bytes of one file, with their digest. A copy is cheap.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Content(Arc<(Vec<u8>, Digest)>);
 
 impl Content {
@@ -36,9 +36,29 @@ impl Content {
     }
 }
 
+/// Files by their paths from a folder, which none leads out of.
+pub(crate) type Files = BTreeMap<PathBuf, Content>;
+
+/// A temporary folder with the files. It may hold the values of a Secret.
+pub(crate) fn lay_out(files: &Files) -> Result<TempFolder, Finding> {
+    let root = TempFolder::new()
+        .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
+    let mut last_folder = Path::new("");
+    for (name, content) in files {
+        let path = root.path().join(name);
+        let cannot_write = |cause| files::io_error("write", &path, &cause);
+        if let Some(folder) = name.parent().filter(|folder| *folder != last_folder) {
+            fs::create_dir_all(root.path().join(folder)).map_err(cannot_write)?;
+            last_folder = folder;
+        }
+        fs::write(&path, content.bytes()).map_err(cannot_write)?;
+    }
+    Ok(root)
+}
+
 #[derive(Clone)]
 pub(super) struct Scratch<'a> {
-    pub files: BTreeMap<PathBuf, Content>,
+    pub files: Files,
     options: &'a Options,
     edits: &'a Edits,
     is_logged_out: bool,
@@ -56,7 +76,7 @@ fn inside(path: &Path) -> PathBuf {
 impl<'a> Scratch<'a> {
     pub(super) fn new(options: &'a Options, edits: &'a Edits) -> Self {
         Self {
-            files: BTreeMap::new(),
+            files: Files::new(),
             options,
             edits,
             is_logged_out: false,
@@ -100,23 +120,6 @@ impl<'a> Scratch<'a> {
         Digest::of(listing)
     }
 
-    /// A folder with the files. It may hold the values of a Secret.
-    pub(super) fn lay_out(&self) -> Result<TempFolder, Finding> {
-        let root = TempFolder::new()
-            .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
-        let mut last_folder = Path::new("");
-        for (name, content) in &self.files {
-            let path = root.path().join(name);
-            let cannot_write = |cause| files::io_error("write", &path, &cause);
-            if let Some(folder) = name.parent().filter(|folder| *folder != last_folder) {
-                fs::create_dir_all(root.path().join(folder)).map_err(cannot_write)?;
-                last_folder = folder;
-            }
-            fs::write(&path, content.bytes()).map_err(cannot_write)?;
-        }
-        Ok(root)
-    }
-
     /// Builds a folder of the copy. No flag is passed, so plugins stay off. `secrets` gives the
     /// values that a quoted complaint must not show.
     pub(super) fn kustomize(
@@ -124,7 +127,7 @@ impl<'a> Scratch<'a> {
         folder: &Path,
         secrets: impl Fn() -> Vec<String>,
     ) -> Result<String, Finding> {
-        let root = self.lay_out()?;
+        let root = lay_out(&self.files)?;
         let folder = root.path().join(inside(folder));
         let arguments = |verb| [OsStr::new(verb), folder.as_os_str()];
         self.runner(&root, &secrets)
@@ -133,7 +136,7 @@ impl<'a> Scratch<'a> {
 
     /// The caller writes each value as `--flag=value`, so that none can be read as a flag.
     pub(super) fn helm(&self, arguments: &[String], secrets: &[String]) -> Result<String, Finding> {
-        self.runner(&self.lay_out()?, &|| secrets.to_vec())
+        self.runner(&lay_out(&self.files)?, &|| secrets.to_vec())
             .run("helm", arguments)
     }
 

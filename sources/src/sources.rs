@@ -81,7 +81,9 @@ impl Sources {
     /// Whether a unit, or one that it was declared in, has anything from an earlier run.
     pub fn rests_on_the_cache(&self, unit: &Unit) -> bool {
         let lineage = self.lineage(unit);
+        let mut fetched = lineage.iter().flat_map(|it| &it.rendered.fetched);
         lineage.iter().any(|it| it.rendered.cache.has_recalled())
+            || fetched.any(|remote| self.renderer.charts.is_recalled(remote))
     }
 
     /// A unit, then those that hold the objects that it is made from, and so on.

@@ -1,19 +1,18 @@
-//! The files of the render cache. Any of them may be deleted at any time.
+//! A folder of the cache, with a file for each entry.
 //!
+//! An entry is read whole, so any file may be deleted at any time, by a user or by another run.
 //! A cache that cannot be read or written costs only time, so no failure here is reported.
 
 use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use preclear_model::image::Digest;
+use tempfile::NamedTempFile;
 
 use crate::files;
-
-/// A large chart's entry has about 100 KB.
-pub(super) const MOST_BYTES: u64 = 256 << 20;
 
 pub(super) struct Folder {
     path: PathBuf,
@@ -34,30 +33,43 @@ impl Folder {
         self.path.join(key.as_str().replace(':', "-"))
     }
 
-    /// An entry starts with a checksum, so that one that is cut off or mixed up is passed over.
-    pub(super) fn read(&self, key: &Digest) -> Option<String> {
+    pub(super) fn has(&self, key: &Digest) -> bool {
+        self.file(key).is_file()
+    }
+
+    /// An entry ends with a checksum, so that one that is cut off or mixed up is passed over.
+    pub(super) fn read(&self, key: &Digest) -> Option<Vec<u8>> {
         let path = self.file(key);
-        let entry = String::from_utf8(files::read_bytes(&path).ok()?).ok()?;
-        let (written, text) = entry.split_once('\n')?;
-        if written != checksum(key, text).as_str() {
+        let mut entry = files::read_bytes(&path).ok()?;
+        let length = entry.len().checked_sub(checksum(key, &[]).len())?;
+        if entry.split_off(length) != checksum(key, &entry).as_bytes() {
             return None;
         }
         let file = File::options().append(true).open(&path);
         let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
-        Some(text.into())
+        Some(entry)
     }
 
-    pub(super) fn write(&self, key: &Digest, text: &str) {
+    pub(super) fn write(&self, key: &Digest, content: &[u8]) {
+        self.has_grown.store(true, Ordering::Relaxed);
+        if let Err(cause) = self.try_write(key, content) {
+            tracing::debug!("cannot write in {:?}: {cause}", self.path);
+        }
+    }
+
+    /// Another run sees the old entry or the new one. The checksum spares a wait for the disk.
+    fn try_write(&self, key: &Digest, content: &[u8]) -> io::Result<()> {
         let mut builder = DirBuilder::new();
         // What is rendered may be as private as the repository.
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let entry = format!("{}\n{text}", checksum(key, text));
-        let made = builder.recursive(true).create(&self.path);
-        if let Err(cause) = made.and_then(|()| fs::write(self.file(key), entry)) {
-            tracing::debug!("cannot write in {:?}: {cause}", self.path);
-        }
-        self.has_grown.store(true, Ordering::Relaxed);
+        builder.recursive(true).create(&self.path)?;
+
+        let mut file = NamedTempFile::new_in(&self.path)?;
+        file.write_all(content)?;
+        file.write_all(checksum(key, content).as_bytes())?;
+        file.persist(self.file(key))?;
+        Ok(())
     }
 
     pub(super) fn remove(&self, key: &Digest) {
@@ -95,8 +107,11 @@ impl Drop for Folder {
     }
 }
 
-fn checksum(key: &Digest, text: &str) -> Digest {
-    Digest::of([key.as_str(), text].concat())
+/// It shows damage and not forgery, so it need not be a digest, which would slow every check.
+fn checksum(key: &Digest, content: &[u8]) -> String {
+    let mut crc = flate2::Crc::new();
+    crc.update(content);
+    format!("{key} {:08x}", crc.sum())
 }
 
 #[cfg(test)]
@@ -112,7 +127,7 @@ mod tests {
         let keys = ["a", "b", "c", "d"].map(Digest::of);
         let folder = open();
         for (age, key) in (1..).zip(keys.iter().rev()) {
-            folder.write(key, "text");
+            folder.write(key, b"text");
             let file = File::options().append(true).open(folder.file(key));
             let then = SystemTime::now() - Duration::from_secs(100 * age);
             file.unwrap().set_modified(then).unwrap();
@@ -127,10 +142,10 @@ mod tests {
     #[test]
     fn an_entry_that_is_cut_off_or_under_another_name_is_not_read() {
         let home = tempfile::TempDir::new().unwrap();
-        let folder = Folder::new(home.path().into(), MOST_BYTES);
+        let folder = Folder::new(home.path().into(), 4096);
         let [key, other] = ["a", "b"].map(Digest::of);
-        folder.write(&key, "one\ntwo\n");
-        assert_eq!(folder.read(&key).as_deref(), Some("one\ntwo\n"));
+        folder.write(&key, b"one\ntwo\n");
+        assert_eq!(folder.read(&key).unwrap(), b"one\ntwo\n");
 
         let entry = fs::read(folder.file(&key)).unwrap();
         fs::write(folder.file(&other), &entry).unwrap();

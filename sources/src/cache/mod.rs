@@ -4,10 +4,10 @@
 //! An entry's key is the digest of every file and argument that the tools were given, and of their
 //! versions. So no entry is ever out of date, and none depends on where the checkout is.
 
+mod charts;
 mod folder;
 mod outline;
 mod secrets;
-pub(crate) mod unused;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use preclear_model::image::Digest;
 
+pub(crate) use self::charts::Charts;
 use self::folder::Folder;
 pub(crate) use self::outline::WITHHELD;
 pub(crate) use self::secrets::Secrets;
@@ -23,7 +24,10 @@ use crate::program::Program;
 use crate::{Context, Finding, Options, files, git};
 
 /// Raise it when the same inputs come to give another entry.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+
+/// A large chart's rendering has about 100 KB.
+const MOST_BYTES: u64 = 256 << 20;
 
 /// Where fetched charts and renderings are kept. A pull request must not supply either, so there
 /// is no such place if Git tracks files in it.
@@ -62,7 +66,7 @@ impl Cache {
     pub(crate) fn new(location: Option<&Path>, options: &Options) -> Arc<Self> {
         Arc::new(Self {
             location: location.map(Into::into),
-            folder: location.map(|it| Folder::new(it.join("renders"), folder::MOST_BYTES)),
+            folder: location.map(|it| Folder::new(it.join("renders"), MOST_BYTES)),
             options: options.clone(),
             versions: Memo::default(),
             printed: Memo::default(),
@@ -73,7 +77,6 @@ impl Cache {
         CacheUse(Some(Arc::new(Opened {
             cache: Arc::clone(self),
             reuse,
-
             has_recalled: AtomicBool::new(false),
         })))
     }
@@ -111,7 +114,6 @@ pub(crate) struct CacheUse(Option<Arc<Opened>>);
 struct Opened {
     cache: Arc<Cache>,
     reuse: Reuse,
-
     has_recalled: AtomicBool,
 }
 
@@ -155,23 +157,24 @@ impl CacheUse {
         };
 
         if opened.reuse == Reuse::Cache
-            && let Some(text) = folder.read(&key)
+            && let Some(Ok(text)) = folder.read(&key).map(String::from_utf8)
         {
             opened.has_recalled.store(true, Ordering::Relaxed);
             return Ok(text);
         }
 
         let (text, keep) = render()?;
+        let image_paths = &opened.cache.options.image_paths;
         let kept = match keep {
-            Keep::Without(secrets) => secrets::withhold(&text, secrets),
+            Keep::Without(secrets) => secrets::withhold(&text, secrets, image_paths),
             Keep::Images => {
-                let text = outline::without_inert(&text, &opened.cache.options.image_paths);
-                secrets::withhold(&text, Secrets::StayInPlace)
+                let text = outline::without_inert(&text, image_paths);
+                secrets::withhold(&text, Secrets::StayInPlace, image_paths)
             }
             Keep::Nothing => None,
         };
         match kept {
-            Some(kept) => folder.write(&key, &kept),
+            Some(kept) => folder.write(&key, kept.as_bytes()),
             None => folder.remove(&key),
         }
         Ok(text)

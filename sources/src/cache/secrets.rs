@@ -1,10 +1,10 @@
 //! Takes the values of Secrets out of a rendering, before it is kept.
 
+use preclear_model::policy::ImagePath;
 use regex::{Regex, regex};
 use serde_json::Value;
 
 use super::outline;
-
 use crate::guess::is_encrypted;
 use crate::json::{entries, items};
 use crate::stream;
@@ -21,7 +21,7 @@ pub(crate) enum Secrets {
 
 /// The text with no Secret's value, and with every other line where it was. It is absent where
 /// that cannot be done, as for a Secret inside a patch.
-pub(super) fn withhold(text: &str, secrets: Secrets) -> Option<String> {
+pub(super) fn withhold(text: &str, secrets: Secrets, image_paths: &[ImagePath]) -> Option<String> {
     let mut kept = String::new();
     for part in stream::parts(text) {
         if !names_the_kind().is_match(part) {
@@ -38,7 +38,11 @@ pub(super) fn withhold(text: &str, secrets: Secrets) -> Option<String> {
             Secrets::MayHoldVariables => part.contains("${"),
             Secrets::MayBeCopied => true,
         };
-        if object["kind"] != "Secret" || is_needed {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let has_an_image = image_paths
+            .iter()
+            .any(|it| it.applies_to("", "Secret", name));
+        if object["kind"] != "Secret" || is_needed || has_an_image {
             return None;
         }
         kept += &outline::in_place_of(part, &object);
@@ -83,7 +87,7 @@ mod tests {
     #[test]
     fn a_secret_loses_its_values_and_other_objects_keep_their_lines() {
         let text = format!("---\n{}\n---\n{POD}", secret("hunter2"));
-        let kept = withhold(&text, Secrets::StayInPlace).unwrap();
+        let kept = withhold(&text, Secrets::StayInPlace, &[]).unwrap();
         assert!(
             !kept.contains("hunter2") && kept.contains("login"),
             "{kept}"
@@ -96,7 +100,7 @@ mod tests {
     fn an_encrypted_secret_and_a_reference_to_one_stay() {
         let reference = "kind: HelmRelease\nspec: {valuesFrom: [{kind: Secret, name: login}]}";
         for text in [secret("ENC[AES256_GCM,data:x]"), reference.into()] {
-            assert_eq!(withhold(&text, Secrets::MayBeCopied), Some(text));
+            assert_eq!(withhold(&text, Secrets::MayBeCopied, &[]), Some(text));
         }
     }
 
@@ -112,7 +116,7 @@ mod tests {
             (secret("hunter2"), Secrets::MayBeCopied),
             (secret("${tag}"), Secrets::MayHoldVariables),
         ] {
-            assert_eq!(withhold(&text, secrets), None, "{text}");
+            assert_eq!(withhold(&text, secrets, &[]), None, "{text}");
         }
     }
 }

@@ -92,7 +92,9 @@ impl<'a> Planner<'a> {
                 .iter()
                 .any(|it| it.json.get(WITHHELD).is_some() && fits(it))
             {
-                resources = unit.afresh(self.renderer).resources();
+                let whole = unit.afresh(self.renderer);
+                self.unit.caveats.extend(whole.error().cloned());
+                resources = whole.resources();
             }
             for resource in resources.iter().filter(|it| fits(it)) {
                 let namespace = resource.namespace.as_ref().unwrap_or(&unit.namespace);
@@ -172,7 +174,7 @@ impl<'a> Planner<'a> {
         let Renderer {
             charts, options, ..
         } = self.renderer;
-        let folder = charts.folder(artifact, options)?;
+        let folder = charts.get(artifact, options)?.folder()?;
         let mut inner = Planner {
             repository: &Repository::of_artifact(&folder),
             unit: self.unit.clone(),
@@ -187,7 +189,11 @@ impl<'a> Planner<'a> {
 
         match recipe? {
             Recipe::Chart(_) => Err(not_rendered("its chart is a folder inside an artifact")),
-            recipe => Ok(Recipe::Unpacked(Box::new(Unpacked { folder, recipe }))),
+            recipe => Ok(Recipe::Unpacked(Box::new(Unpacked {
+                artifact: artifact.clone(),
+                folder,
+                recipe,
+            }))),
         }
     }
 

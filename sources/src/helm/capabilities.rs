@@ -8,7 +8,6 @@ use regex::regex;
 
 use super::known::{Definitions, defined_in};
 use crate::compare::images;
-
 use crate::recipe::Recipe;
 use crate::release::{Chart, Release};
 use crate::render::{Rendered, Renderer};
@@ -60,8 +59,16 @@ impl Sources {
         matches!(&*unit.recipe, Recipe::Chart(release) if release.interest(&self.renderer).asks())
     }
 
-    /// Notes the CRDs of a Target's sources that its charts ask about, and says if any is new.
-    pub(crate) fn learn_custom_apis(&mut self, target: usize) -> bool {
+    /// Notes the CRDs of each Target's sources that its charts ask about, and says if any is new.
+    pub(crate) fn learn_custom_apis(&mut self) -> bool {
+        let mut is_new = false;
+        for target in 0..self.selections.len() {
+            is_new |= self.learn_custom_apis_of(target);
+        }
+        is_new
+    }
+
+    fn learn_custom_apis_of(&mut self, target: usize) -> bool {
         let renderer = &self.renderer;
         let units: Vec<_> = self.units.iter().filter(|it| it.target == target).collect();
         if !units.iter().any(|unit| self.asks_about_apis(unit)) {

@@ -37,7 +37,7 @@ pub(crate) struct KnownCharts {
 pub(super) struct ChartFile {
     /// From the chart's folder.
     pub name: PathBuf,
-    /// Resolved, for a file of the repository.
+    /// With its links resolved.
     pub path: PathBuf,
     pub content: Content,
 }
@@ -58,18 +58,17 @@ impl Interest {
 }
 
 impl KnownCharts {
-    /// The files below a folder, with its own `values.yaml` first. With a repository, none may be
-    /// outside that.
+    /// The files below a folder, with its own `values.yaml` first. None may be outside the repository.
     pub(super) fn files(
         &self,
         folder: &Path,
-        repository: Option<&Repository>,
+        repository: &Repository,
     ) -> Result<Arc<[ChartFile]>, Finding> {
         self.files.get(folder.into(), || read(folder, repository))
     }
 }
 
-fn read(folder: &Path, repository: Option<&Repository>) -> Result<Arc<[ChartFile]>, Finding> {
+fn read(folder: &Path, repository: &Repository) -> Result<Arc<[ChartFile]>, Finding> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     // Each of Argo CD's overrides belongs to its own Applications, and not to all of the chart's.
     let is_the_charts = |name: &str| name != ".git" && !name.starts_with(".argocd-source");
@@ -82,10 +81,7 @@ fn read(folder: &Path, repository: Option<&Repository>) -> Result<Arc<[ChartFile
         if entry.file_type().is_file()
             && let Ok(name) = entry.path().strip_prefix(folder)
         {
-            let path = match repository {
-                Some(repository) => repository.resolve(entry.path())?,
-                None => entry.path().into(),
-            };
+            let path = repository.resolve(entry.path())?;
             found.push(ChartFile {
                 name: name.into(),
                 content: Content::new(files::read(&path)?),

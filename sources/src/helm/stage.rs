@@ -157,17 +157,14 @@ impl<'a> Stage<'a> {
         depth: usize,
         rendered: &mut Rendered,
     ) -> Result<(), Finding> {
-        let known = &self.renderer.known_charts;
+        let renderer = self.renderer;
         match chart {
             Chart::Remote(remote) => {
-                let folder = self
-                    .renderer
-                    .charts
-                    .folder(remote, &self.renderer.options)?;
+                rendered.fetched.push(remote.clone());
                 // The archive has what was meant to be in it, and helm ignores nothing in one.
-                for file in known.files(&folder, None)?.iter() {
-                    if file.name != Path::new(".helmignore") {
-                        self.scratch.put(to.join(&file.name), file.content.clone());
+                for (name, content) in &renderer.charts.get(remote, &renderer.options)?.files {
+                    if name != Path::new(".helmignore") {
+                        self.scratch.put(to.join(name), content.clone());
                     }
                 }
                 if !remote.is_exact() {
@@ -182,7 +179,8 @@ impl<'a> Stage<'a> {
             }
             Chart::Local(archive) if archive.is_file() => self.scratch.copy(archive, to),
             Chart::Local(folder) => {
-                for file in known.files(folder, Some(&self.renderer.repository))?.iter() {
+                let files = renderer.known_charts.files(folder, &renderer.repository)?;
+                for file in files.iter() {
                     let content = self.scratch.edited(&file.path);
                     self.scratch
                         .put(to.join(&file.name), content.unwrap_or(file.content.clone()));

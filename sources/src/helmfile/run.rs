@@ -17,7 +17,7 @@ use crate::guess::Guess;
 use crate::json::items;
 use crate::render::Renderer;
 use crate::repository::{Edits, Repository, not_rendered};
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, lay_out};
 use crate::{Code, Coded, Finding, files, tool};
 
 /// Where the repository is in the scratch folder.
@@ -81,7 +81,7 @@ impl<'a> Sandbox<'a> {
         );
         Ok(Self {
             renderer,
-            folder: scratch.lay_out()?,
+            folder: lay_out(&scratch.files)?,
             names,
             holds_a_guess,
         })

@@ -130,7 +130,9 @@ impl<'a> Gathered<'a> {
         }
         for (_, release) in &self.charts {
             let mut chart = Rendered::new(rendered.cache.clone());
-            release.render_in_overlay(self.renderer, self.edits, &mut chart)?;
+            let outcome = release.render_in_overlay(self.renderer, self.edits, &mut chart);
+            rendered.fetched.extend(chart.fetched);
+            outcome?;
             rendered.reads.extend(chart.reads);
             rendered.findings.extend(chart.findings);
             rendered.charts.extend(chart.charts);
@@ -275,7 +277,11 @@ impl<'a> Gathered<'a> {
                     {
                         return Err(finding);
                     }
-                    self.fetches |= is_address(path) || (is_a_path && path.contains(['@', ':']));
+                    let is_a_plugin_with_an_address =
+                        PLUGIN_FIELDS.contains(&name) && path.contains("://");
+                    self.fetches |= is_address(path)
+                        || (is_a_path && path.contains(['@', ':']))
+                        || is_a_plugin_with_an_address;
                     if self.renderer.options.offline && is_address(path) {
                         let message = "it has a remote base, which was not fetched";
                         return Err(Finding::warning(Code::NotRendered, message));

@@ -110,6 +110,28 @@ fn flux_pins_an_artifacts_images_in_its_kustomization_and_follows_the_next_versi
 }
 
 #[test]
+fn an_artifact_that_was_replaced_is_fetched_again_before_its_images_are_approved() {
+    let Some(repo) = repo() else { return };
+    let push = |tag: &str| {
+        let image = format!("r.test/web:{tag}");
+        repo.publish("web", tag);
+        repo.write("vendor/plain/web.yaml", deployment("web", &image));
+        let files = archive(&repo, "-C vendor/plain web.yaml");
+        repo.registry
+            .push_artifact("vendor", "1.0.0", &[(TAR, &files)]);
+    };
+    push("v1");
+    flux(&repo, "ref: {tag: 1.0.0}", ".");
+    repo.online("sync --check").exits(1).says("r.test/web:v1");
+
+    push("v2");
+    let run = sync(&repo).exits(0).says("web:v2").never_says("web:v1");
+    run.never_says("hidden-image");
+    let again = repo.online("sync --check -v").exits(0);
+    again.never_says(r#"running kustomize "build""#);
+}
+
+#[test]
 fn flux_takes_the_layer_that_is_selected_without_the_files_that_are_ignored() {
     let Some(repo) = repo() else { return };
     repo.publish("web", "v1");

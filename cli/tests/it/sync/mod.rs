@@ -10,7 +10,6 @@ mod incidents;
 mod killing;
 mod layout;
 mod merging;
-
 mod mishaps;
 mod plain_files;
 mod promotion;

@@ -64,10 +64,9 @@ pub(super) fn artifact(chart: &Chart, source: &Value, planner: &Planner<'_>) -> 
     let Renderer {
         charts, options, ..
     } = planner.renderer;
-
     if charts.has_kept(&artifact)
         || charts
-            .folder(chart, options)
+            .get(chart, options)
             .is_err_and(|why| why.code == Code::NotRendered)
     {
         return Some(artifact);

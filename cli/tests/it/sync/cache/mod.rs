@@ -1,16 +1,23 @@
 //! The render cache: what it spares, what it holds, and what a wrong entry cannot do.
 
+mod fetched;
+mod inputs;
+mod outlines;
+
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use preclear_model::image::Digest;
 use preclear_testkit::process::Run;
+use preclear_testkit::registry::Response;
 use preclear_testkit::tools::{Set, tool};
 use tempfile::TempDir;
 
-use super::{Repo, deployment};
+use super::{Repo, deployment, target};
 
 const PASSWORD: &str = "correct-horse-battery";
 const IMAGE: &str = "'r.test/{{ .Release.Name }}:{{ .Values.tag | default .Chart.AppVersion }}'";
@@ -90,6 +97,36 @@ fn sync(repo: &Repo) -> Run {
     repo.online("sync --signing-key gate.key -v")
 }
 
+/// A check, which must say the same with the cache as without.
+fn check_both_ways(repo: &Repo) -> Run {
+    let empty = TempDir::new().unwrap();
+    let mut command = repo.mirrored("sync --check");
+    let with = Run::of(&mut command);
+    let without = Run::of(command.env("XDG_CACHE_HOME", empty.path()));
+    assert_eq!(with.all(), without.all());
+    with
+}
+
+/// A folder with a script by a tool's name, in which that name runs the real tool.
+fn stand_in(name: &str, script: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let real = tool(Set::Current, name).unwrap();
+    let text = format!("#!/bin/sh\n{name}() {{ {real:?} \"$@\"; }}\n{script}\n");
+    let path = folder.path().join(name);
+    fs::write(&path, text).unwrap();
+    fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    folder
+}
+
+fn first_on_path<'a>(command: &'a mut Command, tools: &TempDir) -> &'a mut Command {
+    let (_, usual) = command
+        .get_envs()
+        .find(|(name, _)| *name == "PATH")
+        .unwrap();
+    let path = format!("{}:{}", tools.path().display(), usual.unwrap().display());
+    command.env("PATH", path)
+}
+
 fn entries(repo: &Repo) -> Vec<(PathBuf, String)> {
     let files = fs::read_dir(repo.cache().join("renders")).unwrap();
     let paths = files.map(|file| file.unwrap().path());
@@ -110,8 +147,10 @@ fn forge(repo: &Repo, from: &str, to: &str) {
             .to_str()
             .unwrap()
             .replace('-', ":");
-        let text = entry.split_once('\n').unwrap().1.replace(from, to);
-        fs::write(path, format!("{}\n{text}", Digest::of(key + &text))).unwrap();
+        let text = entry.rsplit_once(&key).unwrap().0.replace(from, to);
+        let mut crc = flate2::Crc::new();
+        crc.update(text.as_bytes());
+        fs::write(path, format!("{text}{key} {:08x}", crc.sum())).unwrap();
     }
 }
 
@@ -230,25 +269,6 @@ fn a_cache_that_git_tracks_is_not_used() {
 }
 
 #[test]
-fn a_remote_base_is_fetched_each_time() {
-    let Some(repo) = repo() else { return };
-    let served = std::sync::Arc::new(std::sync::Mutex::new(deployment("far", "r.test/far:v1")));
-    let text = std::sync::Arc::clone(&served);
-    repo.registry
-        .intercept(move |request, response| match request.target.as_str() {
-            "/far.yaml" => {
-                preclear_testkit::registry::Response::new(200, text.lock().unwrap().clone())
-            }
-            _ => response,
-        });
-    let resources = format!("resources: ['http://{}/far.yaml']", repo.registry.host());
-    repo.write("apps/kustomization.yaml", resources);
-    check(&repo).exits(1).says("r.test/far:v1");
-    *served.lock().unwrap() = deployment("far", "r.test/far:v2");
-    check(&repo).exits(1).says("r.test/far:v2");
-}
-
-#[test]
 fn a_pin_goes_elsewhere_if_a_patch_repeats_the_value_that_it_would_replace() {
     let Some(repo) = repo() else { return };
     let patch = r#"[{"op": "replace", "path": "/spec/values/tag", "value": "v1"}]"#;
@@ -260,10 +280,9 @@ fn a_pin_goes_elsewhere_if_a_patch_repeats_the_value_that_it_would_replace() {
     check(&repo).exits(0);
 }
 
-#[test]
-fn a_check_does_not_search_again_for_a_place_that_is_not_there() {
-    let Some(repo) = repo() else { return };
-    let source = "{chart: chart, release: web, values: [prod.yaml]}";
+/// Its chart drops a digest from the tag, and its policy admits a tag that has no place for a pin.
+fn repo_with_no_place_in_the_values(source: &str) -> Option<Repo> {
+    let repo = repo()?;
     repo.edit("preclear.yaml", "cluster", source);
     repo.edit(
         "preclear.yaml",
@@ -271,8 +290,17 @@ fn a_check_does_not_search_again_for_a_place_that_is_not_there() {
         "signedBy: [release], admit: approved-tag",
     );
     let image = "r.test/web:{{ splitList `@` .Values.tag | first }}";
-    repo.write("prod.yaml", "tag: v1\n")
-        .write("chart/templates/app.yaml", deployment("app", image));
+    repo.write("chart/templates/app.yaml", deployment("app", image));
+    Some(repo)
+}
+
+#[test]
+fn a_check_does_not_search_again_for_a_place_that_is_not_there() {
+    let source = "{chart: chart, release: web, values: [prod.yaml]}";
+    let Some(repo) = repo_with_no_place_in_the_values(source) else {
+        return;
+    };
+    repo.write("prod.yaml", "tag: v1\n");
     sync(&repo).exits(0).says("no place takes");
     let again = check(&repo).exits(0);
     assert_eq!(renders(&again), [0, 0]);
@@ -282,155 +310,16 @@ fn a_check_does_not_search_again_for_a_place_that_is_not_there() {
 }
 
 #[test]
-fn an_image_in_a_charts_config_map_is_still_seen_and_so_are_values_in_one() {
-    let Some(repo) = repo() else { return };
-    let map = |name: &str, data: &str| {
-        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{{data}}}\n")
-    };
-    repo.write(
-        "chart/templates/plain.yaml",
-        map("plain", "image: r.test/job:v1"),
-    )
-    .write("chart/templates/bare.yaml", map("bare", "runner: busybox"))
-    .write(
-        "chart/templates/values.yaml",
-        map("values", "values.yaml: 'tag: v7'"),
-    );
-    sync(&repo).exits(0).says("r.test/job:v1");
-    let again = check(&repo)
-        .exits(0)
-        .says("r.test/job:v1")
-        .never_says("busybox");
-    assert_eq!(renders(&again), [0, 0]);
-
-    repo.write(
-        "apps/api.yaml",
-        helm_release("api", "  valuesFrom: [{kind: ConfigMap, name: values}]"),
-    );
-    check(&repo).exits(1).says("r.test/api:v7");
-
-    repo.write("apps/kustomization.yaml", "resources: [web.yaml]\n");
-    let path = "imagePaths: [{kind: ConfigMap, name: bare, path: data.runner}]\n  approvers:";
-    repo.edit("preclear.yaml", "approvers:", path);
-    check(&repo).exits(1).says("busybox");
-}
-
-/// Changes one input so that the sources ask for an image with this tag, and gives that image.
-type Change = fn(&Repo, &str) -> String;
-
-const CHANGES: [Change; 8] = [
-    |repo, tag| {
-        let image = format!("r.test/template:{tag}");
-        repo.write("chart/templates/more.yaml", deployment("more", &image));
-        image
-    },
-    |repo, tag| {
-        let image = format!("r.test/new-file:{tag}");
-        repo.write(
-            &format!("chart/templates/{tag}.yaml"),
-            deployment(tag, &image),
-        );
-        image
-    },
-    |repo, tag| {
-        repo.write(
-            "apps/web.yaml",
-            helm_release("web", &format!("  values: {{tag: {tag}}}")),
-        );
-        format!("r.test/web:{tag}")
-    },
-    |repo, tag| {
-        repo.write("chart/values.yaml", format!("password: p\ntag: {tag}\n"));
-        format!("r.test/plain:{tag}")
-    },
-    |repo, tag| {
-        let image = format!("r.test/base:{tag}");
-        repo.write("base/app.yaml", deployment("base", &image));
-        image
-    },
-    |repo, tag| {
-        let variables = format!("  postBuild: {{substitute: {{worker: {tag}}}}}");
-        repo.write("cluster/flux.yaml", kustomization("apps", &variables));
-        format!("r.test/worker:{tag}")
-    },
-    |repo, tag| {
-        let image = format!("r.test/loose:{tag}");
-        repo.write(&format!("loose/{tag}.yaml"), deployment(tag, &image));
-        image
-    },
-    |repo, tag| {
-        repo.write(
-            "apps/secret.yaml",
-            secret("tag", &format!("values.yaml: 'tag: {tag}'")),
-        );
-        format!("r.test/api:{tag}")
-    },
-];
-
-#[test]
-fn a_change_of_any_one_input_gives_the_same_result_with_the_cache_as_without() {
-    let Some(repo) = repo() else { return };
-    let Some(oldest_helm) = tool(Set::Oldest, "helm") else {
+fn a_check_searches_again_with_another_kustomize() {
+    let Some(repo) = repo_with_no_place_in_the_values("apps/web.yaml") else {
         return;
     };
-    let resources =
-        "resources: [web.yaml, api.yaml, plain.yaml, worker.yaml, secret.yaml, ../base]";
-    let version = "r.test/helm:{{ trunc 2 .Capabilities.HelmVersion.Version }}";
-    repo.write("apps/kustomization.yaml", resources)
-        .write("apps/plain.yaml", helm_release("plain", ""))
-        .write(
-            "apps/api.yaml",
-            helm_release("api", "  valuesFrom: [{kind: Secret, name: tag}]"),
-        )
-        .write(
-            "apps/worker.yaml",
-            deployment("worker", "r.test/worker:${worker}"),
-        )
-        .write("base/kustomization.yaml", "resources: [app.yaml]")
-        .write("chart/templates/helm.yaml", deployment("helm", version))
-        .write(
-            "cluster/loose.yaml",
-            kustomization("loose", "  targetNamespace: shop"),
-        );
-    CHANGES.iter().for_each(|change| drop(change(&repo, "v0")));
-    // Under these rules a check goes on to judge every object, and gives its line.
-    repo.edit(
-        "preclear.yaml",
-        "images: ['r.test/**'], signedBy: [release]",
-        "images: [other], admit: any",
-    );
-
-    let tools = TempDir::new().unwrap();
-    let compare = |image: &str| {
-        let run = |cache: Option<&TempDir>| {
-            let mut command = repo.mirrored("sync --check --format json");
-            let (_, usual) = command
-                .get_envs()
-                .find(|(name, _)| *name == "PATH")
-                .unwrap();
-            let path = format!("{}:{}", tools.path().display(), usual.unwrap().display());
-            command
-                .env("PATH", path)
-                .envs(cache.map(|it| ("XDG_CACHE_HOME", it.path())));
-            Run::of(&mut command).exits(1).says(image).all()
-        };
-        assert_eq!(run(None), run(Some(&TempDir::new().unwrap())));
-    };
-    compare("r.test/helm:v4");
-
-    let mut changes = CHANGES;
-    fastrand::Rng::with_seed(26).shuffle(&mut changes);
-    for (step, change) in (1..).zip(changes) {
-        compare(&change(&repo, &format!("v{step}")));
-    }
-
-    std::os::unix::fs::symlink(oldest_helm, tools.path().join("helm")).unwrap();
-    compare("r.test/helm:v3");
-    let kustomize = tool(Set::Current, "kustomize").unwrap();
-    let other =
-        format!("#!/bin/sh\n{kustomize:?} \"$@\" | sed 's/^v5/v6/; s|test/base|test/other|'\n");
-    let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-    fs::write(tools.path().join("kustomize"), other).unwrap();
-    fs::set_permissions(tools.path().join("kustomize"), executable).unwrap();
-    compare("r.test/other:");
+    let broken = stand_in("kustomize", "exit 1");
+    let mut command = repo.mirrored("sync --signing-key gate.key");
+    Run::of(first_on_path(&mut command, &broken))
+        .exits(0)
+        .says("no place takes");
+    check_both_ways(&repo)
+        .exits(1)
+        .says("apps/web.yaml is out of date");
 }
