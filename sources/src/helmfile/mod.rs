@@ -223,3 +223,21 @@ fn resource(
         }),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Only a newer helmfile than that of the tests takes such a condition.
+    #[test]
+    fn a_condition_may_be_true_or_false_in_any_case() {
+        let state = State {
+            file: PathBuf::new(),
+            json: Value::Null,
+        };
+        for (condition, expected) in [("true", true), ("True", true), ("False", false)] {
+            let release = json!({"condition": condition});
+            assert_eq!(is_installed(&release, &state), expected, "{condition}");
+        }
+    }
+}

@@ -166,3 +166,43 @@ fn a_lock_of_either_kind_decides_a_range_unless_the_release_adds_dependencies() 
             .contains("\"1.0.0\" is the one")
     );
 }
+
+#[test]
+fn a_digest_in_a_version_wins_over_its_tag() {
+    let Some(mut checkout) = checkout("{helmfile: helmfile.yaml}") else {
+        return;
+    };
+    checkout.chart("db", TAG);
+    let server = checkout.publish("db");
+    let mut requests = server.take_requests().into_iter();
+    let manifest = requests.find(|it| it.method == "PUT" && it.target.contains("/manifests/"));
+    let (host, digest) = (server.host(), Digest::of(manifest.unwrap().body));
+    let helmfile = format!(
+        "releases: [{{name: db, chart: 'oci://{host}/charts/db', version: '0.9.0@{digest}'}}]"
+    );
+    checkout.write("helmfile.yaml", &helmfile);
+    assert_eq!(checkout.images(), ["db:v1"]);
+}
+
+#[test]
+fn a_helmfile_that_is_included_twice_gives_its_releases_in_one_order_each_with_its_own_values() {
+    let Some(checkout) = checkout("{helmfile: helmfile.yaml}") else {
+        return;
+    };
+    let include = |name| format!("- {{path: one.yaml.gotmpl, values: [{{name: {name}}}]}}\n");
+    let release = "releases: [{name: '{{ .Values.name }}', chart: ./web, values: [{image: {tag: '{{ .Values.name }}'}}]}]";
+    checkout
+        .chart("web", TAG)
+        .write("one.yaml.gotmpl", release)
+        .write(
+            "helmfile.yaml",
+            &format!("helmfiles:\n{}{}", include("b"), include("a")),
+        );
+    let sources = checkout.render();
+    assert_eq!(
+        names(&sources)[1..],
+        ["Release default/a", "Release default/b"]
+    );
+    assert_eq!(images(&sources.units()[1..2]), ["web:a"]);
+    assert_eq!(images(&sources.units()[2..]), ["web:b"]);
+}
