@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use preclear_system::cleanup::TempFolder;
 use regex::regex;
+use serde_json::Value;
 
+use crate::json::{given, items, text};
 use crate::oci::{self, Layer};
 use crate::repository::Edits;
 use crate::scratch::{Content, Files, Scratch};
@@ -123,8 +125,14 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
     if !chart.version.is_empty() {
         arguments.push(format!("--version={}", chart.version));
     }
+    let login = address
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split_once('@'));
+    let secrets = login.map(|(login, _)| login.to_owned());
+    let secrets = secrets.as_slice();
+
     // Any other scheme would be handed to a plugin of helm's.
-    match address.split_once("://") {
+    let pulled = match address.split_once("://") {
         Some(("oci", path)) => {
             let host = path.split('/').next().unwrap_or_default();
             if options.plain_http.iter().any(|plain| plain == host) {
@@ -138,35 +146,80 @@ fn pull(chart: &Remote, into: &Path, options: &Options) -> Result<PathBuf, Findi
                 "--".into(),
                 format!("oci://{}", by_digest(path, chart, options)?),
             ]);
+            scratch.helm(&arguments, secrets)
         }
         Some(("http" | "https", _)) if !name.contains("://") => {
-            arguments.extend([format!("--repo={address}"), "--".into(), name.clone()]);
+            from_repository(chart, &arguments, &scratch, secrets)
         }
         _ => {
             let message = format!("the chart {name} is in no OCI registry or HTTP repository");
             return Err(Finding::warning(Code::NotRendered, message));
         }
-    }
+    };
+    pulled.map_err(|error| not_fetched(name, error))?;
 
-    let login = address
-        .split_once("://")
-        .and_then(|(_, rest)| rest.split_once('@'));
-    let secrets = login.map(|(login, _)| login.to_owned());
-    scratch
-        .helm(&arguments, secrets.as_slice())
-        .map_err(|error| {
-            if error.code != Code::RenderFailed {
-                return error;
-            }
-            if regex!("(?i)mediatype|number of descriptors").is_match(&error.message) {
-                let message = format!("the artifact {name} is not a chart");
-                return Finding::warning(Code::NotRendered, message);
-            }
-            let message = format!("cannot fetch the chart {name}: {}", error.message);
-            Finding::error(Code::ToolFailed, message).help("a private chart needs helm's own login")
-        })?;
     let unpacked = files::list(into)?
         .into_iter()
         .find(|path| path.join("Chart.yaml").is_file());
     unpacked.ok_or_else(|| Finding::error(Code::RenderFailed, format!("{name} is not a chart")))
+}
+
+/// Pulls from an HTTP repository by its address, or else as the user has added it to helm.
+///
+/// Given only an address, helm asks for the index with no login. It also reads the cached index of
+/// every repository that was ever added, and fails if one is gone, so it is shown none of them.
+fn from_repository(
+    chart: &Remote,
+    pull: &[String],
+    scratch: &Scratch<'_>,
+    secrets: &[String],
+) -> Result<String, Finding> {
+    let Remote { address, name, .. } = chart;
+    let helm = |start: &[String], rest: &[&str]| {
+        let mut arguments = start.to_vec();
+        arguments.extend(rest.iter().map(|it| it.to_string()));
+        scratch.helm(&arguments, secrets)
+    };
+    let indexes = TempFolder::new()
+        .map_err(|cause| files::io_error("write", &std::env::temp_dir(), &cause))?;
+    let cache = format!("--repository-cache={}", indexes.path().display());
+
+    let by_address = format!("--repo={address}");
+    let none_added = "--repository-config=none.yaml";
+    let refusal = match helm(pull, &[&cache, none_added, &by_address, "--", name]) {
+        Ok(printed) => return Ok(printed),
+        Err(refusal) => refusal,
+    };
+
+    // Helm 3 fails where none was added.
+    let added = helm(&[], &["repo", "list", "--output=json"]).unwrap_or_default();
+    let added: Value = added.parse().unwrap_or_default();
+    let is_it = |entry: &&Value| text(&entry["url"]).trim_end_matches('/') == address;
+    let entries = items(&added).iter().filter(is_it);
+    for alias in entries.filter_map(|entry| given(&entry["name"])) {
+        // Helm 3 succeeds even where it got no index.
+        let index = indexes.path().join(format!("{alias}-index.yaml"));
+        if helm(&[], &["repo", "update", &cache, "--", alias]).is_ok() && index.is_file() {
+            return helm(pull, &[&cache, "--", &format!("{alias}/{name}")]);
+        }
+    }
+    Err(refusal)
+}
+
+fn not_fetched(name: &str, error: Finding) -> Finding {
+    if error.code != Code::RenderFailed {
+        return error;
+    }
+    if regex!("(?i)mediatype|number of descriptors").is_match(&error.message) {
+        let message = format!("the artifact {name} is not a chart");
+        return Finding::warning(Code::NotRendered, message);
+    }
+    let wants_a_login = regex!(r"(?i)\b40[13]\b|unauthorized|denied|credential");
+    let help = if wants_a_login.is_match(&error.message) {
+        "a private chart needs helm's own login: `helm registry login`, or `helm repo add`"
+    } else {
+        "check its address and version, and that its server can be reached from here"
+    };
+    let message = format!("cannot fetch the chart {name}: {}", error.message);
+    Finding::error(Code::ToolFailed, message).help(help)
 }

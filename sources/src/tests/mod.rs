@@ -5,6 +5,8 @@
 mod argo;
 mod automation;
 mod capabilities;
+#[cfg(unix)]
+mod chart_repositories;
 mod chart_shapes;
 mod charts;
 mod flux;
