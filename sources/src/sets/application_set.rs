@@ -146,12 +146,23 @@ impl ApplicationSet {
 /// A generator's template wins wherever it says something.
 fn override_with(template: &mut Value, own: &Value) {
     if template.is_object() && own.is_object() {
-        for (key, inner) in entries(own).filter(|(_, inner)| !is_zero(inner)) {
-            override_with(&mut template[key], inner);
+        for (key, inner) in entries(own) {
+            if key == "valuesObject" && inner.is_object() {
+                // Argo CD holds it as one text, and so does not merge it.
+                template[key] = inner.clone();
+            } else if says_something(inner) {
+                override_with(&mut template[key], inner);
+            }
         }
-    } else if !is_zero(own) {
+    } else if says_something(own) {
         template.clone_from(own);
     }
+}
+
+/// Values count even where they only turn things off.
+fn says_something(part: &Value) -> bool {
+    !is_zero(part)
+        || entries(part).any(|(key, inner)| key == "valuesObject" || says_something(inner))
 }
 
 /// The texts of an Application that choose its images, or the policy that judges them.

@@ -278,3 +278,19 @@ fn an_azure_devops_repository_is_the_same_over_ssh_and_https() {
         &[(Code::NotRendered, "another repository")],
     );
 }
+
+#[test]
+fn two_stars_and_a_slash_match_no_file_at_the_top_of_a_directory() {
+    let Some(checkout) = Checkout::new("sources: [apps.yaml]") else {
+        return;
+    };
+    let source = "    path: all\n    directory: {recurse: true, exclude: '**/job.yaml'}";
+    checkout
+        .write("apps.yaml", &application("all", source))
+        .write("all/job.yaml", &pod("top", "r.example/top:v1"))
+        .write("all/a/b/job.yaml", &pod("deep", "r.example/deep:v1"));
+    assert_eq!(checkout.images(), ["top:v1"]);
+
+    checkout.replace("apps.yaml", "exclude", "include");
+    assert_eq!(checkout.images(), ["deep:v1"]);
+}

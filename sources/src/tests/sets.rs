@@ -527,3 +527,21 @@ fn a_set_without_a_namespace_is_the_one_that_its_root_deploys_to_argo_cds_own() 
     assert!(names(&sources).contains(&"Application argocd/web"));
     assert_eq!(images(sources.units()), ["web:v1"]);
 }
+
+#[test]
+fn a_generators_values_take_the_place_of_the_sets() {
+    let Some(checkout) = Checkout::new("sources: [set.yaml]") else {
+        return;
+    };
+    let spec = format!(
+        "  generators:
+  - list:
+      elements: [{{name: a}}]
+      template: {{spec: {{source: {{helm: {{valuesObject: {{debug: false}}}}}}}}}}
+  template:
+    metadata: {{name: '{{{{name}}}}'}}
+    spec: {{source: {{{HERE}, path: web, helm: {{valuesObject: {{image: {{tag: v2}}}}}}}}}}"
+    );
+    checkout.chart("web", TAG).write("set.yaml", &set(&spec));
+    assert_eq!(checkout.images(), ["web:v1"]);
+}

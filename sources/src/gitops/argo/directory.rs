@@ -109,7 +109,9 @@ struct Filter {
 impl Filter {
     fn new(folder: &Path, settings: &Value) -> Result<Self, Finding> {
         let glob = |field: &str| {
-            let glob = given(&settings[field]).map(Glob::new).transpose();
+            // To Argo CD `**` is only `*`, which crosses folders, so `**/` needs a folder to be there.
+            let glob = given(&settings[field]).map(|it| regex!(r"\*+").replace_all(it, "*"));
+            let glob = glob.as_deref().map(Glob::new).transpose();
             let glob =
                 glob.map_err(|error| Finding::error(Code::RenderFailed, error.to_string()))?;
             Ok::<_, Finding>(glob.map(|glob| glob.compile_matcher()))
