@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cache::WITHHELD;
 use crate::fetch::Remote;
 use crate::fields::Fields;
 use crate::guess::{Guess, is_encrypted};
+use crate::helm::parse_values;
 use crate::json::{entries, given, text};
 use crate::recipe::{Recipe, Unpacked};
 use crate::render::Renderer;
@@ -20,6 +21,13 @@ use crate::walk::Selection;
 use crate::{Code, Finding, Unit};
 
 pub(super) const KEEP_PLAIN: &str = "keep what chooses an image in plain text, in the sources";
+
+/// The annotations by which an operator fills a ConfigMap or a Secret from `namespace/name`.
+const COPIED_FROM: [&str; 3] = [
+    "fluxcd.controlplane.io/copyFrom",
+    "reflector.v1.k8s.emberstack.com/reflects",
+    "replicator.v1.mittwald.de/replicate-from",
+];
 
 pub(super) struct Planner<'a> {
     pub renderer: &'a Renderer,
@@ -136,7 +144,12 @@ impl<'a> Planner<'a> {
     /// What a ConfigMap or a Secret holds, or `None` if only the cluster knows. One that is
     /// optional, and that nothing in the sources makes, is empty.
     pub(super) fn data(&mut self, reference: &Value, namespace: &str) -> Option<Data> {
-        if let Some(object) = self.find(reference, namespace) {
+        if let Some(mut object) = self.find(reference, namespace) {
+            if let Some(original) = original_of(object) {
+                object = self
+                    .find(&original, namespace)
+                    .filter(|it| original_of(it).is_none())?;
+            }
             let data = data(object);
             self.unit.takes_a_secret |=
                 object["kind"] == "Secret" && data.values().any(Option::is_some);
@@ -246,6 +259,14 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// A reference to the object of which this one becomes a copy in the cluster.
+fn original_of(object: &Value) -> Option<Value> {
+    let annotations = &object["metadata"]["annotations"];
+    let written = COPIED_FROM.iter().find_map(|it| given(&annotations[it]))?;
+    let (namespace, name) = written.split_once('/').unwrap_or(("", written));
+    Some(json!({"kind": object["kind"], "namespace": namespace, "name": name}))
+}
+
 pub(super) fn data(object: &Value) -> Data {
     let mut data = Data::new();
     for field in ["data", "stringData"] {
@@ -259,13 +280,20 @@ pub(super) fn data(object: &Value) -> Data {
             {
                 value = decoded;
             }
-            // A file that SOPS has encrypted value by value still shows its keys.
-            let is_opaque =
-                is_encrypted(&value) && (value.starts_with("ENC[") || !value.contains("sops"));
-            data.insert(key.clone(), Some(value).filter(|_| !is_opaque));
+            data.insert(key.clone(), Some(value).filter(|it| !hides_its_keys(it)));
         }
     }
     data
+}
+
+/// A file that SOPS has encrypted value by value still shows its keys. One whose extension SOPS
+/// does not know is encrypted whole, under the one key `data`.
+fn hides_its_keys(value: &str) -> bool {
+    let is_whole = |file: Value| file["data"].is_string() && entries(&file).count() == 2;
+    is_encrypted(value)
+        && (value.starts_with("ENC[")
+            || !value.contains("sops")
+            || parse_values(value).is_some_and(is_whole))
 }
 
 /// The namespace of the object that a reference names.

@@ -469,3 +469,59 @@ fn records_in_a_folder_that_flux_reads_whole_are_an_error_until_they_are_ignored
     checkout.write(".sourceignore", "approvals/\n/preclear.yaml\n");
     assert_reports(&checkout.findings(), &[]);
 }
+
+#[test]
+fn an_object_that_an_operator_fills_holds_what_its_original_does() {
+    let Some(checkout) = Checkout::new("sources: [cluster]") else {
+        return;
+    };
+    let copy = "  annotations: {fluxcd.controlplane.io/copyFrom: flux-system/shared}";
+    let spec = "  path: web
+  postBuild:
+    substitute: {OTHER: x}
+    substituteFrom: [{kind: ConfigMap, name: info}]";
+    checkout
+        .overlay("web", "r.example/web:${TAG:=v1}", "")
+        .write(
+            "cluster/all.yaml",
+            &(object("v1", "ConfigMap", "info", copy) + &kustomization("web", spec)),
+        );
+    assert_reports(&checkout.findings(), &[(Code::UnsetVariable, "web:v1")]);
+
+    let original = object("v1", "ConfigMap", "shared", "data: {TAG: v2}");
+    checkout.write(
+        "cluster/shared.yaml",
+        &original.replace("shop", "flux-system"),
+    );
+    assert_eq!(checkout.images(), ["web:v2"]);
+}
+
+#[test]
+fn values_under_a_missing_key_or_encrypted_whole_are_not_taken_for_empty() {
+    let Some(checkout) = Checkout::new("sources: [cluster]") else {
+        return;
+    };
+    let whole = r#"{"data": "ENC[AES256_GCM,data:x,type:str]", "sops": {"version": "3.9.0"}}"#;
+    let secret = format!("stringData: {{values.enc: {whole:?}}}");
+    let deploy = |more: &str| {
+        let spec = format!("  valuesFrom: [{{kind: Secret, name: values{more}}}]");
+        checkout.write("cluster/web.yaml", &helm_release("web", "web", &spec));
+    };
+    checkout.chart("web", TAG).write(
+        "cluster/values.yaml",
+        &object("v1", "Secret", "values", &secret),
+    );
+    deploy(", valuesKey: values.enc");
+    assert_reports(
+        &checkout.findings(),
+        &[(Code::EncryptedValue, "which is encrypted")],
+    );
+
+    deploy(", valuesKey: other");
+    assert_reports(
+        &checkout.findings(),
+        &[(Code::EncryptedValue, "not in the sources")],
+    );
+    deploy(", valuesKey: other, optional: true");
+    assert_eq!(checkout.images(), ["web:v1"]);
+}

@@ -22,10 +22,10 @@ pub(super) fn add(spec: &Value, namespace: &str, release: &mut Release, planner:
             .data(reference, namespace)
             .map(|mut data| data.remove(key))
         {
-            Some(None) => continue,
+            Some(None) if reference["optional"] == true => continue,
             Some(Some(Some(text))) => Ok(text),
             Some(Some(None)) => Err(format!("{what}, which is encrypted")),
-            None => Err(format!("{what}, which is not in the sources")),
+            None | Some(None) => Err(format!("{what}, which is not in the sources")),
         };
         if reference["kind"] == "Secret"
             && let Ok(text) = &text
