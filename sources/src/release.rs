@@ -59,7 +59,7 @@ pub(super) struct Release {
     pub parameters: Vec<Parameter>,
     pub kubernetes: Option<String>,
     pub api_versions: Vec<String>,
-    pub runs_tests: bool,
+    pub tests: Tests,
     /// Argo CD and kustomize only run `helm template`, which never upgrades.
     pub is_upgraded: bool,
     /// The kustomizations of a HelmRelease's `postRenderers`.
@@ -72,8 +72,7 @@ pub(super) struct Release {
     pub lacks_values: bool,
     /// Whether an edit of the chart's own files, or of `value_files`, reaches the cluster.
     pub takes_edits: bool,
-    /// Whether `Chart.lock` decides even where `Chart.yaml` asks for another version.
-    pub follows_lock: bool,
+    pub subcharts: Subcharts,
     /// Values that are taken out of every layer, to see what they override.
     pub left_out: Vec<String>,
     /// Whether a digest among those is set to null instead, so that none behind it shows.
@@ -93,6 +92,28 @@ pub(super) enum Hooks {
     MaybePostRendered,
     Untouched,
     Skipped,
+}
+
+/// What becomes of the hooks for `helm test`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Tests {
+    Run,
+    /// One that is also a hook of another event still runs then.
+    NotRun,
+    /// By helm's `--skip-tests`, which drops such a hook too.
+    Skipped,
+}
+
+/// Where a chart of the repository gets its dependencies from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Subcharts {
+    /// As by `helm dependency build`.
+    Built,
+    /// The same, unless `charts/` has every one of them, in whichever version.
+    BuiltIfOneIsMissing,
+    /// Flux keeps each that `charts/` has, in whichever version. For the others, `Chart.lock`
+    /// decides even where `Chart.yaml` asks for another version.
+    KeptOrLocked,
 }
 
 impl Chart {
@@ -130,7 +151,7 @@ impl Release {
             parameters: Vec::new(),
             kubernetes: None,
             api_versions: Vec::new(),
-            runs_tests: false,
+            tests: Tests::NotRun,
             is_upgraded: true,
             post_renderers: Vec::new(),
             hooks: Hooks::PostRendered,
@@ -138,7 +159,7 @@ impl Release {
             checks_schema: true,
             lacks_values: false,
             takes_edits: true,
-            follows_lock: false,
+            subcharts: Subcharts::Built,
             left_out: Vec::new(),
             nulls_digests: false,
             secrets: Vec::new(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use preclear_model::target::{ChartSource, Setting, Target, TargetSource};
 
 use crate::guess::Guess;
-use crate::helm::{Chart, Release, Values};
+use crate::helm::{Chart, Release, Tests, Values};
 use crate::helmfile::{Helmfile, is_helmfile};
 use crate::kustomize::{self, Build};
 use crate::listed::{self, List};
@@ -168,7 +168,9 @@ fn release(
     let mut release = Release::new(chart, &name, namespace);
     release.kubernetes = selection.kubernetes.clone();
     release.api_versions = selection.apis.seen_by(&release.chart);
-    release.runs_tests = !source.skip_tests;
+    if !source.skip_tests {
+        release.tests = Tests::Run;
+    }
     for path in &source.values {
         release.values.push(Values::File(resolve(path)?));
     }

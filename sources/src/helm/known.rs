@@ -14,7 +14,7 @@ use crate::inputs::{self, Input};
 use crate::json::{items, text};
 use crate::memo::Memo;
 use crate::program::Program;
-use crate::release::{Chart, Release};
+use crate::release::{Chart, Release, Subcharts};
 use crate::render::{Rendered, Renderer};
 use crate::repository::{Edits, Repository};
 use crate::scratch::Content;
@@ -24,8 +24,7 @@ use crate::{Finding, files};
 /// Each API that some CRDs serve, with and without its kind, beside its group.
 pub(crate) type Definitions = BTreeSet<(String, String)>;
 
-/// A chart, and whether its `Chart.lock` decides its dependencies.
-type Build = (Chart, bool);
+type Build = (Chart, Subcharts);
 
 #[derive(Default)]
 pub(crate) struct KnownCharts {
@@ -95,7 +94,7 @@ fn read(folder: &Path, repository: &Repository) -> Result<Arc<[ChartFile]>, Find
 
 impl Release {
     fn build(&self) -> Build {
-        (self.chart.clone(), self.follows_lock)
+        (self.chart.clone(), self.subcharts)
     }
 
     /// Looks at its chart with no values. One that cannot be staged fails when it is rendered.
@@ -105,7 +104,7 @@ impl Release {
         look: impl FnOnce(&Stage<'_>) -> T,
     ) -> Arc<T> {
         let bare = Self {
-            follows_lock: self.follows_lock,
+            subcharts: self.subcharts,
             ..Self::new(self.chart.clone(), "", "")
         };
         let mut rendered = Rendered::new(renderer.cache.open(renderer.options.reuse));

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub(super) use self::capabilities::Apis;
 pub(super) use self::known::{Definitions, KnownCharts};
-use self::post_render::documents;
+use self::post_render::{documents, without_tests};
 pub(super) use self::stage::parse_values;
 use self::stage::{CHART, Stage};
 use self::written::is_digest;
@@ -26,7 +26,9 @@ use crate::cache::{CacheUse, Keep};
 use crate::inputs::Input;
 use crate::program::Program;
 use crate::release::{AllValues, Installed};
-pub(super) use crate::release::{Chart, Dependency, Hooks, Parameter, Release, Values};
+pub(super) use crate::release::{
+    Chart, Dependency, Hooks, Parameter, Release, Subcharts, Tests, Values,
+};
 use crate::render::{Rendered, Renderer};
 use crate::repository::Edits;
 use crate::stream::without_schemas;
@@ -202,7 +204,7 @@ impl Stage<'_> {
         for version in &release.api_versions {
             arguments.push(format!("--api-versions={version}"));
         }
-        if !release.runs_tests {
+        if release.tests == Tests::Skipped {
             arguments.push("--skip-tests".into());
         }
         for layer in &self.layers {
@@ -220,10 +222,14 @@ impl Stage<'_> {
 
         let inputs = format!("helm {arguments:?} {}", self.scratch.digest());
         let run = || self.scratch.helm(&arguments, &release.secrets);
-        match schemas {
+        let printed = match schemas {
             Schemas::LeftOut => self.cache.once(&inputs, || run().map(without_schemas)),
             Schemas::Kept => self.cache.once(&format!("whole {inputs}"), run),
-        }
+        }?;
+        Ok(match release.tests {
+            Tests::NotRun => without_tests(&printed),
+            Tests::Run | Tests::Skipped => printed,
+        })
     }
 }
 

@@ -8,6 +8,9 @@ use super::stage::{Stage, parse_values};
 use crate::Finding;
 use crate::json::{given, items, text};
 use crate::release::Hooks;
+use crate::stream;
+
+const HOOK: &str = "helm.sh/hook";
 
 impl Stage<'_> {
     pub(super) fn post_renderers(&self) -> Vec<Value> {
@@ -121,8 +124,22 @@ fn with_target(patch: &Value) -> Value {
     json!({"patch": written, "target": target})
 }
 
+/// helm's output without the hooks that run only under `helm test`.
+pub(super) fn without_tests(printed: &str) -> String {
+    let is_only_a_test = |object: Value| {
+        let annotations = &object["metadata"]["annotations"];
+        let events = text(&annotations[HOOK]).to_lowercase();
+        let is_test = |event: &str| matches!(event.trim(), "test" | "test-success");
+        // Argo CD goes by its own annotation where there is one.
+        let for_argo = text(&annotations["argocd.argoproj.io/hook"]);
+        events.split(',').all(is_test) && matches!(for_argo, "" | "Skip")
+    };
+    stream::parts(printed)
+        .filter(|part| !(part.contains(HOOK) && parse_values(part).is_some_and(is_only_a_test)))
+        .collect()
+}
+
 fn is_a_hook(document: &str) -> bool {
-    const HOOK: &str = "helm.sh/hook";
     let is_annotated = |object: Value| object["metadata"]["annotations"].get(HOOK).is_some();
     document.contains(HOOK) && parse_values(document).is_some_and(is_annotated)
 }

@@ -9,9 +9,9 @@ use serde_json::Value;
 use crate::cache::CacheUse;
 use crate::guess::Guess;
 use crate::json::{items, text};
-use crate::release::{Chart, Release, Values, Written};
+use crate::release::{Chart, Release, Subcharts, Values, Written};
 use crate::render::{Rendered, Renderer};
-use crate::repository::Edits;
+use crate::repository::{Edits, Repository};
 use crate::scratch::Scratch;
 use crate::tree::normal;
 use crate::{Code, Finding, files};
@@ -218,8 +218,17 @@ impl<'a> Stage<'a> {
         let is_updated = depth == 0 && !self.release.dependencies.is_empty();
         let locked = read(lock).ok().filter(|_| !is_updated).unwrap_or_default();
 
+        let charts = folder.join("charts");
+        let mut wanted: Vec<_> = items(&declared["dependencies"]).iter().collect();
+        let is_missing = |it: &&Value| !is_committed(&charts, text(&it["name"]), repository);
+        match self.release.subcharts {
+            Subcharts::KeptOrLocked => wanted.retain(is_missing),
+            Subcharts::BuiltIfOneIsMissing if !wanted.iter().any(is_missing) => wanted.clear(),
+            Subcharts::Built | Subcharts::BuiltIfOneIsMissing => {}
+        }
+
         let mut staged = Vec::new();
-        for dependency in items(&declared["dependencies"]) {
+        for dependency in wanted {
             let name = text(&dependency["name"]);
             let address = text(&dependency["repository"]);
             let mut chart = match address.strip_prefix("file://") {
@@ -228,7 +237,7 @@ impl<'a> Stage<'a> {
             };
             let mut archive = text(&dependency["version"]);
             if let Chart::Remote(remote) = &mut chart
-                && (self.release.follows_lock || !remote.is_exact())
+                && (self.release.subcharts == Subcharts::KeptOrLocked || !remote.is_exact())
                 && let Some(lock) = items(&locked["dependencies"])
                     .iter()
                     .find(|lock| lock["name"] == name)
@@ -236,8 +245,7 @@ impl<'a> Stage<'a> {
                 archive = text(&lock["version"]);
                 remote.version = archive.into();
             }
-            let is_vendored =
-                address.is_empty() || is_vendored(&folder.join("charts"), name, archive);
+            let is_vendored = address.is_empty() || is_vendored(&charts, name, archive);
             if !is_vendored && !staged.contains(&chart) {
                 let to = to.join(format!("charts/dependency-{}", staged.len()));
                 self.chart(&chart, &to, depth + 1, rendered)?;
@@ -263,6 +271,22 @@ fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
         .iter()
         .filter_map(|path| path.file_name()?.to_str())
         .any(is_it)
+}
+
+/// Whether the cluster too finds a dependency in `charts/`, in any version. Git often ignores the
+/// archives there.
+fn is_committed(charts: &Path, name: &str, repository: &Repository) -> bool {
+    let is_its_archive = |path: &Path| {
+        let rest = path
+            .file_name()
+            .and_then(|it| it.to_str()?.strip_prefix(name));
+        rest.is_some_and(|it| regex!(r"^-v?\d+\.\d.*\.tgz$").is_match(it))
+    };
+    let paths = files::list(charts).unwrap_or_default();
+    repository.has_file(&charts.join(name).join("Chart.yaml"))
+        || paths
+            .iter()
+            .any(|path| is_its_archive(path) && repository.has_file(path))
 }
 
 /// The first document of a text, or null.

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::overlay::Build;
 use crate::Finding;
-use crate::helm::{Chart, Hooks, Release, Values};
+use crate::helm::{Chart, Hooks, Release, Subcharts, Tests, Values};
 use crate::inputs::{self, Input};
 use crate::json::{entries, given, items, merge, merge_patch, strings, text};
 use crate::repository::{Edits, Repository};
@@ -44,7 +44,12 @@ impl Charts<'_> {
                 self.build.api_versions.clone(),
             ]
             .concat(),
-            runs_tests: entry["skipTests"] != true,
+            tests: if entry["skipTests"] == true {
+                Tests::Skipped
+            } else {
+                Tests::Run
+            },
+            subcharts: Subcharts::BuiltIfOneIsMissing,
             is_upgraded: false,
             hooks: if entry["skipHooks"] == true {
                 Hooks::Skipped

@@ -9,6 +9,7 @@ mod capabilities;
 mod chart_repositories;
 mod chart_shapes;
 mod charts;
+mod deployed_charts;
 mod flux;
 mod gaps;
 mod gitops;

@@ -9,7 +9,7 @@ use super::source::Source;
 use crate::gitops::planner::{KEEP_PLAIN, Planner};
 use crate::gitops::set_value::{self, Step};
 use crate::guess::is_encrypted;
-use crate::helm::{Chart, Parameter, Release, Values, parse_values};
+use crate::helm::{Chart, Parameter, Release, Subcharts, Tests, Values, parse_values};
 use crate::json::{given, items, strings, text};
 use crate::recipe::Recipe;
 use crate::repository::not_rendered;
@@ -40,6 +40,10 @@ pub(super) fn release(
         .or(planner.selection.kubernetes.clone());
     release.api_versions = strings(&helm["apiVersions"]);
     release.is_upgraded = false;
+    release.subcharts = Subcharts::BuiltIfOneIsMissing;
+    if helm["skipTests"] == true {
+        release.tests = Tests::Skipped;
+    }
     release.checks_schema = helm["skipSchemaValidation"] != true;
 
     let mut places = Vec::new();

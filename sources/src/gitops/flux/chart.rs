@@ -10,7 +10,7 @@ use super::source;
 use crate::Finding;
 use crate::artifact::Artifact;
 use crate::gitops::planner::{Planner, namespace_of};
-use crate::helm::{Chart, Release, Values};
+use crate::helm::{Chart, Release, Subcharts, Values};
 use crate::json::{items, text};
 use crate::repository::not_rendered;
 use crate::tree::from_top;
@@ -85,7 +85,7 @@ fn helm_chart(
         }
         // Otherwise Flux packs the chart and those files again only when its version changes.
         release.takes_edits = spec["reconcileStrategy"] == "Revision";
-        release.follows_lock = true;
+        release.subcharts = Subcharts::KeptOrLocked;
     }
     release.replaces_defaults = !release.values.is_empty();
     Ok(release)
@@ -113,7 +113,10 @@ fn generated(
     let mut release = if first.source["kind"] == "GitRepository" {
         let artifact = source::repository(first.source, namespace, planner)?;
         let folder = file(&artifact, first.from.trim_end_matches("**"), planner)?;
-        self::release(Chart::Local(folder), &Value::Null)
+        Release {
+            subcharts: Subcharts::BuiltIfOneIsMissing,
+            ..self::release(Chart::Local(folder), &Value::Null)
+        }
     } else {
         referred_to(first.source, namespace, planner)?
     };

@@ -7,7 +7,7 @@ use super::fields::HELM_RELEASE;
 use super::{chart, values};
 use crate::Finding;
 use crate::gitops::planner::Planner;
-use crate::helm::Hooks;
+use crate::helm::{Hooks, Tests};
 use crate::json::{given, items, text};
 use crate::recipe::Recipe;
 use crate::repository::not_rendered;
@@ -31,7 +31,9 @@ pub(crate) fn helm_release(
     });
     release.namespace.clone_from(&planner.unit.namespace);
     release.kubernetes.clone_from(&planner.selection.kubernetes);
-    release.runs_tests = spec["test"]["enable"] == true;
+    if spec["test"]["enable"] == true {
+        release.tests = Tests::Run;
+    }
     release.checks_schema = ["install", "upgrade"]
         .iter()
         .all(|it| spec[it]["disableSchemaValidation"] != true);
