@@ -50,6 +50,7 @@ use preclear_system::{files, tool};
 pub use self::cache::Reuse;
 pub use self::discover::{Discovery, FoundTarget, discover};
 pub use self::helmfile::is_helmfile;
+pub use self::load::Afresh;
 pub use self::options::{Followed, Options, Registries};
 pub use self::pin::{FileEdit, Pinned};
 pub use self::resource::GitOps;

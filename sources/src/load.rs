@@ -15,6 +15,14 @@ use crate::{Context, Options, Result, Reuse, Sources, files, select};
 /// A chart that learns of one CRD may go on to install another. Real ones settle in one round.
 const MOST_ROUNDS: usize = 5;
 
+/// How much of a unit is made again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Afresh {
+    Renderings,
+    /// Its charts and artifacts are fetched again too, which fails while their repository is down.
+    WithCharts,
+}
+
 impl Sources {
     /// Renders each Target, which comes with the folder of its file. A source that fails is a unit
     /// with an error, since it need not stop the other Targets.
@@ -56,22 +64,23 @@ impl Sources {
         Ok(sources)
     }
 
-    /// Renders the units at these positions again, with those that they were declared in, from charts
-    /// and artifacts that this run has fetched. `targets` are those that were given before.
+    /// Renders the units at these positions again, with those that they were declared in. `targets`
+    /// are those that were given before.
     pub fn render_afresh(
         &mut self,
-        positions: &[usize],
+        positions: &[(usize, Afresh)],
         targets: &[(&Target, &Path)],
         context: &Context<'_>,
     ) -> Result<()> {
         let (mut recalled, mut fetched) = (HashSet::new(), Vec::new());
-        for unit in positions
-            .iter()
-            .flat_map(|at| self.lineage(&self.units[*at]))
-        {
-            fetched.extend_from_slice(&unit.rendered.fetched);
-            if unit.rendered.cache.has_recalled() {
-                recalled.insert(Arc::as_ptr(&unit.rendered));
+        for (position, afresh) in positions {
+            for unit in self.lineage(&self.units[*position]) {
+                if *afresh == Afresh::WithCharts {
+                    fetched.extend_from_slice(&unit.rendered.fetched);
+                }
+                if unit.rendered.cache.has_recalled() {
+                    recalled.insert(Arc::as_ptr(&unit.rendered));
+                }
             }
         }
         let renderer = &mut self.renderer;

@@ -78,12 +78,17 @@ impl Sources {
             .get(recipe::key(&unit.recipe, edits), render)
     }
 
-    /// Whether a unit, or one that it was declared in, has anything from an earlier run.
-    pub fn rests_on_the_cache(&self, unit: &Unit) -> bool {
+    /// Whether an earlier run rendered any of a unit, or of one that it was declared in.
+    pub fn rests_on_cached_renderings(&self, unit: &Unit) -> bool {
+        let lineage = self.lineage(unit);
+        lineage.iter().any(|it| it.rendered.cache.has_recalled())
+    }
+
+    /// Whether an earlier run fetched any of their charts or artifacts.
+    pub fn rests_on_cached_charts(&self, unit: &Unit) -> bool {
         let lineage = self.lineage(unit);
         let mut fetched = lineage.iter().flat_map(|it| &it.rendered.fetched);
-        lineage.iter().any(|it| it.rendered.cache.has_recalled())
-            || fetched.any(|remote| self.renderer.charts.is_recalled(remote))
+        fetched.any(|remote| self.renderer.charts.is_recalled(remote))
     }
 
     /// A unit, then those that hold the objects that it is made from, and so on.

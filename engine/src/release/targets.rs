@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use preclear_model::target::Target;
-use preclear_sources::{Followed, Sources, Unit};
+use preclear_sources::{Afresh, Followed, Sources, Unit};
 use preclear_workloads::{Image, Object, Scope};
 use rayon::prelude::*;
 
@@ -88,7 +88,7 @@ impl<'a> Rendering<'a> {
     /// Renders the units at these positions with nothing from the cache.
     pub(crate) fn render_afresh(
         &mut self,
-        positions: &[usize],
+        positions: &[(usize, Afresh)],
         context: &Context<'_>,
     ) -> Result<()> {
         let loaded = self.targets.iter().map(|target| target.loaded);

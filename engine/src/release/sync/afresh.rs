@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use preclear_sources::Afresh;
+
 use super::remember::seen_in;
 use super::stages::Stages;
 use super::unrendered::keep_hidden;
@@ -19,36 +21,38 @@ impl<'a> Stages<'a, '_> {
         &self,
         sources: &[Surveyed<'a, '_>],
         trusted: &TrustedApprovals<'a>,
-    ) -> Vec<usize> {
-        let mut due: Vec<_> = (0..sources.len()).collect();
-        due.retain(|at| {
-            let source = &sources[*at];
+    ) -> Vec<(usize, Afresh)> {
+        let rendered = &self.rendering.sources;
+        let mut cached: Vec<_> = sources.iter().enumerate().collect();
+        cached.retain(|(_, source)| {
             !self.options.check
                 && self.is_chosen(source.target)
-                && self.rendering.sources.rests_on_the_cache(source.unit)
+                && (rendered.rests_on_cached_renderings(source.unit)
+                    || rendered.rests_on_cached_charts(source.unit))
         });
-        if due.is_empty() {
+        let mut due = Vec::new();
+        if cached.is_empty() {
             return due;
         }
 
         let targets = self.rendering.targets.iter();
-        let changes: Vec<_> = targets.map(|it| self.changed(it, sources)).collect();
+        let changes: Vec<_> = targets.map(|it| self.changes(it, sources)).collect();
         let planner = self.planner(trusted);
-        due.retain(|at| {
-            let source = &sources[*at];
-            match &changes[source.unit.target] {
-                Changed::Sources(names) => {
-                    source.error.is_some()
-                        || names.contains(&state_name(source.unit))
-                        || has_work(source, &planner)
-                }
-                Changed::SomeHaveGone => true,
+        for (position, source) in cached {
+            let changes = &changes[source.unit.target];
+            if changes.sources.contains(&state_name(source.unit)) || has_work(source, &planner) {
+                due.push((position, Afresh::WithCharts));
+            } else if (source.error.is_some() || changes.some_have_gone)
+                && rendered.rests_on_cached_renderings(source.unit)
+            {
+                // One team's change must not wait for another team's chart repository.
+                due.push((position, Afresh::Renderings));
             }
-        });
+        }
         due
     }
 
-    fn changed(&self, target: &RenderedTarget<'a>, sources: &[Surveyed<'a, '_>]) -> Changed {
+    fn changes(&self, target: &RenderedTarget<'a>, sources: &[Surveyed<'a, '_>]) -> Changes {
         let state = &target.state_file.state;
         let mut seen = seen_in(target, sources, sources);
         keep_hidden(target, sources, &mut seen, state);
@@ -56,21 +60,21 @@ impl<'a> Stages<'a, '_> {
         let mut active = state
             .iter()
             .filter(|(.., pins)| pins.now().next().is_some());
-        if self.extent != Extent::Sparse
-            && active.any(|(name, ..)| !seen.contains_key(name) && !live.contains(name))
-        {
-            return Changed::SomeHaveGone;
-        }
         let states = [state, self.state_before(target)];
-        Changed::Sources(states.iter().flat_map(|it| differing(&seen, it)).collect())
+        Changes {
+            sources: states.iter().flat_map(|it| differing(&seen, it)).collect(),
+            some_have_gone: self.extent != Extent::Sparse
+                && active.any(|(name, ..)| !seen.contains_key(name) && !live.contains(name)),
+        }
     }
 }
 
-/// Which of a Target's sources have other images than after the last run.
-enum Changed {
-    Sources(HashSet<String>),
+/// How a Target's sources differ from those of the last run.
+struct Changes {
+    /// The ones that have other images.
+    sources: HashSet<String>,
     /// Any other source may be the one that used to declare them.
-    SomeHaveGone,
+    some_have_gone: bool,
 }
 
 fn differing(sources: &BTreeMap<String, Seen>, state: &State) -> Vec<String> {

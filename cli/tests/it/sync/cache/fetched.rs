@@ -81,6 +81,26 @@ fn a_release_fetches_its_chart_again_and_sees_that_it_was_replaced() {
 }
 
 #[test]
+fn a_source_can_be_removed_while_the_chart_repository_of_another_is_down() {
+    let Some(served) = Served::new() else { return };
+    let repo = &served.repo;
+    let job = format!("r.test/job:v1@{}", repo.publish("job", "v1"));
+    repo.write("job.yaml", deployment("job", &job));
+    repo.edit("preclear.yaml", "sources: [", "sources: [job.yaml, ");
+    sync(repo).exits(0).says("3 workloads: 3 admitted");
+
+    served.archive.lock().unwrap().clear();
+    repo.edit("preclear.yaml", "job.yaml, ", "");
+    let removal = sync(repo).exits(0).says("2 workloads: 2 admitted");
+    assert_eq!(renders(&removal), [2, 0]);
+    check(repo).exits(0);
+
+    repo.publish("web", "v2");
+    repo.write("web.yaml", "tag: v2\n");
+    sync(repo).exits(3).says("cannot fetch the chart app");
+}
+
+#[test]
 fn a_chart_that_is_damaged_in_the_cache_is_fetched_again() {
     let Some(served) = Served::new() else { return };
     let repo = &served.repo;
