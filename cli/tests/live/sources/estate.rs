@@ -83,7 +83,7 @@ fn write_repository(site: &Site) {
         );
     site.target("cluster");
     let accept =
-        "accept: [{code: application-set, in: '* default/previews', reason: Elsewhere.}], sources:";
+        "accept: [{code: application-set, in: '* argocd/previews', reason: Elsewhere.}], sources:";
     let policy = site
         .project
         .read("preclear.yaml")
