@@ -84,6 +84,9 @@ impl Runner<'_> {
         if let Some(path) = &self.options.path {
             command.env("PATH", path);
         }
+        // Both are Go programs that end soon. Collecting garbage less often saves a sixth of their
+        // time, and the limit keeps that from taking them near ours.
+        command.env("GOGC", "400").env("GOMEMLIMIT", "512MiB");
         if self.is_logged_out {
             command.env("DOCKER_CONFIG", self.folder);
             command.env("HELM_REGISTRY_CONFIG", self.folder.join("config.json"));
