@@ -24,7 +24,9 @@ pub(super) fn with_kubectl(project: &Project, kubeconfig: &Path) -> Command {
     let mut command = project.command();
     command
         .env("PATH", kubectl.parent().unwrap())
-        .env("KUBECONFIG", kubeconfig);
+        .env("KUBECONFIG", kubeconfig)
+        // kubectl is started thousands of times, and collecting garbage is a third of each start.
+        .env("GOGC", "800");
     command
 }
 
