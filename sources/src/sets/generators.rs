@@ -69,11 +69,9 @@ impl Generators<'_> {
             }
         };
         self.findings.extend(FIELDS.check(generator, "generators."));
-        for (batch, selector) in batches
-            .iter_mut()
-            .zip(self.under(&generator["selector"], outers)?)
-        {
-            let selector = self::selector(&selector)?;
+        // Argo CD fills in no template in this one.
+        let selector = selector(&generator["selector"])?;
+        for batch in &mut batches {
             batch.retain(|parameters| {
                 let flat = flatten(parameters).into_iter();
                 selector.selects(

@@ -545,3 +545,18 @@ fn a_generators_values_take_the_place_of_the_sets() {
     checkout.chart("web", TAG).write("set.yaml", &set(&spec));
     assert_eq!(checkout.images(), ["web:v1"]);
 }
+
+#[test]
+fn the_selector_of_a_matrixs_second_generator_is_no_template() {
+    let Some(checkout) = Checkout::new("sources: [set.yaml]") else {
+        return;
+    };
+    let generators = "[{matrix: {generators: [
+      {list: {elements: [{env: prod}]}},
+      {list: {elements: [{stage: prod}, {stage: dev}]},
+       selector: {matchExpressions: [{key: stage, operator: NotIn, values: ['{{env}}']}]}}]}}]";
+    assert_eq!(
+        filled(&checkout, false, generators, "{{stage}}"),
+        ["prod", "dev"]
+    );
+}
