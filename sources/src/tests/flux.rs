@@ -380,6 +380,21 @@ fn without_a_kustomization_hidden_folders_count_and_json_and_ignored_files_do_no
 }
 
 #[test]
+fn what_flux_ignores_by_default_counts_once_the_repository_has_a_rule() {
+    let Some(checkout) = Checkout::new("sources: [cluster]") else {
+        return;
+    };
+    checkout
+        .write("cluster/all.yaml", &kustomization("apps", "  path: apps"))
+        .write("apps/pod.yaml", &pod("a", "r.example/web:v1"))
+        .write("apps/.github/pod.yaml", &pod("b", "r.example/bot:v1"));
+    assert_eq!(checkout.images(), ["web:v1"]);
+
+    checkout.write("docs/.sourceignore", "*.png\n");
+    assert_eq!(checkout.images(), ["bot:v1", "web:v1"]);
+}
+
+#[test]
 fn missing_components_and_schemas_are_passed_over_only_on_request() {
     let Some(checkout) = Checkout::new("sources: [cluster]") else {
         return;

@@ -11,7 +11,8 @@ use crate::kustomize::FILE_NAMES;
 use crate::tree::pattern;
 use crate::{Finding, files};
 
-/// What source-controller leaves out by itself, of all that might be taken for a manifest.
+/// What source-controller leaves out of a repository that has no rule of its own, of all that might
+/// be taken for a manifest.
 const IGNORED: &str = ".github/\n.circleci/\n.travis.yml\n.gitlab-ci.yml\nappveyor.yml\n.drone.yml\n\
     cloudbuild.yaml\ncodeship-services.yml\ncodeship-steps.yml\n.goreleaser.yml\n.sops.yaml\n.flux.yaml";
 
@@ -31,6 +32,11 @@ pub(super) fn scan(
 ) -> Result<Vec<Entry>, Finding> {
     let mut ignore = Ignore {
         root: &planner.repository.root,
+        has_files: planner
+            .repository
+            .listing()
+            .iter()
+            .any(|name| Path::new(name).ends_with(".sourceignore")),
         rules: HashMap::new(),
     };
     check_records(artifact, folder, &mut ignore, planner);
@@ -130,6 +136,7 @@ fn check_records(
 /// The `.sourceignore` files of the checkout.
 struct Ignore<'a> {
     root: &'a Path,
+    has_files: bool,
     /// By the folder that they start from, and the text that they were given as, if not in a file.
     rules: HashMap<(PathBuf, Option<String>), Vec<Rule>>,
 }
@@ -149,7 +156,9 @@ impl Ignore<'_> {
             .take_while(|it| it.starts_with(self.root));
         let mut lists = vec![(self.root.to_owned(), Some(own_rules.to_owned()))];
         lists.extend(folders.map(|folder| (folder.to_owned(), None)));
-        lists.push((self.root.to_owned(), Some(IGNORED.to_owned())));
+        if !self.has_files && own_rules.is_empty() {
+            lists.push((self.root.to_owned(), Some(IGNORED.to_owned())));
+        }
         for (folder, given) in lists {
             let rules = self
                 .rules
