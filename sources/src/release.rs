@@ -72,6 +72,8 @@ pub(super) struct Release {
     pub lacks_values: bool,
     /// Whether an edit of the chart's own files, or of `value_files`, reaches the cluster.
     pub takes_edits: bool,
+    /// Whether Flux puts a revision in the chart's version, which only the cluster knows.
+    pub has_revision: bool,
     pub subcharts: Subcharts,
     /// Values that are taken out of every layer, to see what they override.
     pub left_out: Vec<String>,
@@ -159,6 +161,7 @@ impl Release {
             checks_schema: true,
             lacks_values: false,
             takes_edits: true,
+            has_revision: false,
             subcharts: Subcharts::Built,
             left_out: Vec::new(),
             nulls_digests: false,

@@ -5,6 +5,7 @@ mod capabilities;
 mod known;
 mod post_render;
 mod stage;
+mod subcharts;
 mod unpinned;
 mod upgrade;
 mod written;

@@ -8,19 +8,16 @@ use serde_json::Value;
 
 use crate::cache::CacheUse;
 use crate::guess::Guess;
-use crate::json::{items, text};
-use crate::release::{Chart, Release, Subcharts, Values, Written};
+use crate::json::text;
+use crate::release::{Chart, Release, Values, Written};
 use crate::render::{Rendered, Renderer};
-use crate::repository::{Edits, Repository};
+use crate::repository::Edits;
 use crate::scratch::Scratch;
 use crate::tree::normal;
-use crate::{Code, Finding, files};
+use crate::{Code, Finding};
 
 /// Where the chart is in the scratch copy.
 pub(super) const CHART: &str = "chart";
-
-/// How deep charts may depend on charts of the repository.
-const MAX_DEPTH: usize = 16;
 
 #[derive(Clone)]
 pub(super) struct Stage<'a> {
@@ -30,8 +27,8 @@ pub(super) struct Stage<'a> {
     pub layers: Vec<String>,
     pub written: Written,
     pub cache: CacheUse,
-    renderer: &'a Renderer,
-    edits: &'a Edits,
+    pub renderer: &'a Renderer,
+    pub edits: &'a Edits,
 }
 
 /// The files of a staged chart that may hold template actions.
@@ -71,6 +68,9 @@ impl<'a> Stage<'a> {
         rendered.reads.extend(release.value_files().rev().cloned());
         stage.chart(&release.chart, Path::new(CHART), 0, rendered)?;
         stage.add_dependencies(rendered)?;
+        if release.has_revision {
+            stage.add_revision();
+        }
         if !release.checks_schema {
             // helm has a flag for this only since 3.16.
             stage
@@ -122,6 +122,18 @@ impl<'a> Stage<'a> {
                 self.scratch.write(path, text);
             }
         }
+    }
+
+    /// With a stand-in for the revision, a tag that is made from the chart's version cannot pass for
+    /// one that the cluster will run. Flux also drops a leading `v`.
+    fn add_revision(&mut self) {
+        let path = Path::new(CHART).join("Chart.yaml");
+        let Some(about) = self.scratch.get(&path) else {
+            return;
+        };
+        let version = regex!(r#"(?m)^version:[ \t]*["']?v?([^\s"'+]+)[^\r\n]*"#);
+        let text = version.replace(about.text(), "version: $1+revision");
+        self.scratch.write(path, text.into_owned());
     }
 
     fn layer(&mut self, values: &Values) -> Result<(), Finding> {
@@ -190,103 +202,6 @@ impl<'a> Stage<'a> {
             }
         }
     }
-
-    /// Does what `helm dependency build` would, but through the cache and with no `helm repo add`.
-    fn dependencies(
-        &mut self,
-        folder: &Path,
-        to: &Path,
-        depth: usize,
-        rendered: &mut Rendered,
-    ) -> Result<(), Finding> {
-        if depth > MAX_DEPTH {
-            let message = format!("its dependencies are nested more than {MAX_DEPTH} deep");
-            return Err(Finding::error(Code::RenderFailed, message));
-        }
-        let repository = &self.renderer.repository;
-        let edits = self.edits;
-        let read =
-            |name: &str| repository.read_json(&repository.resolve(&folder.join(name))?, edits);
-        // A chart of `apiVersion: v1` lists its dependencies in a file of their own.
-        let (list, lock) = if folder.join("requirements.yaml").is_file() {
-            ("requirements.yaml", "requirements.lock")
-        } else {
-            ("Chart.yaml", "Chart.lock")
-        };
-        let declared = read(list)?;
-        // To add its own dependencies, helmfile updates them all.
-        let is_updated = depth == 0 && !self.release.dependencies.is_empty();
-        let locked = read(lock).ok().filter(|_| !is_updated).unwrap_or_default();
-
-        let charts = folder.join("charts");
-        let mut wanted: Vec<_> = items(&declared["dependencies"]).iter().collect();
-        let is_missing = |it: &&Value| !is_committed(&charts, text(&it["name"]), repository);
-        match self.release.subcharts {
-            Subcharts::KeptOrLocked => wanted.retain(is_missing),
-            Subcharts::BuiltIfOneIsMissing if !wanted.iter().any(is_missing) => wanted.clear(),
-            Subcharts::Built | Subcharts::BuiltIfOneIsMissing => {}
-        }
-
-        let mut staged = Vec::new();
-        for dependency in wanted {
-            let name = text(&dependency["name"]);
-            let address = text(&dependency["repository"]);
-            let mut chart = match address.strip_prefix("file://") {
-                Some(path) => Chart::Local(repository.resolve(&folder.join(path))?),
-                None => Chart::remote(address, name, text(&dependency["version"])),
-            };
-            let mut archive = text(&dependency["version"]);
-            if let Chart::Remote(remote) = &mut chart
-                && (self.release.subcharts == Subcharts::KeptOrLocked || !remote.is_exact())
-                && let Some(lock) = items(&locked["dependencies"])
-                    .iter()
-                    .find(|lock| lock["name"] == name)
-            {
-                archive = text(&lock["version"]);
-                remote.version = archive.into();
-            }
-            let is_vendored = address.is_empty() || is_vendored(&charts, name, archive);
-            if !is_vendored && !staged.contains(&chart) {
-                let to = to.join(format!("charts/dependency-{}", staged.len()));
-                self.chart(&chart, &to, depth + 1, rendered)?;
-                staged.push(chart);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Whether `charts/` has a dependency already, as a folder or as the archive that helm writes.
-fn is_vendored(charts: &Path, name: &str, version: &str) -> bool {
-    let is_version = |text: &str| regex!(r"^v?\d").is_match(text);
-    let is_range = !is_version(version) || version.contains(['x', '*']);
-    let is_it = |file: &str| {
-        let packed = file
-            .strip_prefix(&format!("{name}-"))
-            .and_then(|it| it.strip_suffix(".tgz"));
-        file == name || packed.is_some_and(|it| it == version || (is_range && is_version(it)))
-    };
-    let paths = files::list(charts).unwrap_or_default();
-    paths
-        .iter()
-        .filter_map(|path| path.file_name()?.to_str())
-        .any(is_it)
-}
-
-/// Whether the cluster too finds a dependency in `charts/`, in any version. Git often ignores the
-/// archives there.
-fn is_committed(charts: &Path, name: &str, repository: &Repository) -> bool {
-    let is_its_archive = |path: &Path| {
-        let rest = path
-            .file_name()
-            .and_then(|it| it.to_str()?.strip_prefix(name));
-        rest.is_some_and(|it| regex!(r"^-v?\d+\.\d.*\.tgz$").is_match(it))
-    };
-    let paths = files::list(charts).unwrap_or_default();
-    repository.has_file(&charts.join(name).join("Chart.yaml"))
-        || paths
-            .iter()
-            .any(|path| is_its_archive(path) && repository.has_file(path))
 }
 
 /// The first document of a text, or null.

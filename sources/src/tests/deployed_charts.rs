@@ -65,3 +65,62 @@ fn a_committed_archive_is_deployed_although_the_chart_asks_for_a_newer_one() {
     checkout.write(".gitignore", "*.tgz");
     assert_eq!(checkout.images()[2..4], ["db:v2", "db:v2"]);
 }
+
+#[test]
+fn a_version_has_a_revision_where_flux_adds_one() {
+    let Some(mut checkout) = Checkout::new("sources: [apps.yaml]") else {
+        return;
+    };
+    checkout.chart("web", "r.example/web:{{ .Chart.Version }}");
+    let plain = helm_release("web", "web", "");
+    assert_eq!(checkout.write("apps.yaml", &plain).images(), ["web:1.0.0"]);
+
+    for setting in [
+        "reconcileStrategy: Revision",
+        "valuesFiles: [web/values.yaml]",
+    ] {
+        let release = plain.replace("chart: web,", &format!("chart: web, {setting},"));
+        checkout.write("apps.yaml", &release);
+        assert_eq!(checkout.images(), ["web:1.0.0+revision"], "{setting}");
+    }
+
+    let server = checkout.publish("web");
+    let objects = format!(
+        "apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {{name: web}}
+spec: {{chartRef: {{kind: OCIRepository, name: web}}}}
+---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: OCIRepository
+metadata: {{name: web}}
+spec: {{url: 'oci://{}/charts/web', ref: {{tag: 1.0.0}}}}",
+        server.host()
+    );
+    checkout.write("apps.yaml", &objects);
+    assert_eq!(checkout.images(), ["web:1.0.0+revision"]);
+}
+
+#[test]
+fn each_alias_of_one_chart_gets_its_own_locked_version() {
+    let Some(mut checkout) = Checkout::new("sources: [apps.yaml]") else {
+        return;
+    };
+    checkout.chart("web", TAG).chart("db", TAG);
+    let server = checkout.publish("db");
+    let list = |versions: [&str; 2]| {
+        let from = format!("name: db, repository: 'http://{}'", server.host());
+        let [old, new] = versions;
+        format!(
+            "dependencies: [{{{from}, version: {old}, alias: old}}, {{{from}, version: {new}, alias: new}}]"
+        )
+    };
+    let about = checkout.read("web/Chart.yaml") + &list(["1.x", "2.x"]);
+    checkout
+        .write("web/Chart.yaml", &about)
+        .write("web/Chart.lock", &list(["1.0.0", "2.0.0"]))
+        .write("apps.yaml", &helm_release("web", "web", ""));
+
+    // The server has only the first.
+    assert_reports(&checkout.findings(), &[(Code::ToolFailed, "\"2.0.0\"")]);
+}

@@ -47,7 +47,10 @@ fn referred_to(
         "OCIRepository" => {
             let spec = &planner.require(reference, namespace)?["spec"];
             planner.check(&OCI_REPOSITORY, spec, "OCIRepository spec.");
-            Ok(release(Chart::Remote(source::in_registry(spec)), spec))
+            Ok(Release {
+                has_revision: true,
+                ..release(Chart::Remote(source::in_registry(spec)), spec)
+            })
         }
         kind => Err(not_rendered(format!("its chart is a {kind}"))),
     }
@@ -85,9 +88,11 @@ fn helm_chart(
         }
         // Otherwise Flux packs the chart and those files again only when its version changes.
         release.takes_edits = spec["reconcileStrategy"] == "Revision";
+        release.has_revision = release.takes_edits;
         release.subcharts = Subcharts::KeptOrLocked;
     }
     release.replaces_defaults = !release.values.is_empty();
+    release.has_revision |= !items(&spec["valuesFiles"]).is_empty();
     Ok(release)
 }
 
