@@ -91,6 +91,7 @@ fn run(project: &Project, program: &str, arguments: &str) -> Option<String> {
         .current_dir(project.root())
         .env("PATH", program.parent().unwrap())
         .env("HOME", home.path())
+        .env("TMPDIR", home.path())
         .env("HELMFILE_UPGRADE_NOTICE_DISABLED", "true")
         .output()
         .unwrap();
