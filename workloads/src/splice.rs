@@ -171,8 +171,9 @@ fn children(node: &Node) -> impl Iterator<Item = &Node> {
 }
 
 /// Edits come in order. One that overlaps the one before is left out, which `finish` then reports.
-fn apply<'a>(text: &str, edits: impl IntoIterator<Item = &'a Edit>) -> String {
-    let mut result = String::with_capacity(text.len());
+fn apply<'a>(text: &str, edits: impl IntoIterator<Item = &'a Edit> + Clone) -> String {
+    let added: usize = edits.clone().into_iter().map(|edit| edit.text.len()).sum();
+    let mut result = String::with_capacity(text.len() + added);
     let mut copied = 0;
     for edit in edits {
         if let Some(kept) = text.get(copied..edit.span.start) {
