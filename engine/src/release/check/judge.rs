@@ -1,6 +1,7 @@
 //! Sends each object to the offline cluster, and places its objections in the source.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
 use preclear_compiler::offline::{self, Cluster, Objection, Request, Response};
@@ -27,7 +28,7 @@ pub(crate) struct Judge<'a> {
     now: Timestamp,
     pub(super) explains: bool,
     /// The namespaces that each policy is assumed to cover.
-    assumed: BTreeMap<String, BTreeSet<String>>,
+    assumed: Mutex<BTreeMap<String, BTreeSet<String>>>,
 }
 
 /// What one object has come to.
@@ -51,17 +52,17 @@ impl<'a> Judge<'a> {
             now,
             explains: false,
 
-            assumed: BTreeMap::new(),
+            assumed: Mutex::default(),
         })
     }
 
-    pub(crate) fn judge(&mut self, inputs: &[Input], surveyor: &Surveyor<'_>) -> Result<Report> {
+    pub(crate) fn judge(&self, inputs: &[Input], surveyor: &Surveyor<'_>) -> Result<Report> {
         self.judge_with(inputs, surveyor, |_, _| None)
     }
 
     /// `remark` may have more to say of each image.
     pub(super) fn judge_with(
-        &mut self,
+        &self,
         inputs: &[Input],
         surveyor: &Surveyor<'_>,
         remark: impl Fn(&Object, &Image) -> Option<Finding> + Sync,
@@ -91,8 +92,9 @@ impl<'a> Judge<'a> {
                 }
             }
         }
+        let mut all = self.assumed.lock().unwrap_or_else(PoisonError::into_inner);
         for (policy, namespace) in assumed {
-            self.assumed.entry(policy).or_default().insert(namespace);
+            all.entry(policy).or_default().insert(namespace);
         }
         Error::all(errors)?;
         Ok(report)
@@ -100,7 +102,11 @@ impl<'a> Judge<'a> {
 
     /// A note for each policy that was assumed to cover some namespaces.
     pub(crate) fn assumptions(self) -> impl Iterator<Item = Finding> {
-        self.assumed.into_iter().map(|(policy, namespaces)| {
+        let assumed = self
+            .assumed
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        assumed.into_iter().map(|(policy, namespaces)| {
             let first = namespaces.first().map_or("", String::as_str);
             let (more, them) = match namespaces.len() {
                 1 => (String::new(), "it"),

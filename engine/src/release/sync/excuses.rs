@@ -102,7 +102,7 @@ impl<'a> Stages<'a, '_> {
             .filter(|target| self.is_chosen(target))
         {
             let trusted = all.only(&target.loaded.policies());
-            let mut judge = Judge::new(
+            let judge = Judge::new(
                 &trusted,
                 &target.loaded.options.for_compiler()?,
                 self.context.now,
@@ -112,7 +112,7 @@ impl<'a> Stages<'a, '_> {
                 let findings = match &source.error {
                     Some(error) => error.findings.clone(),
                     None => self
-                        .verdicts_on(source, sources, &vanished, &mut judge, &trusted)?
+                        .verdicts_on(source, sources, &vanished, &judge, &trusted)?
                         .findings()
                         .cloned()
                         .collect(),

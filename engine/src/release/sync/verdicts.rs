@@ -6,6 +6,7 @@ use std::sync::Arc;
 use preclear_compiler::InUse;
 use preclear_sources::Unit;
 use preclear_workloads::is_placeholder;
+use rayon::prelude::*;
 
 use super::excuses::{SourceId, id_of};
 use super::stages::Stages;
@@ -26,19 +27,20 @@ impl<'a> Stages<'a, '_> {
         in_use: InUse,
         report: &mut Report,
     ) -> Result<()> {
-        let mut judge = Judge::new(
+        let judge = Judge::new(
             trusted,
             &target.loaded.options.for_compiler()?.with(in_use),
             self.context.now,
         )?;
         let judged_before = report.verdicts.results.len();
         let vanished = self.vanished(target, sources);
-        for source in sources
-            .iter()
+        let each: Vec<_> = sources
+            .par_iter()
             .filter(|source| source.is_of(target) && !excused.contains(&id_of(source)))
-        {
-            let verdicts = self.verdicts_on(source, sources, &vanished, &mut judge, trusted)?;
-            report.verdicts.append(verdicts);
+            .map(|source| self.verdicts_on(source, sources, &vanished, &judge, trusted))
+            .collect();
+        for verdicts in each {
+            report.verdicts.append(verdicts?);
         }
         report.verdicts.remarks.extend(judge.assumptions());
 
@@ -58,7 +60,7 @@ impl<'a> Stages<'a, '_> {
         source: &Surveyed<'a, '_>,
         sources: &[Surveyed<'a, '_>],
         vanished: &BTreeSet<String>,
-        judge: &mut Judge<'_>,
+        judge: &Judge<'_>,
         trusted: &TrustedApprovals<'a>,
     ) -> Result<check::Report> {
         let Surveyed {
