@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::PolicyEdit;
 use crate::project::documents::{self, ProjectFile, Role};
-use crate::project::write::{FileChange, Lock};
+use crate::project::write::{Content, FileChange, Lock};
 use crate::project::{name_clash, without_keys};
 use crate::{Code, Coded, Error, Finding, Result};
 
@@ -122,7 +122,7 @@ impl PolicyFiles {
                 changes.push(FileChange {
                     path: file.path.clone(),
                     before: Some(Digest::of(before)),
-                    after,
+                    after: Content::Bytes(after),
                 });
             }
         }

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use preclear_model::Source;
 use preclear_model::image::Digest;
+use preclear_model::text::Encoding;
 use preclear_system::FileLock;
 
+use crate::inputs::Input;
 use crate::{Code, Context, Finding, files};
 
 /// Keeps other runs on this machine from writing the project. It is taken only once the slow work
@@ -53,7 +57,22 @@ pub(crate) struct FileChange {
     pub path: PathBuf,
     /// The hash of its bytes. Absent if there was no file.
     pub before: Option<Digest>,
-    pub after: Vec<u8>,
+    pub after: Content,
+}
+
+pub(crate) enum Content {
+    Bytes(Vec<u8>),
+    /// A file that is written as UTF-8 is not copied first, since it may be large.
+    Text(Arc<Source>),
+}
+
+impl From<Input> for Content {
+    fn from(file: Input) -> Self {
+        match file.encoding {
+            Encoding::Utf8 => Self::Text(Arc::clone(file.source())),
+            _ => Self::Bytes(file.bytes()),
+        }
+    }
 }
 
 impl FileChange {
@@ -66,7 +85,11 @@ impl FileChange {
     }
 
     pub(crate) fn write(&self, _: &Lock) -> Result<(), Finding> {
-        files::write_atomic(&self.path, &self.after)
+        let bytes = match &self.after {
+            Content::Bytes(bytes) => bytes,
+            Content::Text(source) => source.text().as_bytes(),
+        };
+        files::write_atomic(&self.path, bytes)
     }
 }
 

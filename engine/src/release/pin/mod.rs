@@ -12,7 +12,7 @@ pub use self::function::pin_resource_list;
 use super::plan::{Pin, Planner, Resolved};
 use super::survey::Surveyor;
 use crate::inputs::{self, Input};
-use crate::project::write::FileChange;
+use crate::project::write::{Content, FileChange};
 use crate::{Code, Context, Error, Finding, Manifests, Project, Result, TrustedApprovals};
 
 /// Manifests with their images pinned. Nothing has been written.
@@ -103,7 +103,7 @@ impl Pinned {
             changes.extend(file.input.path.clone().map(|path| FileChange {
                 path,
                 before,
-                after: file.bytes(),
+                after: Content::Bytes(file.bytes()),
             }));
         }
         let lock = project.lock(context)?;

@@ -7,7 +7,7 @@ use preclear_model::image::{Digest, Reference, Repository};
 use preclear_model::{Source, text};
 
 use super::{Pins, State};
-use crate::project::write::FileChange;
+use crate::project::write::{Content, FileChange};
 use crate::{Code, Coded, Finding, files};
 
 pub(crate) const FILE_NAME: &str = "pins.txt";
@@ -57,7 +57,7 @@ impl StateFile {
         Some(FileChange {
             path: self.path.clone(),
             before: self.bytes.as_ref().map(Digest::of),
-            after: text.into(),
+            after: Content::Bytes(text.into()),
         })
     }
 }

@@ -81,7 +81,7 @@ impl<'a, 'run> Stages<'a, 'run> {
         }
         // What is written is read and held once more, so make room for that.
         drop(after);
-        drop(pinned.units);
+
         report.verdicts.close();
         if report.has_failed() {
             return Ok(());

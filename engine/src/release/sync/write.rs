@@ -7,7 +7,7 @@ use preclear_sources::FileEdit;
 use super::stages::Stages;
 use super::{Report, out_of_date};
 use crate::approvals::{Restored, Store};
-use crate::project::write::FileChange;
+use crate::project::write::{Content, FileChange};
 use crate::release::compile::FolderChange;
 use crate::release::state::State;
 use crate::release::targets::RenderedTarget;
@@ -37,12 +37,12 @@ impl Changes {
         let pins = edits.into_iter().map(|edit| FileChange {
             path: edit.path,
             before: edit.before,
-            after: edit.after.bytes(),
+            after: edit.after.into(),
         });
         let restored = restored.iter().map(|(path, bytes)| FileChange {
             path: path.clone(),
             before: None,
-            after: bytes.clone(),
+            after: Content::Bytes(bytes.clone()),
         });
         let mut restored: Vec<_> = restored.collect();
         restored.sort_by_key(|file| {
