@@ -31,14 +31,6 @@ pub(crate) struct Judge<'a> {
     assumed: Mutex<BTreeMap<String, BTreeSet<String>>>,
 }
 
-/// What one object has come to.
-#[derive(Default)]
-struct Judged {
-    report: Report,
-    /// Each policy that was assumed to cover its namespace, with that.
-    assumed: Vec<(String, String)>,
-}
-
 impl<'a> Judge<'a> {
     pub(crate) fn new(
         trusted: &'a TrustedApprovals<'a>,
@@ -68,15 +60,15 @@ impl<'a> Judge<'a> {
         remark: impl Fn(&Object, &Image) -> Option<Finding> + Sync,
     ) -> Result<Report> {
         let judge = |object: Result<Object, Finding>| {
-            let (object, mut judged) = (object?, Judged::default());
-            let images = checkable_images(&object, surveyor, &mut judged.report.unseen)?;
+            let (object, mut judged) = (object?, Report::default());
+            let images = checkable_images(&object, surveyor, &mut judged.unseen)?;
             let remarks = images.iter().filter_map(|image| remark(&object, image));
-            judged.report.remarks.extend(remarks);
+            judged.remarks.extend(remarks);
             self.object(&object, images, &surveyor.scope, &mut judged);
             Ok::<_, Finding>(judged)
         };
         let mut objects = inputs::objects(inputs).enumerate().peekable();
-        let (mut report, mut errors, mut assumed) = (Report::default(), Vec::new(), Vec::new());
+        let (mut report, mut errors) = (Report::default(), Vec::new());
         while objects.peek().is_some() {
             // One thread reads at a time, while the others judge what they have read.
             let batch = objects.by_ref().take(BATCH).par_bridge();
@@ -84,18 +76,12 @@ impl<'a> Judge<'a> {
             batch.sort_unstable_by_key(|(position, _)| *position);
             for (_, outcome) in batch {
                 match outcome {
-                    Ok(judged) => {
-                        report.append(judged.report);
-                        assumed.extend(judged.assumed);
-                    }
+                    Ok(judged) => report.append(judged),
                     Err(error) => errors.push(error),
                 }
             }
         }
-        let mut all = self.assumed.lock().unwrap_or_else(PoisonError::into_inner);
-        for (policy, namespace) in assumed {
-            all.entry(policy).or_default().insert(namespace);
-        }
+
         Error::all(errors)?;
         Ok(report)
     }
@@ -117,17 +103,14 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn object(&self, object: &Object, images: Vec<Image>, scope: &Scope, judged: &mut Judged) {
+    fn object(&self, object: &Object, images: Vec<Image>, scope: &Scope, judged: &mut Report) {
         // The API server does not see an image in an argument or a ConfigMap, only a later Pod of it.
         let is_built_in = object.is_built_in_workload();
         let is_custom = !is_built_in && !object.group().is_empty();
         let (seen, unseen): (Vec<_>, Vec<_>) = images
             .into_iter()
             .partition(|image| is_custom || image.is_in_pod());
-        judged
-            .report
-            .unseen
-            .extend(self.later_pod(object, &unseen, scope));
+        judged.unseen.extend(self.later_pod(object, &unseen, scope));
         if !object.is_workload() && seen.is_empty() {
             return;
         }
@@ -140,7 +123,11 @@ impl<'a> Judge<'a> {
         };
         let response = self.send(sent, namespace, scope);
         for policy in &response.assumed {
-            judged.assumed.push((policy.clone(), namespace.into()));
+            let mut assumed = self.assumed.lock().unwrap_or_else(PoisonError::into_inner);
+            assumed
+                .entry(policy.clone())
+                .or_default()
+                .insert(namespace.into());
         }
         let location = object.location();
         let objections = response.objections.iter();
@@ -163,7 +150,7 @@ impl<'a> Judge<'a> {
         if self.explains {
             self.explain(object, &seen, scope, &response, &mut result);
         }
-        judged.report.results.push(result);
+        judged.results.push(result);
     }
 
     /// The refusals of a Pod that runs these images.
