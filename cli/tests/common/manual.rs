@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use preclear_testkit::cluster::Cluster;
@@ -34,13 +34,11 @@ pub(crate) struct Shell {
 impl Shell {
     pub(crate) fn new() -> Self {
         let home = Project::new();
-        home.write("bin/preclear", WRAPPER);
+        home.write_program("bin/preclear", WRAPPER);
         home.write(
             ".gitconfig",
             "[user]\nname = Test\nemail = test@example.com\n",
         );
-        std::fs::set_permissions(home.path("bin/preclear"), PermissionsExt::from_mode(0o755))
-            .unwrap();
         Self {
             project: Project::new(),
             registry: Registry::start(),

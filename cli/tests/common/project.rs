@@ -1,6 +1,7 @@
 //! A scratch folder in which to run the binary.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -45,6 +46,13 @@ impl Project {
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    /// The same for a script, which can then be run.
+    pub(crate) fn write_program(&self, name: &str, script: impl AsRef<[u8]>) -> &Self {
+        self.write(name, script);
+        std::fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
         self
     }
 

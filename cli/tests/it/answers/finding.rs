@@ -1,7 +1,6 @@
 //! What `find` reads, whom it believes, and when it says that it does not know.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 
 use preclear_testkit::api::pod;
 use preclear_testkit::evidence::{Evidence, Format};
@@ -248,15 +247,10 @@ fn the_page_shows_uses_and_a_revoke_command_that_works() {
         .says("from 2024-01-02");
 
     let dump = json!({"apiVersion": "v1", "kind": "List", "items": [pod("shop", &[format!("mirror.test/web@{web}")])]});
-    project.write(
+    project.write_program(
         "bin/kubectl",
         format!("#!/bin/sh\n[ $5 = --context=prod ] && echo '{dump}'\n"),
     );
-    std::fs::set_permissions(
-        project.path("bin/kubectl"),
-        PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
     let live = |context| {
         shop.shell.run(&format!(
             "PATH=$PWD/bin:$PATH preclear find --package jinja2 --live --context {context}"

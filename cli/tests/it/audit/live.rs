@@ -1,7 +1,5 @@
 //! `audit --live`, through a stand-in for kubectl.
 
-use std::os::unix::fs::PermissionsExt;
-
 use preclear_testkit::process::Run;
 use serde_json::json;
 
@@ -15,15 +13,10 @@ fn audit_through(project: &Project, script: &str) -> Run {
         .args(["audit", "--live"])
         .env("PATH", project.path("bin"));
     if !script.is_empty() {
-        project.write(
+        project.write_program(
             "bin/kubectl",
             format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{script}\n"),
         );
-        std::fs::set_permissions(
-            project.path("bin/kubectl"),
-            PermissionsExt::from_mode(0o755),
-        )
-        .unwrap();
     }
     project.here(&mut command)
 }

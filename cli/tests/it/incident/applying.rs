@@ -1,7 +1,5 @@
 //! What `apply` does when the folder or kubectl is at fault.
 
-use std::os::unix::fs::PermissionsExt;
-
 use preclear_testkit::process::Run;
 use serde_json::json;
 
@@ -14,16 +12,11 @@ const RESOURCES: &str = "[ $1 = api-resources ] && echo validatingadmissionpolic
 /// Runs `apply` with a kubectl that is this script, and gives the arguments of each call too.
 fn apply_with(project: &Project, script: &str) -> (Run, String) {
     project
-        .write(
+        .write_program(
             "bin/kubectl",
             format!("#!/bin/sh\necho \"$*\" >> calls\n{RESOURCES}\n{script}\n"),
         )
         .write("calls", "");
-    std::fs::set_permissions(
-        project.path("bin/kubectl"),
-        PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
     let mut command = project.command();
     command.env("PATH", project.path("bin")).args([
         "apply",

@@ -1,6 +1,5 @@
 //! A program that Preclear runs hangs, prints without end, or is still running when Preclear is stopped.
 
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
@@ -24,13 +23,8 @@ fn project(script: &str) -> (Approved, Command) {
             "app/map.yaml",
             "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}}\n",
         )
-        .write("bin/kustomize", format!("#!/bin/sh\n{script}\n"))
+        .write_program("bin/kustomize", format!("#!/bin/sh\n{script}\n"))
         .write("tmp/.keep", "");
-    std::fs::set_permissions(
-        project.path("bin/kustomize"),
-        PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
     let mut command = project.command();
     let path = format!("{}:/usr/bin:/bin", project.path("bin").display());
     command

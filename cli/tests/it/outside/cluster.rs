@@ -1,7 +1,5 @@
 //! `cluster`: what runs, with a stand-in for kubectl that prints what a test has written.
 
-use std::os::unix::fs::PermissionsExt;
-
 use preclear_model::approval::Approvals;
 use preclear_model::image::Digest;
 use preclear_testkit::api::pod;
@@ -31,12 +29,10 @@ impl Repo {
         });
         self.write("bin/pods.json", list(pods))
             .write("bin/events.json", list(events.collect()));
-        self.write(
+        self.write_program(
             "bin/kubectl",
             "#!/bin/sh\ncase $2 in events) cat bin/events.json ;; *) cat bin/pods.json ;; esac\n",
         );
-        std::fs::set_permissions(self.path("bin/kubectl"), PermissionsExt::from_mode(0o755))
-            .unwrap();
     }
 
     fn asked_about(&self, repository: &str) -> bool {

@@ -7,8 +7,6 @@ use crate::common::site::Site;
 #[cfg(unix)]
 #[test]
 fn kustomize_and_helm_get_no_variable_that_holds_or_unlocks_a_key() {
-    use std::os::unix::fs::PermissionsExt;
-
     let Some(site) = Site::new() else { return };
     let project = &site.project;
     site.target("app, {chart: chart}");
@@ -17,11 +15,10 @@ fn kustomize_and_helm_get_no_variable_that_holds_or_unlocks_a_key() {
     for program in ["kustomize", "helm"] {
         let log = project.path(&format!("{program}.log"));
         let script = format!("bin/{program}");
-        project.write(
+        project.write_program(
             &script,
             format!("#!/bin/sh\nexport -p > '{}'\n", log.display()),
         );
-        std::fs::set_permissions(project.path(&script), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     let mut command = site.command("sync --signing-key env://GATE");

@@ -1,6 +1,5 @@
 //! Signing with no key in CI.
 
-use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use preclear_testkit::evidence::{Evidence, Signer};
@@ -15,12 +14,10 @@ use super::{RULE, Repo, SIGNERS};
 impl Repo {
     /// Puts this script on PATH as `cosign`. The arguments of each call that signs go to the file `calls`.
     fn with_cosign(&self, script: &str, arguments: &str) -> Command {
-        self.write(
+        self.write_program(
             "bin/cosign",
             format!("#!/bin/bash\n[[ $1 == version ]] || echo \"$@\" >>calls\n{script}\n"),
         );
-        std::fs::set_permissions(self.path("bin/cosign"), PermissionsExt::from_mode(0o755))
-            .unwrap();
         let mut command = self.mirrored(arguments);
         command.env(
             "PATH",
